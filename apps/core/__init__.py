@@ -1,0 +1,1 @@
+"""What every app stands on: ids, errors, limits, money, secrets, locks and tasks."""

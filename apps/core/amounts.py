@@ -1,0 +1,28 @@
+"""Amounts are stored as integers, since SQLite would keep a decimal as a float."""
+
+from decimal import Decimal
+
+MICROS_PER_CREDIT = 1_000_000
+MILLI = 1000
+MIB_PER_GIB = 1024
+
+
+def credits_decimal(micros: int) -> str:
+    """Spell an amount for programs, always with six places: "12.500000"."""
+    return f"{Decimal(micros).scaleb(-6):f}"
+
+
+def format_credits(micros: int) -> str:
+    """Spell an amount for people, never rounded: "1,200.50", "0.000278"."""
+    whole, fraction = f"{Decimal(micros).scaleb(-6):,f}".split(".")
+    return f"{whole}.{fraction.rstrip('0'):0<2}"
+
+
+def format_milli(milli: int) -> str:
+    return f"{Decimal(milli).scaleb(-3).normalize():f}"
+
+
+def format_memory(mib: int) -> str:
+    if mib < MIB_PER_GIB:
+        return f"{mib} MiB"
+    return f"{mib / MIB_PER_GIB:.1f}".removesuffix(".0") + " GiB"

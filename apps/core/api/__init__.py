@@ -1,0 +1,1 @@
+"""What every endpoint shares: errors, parsing, pages, fields and base views."""

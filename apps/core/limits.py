@@ -1,0 +1,26 @@
+"""Bounds on input. docs/settings.md lists them for readers."""
+
+MAX_BODY_BYTES = 2 * 1024 * 1024
+MAX_NAME_LENGTH = 100
+MAX_NOTE_LENGTH = 500
+MAX_PASSWORD_LENGTH = 256
+MAX_IDEMPOTENCY_KEY_LENGTH = 200
+MAX_REGISTRY_LOGIN_LENGTH = 16 * 1024  # Some registries take a whole key file as the password.
+MAX_PAGE_SIZE = 200
+
+MAX_CREDITS = 10**9  # In one amount.
+MAX_BALANCE_CREDITS = 10**11  # Keeps a wallet well inside 64 bits of micro-credits.
+MAX_HOURLY_RATE_CREDITS = 10**6
+
+MAX_CARDS_PER_SESSION = 8
+MAX_MODELS_PER_SESSION = 32
+MAX_PRIORITY = 1000
+MAX_CPUS = 1024
+MAX_MEMORY_GIB = 64 * 1024
+MAX_WORKSPACE_GIB = 100 * 1024
+MAX_POLICY_SECONDS = 366 * 24 * 3600
+
+MAX_SESSIONS_PER_PERSON = 500  # Those not yet terminated.
+MAX_TOKENS_PER_PERSON = 100  # Those that still work.
+MAX_TOKEN_DAYS = 366
+MAX_LOG_BYTES = 64 * 1024

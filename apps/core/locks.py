@@ -1,0 +1,20 @@
+import zlib
+from enum import StrEnum
+
+from django.db import connection, transaction
+
+
+class Lock(StrEnum):
+    """Taken in this order, and before any row's lock."""
+
+    FLEET = "fleet"  # To write nodes, devices or allocations, or to lock more than one wallet.
+    SUPER_ADMINS = "super_admins"
+
+
+def take_turn(name: Lock) -> None:
+    """Wait until no other transaction that took this lock is open."""
+    if not connection.in_atomic_block:
+        raise transaction.TransactionManagementError(f"The {name} lock needs a transaction.")
+    if connection.vendor == "postgresql":  # SQLite already runs one transaction at a time.
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [zlib.crc32(f"gshare.{name}".encode())])

@@ -1,0 +1,96 @@
+"""Asking for background work. The tasks themselves are in `workers.tasks`."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from enum import StrEnum
+
+from celery import current_app
+from django.core.cache import cache
+from django.db import transaction
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+logger = logging.getLogger(__name__)
+
+SINGLE_FLIGHT_SECONDS = 30
+PENDING_SECONDS = 15
+MOST_NUDGES_AT_ONCE = 50
+
+
+class Task(StrEnum):
+    POLL_CLUSTER = "poll_cluster"
+    PROBE_CLUSTER = "probe_cluster"
+    CLEAN_UP_CLUSTER = "clean_up_cluster"
+    PUSH_CORDON = "push_cordon"
+    REMOVE_STRAY = "remove_stray"
+    CHECK_ROUTE = "check_route"
+    RECONCILE_RUN = "reconcile_run"
+    PLACE_QUEUED = "place_queued"
+    PURGE_WORKSPACE = "purge_workspace"
+    LOCATE_WORKSPACE = "locate_workspace"
+    SWEEP_CLUSTER = "sweep_cluster"
+    SEND_EMAIL = "send_email"
+
+
+# One run of these does everything there is, so a nudge is dropped while another has yet to begin.
+_COALESCED = {Task.PLACE_QUEUED}
+
+
+def nudge(task: Task, *ids: str) -> None:
+    """Have a task run once the current transaction commits. If that fails, a sweep finds the work."""
+
+    def send() -> None:
+        if task in _COALESCED and _is_pending(task):
+            return
+        try:
+            current_app.send_task(task.value, ids, retry=False, ignore_result=True)
+        except OperationalError as error:
+            logger.warning("Could not send %s, which is left to the next sweep: %s", task, error)
+
+    transaction.on_commit(send)
+
+
+def nudge_first(task: Task, ids: Sequence[str]) -> None:
+    """Nudge for the first of many rows, and leave the rest to the task's sweep."""
+    for row_id in ids[:MOST_NUDGES_AT_ONCE]:
+        nudge(task, row_id)
+
+
+def note_begun(task: Task) -> None:
+    """A coalesced task calls this before it reads anything, so that any later change is nudged anew."""
+    with suppress(RedisError):
+        cache.delete(f"pending:{task}")
+
+
+def _is_pending(task: Task) -> bool:
+    with suppress(RedisError):
+        return not cache.add(f"pending:{task}", True, PENDING_SECONDS)
+    return False
+
+
+def for_each(ids: Iterable[str], action: Callable[[str], object]) -> None:
+    """Sweep over rows, so that one that raises does not stall the rest."""
+    for row_id in list(ids):
+        try:
+            action(row_id)
+        except Exception:
+            logger.exception("%s failed for %s", action.__name__, row_id)
+
+
+@contextmanager
+def single_flight(*name: str) -> Iterator[bool]:
+    """Yield False while the same work is under way elsewhere.
+
+    This keeps a slow cluster from filling every worker. Correctness never rests on it.
+    """
+    key = ":".join(["flight", *name])
+    is_first = True
+    with suppress(RedisError):
+        is_first = cache.add(key, True, SINGLE_FLIGHT_SECONDS)
+    try:
+        yield is_first
+    finally:
+        if is_first:
+            with suppress(RedisError):
+                cache.delete(key)

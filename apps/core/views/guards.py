@@ -1,0 +1,37 @@
+from collections.abc import Callable
+from functools import wraps
+
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.cache import never_cache
+from django_htmx.http import HttpResponseClientRefresh
+from django_htmx.middleware import HtmxDetails
+
+from apps.accounts.models import User
+from apps.core.errors import Forbidden
+
+View = Callable[..., HttpResponse]
+
+
+class SignedInRequest(HttpRequest):
+    """The type of the request that a `signed_in` view gets."""
+
+    user: User
+    htmx: HtmxDetails
+
+
+def signed_in(view: View) -> View:
+    """Send strangers to sign in, answer `Forbidden` with 403, and keep the page out of every cache."""
+
+    @wraps(view)
+    def guarded(request: SignedInRequest, **kwargs: str) -> HttpResponse:
+        if not request.user.is_authenticated:
+            # htmx would follow a redirect and paste the sign-in page into this one. A reload leads there whole.
+            return HttpResponseClientRefresh() if request.htmx else redirect_to_login(request.get_full_path())
+        try:
+            return view(request, **kwargs)
+        except Forbidden as refusal:
+            raise PermissionDenied(refusal.message) from refusal
+
+    return never_cache(guarded)
