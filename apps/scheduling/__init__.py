@@ -1,0 +1,1 @@
+"""Placement decisions: a snapshot in, a decision out. Nothing here imports Django."""

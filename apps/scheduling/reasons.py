@@ -1,0 +1,60 @@
+"""The sentences that tell a person why their request was not placed."""
+
+from apps.scheduling.decisions import Impossible, Wait
+from apps.scheduling.snapshot import GpuRequest, Machine, Request
+
+NAMES_SHOWN = 3
+
+
+def no_node(request: Request) -> Impossible:
+    if request.node_names:
+        return Impossible(f"The workspace can be mounted only on {_names(request)}, which is gone or closed to you.")
+    return Impossible("There is no node that you may use. An admin has to add one.")
+
+
+def too_few_cards(request: Request, gpu: GpuRequest, most: int) -> Impossible:
+    return _impossible(
+        request, f"No node that you may use has {gpu.count} × {gpu.model_names}: the most on one node is {most}."
+    )
+
+
+def driver_too_old(request: Request, gpu: GpuRequest, newest: int) -> Impossible:
+    return _impossible(
+        request,
+        f"The image needs a driver for CUDA {request.cuda_major}, "
+        f"but the newest beside a {gpu.model_names} is for CUDA {newest}.",
+    )
+
+
+def too_large(request: Request, largest: Machine) -> Impossible:
+    return _impossible(request, f"No suitable node has {_size(request)}: the largest has {_size(largest)}.")
+
+
+def nodes_closed(request: Request) -> Wait:
+    return _wait(request, "a suitable node to be available again")
+
+
+def cards_busy(request: Request) -> Wait:
+    return _wait(request, f"{request.gpu} to come free")
+
+
+def hosts_busy(request: Request) -> Wait:
+    return _wait(request, f"{_size(request)} to come free on a suitable node")
+
+
+def _impossible(request: Request, why: str) -> Impossible:
+    tied = f" The workspace is tied to {_names(request)}, where its files are." if request.node_names else ""
+    return Impossible(why + tied)
+
+
+def _wait(request: Request, what: str) -> Wait:
+    tied = f" It can run only on {_names(request)}, where its files are." if request.node_names else ""
+    return Wait(f"Waiting for {what}.{tied}")
+
+
+def _names(request: Request) -> str:
+    return " or ".join(sorted(request.node_names or ())[:NAMES_SHOWN])
+
+
+def _size(sized: Request | Machine) -> str:
+    return f"{sized.cpu_millis / 1000:g} CPUs and {sized.memory_mib / 1024:.1f} GiB of memory"
