@@ -1,0 +1,1 @@
+"""Where sessions run. Nothing here imports Django."""

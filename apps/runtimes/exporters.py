@@ -1,0 +1,61 @@
+"""What exporters call things, in every version that gShare accepts, and the text that they serve."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from apps.runtimes.series import Sample, Series
+from apps.runtimes.usage import PodName
+
+# HAMi renamed everything in 2.9. Its "ratios" still run from 0 to 100.
+HAMI_CARD_PERCENT = ("HostCoreUtilization", "hami_host_gpu_utilization_ratio")
+HAMI_CARD_BYTES = ("HostGPUMemoryUsage", "hami_host_gpu_memory_used_bytes")
+HAMI_POD_PERCENT = ("Device_utilization_desc_of_container", "hami_container_device_utilization_ratio")
+HAMI_POD_BYTES = ("vGPU_device_memory_usage_in_bytes", "hami_vgpu_memory_used_bytes")
+HAMI_POD_SECONDS_SINCE_LAUNCH = ("Device_last_kernel_of_container", "hami_container_last_kernel_elapsed_seconds")
+HAMI_POD_MIG = ("MigInfo", "hami_mig_device_info")
+DCGM_PERCENT = "DCGM_FI_DEV_GPU_UTIL"
+DCGM_ENGINE_RATIO = "DCGM_FI_PROF_GR_ENGINE_ACTIVE"  # From 0 to 1.
+DCGM_USED_MIB = "DCGM_FI_DEV_FB_USED"
+DCGM_MIG_LABEL = "GPU_I_ID"
+CADVISOR_CPU_SECONDS = "container_cpu_usage_seconds_total"
+CADVISOR_MEMORY_BYTES = "container_memory_working_set_bytes"
+
+# Each in order of trust. Where the exporter's own label clashes with the scrape's, Prometheus prefixes it.
+CARD_LABELS = ("UUID", "uuid", "device_uuid", "deviceuuid")
+NODE_LABELS = ("Hostname", "hostname", "nodeid", "exported_node", "node")
+NAMESPACE_LABELS = ("podnamespace", "exported_namespace", "namespace")
+POD_LABELS = ("podname", "exported_pod", "pod")
+CONTAINER_LABELS = ("ctrname", "exported_container", "container")
+
+
+def card_of(labels: Mapping[str, str]) -> str:
+    return _first(labels, CARD_LABELS).partition("[")[0]  # Under MIG, HAMi adds a bracketed slot.
+
+
+def node_of(labels: Mapping[str, str]) -> str:
+    return _first(labels, NODE_LABELS)
+
+
+def pod_of(labels: Mapping[str, str]) -> PodName:
+    return PodName(_first(labels, NAMESPACE_LABELS), _first(labels, POD_LABELS))
+
+
+def container_of(labels: Mapping[str, str]) -> str:
+    return _first(labels, CONTAINER_LABELS)
+
+
+def parse(text: str, names: Collection[str], *, at: datetime) -> list[Series]:
+    """Read these metrics from a page in Prometheus's text format, or raise ValueError."""
+    # Picked first, as the parser is slow and gives up on a whole page over one line.
+    lines = [line for line in text.split("\n") if line.partition("{")[0] in names]
+    return [
+        Series({**sample.labels, "__name__": sample.name}, [Sample(at, float(sample.value))])
+        for family in text_string_to_metric_families("\n".join(lines))
+        for sample in family.samples
+    ]
+
+
+def _first(labels: Mapping[str, str], names: tuple[str, ...]) -> str:
+    return next((labels[name] for name in names if labels.get(name)), "")

@@ -1,0 +1,135 @@
+"""What HAMi writes on nodes and pods, and how a pod asks it for particular cards."""
+
+import json
+import logging
+from collections import Counter
+from dataclasses import dataclass, field
+
+from apps.runtimes.gpu_models import canonical_model
+from apps.runtimes.kubernetes.objects import Json, annotation, name_of, quantity
+from apps.runtimes.protocol import GpuGrant
+
+logger = logging.getLogger(__name__)
+
+SCHEDULER = "hami-scheduler"
+SLOTS = "nvidia.com/gpu"
+REGISTER = "hami.io/node-nvidia-register"
+_MEMORY = "nvidia.com/gpumem"
+_MEMORY_PERCENT = "nvidia.com/gpumem-percentage"
+_CORES = "nvidia.com/gpucores"
+_PINNED = "nvidia.com/use-gpuuuid"
+_CORDON = "hami.io/device-cordon"
+_ALLOCATED = "hami.io/vgpu-devices-allocated"
+
+
+@dataclass(frozen=True)
+class Card:
+    uuid: str
+    index: int
+    model: str
+    memory_mib: int
+    slots: int
+    healthy: bool
+    is_mig: bool
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What pods have taken, by card UUID."""
+
+    memory_mib: Counter[str] = field(default_factory=Counter)
+    cores_percent: Counter[str] = field(default_factory=Counter)
+    slots: Counter[str] = field(default_factory=Counter)
+
+    def add(self, uuid: str, memory_mib: int, cores_percent: int) -> None:
+        self.memory_mib[uuid] += memory_mib
+        self.cores_percent[uuid] += cores_percent
+        self.slots[uuid] += 1
+
+
+def cards(node: Json) -> list[Card]:
+    """List the node's cards. One whose annotation cannot be read has none, and spoils no other's."""
+    register = annotation(node, REGISTER).strip()
+    try:
+        found = _from_json(register) if register.startswith("[") else _from_delimited(register)
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
+        logger.warning("Cannot read %s on node %s: %.200r", REGISTER, name_of(node), register)
+        return []
+    return sorted(found, key=lambda card: card.index)
+
+
+def cordoned_uuids(node: Json) -> set[str]:
+    return {uuid.strip() for uuid in annotation(node, _CORDON).split(",")}
+
+
+def usage(pods: list[Json], node_cards: list[Card]) -> Usage:
+    total = Usage()
+    for pod in pods:
+        for entry in annotation(pod, _ALLOCATED).replace(";", ":").split(":"):
+            # A pod's author can write anything here, so what is not an allocation is passed over.
+            match entry.split(","):
+                case [device, _vendor, memory, cores, *_] if _is_amount(memory) and _is_amount(cores):
+                    total.add(device.partition("[")[0], int(memory), int(cores))  # MIG adds a bracketed slot.
+    for pod in pods:
+        if not annotation(pod, _ALLOCATED):
+            _estimate(pod, node_cards, total)
+    return total
+
+
+def limits(grant: GpuGrant) -> dict[str, str]:
+    """Name every resource, as HAMi's webhook, which fills in the gaps, is skipped whenever it is down."""
+    memory = {_MEMORY_PERCENT: "100"} if grant.memory_mib is None else {_MEMORY: str(grant.memory_mib)}
+    return {SLOTS: str(len(grant.uuids)), **memory, _CORES: str(grant.cores_percent)}
+
+
+def pinning(grant: GpuGrant) -> dict[str, str]:
+    return {_PINNED: ",".join(grant.uuids)}
+
+
+def _estimate(pod: Json, node_cards: list[Card], total: Usage) -> None:
+    """Count a pod that HAMi did not place by its limits, on the cards it names or else the emptiest."""
+    named = [card for card in node_cards if card.uuid in annotation(pod, _PINNED).split(",")]
+    for container in pod["spec"]["containers"]:
+        asked = {name: int(quantity(text)) for name, text in container.get("resources", {}).get("limits", {}).items()}
+        for card in sorted(named or node_cards, key=lambda card: total.memory_mib[card.uuid])[: asked.get(SLOTS, 0)]:
+            memory_mib = asked.get(_MEMORY) or card.memory_mib * asked.get(_MEMORY_PERCENT, 100) // 100
+            total.add(card.uuid, min(memory_mib, card.memory_mib), min(asked.get(_CORES, 0), 100))
+
+
+def _is_amount(text: str) -> bool:
+    return text.isdecimal() and len(text) < 8
+
+
+def _from_json(register: str) -> list[Card]:
+    # HAMi 2.8 and later. Zero values are left out, so a card without "health" is unhealthy.
+    return [
+        Card(
+            uuid=str(entry["id"]),
+            index=int(entry.get("index", 0)),
+            model=canonical_model(entry["type"]),
+            memory_mib=int(entry["devmem"]),
+            slots=int(entry.get("count", 0)),
+            healthy=entry.get("health") is True,
+            is_mig=entry.get("mode") == "mig",
+        )
+        for entry in json.loads(register)
+    ]
+
+
+def _from_delimited(register: str) -> list[Card]:
+    found = []
+    for position, entry in enumerate(filter(None, register.split(":"))):
+        uuid, slots, memory, _cores, model, _numa, health, *newer = entry.split(",")
+        index, mode = newer or (str(position), "")  # HAMi 2.5 added these two.
+        found.append(
+            Card(
+                uuid=uuid,
+                index=int(index),
+                model=canonical_model(model),
+                memory_mib=int(memory),
+                slots=int(slots),
+                healthy=health == "true",
+                is_mig=mode == "mig",
+            )
+        )
+    return found

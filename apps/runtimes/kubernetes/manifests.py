@@ -1,0 +1,364 @@
+"""Every object that gShare makes in a cluster, as a pure function of the spec and the cluster's settings."""
+
+import base64
+import ipaddress
+import re
+from dataclasses import dataclass
+from importlib import resources
+from urllib.parse import urlsplit
+
+from apps.runtimes.kubernetes import hami
+from apps.runtimes.kubernetes.config import ClusterConfig
+from apps.runtimes.kubernetes.objects import Json, annotation, label, name_of
+from apps.runtimes.protocol import Gate, GateKind, WorkloadRef, WorkloadSpec, WorkspaceRef
+
+GROUP_LABEL = "gshare.io/group"
+SESSION_LABEL = "gshare.io/session"
+RUN_LABEL = "gshare.io/run"
+OWNER_LABEL = "gshare.io/owner"
+URL_ANNOTATION = "gshare.io/url"
+TOLERATED_TAINT = "nvidia.com/gpu"
+CONTAINER = "session"
+
+SUPERVISOR_SOURCE = resources.files(__package__).joinpath("supervisor.py").read_text(encoding="utf-8")
+
+_MANAGED = {"app.kubernetes.io/managed-by": "gshare"}
+_PORT = 8888
+_STARTUP_SECONDS = 600
+_TLS_COPY = "gshare-tls"
+_NGINX = "nginx.ingress.kubernetes.io/"
+_TRAEFIK_MIDDLEWARES = "traefik.ingress.kubernetes.io/router.middlewares"
+# The account in Jupyter's own images, and so in ours.
+_UID, _GID, _HOME = 1000, 100, "/home/jovyan"
+
+
+@dataclass(frozen=True)
+class _Address:
+    authority: str  # The host, and the port if there is one.
+    path: str  # Begins and ends with "/".
+
+    @classmethod
+    def of(cls, workspace: WorkspaceRef, config: ClusterConfig) -> "_Address":
+        domain = config.session_domain.lower()
+        if domain.startswith("*."):
+            return cls(_dns_label(workspace.session_id) + domain.removeprefix("*"), "/")
+        return cls(domain, f"/s/{workspace.session_id}/")
+
+    @property
+    def dns_name(self) -> str:
+        """The host, or nothing if it is an IP address, which an Ingress rule may not name."""
+        host = self.authority.partition(":")[0]
+        try:
+            ipaddress.IPv4Address(host)
+        except ValueError:
+            return "" if host.startswith("[") else host
+        return ""
+
+
+def claim_name(workspace: WorkspaceRef) -> str:
+    return _dns_label(workspace.session_id)
+
+
+def run_name(ref: WorkloadRef) -> str:
+    """The name of the run's pod, secret, service and ingress."""
+    return ref.pod.name
+
+
+def ref_of(pod: Json) -> WorkloadRef | None:
+    """Say which run the pod is. A copy, such as `kubectl debug` makes, has a run's labels but not its name."""
+    workspace = WorkspaceRef(pod["metadata"]["namespace"], label(pod, SESSION_LABEL))
+    ref = WorkloadRef(workspace, label(pod, RUN_LABEL))
+    return ref if run_name(ref) == name_of(pod) else None
+
+
+def inside_url(pod: Json) -> str:
+    """The app's address as the pod itself reaches it."""
+    return f"http://127.0.0.1:{_PORT}{urlsplit(annotation(pod, URL_ANNOTATION)).path}"
+
+
+def pull_secret_name(ref: WorkloadRef) -> str:
+    return f"{run_name(ref)}-pull"
+
+
+def issued_secret_name(workspace: WorkspaceRef) -> str:
+    """The session's and not the run's, so that a resume does not count against the issuer's rate limit."""
+    return f"{claim_name(workspace)}-tls"
+
+
+def namespace(spec: WorkloadSpec) -> Json:
+    labels = {**_MANAGED, GROUP_LABEL: spec.group_id, "pod-security.kubernetes.io/enforce": "restricted"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Namespace",
+        "metadata": {"name": spec.ref.workspace.namespace, "labels": labels},
+    }
+
+
+def network_policy(spec: WorkloadSpec, config: ClusterConfig) -> Json:
+    if config.ingress_namespace:
+        trusted = sorted({config.ingress_namespace, config.control_plane_namespace} - {""})
+        callers: Json = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": trusted}
+    else:
+        callers = {"key": GROUP_LABEL, "operator": "DoesNotExist"}
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": {
+            "name": "gshare-sessions",
+            "namespace": spec.ref.workspace.namespace,
+            "labels": _MANAGED,
+        },
+        "spec": {
+            "podSelector": {"matchLabels": _MANAGED},
+            "policyTypes": ["Ingress"],
+            "ingress": [
+                {
+                    "from": [{"namespaceSelector": {"matchExpressions": [callers]}}],
+                    "ports": [{"protocol": "TCP", "port": _PORT}],
+                }
+            ],
+        },
+    }
+
+
+def claim(spec: WorkloadSpec, config: ClusterConfig) -> Json:
+    workspace = spec.ref.workspace
+    return {
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {
+            "name": claim_name(workspace),
+            "namespace": workspace.namespace,
+            "labels": {**_MANAGED, SESSION_LABEL: workspace.session_id},
+        },
+        "spec": {
+            "accessModes": ["ReadWriteOnce"],
+            "resources": {"requests": {"storage": f"{spec.workspace_gib}Gi"}},
+            **_if_set(storageClassName=config.storage_class),
+        },
+    }
+
+
+def secret(spec: WorkloadSpec) -> Json:
+    return _secret(_metadata(spec.ref), "Opaque", "token", spec.secret)
+
+
+def pull_secret(spec: WorkloadSpec) -> Json:
+    metadata = _metadata(spec.ref) | {"name": pull_secret_name(spec.ref)}
+    return _secret(metadata, "kubernetes.io/dockerconfigjson", ".dockerconfigjson", spec.registry_credentials)
+
+
+def tls_copy(spec: WorkloadSpec, original: Json) -> Json:
+    """An ingress can name only a secret in its own namespace."""
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": _TLS_COPY, "namespace": spec.ref.workspace.namespace, "labels": _MANAGED},
+        "type": "kubernetes.io/tls",
+        "data": {key: original.get("data", {}).get(key, "") for key in ("tls.crt", "tls.key")},
+    }
+
+
+def service(spec: WorkloadSpec) -> Json:
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": _metadata(spec.ref),
+        "spec": {
+            "selector": {RUN_LABEL: spec.ref.run_id},
+            "ports": [{"name": "http", "port": _PORT}],
+            # Lets a controller learn the route while the app starts, and not only afterwards.
+            "publishNotReadyAddresses": True,
+        },
+    }
+
+
+def middleware(ref: WorkloadRef, gate: Gate, *, service_uid: str) -> Json:
+    # Kubernetes deletes it with the service, so removing a run needs no word on whether Traefik is installed.
+    owner = {"apiVersion": "v1", "kind": "Service", "name": run_name(ref), "uid": service_uid}
+    return {
+        "apiVersion": "traefik.io/v1alpha1",
+        "kind": "Middleware",
+        "metadata": _metadata(ref) | {"ownerReferences": [owner]},
+        "spec": {
+            "forwardAuth": {"address": gate.url, "trustForwardHeader": False, "authResponseHeaders": ["Authorization"]}
+        },
+    }
+
+
+def ingress(spec: WorkloadSpec, config: ClusterConfig) -> Json:
+    address = _Address.of(spec.ref.workspace, config)
+    route = {
+        "path": address.path.removesuffix("/") or "/",
+        "pathType": "Prefix",
+        "backend": {"service": {"name": run_name(spec.ref), "port": {"number": _PORT}}},
+    }
+    # By default ingress-nginx closes a websocket after a quiet minute, and refuses uploads over 1 MB.
+    annotations = {
+        f"{_NGINX}proxy-read-timeout": "86400",
+        f"{_NGINX}proxy-send-timeout": "86400",
+        f"{_NGINX}proxy-body-size": "0",
+        f"{_NGINX}proxy-request-buffering": "off",
+        **dict(config.ingress_annotations),
+    }
+    if spec.gate:
+        annotations = _with_gate(annotations, spec.ref, spec.gate)
+    tls = []
+    if config.session_scheme == "https" and (config.tls_secret or config.tls_issuer):
+        secret_name = _TLS_COPY if config.tls_secret else issued_secret_name(spec.ref.workspace)
+        tls = [{"secretName": secret_name, **({"hosts": [address.dns_name]} if address.dns_name else {})}]
+        if config.tls_issuer:
+            annotations["cert-manager.io/cluster-issuer"] = config.tls_issuer
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "Ingress",
+        "metadata": _metadata(spec.ref) | {"annotations": annotations},
+        "spec": {
+            **_if_set(ingressClassName=config.ingress_class, tls=tls),
+            "rules": [{**_if_set(host=address.dns_name), "http": {"paths": [route]}}],
+        },
+    }
+
+
+def pod(spec: WorkloadSpec, config: ClusterConfig) -> Json:
+    address = _Address.of(spec.ref.workspace, config)
+    annotations = {URL_ANNOTATION: f"{config.session_scheme}://{address.authority}{address.path}"}
+    if spec.gpu:
+        annotations |= hami.pinning(spec.gpu)
+    pull_secrets = [{"name": pull_secret_name(spec.ref)}] if spec.registry_credentials else []
+    metadata = _metadata(spec.ref)
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata | {"labels": metadata["labels"] | {OWNER_LABEL: config.owner}, "annotations": annotations},
+        "spec": {
+            **_placement(spec, config),
+            **_if_set(imagePullSecrets=pull_secrets),
+            "restartPolicy": "Never",
+            "terminationGracePeriodSeconds": spec.grace_seconds,
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": _UID,
+                "runAsGroup": _GID,
+                "fsGroup": _GID,
+                # Otherwise every start walks the whole workspace, and makes SSH keys group-readable.
+                "fsGroupChangePolicy": "OnRootMismatch",
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "containers": [_container(spec, address)],
+            "volumes": [
+                {"name": "home", "persistentVolumeClaim": {"claimName": claim_name(spec.ref.workspace)}},
+                # Data loaders outgrow the default 64 MB at once. What is used counts as the pod's memory.
+                {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": f"{spec.memory_mib // 2}Mi"}},
+            ],
+        },
+    }
+
+
+def _with_gate(annotations: dict[str, str], ref: WorkloadRef, gate: Gate) -> dict[str, str]:
+    if gate.kind is GateKind.TRAEFIK:
+        ours = re.sub("-+", "-", f"{ref.workspace.namespace}-{run_name(ref)}@kubernetescrd")  # As Traefik spells it.
+        chain = filter(None, [ours, annotations.get(_TRAEFIK_MIDDLEWARES)])
+        return annotations | {_TRAEFIK_MIDDLEWARES: ",".join(chain)}
+    ways_round = (f"{_NGINX}satisfy", f"{_NGINX}auth-cache-key")
+    kept = {key: value for key, value in annotations.items() if key not in ways_round}
+    return kept | {f"{_NGINX}auth-url": gate.url, f"{_NGINX}auth-response-headers": "Authorization"}
+
+
+def _placement(spec: WorkloadSpec, config: ClusterConfig) -> Json:
+    # HAMi refuses `nodeName`, and a node's hostname label need not be its name.
+    this_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [spec.node]}]}
+    placement: Json = {
+        "affinity": {
+            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [this_node]}}
+        },
+        "tolerations": [{"key": TOLERATED_TAINT, "operator": "Exists"}],
+    }
+    if spec.gpu:
+        placement |= {"schedulerName": hami.SCHEDULER, **_if_set(runtimeClassName=config.runtime_class)}
+    return placement
+
+
+def _container(spec: WorkloadSpec, address: _Address) -> Json:
+    memory = f"{spec.memory_mib}Mi"
+    return {
+        "name": CONTAINER,
+        "image": spec.image,
+        # The source travels in the environment, which keeps it out of `ps` and out of reach of `pkill -f`.
+        "command": ["python3", "-I", "-c", "import os; exec(os.environ.pop('GSHARE_SUPERVISOR'))"],
+        "args": [
+            str(spec.grace_seconds),
+            "jupyter",
+            "lab",
+            "--no-browser",
+            "--ServerApp.ip=0.0.0.0",
+            f"--ServerApp.port={_PORT}",
+            f"--ServerApp.base_url={address.path}",
+            f"--ServerApp.root_dir={_HOME}",
+            "--ServerApp.trust_xheaders=True",
+        ],
+        "workingDir": _HOME,
+        "env": _environment(spec),
+        "ports": [{"name": "http", "containerPort": _PORT}],
+        "resources": {
+            "requests": {"cpu": f"{spec.cpu_millis}m", "memory": memory},
+            "limits": {"memory": memory, **(hami.limits(spec.gpu) if spec.gpu else {})},
+        },
+        # The only probe. Once it has passed, an app too busy to answer is neither unrouted nor killed.
+        "startupProbe": {
+            "httpGet": {"path": f"{address.path}api", "port": _PORT},
+            "periodSeconds": 1,
+            "timeoutSeconds": 5,
+            "failureThreshold": _STARTUP_SECONDS,
+        },
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [
+            {"name": "home", "mountPath": _HOME},
+            {"name": "shm", "mountPath": "/dev/shm"},  # noqa: S108
+        ],
+    }
+
+
+def _environment(spec: WorkloadSpec) -> list[Json]:
+    values = {
+        "HOME": _HOME,
+        # Outside the workspace, so that a full one can still start and never holds the token.
+        "JUPYTER_RUNTIME_DIR": "/tmp/jupyter-runtime",  # noqa: S108
+        "GSHARE_SUPERVISOR": SUPERVISOR_SOURCE,
+    }
+    if not spec.gpu:
+        values["NVIDIA_VISIBLE_DEVICES"] = "none"  # CUDA images set it to "all".
+    token = {"secretKeyRef": {"name": run_name(spec.ref), "key": "token"}}
+    return [
+        {"name": "JUPYTER_TOKEN", "valueFrom": token},
+        *({"name": name, "value": value} for name, value in values.items()),
+    ]
+
+
+def _secret(metadata: Json, secret_type: str, key: str, value: str) -> Json:
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": metadata,
+        "type": secret_type,
+        "immutable": True,
+        "data": {key: base64.b64encode(value.encode()).decode()},
+    }
+
+
+def _metadata(ref: WorkloadRef) -> Json:
+    return {
+        "name": run_name(ref),
+        "namespace": ref.workspace.namespace,
+        "labels": {**_MANAGED, SESSION_LABEL: ref.workspace.session_id, RUN_LABEL: ref.run_id},
+    }
+
+
+def _dns_label(identifier: str) -> str:
+    return identifier.lower().replace("_", "-")
+
+
+def _if_set(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value}

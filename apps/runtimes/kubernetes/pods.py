@@ -1,0 +1,147 @@
+"""What a session's pod says about its run."""
+
+from datetime import datetime
+from functools import partial
+
+from apps.runtimes.kubernetes.manifests import CONTAINER, URL_ANNOTATION, ref_of
+from apps.runtimes.kubernetes.objects import Json, annotation, condition, is_being_deleted, name_of, renewal_of
+from apps.runtimes.protocol import Phase, WorkloadStatus
+
+# The kubelet would retry these for ever, with the card held.
+_IMAGE_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+# The kubelet found the container gone, as after a reboot. Its "finishedAt" is when it noticed.
+_UNWITNESSED_ENDS = ("Unknown", "ContainerStatusUnknown")
+_COMMAND_NOT_FOUND, _KILLED = 127, 137
+_EVENT_SENTENCES = {
+    "Pulling": "Downloading the image.",
+    "FailedAttachVolume": "Waiting for the workspace volume: {}",
+    "FailedMount": "Waiting for the workspace volume: {}",
+    "FailedCreatePodSandBox": "The node cannot set the pod up yet: {}",
+}
+
+
+def status(
+    pod: Json, *, node_down: bool = False, alive_at: datetime | None = None, events: list[Json] | None = None
+) -> WorkloadStatus:
+    """`alive_at` is the caller's evidence, and counts only if the pod says that it is running."""
+    ref = ref_of(pod)
+    handle = f"{pod['metadata']['namespace']}/{name_of(pod)}"
+    found = partial(WorkloadStatus, ref.run_id if ref else "", node_down=node_down, handle=handle)
+    if reason := _why_ended(pod):
+        ended_at = _ended_at(pod)
+        return found(Phase.ENDED, reason, alive_at=ended_at, ended_at=ended_at)
+    if not is_running(pod):
+        return found(Phase.STARTING, _why_waiting(pod, events or []), unschedulable=_is_unschedulable(pod))
+    if not _has_answered(pod):
+        return found(Phase.STARTING, "Waiting for JupyterLab to answer.", alive_at=alive_at)
+    return found(Phase.READY, _why_disrupted(pod), annotation(pod, URL_ANNOTATION), alive_at)
+
+
+def is_running(pod: Json) -> bool:
+    return bool(_state(pod, "running"))
+
+
+def alive_by_lease(pod: Json, lease: Json | None, *, not_after: datetime) -> datetime | None:
+    """A pod on a dead node says Running for ever, so its word is only as fresh as the node's heartbeat."""
+    renewed_at = renewal_of(lease)
+    if renewed_at is None or not is_running(pod):
+        return None
+    # A node that comes back renews its lease before it reports which pods it lost. Until then they are
+    # still marked as not ready, from the time when it was away.
+    ready = condition(pod, "Ready")
+    if ready.get("status") == "False" and datetime.fromisoformat(ready["lastTransitionTime"]) < renewed_at:
+        return None
+    started_at = datetime.fromisoformat(_state(pod, "running")["startedAt"])
+    return min(max(renewed_at, started_at), not_after)
+
+
+def _container(pod: Json) -> Json:
+    # A webhook may have added others.
+    return next((each for each in pod["status"].get("containerStatuses", []) if each["name"] == CONTAINER), {})
+
+
+def _has_answered(pod: Json) -> bool:
+    # "started" comes up to a second before "ready", which is what Traefik waits for. Unlike the pod's Ready
+    # condition, neither is taken back when the node goes silent.
+    container = _container(pod)
+    return bool(container.get("started") and (container.get("ready") or is_being_deleted(pod)))
+
+
+def _is_unschedulable(pod: Json) -> bool:
+    scheduled = condition(pod, "PodScheduled")
+    # A gated pod has not been tried yet: something else, such as a queue, is holding it back.
+    return scheduled.get("status") == "False" and scheduled.get("reason") != "SchedulingGated"
+
+
+def _state(pod: Json, name: str) -> Json:
+    return dict(_container(pod).get("state", {}).get(name, {}))
+
+
+def _ended_at(pod: Json) -> datetime | None:
+    terminated = _state(pod, "terminated")
+    if not terminated.get("finishedAt") or terminated.get("reason") in _UNWITNESSED_ENDS:
+        return None
+    return datetime.fromisoformat(terminated["finishedAt"])
+
+
+def _why_ended(pod: Json) -> str:
+    """Say why the pod is over, or nothing if it is not."""
+    waiting = _state(pod, "waiting")
+    if terminated := _state(pod, "terminated"):
+        return _why_disrupted(pod) or _why_exited(terminated)
+    if pod["status"].get("phase") in ("Failed", "Succeeded"):
+        return _why_disrupted(pod) or f"The node refused the pod: {_detail(pod['status'])}"
+    if waiting.get("reason") in _IMAGE_FAILURES:
+        return f"The image {_container(pod)['image']} could not be pulled: {_detail(waiting)}"
+    return "" if is_running(pod) else _why_disrupted(pod)
+
+
+def _why_disrupted(pod: Json) -> str:
+    disruption = condition(pod, "DisruptionTarget")
+    if pod["status"].get("reason") == "Evicted":
+        return f"The pod was evicted: {_detail(pod['status'])}"
+    if disruption.get("status") == "True":
+        return f"The pod was evicted: {_detail(disruption)}"
+    return "The pod was deleted." if is_being_deleted(pod) else ""
+
+
+def _why_exited(terminated: Json) -> str:
+    reason, exit_code = terminated.get("reason"), terminated["exitCode"]
+    if exit_code == 0:  # First: the reason may be "OOMKilled" for a kernel that died long before.
+        return "JupyterLab was shut down."
+    if reason == "OOMKilled":
+        return "The session used more memory than its limit, and was killed."
+    if reason in _UNWITNESSED_ENDS:
+        return "The node lost the session, most likely by restarting."
+    if reason in ("StartError", "ContainerCannotRun"):
+        return f"The image could not be started: {_detail(terminated)}"
+    if exit_code == _COMMAND_NOT_FOUND:
+        return "The image has no `jupyter` command."
+    if exit_code == _KILLED:  # The container runtime can miss the kernel's notice.
+        return "JupyterLab was killed, most likely because the session used more memory than its limit."
+    return f"JupyterLab exited with code {exit_code}."
+
+
+def _why_waiting(pod: Json, events: list[Json]) -> str:
+    if not pod["spec"].get("nodeName"):
+        scheduled = condition(pod, "PodScheduled")
+        if scheduled.get("message"):
+            return f"The cluster cannot schedule the pod yet: {_detail(scheduled)}"
+        return "Waiting for the cluster to schedule the pod and provide the workspace volume."
+    waiting = _state(pod, "waiting")
+    if waiting.get("message"):
+        return f"The container cannot be created yet: {_detail(waiting)}"
+    # To the pod's own status, a slow pull and a volume that will not mount look the same.
+    latest = max(events, key=_event_order, default={})
+    return _EVENT_SENTENCES.get(latest.get("reason", ""), "Creating the container.").format(_detail(latest))
+
+
+def _event_order(event: Json) -> tuple[str, str]:
+    # Timestamps are whole seconds. An event's name ends in the nanosecond at which it first happened.
+    return event.get("lastTimestamp") or "", event["metadata"]["name"]
+
+
+def _detail(source: Json) -> str:
+    """Kubernetes' own words, as the end of a sentence."""
+    words = str(source.get("message") or source.get("reason") or "no reason was given")
+    return " ".join(words.split()).rstrip(".") + "."

@@ -1,0 +1,248 @@
+"""Whether sessions can run on a cluster and, where they cannot, what to do about it."""
+
+import ipaddress
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+from urllib.parse import urlsplit
+
+from apps.runtimes.kubernetes import hami, objects, pod_usage, routes, tls
+from apps.runtimes.kubernetes.client import ApiError, Client, NoAnswer, NotAllowed, TlsFailure
+from apps.runtimes.kubernetes.config import ClusterConfig
+from apps.runtimes.kubernetes.objects import Json, Resource, annotation, is_ready, name_of
+from apps.runtimes.protocol import HOST_USAGE_CHECK, Check, GateKind, Probe, RuntimeFailure, Verdict
+
+PERMISSIONS: dict[Resource, tuple[str, ...]] = {
+    objects.NAMESPACES: ("get", "create"),
+    objects.NODES: ("get", "list", "patch"),
+    objects.EVENTS: ("list",),
+    objects.VOLUMES: ("get",),
+    objects.CLAIMS: ("get", "create", "delete"),
+    objects.SECRETS: ("get", "create", "patch", "delete"),
+    objects.SERVICES: ("get", "create", "delete"),
+    objects.PODS: ("get", "list", "create", "delete"),
+    Resource("v1", "pods/log"): ("get",),
+    objects.INGRESSES: ("get", "create", "delete"),
+    objects.NETWORK_POLICIES: ("create", "patch"),
+    objects.INGRESS_CLASSES: ("list",),
+    objects.LEASES: ("get", "list"),
+    objects.RUNTIME_CLASSES: ("list",),
+    objects.STORAGE_CLASSES: ("list",),
+}
+TRAEFIK_PERMISSIONS: dict[Resource, tuple[str, ...]] = {objects.MIDDLEWARES: ("get", "create")}
+# Only measuring needs these, so a credential without them is accepted.
+_EXEC_PERMISSIONS: dict[Resource, tuple[str, ...]] = {Resource("v1", "pods/exec"): ("get", "create")}
+USAGE_PERMISSIONS: dict[Resource, tuple[str, ...]] = {
+    **_EXEC_PERMISSIONS,
+    **{Resource("v1", f"{plural}/proxy"): ("get",) for plural in ("pods", "services", "nodes")},
+    objects.POD_METRICS: ("list",),
+}
+
+_Finding = tuple[Verdict, str]
+
+
+def run(client: Client, config: ClusterConfig) -> Probe:
+    try:
+        uid = _cluster_uid(client)
+    except RuntimeFailure as failure:
+        advice = _advice_on_reaching(client.server, failure)
+        return Probe(uid="", checks=(Check("API server", Verdict.FAILED, f"{failure} {advice}"),))
+
+    runtime_classes: set[str] = set()
+
+    def check_runtime_class() -> _Finding:
+        runtime_classes.update(map(name_of, client.items(objects.RUNTIME_CLASSES)))
+        return _runtime_class(runtime_classes, config.runtime_class)
+
+    checks = [
+        Check("API server", Verdict.OK, f"{client.server} answers."),
+        _check("Permissions", lambda: _permissions(client, PERMISSIONS)),
+        _check("RuntimeClass", check_runtime_class),
+        _check("HAMi", lambda: _hami(client.items(objects.NODES, labels=config.node_selector), config)),
+        _check("Storage class", lambda: _storage(client.items(objects.STORAGE_CLASSES), config.storage_class)),
+        _check("Ingress class", lambda: _ingress(client.items(objects.INGRESS_CLASSES), config.ingress_class)),
+        _check("Session domain", lambda: _session_domain(config)),
+    ]
+    if config.tls_secret:
+        checks.append(_check("TLS secret", lambda: _tls_secret(client, config)))
+    if config.gate == GateKind.TRAEFIK:
+        checks.append(_check("Gate", lambda: _traefik(client)))
+    return Probe(uid, tuple(checks), has_nvidia_runtime_class="nvidia" in runtime_classes)
+
+
+def run_for_usage(client: Client, config: ClusterConfig) -> tuple[Check, ...]:
+    return (
+        _check(HOST_USAGE_CHECK, lambda: _host_usage(client, config), on_failure=Verdict.WARNING),
+        _check("App activity", lambda: _activity(client), on_failure=Verdict.WARNING),
+    )
+
+
+def _check(name: str, examine: Callable[[], _Finding], *, on_failure: Verdict = Verdict.FAILED) -> Check:
+    try:
+        return Check(name, *examine())
+    except RuntimeFailure as failure:
+        return Check(name, on_failure, f"This could not be checked. {failure}")
+
+
+def _cluster_uid(client: Client) -> str:
+    try:
+        namespace = client.find(objects.NAMESPACES, "kube-system")
+    except ApiError as error:
+        if error.code == HTTPStatus.FORBIDDEN and error.status:
+            return ""  # The server is there, and the next check names what is not allowed.
+        raise
+    return str(namespace["metadata"]["uid"]) if namespace else ""
+
+
+def _advice_on_reaching(server: str, failure: RuntimeFailure) -> str:
+    match failure:
+        case TlsFailure():
+            return (
+                "Check that the kubeconfig's certificates belong to this cluster and have not expired. If "
+                "the server's certificate does not name this address, set `tls-server-name` to one it does."
+            )
+        case ApiError(code=HTTPStatus.UNAUTHORIZED):
+            return "The kubeconfig's credential is wrong, revoked or expired. Issue a new one."
+        case NoAnswer() if _is_loopback(urlsplit(server).hostname or ""):
+            return (
+                "That is a loopback address, which here means gShare's own machine or pod. Set the "
+                "kubeconfig's `server` to an address of the cluster that gShare can reach."
+            )
+        case _:
+            return "Check the kubeconfig's `server`, and that no firewall stands between it and gShare."
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
+def _permissions(client: Client, needed: dict[Resource, tuple[str, ...]]) -> _Finding:
+    if lacking := _lacking(client, needed):
+        return Verdict.FAILED, str(NotAllowed(lacking))
+    return Verdict.OK, "The credential may do all that running sessions takes."
+
+
+def _lacking(client: Client, needed: dict[Resource, tuple[str, ...]]) -> str:
+    return ", ".join(
+        f"{verb} {resource.plural}"
+        for resource, verbs in needed.items()
+        for verb in verbs
+        if not _is_allowed(client, verb, resource)
+    )
+
+
+def _is_allowed(client: Client, verb: str, resource: Resource) -> bool:
+    plural, _, subresource = resource.plural.partition("/")
+    attributes = {"verb": verb, "group": resource.group, "resource": plural, "subresource": subresource}
+    review = client.create(objects.ACCESS_REVIEWS, {"metadata": {}, "spec": {"resourceAttributes": attributes}})
+    return bool(review["status"]["allowed"])
+
+
+def _runtime_class(names: set[str], configured: str) -> _Finding:
+    wanted = configured or "nvidia"
+    if wanted in names:
+        return Verdict.OK, f"RuntimeClass {wanted} exists."
+    if configured:
+        return Verdict.FAILED, f"There is no RuntimeClass {configured}. Create it, or clear that setting."
+    return Verdict.WARNING, (
+        "There is no RuntimeClass nvidia. Create it, unless NVIDIA's container runtime is already the "
+        "default on every GPU node."
+    )
+
+
+def _hami(nodes: list[Json], config: ClusterConfig) -> _Finding:
+    if config.node_selector and not nodes:
+        return Verdict.FAILED, f"No node matches {config.node_selector}. Label one, or change the node selector."
+    cards_on = {name_of(node): hami.cards(node) for node in nodes if annotation(node, hami.REGISTER)}
+    cards = [card for found in cards_on.values() for card in found]
+    if not cards:
+        return Verdict.FAILED, (
+            f"No node lists a card in HAMi's {hami.REGISTER} annotation. Install HAMi, and give each GPU "
+            "node the label that its device plugin waits for: `kubectl label node NAME gpu=on`."
+        )
+    if unreadable := [name for name, found in cards_on.items() if not found]:
+        return Verdict.WARNING, (
+            f"HAMi's annotation is empty or unreadable on {', '.join(unreadable)}, so no card is offered "
+            "there. Check the log of HAMi's device plugin."
+        )
+    if partitioned := [name for name, found in cards_on.items() if any(card.is_mig for card in found)]:
+        return Verdict.WARNING, (
+            f"Cards in MIG mode are not offered, and there are some on {', '.join(partitioned)}. To use "
+            "them, set HAMi's operating mode there to hami-core."
+        )
+    return Verdict.OK, f"HAMi has registered {len(cards)} card(s) on {len(cards_on)} node(s)."
+
+
+def _storage(classes: list[Json], configured: str) -> _Finding:
+    return _chosen_class("storage", classes, configured, without_default=Verdict.FAILED)
+
+
+def _ingress(classes: list[Json], configured: str) -> _Finding:
+    # Only a warning, as some controllers also serve ingresses that name no class.
+    return _chosen_class("ingress", classes, configured, without_default=Verdict.WARNING)
+
+
+def _chosen_class(kind: str, classes: list[Json], configured: str, *, without_default: Verdict) -> _Finding:
+    names = sorted(map(name_of, classes))
+    advice = (
+        f"Set the cluster's {kind} class in gShare to one of: {', '.join(names)}."
+        if names
+        else f"The cluster has none: install something that provides {kind}."
+    )
+    if configured in names:
+        return Verdict.OK, f"Sessions use the {kind} class {configured}."
+    if configured:
+        return Verdict.FAILED, f"There is no {kind} class {configured}. {advice}"
+    for candidate in classes:
+        if annotation(candidate, f"{kind}class.kubernetes.io/is-default-class") == "true":
+            return Verdict.OK, f"Sessions use the default {kind} class, {name_of(candidate)}."
+    return without_default, f"No {kind} class is marked as the default. {advice}"
+
+
+def _session_domain(config: ClusterConfig) -> _Finding:
+    # Only a warning, as browsers may see another network than gShare does.
+    if problem := routes.problem_with_domain(config):
+        return Verdict.WARNING, problem
+    return Verdict.OK, f"Something answers {config.session_scheme} at {config.session_domain}."
+
+
+def _tls_secret(client: Client, config: ClusterConfig) -> _Finding:
+    if config.session_scheme != "https":
+        return Verdict.WARNING, "The TLS secret is not used. Set the session scheme to https, or clear the secret."
+    if problem := tls.problem_with(tls.find_secret(client, config), config):
+        return Verdict.FAILED, problem
+    return Verdict.OK, f"The certificate in {config.tls_secret} covers the session domain."
+
+
+def _traefik(client: Client) -> _Finding:
+    if not client.serves(objects.MIDDLEWARES):
+        return Verdict.FAILED, (
+            f"The cluster has no Middleware kind in {objects.MIDDLEWARES.api_version}. Install Traefik's CRDs and "
+            "turn its kubernetesCRD provider on, or choose another gate."
+        )
+    return _permissions(client, TRAEFIK_PERMISSIONS)
+
+
+def _host_usage(client: Client, config: ClusterConfig) -> _Finding:
+    with suppress(RuntimeFailure):
+        pod_usage.from_metrics_api(client)
+        return Verdict.OK, "The metrics API answers."
+    consequence = "Without that or the metrics API, no session can be found idle."
+    ready = [name_of(node) for node in client.items(objects.NODES, labels=config.node_selector) if is_ready(node)]
+    if not ready:
+        return Verdict.WARNING, f"No node is ready, so no kubelet could be asked. {consequence}"
+    try:
+        pod_usage.from_kubelet(client, ready[0])
+    except RuntimeFailure as failure:
+        return Verdict.WARNING, f"The kubelet of {ready[0]} cannot be read. {failure} {consequence}"
+    return Verdict.OK, f"There is no metrics API to read, so kubelets are asked. That of {ready[0]} answers."
+
+
+def _activity(client: Client) -> _Finding:
+    if lacking := _lacking(client, _EXEC_PERMISSIONS):
+        return Verdict.WARNING, f"{NotAllowed(lacking)} Until then no session can be found idle."
+    return Verdict.OK, "Sessions' apps can be asked what they are doing."

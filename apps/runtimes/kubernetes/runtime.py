@@ -1,0 +1,247 @@
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from http import HTTPStatus
+
+from apps.runtimes import activity
+from apps.runtimes.kubernetes import (
+    execution,
+    inventory,
+    kubeconfig,
+    manifests,
+    monitor,
+    objects,
+    pod_usage,
+    pods,
+    probe,
+    routes,
+    tls,
+)
+from apps.runtimes.kubernetes.addresses import ServiceUrl
+from apps.runtimes.kubernetes.client import ApiError, Client
+from apps.runtimes.kubernetes.config import ClusterConfig
+from apps.runtimes.kubernetes.objects import Json, annotation, is_being_deleted, is_name, is_ready, label, name_of
+from apps.runtimes.protocol import (
+    Check,
+    GateKind,
+    Phase,
+    Probe,
+    Rejected,
+    Reply,
+    Report,
+    Unavailable,
+    Verdict,
+    Workload,
+    WorkloadRef,
+    WorkloadSpec,
+    WorkloadStatus,
+    WorkspaceRef,
+)
+from apps.runtimes.usage import Activity, GpuUsage, HostUsage
+
+_LEASE_NAMESPACE = "kube-node-lease"
+_HOLDS_RESOURCES = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+_KUBELET_TIMEOUT_SECONDS = 2
+_LOG_TAIL_LINES = 5000
+
+
+class KubernetesRuntime:
+    """`protocol.Runtime` on one cluster. Safe to share between threads."""
+
+    def __init__(self, config: ClusterConfig) -> None:
+        self._config = config
+
+    @cached_property
+    def _client(self) -> Client:
+        # Made on first use, so that an unusable kubeconfig fails a call, where callers expect failure.
+        return Client(kubeconfig.read(self._config.kubeconfig))
+
+    def probe(self) -> Probe:
+        try:
+            client = self._client
+        except Rejected as failure:
+            return Probe(uid="", checks=(Check("Kubeconfig", Verdict.FAILED, str(failure)),))
+        return probe.run(client, self._config)
+
+    def observe(self) -> Report:
+        observed_at = datetime.now(UTC)
+        # Leases before pods: a heartbeat vouches only for a pod that is still running after it.
+        leases = {name_of(each): each for each in self._client.items(objects.LEASES, namespace=_LEASE_NAMESPACE)}
+        nodes = self._client.items(objects.NODES, labels=self._config.node_selector)
+        owner = self._config.owner
+        ours = self._client.items(objects.PODS, labels=f"{manifests.OWNER_LABEL}={owner}")
+        foreign = self._client.items(objects.PODS, labels=f"{manifests.OWNER_LABEL}!={owner}", fields=_HOLDS_RESOURCES)
+        # A node that the selector leaves out is not down for that. It has a lease for as long as it exists.
+        is_up = dict.fromkeys(leases, True) | {name_of(node): is_ready(node) for node in nodes}
+
+        def status_of(pod: Json) -> WorkloadStatus:
+            node = pod["spec"].get("nodeName")
+            alive_at = pods.alive_by_lease(pod, leases.get(node), not_after=observed_at)
+            return pods.status(pod, node_down=bool(node) and not is_up.get(node), alive_at=alive_at)
+
+        return Report(observed_at, inventory.node_reports(nodes, foreign, leases), tuple(map(status_of, ours)))
+
+    def inspect(self, ref: WorkloadRef) -> WorkloadStatus | None:
+        asked_at = datetime.now(UTC)
+        pod = self._find_pod(ref)
+        if pod is None:
+            return None
+        node_name = pod["spec"].get("nodeName")
+        if not node_name:
+            return pods.status(pod)
+        node = self._client.find(objects.NODES, node_name)
+        node_down = node is None or not is_ready(node)
+        if not pods.is_running(pod):
+            is_starting = pods.status(pod).phase is Phase.STARTING
+            return pods.status(pod, node_down=node_down, events=self._events(pod) if is_starting else [])
+        if not node_down and is_ready(pod) and self._kubelet_answers_for(ref):
+            return pods.status(pod, alive_at=asked_at)
+        lease = self._client.find(objects.LEASES, node_name, namespace=_LEASE_NAMESPACE)
+        alive_at = pods.alive_by_lease(pod, lease, not_after=asked_at)
+        return pods.status(pod, node_down=node_down, alive_at=alive_at)
+
+    def apply(self, spec: WorkloadSpec) -> None:
+        if self._find_pod(spec.ref):
+            return
+        _check_deadline(spec)
+        self._ensure_namespace(spec)
+        self._ensure_workspace(spec)
+        self._client.ensure(objects.SECRETS, manifests.secret(spec))
+        if spec.registry_credentials:
+            self._client.ensure(objects.SECRETS, manifests.pull_secret(spec))
+        self._ensure_route(spec)
+        _check_deadline(spec)
+        self._client.ensure(objects.PODS, manifests.pod(spec, self._config))
+
+    def remove(self, ref: WorkloadRef, *, force: bool = False) -> None:
+        name, namespace = manifests.run_name(ref), ref.workspace.namespace
+        for resource in (objects.INGRESSES, objects.SERVICES, objects.SECRETS):
+            self._client.delete(resource, name, namespace=namespace)
+        self._client.delete(objects.SECRETS, manifests.pull_secret_name(ref), namespace=namespace)
+        # Last, because the caller stops trying once the pod has gone.
+        self._client.delete(objects.PODS, name, namespace=namespace, at_once=force)
+
+    def logs(self, ref: WorkloadRef, *, max_bytes: int) -> str:
+        try:
+            # The API can count bytes only from the start.
+            output = self._client.read(_log_path(ref, f"tailLines={_LOG_TAIL_LINES}"))
+        except ApiError as error:
+            has_not_started = error.code == HTTPStatus.BAD_REQUEST
+            if error.is_missing_object or has_not_started:
+                return ""
+            raise
+        return output[max(len(output) - max_bytes, 0) :].decode(errors="ignore")
+
+    def workspace_nodes(self, ref: WorkspaceRef) -> frozenset[str] | None:
+        claim = self._client.find(objects.CLAIMS, manifests.claim_name(ref), namespace=ref.namespace)
+        if claim is None:
+            return None
+        if not claim["spec"].get("volumeName"):
+            # While a volume is being made for one node, the scheduler accepts no other.
+            selected = annotation(claim, "volume.kubernetes.io/selected-node")
+            return frozenset({selected}) if selected else None
+        volume = self._client.find(objects.VOLUMES, claim["spec"]["volumeName"])
+        if volume is None:
+            return frozenset()
+        required = volume["spec"].get("nodeAffinity", {}).get("required")
+        if required is None:
+            return None
+        return inventory.nodes_matching(self._client.items(objects.NODES), required["nodeSelectorTerms"])
+
+    def delete_workspace(self, ref: WorkspaceRef) -> None:
+        self._client.delete(objects.SECRETS, manifests.issued_secret_name(ref), namespace=ref.namespace)
+        self._client.delete(objects.CLAIMS, manifests.claim_name(ref), namespace=ref.namespace)
+
+    def remove_stray(self, handle: str) -> bool:
+        namespace, _, name = handle.partition("/")
+        if not (is_name(namespace) and is_name(name)):
+            return False
+        pod = self._client.find(objects.PODS, name, namespace=namespace)
+        if pod is None or is_being_deleted(pod) or label(pod, manifests.OWNER_LABEL) != self._config.owner:
+            return False
+        if ref := manifests.ref_of(pod):
+            self.remove(ref)
+        else:
+            self._client.delete(objects.PODS, name, namespace=namespace)
+        return True
+
+    def set_cordoned(self, node: str, cordoned: bool) -> None:
+        if is_name(node):
+            self._client.patch(objects.NODES, node, {"spec": {"unschedulable": cordoned}})
+
+    def check_route(self, url: str) -> str:
+        return routes.problem_with_session(url, self._config)
+
+    def gpu_usage(self, workloads: Sequence[Workload], *, since: datetime) -> GpuUsage:
+        return monitor.read(self._client, self._config)
+
+    def host_usage(self, workloads: Sequence[Workload]) -> HostUsage:
+        return pod_usage.read(self._client, workloads)
+
+    def activity(self, ref: WorkloadRef, *, secret: str) -> Activity:
+        pod = self._find_pod(ref)
+        if pod is None or not pods.is_running(pod):
+            raise Unavailable("The session is not running.")
+        command = ["python3", *activity.PYTHON_ARGUMENTS]
+        stdin = activity.script_input(url=manifests.inside_url(pod), token=secret)
+        return activity.parse(execution.output_of(self._client, ref.pod, command, stdin=stdin))
+
+    def probe_usage(self) -> tuple[Check, ...]:
+        try:
+            return probe.run_for_usage(self._client, self._config)
+        except Rejected as failure:
+            return (Check("Kubeconfig", Verdict.WARNING, str(failure)),)
+
+    def ask_service(self, url: str, headers: Mapping[str, str]) -> Reply:
+        if (service := ServiceUrl.parse(url)) is None:
+            raise Rejected("Only a Service can be reached through the API server.")
+        return self._client.relay(service.proxy_path, headers)
+
+    def _find_pod(self, ref: WorkloadRef) -> Json | None:
+        return self._client.find(objects.PODS, manifests.run_name(ref), namespace=ref.workspace.namespace)
+
+    def _events(self, pod: Json) -> list[Json]:
+        metadata = pod["metadata"]
+        about_pod = f"involvedObject.uid={metadata['uid']}"
+        return self._client.items(objects.EVENTS, namespace=metadata["namespace"], fields=about_pod)
+
+    def _kubelet_answers_for(self, ref: WorkloadRef) -> bool:
+        """Only the pod's own node can serve its log, so one byte of that shows the node to be alive."""
+        try:
+            self._client.read(_log_path(ref, "limitBytes=1"), timeout_seconds=_KUBELET_TIMEOUT_SECONDS)
+        except Unavailable:
+            return False
+        return True
+
+    def _ensure_namespace(self, spec: WorkloadSpec) -> None:
+        name = spec.ref.workspace.namespace
+        namespace = self._client.ensure(objects.NAMESPACES, manifests.namespace(spec))
+        if label(namespace, manifests.GROUP_LABEL) != spec.group_id:
+            raise Rejected(f"The namespace {name} already exists, and gShare did not make it for this group.")
+        self._client.overwrite(objects.NETWORK_POLICIES, manifests.network_policy(spec, self._config))
+
+    def _ensure_workspace(self, spec: WorkloadSpec) -> None:
+        if is_being_deleted(self._client.ensure(objects.CLAIMS, manifests.claim(spec, self._config))):
+            raise Unavailable("The session's previous workspace volume is still being deleted.")
+
+    def _ensure_route(self, spec: WorkloadSpec) -> None:
+        if self._config.tls_secret and self._config.session_scheme == "https":
+            original = tls.find_secret(self._client, self._config)
+            if original is None:
+                raise Rejected(f"The cluster's TLS secret, {self._config.tls_secret}, does not exist.")
+            self._client.overwrite(objects.SECRETS, manifests.tls_copy(spec, original))
+        service = self._client.ensure(objects.SERVICES, manifests.service(spec))
+        if spec.gate and spec.gate.kind is GateKind.TRAEFIK:
+            middleware = manifests.middleware(spec.ref, spec.gate, service_uid=service["metadata"]["uid"])
+            self._client.ensure(objects.MIDDLEWARES, middleware)
+        self._client.ensure(objects.INGRESSES, manifests.ingress(spec, self._config))
+
+
+def _check_deadline(spec: WorkloadSpec) -> None:
+    if datetime.now(UTC) >= spec.create_before:
+        raise Unavailable("The time allowed for creating the pod has run out.")
+
+
+def _log_path(ref: WorkloadRef, query: str) -> str:
+    pod = objects.PODS.path(manifests.run_name(ref), namespace=ref.workspace.namespace)
+    return f"{pod}/log?container={manifests.CONTAINER}&{query}"

@@ -1,0 +1,144 @@
+"""Process 1 of a session's pod: it runs the app, and lets the person's programs save before the pod ends.
+
+Kubernetes signals only process 1, and passing that on to everyone at once loses work: Jupyter kills its
+kernels, a kernel that dies takes its `!commands` along, and a closed terminal or pipe ends whatever
+writes to it. So programs that handle SIGTERM get it first, while all that they lean on stays up. The rest
+get it afterwards, which costs them nothing, as it kills them on the spot.
+
+This file is sent with the pod and runs in the image's Python: standard library only, 3.8 or later.
+Its arguments are the grace period in seconds, then the app's command.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import site
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+POLL_SECONDS = 0.1
+APP_EXIT_SECONDS = 3
+SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "tcsh", "zsh"}
+MULTIPLEXERS = {"screen", "tmux"}
+FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat
+
+
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    wants_notice: bool
+
+
+def main(grace_seconds: float, command: list[str]) -> int:
+    with suppress(OSError):  # A full workspace must still start, or nobody could clear it.
+        furnish_home()
+    signals = {signal.SIGCHLD, signal.SIGTERM}
+    signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+    # The image's own PATH finds the app; the person's commands come first only inside it.
+    path = os.pathsep.join([str(Path.home() / ".local/bin"), *os.get_exec_path()])
+    try:
+        app = os.posix_spawnp(command[0], command, {**os.environ, "PATH": path}, setsigmask=[])
+    except FileNotFoundError:
+        sys.stderr.write(f"{command[0]} is not on this image's PATH\n")
+        return 127
+
+    while (exit_code := reap(app)) is None:
+        received = signal.sigwaitinfo(signals)
+        # Only a sender outside the pod has no pid here. `pkill python` must not end the session.
+        if received.si_signo == signal.SIGTERM and received.si_pid == 0:
+            break
+    let_programs_save(app, deadline=time.monotonic() + grace_seconds)
+    with suppress(ProcessLookupError):
+        os.kill(-1, signal.SIGTERM)
+    deadline = time.monotonic() + APP_EXIT_SECONDS
+    while app in processes() and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+    return exit_code or 0
+
+
+def furnish_home() -> None:
+    """Make up for the volume hiding the image's own home folder, and send `pip install` to it."""
+    # Python and login shells skip these folders if they are missing at the moment they start.
+    Path(site.getusersitepackages()).mkdir(parents=True, exist_ok=True)
+    (Path.home() / ".local/bin").mkdir(exist_ok=True)
+    for template in Path("/etc/skel").glob(".*"):
+        if template.is_file() and not os.path.lexists(Path.home() / template.name):
+            shutil.copy(template, Path.home())
+    # pip turns to the home folder unasked only where it cannot write to the image, and in Jupyter's images
+    # it can. PIP_USER would say the same as this file, but would break pip in every virtual environment.
+    if sys.prefix == sys.base_prefix and os.access(sys.prefix, os.W_OK):
+        with Path(sys.prefix, "pip.conf").open("x") as pip_config:
+            pip_config.write("[install]\nuser = true\n")
+
+
+def reap(app: int) -> int | None:
+    """Collect every child that has ended, orphans too. Return the app's exit code if it is among them."""
+    exit_code = None
+    with suppress(ChildProcessError):
+        while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG):
+            if ended.si_pid == app:
+                exit_code = ended.si_status + (0 if ended.si_code == os.CLD_EXITED else 128)
+    return exit_code
+
+
+def let_programs_save(app: int, *, deadline: float) -> None:
+    """Signal each program that handles SIGTERM, with its descendants, and wait until they have gone."""
+    saving: set[int] = set()
+    while time.monotonic() < deadline:
+        alive = processes()
+        # What a program starts after its signal is part of saving: it is waited for, and not signalled.
+        saving = with_descendants(saving & alive.keys(), alive)
+        handlers = {process.pid for process in alive.values() if process.wants_notice} - {app}
+        for pid in sorted(with_descendants(handlers, alive) - saving):
+            saving.add(pid)
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+                os.kill(pid, signal.SIGCONT)  # It may have been suspended with Ctrl-Z.
+        if not saving:
+            return
+        time.sleep(POLL_SECONDS)
+
+
+def with_descendants(pids: set[int], alive: dict[int, Process]) -> set[int]:
+    family = set(pids)
+    while children := {process.pid for process in alive.values() if process.parent in family} - family:
+        family |= children
+    return family
+
+
+def processes() -> dict[int, Process]:
+    """List the pod's living processes, other than this one."""
+    alive = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        pid = int(folder.name)
+        try:
+            stat = (folder / "stat").read_bytes().rpartition(b")")[2].split()
+            argv = os.fsdecode((folder / "cmdline").read_bytes()).split("\0")[:-1]
+        except OSError:
+            continue  # It has just ended.
+        state, parent, flags, blocked, caught = stat[0], stat[1], stat[6], stat[29], stat[31]
+        if pid != os.getpid() and state != b"Z":
+            handles_sigterm = bool((int(blocked) | int(caught)) & 1 << (signal.SIGTERM - 1))
+            is_terminal = serves_a_terminal(argv, is_fork=bool(int(flags) & FORKED_WITHOUT_EXEC))
+            alive[pid] = Process(pid, int(parent), wants_notice=handles_sigterm and not is_terminal)
+    return alive
+
+
+def serves_a_terminal(argv: list[str], *, is_fork: bool) -> bool:
+    """Tell a prompt, which never leaves on SIGTERM, or a multiplexer, which would hang up on its panes."""
+    program = Path(argv[0]).name.lstrip("-").lower() if argv else ""
+    if program in SHELLS:
+        # A job typed in parentheses is a fork of the prompt, with the same command line.
+        return not is_fork and all(argument.startswith("-") for argument in argv[1:])
+    return program in MULTIPLEXERS
+
+
+if __name__ == "__main__":
+    if os.getpid() != 1:
+        sys.exit("This signals every process that it can see, so it runs only as a container's process 1.")
+    sys.exit(main(float(sys.argv[1]), sys.argv[2:]))

@@ -1,0 +1,48 @@
+"""What the processes that this runtime starts inherit from the server."""
+
+import os
+import site
+import sys
+from pathlib import Path
+
+# An allow-list, since no list of secrets is complete. Proxy addresses are off it: they can hold passwords.
+INHERITED = frozenset(
+    {
+        "CUDA_HOME",
+        "CUDA_PATH",
+        "LANG",
+        "LANGUAGE",
+        "LC_ALL",
+        "LC_CTYPE",
+        "LD_LIBRARY_PATH",
+        "LOGNAME",
+        "PATH",
+        "PIP_CERT",
+        "REQUESTS_CA_BUNDLE",
+        "SSL_CERT_DIR",
+        "SSL_CERT_FILE",
+        "TMPDIR",
+        "TZ",
+        "USER",
+    }
+)
+
+
+def module_command(module: str, *arguments: Path) -> list[str]:
+    # -P keeps the working folder off the import path, where a person's random.py would break JupyterLab.
+    return [sys.executable, "-P", "-m", module, *map(str, arguments)]
+
+
+def module_environment() -> dict[str, str]:
+    """The allowed variables, and what a module of ours needs to import the same code as the server."""
+    project = Path(__file__).parents[3]
+    import_path = [*filter(os.path.isabs, sys.path), str(project)]
+    return {name: value for name, value in os.environ.items() if name in INHERITED} | {
+        "PYTHONPATH": os.pathsep.join(import_path),
+        "PYTHONUSERBASE": site.getuserbase(),
+    }
+
+
+def forget_import_path() -> None:
+    """Keep the server's import path from this process's children. Python has read it by now."""
+    del os.environ["PYTHONPATH"], os.environ["PYTHONUSERBASE"]

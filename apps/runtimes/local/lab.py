@@ -1,0 +1,97 @@
+"""The process that is a run's JupyterLab."""
+
+import json
+import os
+import shutil
+import socket
+import sys
+from pathlib import Path
+
+from jupyter_server.serverapp import ServerApp
+from jupyterlab.labapp import LabApp
+
+from apps.runtimes.local import environment, personal_python
+from apps.runtimes.local.run_folder import Launch, RunFolder
+
+
+def serve(run: RunFolder) -> None:
+    class SessionServer(ServerApp):
+        """Writes down its port, in place of the two files in which Jupyter would store the token."""
+
+        def write_server_info_file(self) -> None:
+            run.write_port(self.port)
+
+        def write_browser_open_files(self) -> None:
+            pass
+
+    launch = run.read_launch()
+    home = Path(launch.workspace)
+    os.chdir(home)
+    environment.forget_import_path()
+    prefix = personal_python.prepare(home)
+    _install_kernel(run, prefix)
+    os.environ.update(_session_variables(run, home, prefix))
+    LabApp.serverapp_class = SessionServer
+    arguments = [f"--{name}={value}" for name, value in _options(launch).items()]
+    LabApp.launch_instance(arguments)  # type: ignore[no-untyped-call]  # Jupyter left it unannotated.
+
+
+def _install_kernel(run: RunFolder, prefix: Path) -> None:
+    # A kernel that watched its parent would quit unsaved when JupyterLab crashes. The supervisor ends it.
+    arguments = ["-m", "ipykernel_launcher", "-f", "{connection_file}", "--IPKernelApp.parent_handle=0"]
+    kernel = {
+        "argv": [str(prefix / "bin" / "python"), *arguments],
+        "display_name": "Python 3",
+        "language": "python",
+        "metadata": {"debugger": True},
+    }
+    folder = run.jupyter_data / "kernels" / "python3"
+    folder.mkdir(parents=True)
+    (folder / "kernel.json").write_text(json.dumps(kernel))
+
+
+def _session_variables(run: RunFolder, home: Path, prefix: Path) -> dict[str, str]:
+    commands = [prefix / "bin", home / ".local" / "bin", *os.get_exec_path(), Path(sys.executable).parent]
+    jupyter_data = [run.jupyter_data, prefix / "share" / "jupyter"]
+    return {
+        "PATH": os.pathsep.join(map(str, commands)),
+        "SHELL": _shell(),
+        "VIRTUAL_ENV": str(prefix),
+        "JUPYTER_PATH": os.pathsep.join(map(str, jupyter_data)),
+        # It holds the key that signs cookies, so no cookie outlasts its run.
+        "JUPYTER_RUNTIME_DIR": str(run.jupyter_data / "runtime"),
+    }
+
+
+def _options(launch: Launch) -> dict[str, object]:
+    return {
+        "ServerApp.ip": launch.host,
+        "ServerApp.port": _free_port(launch.host),
+        "ServerApp.port_retries": 50,
+        "ServerApp.base_url": "/",
+        "ServerApp.root_dir": launch.workspace,
+        "ServerApp.allow_root": True,
+        "ServerApp.open_browser": False,
+        # Not a login shell, because /etc/profile would reset PATH.
+        "ServerApp.terminado_settings": {"shell_command": [_shell()]},
+        # Browsers share cookies among a host's ports. These close with the browser, so none pile up.
+        "IdentityProvider.cookie_name": launch.cookie_name,
+        "IdentityProvider.cookie_options": {"expires_days": None},
+        "ContentsManager.allow_hidden": True,
+        "LabApp.news_url": None,
+        "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+        "LabApp.extension_manager": "readonly",
+    }
+
+
+def _free_port(host: str) -> int:
+    with socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _shell() -> str:
+    return shutil.which("bash") or "/bin/sh"
+
+
+if __name__ == "__main__":
+    serve(RunFolder(Path(sys.argv[1])))

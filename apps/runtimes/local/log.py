@@ -1,0 +1,36 @@
+"""A run's output, in two files of bounded size: the current one and the one before it."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+MAX_FILE_BYTES = 1024 * 1024
+MAX_LINE_BYTES = 64 * 1024
+
+
+def record(output: IO[bytes], path: Path, *, secret: str) -> None:
+    """Copy `output` to the log until it closes."""
+    while line := output.readline(MAX_LINE_BYTES):
+        # On a full disk the line is dropped. If reading stopped instead, the app would block.
+        with suppress(OSError):
+            _append(path, line.replace(secret.encode(), b"[secret]"))
+
+
+def tail(path: Path, max_bytes: int) -> str:
+    content = b""
+    for part in (_previous(path), path):
+        with suppress(FileNotFoundError):
+            content += part.read_bytes()
+    return content[max(len(content) - max_bytes, 0) :].decode(errors="ignore")
+
+
+def _append(path: Path, line: bytes) -> None:
+    with path.open("ab") as file:
+        file.write(line)
+        is_full = file.tell() >= MAX_FILE_BYTES
+    if is_full:
+        path.replace(_previous(path))
+
+
+def _previous(path: Path) -> Path:
+    return path.with_suffix(".previous.log")

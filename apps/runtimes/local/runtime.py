@@ -1,0 +1,268 @@
+"""Runs sessions as processes on this machine, as the server's own user."""
+
+import importlib.util
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import filelock
+import psutil
+
+from apps.runtimes import activity
+from apps.runtimes.local import cards, daemons, folders, log, processes, usage
+from apps.runtimes.local.environment import module_environment
+from apps.runtimes.local.run_folder import Launch, RunFolder, State
+from apps.runtimes.protocol import (
+    HOST_USAGE_CHECK,
+    REQUEST_TIMEOUT_SECONDS,
+    Check,
+    NodeReport,
+    Phase,
+    Probe,
+    Rejected,
+    Reply,
+    Report,
+    Unavailable,
+    Verdict,
+    Workload,
+    WorkloadRef,
+    WorkloadSpec,
+    WorkloadStatus,
+    WorkspaceRef,
+)
+from apps.runtimes.usage import Activity, GpuUsage, HostUsage
+
+# Not the hostname, which changes on a laptop and would strand the workspaces.
+NODE_NAME = "localhost"
+SIMULATED_CPUS = 32
+SIMULATED_MEMORY_MIB = 256 * 1024
+ID_PATTERN = re.compile(r"\w+", re.ASCII)
+
+
+class LocalRuntime:
+    """Implements `protocol.Runtime`. Any number of threads and processes may share one `root`."""
+
+    def __init__(self, root: Path, *, host: str = "127.0.0.1", simulate_cards: bool = False) -> None:
+        self._root = root.absolute()
+        self._runs = self._root / "runs"
+        self._workspaces = self._root / "workspaces"
+        self._host = host
+        self._simulate_cards = simulate_cards
+
+    def probe(self) -> Probe:
+        return Probe(uid="local", checks=(_check_jupyterlab(), self._check_folder(), self._check_cards()))
+
+    def observe(self) -> Report:
+        observed_at = datetime.now(UTC)
+        with self._exclusively():
+            paths = sorted(path for path in self._runs.iterdir() if path.is_dir())
+            workloads = tuple(status for path in paths if (status := _status(RunFolder(path))))
+        return Report(observed_at, nodes=(self._node(),), workloads=workloads)
+
+    def inspect(self, ref: WorkloadRef) -> WorkloadStatus | None:
+        with self._exclusively():
+            return _status(self._run(ref))
+
+    def apply(self, spec: WorkloadSpec) -> None:
+        if spec.node != NODE_NAME:
+            raise Rejected(f"The local runtime has no node named {spec.node}.")
+        if not spec.secret:
+            raise Rejected("A session cannot start without a secret.")
+        run, workspace = self._run(spec.ref), self._workspace(spec.ref.workspace)
+        launch = Launch(str(workspace), self._host, f"jupyter-{workspace.name}", spec.grace_seconds)
+        env = module_environment() | {
+            "HOME": str(workspace),
+            "CUDA_VISIBLE_DEVICES": cards.cuda_visible_devices(spec.gpu),
+            "JUPYTER_TOKEN": spec.secret,
+        }
+        with self._exclusively():
+            if _status(run):
+                return
+            if datetime.now(UTC) > spec.create_before:
+                raise Unavailable("The time allowed for creating the session has passed.")
+            folders.make_private(workspace)
+            folders.delete(run.path)  # An earlier attempt may have been cut short.
+            run.create(launch)
+            starter = daemons.start("apps.runtimes.local.supervisor", run, lock=run.supervisor_lock, env=env)
+        daemons.wait_until_detached(starter)
+
+    def remove(self, ref: WorkloadRef, *, force: bool = False) -> None:
+        self._remove(self._run(ref), force=force)
+
+    def logs(self, ref: WorkloadRef, *, max_bytes: int) -> str:
+        with _reporting_system_errors():
+            return log.tail(self._run(ref).log, max_bytes)
+
+    def workspace_nodes(self, ref: WorkspaceRef) -> frozenset[str]:
+        return frozenset({NODE_NAME})
+
+    def delete_workspace(self, ref: WorkspaceRef) -> None:
+        with _reporting_system_errors():
+            folders.delete(self._workspace(ref))
+
+    def remove_stray(self, handle: str) -> bool:
+        run = RunFolder(self._runs / _folder_name(handle))
+        with self._exclusively():
+            if _status(run) is None:
+                return False
+            was_going = run.stop_requested()
+        self._remove(run, force=False)
+        return not was_going
+
+    def set_cordoned(self, node: str, cordoned: bool) -> None:
+        """Only gShare starts workloads here, so its own record of the cordon is enough."""
+
+    def check_route(self, url: str) -> str:
+        return ""  # Nothing stands between a browser and the app.
+
+    def gpu_usage(self, workloads: Sequence[Workload], *, since: datetime) -> GpuUsage:
+        if self._simulate_cards:
+            return usage.simulated_gpu_usage()
+        owners = {process.pid: each.pod for each in workloads for process in self._look_into(each.ref)[1]}
+        return usage.real_gpu_usage(owners, since=since)
+
+    def host_usage(self, workloads: Sequence[Workload]) -> HostUsage:
+        found = {}
+        for workload in workloads:
+            state, members = self._look_into(workload.ref)
+            if members:
+                found[workload.run_id] = usage.host_use(members, app_pid=state.app_pid)
+        return HostUsage(found)
+
+    def activity(self, ref: WorkloadRef, *, secret: str) -> Activity:
+        state, members = self._look_into(ref)
+        if not (state.url and members):
+            raise Unavailable("The session is not running.")
+        home, pids = self._workspace(ref.workspace), [process.pid for process in members]
+        try:
+            # Apart, as in a pod: a workspace on a stalled mount must not stall the caller.
+            finished = subprocess.run(  # noqa: S603 - our own script
+                [sys.executable, *activity.PYTHON_ARGUMENTS],
+                input=activity.script_input(url=state.url, token=secret, home=str(home), pids=pids),
+                env={},
+                capture_output=True,
+                timeout=REQUEST_TIMEOUT_SECONDS,
+            )
+        except (subprocess.SubprocessError, OSError):
+            raise Unavailable("The session's apps did not answer in time.") from None
+        return activity.parse(finished.stdout)
+
+    def probe_usage(self) -> tuple[Check, ...]:
+        return (Check(HOST_USAGE_CHECK, Verdict.OK, "They are read from each session's own processes."),)
+
+    def ask_service(self, url: str, headers: Mapping[str, str]) -> Reply:
+        raise Rejected("The local runtime has no Services.")
+
+    def _look_into(self, ref: WorkloadRef) -> tuple[State, set[psutil.Process]]:
+        """A run's state and its living processes, its supervisor aside."""
+        with _reporting_system_errors():
+            state = self._run(ref).read_state() or State()
+            return state, processes.survivors(ref.run_id, state)
+
+    def _remove(self, run: RunFolder, *, force: bool) -> None:
+        with self._exclusively():
+            if daemons.is_running(run.supervisor_lock) or daemons.is_running(run.sweeper_lock):
+                run.request_stop(force=force)
+                return
+            state = run.read_state()
+            if state is None or not processes.survivors(run.run_id, state):
+                folders.delete(run.path)
+                return
+            run.request_stop(force=force)
+            env = module_environment()
+            starter = daemons.start("apps.runtimes.local.sweeper", run, lock=run.sweeper_lock, env=env)
+        daemons.wait_until_detached(starter)
+
+    def _run(self, ref: WorkloadRef) -> RunFolder:
+        return RunFolder(self._runs / _folder_name(ref.run_id))
+
+    def _workspace(self, ref: WorkspaceRef) -> Path:
+        return self._workspaces / _folder_name(ref.session_id)
+
+    @contextmanager
+    def _exclusively(self) -> Iterator[None]:
+        """Keep other callers out, so that none of them sees a run half made or half deleted."""
+        with _reporting_system_errors():
+            for folder in (self._root, self._runs, self._workspaces):
+                folders.make_private(folder)
+            with filelock.FileLock(self._root / "lock", timeout=REQUEST_TIMEOUT_SECONDS):
+                yield
+
+    def _inventory(self) -> cards.Inventory:
+        return cards.simulated_inventory() if self._simulate_cards else cards.real_inventory()
+
+    def _node(self) -> NodeReport:
+        if self._simulate_cards:
+            cpus, memory_mib = SIMULATED_CPUS, SIMULATED_MEMORY_MIB
+        else:
+            cpus, memory_mib = os.cpu_count() or 1, psutil.virtual_memory().total // cards.MIB
+        inventory = self._inventory()
+        return NodeReport(NODE_NAME, cpus * 1000, memory_mib, inventory.devices, cuda_version=inventory.cuda_version)
+
+    def _check_folder(self) -> Check:
+        try:
+            with self._exclusively():
+                return Check("Folder", Verdict.OK, f"Workspaces are kept in {self._workspaces}.")
+        except Unavailable as failure:
+            return Check("Folder", Verdict.FAILED, f"{failure} Check that the server can write to {self._root}.")
+
+    def _check_cards(self) -> Check:
+        inventory = self._inventory()
+        models = ", ".join(device.model for device in inventory.devices)
+        found = f"Found {models}." if models else "Found no NVIDIA card, so sessions here are CPU-only."
+        if inventory.problems:
+            return Check("Cards", Verdict.WARNING, " ".join([found, *inventory.problems, "Check nvidia-smi."]))
+        return Check("Cards", Verdict.OK, found)
+
+
+def _check_jupyterlab() -> Check:
+    if importlib.util.find_spec("jupyterlab"):
+        return Check("JupyterLab", Verdict.OK, "JupyterLab is installed.")
+    return Check("JupyterLab", Verdict.FAILED, "JupyterLab is missing. Run: pip install jupyterlab")
+
+
+def _status(run: RunFolder) -> WorkloadStatus | None:
+    # In this order, a supervisor found alive was alive at `now`, and one found dead has written its last.
+    now = datetime.now(UTC)
+    is_supervised = daemons.is_running(run.supervisor_lock)
+    state = run.read_state()
+    if state is None and not is_supervised:
+        return None
+    state = state or State()
+    found = partial(WorkloadStatus, run.run_id, handle=run.run_id)
+
+    if ended_at := _moment(state.ended_at):
+        return found(Phase.ENDED, state.end_reason, alive_at=ended_at, ended_at=ended_at)
+    if not is_supervised:
+        reason = "The machine restarted, or the session's supervisor was killed."
+        return found(Phase.ENDED, reason, alive_at=_moment(state.heartbeat_at))
+    if state.url:
+        return found(Phase.READY, url=state.url, alive_at=now)
+    return found(Phase.STARTING, "JupyterLab is starting.", alive_at=now)
+
+
+def _moment(timestamp: float | None) -> datetime | None:
+    return None if timestamp is None else datetime.fromtimestamp(timestamp, UTC)
+
+
+def _folder_name(identifier: str) -> str:
+    # An empty id, or "..", would name everybody's files.
+    if not ID_PATTERN.fullmatch(identifier):
+        raise Rejected(f"{identifier!r} is not a valid id.")
+    return identifier
+
+
+@contextmanager
+def _reporting_system_errors() -> Iterator[None]:
+    try:
+        yield
+    except filelock.Timeout as error:
+        raise Unavailable("The local runtime is too busy to answer.") from error
+    except OSError as error:
+        raise Unavailable(f"The local runtime met a system error: {error.strerror or error}.") from error

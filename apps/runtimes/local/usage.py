@@ -1,0 +1,85 @@
+"""What runs use of this machine: their processes' CPU and memory, and their part of each card's load."""
+
+import json
+import subprocess
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import psutil
+
+from apps.runtimes.local import cards, processes
+from apps.runtimes.local.environment import module_command, module_environment
+from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Unavailable
+from apps.runtimes.usage import CardUsage, CpuCounter, GpuUsage, GpuUse, HostUse, PodName
+
+_OUTSIDERS = PodName("", "other processes")
+
+
+def host_use(members: set[psutil.Process], *, app_pid: int | None) -> HostUse:
+    seconds, memory_bytes = 0.0, 0
+    for process in _with_zombies(members):
+        with suppress(*processes.OUT_OF_REACH):
+            times = process.cpu_times()
+            seconds += times.user + times.system + _seconds_of_ended_children(process)
+            memory_bytes += process.memory_info().rss
+            # The supervisor is no member, but the time of a daemon that has ended passes to it.
+            if process.pid == app_pid and (supervisor := process.parent()):
+                seconds += _seconds_of_ended_children(supervisor)
+    return HostUse(memory_bytes, cpu_counter=CpuCounter(seconds, datetime.now(UTC)))
+
+
+def simulated_gpu_usage() -> GpuUsage:
+    unused = CardUsage(percent=0, memory_bytes=0, lists_users=True)
+    return GpuUsage({device.uuid: unused for device in cards.simulated_inventory().devices})
+
+
+def real_gpu_usage(owners: Mapping[int, PodName], *, since: datetime) -> GpuUsage:
+    """`owners` says whose each process is, by its id."""
+    try:
+        output = subprocess.check_output(  # noqa: S603 - our own module
+            module_command("apps.runtimes.local.nvml_usage"),
+            input=f"{since.timestamp() * 1e6:.0f}".encode(),
+            env=module_environment(),
+            timeout=REQUEST_TIMEOUT_SECONDS,
+        )
+        loads = json.loads(output)
+    except (subprocess.SubprocessError, OSError, ValueError):
+        raise Unavailable("The NVIDIA driver hung or crashed when it was asked how busy its cards are.") from None
+    return GpuUsage({load["uuid"]: _card(load, owners) for load in loads})
+
+
+def _card(load: dict[str, Any], owners: Mapping[int, PodName]) -> CardUsage:
+    percents, sizes = load["process_percent"], load["process_bytes"]
+    if percents is None:
+        return CardUsage(load["percent"], load["memory_bytes"])
+    pids_of: dict[PodName, list[str]] = defaultdict(list)
+    lists_users = True
+    for pid in percents.keys() | sizes.keys():
+        if int(pid) in owners or psutil.pid_exists(int(pid)):
+            pids_of[owners.get(int(pid), _OUTSIDERS)].append(pid)
+        else:
+            # It has ended, or gShare is in a container and the id is the host's. Either way it may be a run's.
+            lists_users = False
+    users = {}
+    for pod, pids in pids_of.items():
+        percent = min(sum(percents.get(pid, 0) for pid in pids), 100)
+        own_sizes = [sizes.get(pid, 0) for pid in pids]
+        users[pod] = GpuUse(percent, None if None in own_sizes else sum(own_sizes))
+    return CardUsage(load["percent"], load["memory_bytes"], users, lists_users)
+
+
+def _with_zombies(members: set[psutil.Process]) -> set[psutil.Process]:
+    """A process that has ended keeps its time until its parent collects it."""
+    pids, found = {process.pid for process in members}, set(members)
+    for root in processes.select(members, lambda process: process.ppid() not in pids):
+        with suppress(*processes.OUT_OF_REACH):
+            found.update(root.children(recursive=True))
+    return found
+
+
+def _seconds_of_ended_children(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return times.children_user + times.children_system

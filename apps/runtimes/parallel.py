@@ -1,0 +1,53 @@
+"""Waiting for requests by the clock. No socket's timeout bounds the resolver, or a reply that comes in a trickle."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+from apps.runtimes.protocol import RuntimeFailure, Unavailable
+
+MAX_THREADS = 16
+_MAX_NAMED = 3
+
+_Target = TypeVar("_Target")
+_Answer = TypeVar("_Answer")
+
+
+def ask_all(
+    ask: Callable[[_Target], _Answer], targets: Iterable[_Target], *, seconds: float
+) -> tuple[dict[_Target, _Answer], dict[_Target, RuntimeFailure]]:
+    """Return the answers and the failures. Whatever has not answered within `seconds` has failed."""
+    executor = ThreadPoolExecutor(MAX_THREADS)
+    futures = {target: executor.submit(ask, target) for target in targets}
+    finished, _ = wait(futures.values(), seconds)
+    executor.shutdown(wait=False, cancel_futures=True)
+    answers: dict[_Target, _Answer] = {}
+    failures: dict[_Target, RuntimeFailure] = {}
+    for target, future in futures.items():
+        try:
+            if future not in finished:
+                raise Unavailable("No answer came in time.")
+            answers[target] = future.result()
+        except RuntimeFailure as failure:
+            failures[target] = failure
+    return answers, failures
+
+
+def ask_one(ask: Callable[[], _Answer], *, seconds: float) -> _Answer:
+    answers, failures = ask_all(lambda _: ask(), [None], seconds=seconds)
+    if failures:
+        raise failures[None]
+    return answers[None]
+
+
+def summarize(lead: str, failures: Mapping[str, RuntimeFailure]) -> tuple[str, ...]:
+    """Say what failed in a few sentences, however many targets did."""
+    names_by_reason = defaultdict(list)
+    for name, failure in sorted(failures.items()):
+        names_by_reason[str(failure)].append(name)
+    sentences = []
+    for reason, names in list(names_by_reason.items())[:_MAX_NAMED]:
+        rest = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+        sentences.append(f"{lead} {', '.join(names[:_MAX_NAMED])}{rest}. {reason}")
+    return tuple(sentences)

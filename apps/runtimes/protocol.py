@@ -1,0 +1,256 @@
+"""The boundary between gShare and whatever runs its sessions.
+
+A runtime keeps no state of its own between calls, and every call is safe to repeat. Times are
+timezone-aware. Every call is bounded by a timeout and raises only `RuntimeFailure`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Protocol
+
+from apps.runtimes.usage import Activity, CpuCounter, GpuUsage, HostUsage, PodName
+
+# No single request that a runtime makes may take longer. The creation lease is sized from it.
+REQUEST_TIMEOUT_SECONDS = 10
+HOST_USAGE_CHECK = "CPU and memory"  # The name of `probe_usage`'s check on `host_usage`.
+
+
+class RuntimeFailure(Exception):
+    """The message is shown to people, so it is a sentence and holds no secret."""
+
+
+class Unavailable(RuntimeFailure):
+    """No answer, or one that may change. The call may or may not have taken effect."""
+
+
+class Rejected(RuntimeFailure):
+    """A definite no that trying again will not change. No workload was created."""
+
+
+class NoMonitor(Unavailable):
+    """Nothing in the cluster measures its cards."""
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    verdict: Verdict
+    message: str  # What was found and, unless it is fine, how to fix it.
+
+
+@dataclass(frozen=True)
+class Probe:
+    uid: str  # The same through every credential and address. Empty if the cluster gave no answer.
+    checks: tuple[Check, ...]
+    has_nvidia_runtime_class: bool = False
+
+    @property
+    def failures(self) -> tuple[Check, ...]:
+        return tuple(check for check in self.checks if check.verdict is Verdict.FAILED)
+
+
+@dataclass(frozen=True)
+class DeviceReport:
+    uuid: str
+    index: int
+    model: str  # As `gpu_models.canonical_model` spells it.
+    memory_mib: int
+    slots: int  # How many workloads may share the card.
+    healthy: bool = True
+    simulated: bool = False
+    # "Foreign" is what workloads that are not gShare's have taken.
+    foreign_memory_mib: int = 0
+    foreign_cores_percent: int = 0
+    foreign_slots: int = 0
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    name: str
+    cpu_millis: int
+    memory_mib: int
+    devices: tuple[DeviceReport, ...] = ()
+    ready: bool = True
+    schedulable: bool = True  # False when tainted in a way sessions do not tolerate. A cordon is not that.
+    cordoned: bool | None = None  # None if the runtime keeps no such mark.
+    heartbeat_at: datetime | None = None  # When the node itself last spoke, if that is known.
+    cuda_version: str = ""  # The newest that its driver supports, as "12.4". Empty if unknown.
+    foreign_cpu_millis: int = 0
+    foreign_memory_mib: int = 0
+
+
+class Phase(StrEnum):
+    STARTING = "starting"
+    READY = "ready"  # The app has answered. It stays READY while it shuts down.
+    ENDED = "ended"  # It has exited, or can never start. It still has to be removed.
+
+
+@dataclass(frozen=True)
+class WorkloadStatus:
+    run_id: str  # Empty for a workload that carries gShare's mark but is no run's own.
+    phase: Phase
+    reason: str = ""  # A sentence: what a start is waiting for, or why the workload ended.
+    url: str = ""  # The app's base address, ending in "/" and without the secret. Set once READY.
+    alive_at: datetime | None = None  # The latest moment at which it provably ran.
+    ended_at: datetime | None = None  # Its own record of its end, if it has one.
+    node_down: bool = False  # Its node is not ready, so `phase` may be out of date.
+    unschedulable: bool = False  # The cluster has tried to put it on its node, and could not.
+    handle: str = ""  # Names it to `remove_stray`, and to a reader of the audit log.
+
+    @property
+    def is_over(self) -> bool:
+        """It has ended or, as a READY workload with a reason, is being shut down."""
+        return self.phase is Phase.ENDED or (self.phase is Phase.READY and bool(self.reason))
+
+
+@dataclass(frozen=True)
+class Report:
+    observed_at: datetime  # Taken before the first read, so nothing in the report is older.
+    nodes: tuple[NodeReport, ...]
+    workloads: tuple[WorkloadStatus, ...] = ()
+
+
+@dataclass(frozen=True)
+class WorkspaceRef:
+    namespace: str
+    session_id: str  # "ses_" and a ULID in upper case
+
+
+@dataclass(frozen=True)
+class WorkloadRef:
+    workspace: WorkspaceRef
+    run_id: str  # "run_" and a ULID in upper case
+
+    @property
+    def pod(self) -> PodName:
+        """What metrics call it."""
+        return PodName(self.workspace.namespace, self.run_id.lower().replace("_", "-"))
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A running workload, as much of it as measuring takes."""
+
+    ref: WorkloadRef
+    node: str
+    card_uuids: tuple[str, ...] = ()
+    previous_cpu: CpuCounter | None = None  # From its last reading, if that had one.
+
+    @property
+    def run_id(self) -> str:
+        return self.ref.run_id
+
+    @property
+    def pod(self) -> PodName:
+        return self.ref.pod
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: bytes
+
+
+@dataclass(frozen=True)
+class GpuGrant:
+    uuids: tuple[str, ...]
+    memory_mib: int | None  # Of each card. None is all of it.
+    cores_percent: int  # Of each card. 100 is exclusive.
+
+
+class GateKind(StrEnum):
+    TRAEFIK = "traefik"
+    NGINX = "nginx"
+
+
+@dataclass(frozen=True)
+class Gate:
+    """The ingress controller asks `url` before it lets a request through."""
+
+    kind: GateKind
+    url: str
+
+
+@dataclass(frozen=True)
+class WorkloadSpec:
+    ref: WorkloadRef
+    group_id: str
+    node: str
+    image: str
+    cpu_millis: int
+    memory_mib: int
+    workspace_gib: int
+    grace_seconds: int  # Between SIGTERM and SIGKILL, for every process of the person's.
+    create_before: datetime  # Past this, `apply` must not begin to create the workload.
+    secret: str = field(repr=False)  # The app's token.
+    gpu: GpuGrant | None = None
+    gate: Gate | None = None
+    registry_credentials: str = field(default="", repr=False)  # A .dockerconfigjson document.
+
+
+class Runtime(Protocol):
+    def probe(self) -> Probe:
+        """Check that sessions can run here. Trouble is a failed check, never an exception."""
+
+    def observe(self) -> Report:
+        """List every node, and every workload of this installation's, in a fixed number of requests."""
+
+    def inspect(self, ref: WorkloadRef) -> WorkloadStatus | None:
+        """Look one workload up directly. None is a promise that none of its processes is left."""
+
+    def apply(self, spec: WorkloadSpec) -> None:
+        """Create the workspace and the workload unless they exist, and return without waiting."""
+
+    def remove(self, ref: WorkloadRef, *, force: bool = False) -> None:
+        """Begin to stop the workload, clear away all but its workspace, and return without waiting.
+
+        The caller repeats this until `inspect` finds nothing. `force` skips the grace period and
+        does not wait for a dead node's word.
+        """
+
+    def logs(self, ref: WorkloadRef, *, max_bytes: int) -> str:
+        """Return the end of the app's output, or "" if there is none."""
+
+    def workspace_nodes(self, ref: WorkspaceRef) -> frozenset[str] | None:
+        """Name the nodes that can mount the workspace. None means any, also if it is not made yet."""
+
+    def delete_workspace(self, ref: WorkspaceRef) -> None:
+        """Delete the person's files for good. A missing workspace is no error."""
+
+    def remove_stray(self, handle: str) -> bool:
+        """Begin to remove a reported workload that has no live run, but never a workspace.
+
+        Return False if a direct lookup finds it gone, already going, or not this installation's.
+        """
+
+    def set_cordoned(self, node: str, cordoned: bool) -> None:
+        """Close a node to new workloads of any kind, or open it. A missing node is no error."""
+
+    def check_route(self, url: str) -> str:
+        """Say why a ready workload's address does not lead to it, or "" if it does."""
+
+    def gpu_usage(self, workloads: Sequence[Workload], *, since: datetime) -> GpuUsage:
+        """Measure every card now, and as far back towards `since` as its monitor remembers, or raise `NoMonitor`."""
+
+    def host_usage(self, workloads: Sequence[Workload]) -> HostUsage:
+        """Measure the workloads' CPU and memory, with at most one request, and one for each of their nodes."""
+
+    def activity(self, ref: WorkloadRef, *, secret: str) -> Activity:
+        """Ask a workload's apps what they are doing, which does not count as doing anything.
+
+        If they cannot be asked, this raises, and their activity is unknown.
+        """
+
+    def probe_usage(self) -> tuple[Check, ...]:
+        """Check that `host_usage` and `activity` can work. Sessions run without them, so trouble is a warning."""
+
+    def ask_service(self, url: str, headers: Mapping[str, str]) -> Reply:
+        """GET an address such as http://name.namespace.svc:9090/path, which means something only in the cluster."""

@@ -1,0 +1,266 @@
+"""What `protocol.Runtime` promises, as tests that every runtime has to pass."""
+
+import io
+import json
+import zipfile
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from apps.runtimes.protocol import Phase, Unavailable, Verdict, Workload, WorkloadRef
+from apps.runtimes.usage import Activity
+from tests.support.jupyter import call, connect, run_code
+from tests.support.waiting import wait_for
+
+WHEEL_NAME = "contract_sample-1.0-py3-none-any.whl"
+
+# A training job in the background, which takes three seconds to write its checkpoint.
+SLOW_SAVER = """
+import pathlib, signal, sys, time
+
+def save(*_):
+    time.sleep(3)
+    (pathlib.Path.home() / "checkpoint.txt").write_text("saved")
+    sys.exit()
+
+signal.signal(signal.SIGTERM, save)
+print("training", flush=True)
+time.sleep(600)
+"""
+
+
+def sample_wheel():
+    info = "contract_sample-1.0.dist-info"
+    files = {
+        "contract_sample.py": "ANSWER = 42\n",
+        f"{info}/METADATA": "Metadata-Version: 2.1\nName: contract-sample\nVersion: 1.0\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/RECORD": "",
+    }
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as wheel:
+        for name, text in files.items():
+            wheel.writestr(name, text)
+    return buffer.getvalue()
+
+
+def wait_until_ready(runtime, ref):
+    def status_once_ready():
+        status = runtime.inspect(ref)
+        assert status is not None
+        assert status.phase is not Phase.ENDED, f"{status.reason}\n{runtime.logs(ref, max_bytes=4000)}"
+        return status if status.phase is Phase.READY else None
+
+    return wait_for(status_once_ready, timeout=180, what=lambda: f"READY, not {runtime.inspect(ref)}")
+
+
+def start(runtime, spec):
+    """Start the workload and return its address once the app can be reached there."""
+    runtime.apply(spec)
+    url = wait_until_ready(runtime, spec.ref).url
+    # An ingress may learn of the workload a moment after it is ready.
+    wait_for(lambda: call("GET", url, spec.secret, "api/status").ok, what=f"an answer at {url}")
+    return url
+
+
+def stop(runtime, ref, *, force=False, timeout=90):
+    def nothing_is_left():
+        runtime.remove(ref, force=force)
+        return runtime.inspect(ref) is None
+
+    wait_for(nothing_is_left, timeout=timeout, interval=0.2)
+
+
+def observed(runtime, ref):
+    return [workload for workload in runtime.observe().workloads if workload.run_id == ref.run_id]
+
+
+class RuntimeContract:
+    """A subclass supplies two fixtures.
+
+    `runtime` is the runtime under test. `make_spec(**overrides)` returns a `WorkloadSpec` with new ids on a
+    real node, and clears it away after the test; `ref=` takes a `WorkloadRef`, to reuse a workspace.
+
+    Starting JupyterLab takes seconds, so each test that does covers several promises.
+    """
+
+    def test_probe_passes_and_always_names_the_same_cluster(self, runtime):
+        probe = runtime.probe()
+
+        assert probe.failures == ()
+        assert probe.uid
+        assert probe.uid == runtime.probe().uid
+        assert {check.verdict for check in runtime.probe_usage()} == {Verdict.OK}
+
+    def test_report_lists_the_node_that_workloads_run_on(self, runtime, make_spec):
+        name = make_spec().node
+        before = datetime.now(UTC)
+
+        report = runtime.observe()
+
+        [node] = [node for node in report.nodes if node.name == name]
+        assert node.ready
+        assert node.cpu_millis > 0
+        assert node.memory_mib > 0
+        assert before <= report.observed_at <= datetime.now(UTC)
+
+    def test_what_was_never_created_is_absent_and_can_be_removed(self, runtime, make_spec):
+        ref = make_spec().ref
+
+        runtime.remove(ref)
+        runtime.remove(ref, force=True)
+        runtime.delete_workspace(ref.workspace)
+
+        assert runtime.inspect(ref) is None
+        assert runtime.logs(ref, max_bytes=1000) == ""
+        assert runtime.host_usage([Workload(ref, make_spec().node)]).runs == {}
+        with pytest.raises(Unavailable):
+            runtime.activity(ref, secret="any")
+
+    def test_nothing_is_created_after_the_deadline(self, runtime, make_spec):
+        spec = make_spec(create_before=datetime.now(UTC) - timedelta(seconds=1))
+
+        with pytest.raises(Unavailable):
+            runtime.apply(spec)
+
+        assert runtime.inspect(spec.ref) is None
+        assert observed(runtime, spec.ref) == []
+
+    def test_applying_again_leaves_one_workload_that_only_its_secret_opens(self, runtime, make_spec):
+        spec = make_spec()
+        runtime.apply(spec)
+        url = start(runtime, spec)
+        started = call("GET", url, spec.secret, "api/status").json()["started"]
+
+        runtime.apply(spec)
+
+        status = runtime.inspect(spec.ref)
+        assert (status.run_id, status.phase, status.url) == (spec.ref.run_id, Phase.READY, url)
+        assert call("GET", url, spec.secret, "api/status").json()["started"] == started
+        assert url.endswith("/")
+        assert runtime.check_route(url) == ""
+        assert abs(datetime.now(UTC) - status.alive_at) < timedelta(minutes=2)
+        assert status.ended_at is None
+        assert [(seen.phase, seen.url) for seen in observed(runtime, spec.ref)] == [(Phase.READY, url)]
+
+        assert call("GET", url, "not-the-secret", "api/status").status_code == 403
+        log = runtime.logs(spec.ref, max_bytes=100_000)
+        assert "Jupyter Server" in log
+        assert spec.secret not in log + url
+        assert 0 < len(runtime.logs(spec.ref, max_bytes=50).encode()) <= 50
+
+        _assert_only_work_is_activity(runtime, spec, url)
+        _assert_use_is_measured(runtime, spec)
+
+        stop(runtime, spec.ref, force=True)
+        assert observed(runtime, spec.ref) == []
+
+    def test_stray_is_removed_by_its_handle(self, runtime, make_spec):
+        spec = make_spec()
+        runtime.apply(spec)
+        [stray] = observed(runtime, spec.ref)
+
+        assert runtime.remove_stray(stray.handle)
+
+        wait_for(lambda: not runtime.remove_stray(stray.handle) and runtime.inspect(spec.ref) is None)
+
+    def test_cordoning_a_missing_node_is_no_error(self, runtime):
+        runtime.set_cordoned("no-such-node", True)
+
+    def test_work_outlives_a_run_until_the_workspace_is_deleted(self, runtime, make_spec):
+        first = make_spec(grace_seconds=60)
+        workspace = first.ref.workspace
+
+        def next_run():
+            run_id = make_spec().ref.run_id
+            return make_spec(ref=WorkloadRef(workspace, run_id), node=first.node)
+
+        work = f"""
+import pathlib, subprocess, sys
+pathlib.Path("notes.txt").write_text("notes")
+(pathlib.Path.home() / ".dotfile").write_text("settings")
+pathlib.Path({WHEEL_NAME!r}).write_bytes({sample_wheel()!r})
+pip = subprocess.run("pip install --no-index {WHEEL_NAME}", shell=True, capture_output=True, text=True)
+assert pip.returncode == 0, pip.stderr
+job = subprocess.Popen([sys.executable, "-c", {SLOW_SAVER!r}], stdout=subprocess.PIPE, start_new_session=True)
+assert job.stdout.readline() == b"training\\n"
+"""
+        run_code(start(runtime, first), first.secret, work, keep_kernel=True)
+        # Well within the grace period: a stop does not wait once every process has gone.
+        stop(runtime, first.ref, timeout=40)
+        nodes = runtime.workspace_nodes(workspace)
+        assert nodes is None or first.node in nodes
+
+        second = next_run()
+        read_back = """
+import contract_sample, pathlib
+names = ["notes.txt", ".dotfile", "checkpoint.txt"]
+print(contract_sample.ANSWER, *[(pathlib.Path.home() / name).read_text() for name in names])
+"""
+        assert run_code(start(runtime, second), second.secret, read_back) == "42 notes settings saved\n"
+        stop(runtime, second.ref, force=True)
+
+        runtime.delete_workspace(workspace)
+        runtime.delete_workspace(workspace)
+
+        third = next_run()
+        wait_for(lambda: _accepts(runtime, third), what="the old workspace to be gone")
+        assert call("GET", start(runtime, third), third.secret, "api/contents/notes.txt").status_code == 404
+
+
+def _assert_only_work_is_activity(runtime, spec, url):
+    def activity():
+        return runtime.activity(spec.ref, secret=spec.secret)
+
+    def ask(method, path, **options):
+        return call(method, url, spec.secret, path, **options).json()
+
+    for polled_by_an_open_tab in ("kernels", "sessions", "terminals", "contents"):
+        ask("GET", f"api/{polled_by_an_open_tab}")
+    jupyters_own = ask("GET", "api/status")["last_activity"]
+    assert activity() == Activity()
+    assert ask("GET", "api/status")["last_activity"] == jupyters_own
+    with pytest.raises(Unavailable):
+        runtime.activity(spec.ref, secret="not-the-secret")
+
+    began = datetime.now(UTC) - timedelta(seconds=10)
+    ask("PUT", "api/contents/notes.txt", json={"type": "file", "format": "text", "content": "edited"})
+    assert activity().saved_at > began
+
+    with connect(url, spec.secret, f"terminals/websocket/{ask('POST', 'api/terminals')['name']}") as terminal:
+        terminal.send(json.dumps(["stdin", "sleep 600\r"]))
+        wait_for(lambda: activity().running_commands == 1, what="the command to show")
+        terminal.send(json.dumps(["stdin", "\x03"]))
+        wait_for(lambda: not activity().is_busy, what="the prompt")
+        # As `top` does, this waits for keys and prints all the while.
+        terminal.send(json.dumps(["stdin", "stty -icanon; while echo $((6 * 7))ran; do sleep 0.2; done\r"]))
+        wait_for(lambda: "42ran" in terminal.recv(), interval=0)
+        watching = activity()
+        assert (watching.is_busy, watching.typed_at > began) == (False, True)
+
+    kernel = ask("POST", "api/kernels")["id"]
+    with connect(url, spec.secret, f"api/kernels/{kernel}/channels") as socket:
+        header = {"msg_id": "1", "msg_type": "execute_request", "session": "1", "version": "5.3"}
+        content = {"code": "import time; time.sleep(600)", "silent": False}
+        socket.send(
+            json.dumps({"channel": "shell", "header": header, "parent_header": {}, "metadata": {}, "content": content})
+        )
+        wait_for(lambda: activity().busy_kernels == 1, what="the silent cell to show")
+    assert activity().kernel_at > began
+
+
+def _assert_use_is_measured(runtime, spec):
+    def measured():
+        return runtime.host_usage([Workload(spec.ref, spec.node)]).runs.get(spec.ref.run_id)
+
+    use = wait_for(measured, interval=1)
+    assert 2**20 < use.memory_bytes < 2**30
+    assert use.cpu_counter.seconds > 0 if use.cpu_counter else use.cpu_cores >= 0
+
+
+def _accepts(runtime, spec):
+    try:
+        runtime.apply(spec)
+    except Unavailable:
+        return False
+    return True

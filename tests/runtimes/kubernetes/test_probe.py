@@ -1,0 +1,169 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from apps.runtimes.kubernetes.config import ClusterConfig
+from apps.runtimes.kubernetes.probe import PERMISSIONS, TRAEFIK_PERMISSIONS, USAGE_PERMISSIONS
+from apps.runtimes.kubernetes.runtime import KubernetesRuntime
+from apps.runtimes.protocol import Verdict
+from tests.runtimes.kubernetes.api_server import Reply, failure, listing
+from tests.runtimes.kubernetes.credentials import CLIENT, encoded, self_signed, tls_secret
+from tests.runtimes.kubernetes.manual import documented_role
+from tests.runtimes.kubernetes.samples import A10, node
+
+KUBE_SYSTEM = "GET /api/v1/namespaces/kube-system"
+REVIEW = "POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+NODES = "GET /api/v1/nodes"
+RUNTIMES = "GET /apis/node.k8s.io/v1/runtimeclasses"
+STORAGE = "GET /apis/storage.k8s.io/v1/storageclasses"
+INGRESS = "GET /apis/networking.k8s.io/v1/ingressclasses"
+SECRET = "GET /api/v1/namespaces/certs/secrets/wildcard"
+TRAEFIK = "GET /apis/traefik.io/v1alpha1"
+
+
+def named(name, *, default=""):
+    annotations = {f"{default}.kubernetes.io/is-default-class": "true"} if default else {}
+    return {"metadata": {"name": name, "annotations": annotations}}
+
+
+def review(*, allowed):
+    return Reply(201, {"kind": "SelfSubjectAccessReview", "status": {"allowed": allowed}})
+
+
+HEALTHY = {
+    KUBE_SYSTEM: Reply(200, {"kind": "Namespace", "metadata": {"uid": "7d0e"}}),
+    REVIEW: review(allowed=True),
+    NODES: listing(node(), node("cpu-1", register="")),
+    RUNTIMES: listing(named("nvidia")),
+    STORAGE: listing(named("fast"), named("standard", default="storageclass")),
+    INGRESS: listing(named("nginx", default="ingressclass")),
+    TRAEFIK: Reply(200, {"kind": "APIResourceList", "resources": [{"name": "middlewares"}]}),
+}
+
+
+TLS, GATE = {"tls_secret": "certs/wildcard"}, {"gate": "traefik"}
+
+
+def certificate(name, **options):
+    return Reply(200, tls_secret(self_signed(name, **options)))
+
+
+@pytest.fixture
+def probe(session_domain):
+    def probe(kubeconfig, **settings):
+        return KubernetesRuntime(replace(ClusterConfig(kubeconfig, session_domain, "https"), **settings)).probe()
+
+    return probe
+
+
+@pytest.mark.parametrize("settings", [{}, {"storage_class": "fast", "runtime_class": "nvidia"}])
+def test_healthy_cluster_passes_every_check(server, probe, settings):
+    server.replies |= HEALTHY
+
+    result = probe(server.kubeconfig(), **settings)
+
+    names = ["API server", "Permissions", "RuntimeClass", "HAMi", "Storage class", "Ingress class", "Session domain"]
+    assert [(check.name, check.verdict) for check in result.checks] == [(name, Verdict.OK) for name in names]
+    assert (result.uid, result.has_nvidia_runtime_class) == ("7d0e", True)
+
+
+@pytest.mark.parametrize(
+    ("replies", "settings", "verdict", "advice"),
+    [
+        ({RUNTIMES: listing()}, {}, Verdict.WARNING, "no RuntimeClass nvidia"),
+        ({}, {"runtime_class": "gpu"}, Verdict.FAILED, "no RuntimeClass gpu"),
+        ({NODES: listing(node(register=""))}, {}, Verdict.FAILED, "Install HAMi"),
+        ({NODES: listing(node(), node("b", register="["))}, {}, Verdict.WARNING, "unreadable on b"),
+        (
+            {NODES: listing(node(register=json.dumps([A10 | {"mode": "mig"}])))},
+            {},
+            Verdict.WARNING,
+            "MIG mode",
+        ),
+        (
+            {NODES: lambda path: listing() if "pilot" in path else listing(node())},
+            {"node_selector": "pilot"},
+            Verdict.FAILED,
+            "No node matches pilot",
+        ),
+        ({NODES: failure(500, "etcd is down")}, {}, Verdict.FAILED, "etcd is down"),
+        ({STORAGE: listing()}, {}, Verdict.FAILED, "install something that provides storage"),
+        ({STORAGE: listing(named("fast"))}, {}, Verdict.FAILED, "one of: fast."),
+        ({}, {"storage_class": "slow"}, Verdict.FAILED, "one of: fast, standard."),
+        (
+            {INGRESS: listing(named("traefik"), named("nginx"))},
+            {},
+            Verdict.WARNING,
+            "one of: nginx, traefik.",
+        ),
+        ({}, {"session_domain": "*.elsewhere.test"}, Verdict.WARNING, "ses-probe.elsewhere.test does not resolve"),
+        ({}, {"session_domain": "gpu.test:1"}, Verdict.WARNING, "Nothing answers https at gpu.test:1"),
+        ({"GET /api": Reply(400, headers={"X-Request-Id": "req_1"})}, {}, Verdict.WARNING, "gShare's own console"),
+        ({}, TLS, Verdict.FAILED, "no secret certs/wildcard"),
+        ({SECRET: Reply(200, {"kind": "Secret"})}, TLS, Verdict.FAILED, "needs a PEM certificate"),
+        ({SECRET: certificate("gpu.test")}, TLS, Verdict.FAILED, "one for *.gpu.test"),
+        ({SECRET: certificate("*.test")}, TLS, Verdict.FAILED, "one for *.gpu.test"),
+        ({SECRET: certificate("*.gpu.test", days_left=-1)}, TLS, Verdict.FAILED, "expired"),
+        ({TRAEFIK: Reply(404, b"404 page not found")}, GATE, Verdict.FAILED, "Install Traefik's CRDs"),
+        ({}, {"ingress_class": "traefik"}, Verdict.FAILED, "no ingress class traefik"),
+        (
+            {KUBE_SYSTEM: failure(403), REVIEW: review(allowed=False)},
+            {},
+            Verdict.FAILED,
+            "may not get namespaces",
+        ),
+    ],
+)
+def test_each_shortcoming_is_named_with_its_fix(server, probe, replies, settings, verdict, advice):
+    server.replies |= HEALTHY | replies
+
+    [check] = [each for each in probe(server.kubeconfig(), **settings).checks if each.verdict is not Verdict.OK]
+
+    assert check.verdict is verdict
+    assert advice in check.message
+
+
+@pytest.mark.parametrize(
+    ("cluster", "reply", "advice"),
+    [
+        ({"server": "https://127.0.0.1:1"}, None, "loopback address"),
+        (
+            {"certificate-authority-data": encoded(CLIENT.certificate)},
+            None,
+            "certificates belong to this cluster",
+        ),
+        ({}, failure(401, "Unauthorized"), "credential is wrong, revoked or expired"),
+        ({}, Reply(404, b"Not Found"), "Check the kubeconfig's `server`"),
+        ({"server": ""}, None, "has no `server`"),
+    ],
+)
+def test_reasons_for_not_getting_in_are_told_apart(server, probe, cluster, reply, advice):
+    server.replies[KUBE_SYSTEM] = reply
+
+    result = probe(server.kubeconfig(cluster=cluster))
+
+    [check] = result.checks
+    assert (result.uid, check.verdict) == ("", Verdict.FAILED)
+    assert advice in check.message
+
+
+@pytest.mark.parametrize("host", ["*.gpu.test", "sessions.gpu.test"])
+def test_wildcard_certificate_and_traefiks_kinds_pass(server, probe, host):
+    server.replies |= HEALTHY | {SECRET: certificate("*.gpu.test")}
+
+    checks = probe(server.kubeconfig(), session_domain=f"{host}:{server.server_port}", **TLS, **GATE).checks
+
+    assert [(check.name, check.verdict) for check in checks[-2:]] == [("TLS secret", Verdict.OK), ("Gate", Verdict.OK)]
+
+
+def test_manual_grants_exactly_what_the_probe_asks_for():
+    needed = PERMISSIONS | TRAEFIK_PERMISSIONS | USAGE_PERMISSIONS
+    granted = {
+        (group, resource): tuple(rule["verbs"])
+        for rule in documented_role()["rules"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+    }
+
+    assert granted == {(resource.group, resource.plural): verbs for resource, verbs in needed.items()}

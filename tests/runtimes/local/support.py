@@ -1,0 +1,69 @@
+import json
+import secrets
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+import psutil
+from ulid import ULID
+
+from apps.runtimes.local import processes
+from apps.runtimes.protocol import Phase, WorkloadRef, WorkloadSpec, WorkspaceRef
+from tests.runtimes.contract import stop
+from tests.support.jupyter import call, connect
+from tests.support.waiting import wait_for
+
+
+@contextmanager
+def spec_factory(runtime):
+    specs = []
+
+    def make_spec(**overrides):
+        defaults = {
+            "ref": WorkloadRef(WorkspaceRef("group", f"ses_{ULID()}"), f"run_{ULID()}"),
+            "group_id": f"grp_{ULID()}",
+            "node": "localhost",
+            "image": "ignored",
+            "cpu_millis": 1000,
+            "memory_mib": 1024,
+            "workspace_gib": 1,
+            "grace_seconds": 60,
+            "create_before": datetime.now(UTC) + timedelta(minutes=5),
+            "secret": secrets.token_hex(16),
+        }
+        specs.append(WorkloadSpec(**defaults | overrides))
+        return specs[-1]
+
+    try:
+        yield make_spec
+    finally:
+        for spec in specs:
+            stop(runtime, spec.ref, force=True)
+
+
+def home_of(root, spec):
+    return root / "workspaces" / spec.ref.workspace.session_id
+
+
+def running(module, spec):
+    """The live processes of one of the runtime's modules, found by their command lines."""
+
+    def matches(process):
+        command = process.cmdline()
+        return f"apps.runtimes.local.{module}" in command and command[-1].endswith(spec.ref.run_id)
+
+    found = processes.alive(processes.select(psutil.process_iter(), matches))
+    # A child that has been forked, but is not yet its own program, has its parent's command line.
+    return list(processes.select(found, lambda process: process.parent() not in found))
+
+
+def wait_until_ended(runtime, ref):
+    wait_for(lambda: runtime.inspect(ref).phase is Phase.ENDED, what="the workload to end")
+    return runtime.inspect(ref)
+
+
+@contextmanager
+def terminal(url, token):
+    """Open a JupyterLab terminal, and give a function that types a line into it."""
+    name = call("POST", url, token, "api/terminals").json()["name"]
+    with connect(url, token, f"terminals/websocket/{name}") as socket:
+        yield lambda line: socket.send(json.dumps(["stdin", line + "\r"]))

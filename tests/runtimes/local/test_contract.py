@@ -1,0 +1,5 @@
+from tests.runtimes.contract import RuntimeContract
+
+
+class TestLocalRuntime(RuntimeContract):
+    pass

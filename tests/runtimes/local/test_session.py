@@ -1,0 +1,123 @@
+"""What a person finds inside a session. The tests share one, since it takes seconds to start."""
+
+import importlib.util
+import json
+import re
+
+import psutil
+import pytest
+import requests
+
+from apps.runtimes.local.runtime import LocalRuntime
+from apps.runtimes.protocol import GpuGrant
+from tests.runtimes.contract import WHEEL_NAME, sample_wheel, start
+from tests.runtimes.local.support import home_of, running, spec_factory, terminal
+from tests.support.jupyter import CodeFailed, call, run_code
+from tests.support.waiting import wait_for
+
+SERVER_SECRET = "only-for-the-server"
+SERVER_VARIABLES = [
+    "AWS_SECRET_ACCESS_KEY",
+    "DATABASE_URL",
+    "DJANGO_SECRET_KEY",
+    "GSHARE_BOOTSTRAP_ADMIN_PASSWORD",
+    "KUBECONFIG",
+    "REDIS_URL",
+    "SOMETHING_NOBODY_THOUGHT_OF",
+]
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("session") / "local data"
+
+
+@pytest.fixture(scope="module")
+def runtime(root):
+    return LocalRuntime(root)
+
+
+@pytest.fixture(scope="module")
+def spec(runtime):
+    with spec_factory(runtime) as make_spec:
+        yield make_spec(gpu=GpuGrant(("GPU-aa11", "GPU-cc33"), None, 100))
+
+
+@pytest.fixture(scope="module")
+def url(runtime, spec):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in SERVER_VARIABLES:
+            patch.setenv(name, SERVER_SECRET)
+        runtime.apply(spec)
+    return start(runtime, spec)
+
+
+def test_code_runs_in_the_workspace_with_its_cards_and_none_of_the_servers_secrets(root, spec, url):
+    code = "import json, os; print(json.dumps([os.getcwd(), dict(os.environ)]))"
+
+    folder, variables = json.loads(run_code(url, spec.secret, code))
+
+    assert folder == variables["HOME"] == str(home_of(root, spec))
+    assert variables["CUDA_VISIBLE_DEVICES"] == "GPU-aa11,GPU-cc33"
+    assert "PYTHONPATH" not in variables
+    [supervisor] = running("supervisor", spec)
+    assert SERVER_SECRET not in str([variables, supervisor.environ()])
+
+
+def test_an_error_in_a_cell_is_reported(spec, url):
+    with pytest.raises(CodeFailed, match="ZeroDivisionError"):
+        run_code(url, spec.secret, "1 / 0")
+
+
+def test_pip_in_a_notebook_installs_in_the_workspace_and_a_terminal_sees_it(root, spec, url):
+    home = home_of(root, spec)
+    (home / WHEEL_NAME).write_bytes(sample_wheel())
+
+    run_code(url, spec.secret, f"%pip install --no-index {WHEEL_NAME}")
+    with terminal(url, spec.secret) as type_line:
+        type_line("python -c 'import contract_sample as s; print(s.__file__)' > a; command -v pip > b; touch done")
+        wait_for((home / "done").exists)
+
+    assert (home / "a").read_text().startswith(str(home))
+    assert (home / "b").read_text().startswith(str(home))
+    importlib.invalidate_caches()
+    assert importlib.util.find_spec("contract_sample") is None
+
+
+def test_the_secret_is_in_no_file_and_on_no_command_line(root, spec, url):
+    requests.get(f"{url}lab?token={spec.secret}", timeout=30).raise_for_status()
+    [supervisor] = running("supervisor", spec)
+    [app] = running("lab", spec)
+
+    files = [path for path in root.rglob("*") if path.is_file() and not path.match("*.draft")]
+
+    assert [path for path in files if spec.secret.encode() in path.read_bytes()] == []
+    assert spec.secret not in str(supervisor.cmdline() + app.cmdline())
+
+
+def test_files_are_private_and_the_app_listens_on_loopback_only(root, spec, url):
+    [app] = running("lab", spec)
+
+    listening = [socket.laddr for socket in app.net_connections() if socket.status == psutil.CONN_LISTEN]
+
+    assert [f"http://{ip}:{port}/" for ip, port in listening] == [url]
+    assert url.startswith("http://127.0.0.1:")
+    assert root.stat().st_mode & 0o777 == 0o700
+
+
+def test_the_sign_in_cookie_is_the_sessions_own(spec, url):
+    with requests.Session() as browser:
+        browser.get(f"{url}lab?token={spec.secret}", timeout=30)
+
+        assert browser.get(f"{url}api/status", timeout=30).ok
+        [cookie] = [cookie for cookie in browser.cookies if cookie.name != "_xsrf"]
+    assert (cookie.name, cookie.expires) == (f"jupyter-{spec.ref.workspace.session_id}", None)
+
+
+def test_jupyterlab_is_set_to_make_no_outside_calls(spec, url):
+    page = call("GET", url, spec.secret, "lab").text
+
+    config = json.loads(re.search(r'id="jupyter-config-data"[^>]*>(.*?)</script>', page, re.DOTALL)[1])
+
+    assert config["news"] == {"disabled": True}
+    assert not config["extensionManager"]["can_install"]

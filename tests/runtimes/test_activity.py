@@ -1,0 +1,46 @@
+import os
+import time
+
+import pytest
+
+from apps.runtimes import activity, activity_script
+from apps.runtimes.protocol import Unavailable
+
+DAY = 86_400
+
+
+def touch(path, *, age):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    os.utime(path, (time.time() - age,) * 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "age", "counts"),
+    [
+        ("project/src/train.py", 100, True),
+        (".local/share/code-server/User/History/1f3a/Ab3d.py", 100, True),
+        (".local/share/code-server/heartbeat", 100, False),
+        (".jupyter/lab/workspaces/default.jupyterlab-workspace", 100, False),
+        ("from-an-archive.txt", -300 * DAY, False),
+    ],
+)
+def test_only_a_persons_own_files_count_as_saved(tmp_path, monkeypatch, name, age, counts):
+    monkeypatch.setattr(activity_script, "MAX_ENTRIES", 50)
+    touch(tmp_path / name, age=age)
+    for number in range(60):
+        touch(tmp_path / f"data/{number}.jpg", age=DAY)
+    (tmp_path / "loop").symlink_to(tmp_path)
+    os.utime(tmp_path / "loop", (0, 0), follow_symlinks=False)
+
+    found = activity_script.age_of_latest(activity_script.save_times(tmp_path))
+
+    assert found == pytest.approx(age if counts else DAY, abs=30)
+
+
+@pytest.mark.parametrize("age", ["1e400", "NaN", '"old"', "1e15"])
+def test_nonsense_from_a_session_is_no_answer(age):
+    fields = f'"busy_kernels": 0, "running_commands": 0, "kernel_age": null, "typed_age": null, "saved_age": {age}'
+    for output in (f"{{{fields}}}", "", "[]", "{}"):
+        with pytest.raises(Unavailable):
+            activity.parse(output.encode())
