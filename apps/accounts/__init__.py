@@ -1,0 +1,1 @@
+"""People, organizations, groups, roles and API tokens."""

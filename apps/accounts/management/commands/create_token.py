@@ -1,0 +1,19 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from apps.accounts.management.arguments import find_user
+from apps.accounts.services import DEFAULT_TOKEN_DAYS, issue_token
+from apps.core.management.base import ServiceCommand
+
+
+class Command(ServiceCommand):
+    help = "Make an API token for a person, and print only the token."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("email")
+        parser.add_argument("--name", default="Command line")
+        parser.add_argument("--days", type=int, default=DEFAULT_TOKEN_DAYS, help="how long it works")
+
+    def handle(self, *args: Any, email: str, name: str, days: int, **options: Any) -> str:
+        _token, secret = issue_token(find_user(email), name=name, days=days, actor=None)
+        return secret

@@ -1,0 +1,264 @@
+from typing import ClassVar, Self
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.text import slugify
+
+from apps.audit import services as audit
+from apps.core import secret_store
+from apps.core.fields import id_field
+from apps.core.limits import MAX_NAME_LENGTH
+from apps.core.models import LockingQuerySet
+
+NAMESPACE_PREFIX = "gshare-"
+
+
+class Role(models.TextChoices):
+    """From the most powerful to the least."""
+
+    SUPER_ADMIN = "super_admin"
+    ORG_ADMIN = "org_admin"
+    GROUP_ADMIN = "group_admin"
+    MEMBER = "member"
+    GUEST = "guest"
+
+
+MEMBERSHIP_ROLE_CHOICES = [(role.value, role.label) for role in Role if role != Role.SUPER_ADMIN]
+WORKING_ROLES = [Role.GROUP_ADMIN, Role.MEMBER]
+GROUP_ROLES = [*WORKING_ROLES, Role.GUEST]
+
+
+class UserQuerySet(LockingQuerySet["User"]):
+    def visible_to(self, user: "User") -> Self:
+        if user.is_super_admin:
+            return self
+        return self.filter(Q(pk=user.pk) | Q(pk__in=Membership.objects.visible_to(user).values("user")))
+
+
+class UserManager(BaseUserManager["User"]):
+    def get_by_natural_key(self, username: str | None) -> "User":
+        return self.get(email=(username or "").strip().lower())
+
+    def create_superuser(self, email: str, password: str | None = None) -> "User":
+        """What Django's own `createsuperuser` calls."""
+        user = self.model(email=email, is_super_admin=True)
+        user.set_password(password)
+        return audit.create(user, actor=None)
+
+
+_UserManager = UserManager.from_queryset(UserQuerySet)
+
+
+class User(AbstractBaseUser):
+    id = id_field("usr")
+    email = models.EmailField(unique=True)
+    name = models.CharField(max_length=MAX_NAME_LENGTH, blank=True)
+    is_active = models.BooleanField("active", default=True, help_text="Turning this off pauses their sessions.")
+    is_super_admin = models.BooleanField("super admin", default=False)
+    times_disabled = models.PositiveIntegerField(default=0, editable=False)
+    must_change_password = models.BooleanField(default=False, editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    objects: ClassVar[_UserManager] = _UserManager()
+
+    USERNAME_FIELD = EMAIL_FIELD = "email"
+
+    class Meta:
+        ordering = ["email"]
+
+    def __str__(self) -> str:
+        return self.email
+
+    def clean(self) -> None:
+        self.email = self.email.lower()
+
+    @property
+    def role(self) -> Role:
+        """The highest role that the person has anywhere."""
+        if self.is_super_admin:
+            return Role.SUPER_ADMIN
+        held = {membership.role for membership in self.memberships.all()}
+        return next((role for role in Role if role in held), Role.MEMBER)
+
+    @property
+    def is_admin(self) -> bool:
+        return self.role not in (Role.MEMBER, Role.GUEST)
+
+    def administered_organizations(self) -> "OrganizationQuerySet":
+        return Organization.objects.filter(memberships__user=self)
+
+    def administered_groups(self) -> "GroupQuerySet":
+        led = self.memberships.filter(role=Role.GROUP_ADMIN).values("group")
+        return Group.objects.filter(Q(pk__in=led) | Q(organization__in=self.administered_organizations()))
+
+    def may_work_in(self, group: "Group") -> bool:
+        return self.is_active and self.memberships.filter(group=group, role__in=WORKING_ROLES).exists()
+
+    def working_groups(self) -> "GroupQuerySet":
+        """The groups in which the person may start new sessions, the default one first.
+
+        One of their own counts only while they have no other, or it would be a way round that one's limits.
+        """
+        joined = Group.objects.filter(memberships__user=self, memberships__role__in=WORKING_ROLES)
+        others = self.memberships.filter(group__isnull=False, group__personal_for=None)
+        return joined.filter(Q(personal_for=None) | ~models.Exists(others)).order_by("pk")
+
+    def get_session_auth_hash(self) -> str:
+        """Sign-ins from before the account was disabled stay ended when it is enabled again."""
+        return secret_store.derive("sign-in", f"{super().get_session_auth_hash()} {self.times_disabled}")
+
+    # Django's admin asks these. It is all or nothing, so there are no permission rows.
+
+    @property
+    def is_staff(self) -> bool:
+        return self.is_super_admin
+
+    def has_perm(self, perm: str, obj: object = None) -> bool:
+        return self.is_active and self.is_super_admin
+
+    def has_module_perms(self, app_label: str) -> bool:
+        return self.has_perm(app_label)
+
+
+class OrganizationQuerySet(models.QuerySet["Organization"]):
+    def visible_to(self, user: User) -> Self:
+        if user.is_super_admin:
+            return self
+        through_groups = Group.objects.visible_to(user).values("organization")
+        return self.filter(Q(pk__in=through_groups) | Q(pk__in=user.administered_organizations()))
+
+
+class Organization(models.Model):
+    id = id_field("org")
+    name = models.CharField(max_length=MAX_NAME_LENGTH, unique=True)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    objects = OrganizationQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class GroupQuerySet(models.QuerySet["Group"]):
+    def visible_to(self, user: User) -> Self:
+        if user.is_super_admin:
+            return self
+        return self.filter(Q(pk__in=user.memberships.values("group")) | Q(pk__in=user.administered_groups()))
+
+
+class Group(models.Model):
+    """A tenant, and a Kubernetes namespace."""
+
+    id = id_field("grp")
+    name = models.CharField(max_length=MAX_NAME_LENGTH)
+    organization = models.ForeignKey(Organization, models.PROTECT, null=True, blank=True, related_name="groups")
+    namespace = models.CharField(max_length=63, unique=True, editable=False)
+    personal_for = models.OneToOneField(
+        User, models.PROTECT, null=True, blank=True, editable=False, related_name="personal_group"
+    )
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    objects = GroupQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["organization", "name"],
+                name="group_name_unique_in_organization",
+                violation_error_message="The organization already has a group of this name.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean(self) -> None:
+        # The id's random end keeps a later group of the same name out of this one's namespace.
+        slug = slugify(self.name).replace("_", "-")[:30].strip("-") or "group"
+        self.namespace = self.namespace or f"{NAMESPACE_PREFIX}{slug}-{self.id[-10:].lower()}"
+
+
+class MembershipQuerySet(models.QuerySet["Membership"]):
+    def visible_to(self, user: User) -> Self:
+        if user.is_super_admin:
+            return self
+        return self.filter(
+            Q(user=user)
+            | Q(group__in=user.administered_groups())
+            | Q(organization__in=user.administered_organizations())
+        )
+
+
+class Membership(models.Model):
+    """A person's role in one group or, for an org_admin, in one organization."""
+
+    id = id_field("mem")
+    user = models.ForeignKey(User, models.PROTECT, related_name="memberships")
+    role = models.CharField(max_length=20, choices=MEMBERSHIP_ROLE_CHOICES, default=Role.MEMBER)
+    group = models.ForeignKey(Group, models.PROTECT, null=True, blank=True, related_name="memberships")
+    organization = models.ForeignKey(
+        Organization,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="memberships",
+        help_text="For an org admin.",
+    )
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    objects = MembershipQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(role=Role.ORG_ADMIN, organization__isnull=False, group__isnull=True)
+                | Q(role__in=GROUP_ROLES, organization__isnull=True, group__isnull=False),
+                name="membership_role_matches_scope",
+                violation_error_message="An org_admin takes an organization; every other role takes a group.",
+            ),
+            models.UniqueConstraint(fields=["user", "group"], name="one_role_per_group"),
+            models.UniqueConstraint(fields=["user", "organization"], name="one_role_per_organization"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.user} as {self.role} of {self.group or self.organization}"
+
+
+class ApiTokenQuerySet(models.QuerySet["ApiToken"]):
+    def visible_to(self, user: User) -> Self:
+        return self if user.is_super_admin else self.filter(user=user)
+
+    def usable(self) -> Self:
+        return self.filter(revoked_at=None, expires_at__gt=timezone.now(), user__is_active=True)
+
+
+class ApiToken(models.Model):
+    id = id_field("tok")
+    user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
+    name = models.CharField(max_length=MAX_NAME_LENGTH)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    expires_at = models.DateTimeField()
+    last_used_at = models.DateTimeField(null=True, blank=True, editable=False)
+    revoked_at = models.DateTimeField(null=True, blank=True, editable=False)
+
+    objects = ApiTokenQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+        verbose_name = "API token"
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def state(self) -> str:
+        if self.revoked_at:
+            return "revoked"
+        return "active" if self.expires_at > timezone.now() else "expired"

@@ -1,0 +1,116 @@
+import hashlib
+import secrets
+from datetime import timedelta
+
+from allauth.account.models import EmailAddress
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from apps.accounts.models import ApiToken, Group, Membership, Role, User
+from apps.audit import services as audit
+from apps.core.errors import LimitReached, Refusal
+from apps.core.limits import MAX_NAME_LENGTH, MAX_TOKEN_DAYS, MAX_TOKENS_PER_PERSON
+from apps.core.locks import Lock, take_turn
+
+DEFAULT_TOKEN_DAYS = 90
+TOKEN_USE_RESOLUTION = timedelta(minutes=5)
+
+
+class LastSuperAdmin(Refusal):
+    code = "last_super_admin"
+
+
+@transaction.atomic
+def create_user(user: User, *, actor: User | None) -> User:
+    """Without a password, the person sets one through "Forgot your password?"."""
+    if not user.password:
+        user.set_unusable_password()
+    audit.create(user, actor=actor)
+    _trust_email(user)
+    return user
+
+
+@transaction.atomic
+def update_user(user: User, changes: audit.Changes, *, actor: User | None) -> User:
+    take_turn(Lock.SUPER_ADMINS)  # Or two of them could each demote the other.
+    admins = User.objects.filter(is_super_admin=True, is_active=True)
+    had_an_admin = admins.exists()
+    user = audit.update(user, changes, actor=actor)
+    if had_an_admin and not admins.exists():
+        raise LastSuperAdmin(f"{user} is the only super_admin. Appoint another first.")
+    if not user.is_active:
+        User.objects.filter(pk=user.pk).update(times_disabled=F("times_disabled") + 1)
+    if "email" in changes:
+        _trust_email(user)
+    return user
+
+
+def assign_password(user: User, password: str, *, actor: User | None) -> None:
+    """Give someone a password that they must replace when they next sign in."""
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise ValidationError({"password": error.messages}) from None
+    _store_password(user, password, must_change=True, actor=actor)
+
+
+def change_own_password(user: User, password: str) -> None:
+    _store_password(user, password, must_change=False, actor=user)
+
+
+@transaction.atomic
+def personal_group(user: User) -> Group:
+    """Return the group of their own that a person with no other works in, making it if need be."""
+    User.objects.locked().get(pk=user.pk)
+    group = Group.objects.filter(personal_for=user).first()
+    if group is None:
+        name = user.email.partition("@")[0][:MAX_NAME_LENGTH]
+        group = audit.create(Group(name=name, personal_for=user), actor=user)
+    if not group.memberships.filter(user=user).exists():
+        audit.create(Membership(user=user, group=group, role=Role.MEMBER), actor=user)
+    return group
+
+
+@transaction.atomic
+def issue_token(user: User, *, name: str, days: int = DEFAULT_TOKEN_DAYS, actor: User | None) -> tuple[ApiToken, str]:
+    """Return the token's row and its secret, which cannot be recovered afterwards."""
+    if not 1 <= days <= MAX_TOKEN_DAYS:
+        raise ValidationError(f"A token lasts from 1 to {MAX_TOKEN_DAYS} days.")
+    if ApiToken.objects.filter(user=user).usable().count() >= MAX_TOKENS_PER_PERSON:
+        raise LimitReached(f"A person can have {MAX_TOKENS_PER_PERSON} working tokens. Revoke one first.")
+    secret = f"gshare_{secrets.token_urlsafe(32)}"
+    token = ApiToken(user=user, name=name, digest=_digest(secret), expires_at=timezone.now() + timedelta(days=days))
+    return audit.create(token, actor=actor), secret
+
+
+def revoke_token(token: ApiToken, *, actor: User | None) -> None:
+    if token.revoked_at is None:
+        audit.update(token, {"revoked_at": timezone.now()}, actor=actor)
+
+
+def use_token(secret: str) -> ApiToken | None:
+    token = ApiToken.objects.usable().select_related("user").filter(digest=_digest(secret)).first()
+    now = timezone.now()
+    if token and (token.last_used_at is None or now - token.last_used_at > TOKEN_USE_RESOLUTION):
+        ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
+    return token
+
+
+def _digest(secret: str) -> str:
+    # 256 random bits cannot be guessed, so a slow hash would buy nothing.
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _store_password(user: User, password: str, *, must_change: bool, actor: User | None) -> None:
+    user.set_password(password)
+    user.must_change_password = must_change
+    audit.update(user, {"password": user.password, "must_change_password": must_change}, actor=actor)
+
+
+def _trust_email(user: User) -> None:
+    """An admin vouched for the address, and the old one must stop working for sign-in and resets."""
+    EmailAddress.objects.filter(user=user).delete()
+    EmailAddress.objects.create(user=user, email=user.email, verified=True, primary=True)

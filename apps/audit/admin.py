@@ -1,0 +1,16 @@
+from django.contrib import admin
+
+from apps.audit.models import AuditEntry
+from apps.core.admin import ReadOnlyAdmin
+
+
+@admin.register(AuditEntry)
+class AuditEntryAdmin(ReadOnlyAdmin[AuditEntry]):
+    list_display = ["created_at", "actor", "action", "target", "change"]
+    list_filter = ["created_at", "action"]
+    search_fields = ["actor", "target", "=target_id", "=request_id"]
+
+    def change(self, entry: AuditEntry) -> str:
+        if not (entry.before and entry.after):
+            return str(entry.after.get("attempt", ""))
+        return "; ".join(f"{name}: {old} → {entry.after.get(name)}" for name, old in entry.before.items())[:200]

@@ -1,0 +1,125 @@
+"""Writing the audit log, and the plain validated, audited writes that other services build on.
+
+An actor of None is gShare itself, or an operator at the command line.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+
+from django.db import models, transaction
+from django.utils import timezone
+from django.utils.text import capfirst
+
+from apps.audit.models import MAX_LABEL_LENGTH, Actor, AuditEntry
+from apps.core.errors import InUse
+from apps.core.models import Row
+from apps.core.request_id import current_request_id
+from apps.core.wording import counted
+
+Changes = Mapping[str, object]
+
+# Left out even though they are hashed: a hash can be attacked offline.
+_UNRECORDED_FIELDS = {"password", "digest", "operator_token_digest"}
+
+
+def record(
+    action: str,
+    target: models.Model,
+    *,
+    actor: Actor | None,
+    before: Changes | None = None,
+    after: Changes | None = None,
+) -> None:
+    entry(action, target, actor=actor, before=before, after=after).save(force_insert=True)
+
+
+def record_all(entries: Iterable[AuditEntry]) -> None:
+    AuditEntry.objects.bulk_create(entries)
+
+
+def entry(
+    action: str,
+    target: models.Model,
+    *,
+    actor: Actor | None,
+    before: Changes | None = None,
+    after: Changes | None = None,
+) -> AuditEntry:
+    """An unsaved entry, for `record_all`."""
+    target_id = str(target.pk)
+    return AuditEntry(
+        action=action,
+        actor_id=actor.pk if actor else "",
+        actor=str(actor or "system"),
+        target_id=target_id,
+        target=str(target)[:MAX_LABEL_LENGTH],
+        group_id=target_id if target_id.startswith("grp_") else getattr(target, "group_id", None) or "",
+        before=before or {},
+        after=after or {},
+        request_id=current_request_id.get(),
+    )
+
+
+def record_denial(*, actor: Actor | None, target: str, target_id: str, attempt: str) -> None:
+    """Keep one entry for each actor, target and minute, however hard a client retries."""
+    now = timezone.now()
+    actor_id = actor.pk if actor else ""
+    identity = f"{actor_id} {target_id or target} {int(now.timestamp()) // 60}"
+    AuditEntry.objects.exclude(dedupe_key="").get_or_create(  # Naming its condition lets the index be used.
+        dedupe_key=hashlib.sha256(identity.encode()).hexdigest(),
+        defaults={
+            "created_at": now,
+            "action": "access.denied",
+            "actor_id": actor_id,
+            "actor": str(actor or "anonymous"),
+            "target_id": target_id,
+            "target": target[:MAX_LABEL_LENGTH],
+            "after": {"attempt": attempt[:MAX_LABEL_LENGTH]},
+            "request_id": current_request_id.get(),
+        },
+    )
+
+
+@transaction.atomic
+def create(row: Row, *, actor: Actor | None) -> Row:
+    row.full_clean()
+    row.save(force_insert=True)
+    record(_action(row, "create"), row, actor=actor, after=_recorded(_columns(row)))
+    return row
+
+
+@transaction.atomic
+def update(row: Row, changes: Changes, *, actor: Actor | None) -> Row:
+    """Apply `changes` to the row as it is now, write only what differs, and return the new row."""
+    row = row._meta.model._default_manager.select_for_update(no_key=True).get(pk=row.pk)
+    old = _columns(row)
+    for name, value in changes.items():
+        setattr(row, name, value)
+    row.full_clean()
+    if new := {name: value for name, value in _columns(row).items() if value != old[name]}:
+        row.save(update_fields=new)
+        before = {name: old[name] for name in new}
+        record(_action(row, "update"), row, actor=actor, before=_recorded(before), after=_recorded(new))
+    return row
+
+
+@transaction.atomic
+def delete(row: models.Model, *, actor: Actor | None) -> None:
+    record(_action(row, "delete"), row, actor=actor, before=_recorded(_columns(row)))
+    try:
+        row.delete()
+    except models.ProtectedError as error:
+        users = counted(len(error.protected_objects), "other record")
+        raise InUse(f"{capfirst(row._meta.verbose_name)} “{row}” is still used by {users}.") from None
+
+
+def _action(row: models.Model, verb: str) -> str:
+    return f"{row._meta.model_name}.{verb}"
+
+
+def _columns(row: models.Model) -> dict[str, object]:
+    return {field.attname: getattr(row, field.attname) for field in row._meta.concrete_fields}
+
+
+def _recorded(columns: Changes) -> Changes:
+    return {name: "(hidden)" if name in _UNRECORDED_FIELDS else value for name, value in columns.items()}

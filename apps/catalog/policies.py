@@ -1,0 +1,86 @@
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+from django.db.models import Q
+
+from apps.accounts.models import Group, User
+from apps.catalog.models import Boost, Policy
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The policies that apply to one person in one group, merged. None is no limit."""
+
+    max_concurrent_sessions: int | None = None
+    max_gpu_milli: int | None = None
+    max_cpu_millis: int | None = None
+    max_memory_mib: int | None = None
+    max_workspace_gib: int | None = None
+    idle_timeout_seconds: int | None = None
+    unused_gpu_timeout_seconds: int | None = None
+    max_keep_running_seconds: int | None = None
+    max_runtime_seconds: int | None = None
+    spill_over: bool | None = None
+    priority: int | None = None
+
+
+class Rulebook:
+    """Policies and boosts, read once so that they can be asked about many people."""
+
+    def __init__(self, policies: Iterable[Policy], boosts: Iterable[Boost] = ()) -> None:
+        self._policies = {p.user_id or p.group_id or p.organization_id or Policy.Scope.GLOBAL: p for p in policies}
+        self._boosts = defaultdict(list)
+        for boost in boosts:
+            self._boosts[boost.user_id].append(boost)
+        self._merged: dict[tuple[str, str], Limits] = {}
+
+    @classmethod
+    def for_everyone(cls) -> Self:
+        return cls(Policy.objects.all(), Boost.objects.active())
+
+    @classmethod
+    def for_one(cls, user: User, group: Group) -> Self:
+        applies = (
+            Q(user=user)
+            | Q(group=group.pk)
+            | Q(scope=Policy.Scope.ORGANIZATION, organization=group.organization_id)
+            | Q(scope=Policy.Scope.GLOBAL)
+        )
+        return cls(Policy.objects.filter(applies), Boost.objects.active().filter(user=user))
+
+    def limits_for(self, user: User, group: Group) -> Limits:
+        if (key := (user.pk, group.pk)) not in self._merged:
+            limits = self._merge([user.pk, group.pk, group.organization_id, Policy.Scope.GLOBAL])
+            for boost in self._boosts[user.pk]:
+                limits = _boosted(limits, boost)
+            self._merged[key] = limits
+        return self._merged[key]
+
+    def _merge(self, subjects: list[str | None]) -> Limits:
+        """Take each field from the narrowest policy that sets it."""
+        applying = [self._policies[subject] for subject in subjects if subject in self._policies]
+
+        def narrowest(name: str) -> Any:
+            return next((value for policy in applying if (value := getattr(policy, name)) is not None), None)
+
+        return Limits(**{field.name: narrowest(field.name) for field in fields(Limits)})
+
+
+def limits_for(user: User, group: Group) -> Limits:
+    return Rulebook.for_one(user, group).limits_for(user, group)
+
+
+def _boosted(limits: Limits, boost: Boost) -> Limits:
+    def raised(limit: int | None, extra: int) -> int | None:
+        return None if limit is None else limit + extra
+
+    return replace(
+        limits,
+        priority=(limits.priority or 0) + boost.extra_priority,
+        max_concurrent_sessions=raised(limits.max_concurrent_sessions, boost.extra_sessions),
+        max_gpu_milli=raised(limits.max_gpu_milli, boost.extra_gpu_milli),
+        max_cpu_millis=raised(limits.max_cpu_millis, boost.extra_cpu_millis),
+        max_memory_mib=raised(limits.max_memory_mib, boost.extra_memory_mib),
+    )

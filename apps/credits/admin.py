@@ -1,0 +1,110 @@
+import secrets
+from collections.abc import Callable
+
+from django import forms
+from django.contrib import admin, messages
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+
+from apps.core.admin import ReadOnlyAdmin, ReadOnlyInline, actor_of, answer_of, credits_column
+from apps.core.amounts import format_credits
+from apps.core.errors import Refusal, describe
+from apps.core.fields import FixedPointFormField
+from apps.core.idempotency import run_once
+from apps.core.limits import MAX_CREDITS, MAX_NOTE_LENGTH
+from apps.core.wording import counted
+from apps.credits import services
+from apps.credits.models import SYSTEM_WALLET_ID, Entry, Hold, Transfer, Wallet
+
+
+class AdjustmentForm(forms.Form):
+    amount = FixedPointFormField(decimal_places=6, min_value=0, max_value=MAX_CREDITS, help_text="Credits, for each.")
+    note = forms.CharField(max_length=MAX_NOTE_LENGTH, required=False, help_text="Shown in their wallet.")
+    key = forms.CharField(widget=forms.HiddenInput, initial=secrets.token_urlsafe)  # So a double click pays once.
+
+
+@admin.register(Wallet)
+class WalletAdmin(ReadOnlyAdmin[Wallet]):
+    fields = list_display = ("holder", "balance", "held", "available")
+    list_select_related = ["owner"]
+    search_fields = ["owner__email", "owner__name", "=id"]
+    ordering = ["owner__email"]
+    actions = ["grant", "deduct"]
+
+    held = credits_column("held_micros", "held")
+    available = credits_column("available_micros", "available", sortable=False)
+
+    @admin.display(ordering="owner__email")
+    def holder(self, wallet: Wallet) -> str:
+        return str(wallet)
+
+    @admin.display(ordering="balance_micros")
+    def balance(self, wallet: Wallet) -> str:
+        return format_credits(wallet.current_balance_micros())
+
+    @admin.action(description="Grant credits")
+    def grant(self, request: HttpRequest, wallets: QuerySet[Wallet]) -> HttpResponse | None:
+        return self._adjust(request, wallets, services.grant, "Grant credits")
+
+    @admin.action(description="Deduct credits")
+    def deduct(self, request: HttpRequest, wallets: QuerySet[Wallet]) -> HttpResponse | None:
+        return self._adjust(request, wallets, services.deduct, "Deduct credits")
+
+    def _adjust(
+        self, request: HttpRequest, wallets: QuerySet[Wallet], service: Callable[..., None], title: str
+    ) -> HttpResponse | None:
+        wallets = wallets.exclude(pk=SYSTEM_WALLET_ID)  # "Select all" ticks it too.
+        form, actor = AdjustmentForm(answer_of(request)), actor_of(request)
+        if form.is_valid():
+            amount, note, key = (form.cleaned_data[name] for name in ("amount", "note", "key"))
+            try:
+                run_once(
+                    lambda: service(wallets, amount, note=note, actor=actor),
+                    caller_id=actor.pk,
+                    key=key,
+                    request=[title, amount, note, [wallet.pk for wallet in wallets]],
+                )
+            except (Refusal, ValidationError) as error:
+                form.add_error(None, describe(error))
+            else:
+                done = f"Done: {format_credits(amount)} credits for {counted(len(wallets), 'wallet')}."
+                self.message_user(request, done, messages.SUCCESS)
+                return None
+        return self.ask(request, title, "Either all of these wallets change, or none does.", form, wallets)
+
+
+@admin.register(Hold)
+class HoldAdmin(ReadOnlyAdmin[Hold]):
+    fields = list_display = ("reference", "wallet", "amount")
+    list_select_related = ["wallet__owner"]
+    search_fields = ["=reference", "wallet__owner__email"]
+
+    amount = credits_column("amount_micros", "amount")
+
+
+class EntryInline(ReadOnlyInline):
+    model = Entry
+    fields = readonly_fields = ("wallet", "amount")
+
+    amount = credits_column("amount_micros", "amount")
+
+
+@admin.register(Transfer)
+class TransferAdmin(ReadOnlyAdmin[Transfer]):
+    inlines = [EntryInline]
+    list_display = ["created_at", "kind", "note", "period_start", "period_end"]
+    list_filter = ["kind", "created_at"]
+    search_fields = ["=id", "=reference", "note"]
+
+
+@admin.register(Entry)
+class EntryAdmin(ReadOnlyAdmin[Entry]):
+    list_display = ["transfer__created_at", "wallet", "transfer__kind", "amount", "balance_after", "transfer__note"]
+    fields = ["transfer", "wallet", "amount", "balance_after"]
+    list_filter = ["transfer__kind", "transfer__created_at"]
+    list_select_related = ["transfer", "wallet__owner"]
+    search_fields = ["wallet__owner__email", "=transfer__reference"]
+
+    amount = credits_column("amount_micros", "amount")
+    balance_after = credits_column("balance_after_micros", "balance after")

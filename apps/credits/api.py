@@ -1,0 +1,74 @@
+from collections.abc import Callable
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.core.api.serializers import Credits, ModelSerializer, Strict
+from apps.core.api.views import ReadViewSet, idempotent
+from apps.core.limits import MAX_NOTE_LENGTH
+from apps.credits import services
+from apps.credits.models import Entry, Transfer, Wallet
+
+
+class WalletSerializer(ModelSerializer[Wallet]):
+    balance = Credits(source="balance_micros", read_only=True)
+    held = Credits(source="held_micros", read_only=True)
+    available = Credits(source="available_micros", read_only=True)
+
+    class Meta:
+        model = Wallet
+        fields = ["id", "owner", "balance", "held", "available"]
+
+
+class EntrySerializer(serializers.Serializer[Entry]):
+    transfer = serializers.CharField(source="transfer_id")
+    kind = serializers.ChoiceField(Transfer.Kind.choices, source="transfer.kind")
+    amount = Credits(source="amount_micros", read_only=True)
+    balance_after = Credits(source="balance_after_micros", read_only=True)
+    note = serializers.CharField(source="transfer.note")
+    run = serializers.CharField(source="transfer.reference")
+    period_start = serializers.DateTimeField(source="transfer.period_start", allow_null=True)
+    period_end = serializers.DateTimeField(source="transfer.period_end", allow_null=True)
+    created_at = serializers.DateTimeField(source="transfer.created_at")
+
+
+class AdjustmentSerializer(Strict):
+    amount = Credits(source="amount_micros")
+    note = serializers.CharField(max_length=MAX_NOTE_LENGTH, allow_blank=True, default="")
+
+
+class WalletViewSet(ReadViewSet[Wallet]):
+    queryset = Wallet.objects.exclude(owner=None)
+    serializer_class = WalletSerializer
+    filterset_fields = ["owner"]
+
+    @action(detail=False)
+    def me(self, request: Request) -> Response:
+        return self.show(services.wallet_of(self.caller))
+
+    @extend_schema(responses=EntrySerializer(many=True), filters=False)
+    @action(detail=True)
+    def entries(self, request: Request, pk: str) -> Response:
+        return self.show_page(self.get_object().entries.select_related("transfer"), EntrySerializer)
+
+    @extend_schema(request=AdjustmentSerializer)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def grant(self, request: Request, pk: str) -> Response:
+        """Give credit, as a super_admin."""
+        return self._adjust(services.grant)
+
+    @extend_schema(request=AdjustmentSerializer)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def deduct(self, request: Request, pk: str) -> Response:
+        """Take back credit that is not on hold, as a super_admin."""
+        return self._adjust(services.deduct)
+
+    def _adjust(self, service: Callable[..., None]) -> Response:
+        wallet = self.get_object_to_change()
+        service([wallet], **self.parse(AdjustmentSerializer), actor=self.caller)
+        return self.show(wallet)

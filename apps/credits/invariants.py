@@ -1,0 +1,44 @@
+"""What must hold of the ledger by itself. Each breach is yielded as a sentence."""
+
+from collections.abc import Iterator
+
+from django.db.models import Count, Q, Sum
+
+from apps.core.amounts import format_credits
+from apps.credits.models import SYSTEM_WALLET_ID, Entry, Hold, Transfer, Wallet
+
+
+def breaches() -> Iterator[str]:
+    yield from _unbalanced_transfers()
+    yield from _wrong_wallets()
+    yield from _broken_statements()
+
+
+def _unbalanced_transfers() -> Iterator[str]:
+    if total := Entry.objects.aggregate(total=Sum("amount_micros", default=0))["total"]:
+        yield f"All entries sum to {format_credits(total)}, not to zero."
+    transfers = Transfer.objects.annotate(total=Sum("entries__amount_micros", default=0), sides=Count("entries"))
+    for transfer in transfers.filter(~Q(total=0) | ~Q(sides=2)):
+        yield f"Transfer {transfer.pk} has {transfer.sides} entries, which sum to {format_credits(transfer.total)}."
+
+
+def _wrong_wallets() -> Iterator[str]:
+    entered = dict(Entry.objects.order_by().values_list("wallet").annotate(Sum("amount_micros")))
+    held = dict(Hold.objects.values_list("wallet").annotate(Sum("amount_micros")))
+    for wallet in Wallet.objects.exclude(pk=SYSTEM_WALLET_ID).iterator():
+        balance, on_hold = format_credits(wallet.balance_micros), format_credits(wallet.held_micros)
+        if wallet.balance_micros != (total := entered.get(wallet.pk, 0)):
+            yield f"Wallet {wallet.pk} has a balance of {balance}, but its entries sum to {format_credits(total)}."
+        if wallet.held_micros != (total := held.get(wallet.pk, 0)):
+            yield f"Wallet {wallet.pk} has {on_hold} on hold, but its holds sum to {format_credits(total)}."
+        if not 0 <= wallet.held_micros <= wallet.balance_micros:
+            yield f"Wallet {wallet.pk} has {on_hold} on hold, outside its balance of {balance}."
+
+
+def _broken_statements() -> Iterator[str]:
+    balances: dict[str, int | None] = {}
+    entries = Entry.objects.exclude(wallet=SYSTEM_WALLET_ID).order_by("pk")
+    for entry in entries.iterator():
+        if entry.balance_after_micros != (balances.get(entry.wallet_id) or 0) + entry.amount_micros:
+            yield f"Wallet {entry.wallet_id}'s running balance does not add up at transfer {entry.transfer_id}."
+        balances[entry.wallet_id] = entry.balance_after_micros

@@ -1,0 +1,1 @@
+"""What gShare tells people, in their inbox and by email."""
