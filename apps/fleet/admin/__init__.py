@@ -1,0 +1,3 @@
+from apps.fleet.admin import clusters, nodes
+
+__all__ = ["clusters", "nodes"]

@@ -1,0 +1,162 @@
+"""What a cluster's operator calls. `workers.operator.control_plane` is the other end."""
+
+import io
+from datetime import datetime
+from typing import Any, cast
+
+from django.contrib.auth.models import AnonymousUser
+from django.db.models import Model
+from django.urls import re_path
+from django.utils import timezone
+from rest_framework import exceptions, serializers, status
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from apps.catalog.models import Offering
+from apps.core.api.parsing import JSONParser
+from apps.core.api.serializers import Strict
+from apps.core.ids import ID_PATTERN
+from apps.fleet.models import Cluster, Device, Node
+from apps.fleet.services import operators
+from apps.runtimes.protocol import DeviceReport, NodeReport, Report
+from apps.sessions.services import reports
+
+MAX_NODES = 2000
+MAX_CARDS_PER_NODE = 64
+MAX_HINTS = 500
+
+# What PostgreSQL's columns hold. SQLite's would take more.
+_MAX_INTEGER, _MAX_SMALL_INTEGER = 2**31 - 1, 2**15 - 1
+
+
+def _text(model: type[Model], column: str, *, allow_blank: bool = False) -> serializers.CharField:
+    field: Any = model._meta.get_field(column)
+    return serializers.CharField(max_length=field.max_length, allow_blank=allow_blank)
+
+
+def _count(maximum: int = _MAX_INTEGER) -> serializers.IntegerField:
+    return serializers.IntegerField(min_value=0, max_value=maximum)
+
+
+class PastMoment(serializers.DateTimeField):
+    """A time in the future becomes now, or a fast clock would make every true report look out of date."""
+
+    def enforce_timezone(self, value: datetime) -> datetime:
+        if timezone.is_naive(value):
+            raise serializers.ValidationError("Give the time's offset from UTC.")
+        return min(super().enforce_timezone(value), timezone.now())
+
+
+class DeviceReportSerializer(Strict):
+    uuid = _text(Device, "uuid")
+    index = _count(_MAX_SMALL_INTEGER)
+    model = _text(Offering, "gpu_model")
+    memory_mib = _count()
+    slots = _count()
+    healthy = serializers.BooleanField()
+    simulated = serializers.BooleanField()
+    foreign_memory_mib = _count()
+    foreign_cores_percent = _count()
+    foreign_slots = _count()
+
+    def validate(self, attrs: dict[str, Any]) -> DeviceReport:
+        return DeviceReport(**attrs)
+
+
+class NodeReportSerializer(Strict):
+    name = _text(Node, "name")
+    cpu_millis = _count()
+    memory_mib = _count()
+    devices = serializers.ListField(child=DeviceReportSerializer(), max_length=MAX_CARDS_PER_NODE)
+    ready = serializers.BooleanField()
+    schedulable = serializers.BooleanField()
+    cordoned = serializers.BooleanField(allow_null=True)
+    heartbeat_at = PastMoment(allow_null=True)
+    cuda_version = _text(Node, "cuda_version", allow_blank=True)
+    foreign_cpu_millis = _count()
+    foreign_memory_mib = _count()
+
+    def validate(self, attrs: dict[str, Any]) -> NodeReport:
+        return NodeReport(**attrs | {"devices": tuple(attrs["devices"])})
+
+
+class ReportSerializer(Strict):
+    cluster_uid = _text(Cluster, "uid")
+    observed_at = PastMoment()
+    nodes = serializers.ListSerializer[NodeReport](child=NodeReportSerializer(), max_length=MAX_NODES)
+
+    def validate_nodes(self, nodes: list[NodeReport]) -> tuple[NodeReport, ...]:
+        if len({node.name for node in nodes}) < len(nodes):
+            raise serializers.ValidationError("Two nodes have the same name.")
+        return tuple(nodes)
+
+
+class HintsSerializer(Strict):
+    run_ids = serializers.ListField(child=serializers.RegexField(f"^{ID_PATTERN}$"), max_length=MAX_HINTS)
+
+
+class OperatorAuthentication(BaseAuthentication):
+    """An operator is nobody's account, so `request.auth` is its cluster and `request.user` stays anonymous."""
+
+    def authenticate(self, request: Request) -> tuple[AnonymousUser, Cluster]:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        cluster_id = (request.parser_context or {})["kwargs"]["cluster_id"]
+        if cluster := operators.authenticate(cluster_id, token if scheme.lower() == "bearer" else ""):
+            return AnonymousUser(), cluster
+        raise exceptions.AuthenticationFailed(
+            "The cluster id or the operator's token is wrong, or the cluster has been deregistered. "
+            "`gshare cluster operator-token NAME` issues a new token."
+        )
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+class OperatorView(APIView):
+    authentication_classes = [OperatorAuthentication]
+    permission_classes = []
+    schema = None
+
+    @property
+    def cluster(self) -> Cluster:
+        return cast(Cluster, self.request.auth)
+
+    def parse(self, serializer_class: type[Strict]) -> dict[str, Any]:
+        # Not `request.data`, which stops at Django's one limit for all paths. `gshare_site.body_limit` sets ours.
+        serializer = serializer_class(data=JSONParser().parse(self.request.stream or io.BytesIO()))
+        serializer.is_valid(raise_exception=True)
+        return dict(serializer.validated_data)
+
+
+class SettingsView(OperatorView):
+    def get(self, request: Request, cluster_id: str) -> Response:
+        return Response({"node_selector": self.cluster.node_selector})
+
+
+class ReportView(OperatorView):
+    def post(self, request: Request, cluster_id: str) -> Response:
+        fields = self.parse(ReportSerializer)
+        operators.check_location(self.cluster, fields.pop("cluster_uid"))
+        reports.take_in(self.cluster, Report(**fields), from_operator=True)
+        operators.note_seen(self.cluster)
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+class HintsView(OperatorView):
+    def post(self, request: Request, cluster_id: str) -> Response:
+        reports.take_hints(self.cluster, self.parse(HintsSerializer)["run_ids"])
+        operators.note_seen(self.cluster)
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+# Wider than an id, so that a mistyped one is refused and audited like any other wrong one.
+_CLUSTER = r"^(?P<cluster_id>[\w-]{1,64})"
+
+app_name = "operator"
+urlpatterns = [
+    re_path(f"{_CLUSTER}/settings$", SettingsView.as_view(), name="settings"),
+    re_path(f"{_CLUSTER}/report$", ReportView.as_view(), name="report"),
+    re_path(f"{_CLUSTER}/hints$", HintsView.as_view(), name="hints"),
+]

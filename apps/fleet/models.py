@@ -1,0 +1,436 @@
+from datetime import timedelta
+from typing import Self
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from apps.accounts.models import NAMESPACE_PREFIX, Group, Organization, User
+from apps.catalog.models import Offering
+from apps.core.fields import id_field
+from apps.core.ids import ID_LENGTH
+from apps.core.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
+from apps.fleet import validators
+from apps.runtimes.kubernetes.addresses import ServiceUrl
+from apps.runtimes.protocol import Verdict
+from apps.scheduling.snapshot import WHOLE_CARD
+
+# Clusters report every 15 seconds, so anything shorter would mistake the gaps for silence.
+SHORTEST_SILENCE = timedelta(seconds=20)
+
+NO_DRAIN = {"drain_at": None, "drain_mode": "", "drain_note": ""}
+
+_SHARED_ORIGIN = (
+    "Sessions under paths share one origin, where one person's page can act as another person. "
+    "Use a *.domain, or accept that with allow_shared_origin."
+)
+
+
+def stale_after() -> timedelta:
+    return max(SHORTEST_SILENCE, timedelta(seconds=settings.NODE_STALE_SECONDS))
+
+
+def _object_name(help_text: str) -> "models.CharField[str, str]":
+    return models.CharField(max_length=253, blank=True, validators=[validators.object_name], help_text=help_text)
+
+
+def _warnings_among(checks: list[dict[str, str]]) -> list[str]:
+    return [f"{check['name']}: {check['message']}" for check in checks if check["verdict"] == Verdict.WARNING]
+
+
+class MetricSource(models.TextChoices):
+    """What measures a cluster's cards."""
+
+    UNKNOWN = "unknown", "Not known yet"
+    PROMETHEUS = "prometheus", "Prometheus"
+    HAMI = "hami", "HAMi's monitor"
+    NVML = "nvml", "This machine"
+    NONE = "none", "None"
+
+
+class ClusterQuerySet(models.QuerySet["Cluster"]):
+    def visible_to(self, user: User) -> Self:
+        clusters = self.registered()
+        return clusters if user.is_super_admin else self.filter(pk__in=[c.pk for c in clusters if c.is_open_to(user)])
+
+    def registered(self) -> Self:
+        return self.filter(retired_at=None)
+
+    def with_counts(self) -> Self:
+        """Subqueries, because joins would multiply nodes by cards by runs."""
+
+        def count(path: str, **conditions: object) -> Coalesce:
+            rows = Cluster.objects.filter(pk=models.OuterRef("pk"), **conditions).order_by()
+            return Coalesce(models.Subquery(rows.annotate(n=models.Count(path)).values("n")), 0)
+
+        return self.annotate(
+            node_count=count("nodes", nodes__present=True),
+            gpu_count=count("nodes__devices", nodes__devices__present=True),
+            running_count=count("sessions", sessions__state="running"),
+        )
+
+
+class Cluster(models.Model):
+    class Kind(models.TextChoices):
+        KUBERNETES = "kubernetes"
+        LOCAL = "local"
+
+    class Role(models.TextChoices):
+        PRIMARY = "primary"
+        STANDBY = "standby"
+
+    class Scheme(models.TextChoices):
+        HTTPS = "https", "https"
+        HTTP = "http", "http"
+
+    class Gate(models.TextChoices):
+        PLAIN = "plain", "Plain: the link carries the app's own token"
+        TRAEFIK = "traefik", "Traefik forward auth"
+        NGINX = "nginx", "ingress-nginx annotations"
+
+    METRIC_SETTINGS = ("hami_monitor_url", "prometheus_url", "prometheus_direct", "prometheus_matcher")
+    # What `metric_checks` rest on.
+    METRIC_INPUTS = (*METRIC_SETTINGS, "prometheus_credentials_reference", "kubeconfig_reference")
+    # What an admin may set, besides the name.
+    SETTINGS = (
+        *("role", "node_selector", "namespace_prefix", "storage_class", "runtime_class"),
+        *("session_domain", "allow_shared_origin", "session_scheme", "tls_secret", "tls_issuer"),
+        *("ingress_class", "ingress_namespace", "ingress_annotations", "gate", "gate_url"),
+        *METRIC_SETTINGS,
+    )
+
+    id = id_field("clu")
+    name = models.CharField(max_length=MAX_NAME_LENGTH)
+    kind = models.CharField(max_length=20, choices=Kind, default=Kind.KUBERNETES, editable=False)
+    uid = models.CharField("UID", max_length=64, editable=False)
+    simulated = models.BooleanField(default=False, editable=False)
+    api_server = models.CharField("API server", max_length=500, blank=True, editable=False)
+    kubeconfig_reference = models.CharField(max_length=ID_LENGTH, blank=True, editable=False)
+
+    role = models.CharField(
+        max_length=10, choices=Role, default=Role.PRIMARY, help_text="A standby takes what no primary can."
+    )
+    node_selector = models.CharField(
+        max_length=1000,
+        blank=True,
+        validators=[validators.label_selector],
+        help_text="Use only the nodes that have these labels, as in pilot=yes,zone=a.",
+    )
+    namespace_prefix = models.CharField(
+        max_length=20,
+        default=NAMESPACE_PREFIX,
+        validators=[validators.namespace_prefix],
+        help_text="For the namespaces of new workspaces.",
+    )
+    storage_class = _object_name("For new workspaces. Empty is the cluster's default.")
+    runtime_class = _object_name("For GPU sessions. Set at registration if the cluster has one named nvidia.")
+
+    session_domain = models.CharField(
+        max_length=200,
+        blank=True,
+        validators=[validators.session_domain],
+        help_text="Resolves to this cluster's ingress. *.domain gives each session its own host, which is safest; "
+        "a plain hostname puts sessions under paths. Empty is gShare's own hostname.",
+    )
+    allow_shared_origin = models.BooleanField(
+        default=False,
+        help_text="Accept that with sessions under paths, one person's page can act as another person.",
+    )
+    session_scheme = models.CharField(max_length=5, choices=Scheme, default=Scheme.HTTPS)
+    tls_secret = models.CharField(
+        "TLS secret",
+        max_length=320,
+        blank=True,
+        validators=[validators.namespaced_name],
+        help_text="namespace/name of a certificate for the session domain. It is copied to each group's namespace.",
+    )
+    tls_issuer = models.CharField(
+        "TLS issuer",
+        max_length=253,
+        blank=True,
+        validators=[validators.object_name],
+        help_text="Or else a cert-manager ClusterIssuer.",
+    )
+    ingress_class = _object_name("Empty is the cluster's default.")
+    ingress_namespace = _object_name("Where the ingress controller runs. Narrows who can reach sessions.")
+    ingress_annotations = models.JSONField(
+        default=dict, blank=True, validators=[validators.annotations], help_text="A JSON object, added to each ingress."
+    )
+    gate = models.CharField(
+        max_length=10, choices=Gate, default=Gate.PLAIN, help_text="With a gate, a session's link works only once."
+    )
+    gate_url = models.CharField(
+        "gate URL",
+        max_length=500,
+        blank=True,
+        validators=[validators.url],
+        help_text="gShare's address as the ingress controller reaches it. Empty is its public address.",
+    )
+
+    hami_monitor_url = models.CharField(
+        "HAMi monitor URL",
+        max_length=500,
+        blank=True,
+        validators=[validators.url_for_each_node],
+        help_text="Empty finds the monitor that HAMi's chart installs. Or give its Service, as in "
+        "http://name.namespace.svc:31992, or an address with {node} for each node's name.",
+    )
+    prometheus_url = models.CharField(
+        "Prometheus URL",
+        max_length=500,
+        blank=True,
+        validators=[validators.url],
+        help_text="Used in place of HAMi's monitor. A Service, as in http://prometheus.monitoring.svc:9090, is reached "
+        "through the API server.",
+    )
+    prometheus_direct = models.BooleanField(
+        default=False, help_text="Reach that Service without the API server, because gShare runs in this cluster."
+    )
+    prometheus_matcher = models.CharField(
+        max_length=500,
+        blank=True,
+        validators=[validators.label_matchers],
+        help_text='The labels of this cluster’s series, as in cluster="lab", if Prometheus has other clusters’ too.',
+    )
+    prometheus_credentials_reference = models.CharField(max_length=ID_LENGTH, blank=True, editable=False)
+    metric_source = models.CharField(max_length=20, choices=MetricSource, default=MetricSource.UNKNOWN, editable=False)
+    metric_checks = models.JSONField(default=list, blank=True, editable=False)
+    metrics_checked_at = models.DateTimeField(null=True, blank=True, editable=False)
+
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    retired_at = models.DateTimeField(null=True, blank=True, editable=False)
+    reported_at = models.DateTimeField(null=True, blank=True, editable=False)
+    reached_at = models.DateTimeField(null=True, blank=True, editable=False)  # By gShare, not by an operator.
+    last_error = models.TextField(blank=True, editable=False)
+    is_silent = models.BooleanField(default=False, editable=False)  # And the admins have been told.
+    recovered_at = models.DateTimeField(null=True, blank=True, editable=False)
+    checks = models.JSONField(default=list, blank=True, editable=False)  # Of the latest probe.
+    probed_at = models.DateTimeField(null=True, blank=True, editable=False)
+    route_verified = models.BooleanField(default=False, editable=False)
+    route_problem = models.TextField(blank=True, editable=False)
+    operator_token_digest = models.CharField(max_length=64, blank=True, editable=False)
+    operator_seen_at = models.DateTimeField(null=True, blank=True, editable=False)
+
+    objects = ClusterQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(fields=["uid"], condition=Q(retired_at=None), name="cluster_registered_once"),
+            models.UniqueConstraint(
+                fields=["name"],
+                condition=Q(retired_at=None),
+                name="cluster_name_unique",
+                violation_error_message="Another cluster has this name.",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean(self) -> None:
+        self.ingress_annotations = self.ingress_annotations or {}
+        if self.tls_secret and self.tls_issuer:
+            raise ValidationError("Give a TLS secret or a TLS issuer, not both.")
+        if self.session_domain and self.needs_origin_opt_in:
+            raise ValidationError({"session_domain": _SHARED_ORIGIN})
+
+    @property
+    def is_local(self) -> bool:
+        return self.kind == self.Kind.LOCAL
+
+    @property
+    def is_connected(self) -> bool:
+        if self.last_error or self.reported_at is None:
+            return False
+        return timezone.now() - self.reported_at <= stale_after()
+
+    @property
+    def is_settled(self) -> bool:
+        """Just after an API server is back, its nodes look dead only because they have not called in yet."""
+        return self.recovered_at is None or timezone.now() - self.recovered_at > stale_after()
+
+    @property
+    def state(self) -> str:
+        if self.is_connected:
+            failures = [check["message"] for check in self.checks if check["verdict"] == Verdict.FAILED]
+            return " ".join(failures) or "connected"
+        return self.last_error or "It has not reported lately."
+
+    @property
+    def needs_origin_opt_in(self) -> bool:
+        shares_origin = not (self.is_local or self.session_domain.startswith("*."))
+        return settings.IS_PRODUCTION and shares_origin and not self.allow_shared_origin
+
+    @property
+    def warnings(self) -> list[str]:
+        found = _warnings_among(self.checks)
+        if self.needs_origin_opt_in:
+            found.append(f"Session domain: the cluster takes no sessions yet. {_SHARED_ORIGIN}")
+        elif not (self.session_domain or self.is_local):
+            found.append("Session domain: none is set, so sessions are looked for at gShare's own hostname.")
+        return [*found, f"Session domain: {self.route_problem}"] if self.route_problem else found
+
+    @property
+    def metric_warnings(self) -> list[str]:
+        return _warnings_among(self.metric_checks)
+
+    @property
+    def has_prometheus_credentials(self) -> bool:
+        return bool(self.prometheus_credentials_reference)
+
+    @property
+    def is_prometheus_proxied(self) -> bool:
+        return not self.prometheus_direct and ServiceUrl.parse(self.prometheus_url) is not None
+
+    def namespace_for(self, group: Group) -> str:
+        return self.namespace_prefix + group.namespace.removeprefix(NAMESPACE_PREFIX)
+
+    def is_open_to(self, user: User) -> bool:
+        """The local runtime runs people's code as the server's own user, so it is kept from most."""
+        if not self.is_local or self.simulated or settings.LOCAL_RUNTIME == "everyone":
+            return True
+        return settings.LOCAL_RUNTIME == "admins" and user.is_super_admin
+
+
+class NodePoolQuerySet(models.QuerySet["NodePool"]):
+    def visible_to(self, user: User) -> Self:
+        if user.is_super_admin:
+            return self
+        return self.filter(
+            Q(group=None, organization=None)
+            | Q(group__in=Group.objects.visible_to(user))
+            | Q(organization__in=Organization.objects.visible_to(user))
+        )
+
+
+class NodePool(models.Model):
+    """Nodes that are dedicated to a group or an organization, or else shared, like a node in no pool."""
+
+    id = id_field("npl")
+    name = models.CharField(max_length=MAX_NAME_LENGTH, unique=True)
+    group = models.ForeignKey(Group, models.PROTECT, null=True, blank=True, related_name="+")
+    organization = models.ForeignKey(Organization, models.PROTECT, null=True, blank=True, related_name="+")
+
+    objects = NodePoolQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(group=None) | Q(organization=None),
+                name="pool_has_one_tenant",
+                violation_error_message="Dedicate a pool to a group or to an organization, not to both.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def tenant_id(self) -> str | None:
+        return self.group_id or self.organization_id
+
+
+class NodeQuerySet(models.QuerySet["Node"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(deleted=False) if user.is_super_admin else self.none()
+
+
+class Node(models.Model):
+    """One that leaves its cluster, or is deleted, keeps its row, because runs refer to it."""
+
+    class DrainMode(models.TextChoices):
+        MOVE = "move", "Move sessions to other nodes"
+        TERMINATE = "terminate", "Terminate sessions, deleting their files"
+
+    id = id_field("nod")
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="nodes")
+    name = models.CharField(max_length=253)
+    pool = models.ForeignKey(NodePool, models.PROTECT, null=True, blank=True, related_name="nodes")
+    deleted = models.BooleanField(default=False)
+
+    cordoned = models.BooleanField(default=False)
+    cordon_synced_at = models.DateTimeField(
+        null=True, blank=True, default=timezone.now, help_text="Empty while the cluster has yet to be told."
+    )
+    drain_at = models.DateTimeField(null=True, blank=True, db_index=True)
+    drain_mode = models.CharField(max_length=10, choices=DrainMode, blank=True)
+    drain_note = models.CharField(max_length=MAX_NOTE_LENGTH, blank=True)
+
+    # As last reported.
+    present = models.BooleanField(default=True)
+    ready = models.BooleanField()
+    online = models.BooleanField(default=True)  # As the admins were last told.
+    schedulable = models.BooleanField()
+    cpu_millis = models.PositiveIntegerField()
+    memory_mib = models.PositiveIntegerField("memory (MiB)")
+    cuda_version = models.CharField("CUDA version", max_length=20, blank=True)
+    foreign_cpu_millis = models.PositiveIntegerField(default=0)
+    foreign_memory_mib = models.PositiveIntegerField(default=0)
+
+    objects = NodeQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="node_name_unique_in_cluster")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_offline(self) -> bool:
+        return not self.online or self.cluster.is_silent
+
+    @property
+    def state(self) -> str:
+        if self.is_offline:
+            return "offline"
+        if self.cordoned:
+            return "draining" if self.drain_at else "cordoned"
+        return "ready" if self.schedulable else "tainted"
+
+    @property
+    def takes_sessions(self) -> bool:
+        cluster = self.cluster
+        return self.ready and self.state == "ready" and cluster.is_connected and not cluster.needs_origin_opt_in
+
+
+class Device(models.Model):
+    """One card. `reserved_*` is gShare's own count; the rest is as last reported.
+
+    Reservations are in thousandths of the card, so no report can make them break their bound.
+    """
+
+    id = id_field("dev")
+    node = models.ForeignKey(Node, models.PROTECT, related_name="devices")
+    offering = models.ForeignKey(Offering, models.PROTECT, related_name="devices")
+    uuid = models.CharField("UUID", max_length=100)
+    index = models.PositiveSmallIntegerField()
+    present = models.BooleanField(default=True)
+    healthy = models.BooleanField()
+    memory_mib = models.PositiveIntegerField("memory (MiB)")
+    slots = models.PositiveIntegerField()
+    foreign_memory_mib = models.PositiveIntegerField(default=0)
+    foreign_cores_percent = models.PositiveIntegerField(default=0)
+    foreign_slots = models.PositiveIntegerField(default=0)
+
+    reserved_memory_milli = models.PositiveSmallIntegerField(default=0)
+    reserved_cores_milli = models.PositiveSmallIntegerField(default=0)
+    reserved_slots = models.PositiveSmallIntegerField(default=0)
+
+    class Meta:
+        ordering = ["node_id", "index"]
+        constraints = [
+            models.UniqueConstraint(fields=["node", "uuid"], name="device_unique_in_node"),
+            models.CheckConstraint(
+                condition=Q(reserved_memory_milli__lte=WHOLE_CARD, reserved_cores_milli__lte=WHOLE_CARD),
+                name="device_not_overbooked",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.offering} #{self.index} on {self.node}"

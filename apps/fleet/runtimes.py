@@ -1,0 +1,49 @@
+"""From a cluster's row to the runtime that drives it."""
+
+from functools import lru_cache
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from django.conf import settings
+
+from apps.core import secret_store
+from apps.fleet.models import Cluster
+from apps.runtimes.kubernetes.config import ClusterConfig
+from apps.runtimes.local.runtime import LocalRuntime
+from apps.runtimes.protocol import Runtime, Unavailable
+
+
+def runtime_for(cluster: Cluster, *, kubeconfig: str = "") -> Runtime:
+    """`kubeconfig` is for a cluster that is not registered yet."""
+    if cluster.is_local:
+        root = Path(settings.DATA_DIR, "local")
+        return LocalRuntime(root, host=settings.LISTEN_HOST, simulate_cards=cluster.simulated)
+    try:
+        kubeconfig = kubeconfig or secret_store.get(cluster.kubeconfig_reference)
+    except secret_store.SecretUnreadable as error:
+        raise Unavailable(error.message) from None
+    return _kubernetes_runtime(
+        ClusterConfig(
+            kubeconfig=kubeconfig,
+            session_domain=cluster.session_domain or urlsplit(settings.PUBLIC_URL).hostname or "localhost",
+            session_scheme=cluster.session_scheme,
+            ingress_class=cluster.ingress_class,
+            ingress_namespace=cluster.ingress_namespace,
+            storage_class=cluster.storage_class,
+            runtime_class=cluster.runtime_class,
+            owner=cluster.pk,  # Minted at registration, so no other installation has it.
+            node_selector=cluster.node_selector,
+            ingress_annotations=tuple(cluster.ingress_annotations.items()),
+            tls_secret=cluster.tls_secret,
+            tls_issuer=cluster.tls_issuer,
+            gate="" if cluster.gate == Cluster.Gate.PLAIN else cluster.gate,
+            hami_monitor_url=cluster.hami_monitor_url,
+        )
+    )
+
+
+@lru_cache(maxsize=64)  # A runtime keeps its connections open.
+def _kubernetes_runtime(config: ClusterConfig) -> Runtime:
+    from apps.runtimes.kubernetes.runtime import KubernetesRuntime  # Takes a second to import.
+
+    return KubernetesRuntime(config)

@@ -1,0 +1,126 @@
+"""Looking after a registered cluster. None of the calls that probe it may be made in a transaction."""
+
+from dataclasses import asdict
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.audit import services as audit
+from apps.core import secret_store
+from apps.core.errors import Refusal
+from apps.core.tasks import Task, nudge
+from apps.fleet import prometheus_credentials, runtimes
+from apps.fleet.models import Cluster, MetricSource
+from apps.fleet.prometheus_credentials import Credentials
+from apps.fleet.services import liveness
+from apps.fleet.services.inventory import lock_fleet
+from apps.fleet.services.registration import Access, ProbeFailed
+from apps.runtimes.kubernetes.kubeconfig import Kubeconfig
+from apps.runtimes.protocol import Check, RuntimeFailure, Verdict
+
+_ROUTE_SETTINGS = ["session_domain", "session_scheme", "ingress_class", "ingress_annotations", "gate", "gate_url"]
+_CREDENTIAL_CHECKS = {"Kubeconfig", "API server", "Permissions"}
+
+
+class DifferentCluster(Refusal):
+    code = "different_cluster"
+
+
+def probe(cluster_id: str) -> None:
+    row = Cluster.objects.registered().filter(pk=cluster_id)
+    if cluster := row.first():
+        try:
+            checks = runtimes.runtime_for(cluster).probe().checks
+        except RuntimeFailure as error:
+            checks = (Check("Kubeconfig", Verdict.FAILED, str(error)),)
+        row.update(checks=[asdict(check) for check in checks], probed_at=timezone.now())
+
+
+def edit(
+    cluster: Cluster,
+    changes: audit.Changes,
+    access: Access | None = None,
+    credentials: Credentials | None = None,
+    *,
+    actor: User | None,
+) -> None:
+    """Change settings and, after checking that they lead to the same cluster, its credential or address.
+
+    `credentials` are for its Prometheus, and replace all that are stored. None keeps those.
+    """
+    is_reconnecting = access and (access.kubeconfig or access.api_server not in ("", cluster.api_server))
+    if access and access.context and not access.kubeconfig:
+        raise ValidationError("A context is chosen from a kubeconfig, so give that too.")
+    if cluster.is_local and (is_reconnecting or credentials or changes.keys() - {"name", "role"}):
+        raise ValidationError("The local runtime has only a name and a role.")
+    verified = _verify(cluster, access) if access and is_reconnecting else None
+    with transaction.atomic():
+        lock_fleet()
+        before = Cluster.objects.get(pk=cluster.pk)
+        cluster = audit.update(cluster, changes, actor=actor)
+        cluster = _settle_credentials(before, cluster, credentials, actor=actor)
+        if verified:
+            secret_store.discard(cluster.kubeconfig_reference)
+            connection = {"api_server": verified.server, "kubeconfig_reference": secret_store.put(verified.text)}
+            cluster = audit.update(cluster, connection, actor=actor)
+        row = Cluster.objects.filter(pk=cluster.pk)
+        if any(getattr(before, name) != getattr(cluster, name) for name in _ROUTE_SETTINGS):
+            row.update(route_verified=False, route_problem="")
+        if any(getattr(before, name) != getattr(cluster, name) for name in Cluster.METRIC_INPUTS):
+            row.update(metric_source=MetricSource.UNKNOWN, metric_checks=[], metrics_checked_at=None)
+        nudge(Task.PROBE_CLUSTER, cluster.pk)
+        nudge(Task.POLL_CLUSTER, cluster.pk)
+
+
+@transaction.atomic
+def forget_secrets(cluster: Cluster) -> None:
+    """Erase all that is stored for a deregistered cluster."""
+    secret_store.discard(cluster.kubeconfig_reference)
+    secret_store.discard(cluster.prometheus_credentials_reference)
+    audit.update(cluster, {"kubeconfig_reference": "", "prometheus_credentials_reference": ""}, actor=None)
+
+
+@transaction.atomic
+def note_route(cluster: Cluster, problem: str) -> None:
+    """Record whether a ready session could be reached at its address."""
+    row = Cluster.objects.filter(pk=cluster.pk, session_domain=cluster.session_domain)
+    if problem and row.filter(route_problem="").update(route_problem=problem):
+        liveness.tell_admins(cluster, f"Sessions on {cluster} may not be reachable", problem)
+    row.update(route_verified=not problem, route_problem=problem)
+
+
+def _settle_credentials(before: Cluster, cluster: Cluster, given: Credentials | None, *, actor: User | None) -> Cluster:
+    """Stored credentials go only to the server that they were given for, or an edit would be a way to read them."""
+    if given is None:
+        if not before.has_prometheus_credentials or _prometheus_server(before) == _prometheus_server(cluster):
+            return cluster
+        if cluster.prometheus_url:
+            raise ValidationError(
+                "The stored Prometheus credentials were given for another server. Give them again, or forget them."
+            )
+        given = Credentials()
+    given.validate_for(cluster)
+    secret_store.discard(cluster.prometheus_credentials_reference)
+    return audit.update(cluster, {"prometheus_credentials_reference": prometheus_credentials.store(given)}, actor=actor)
+
+
+def _prometheus_server(cluster: Cluster) -> tuple[str, str, bool]:
+    url = urlsplit(cluster.prometheus_url)
+    return url.scheme, url.netloc, cluster.is_prometheus_proxied
+
+
+def _verify(cluster: Cluster, access: Access) -> Kubeconfig:
+    if not access.kubeconfig:
+        access = Access(secret_store.get(cluster.kubeconfig_reference), api_server=access.api_server)
+    kubeconfig = access.rebuilt()
+    found = runtimes.runtime_for(cluster, kubeconfig=kubeconfig.text).probe()
+    if found.uid not in ("", cluster.uid):
+        raise DifferentCluster(f"{kubeconfig.server} is not the cluster that is registered as “{cluster}”.")
+    # Only these: a fault elsewhere in the cluster must not stand in the way of replacing a leaked token.
+    failures = tuple(check for check in found.failures if check.name in _CREDENTIAL_CHECKS)
+    if failures or not found.uid:
+        raise ProbeFailed(failures or found.failures)
+    return kubeconfig

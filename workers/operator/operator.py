@@ -1,0 +1,136 @@
+"""Four jobs, a thread each: two watch the cluster, and two tell gShare."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from apps.runtimes.kubernetes import hami, manifests, objects
+from apps.runtimes.kubernetes.objects import Json, is_ready, label, name_of
+from apps.runtimes.protocol import RuntimeFailure
+from workers.operator.cluster import Cluster
+from workers.operator.control_plane import ControlPlane, ControlPlaneAway, OperatorRefused
+from workers.operator.hints import Hints
+from workers.operator.outages import Outages
+from workers.operator.watch import Watch
+
+logger = logging.getLogger(__name__)
+
+# Runs until a request fails, and yields each time that it has succeeded at something.
+Job = Callable[[], Iterator[None]]
+
+
+@dataclass(frozen=True)
+class Pace:
+    report_seconds: float = 15
+    debounce_seconds: float = 0.5
+    first_retry_seconds: float = 1
+    longest_retry_seconds: float = 15
+
+
+class Operator:
+    def __init__(self, cluster: Cluster, control_plane: ControlPlane, pace: Pace | None = None) -> None:
+        self._cluster = cluster
+        self._control_plane = control_plane
+        self._pace = pace or Pace()
+        self._hints = Hints()
+        self._outages = Outages()
+        self._nodes_changed = threading.Event()
+        self._stopped = threading.Event()
+        self._has_failed = False
+        self._nodes = Watch(
+            cluster,
+            objects.NODES,
+            labels="",
+            key=name_of,
+            essence=_node_essence,
+            on_change=lambda _: self._nodes_changed.set(),
+            pause_seconds=self._pace.first_retry_seconds,
+        )
+        self._pods = Watch(
+            cluster,
+            objects.PODS,
+            labels=f"{manifests.OWNER_LABEL}={cluster.id}",
+            key=lambda pod: label(pod, manifests.RUN_LABEL),
+            essence=lambda pod: pod["metadata"]["resourceVersion"],
+            on_change=lambda run_id: self._hints.add([run_id]),
+            pause_seconds=self._pace.first_retry_seconds,
+        )
+
+    def run(self) -> bool:
+        """Work until stopped, or return False on meeting what trying again cannot mend."""
+        for job in (self._watch_nodes, self._watch_pods, self._post_reports, self._post_hints):
+            # Daemons, so that stopping never waits for a request. None of them has anything to save.
+            threading.Thread(target=self._supervise, args=[job], name=job.__name__, daemon=True).start()
+        self._stopped.wait()
+        return not self._has_failed
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _watch_nodes(self) -> Iterator[None]:
+        return self._nodes.follow()
+
+    def _watch_pods(self) -> Iterator[None]:
+        return self._pods.follow()
+
+    def _post_reports(self) -> Iterator[None]:
+        while True:
+            time.sleep(self._pace.debounce_seconds)
+            self._nodes_changed.clear()  # Before looking, so that a change during the look gets its own report.
+            due = time.monotonic() + self._pace.report_seconds - self._pace.debounce_seconds
+            report = self._cluster.observe(self._control_plane.node_selector())
+            self._control_plane.post_report(report, cluster_uid=self._cluster.uid())
+            yield
+            self._nodes_changed.wait(due - time.monotonic())
+
+    def _post_hints(self) -> Iterator[None]:
+        while True:
+            run_ids = self._hints.take()
+            try:
+                self._control_plane.post_hints(run_ids)
+            except ControlPlaneAway:
+                self._hints.add(run_ids)
+                raise
+            yield
+
+    def _supervise(self, job: Job) -> None:
+        try:
+            self._keep_trying(job)
+        except OperatorRefused as refusal:
+            self._give_up(str(refusal))
+        except Exception:
+            # Better to be restarted than to carry on with a job missing.
+            logger.exception("%s broke.", job.__name__)
+            self._give_up("The operator cannot go on.")
+
+    def _keep_trying(self, job: Job) -> None:
+        delay = self._pace.first_retry_seconds
+        while not self._stopped.is_set():
+            try:
+                for _ in job():
+                    if self._stopped.is_set():
+                        return
+                    self._outages.note_success(job.__name__)
+                    delay = self._pace.first_retry_seconds
+            except RuntimeFailure as error:
+                self._outages.note_failure(job.__name__, "The API server", error)
+            except ControlPlaneAway as error:
+                self._outages.note_failure(job.__name__, "gShare", error)
+            # Jittered, or every cluster would call a returning gShare in the same instant.
+            self._stopped.wait(delay * random.uniform(0.5, 1))  # noqa: S311
+            delay = min(delay * 2, self._pace.longest_retry_seconds)
+
+    def _give_up(self, reason: str) -> None:
+        if not self._has_failed:
+            self._has_failed = True
+            logger.error("%s", reason)
+        self.stop()
+
+
+def _node_essence(node: Json) -> object:
+    """Leaves out the heartbeats that the kubelet and HAMi keep writing on a node that has not changed."""
+    labels, allocatable = node["metadata"].get("labels"), node["status"].get("allocatable")
+    return labels, node["spec"], allocatable, is_ready(node), list(hami.cards(node)), hami.cordoned_uuids(node)
