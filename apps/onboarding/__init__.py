@@ -1,0 +1,1 @@
+"""Setting up an installation, and bringing people in and out."""

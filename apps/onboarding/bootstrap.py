@@ -1,0 +1,104 @@
+"""What a new installation starts with. Running it again changes nothing."""
+
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.db import transaction
+
+from apps.accounts.models import Group, Membership, Organization, User
+from apps.audit import services as audit
+from apps.catalog.models import Image, Policy, Preset
+from apps.core import secret_store
+from apps.core.amounts import MIB_PER_GIB, MICROS_PER_CREDIT, MILLI
+from apps.core.errors import Refusal
+from apps.credits import services as credits
+from apps.fleet.models import Cluster
+from apps.fleet.services.inventory import lock_fleet
+from apps.fleet.services.registration import register_local_runtime
+from apps.onboarding.services import create_person
+
+STARTER_MICROS = 100 * MICROS_PER_CREDIT
+DEMO_GROUPS = {"user1@example.org": "Vision lab", "user2@example.org": "Language lab"}
+PRESETS = [("Small", 500, 2), ("Medium", 2000, 8), ("Large", 8000, 32)]  # CPU millis, GiB
+
+
+@dataclass(frozen=True)
+class SignIn:
+    email: str
+    hint: str
+
+
+@transaction.atomic
+def bootstrap(*, demo: bool = False) -> None:
+    lock_fleet()  # Replicas may all start at once.
+    if not Policy.objects.filter(scope=Policy.Scope.GLOBAL).exists():
+        _create_catalog()
+        _create_first_admin(demo=demo)
+        if demo:
+            _create_demo_people()
+    elif demo and not is_demo():
+        raise Refusal("This data is not a demo's. Point GSHARE_DATA_DIR at another folder, or unset it.")
+    if demo or settings.LOCAL_RUNTIME != "off":
+        register_local_runtime(simulated=demo)
+
+
+def is_demo() -> bool:
+    return Cluster.objects.filter(simulated=True).exists()
+
+
+def ways_to_sign_in() -> list[SignIn]:
+    """A generated password is shown for as long as it works, so missing it once loses nothing."""
+    emails = [settings.BOOTSTRAP_ADMIN_EMAIL, *(DEMO_GROUPS if is_demo() else [])]
+    return [SignIn(user.email, _password_hint(user)) for user in User.objects.filter(email__in=emails)]
+
+
+def _password_hint(user: User) -> str:
+    if user.check_password(password := _generated_password()):
+        return f"password {password}"
+    if settings.BOOTSTRAP_ADMIN_PASSWORD and user.check_password(settings.BOOTSTRAP_ADMIN_PASSWORD):
+        return "the password in GSHARE_BOOTSTRAP_ADMIN_PASSWORD"
+    return f"the password you chose (forgotten? run: gshare changepassword {user.email})"
+
+
+def _generated_password() -> str:
+    return secret_store.derive("bootstrap", "password")[:20]
+
+
+def _create_catalog() -> None:
+    for index, (name, cpu_millis, gib) in enumerate(PRESETS):
+        preset = Preset(name=name, cpu_millis=cpu_millis, memory_mib=gib * MIB_PER_GIB, is_default=index == 0)
+        audit.create(preset, actor=None)
+    audit.create(Image(name="JupyterLab", reference=settings.DEFAULT_IMAGE, is_default=True), actor=None)
+    policy = Policy(
+        scope=Policy.Scope.GLOBAL,
+        max_concurrent_sessions=10,
+        max_gpu_milli=8 * MILLI,
+        max_workspace_gib=100,
+        idle_timeout_seconds=3600,
+        unused_gpu_timeout_seconds=6 * 3600,
+        max_keep_running_seconds=4 * 3600,
+    )
+    audit.create(policy, actor=None)
+
+
+def _create_first_admin(*, demo: bool) -> None:
+    if not User.objects.filter(is_super_admin=True).exists():
+        # A generated password was shown in a terminal, so it is replaced. A demo has nothing to protect.
+        must_change = not (demo or settings.BOOTSTRAP_ADMIN_PASSWORD)
+        _create_funded(
+            User(email=settings.BOOTSTRAP_ADMIN_EMAIL, is_super_admin=True, must_change_password=must_change)
+        )
+
+
+def _create_demo_people() -> None:
+    organization = audit.create(Organization(name="Demo University"), actor=None)
+    for email, group_name in DEMO_GROUPS.items():
+        group = audit.create(Group(name=group_name, organization=organization), actor=None)
+        audit.create(Membership(user=_create_funded(User(email=email)), group=group), actor=None)
+
+
+def _create_funded(user: User) -> User:
+    user.set_password(settings.BOOTSTRAP_ADMIN_PASSWORD or _generated_password())
+    create_person(user, actor=None)
+    credits.grant([credits.wallet_of(user)], STARTER_MICROS, note="Starter credits", actor=None)
+    return user

@@ -1,0 +1,21 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import call_command
+
+from apps.core.management.base import ServiceCommand
+from apps.onboarding.bootstrap import bootstrap, ways_to_sign_in
+
+
+class Command(ServiceCommand):
+    help = "Migrate the database and, if it is new, make the first super_admin and a catalogue."
+    needs_migrated_database = False
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--demo", action="store_true", help="add simulated cards and sample people")
+
+    def handle(self, *args: Any, demo: bool, **options: Any) -> None:
+        call_command("migrate", interactive=False, verbosity=0)
+        bootstrap(demo=demo)
+        for sign_in in ways_to_sign_in():
+            self.stdout.write(f"Sign in as {sign_in.email} with {sign_in.hint}")

@@ -1,0 +1,35 @@
+"""Bringing people in and out, which touches their wallet, tokens and sessions too."""
+
+from django.db import transaction
+
+from apps.accounts import services as accounts
+from apps.accounts.models import User
+from apps.audit.services import Changes
+from apps.credits.services import wallet_of
+from apps.fleet.services.inventory import lock_fleet
+from apps.sessions.services import lifecycle
+from apps.sessions.states import ACTIVE_STATES
+
+
+@transaction.atomic
+def create_person(user: User, *, password: str = "", actor: User | None) -> User:
+    """A password given here has to be replaced at first sign-in."""
+    accounts.create_user(user, actor=actor)
+    wallet_of(user)
+    if password:
+        accounts.assign_password(user, password, actor=actor)
+    return user
+
+
+@transaction.atomic
+def update_person(user: User, changes: Changes, *, password: str = "", actor: User | None) -> User:
+    lock_fleet()  # So that none of their sessions is placed while they are being disabled.
+    user = accounts.update_user(user, changes, actor=actor)
+    if password:
+        accounts.assign_password(user, password, actor=actor)
+    if not user.is_active:
+        for token in user.tokens.filter(revoked_at=None):
+            accounts.revoke_token(token, actor=actor)
+        for session in user.sessions.filter(state__in=ACTIVE_STATES).locked():
+            lifecycle.pause(session, actor=actor, reason="Its owner's account was disabled.")
+    return user

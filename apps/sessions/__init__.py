@@ -1,0 +1,1 @@
+"""Sessions and their runs: admission, placement, lifecycle and metering."""

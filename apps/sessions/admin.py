@@ -1,0 +1,126 @@
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+
+from apps.core.admin import ReadOnlyAdmin, ReadOnlyInline, credits_column
+from apps.core.wording import format_duration
+from apps.sessions.models import Allocation, ConnectLink, Event, GpuColumns, LearnedDemand, Reservation, Run, Session
+from apps.sessions.services import billing, lifecycle
+
+
+@admin.display(description="GPU")
+def gpu_column(self: object, row: GpuColumns) -> str:
+    return str(row.gpu or "None")
+
+
+class RunColumns:
+    gpu_size = gpu_column
+    cost = credits_column("cost_micros", "cost", sortable=False)
+    written_off = credits_column("written_off_micros", "written off")
+
+    def billed_time(self, run: Run) -> str:
+        return format_duration(run.billable_time)
+
+
+class RunInline(RunColumns, ReadOnlyInline):
+    model = Run
+    fields = readonly_fields = ("phase", "node", "ready_at", "billed_time", "cost", "stop_cause")
+
+
+class EventInline(ReadOnlyInline):
+    model = Event
+    fields = ["created_at", "state", "reason"]
+    show_change_link = False
+    verbose_name_plural = "timeline"
+
+
+@admin.register(Session)
+class SessionAdmin(ReadOnlyAdmin[Session]):
+    fields = [
+        *("id", "name", "owner", "group", "state", "reason", "gpu_size", "preset", "image", "cluster"),
+        *("workspace_gib", "workspace_nodes", "cost", "created_at", "purge_due_at"),
+    ]
+    inlines = [RunInline, EventInline]
+    list_display = ["name", "owner", "group", "state", "gpu_size", "cluster", "cost", "state_changed_at"]
+    list_filter = ["state", "cluster", "offering", "group__organization"]
+    search_fields = ["name", "owner__email", "group__name", "=id"]
+    actions = ["pause_with_notice", "pause", "terminate"]
+
+    gpu_size = gpu_column
+    cost = credits_column("cost_micros", "cost", sortable=False)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Session]:
+        return Session.objects.with_runs()
+
+    @admin.action(description=f"Pause in {format_duration(billing.ADMIN_NOTICE)}, telling the owner now")
+    def pause_with_notice(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
+        self.for_each(request, sessions, billing.pause_with_notice, "Gave notice to")
+
+    @admin.action(description="Pause now")
+    def pause(self, request: HttpRequest, sessions: QuerySet[Session]) -> HttpResponse | None:
+        warning = "Their owners get no notice, and lose what is in memory. Files are kept."
+        return self.confirm(request, sessions, lifecycle.pause, warning=warning, done="Paused")
+
+    @admin.action(description="Terminate")
+    def terminate(self, request: HttpRequest, sessions: QuerySet[Session]) -> HttpResponse | None:
+        warning = "These sessions cannot be resumed, and their files will be deleted."
+        return self.confirm(request, sessions, lifecycle.terminate, warning=warning, done="Terminated")
+
+
+@admin.register(Run)
+class RunAdmin(RunColumns, ReadOnlyAdmin[Run]):
+    fieldsets = [
+        (None, {"fields": ["id", "session", "phase", "node", "gpu_size", "cards", "image_reference"]}),
+        ("Bill", {"fields": ["ready_at", "alive_at", "died_at", "billed_time", "cost", "written_off"]}),
+        ("Stop", {"fields": ["planned_stop_at", "stopped_at", "stop_cause", "node_is_off", "log_tail"]}),
+    ]
+    list_display = ["created_at", "session", "session__owner", "phase", "node", "gpu_size", "billed_time", "cost"]
+    list_filter = ["phase", "stop_cause", "node__cluster"]
+    list_select_related = ["session__owner", "node", "offering"]
+    search_fields = ["=id", "session__name", "session__owner__email", "node__name"]
+    actions = ["attest_node_is_off"]
+
+    def cards(self, run: Run) -> str:
+        return ", ".join(device.uuid for device in run.devices.all())
+
+    @admin.action(description="Free a lost run's card: its node is powered off")
+    def attest_node_is_off(self, request: HttpRequest, runs: QuerySet[Run]) -> HttpResponse | None:
+        warning = "If the node is in fact still running, two runs may write to one workspace and damage it."
+        return self.confirm(request, runs, lifecycle.attest_node_is_off, warning=warning, done="Freeing")
+
+
+@admin.register(Allocation)
+class AllocationAdmin(ReadOnlyAdmin[Allocation]):
+    list_display = ["device", "run__session", "run__session__owner", "run__phase", "run__created_at"]
+    list_filter = ["run__phase", "device__offering"]
+    list_select_related = ["device__offering", "device__node", "run__session__owner"]
+    search_fields = ["device__uuid", "device__node__name", "run__session__owner__email"]
+
+
+@admin.register(Reservation)
+class ReservationAdmin(ReadOnlyAdmin[Reservation]):
+    list_display = ["session", "session__owner", "node", "made_at"]
+    list_select_related = ["session__owner", "node"]
+    search_fields = ["session__name", "session__owner__email", "node__name"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Reservation]:
+        return Reservation.objects.current()
+
+
+@admin.register(LearnedDemand)
+class LearnedDemandAdmin(ReadOnlyAdmin[LearnedDemand]):
+    fields = ["state"]
+    search_fields = ["=id"]
+
+
+@admin.register(ConnectLink)
+class ConnectLinkAdmin(ReadOnlyAdmin[ConnectLink]):
+    fields = list_display = ("run", "expires_at")
+    search_fields = ["=run__id"]
+
+
+@admin.register(Event)
+class EventAdmin(ReadOnlyAdmin[Event]):
+    list_display = ["created_at", "session", "state", "reason"]
+    list_filter = ["state", "created_at"]
+    search_fields = ["session__name", "=session__id", "reason"]

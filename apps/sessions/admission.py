@@ -1,0 +1,157 @@
+"""Whether a session may run. Create, resume, restart and placement all ask here. Nothing is written."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import NamedTuple
+
+from apps.catalog.policies import Limits
+from apps.core.amounts import format_memory, format_milli
+from apps.core.errors import Forbidden, LimitReached, Refusal
+from apps.core.limits import MAX_SESSIONS_PER_PERSON
+from apps.core.wording import format_duration
+from apps.credits.services import InsufficientCredit
+from apps.scheduling.placement import Impossible, Place, Wait
+from apps.sessions.allowances import Allowances, Use
+from apps.sessions.capacity import Fleet
+from apps.sessions.models import Session
+from apps.sessions.orders import NotOffered
+from apps.sessions.pricing import HOLD_WINDOW
+from apps.sessions.states import State
+
+HOLD_PURPOSE = f"Covering the first {format_duration(HOLD_WINDOW)}"
+WORKSPACE_LOCKED = Wait("Waiting until its last run, whose node stopped answering, is confirmed gone.")
+
+
+class NoSuchHardware(Refusal):
+    code = "no_such_hardware"
+    status = HTTPStatus.UNPROCESSABLE_ENTITY
+
+
+class IncompatibleImage(Refusal):
+    code = "incompatible_image"
+    status = HTTPStatus.UNPROCESSABLE_ENTITY
+
+
+class QuotaExceeded(Refusal):
+    code = "quota_exceeded"
+
+
+class QuotaInUse(QuotaExceeded):
+    """It would fit once the person's other sessions stop."""
+
+
+class _Quota(NamedTuple):
+    name: str
+    noun: str
+    limit: int | None
+    used: int
+    asked: int
+    spell: Callable[[int], str]
+
+
+def admit(session: Session, fleet: Fleet, allowances: Allowances | None = None) -> Place | Wait:
+    """Say where the session would start now, or why it would wait, or raise a refusal."""
+    allowances = allowances or Allowances.for_one(session)
+    _check_entitled(session, allowances)
+    decision = fleet.decide(session)
+    if isinstance(decision, Impossible):
+        raise NoSuchHardware(decision.reason)
+    if session._state.adding:
+        _check_new_session(session, allowances.limits_of(session))
+    _check_affordable(session, allowances)
+    return WORKSPACE_LOCKED if session.pk in allowances.with_hardware else decision
+
+
+def check_person(session: Session, allowances: Allowances) -> None:
+    """The part of `admit` that has nothing to do with hardware."""
+    _check_entitled(session, allowances)
+    _check_affordable(session, allowances)
+
+
+def check_restart(session: Session, *, returning_micros: int) -> None:
+    """Refuse now what `admit` would refuse once the person's work has been stopped."""
+    allowances = Allowances.for_one(session)
+    allowances.available_micros[session.owner_id] += returning_micros
+    check_person(session, allowances)
+
+
+def check_standing(session: Session) -> None:
+    """Whether the owner may use this group and cluster at all. Also asked while the session runs."""
+    _check_standing(session, is_member=session.owner.may_work_in(session.group))
+
+
+def _check_entitled(session: Session, allowances: Allowances) -> None:
+    _check_standing(session, is_member=(session.owner_id, session.group_id) in allowances.memberships)
+    _check_catalog(session)
+
+
+def _check_affordable(session: Session, allowances: Allowances) -> None:
+    _check_quota(session, allowances.limits_of(session), allowances.in_use[session.owner_id])
+    needed, available = session.asking_price.hold_micros, allowances.available_micros[session.owner_id]
+    if available < needed:
+        raise InsufficientCredit(HOLD_PURPOSE, needed_micros=needed, available_micros=available)
+
+
+def _check_standing(session: Session, *, is_member: bool) -> None:
+    owner, group = session.owner, session.group
+    if not owner.is_active:
+        raise Forbidden("The account is disabled.")
+    if group._state.adding:
+        if owner.memberships.filter(group__isnull=False).exists():
+            raise Forbidden("Guests cannot start sessions. Ask an admin to make you a member.")
+    elif not is_member:
+        raise Forbidden(f"Only members of {group} can run sessions in it.")
+    if session.cluster and not session.cluster.is_open_to(owner):
+        raise Forbidden(f"{session.cluster} is not open to you.")
+
+
+def _check_catalog(session: Session) -> None:
+    # Of several models, one that can still be used is enough.
+    offering = None if session.usable_offerings else session.offering
+    for item in (offering, session.preset, session.image):
+        if item and not item.enabled:
+            raise NotOffered(f"The {item._meta.verbose_name} “{item}” is no longer offered.")
+    if offering:
+        raise IncompatibleImage(
+            f"The image “{session.image}” is built for CUDA {session.image.cuda_version}, "
+            f"but {offering} needs {offering.min_cuda_version} or later."
+        )
+
+
+def _check_new_session(session: Session, limits: Limits) -> None:
+    """Not asked again on resume, so that a lowered limit or a new group locks nobody out of their files."""
+    if not (session.group._state.adding or session.owner.working_groups().filter(pk=session.group_id).exists()):
+        raise Forbidden("A group of your own is only for when you are in no other.")
+    if (cap := limits.max_workspace_gib) is not None and session.workspace_gib > cap:
+        raise QuotaExceeded(
+            f"Your limit for a workspace is {cap} GiB, and this one asks for {session.workspace_gib} GiB.",
+            quota="workspace",
+            limit=f"{cap} GiB",
+            requested=f"{session.workspace_gib} GiB",
+        )
+    if session.owner.sessions.exclude(state=State.TERMINATED).count() >= MAX_SESSIONS_PER_PERSON:
+        raise LimitReached(f"A person can keep {MAX_SESSIONS_PER_PERSON} sessions. Terminate one first.")
+
+
+def _check_quota(session: Session, limits: Limits, used: Use) -> None:
+    preset = session.preset
+    quotas = [
+        _Quota("sessions", "running sessions", limits.max_concurrent_sessions, used.sessions, 1, str),
+        _Quota("gpu", "GPUs", limits.max_gpu_milli, used.gpu_milli, session.gpu_milli, format_milli),
+        _Quota("cpu", "CPUs", limits.max_cpu_millis, used.cpu_millis, preset.cpu_millis, format_milli),
+        _Quota("memory", "memory", limits.max_memory_mib, used.memory_mib, preset.memory_mib, format_memory),
+    ]
+    for quota in quotas:
+        if quota.limit is None or not quota.asked or quota.used + quota.asked <= quota.limit:
+            continue
+        limit, in_use, asked = map(quota.spell, (quota.limit, quota.used, quota.asked))
+        fits_alone = quota.asked <= quota.limit
+        refusal = QuotaInUse if fits_alone else QuotaExceeded
+        advice = "Pause another session first." if fits_alone else "Ask for less, or ask an admin to raise the limit."
+        raise refusal(
+            f"Your limit for {quota.noun} is {limit}, with {in_use} in use, and this needs {asked}. {advice}",
+            quota=quota.name,
+            limit=limit,
+            used=in_use,
+            requested=asked,
+        )

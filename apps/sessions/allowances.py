@@ -1,0 +1,79 @@
+"""What people may still spend, in quota and in credit, read once for any number of their sessions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from django.db.models import Count, F, QuerySet, Sum
+from django.db.models.functions import Greatest
+
+from apps.accounts.models import WORKING_ROLES, Membership
+from apps.catalog.policies import Limits, Rulebook
+from apps.credits.models import Wallet
+from apps.sessions.models import Run, RunQuerySet, Session, SessionQuerySet
+
+
+@dataclass
+class Use:
+    sessions: int = 0
+    gpu_milli: int = 0
+    cpu_millis: int = 0
+    memory_mib: int = 0
+
+
+@dataclass
+class Allowances:
+    """Exact while its reader holds the fleet lock, except that a billing tick may hold more credit."""
+
+    rules: Rulebook
+    memberships: set[tuple[str, str | None]]  # Person and group, where the role lets them work.
+    in_use: defaultdict[str, Use]
+    available_micros: Counter[str]
+    with_hardware: set[str]  # Sessions whose last run is not yet known to be gone.
+
+    @classmethod
+    def for_one(cls, session: Session) -> Self:
+        """Leaves the session's own run out of what is in use, since a restart replaces it."""
+        runs = Run.objects.exclude(session=session.pk)
+        return cls._load(Rulebook.for_one(session.owner, session.group), [session.owner_id], [session.pk], runs)
+
+    @classmethod
+    def for_all(cls, sessions: SessionQuerySet) -> Self:
+        return cls._load(Rulebook.for_everyone(), sessions.values("owner"), sessions, Run.objects.all())
+
+    @classmethod
+    def _load(
+        cls, rules: Rulebook, owners: Iterable[Any], sessions: Iterable[str] | QuerySet[Session], runs: RunQuerySet
+    ) -> Self:
+        totals = (
+            runs.unsettled()
+            .filter(session__owner__in=owners)
+            .order_by()
+            .values_list("session__owner")
+            .annotate(
+                Count("pk"),
+                total_gpu=Sum(F("gpu_count") * Greatest("gpu_memory_milli", "gpu_cores_milli")),
+                total_cpu=Sum("cpu_millis"),
+                total_memory=Sum("memory_mib"),
+            )
+        )
+        wallets = Wallet.objects.filter(owner__in=owners).values_list("owner", F("balance_micros") - F("held_micros"))
+        return cls(
+            rules,
+            set(Membership.objects.filter(user__in=owners, role__in=WORKING_ROLES).values_list("user", "group")),
+            defaultdict(Use, {owner_id: Use(*amounts) for owner_id, *amounts in totals}),
+            Counter(dict(wallets)),
+            set(Run.objects.live().filter(session__in=sessions).values_list("session", flat=True)),
+        )
+
+    def limits_of(self, session: Session) -> Limits:
+        return self.rules.limits_for(session.owner, session.group)
+
+    def spend(self, session: Session, hold_micros: int) -> None:
+        use = self.in_use[session.owner_id]
+        use.sessions += 1
+        use.gpu_milli += session.gpu_milli
+        use.cpu_millis += session.preset.cpu_millis
+        use.memory_mib += session.preset.memory_mib
+        self.available_micros[session.owner_id] -= hold_micros

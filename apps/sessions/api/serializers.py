@@ -1,0 +1,197 @@
+from decimal import Decimal
+from typing import Any
+
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from apps.accounts.models import Group
+from apps.catalog.models import App, Image, Offering, Preset
+from apps.core.api.serializers import Credits, FixedPoint, ModelSerializer, Strict, VisibleRelation, VisibleRelations
+from apps.core.limits import MAX_CARDS_PER_SESSION, MAX_MODELS_PER_SESSION, MAX_NAME_LENGTH, MAX_WORKSPACE_GIB
+from apps.fleet.models import Cluster
+from apps.scheduling.snapshot import WHOLE_CARD
+from apps.sessions.capacity import Availability
+from apps.sessions.models import Event, GpuColumns, Run, Session
+from apps.sessions.orders import SMALLEST_SHARE, GpuOrder
+from apps.sessions.prospects import Prospects
+from apps.sessions.quotes import Quote
+
+
+def _share_field(help_text: str) -> serializers.DecimalField:
+    return serializers.DecimalField(
+        None, None, False, min_value=SMALLEST_SHARE, max_value=Decimal(1), required=False, help_text=help_text
+    )
+
+
+class GpuOrderSerializer(Strict):
+    offering = VisibleRelation(queryset=Offering.objects.all(), alias="gpu_model", required=False)
+    offerings = VisibleRelations(
+        child=VisibleRelation(queryset=Offering.objects.all(), alias="gpu_model"),
+        max_length=MAX_MODELS_PER_SESSION,
+        required=False,
+        help_text="In place of `offering`, if any one of several models will do.",
+    )
+    count = serializers.IntegerField(min_value=1, max_value=MAX_CARDS_PER_SESSION, required=False)
+    share = _share_field("Of one card's memory and cores. Rounded down to thousandths.")
+    core_share = _share_field("Of its cores, if that should differ from `share`.")
+
+    def validate(self, attrs: dict[str, Any]) -> GpuOrder:
+        if ("offering" in attrs) == ("offerings" in attrs):
+            raise serializers.ValidationError({"offering": "Give either `offering` or `offerings`."})
+        offerings = attrs.pop("offerings") if "offerings" in attrs else [attrs.pop("offering")]
+        match sorted(attrs):
+            case ["count"]:
+                return GpuOrder.whole_cards(offerings, **attrs)
+            case ["share"] | ["core_share", "share"]:
+                return GpuOrder.share(offerings, **attrs)
+        raise serializers.ValidationError("Give either `share`, for part of one card, or `count`, for whole cards.")
+
+
+class SizeSerializer(Strict):
+    """What is left out stays as it is. A `gpu` of null is none."""
+
+    gpu = GpuOrderSerializer(required=False, allow_null=True)
+    image = VisibleRelation(queryset=Image.objects.all(), alias="name", required=False)
+    preset = VisibleRelation(queryset=Preset.objects.all(), alias="name", required=False)
+
+
+class OrderSerializer(Strict):
+    """Offering, image, preset and cluster take an id or a name."""
+
+    name = serializers.CharField(max_length=MAX_NAME_LENGTH, required=False)
+    gpu = GpuOrderSerializer(required=False, allow_null=True)
+    image = VisibleRelation(queryset=Image.objects.all(), alias="name", required=False, allow_null=True)
+    preset = VisibleRelation(queryset=Preset.objects.all(), alias="name", required=False, allow_null=True)
+    cluster = VisibleRelation(queryset=Cluster.objects.all(), alias="name", required=False, allow_null=True)
+    group = VisibleRelation(queryset=Group.objects.all(), required=False, allow_null=True)
+    gpu_later = serializers.BooleanField(required=False, help_text="Without a GPU, start on a node that has cards.")
+    workspace_gib = serializers.IntegerField(min_value=1, max_value=MAX_WORKSPACE_GIB, required=False)
+
+
+class NewSessionSerializer(OrderSerializer):
+    name = serializers.CharField(max_length=MAX_NAME_LENGTH)
+
+
+class GpuSerializer(serializers.Serializer[GpuColumns]):
+    offering = serializers.CharField(source="offering_id")
+    gpu_model = serializers.CharField(source="offering.gpu_model")
+    simulated = serializers.BooleanField(source="offering.simulated")
+    count = serializers.IntegerField(source="gpu_count")
+    share = serializers.SerializerMethodField()
+    core_share = serializers.SerializerMethodField()
+
+    def get_share(self, columns: GpuColumns) -> float:
+        return columns.gpu_memory_milli / WHOLE_CARD
+
+    def get_core_share(self, columns: GpuColumns) -> float:
+        return columns.gpu_cores_milli / WHOLE_CARD
+
+
+class SessionSerializer(ModelSerializer[Session]):
+    gpu = serializers.SerializerMethodField(help_text="What it has or, if it has none, what it asks for.")
+    offerings = serializers.SerializerMethodField(help_text="The models that it accepts.")
+    apps = serializers.ListField(child=serializers.ChoiceField(App.choices))
+    hourly_rate = Credits(source="price.hourly_micros", read_only=True, help_text="Until it starts, the highest.")
+    cost = Credits(source="cost_micros", read_only=True, help_text="Up to its last sign of life.")
+    running_seconds = serializers.SerializerMethodField()
+    planned_stop_at = serializers.DateTimeField(source="live_run.planned_stop_at", allow_null=True)
+
+    class Meta:
+        model = Session
+        fields = ["id", "name", "state", "reason", "owner", "group", "cluster", "image", "preset", "gpu", "offerings"]
+        fields += ["apps", "workspace_gib", "hourly_rate", "cost", "running_seconds", "planned_stop_at"]
+        fields += ["is_out_of_touch", "created_at", "state_changed_at"]
+
+    def get_offerings(self, session: Session) -> list[str]:
+        return [offering.pk for offering in session.offerings]
+
+    def get_running_seconds(self, session: Session) -> float:
+        return session.running_time.total_seconds()
+
+    @extend_schema_field(GpuSerializer(allow_null=True))
+    def get_gpu(self, session: Session) -> dict[str, Any] | None:
+        return GpuSerializer(session.current).data if session.offering else None
+
+
+class RunSerializer(ModelSerializer[Run]):
+    node = serializers.CharField(source="node.name")
+    gpu = serializers.SerializerMethodField()
+    hourly_rate = Credits(source="price.hourly_micros", read_only=True)
+    billed_until = serializers.DateTimeField(source="billable_until", allow_null=True)
+    charged = Credits(source="charged_micros", read_only=True)
+    written_off = Credits(source="written_off_micros", read_only=True)
+
+    class Meta:
+        model = Run
+        fields = ["id", "phase", "node", "devices", "hourly_rate", "created_at", "ready_at", "billed_until"]
+        fields += ["gpu", "charged", "written_off"]
+
+    @extend_schema_field(GpuSerializer(allow_null=True))
+    def get_gpu(self, run: Run) -> dict[str, Any] | None:
+        return GpuSerializer(run).data if run.offering else None
+
+
+class EventSerializer(ModelSerializer[Event]):
+    class Meta:
+        model = Event
+        fields = ["state", "reason", "created_at"]
+
+
+class QuoteSerializer(serializers.Serializer[Quote]):
+    outlook = serializers.ChoiceField(["starts_now", "will_wait", "refused"])
+    reason = serializers.CharField()
+    hourly_rate = Credits(source="price.hourly_micros", read_only=True)
+    hold = Credits(source="price.hold_micros", read_only=True, help_text="What must be available to start.")
+
+
+class AlternativeSerializer(serializers.Serializer[Session]):
+    summary = serializers.CharField(source="size_summary")
+    hourly_rate = Credits(source="asking_price.hourly_micros", read_only=True)
+    size = serializers.SerializerMethodField(help_text="Post it to `resume` to take this alternative.")
+
+    @extend_schema_field(SizeSerializer)
+    def get_size(self, session: Session) -> dict[str, Any]:
+        gpu: dict[str, Any] = {"offerings": [offering.pk for offering in session.offerings]}
+        if session.gpu_count > 1:
+            gpu["count"] = session.gpu_count
+        else:
+            gpu |= {"share": session.gpu_memory_milli / WHOLE_CARD, "core_share": session.gpu_cores_milli / WHOLE_CARD}
+        return {"gpu": gpu if session.offering else None, "preset": session.preset_id}
+
+
+class ProspectsSerializer(serializers.Serializer[Prospects]):
+    reason = serializers.CharField()
+    obstacle = serializers.CharField(help_text="Why it could not start even if there were room. Only for its owner.")
+    position = serializers.IntegerField(allow_null=True, help_text="From 1. Null while it waits for more than a turn.")
+    waiting = serializers.IntegerField(allow_null=True, help_text="How many want any of the same hardware.")
+    reserved_node = serializers.CharField(allow_null=True)
+    starts_by = serializers.DateTimeField(allow_null=True, help_text="Without a reserved node, if nobody overtakes it.")
+    alternatives = AlternativeSerializer(many=True, help_text="What would start now. Only for its owner.")
+
+
+class AvailabilitySerializer(serializers.Serializer[Availability]):
+    offering = serializers.CharField(source="offering.pk")
+    gpu_model = serializers.CharField(source="offering.gpu_model")
+    cards = serializers.IntegerField()
+    whole_cards_free = serializers.IntegerField()
+    largest_share_free = FixedPoint(source="largest_share_milli", places=3, read_only=True)
+
+
+class CapacitySerializer(serializers.Serializer[Any]):
+    results = AvailabilitySerializer(many=True)
+    next = serializers.URLField(allow_null=True)
+
+
+class ConnectSerializer(Strict):
+    app = serializers.ChoiceField(App.choices, required=False, help_text="Left out, the session's first.")
+
+    def validate_app(self, value: str) -> App:
+        return App(value)
+
+
+class LinkSerializer(serializers.Serializer[Any]):
+    url = serializers.URLField()
+
+
+class LogSerializer(serializers.Serializer[Any]):
+    text = serializers.CharField()

@@ -1,0 +1,115 @@
+from collections.abc import Callable
+from dataclasses import replace
+from typing import cast
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import status
+from rest_framework.decorators import action, api_view
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.accounts.models import User
+from apps.core.api.views import ReadViewSet, idempotent
+from apps.sessions import quotes
+from apps.sessions.api import serializers
+from apps.sessions.capacity import Fleet
+from apps.sessions.models import Session
+from apps.sessions.orders import Size, draft_session
+from apps.sessions.prospects import prospects_of
+from apps.sessions.services import access, lifecycle
+from apps.sessions.states import State
+
+
+class SessionViewSet(ReadViewSet[Session]):
+    queryset = Session.objects.with_runs()
+    serializer_class = serializers.SessionSerializer
+    filterset_fields = ["state", "owner", "group", "cluster"]
+
+    @extend_schema(request=serializers.NewSessionSerializer, responses={201: serializers.SessionSerializer})
+    @idempotent
+    def create(self, request: Request) -> Response:
+        """Start a session, or queue it if it only has to wait."""
+        draft = draft_session(self.caller, **self.parse(serializers.NewSessionSerializer))
+        return self.show(lifecycle.create(draft), status.HTTP_201_CREATED)
+
+    @extend_schema(request=serializers.OrderSerializer, responses=serializers.QuoteSerializer)
+    @action(detail=False, methods=["post"])
+    def quote(self, request: Request) -> Response:
+        """Say what a session would cost and whether it would start now, without creating it."""
+        draft = draft_session(self.caller, **self.parse(serializers.OrderSerializer))
+        return Response(serializers.QuoteSerializer(quotes.quote(draft)).data)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def pause(self, request: Request, pk: str) -> Response:
+        """Stop the bill and free the hardware. Memory is lost; files are kept."""
+        return self._ask(lifecycle.pause)
+
+    @extend_schema(request=serializers.SizeSerializer)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def resume(self, request: Request, pk: str) -> Response:
+        """Start it again, at another size if one is given. A queued one takes only a size that starts at once."""
+        session, changes = self.get_object(), self.parse(serializers.SizeSerializer)
+        lifecycle.resume(session, actor=self.caller, size=replace(Size.of(session), **changes) if changes else None)
+        return self.show(session)
+
+    @extend_schema(responses=serializers.ProspectsSerializer)
+    @action(detail=True)
+    def queue(self, request: Request, pk: str) -> Response:
+        """Where a queued session stands, and what would start now instead."""
+        session = self.get_object()
+        if session.state != State.QUEUED:
+            raise lifecycle.WrongState(session, "looked up in the queue")
+        return Response(serializers.ProspectsSerializer(prospects_of(session, viewer=self.caller)).data)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def restart(self, request: Request, pk: str) -> Response:
+        """Start afresh on the same cards."""
+        return self._ask(lifecycle.restart)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def terminate(self, request: Request, pk: str) -> Response:
+        """End it for good. Its files are deleted."""
+        return self._ask(lifecycle.terminate)
+
+    @extend_schema(request=serializers.ConnectSerializer, responses=serializers.LinkSerializer)
+    @action(detail=True, methods=["post"])
+    def connect(self, request: Request, pk: str) -> Response:
+        """Get a secret link that opens it. With a gate it works once; without, until the session stops."""
+        session, choice = self.get_object(), self.parse(serializers.ConnectSerializer)
+        return Response({"url": access.connect(session, actor=self.caller, console=request.get_host(), **choice)})
+
+    @extend_schema(responses=serializers.LogSerializer)
+    @action(detail=True)
+    def logs(self, request: Request, pk: str) -> Response:
+        return Response({"text": access.read_log(self.get_object(), actor=self.caller)})
+
+    @extend_schema(responses=serializers.EventSerializer(many=True), filters=False)
+    @action(detail=True)
+    def timeline(self, request: Request, pk: str) -> Response:
+        return self.show_page(self.get_object().timeline.all(), serializers.EventSerializer)
+
+    @extend_schema(responses=serializers.RunSerializer(many=True), filters=False)
+    @action(detail=True)
+    def runs(self, request: Request, pk: str) -> Response:
+        runs = self.get_object().runs.select_related("node", "offering").prefetch_related("devices")
+        return self.show_page(runs, serializers.RunSerializer)
+
+    def _ask(self, service: Callable[..., None]) -> Response:
+        session = self.get_object()
+        service(session, actor=self.caller)
+        return self.show(session)
+
+
+@extend_schema(responses=serializers.CapacitySerializer)
+@api_view()
+def capacity(request: Request) -> Response:
+    """How much of each GPU model is free, where the caller may use it."""
+    free = Fleet.load().availability_for(cast(User, request.user))
+    return Response(serializers.CapacitySerializer({"results": free, "next": None}).data)

@@ -1,0 +1,209 @@
+"""Reading the fleet into the snapshot that placement decides on."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property
+from typing import Self
+
+from django.db.models import Prefetch, Sum
+from django.utils import timezone
+
+from apps.accounts.models import Group, User
+from apps.catalog import cuda
+from apps.catalog.models import Offering, Policy
+from apps.catalog.policies import Rulebook
+from apps.fleet.models import Cluster, Device, Node
+from apps.scheduling import reservations
+from apps.scheduling.demand import Demand
+from apps.scheduling.placement import Decision, Place, Placer
+from apps.scheduling.reservations import ReservationBook
+from apps.scheduling.snapshot import WHOLE_CARD, Card, Entitlement, Machine, Request
+from apps.sessions.models import LearnedDemand, Reservation, Run, Session
+from apps.sessions.states import StopCause
+
+SHUN_FOR = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Availability:
+    offering: Offering
+    cards: int
+    whole_cards_free: int
+    free_milli: int
+    largest_share_milli: int
+
+
+@dataclass
+class Fleet:
+    """Exact while its reader holds the fleet lock, and a good guess otherwise."""
+
+    clusters: dict[str, Cluster]
+    machines: dict[str, Machine]  # As they were read, without reservations.
+    spill_over_rules: Rulebook
+    shunned: dict[str, set[str]]  # For each session, the nodes on which its pod was lately unschedulable.
+    demand: Demand
+    reservations: list[Reservation]
+
+    @classmethod
+    def load(cls) -> Self:
+        clusters = Cluster.objects.registered().in_bulk()
+        cards = _cards_by_node()
+        used = Run.objects.live().order_by().values_list("node").annotate(Sum("cpu_millis"), Sum("memory_mib"))
+        used_by_node = {node_id: (cpu_millis, memory_mib) for node_id, cpu_millis, memory_mib in used}
+        machines = {}
+        for node in Node.objects.filter(present=True, cluster__in=clusters).select_related("pool"):
+            node.cluster = clusters[node.cluster_id]
+            machines[node.pk] = _machine(node, cards[node.pk], *used_by_node.get(node.pk, (0, 0)))
+        shunned = defaultdict(set)
+        misplaced = Run.objects.filter(stop_cause=StopCause.UNSCHEDULABLE, stopped_at__gt=timezone.now() - SHUN_FOR)
+        for session_id, node_id in misplaced.values_list("session", "node"):
+            shunned[session_id].add(node_id)
+        learned = LearnedDemand.objects.first()
+        holders = Prefetch("session", Session.objects.with_related().prefetch_related("other_offerings"))
+        return cls(
+            clusters,
+            machines,
+            Rulebook(Policy.objects.exclude(spill_over=None)),
+            shunned,
+            Demand.from_json(learned.state) if learned else Demand(),
+            list(Reservation.objects.current().prefetch_related(holders).order_by("made_at", "pk")),
+        )
+
+    @cached_property
+    def book(self) -> ReservationBook:
+        held = (
+            reservations.Reservation(
+                row.pk, self.request_of(row.session), Place(row.node_id, tuple(row.device_ids)), row.made_at
+            )
+            for row in self.reservations
+        )
+        return ReservationBook(self._placer, held)
+
+    def decide(self, session: Session) -> Decision:
+        return self.book.decide(self.request_of(session))
+
+    def offering_at(self, place: Place, session: Session) -> Offering | None:
+        """Which of the models that the session accepts a place has."""
+        models = {card.model for card in self.machines[place.machine_id].cards if card.id in place.card_ids}
+        return next((offering for offering in session.offerings if offering.gpu_model in models), None)
+
+    def narrowed_to(self, place: Place) -> Self:
+        """For a restart, which keeps its place even if that has been reserved since."""
+        if (machine := self.machines.get(place.machine_id)) is None:
+            return replace(self, machines={}, reservations=[])
+        cards = tuple(card for card in machine.cards if card.id in place.card_ids)
+        return replace(self, machines={machine.id: replace(machine, cards=cards)}, reservations=[])
+
+    def availability_for(self, user: User) -> list[Availability]:
+        """How much of each offered model is free, where this person may use it in any of their groups."""
+        machines = self.book.placer.machines if self.reservations else self.machines
+        usable = {
+            machine.id: machine
+            for group in user.working_groups() or [Group()]
+            for machine in self._entitlement(user, group).machines(machines.values())
+            if self.clusters[machine.cluster].is_open_to(user)
+        }
+        free_by_model = defaultdict(list)
+        for machine in usable.values():
+            for card in machine.cards:
+                free_by_model[card.model].append(
+                    card.free_milli if machine.available and not machine.to_be_wiped else 0
+                )
+        return [
+            Availability(offering, len(free), free.count(WHOLE_CARD), sum(free), max(free))
+            for offering in Offering.objects.enabled()
+            if (free := free_by_model[offering.gpu_model])
+        ]
+
+    def request_of(self, session: Session) -> Request:
+        clusters = frozenset(
+            cluster.pk
+            for cluster in self.clusters.values()
+            if session.cluster_id in (None, cluster.pk) and cluster.is_open_to(session.owner)
+        )
+        request = Request(
+            cpu_millis=session.preset.cpu_millis,
+            memory_mib=session.preset.memory_mib,
+            clusters=clusters,
+            gpu=session.gpu_on(session.usable_offerings or session.offerings),
+            cuda_major=cuda.major(session.image.cuda_version),
+            node_names=None if session.workspace_nodes is None else frozenset(session.workspace_nodes),
+            has_workspace=bool(session.namespace),
+            entitlement=self._entitlement(session.owner, session.group),
+            shunned=frozenset(self.shunned.get(session.pk, ())),
+        )
+        return (
+            self._beside_cards(request)
+            if session.gpu_later and not (session.offering or session.namespace)
+            else request
+        )
+
+    def _beside_cards(self, request: Request) -> Request:
+        """Its first run may tie its files to a node or a cluster. With no cards to be had, it goes anywhere."""
+        narrowed = replace(request, shunned=request.shunned | self._cardless)
+        return narrowed if self._placer.reach(narrowed) else request
+
+    @cached_property
+    def _placer(self) -> Placer:
+        return Placer(self.machines.values(), self.demand)
+
+    @cached_property
+    def _cardless(self) -> frozenset[str]:
+        return frozenset(machine.id for machine in self.machines.values() if not machine.cards)
+
+    def _entitlement(self, user: User, group: Group) -> Entitlement:
+        # Naming only those who have nodes makes most groups' requests equal, and equal ones are decided once.
+        tenants = tuple(tenant for tenant in (group.pk, group.organization_id) if tenant in self._tenants)
+        if not tenants:
+            return Entitlement()
+        return Entitlement(tenants, self.spill_over_rules.limits_for(user, group).spill_over is not False)
+
+    @cached_property
+    def _tenants(self) -> set[str]:
+        return {machine.tenant for machine in self.machines.values() if machine.tenant}
+
+
+def _cards_by_node() -> defaultdict[str, list[Card]]:
+    """Reads tuples, because thousands of model instances would be most of a page's cost."""
+    cards = defaultdict(list)
+    devices = Device.objects.filter(present=True).values_list(
+        *("pk", "node_id", "offering__gpu_model", "slots", "healthy", "memory_mib"),
+        *("reserved_memory_milli", "reserved_cores_milli", "reserved_slots"),
+        *("foreign_memory_mib", "foreign_cores_percent", "foreign_slots"),
+        named=True,
+    )
+    for device in devices:
+        foreign_memory_milli = math.ceil(WHOLE_CARD * device.foreign_memory_mib / max(device.memory_mib, 1))
+        card = Card(
+            id=device.pk,
+            model=device.offering__gpu_model,
+            slots=device.slots,
+            healthy=device.healthy,
+            used_memory_milli=device.reserved_memory_milli + foreign_memory_milli,
+            used_cores_milli=device.reserved_cores_milli + device.foreign_cores_percent * WHOLE_CARD // 100,
+            used_slots=device.reserved_slots + device.foreign_slots,
+        )
+        cards[device.node_id].append(card)
+    return cards
+
+
+def _machine(node: Node, cards: list[Card], used_cpu_millis: int, used_memory_mib: int) -> Machine:
+    return Machine(
+        id=node.pk,
+        name=node.name,
+        cluster=node.cluster_id,
+        cpu_millis=node.cpu_millis,
+        memory_mib=node.memory_mib,
+        cards=tuple(cards),
+        used_cpu_millis=used_cpu_millis + node.foreign_cpu_millis,
+        used_memory_mib=used_memory_mib + node.foreign_memory_mib,
+        cuda_major=cuda.major(node.cuda_version),
+        available=node.takes_sessions,
+        tenant=node.pool.tenant_id if node.pool else None,
+        to_be_drained=node.drain_at is not None,
+        to_be_wiped=node.drain_mode == Node.DrainMode.TERMINATE,
+        standby=node.cluster.role == Cluster.Role.STANDBY,
+        last_resort=node.cluster.is_local,  # It isolates nothing and ignores the image.
+    )

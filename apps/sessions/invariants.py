@@ -1,0 +1,58 @@
+"""What must hold between runs, the ledger and the cards. Each breach is yielded as a sentence."""
+
+from collections.abc import Iterator
+
+from django.db import connection, transaction
+from django.db.models import Count, Sum
+
+from apps.core.amounts import format_credits
+from apps.credits import invariants as ledger
+from apps.credits.models import SYSTEM_WALLET_ID, Entry, Hold
+from apps.fleet.models import Device
+from apps.sessions.models import Allocation, Run
+
+
+def all_breaches() -> list[str]:
+    """Read one snapshot, so that it is safe to run while people are being billed."""
+    is_outermost = not connection.in_atomic_block
+    with transaction.atomic():
+        if is_outermost and connection.vendor == "postgresql":
+            with connection.cursor() as cursor:
+                cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        return [*ledger.breaches(), *_wrong_bills(), *_wrong_holds(), *_wrong_reservations()]
+
+
+def _wrong_bills() -> Iterator[str]:
+    entries = Entry.objects.exclude(wallet=SYSTEM_WALLET_ID).exclude(transfer__reference="").order_by()
+    totals = entries.values_list("transfer__reference", "wallet").annotate(Sum("amount_micros"))
+    paid = {(run_id, wallet_id): -total for run_id, wallet_id, total in totals}
+    for run in Run.objects.defer("log_tail").iterator():
+        if run.charged_micros != (in_ledger := paid.pop((run.pk, run.wallet_id), 0)):
+            charged = format_credits(run.charged_micros)
+            yield f"Run {run} was charged {charged}, but the ledger has {format_credits(in_ledger)}."
+        until = run.billable_until if run.is_settled else run.posted_until
+        cost = run.price.cost_of(until - run.ready_at) if until and run.ready_at else 0
+        if run.posted_micros != cost:
+            posted = format_credits(run.posted_micros)
+            yield f"Run {run} has {posted} posted for time that costs {format_credits(cost)}."
+    for run_id, wallet_id in paid:
+        yield f"Wallet {wallet_id} was charged for {run_id}, which is no run of its own."
+
+
+def _wrong_holds() -> Iterator[str]:
+    holds = set(Hold.objects.values_list("reference", "wallet"))
+    runs = set(Run.objects.unsettled().values_list("pk", "wallet"))
+    for reference, wallet_id in sorted(holds - runs):
+        yield f"Wallet {wallet_id} holds credit for {reference}, which is not under way."
+    for run_id, _ in sorted(runs - holds):
+        yield f"Run {run_id} is under way without a hold."
+
+
+def _wrong_reservations() -> Iterator[str]:
+    allocations = Allocation.objects.filter(run__in=Run.objects.live()).values_list("device")
+    totals = allocations.annotate(Sum("run__gpu_memory_milli"), Sum("run__gpu_cores_milli"), Count("pk"))
+    allocated = {device_id: amounts for device_id, *amounts in totals}
+    counters = Device.objects.values_list("pk", "reserved_memory_milli", "reserved_cores_milli", "reserved_slots")
+    for device_id, *reserved in counters:
+        if reserved != (expected := allocated.get(device_id, [0, 0, 0])):
+            yield f"Card {device_id} has {reserved} (memory, cores, slots) reserved, but its runs have {expected}."

@@ -1,0 +1,56 @@
+"""Who the ingress controller may let into a run: the bearer of an unused link, or of the cookie it became.
+
+Both belong to one run, and a run only moves forward. So whatever stops it, as disabling its owner does,
+ends them for good.
+"""
+
+import hashlib
+import secrets
+from datetime import timedelta
+from urllib.parse import urlencode, urlsplit
+
+from django.utils import timezone
+
+from apps.core import secret_store
+from apps.fleet.models import Cluster
+from apps.sessions.models import ConnectLink, Run
+from apps.sessions.states import RunPhase
+
+LINK_LIFETIME = timedelta(seconds=60)
+LINK_PARAMETER = "gshare_link"
+
+
+def issue_link(run: Run, app_path: str) -> str:
+    token = secrets.token_urlsafe(32)
+    ConnectLink.objects.create(digest=_digest(token), run=run, expires_at=timezone.now() + LINK_LIFETIME)
+    query = urlencode({"next": urlsplit(run.url).path + app_path, LINK_PARAMETER: token})
+    return f"{sign_in_url(run)}?{query}"
+
+
+def sign_in_url(run: Run) -> str:
+    """Jupyter's own. Given the run's secret, all it does is set Jupyter's cookie and redirect to `next`."""
+    return f"{run.url}login"
+
+
+def open_run(run_id: str) -> Run | None:
+    """Find the run if anyone may enter it now. This is asked for each request to a session."""
+    runs = Run.objects.filter(pk=run_id, phase=RunPhase.RUNNING, session__owner__is_active=True)
+    return runs.exclude(gate=Cluster.Gate.PLAIN).only("url").first()
+
+
+def use_link(run: Run, token: str) -> bool:
+    """The deletion is the check, so of any number of racing requests only one succeeds."""
+    deleted, _ = ConnectLink.objects.filter(digest=_digest(token), run=run, expires_at__gt=timezone.now()).delete()
+    return bool(deleted)
+
+
+def cookie_value(run: Run) -> str:
+    return secret_store.derive("gate", run.pk)
+
+
+def forget_expired_links() -> None:
+    ConnectLink.objects.filter(expires_at__lte=timezone.now()).delete()
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()

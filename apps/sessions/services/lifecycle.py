@@ -1,0 +1,160 @@
+"""What people ask of a session. Asking for what is already under way changes nothing."""
+
+from django.db import transaction
+
+from apps.accounts.models import User
+from apps.accounts.services import personal_group
+from apps.audit import services as audit
+from apps.core.errors import Forbidden, Refusal
+from apps.core.tasks import Task, nudge
+from apps.credits.models import Hold
+from apps.fleet.services import inventory
+from apps.sessions import admission
+from apps.sessions.capacity import Fleet
+from apps.sessions.models import Run, Session
+from apps.sessions.orders import Size
+from apps.sessions.services import queue, runs, timeline
+from apps.sessions.states import ACTIVE_STATES, MOVING_CAUSES, RunPhase, State, StopCause
+
+_JUST_QUEUED = "Looking for a place."
+
+
+class WrongState(Refusal):
+    code = "wrong_state"
+
+    def __init__(self, session: Session, attempt: str) -> None:
+        super().__init__(f"A session that is {session.state} cannot be {attempt}.", state=session.state)
+
+
+class WouldWait(Refusal):
+    code = "would_wait"
+
+
+@transaction.atomic
+def create(draft: Session) -> Session:
+    """Save a session from `orders.draft_session`, and start it or queue it."""
+    inventory.lock_fleet()
+    fleet = Fleet.load()
+    decision = admission.admit(draft, fleet)
+    if draft.group._state.adding:
+        draft.group = personal_group(draft.owner)
+    session = audit.create(draft, actor=draft.owner)
+    session.other_offerings.add(*session.offerings[1:])
+    timeline.explain(session, _JUST_QUEUED)
+    queue.join(session, decision, fleet)
+    return session
+
+
+@transaction.atomic
+def resume(session: Session, *, actor: User, size: Size | None = None) -> None:
+    """A queued session can be given another size too, but only one that starts at once: it would lose its turn."""
+    require_owner(session, actor, "resume")
+    inventory.lock_fleet()
+    session = timeline.lock_session(session.pk)
+    size = None if size == Size.of(session) else size
+    if session.state in ACTIVE_STATES and not size:
+        return
+    if was_queued := session.state == State.QUEUED:
+        timeline.move(session, State.PAUSED, "Left the queue, to start at another size.", actor=actor, action="pause")
+        nudge(Task.PLACE_QUEUED)
+    if not session.can_resume:
+        raise WrongState(session, "resumed at another size" if size else "resumed")
+    if size:
+        session = _resize(session, size, actor)
+    fleet = Fleet.load()
+    decision = admission.admit(session, fleet)
+    timeline.move(session, State.QUEUED, _JUST_QUEUED, actor=actor, action="resume")
+    queue.join(session, decision, fleet)
+    if was_queued and session.state != State.STARTING:
+        raise WouldWait(f"That size cannot start now, so the session keeps its size and its turn. {session.reason}")
+
+
+@transaction.atomic
+def restart(session: Session, *, actor: User) -> None:
+    """Stop the run. Its release starts the next one on the same cards."""
+    require_owner(session, actor, "restart")
+    session = timeline.lock_session(session.pk)
+    if session.state == State.STARTING:
+        return
+    run = _lock_unsettled_run(session)
+    if run is None or session.state != State.RUNNING:
+        raise WrongState(session, "restarted")
+    if run.admin_deadline:
+        raise Refusal("An admin has asked for this session's hardware, so it cannot be restarted on it.")
+    unposted = run.price.cost_of(run.billable_time) - run.posted_micros
+    admission.check_restart(session, returning_micros=max(0, Hold.objects.get(pk=run.pk).amount_micros - unposted))
+    runs.begin_stop(run, StopCause.REQUESTED)
+    timeline.move(session, State.STARTING, "Restarting in the same place.", actor=actor, action="restart")
+
+
+@transaction.atomic
+def pause(session: Session, *, actor: User | None, reason: str = "") -> None:
+    session = timeline.lock_session(session.pk)
+    if session.is_ended:
+        raise WrongState(session, "paused")
+    if not session.can_pause:
+        # One that is on its way to another node must now stay paused.
+        session.runs.unsettled().filter(stop_cause__in=MOVING_CAUSES).update(stop_cause=StopCause.REQUESTED)
+        return
+    reason = reason or f"Paused by {_who(session, actor)}."
+    state = State.PAUSING if _stop_run(session) else State.PAUSED
+    timeline.move(session, state, reason, actor=actor, action="pause")
+    if actor != session.owner:
+        timeline.tell_owner(session, "was paused", f"{reason} Your files are kept.")
+
+
+@transaction.atomic
+def terminate(session: Session, *, actor: User | None, reason: str = "") -> None:
+    session = timeline.lock_session(session.pk)
+    if session.is_ended:
+        return
+    reason = reason or f"Terminated by {_who(session, actor)}."
+    timeline.move(session, State.TERMINATING, reason, actor=actor, action="terminate")
+    if not _stop_run(session):
+        runs.finish_terminating(session)
+    if actor != session.owner:
+        timeline.tell_owner(session, "was terminated", reason)
+
+
+def attest_node_is_off(run: Run, *, actor: User) -> None:
+    """Take an admin's word that a lost run's node is powered off, so that its card can be freed."""
+    with timeline.locked_run(run) as run:
+        if run.phase != RunPhase.LOST:
+            raise Refusal(f"{run} is {run.phase}, not lost.")
+        audit.update(run, {"node_is_off": True}, actor=actor)
+        nudge(Task.RECONCILE_RUN, run.pk)
+
+
+def require_owner(session: Session, actor: User, verb: str) -> None:
+    """Admins can stop a session, but they cannot enter it or spend its owner's credit."""
+    if actor.pk != session.owner_id:
+        raise Forbidden(f"Only its owner can {verb} a session.")
+
+
+def _resize(session: Session, size: Size, actor: User) -> Session:
+    def described(session: Session) -> dict[str, str]:
+        return {"gpu": str(session.gpu or "no GPU"), "preset": str(session.preset), "image": str(session.image)}
+
+    resized = size.given_to(session)
+    audit.record("session.resize", session, actor=actor, before=described(session), after=described(resized))
+    resized.save(update_fields=Size.COLUMNS)
+    resized.other_offerings.set(resized.offerings[1:])
+    timeline.explain(resized, f"Changed its size: {resized.size_summary}, with the image “{resized.image}”.")
+    return resized
+
+
+def _lock_unsettled_run(session: Session) -> Run | None:
+    return session.runs.unsettled().locked().first()
+
+
+def _stop_run(session: Session) -> bool:
+    """Return whether there is a run to wait for."""
+    if run := _lock_unsettled_run(session):
+        runs.begin_stop(run, StopCause.REQUESTED)
+    else:
+        nudge(Task.PLACE_QUEUED)  # It may have had a reservation.
+    return run is not None
+
+
+def _who(session: Session, actor: User | None) -> str:
+    return "its owner" if actor == session.owner else str(actor or "an operator")

@@ -1,0 +1,82 @@
+"""Turning a run's time into charges. The caller holds the run's lock."""
+
+from datetime import UTC, datetime, timedelta
+
+from django.utils import timezone
+
+from apps.audit import services as audit
+from apps.core.amounts import credits_decimal
+from apps.credits import services as credits
+from apps.sessions.models import Run
+from apps.sessions.pricing import HOLD_WINDOW, HOUR
+from apps.sessions.states import StopCause
+
+
+def post_due(run: Run) -> None:
+    """Post each whole hour, and each month's end, that the run is known to have lived through."""
+    until = run.billable_until
+    while until and (boundary := _next_boundary(run)) <= until:
+        _post(run, boundary)
+
+
+def keep_hold(run: Run) -> datetime | None:
+    """Hold the unposted cost and the next window. If the wallet falls short, say when it runs out."""
+    target = max(0, run.price.cost_of(run.billable_time + HOLD_WINDOW) - run.posted_micros)
+    held = credits.hold_up_to(run.wallet_id, run.pk, target)
+    if held == target or run.ready_at is None:
+        return None
+    return run.ready_at + run.price.time_bought_by(run.posted_micros + held)
+
+
+def settle(run: Run) -> None:
+    """Close the run's bill, give back its hold, and count its time towards the maximum runtime."""
+    if until := run.billable_until:
+        post_due(run)
+        _post(run, until)
+    credits.release(run.wallet_id, run.pk)
+    session = run.session
+    # Reaching the maximum sends a session through the queue again; it does not lock its files away.
+    reached_maximum = run.stop_cause == StopCause.MAX_RUNTIME
+    session.runtime_used = timedelta() if reached_maximum else session.runtime_used + run.billable_time
+    session.save(update_fields=["runtime_used"])
+
+
+def _next_boundary(run: Run) -> datetime:
+    start, posted_until = _billing_marks(run)
+    next_hour = start + ((posted_until - start) // HOUR + 1) * HOUR
+    month = timezone.localtime(posted_until, timezone.get_default_timezone()).replace(day=1)
+    next_month = (month + timedelta(days=32)).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+    return min(next_hour, next_month.astimezone(UTC))
+
+
+def _post(run: Run, until: datetime) -> None:
+    """Post the running total less what is already posted, so that rounding never accumulates."""
+    start, posted_until = _billing_marks(run)
+    due = run.price.cost_of(until - start) - run.posted_micros
+    if due > 0:
+        note = f"{run.session}: {run.gpu or 'CPU only'}"
+        taken = credits.charge(run.wallet_id, run.pk, due, note=note, start=posted_until, end=until)
+        run.charged_micros += taken
+        _write_off(run, due - taken)
+    elif due < 0:  # Its own record shows that it died before a sign of life that we had believed.
+        forgiven = min(-due, run.written_off_micros)
+        _write_off(run, -forgiven)
+        if overpaid := -due - forgiven:
+            credits.refund(run.wallet_id, run.pk, overpaid, note=f"{run.session} ended earlier than was known")
+            run.charged_micros -= overpaid
+    run.posted_until = until
+    run.save(update_fields=["posted_until", "charged_micros", "written_off_micros"])
+
+
+def _write_off(run: Run, micros: int) -> None:
+    if micros:
+        before = {"written_off": credits_decimal(run.written_off_micros)}
+        run.written_off_micros += micros
+        after = {"written_off": credits_decimal(run.written_off_micros)}
+        audit.record("run.write_off", run, actor=None, before=before, after=after)
+
+
+def _billing_marks(run: Run) -> tuple[datetime, datetime]:
+    if run.ready_at is None:
+        raise RuntimeError(f"{run.pk} was never ready, so it has nothing to post.")
+    return run.ready_at, run.posted_until or run.ready_at

@@ -1,0 +1,105 @@
+"""Stops that are known ahead: announcing them, calling them off and carrying them out.
+
+The caller holds the run's lock.
+"""
+
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from apps.catalog.policies import limits_for
+from apps.core.errors import Forbidden
+from apps.core.wording import format_moment
+from apps.sessions import admission
+from apps.sessions.models import Run
+from apps.sessions.services import lifecycle, runs, timeline
+from apps.sessions.states import StopCause
+
+NOTICE = timedelta(minutes=15)
+# Even a stop that is overdue, after an outage or a change of policy, gives this long to save.
+SHORTEST_NOTICE = timedelta(minutes=1)
+
+# What will happen, why, and what the timeline says afterwards.
+_WORDS = {
+    StopCause.CREDIT: ("pause", "your credit runs out", "Its owner's credit ran out."),
+    StopCause.MAX_RUNTIME: ("pause", "it reaches its maximum runtime", "It reached its maximum runtime."),
+    StopCause.ADMIN: ("pause", "an admin needs its hardware", "An admin needed its hardware."),
+    StopCause.NO_ACCESS: ("pause", "your access to it ends", "Its owner may no longer use its group or cluster."),
+    StopCause.DRAIN: ("move", "its node is drained", "Its node was drained. It resumes by itself when there is room."),
+    StopCause.DRAIN_TERMINATE: ("be terminated", "its node is drained", "Terminated, because its node was drained."),
+}
+
+
+def review(run: Run, *, funded_until: datetime | None) -> None:
+    now = timezone.now()
+    deadlines = {
+        StopCause.CREDIT: funded_until,
+        StopCause.MAX_RUNTIME: runtime_deadline(run),
+        StopCause.ADMIN: run.admin_deadline,
+        StopCause.NO_ACCESS: None if _has_standing(run) else now,
+        run.drain_cause: run.node.drain_at,
+    }
+    near = [(moment, cause) for cause, moment in deadlines.items() if moment and moment <= now + NOTICE]
+    if not near:
+        _call_off(run)
+        return
+    deadline, cause = min(near)
+    announced = run.planned_stop_at if cause == run.stop_cause else None
+    fair_warning = now + SHORTEST_NOTICE
+    stop_at = max(deadline, min(announced or fair_warning, fair_warning))
+    if stop_at <= now:
+        carry_out(run, cause)
+    elif announced is None or abs(stop_at - announced) >= SHORTEST_NOTICE:
+        _announce(run, stop_at, cause)
+
+
+def carry_out(run: Run, cause: StopCause) -> None:
+    _, _, reason = _WORDS[cause]
+    if cause == StopCause.DRAIN_TERMINATE:
+        lifecycle.terminate(run.session, actor=None, reason=reason)
+    else:
+        runs.interrupt(run, cause, reason)
+
+
+def describe(stop_at: datetime, cause: StopCause) -> str:
+    what, why, _ = _WORDS[cause]
+    files = "will be deleted, so copy them out" if cause == StopCause.DRAIN_TERMINATE else "are kept"
+    return (
+        f"It will {what} at {format_moment(stop_at)}, when {why}. "
+        f"What is in memory will be lost; your files {files}. "
+        f"Its processes get SIGTERM and {settings.STOP_GRACE_SECONDS} seconds to save."
+    )
+
+
+def _has_standing(run: Run) -> bool:
+    try:
+        admission.check_standing(run.session)
+    except Forbidden:
+        return False
+    return True
+
+
+def runtime_deadline(run: Run) -> datetime | None:
+    session = run.session
+    seconds = limits_for(session.owner, session.group).max_runtime_seconds
+    return run.ready_at + timedelta(seconds=seconds) - session.runtime_used if seconds and run.ready_at else None
+
+
+def _announce(run: Run, stop_at: datetime, cause: StopCause) -> None:
+    run.planned_stop_at, run.stop_cause = stop_at, cause
+    run.save(update_fields=["planned_stop_at", "stop_cause"])
+    what, _, _ = _WORDS[cause]
+    note = run.node.drain_note if cause == run.drain_cause else ""
+    notice = f"{describe(stop_at, cause)} {note}".strip()
+    timeline.explain(run.session, notice)
+    timeline.tell_owner(run.session, f"will {what} at {format_moment(stop_at)}", notice)
+
+
+def _call_off(run: Run) -> None:
+    if run.planned_stop_at:
+        run.planned_stop_at, run.stop_cause = None, ""
+        run.save(update_fields=["planned_stop_at", "stop_cause"])
+        news = "The announced stop is called off."
+        timeline.explain(run.session, news)
+        timeline.tell_owner(run.session, "will keep running", news)

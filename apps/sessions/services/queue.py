@@ -1,0 +1,170 @@
+"""Giving sessions hardware. Everything here runs under the fleet lock."""
+
+import logging
+from datetime import timedelta
+from functools import partial
+
+from django.conf import settings
+from django.db import OperationalError, transaction
+from django.utils import timezone
+
+from apps.core.errors import Refusal
+from apps.core.tasks import Task, nudge
+from apps.credits.services import InsufficientCredit
+from apps.fleet.services import inventory
+from apps.scheduling.placement import Impossible, Place, Wait
+from apps.scheduling.queue import Outcome, QueuePass
+from apps.sessions import admission, prospects
+from apps.sessions.capacity import SHUN_FOR, Fleet
+from apps.sessions.models import LearnedDemand, Reservation, Run, Session
+from apps.sessions.services import starts, timeline
+from apps.sessions.states import State, StopCause
+from apps.sessions.waiting import Queue, Stints
+
+logger = logging.getLogger(__name__)
+
+_OUR_FAULT = "gShare failed to start it. The cause is in the server's log. Resume tries again."
+
+
+def join(session: Session, decision: Place | Wait, fleet: Fleet) -> None:
+    """Start a session that was just admitted, unless it has to wait or it is someone else's turn."""
+    if isinstance(decision, Wait):
+        timeline.explain(session, decision.reason)
+    elif Session.objects.filter(state=State.QUEUED).exclude(pk=session.pk).exists():
+        _run_pass(fleet, newcomer=session.pk)
+    else:
+        starts.start_all({session: decision}, fleet)
+    fleet.demand.learn(fleet.request_of(session))
+    LearnedDemand.objects.update_or_create(defaults={"state": fleet.demand.to_json()})
+    session.refresh_from_db()
+
+
+def place_queued() -> None:
+    if Session.objects.filter(state=State.QUEUED).exists():
+        with transaction.atomic():
+            inventory.lock_fleet()
+            _run_pass(Fleet.load())
+
+
+def restart_in(session: Session, place: Place) -> None:
+    """Give a session the place that its last run freed in this same transaction."""
+    fleet = Fleet.load().narrowed_to(place)
+    if not isinstance(fleet.decide(session), Place):
+        timeline.move(session, State.QUEUED, "Its place can no longer be used, so it is waiting for another.")
+        return
+    try:
+        admission.admit(session, fleet)
+        starts.start_all({session: place}, fleet)
+    except Refusal as refusal:
+        _turn_away(session, refusal)
+
+
+def _run_pass(fleet: Fleet, *, newcomer: str = "") -> None:
+    queue, reserve_after = Queue.load(fleet), timedelta(seconds=settings.RESERVE_AFTER_SECONDS)
+    queue_pass = QueuePass(fleet.book, queue.share, queue, Stints(), reserve_after, timezone.now())
+    outcome = queue_pass.run(queue.tickets.values())
+    reasons, refusals = _explanations(queue, outcome)
+    reasons = {session: reason for session, reason in reasons.items() if reason != session.reason}
+    places = {queue.sessions[session_id]: place for session_id, place in outcome.started.items()}
+
+    # Pausing and terminating do not wait for the fleet lock. Each of them nudges another pass.
+    still_queued = _lock_if_queued([*places, *reasons, *refusals])
+    _keep_reservations(fleet)
+    _explain({session: reason for session, reason in reasons.items() if session.pk in still_queued}, outcome)
+    for session, refusal in refusals.items():
+        if session.pk in still_queued:
+            _turn_away(session, refusal)
+    started = _start({session: place for session, place in places.items() if session.pk in still_queued}, fleet)
+    _announce([session for session in started if session.pk != newcomer])
+    transaction.on_commit(partial(prospects.remember, queue.order_of(outcome.blocked)))
+
+
+def _explanations(queue: Queue, outcome: Outcome) -> tuple[dict[Session, str], dict[Session, Refusal]]:
+    """Why each of the rest waits, or else why it is turned away."""
+    reasons, refusals = {}, {}
+    for session_id in [*outcome.blocked, *sorted(outcome.disallowed)]:
+        session = queue.sessions[session_id]
+        refusal = queue.refusal_of(session)
+        if session_id in queue.allowances.with_hardware:
+            reasons[session] = admission.WORKSPACE_LOCKED.reason
+        elif isinstance(refusal, admission.QuotaInUse):
+            reasons[session] = "Waiting for quota, which its owner's other sessions are using."
+        elif session_id in outcome.blocked:  # Credit matters only when there is room: it may be fine again by then.
+            reasons[session] = _why_blocked(session, outcome.blocked[session_id], queue.fleet)
+        elif refusal:
+            refusals[session] = refusal
+    return reasons, refusals
+
+
+def _why_blocked(session: Session, decision: Wait | Impossible, fleet: Fleet) -> str:
+    if reservation := fleet.book.held.get(session.pk):
+        node = fleet.machines[reservation.place.machine_id].name
+        return f"Room on {node} is reserved for it. It starts when what runs there has ended, or sooner elsewhere."
+    return decision.reason
+
+
+def _lock_if_queued(sessions: list[Session]) -> set[str]:
+    rows = Session.objects.filter(pk__in=[session.pk for session in sessions], state=State.QUEUED)
+    return set(rows.locked().values_list("pk", flat=True))
+
+
+def _keep_reservations(fleet: Fleet) -> None:
+    wanted = [
+        Reservation(
+            session_id=held.ticket_id,
+            node_id=held.place.machine_id,
+            device_ids=list(held.place.card_ids),
+            made_at=held.made_at,
+        )
+        for held in fleet.book.held.values()
+    ]
+    if {(row.pk, row.made_at) for row in wanted} != set(Reservation.objects.values_list("pk", "made_at")):
+        Reservation.objects.all().delete()
+        Reservation.objects.bulk_create(wanted)
+
+
+def _explain(reasons: dict[Session, str], outcome: Outcome) -> None:
+    timeline.explain_all(reasons)
+    stranded = [
+        session
+        for session in reasons
+        if isinstance(decision := outcome.blocked.get(session.pk), Impossible) and decision.reason == session.reason
+    ]
+    timeline.tell_owners({s: f"{s.reason} It stays queued, for free." for s in stranded}, "has nowhere to run")
+
+
+def _start(places: dict[Session, Place], fleet: Fleet) -> list[Session]:
+    """Return those that started. If the batch fails it is halved, until the bad row stands alone."""
+    sessions = list(places)
+    try:
+        if sessions:
+            starts.start_all(places, fleet)
+    except OperationalError:
+        raise  # The database's trouble is no session's fault.
+    except Exception as error:
+        if len(sessions) > 1:
+            halves = sessions[: len(sessions) // 2], sessions[len(sessions) // 2 :]
+            return [started for half in halves for started in _start({s: places[s] for s in half}, fleet)]
+        if not isinstance(error, Refusal):
+            logger.exception("Could not start %s", sessions[0].pk)
+        # Left in the queue, it would win the same place in every pass.
+        _turn_away(sessions[0], error if isinstance(error, Refusal) else Refusal(_OUR_FAULT))
+        nudge(Task.PLACE_QUEUED)
+        return []
+    return sessions
+
+
+def _announce(started: list[Session]) -> None:
+    """Not to those whose start only took a little longer, because their first place would not take the pod."""
+    misplaced = Run.objects.filter(stop_cause=StopCause.UNSCHEDULABLE, stopped_at__gt=timezone.now() - SHUN_FOR)
+    moved = set(misplaced.filter(session__in=started).values_list("session", flat=True))
+    waited = [session for session in started if session.pk not in moved]
+    timeline.tell_owners(dict.fromkeys(waited, "Its wait is over. It is billed from when it is ready."), "is starting")
+
+
+def _turn_away(session: Session, refusal: Refusal) -> None:
+    # A group's admins read the reason, and what is in a wallet is not theirs to know.
+    is_about_credit = isinstance(refusal, InsufficientCredit)
+    reason = "Its owner has too little credit to start it." if is_about_credit else refusal.message
+    timeline.come_to_rest(session, reason, start_failed=True)
+    timeline.tell_owner(session, "could not start", refusal.message)

@@ -1,0 +1,215 @@
+"""Making the runtime match one run's row, and the row match what the runtime finds.
+
+No transaction is open while the runtime is asked. What was read before a lookup decides what that
+lookup may conclude, so any number of these can run side by side.
+"""
+
+import logging
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from apps.catalog.services import registry_credentials
+from apps.core.secret_store import SecretUnreadable
+from apps.core.tasks import Task, nudge
+from apps.core.wording import format_duration
+from apps.fleet import runtimes
+from apps.fleet.models import Cluster, stale_after
+from apps.fleet.services import inventory
+from apps.runtimes.protocol import (
+    REQUEST_TIMEOUT_SECONDS,
+    Gate,
+    GateKind,
+    GpuGrant,
+    Phase,
+    Rejected,
+    Runtime,
+    RuntimeFailure,
+    WorkloadSpec,
+    WorkloadStatus,
+)
+from apps.scheduling.snapshot import WHOLE_CARD
+from apps.sessions.models import Run
+from apps.sessions.services import access, runs, timeline, workspaces
+from apps.sessions.states import RunPhase, StopCause
+
+logger = logging.getLogger(__name__)
+
+CREATION_WINDOW = timedelta(seconds=15)
+# A creation that begins at the window's very end still finishes inside the lease.
+CREATION_LEASE = CREATION_WINDOW + timedelta(seconds=REQUEST_TIMEOUT_SECONDS + 5)
+
+
+def reconcile(run_id: str) -> None:
+    run = Run.objects.live().select_related("node__cluster", "session__image").filter(pk=run_id).first()
+    if run is None:
+        return
+    try:
+        runtime = runtimes.runtime_for(run.node.cluster)
+        if run.phase in (RunPhase.STARTING, RunPhase.RUNNING):
+            _keep_up(run, runtime)
+        else:
+            _wind_down(run, runtime)
+    except RuntimeFailure as error:
+        logger.warning("Could not reconcile %s: %s", run.pk, error)
+        if run.node_is_off and not _may_yet_be_created(run):
+            _release(run)  # An admin's word stands in for the lookup, or a dead cluster could never be cleared.
+
+
+def _keep_up(run: Run, runtime: Runtime) -> None:
+    status = _look_up(run, runtime)
+    if status is None and run.seen_at:
+        _fail(run, "It was deleted or evicted by something other than gShare.")
+    elif status and status.node_down:
+        _lose_if_overdue(run)
+    elif status and status.is_over:
+        _fail(run, status.reason or "It ended by itself.")
+    elif status and status.phase is Phase.READY:
+        _become_ready(run, status.url)
+    elif run.phase == RunPhase.STARTING:
+        _help_start(run, runtime, status)
+
+
+def _become_ready(run: Run, url: str) -> None:
+    if run.phase == RunPhase.STARTING:
+        with timeline.locked_run(run) as locked:
+            runs.mark_ready(locked, url)
+        if not run.node.cluster.route_verified:
+            nudge(Task.CHECK_ROUTE, run.pk)
+        nudge(Task.LOCATE_WORKSPACE, run.session_id)
+
+
+def _help_start(run: Run, runtime: Runtime, status: WorkloadStatus | None) -> None:
+    timeout = timedelta(seconds=settings.START_TIMEOUT_SECONDS)
+    waited = timezone.now() - (run.seen_at or run.created_at)
+    if status is None and run.lease_until is None:
+        _create(run, runtime)  # However late: the delay was ours, not the workload's.
+    elif waited > timeout:
+        _fail(run, f"It did not start within {format_duration(timeout)}. {run.session.reason}")
+    elif status is None:
+        _create(run, runtime)
+    elif status.unschedulable and waited > timedelta(seconds=settings.UNSCHEDULABLE_SECONDS):
+        with timeline.locked_run(run) as run:
+            if run.phase == RunPhase.STARTING:
+                runs.interrupt(run, StopCause.UNSCHEDULABLE, f"Looking for another place. {status.reason}")
+    else:
+        _explain_start(run, status.reason)
+
+
+def _create(run: Run, runtime: Runtime) -> None:
+    now = timezone.now()
+    row = Run.objects.filter(pk=run.pk)
+    unleased = row.filter(Q(lease_until=None) | Q(lease_until__lte=now), phase=RunPhase.STARTING, seen_at=None)
+    if not unleased.update(lease_until=now + CREATION_LEASE):
+        return
+    our_lease = row.filter(lease_until=now + CREATION_LEASE)
+    try:
+        runtime.apply(_spec(run, create_before=now + CREATION_WINDOW))
+    except (Rejected, SecretUnreadable) as error:
+        _fail(run, str(error))
+        our_lease.update(lease_until=None)
+    except RuntimeFailure as error:
+        _explain_start(run, f"Trying again shortly. {error}")  # The lease stays: the pod may yet appear.
+    else:
+        our_lease.update(lease_until=None, seen_at=timezone.now())
+
+
+def _wind_down(run: Run, runtime: Runtime) -> None:
+    may_yet_be_created = _may_yet_be_created(run)
+    status = _look_up(run, runtime)
+    if status and not status.node_down and not run.log_tail:
+        with suppress(RuntimeFailure):  # A missing log must not keep a card busy.
+            Run.objects.filter(pk=run.pk).update(log_tail=access.live_log(run, runtime))
+    runtime.remove(run.ref, force=run.node_is_off)
+    if status and status.node_down:
+        _lose_if_overdue(run)
+    elif status is None and not may_yet_be_created:
+        with suppress(RuntimeFailure):  # At worst, its next pod is unschedulable and placed again.
+            workspaces.locate(run.session_id)
+        _release(run)
+
+
+def _may_yet_be_created(run: Run) -> bool:
+    return run.lease_until is not None and run.lease_until > timezone.now()
+
+
+@transaction.atomic
+def _release(run: Run) -> None:
+    inventory.lock_fleet()
+    with timeline.locked_run(run) as run:
+        runs.release(run)
+
+
+def _look_up(run: Run, runtime: Runtime) -> WorkloadStatus | None:
+    """Ask the runtime, and record what bears on the bill. `run` stays as it was before the question."""
+    status = runtime.inspect(run.ref)
+    if status is None:
+        return None
+    if run.seen_at is None:
+        Run.objects.filter(pk=run.pk, seen_at=None).update(seen_at=timezone.now())
+    if status.alive_at:
+        runs.note_signs_of_life(Run.objects.filter(pk=run.pk), status.alive_at)
+    if status.ended_at:
+        Run.objects.unsettled().filter(pk=run.pk, died_at=None).update(died_at=min(status.ended_at, timezone.now()))
+    return status
+
+
+def _lose_if_overdue(run: Run) -> None:
+    with timeline.locked_run(run) as run:
+        cluster = run.node.cluster
+        is_overdue = timezone.now() - (run.alive_at or run.created_at) > stale_after()
+        if is_overdue and cluster.is_connected and cluster.is_settled:
+            runs.mark_lost(run)
+
+
+def _fail(run: Run, reason: str) -> None:
+    with timeline.locked_run(run) as run:
+        runs.interrupt(run, StopCause.FAULT, reason)
+
+
+def _explain_start(run: Run, reason: str) -> None:
+    if reason != run.session.reason:
+        with timeline.locked_run(run) as run:
+            if run.phase == RunPhase.STARTING:
+                timeline.explain(run.session, reason)
+
+
+def _spec(run: Run, *, create_before: datetime) -> WorkloadSpec:
+    session = run.session
+    return WorkloadSpec(
+        ref=run.ref,
+        group_id=session.group_id,
+        node=run.node.name,
+        image=run.image_reference,
+        cpu_millis=run.cpu_millis,
+        memory_mib=run.memory_mib,
+        workspace_gib=session.workspace_gib,
+        grace_seconds=settings.STOP_GRACE_SECONDS,
+        create_before=create_before,
+        secret=run.secret,
+        gpu=_gpu_grant(run),
+        gate=_gate(run),
+        registry_credentials=registry_credentials(session.image),
+    )
+
+
+def _gate(run: Run) -> Gate | None:
+    if run.gate == Cluster.Gate.PLAIN:
+        return None
+    base = run.node.cluster.gate_url.rstrip("/") or settings.PUBLIC_URL
+    return Gate(GateKind(run.gate), f"{base}/internal/gate/{run.pk}")
+
+
+def _gpu_grant(run: Run) -> GpuGrant | None:
+    if not (devices := list(run.devices.all())):
+        return None
+    takes_all_memory = run.gpu_memory_milli == WHOLE_CARD
+    return GpuGrant(
+        uuids=tuple(device.uuid for device in devices),
+        memory_mib=None if takes_all_memory else devices[0].memory_mib * run.gpu_memory_milli // WHOLE_CARD,
+        cores_percent=100 * run.gpu_cores_milli // WHOLE_CARD,
+    )

@@ -1,0 +1,103 @@
+"""Taking in what a cluster says of itself. A report ends nothing: it only prompts direct lookups."""
+
+import logging
+from collections import defaultdict
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from apps.audit import services as audit
+from apps.core.tasks import Task, nudge
+from apps.fleet import runtimes
+from apps.fleet.models import Cluster
+from apps.fleet.services import clusters, inventory, liveness
+from apps.runtimes.protocol import Report, RuntimeFailure, WorkloadStatus
+from apps.sessions.models import Run
+from apps.sessions.services import runs, timeline
+from apps.sessions.states import RunPhase
+
+logger = logging.getLogger(__name__)
+
+
+def poll(cluster_id: str) -> None:
+    if (cluster := Cluster.objects.registered().filter(pk=cluster_id).first()) is None:
+        return
+    asked_at = timezone.now()
+    try:
+        report = runtimes.runtime_for(cluster).observe()
+    except RuntimeFailure as error:
+        logger.warning("%s did not report: %s", cluster, error)
+        liveness.note_silence(cluster, str(error), asked_at=asked_at)
+    else:
+        take_in(cluster, report)
+
+
+def take_in(cluster: Cluster, report: Report, *, from_operator: bool = False) -> None:
+    if inventory.take_in(cluster, report, reached_directly=not from_operator):
+        nudge(Task.PLACE_QUEUED)
+    if not from_operator:  # Bills and lookups rest only on what gShare saw for itself.
+        _take_in_workloads(cluster, report.workloads)
+        for node_id in cluster.nodes.filter(cordon_synced_at=None).values_list("pk", flat=True):
+            nudge(Task.PUSH_CORDON, node_id)
+
+
+def remove_stray(cluster_id: str, handle: str) -> None:
+    cluster = Cluster.objects.registered().filter(pk=cluster_id).first()
+    if cluster and runtimes.runtime_for(cluster).remove_stray(handle):
+        audit.record("cluster.remove_stray", cluster, actor=None, before={"workload": handle})
+
+
+def check_route(run_id: str) -> None:
+    """Try a ready session's address, so that admins hear of a wrong session domain before people do."""
+    run = Run.objects.filter(pk=run_id, phase=RunPhase.RUNNING).select_related("node__cluster").first()
+    if run is None:
+        return
+    problem = runtimes.runtime_for(run.node.cluster).check_route(run.url)
+    with timeline.locked_run(run) as locked:
+        if locked.phase == RunPhase.RUNNING:  # One that stopped meanwhile proves nothing.
+            clusters.note_route(run.node.cluster, problem)
+            if problem:
+                timeline.explain(locked.session, "gShare could not reach its address. The admins have been told.")
+
+
+def nudge_polls() -> None:
+    for cluster_id in Cluster.objects.registered().values_list("pk", flat=True):
+        nudge(Task.POLL_CLUSTER, cluster_id)
+
+
+def nudge_changing_runs() -> None:
+    """Those on a cluster that does not answer are left to its next report, to keep workers free."""
+    changing = Run.objects.filter(
+        Q(phase__in=[RunPhase.STARTING, RunPhase.STOPPING], node__cluster__last_error="")
+        | Q(phase=RunPhase.LOST, node_is_off=True)
+    )
+    for run_id in changing.values_list("pk", flat=True):
+        nudge(Task.RECONCILE_RUN, run_id)
+
+
+def take_hints(cluster: Cluster, run_ids: list[str]) -> None:
+    """An operator says that these runs have changed. Only a direct lookup is believed."""
+    for run_id in Run.objects.live().filter(node__cluster=cluster, pk__in=run_ids).values_list("pk", flat=True):
+        nudge(Task.RECONCILE_RUN, run_id)
+
+
+def _take_in_workloads(cluster: Cluster, workloads: tuple[WorkloadStatus, ...]) -> None:
+    # Read after the report was made. A run's row comes before its pod, so a pod without one is a stray.
+    phases = dict(Run.objects.live().filter(node__cluster=cluster).values_list("pk", "phase"))
+    alive, untroubled = defaultdict(list), set()
+    for status in workloads:
+        if status.run_id not in phases:
+            nudge(Task.REMOVE_STRAY, cluster.pk, status.handle)
+            continue
+        if status.alive_at:
+            alive[status.alive_at].append(status.run_id)
+        if phases[status.run_id] == RunPhase.RUNNING and not (status.is_over or status.node_down):
+            untroubled.add(status.run_id)
+    for alive_at, run_ids in alive.items():
+        # Waiting for a locked run while holding others could deadlock. The next report catches it up.
+        unlocked = Run.objects.filter(pk__in=run_ids).select_for_update(skip_locked=True, no_key=True)
+        with transaction.atomic():
+            runs.note_signs_of_life(Run.objects.filter(pk__in=unlocked.values("pk")), alive_at)
+    for run_id in phases.keys() - untroubled:
+        nudge(Task.RECONCILE_RUN, run_id)

@@ -1,0 +1,111 @@
+"""A run's steps forward. Each is given a locked run, and does nothing if the run is past it."""
+
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db.models import Q
+from django.utils import timezone
+
+from apps.core.tasks import Task, nudge
+from apps.fleet.services import inventory
+from apps.scheduling.placement import Place
+from apps.sessions.models import Run, RunQuerySet, Session
+from apps.sessions.services import metering, queue, timeline
+from apps.sessions.states import MOVING_CAUSES, RunPhase, State, StopCause
+
+
+def note_signs_of_life(runs: RunQuerySet, alive_at: datetime) -> None:
+    """The one step that needs no lock, since it only ever moves a time forward."""
+    alive_at = min(alive_at, timezone.now())  # It may come from a node's clock.
+    runs.unsettled().filter(Q(alive_at=None) | Q(alive_at__lt=alive_at)).update(alive_at=alive_at)
+
+
+def mark_ready(run: Run, url: str) -> None:
+    """The bill starts now, when its owner can open it, even if the app was up a little earlier."""
+    if run.phase == RunPhase.STARTING:
+        run.phase, run.url = RunPhase.RUNNING, url
+        run.ready_at = run.alive_at = timezone.now()
+        run.save(update_fields=["phase", "url", "ready_at", "alive_at"])
+        timeline.move(run.session, State.RUNNING, "Ready to open.")
+
+
+def begin_stop(run: Run, cause: StopCause) -> None:
+    if run.phase in (RunPhase.STARTING, RunPhase.RUNNING):
+        run.phase, run.stop_cause, run.stopped_at = RunPhase.STOPPING, cause, timezone.now()
+        run.planned_stop_at = None
+        run.save(update_fields=["phase", "stop_cause", "stopped_at", "planned_stop_at"])
+        nudge(Task.RECONCILE_RUN, run.pk)
+
+
+def interrupt(run: Run, cause: StopCause, reason: str) -> None:
+    """Pause a session for a reason that is not a person's request, and tell its owner."""
+    if run.phase in (RunPhase.STARTING, RunPhase.RUNNING):
+        begin_stop(run, cause)
+        timeline.move(run.session, State.PAUSING, reason)
+        if cause != StopCause.UNSCHEDULABLE:  # That only makes the start take longer.
+            news = "was paused" if run.ready_at else "could not start"
+            timeline.tell_owner(run.session, news, f"{reason} Your files are kept.")
+
+
+def mark_lost(run: Run) -> None:
+    """End the bill, hold and quota of a run on a dead node. It keeps its card: it may still be using it."""
+    if run.is_settled:
+        return
+    reason = f"Its node, {run.node}, stopped answering."
+    interrupt(run, StopCause.FAULT, reason)
+    _settle(run, RunPhase.LOST)
+    if run.session.state == State.STARTING:  # It was restarting.
+        timeline.move(run.session, State.PAUSING, reason)
+        timeline.tell_owner(run.session, "could not restart", f"{reason} Your files are kept.")
+    _finish_stop(run)
+    nudge(Task.PLACE_QUEUED)  # Its owner's quota is free again.
+
+
+def release(run: Run) -> None:
+    """Free the hardware of a run that is known to be gone. The caller holds the fleet lock."""
+    if run.phase not in (RunPhase.STOPPING, RunPhase.LOST):
+        return
+    was_lost = run.phase == RunPhase.LOST
+    _settle(run, RunPhase.ENDED)
+    place = Place(run.node_id, tuple(run.allocations.values_list("device", flat=True)))
+    if gpu := run.gpu:
+        inventory.unreserve((card_id, gpu) for card_id in place.card_ids)
+    session = run.session
+    if session.state == State.STARTING:
+        queue.restart_in(session, place)
+    elif not was_lost:
+        _untie_if_never_run(session)
+        _finish_stop(run)
+    nudge(Task.PLACE_QUEUED)
+
+
+def finish_terminating(session: Session) -> None:
+    if session.runs.exists():
+        session.purge_due_at = timezone.now() + timedelta(hours=settings.WORKSPACE_RETENTION_HOURS)
+        session.save(update_fields=["purge_due_at"])
+    timeline.move(session, State.TERMINATED, session.reason)
+
+
+def _untie_if_never_run(session: Session) -> None:
+    """With no files yet, and no volume waiting on a node, its next try may be in any cluster."""
+    is_tied = session.cluster_was_chosen or session.workspace_nodes or session.is_ended
+    if not (is_tied or session.runs.filter(ready_at__isnull=False).exists()):
+        session.cluster, session.namespace = None, ""
+        session.save(update_fields=["cluster", "namespace"])
+
+
+def _settle(run: Run, phase: RunPhase) -> None:
+    if not run.is_settled:
+        metering.settle(run)
+    run.phase = phase
+    run.save(update_fields=["phase"])
+
+
+def _finish_stop(run: Run) -> None:
+    session = run.session
+    if session.state == State.TERMINATING:
+        finish_terminating(session)
+    else:
+        timeline.come_to_rest(session, session.reason, start_failed=run.stop_cause == StopCause.FAULT)
+        if run.stop_cause in MOVING_CAUSES:
+            timeline.move(session, State.QUEUED, "Looking for another place.")

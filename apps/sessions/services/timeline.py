@@ -1,0 +1,88 @@
+"""Changing a session's state or reason. The caller holds the session's lock."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from django.db import transaction
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.audit import services as audit
+from apps.core.models import save_all
+from apps.notifications.models import Notification
+from apps.notifications.services import notify_all
+from apps.sessions.models import Event, Run, Session
+from apps.sessions.states import NEXT_STATES, State
+
+
+def lock_session(session_id: str) -> Session:
+    return Session.objects.with_related().locked().get(pk=session_id)
+
+
+@contextmanager
+def locked_run(run: Run) -> Iterator[Run]:
+    """Open a transaction, and yield the run as it is now, with it and its session locked."""
+    with transaction.atomic():
+        session = lock_session(run.session_id)
+        yield session.runs.locked().get(pk=run.pk)
+
+
+def move(session: Session, state: State, reason: str, *, actor: User | None = None, action: str = "") -> None:
+    move_all({session: reason}, state, actor=actor, action=action)
+
+
+def move_all(
+    reasons: Mapping[Session, str],
+    state: State,
+    *,
+    actor: User | None = None,
+    action: str = "",
+    also: Iterable[str] = (),
+) -> None:
+    """`also` names other fields to be saved in the same query."""
+    now, entries = timezone.now(), []
+    for session, reason in reasons.items():
+        previous = State(session.state)
+        if state not in NEXT_STATES[previous]:
+            raise RuntimeError(f"{session.pk} cannot go from {previous} to {state}.")
+        session.state, session.reason, session.state_changed_at = state, reason, now
+        before, after = {"state": previous}, {"state": state, "reason": reason}
+        entries.append(audit.entry(f"session.{action or state}", session, actor=actor, before=before, after=after))
+    _save_with_events(list(reasons), ["state", "reason", "state_changed_at", *also])
+    audit.record_all(entries)
+
+
+def explain(session: Session, reason: str) -> None:
+    """Give the present state a new reason."""
+    explain_all({session: reason})
+
+
+def explain_all(reasons: Mapping[Session, str]) -> None:
+    changed = [session for session, reason in reasons.items() if reason and reason != session.reason]
+    for session in changed:
+        session.reason = reasons[session]
+    _save_with_events(changed, ["reason"])
+
+
+def come_to_rest(session: Session, reason: str, *, start_failed: bool) -> None:
+    """`failed` is only for a session that has never run, so it never hides anyone's files."""
+    never_ran = not session.runs.filter(ready_at__isnull=False).exists()
+    move(session, State.FAILED if start_failed and never_ran else State.PAUSED, reason)
+
+
+def tell_owner(session: Session, news: str, details: str) -> None:
+    tell_owners({session: details}, news)
+
+
+def tell_owners(details: Mapping[Session, str], news: str) -> None:
+    notify_all(
+        [
+            Notification(user=session.owner, title=f"“{session}” {news}", body=body, path=session.get_absolute_url())
+            for session, body in details.items()
+        ]
+    )
+
+
+def _save_with_events(sessions: list[Session], fields: list[str]) -> None:
+    save_all(sessions, fields)
+    Event.objects.bulk_create(Event(session_id=s.pk, state=s.state, reason=s.reason) for s in sessions)

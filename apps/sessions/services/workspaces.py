@@ -1,0 +1,53 @@
+"""Where workspaces can be mounted, and deleting those of terminated sessions."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from apps.audit import services as audit
+from apps.core.tasks import Task, nudge
+from apps.fleet import runtimes
+from apps.fleet.models import Node
+from apps.sessions.models import Run, Session, SessionQuerySet
+from apps.sessions.states import ENDED_STATES, State
+
+
+def locate(session_id: str) -> None:
+    session = Session.objects.select_related("cluster").get(pk=session_id)
+    if session.cluster is None:
+        return
+    names = runtimes.runtime_for(session.cluster).workspace_nodes(session.workspace)
+    if names is None or names:  # With no node at all, what was last known says more: it may come back.
+        unmoved = Session.objects.filter(pk=session_id, cluster=session.cluster)
+        unmoved.update(workspace_nodes=None if names is None else sorted(names))
+
+
+def nudge_stranded() -> None:
+    """Ask again about workspaces whose nodes have all gone: a zone's volume outlives the zone's nodes."""
+    present = set(Node.objects.filter(present=True).values_list("cluster", "name"))
+    tied = Session.objects.filter(workspace_nodes__isnull=False, cluster__last_error="").exclude(state__in=ENDED_STATES)
+    for session_id, cluster_id, names in tied.values_list("pk", "cluster", "workspace_nodes"):
+        if present.isdisjoint((cluster_id, name) for name in names or ()):
+            nudge(Task.LOCATE_WORKSPACE, session_id)
+
+
+def nudge_purges() -> None:
+    for session_id in _due().filter(cluster__retired_at=None).values_list("pk", flat=True):
+        nudge(Task.PURGE_WORKSPACE, session_id)
+
+
+def purge(session_id: str) -> None:
+    if (session := _due().filter(pk=session_id).first()) is None:
+        return
+    # More than one only if a first start left an empty volume behind in another cluster.
+    places = {(run.node.cluster, run.ref.workspace) for run in session.runs.select_related("node__cluster")}
+    for cluster, workspace in places:
+        if cluster.pk == session.cluster_id or not cluster.retired_at:
+            runtimes.runtime_for(cluster).delete_workspace(workspace)
+    with transaction.atomic():
+        if _due().filter(pk=session_id).update(purge_due_at=None):
+            audit.record("session.delete_files", session, actor=None)
+
+
+def _due() -> SessionQuerySet:
+    expired = Session.objects.filter(state=State.TERMINATED, purge_due_at__lte=timezone.now())
+    return expired.exclude(pk__in=Run.objects.live().values("session"))

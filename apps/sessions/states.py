@@ -1,0 +1,57 @@
+from django.db import models
+
+
+class State(models.TextChoices):
+    QUEUED = "queued"
+    STARTING = "starting"
+    RUNNING = "running"
+    PAUSING = "pausing"
+    PAUSED = "paused"
+    FAILED = "failed"
+    TERMINATING = "terminating"
+    TERMINATED = "terminated"
+
+
+ACTIVE_STATES = {State.QUEUED, State.STARTING, State.RUNNING}
+RESTING_STATES = {State.PAUSED, State.FAILED}
+ENDED_STATES = {State.TERMINATING, State.TERMINATED}
+
+NEXT_STATES = {
+    State.QUEUED: {State.STARTING, State.PAUSED, State.FAILED, State.TERMINATING},
+    # A restart that cannot keep its card goes back to the queue; one that is refused pauses.
+    State.STARTING: {State.RUNNING, State.PAUSING, State.QUEUED, State.PAUSED, State.TERMINATING},
+    State.RUNNING: {State.PAUSING, State.STARTING, State.TERMINATING},
+    State.PAUSING: {State.PAUSED, State.FAILED, State.TERMINATING},
+    State.PAUSED: {State.QUEUED, State.TERMINATING},
+    State.FAILED: {State.QUEUED, State.TERMINATING},
+    State.TERMINATING: {State.TERMINATED},
+    State.TERMINATED: set(),
+}
+
+
+class RunPhase(models.TextChoices):
+    """A run only moves down this list."""
+
+    STARTING = "starting"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    LOST = "lost"  # Its node is dead. The bill is settled, but card and workspace stay locked.
+    ENDED = "ended"
+
+
+class StopCause(models.TextChoices):
+    REQUESTED = "requested"
+    CREDIT = "credit"
+    MAX_RUNTIME = "max_runtime"
+    ADMIN = "admin"
+    NO_ACCESS = "no_access"
+    FAULT = "fault"
+    DRAIN = "drain"
+    DRAIN_TERMINATE = "drain_terminate"
+    UNSCHEDULABLE = "unschedulable"
+    IDLE = "idle"
+    GPU_UNUSED = "gpu_unused", "GPU unused"
+
+
+# After these, a session goes back into the queue by itself.
+MOVING_CAUSES = {StopCause.DRAIN, StopCause.UNSCHEDULABLE}

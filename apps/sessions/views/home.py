@@ -1,0 +1,41 @@
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from apps.accounts.models import User
+from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.paging import paginate
+from apps.credits.services import wallet_of
+from apps.sessions.capacity import Fleet
+from apps.sessions.models import Run, Session, SessionQuerySet
+from apps.sessions.states import RESTING_STATES, State
+
+
+@signed_in
+@require_safe
+def home(request: SignedInRequest) -> HttpResponse:
+    user = request.user
+    tabs = _tabs(user)
+    if (tab := request.GET.get("show", "")) not in tabs:
+        tab = "current"
+    runs = Run.objects.unsettled().filter(session__owner=user).select_related("session", "node")
+    context = {
+        "tab": tab,
+        "tabs": list(tabs),
+        "sessions": paginate(request, tabs[tab]),
+        "stopping_soon": [run for run in runs.defer("log_tail").order_by("planned_stop_at") if run.upcoming_stop],
+        "wallet": wallet_of(user),
+        "capacity": Fleet.load().availability_for(user),
+    }
+    return render(request, "sessions/home.html", context)
+
+
+def _tabs(user: User) -> dict[str, SessionQuerySet]:
+    visible = Session.objects.visible_to(user).with_runs()
+    # Resting ones go last, so that a session that costs money is not buried on a later page.
+    current = visible.exclude(state=State.TERMINATED).alias(rests=Q(state__in=RESTING_STATES)).order_by("rests", "-pk")
+    tabs = {"current": current.filter(owner=user), "terminated": visible.filter(owner=user, state=State.TERMINATED)}
+    if user.is_admin:
+        tabs["administered"] = current.exclude(owner=user)
+    return tabs

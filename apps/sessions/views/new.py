@@ -1,0 +1,67 @@
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods
+
+from apps.catalog.policies import limits_for
+from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.refusals import refusal_as_form_error
+from apps.core.views.submissions import create_once
+from apps.credits.services import wallet_of
+from apps.scheduling.placement import Place
+from apps.scheduling.snapshot import WHOLE_CARD
+from apps.sessions import quotes
+from apps.sessions.capacity import Fleet
+from apps.sessions.models import Session
+from apps.sessions.orders import NotOffered
+from apps.sessions.services import lifecycle
+from apps.sessions.views.order_form import OrderForm, suggested_answers
+
+
+@signed_in
+@require_http_methods(["GET", "HEAD", "POST"])
+def new_session(request: SignedInRequest) -> HttpResponse:
+    """A POST with `preview` only asks for the price."""
+    try:
+        if request.method != "POST":
+            return _show(request)
+        form = OrderForm(request.POST, user=request.user)
+        if "preview" not in request.POST and form.is_valid():
+            with refusal_as_form_error(form):
+                return redirect("session", create_once(request, lambda: lifecycle.create(form.draft()).pk))
+        return _show(request, form)
+    except NotOffered as refusal:
+        return render(request, "sessions/new.html", {"empty_catalog": refusal.message})
+
+
+def _show(request: SignedInRequest, form: OrderForm | None = None) -> HttpResponse:
+    user, fleet = request.user, Fleet.load()
+    capacity = fleet.availability_for(user)
+    form = form or OrderForm(suggested_answers(user, capacity), user=user)
+    context = {
+        "form": form,
+        "capacity": capacity,
+        "wallet": wallet_of(user),
+        "has_cluster": any(cluster.is_open_to(user) for cluster in fleet.clusters.values()),
+    }
+    if form.can_be_priced():
+        context |= preview(form.draft(), fleet)
+    return render(request, "sessions/new.html", context)
+
+
+def preview(draft: Session, fleet: Fleet) -> dict[str, object]:
+    card_memory_mib = min((offering.memory_mib for offering in draft.offerings), default=0)
+    return {
+        "draft": draft,
+        "quote": quotes.quote(draft, fleet),
+        "limits": limits_for(draft.owner, draft.group),
+        "gpu_memory_mib": card_memory_mib * draft.gpu_count * draft.gpu_memory_milli // WHOLE_CARD,
+        "runs_locally": _runs_locally(draft, fleet),
+    }
+
+
+def _runs_locally(draft: Session, fleet: Fleet) -> bool:
+    if draft.cluster:
+        return draft.cluster.is_local
+    if isinstance(place := fleet.decide(draft), Place):
+        return fleet.clusters[fleet.machines[place.machine_id].cluster].is_local
+    return all(cluster.is_local for cluster in fleet.clusters.values())

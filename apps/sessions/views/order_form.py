@@ -1,0 +1,171 @@
+"""The forms behind "New session" and "Change size"."""
+
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any, cast
+
+from django import forms
+from django.http import QueryDict
+
+from apps.accounts.models import Group, User
+from apps.catalog.models import Image, Offering, Preset
+from apps.core.limits import MAX_CARDS_PER_SESSION, MAX_MODELS_PER_SESSION, MAX_NAME_LENGTH, MAX_WORKSPACE_GIB
+from apps.fleet.models import Cluster
+from apps.scheduling.snapshot import WHOLE_CARD
+from apps.sessions.capacity import Availability
+from apps.sessions.models import Session
+from apps.sessions.orders import SMALLEST_SHARE, GpuOrder, Size, draft_session
+
+SHARES = {"0.125": "1/8", "0.25": "1/4", "0.5": "1/2", "0.75": "3/4"}
+SUGGESTED_SHARE = "0.25"
+CUSTOM_SHARE = "custom"
+
+_GPU_FIELDS = {"offering", "share", "percent", "count"}
+
+
+class SizeForm(forms.Form):
+    """Always bound, to the person's answers or else to suggestions, so that there is always a price to show."""
+
+    gpu = forms.ChoiceField(
+        label="GPU",
+        choices={"none": "No GPU", "share": "Share of a card", "cards": "Whole cards"},
+        widget=forms.RadioSelect,
+    )
+    offering = forms.ModelMultipleChoiceField(
+        Offering.objects.enabled(), label="Model", error_messages={"required": "Tick at least one."}
+    )
+    share = forms.ChoiceField(choices={**SHARES, CUSTOM_SHARE: "Custom"}, widget=forms.RadioSelect)
+    percent = forms.DecimalField(
+        label="Percent of a card", min_value=int(SMALLEST_SHARE * 100), max_value=100, decimal_places=1
+    )
+    count = forms.TypedChoiceField(
+        label="Cards",
+        coerce=int,
+        choices=[(count, str(count)) for count in range(1, MAX_CARDS_PER_SESSION + 1)],
+        widget=forms.RadioSelect,
+    )
+    preset = forms.ModelChoiceField(
+        Preset.objects.enabled(), label="CPU and memory", required=False, empty_label=None, widget=forms.RadioSelect
+    )
+    image = forms.ModelChoiceField(Image.objects.enabled(), required=False, empty_label=None)
+
+    def clean(self) -> None:
+        # The page hides the GPU fields that do not apply, so whatever was left in them must not count.
+        for name in _GPU_FIELDS - self._gpu_fields_in_use():
+            self.errors.pop(name, None)
+
+    def clean_offering(self) -> list[Offering]:
+        if len(offerings := list(self.cleaned_data["offering"])) > MAX_MODELS_PER_SESSION:
+            raise forms.ValidationError(f"Tick at most {MAX_MODELS_PER_SESSION}.")
+        return offerings
+
+    def can_be_priced(self) -> bool:
+        return self.errors.keys() <= {"name", "__all__"}
+
+    def gpu_order(self) -> GpuOrder | None:
+        answers = self.cleaned_data
+        if answers["gpu"] == "cards":
+            return GpuOrder.whole_cards(answers["offering"], answers["count"])
+        if answers["gpu"] == "share":
+            share = answers["percent"] / 100 if answers["share"] == CUSTOM_SHARE else Decimal(answers["share"])
+            return GpuOrder.share(answers["offering"], share)
+        return None
+
+    def memory_by_share(self) -> dict[str, int]:
+        """The least MiB that each ready-made share gives on the chosen models."""
+        memory_mib = min((offering.memory_mib for offering in self.cleaned_data.get("offering", ())), default=0)
+        return {share: int(memory_mib * Decimal(share)) for share in SHARES}
+
+    def _gpu_fields_in_use(self) -> set[str]:
+        match self.cleaned_data:
+            case {"gpu": "cards"}:
+                return {"offering", "count"}
+            case {"gpu": "share", "share": share} if share == CUSTOM_SHARE:
+                return {"offering", "percent"}
+            case {"gpu": "share"}:
+                return {"offering", "share"}
+        return set()
+
+
+class ResizeForm(SizeForm):
+    # The API can give memory and cores different shares. The page shows the larger, and keeps both while it stays.
+    memory_milli = forms.IntegerField(required=False, min_value=10, max_value=WHOLE_CARD, widget=forms.HiddenInput)
+    cores_milli = forms.IntegerField(required=False, min_value=10, max_value=WHOLE_CARD, widget=forms.HiddenInput)
+
+    def size_for(self, session: Session) -> Size:
+        answers, gpu = self.cleaned_data, self.gpu_order()
+        memory_milli, cores_milli = answers["memory_milli"], answers["cores_milli"]
+        if gpu and answers["gpu"] == "share" and memory_milli and cores_milli:
+            is_unchanged = gpu.memory_milli == max(memory_milli, cores_milli)
+            gpu = replace(gpu, memory_milli=memory_milli, cores_milli=cores_milli) if is_unchanged else gpu
+        return Size(gpu, answers["preset"] or session.preset, answers["image"] or session.image)
+
+
+class OrderForm(SizeForm):
+    name = forms.CharField(max_length=MAX_NAME_LENGTH)
+    gpu_later = forms.BooleanField(
+        label="I may want a GPU later, so keep its files where there are cards", required=False
+    )
+    workspace_gib = forms.IntegerField(
+        label="Workspace (GiB)",
+        help_text="Your home folder, kept while paused.",
+        required=False,
+        min_value=1,
+        max_value=MAX_WORKSPACE_GIB,
+    )
+    group = forms.ModelChoiceField(
+        Group.objects.none(), required=False, empty_label=None, help_text="Its limits apply."
+    )
+    cluster = forms.ModelChoiceField(Cluster.objects.none(), required=False, empty_label="Any that has room")
+
+    def __init__(self, answers: QueryDict | dict[str, Any], *, user: User) -> None:
+        super().__init__(answers)
+        self.user = user
+        for name, rows in [("group", user.working_groups()), ("cluster", Cluster.objects.visible_to(user))]:
+            if rows.count() > 1:
+                cast("forms.ModelChoiceField[Any]", self.fields[name]).queryset = rows
+            else:
+                del self.fields[name]
+
+    def draft(self) -> Session:
+        answers = {name: value for name, value in self.cleaned_data.items() if name not in {"gpu", *_GPU_FIELDS}}
+        return draft_session(self.user, gpu=self.gpu_order(), **answers)
+
+
+def size_answers(size: Size) -> dict[str, Any]:
+    """What a form is given to describe this size."""
+    answers: dict[str, Any] = {"gpu": "none", "share": SUGGESTED_SHARE, "percent": 10, "count": 1}
+    if gpu := size.gpu:
+        answers |= {"gpu": "cards", "count": gpu.count, "offering": [offering.pk for offering in gpu.offerings]}
+    if gpu and min(gpu.memory_milli, gpu.cores_milli) < WHOLE_CARD:
+        share = Decimal(max(gpu.memory_milli, gpu.cores_milli)) / WHOLE_CARD
+        answers |= {"gpu": "share", "memory_milli": gpu.memory_milli, "cores_milli": gpu.cores_milli}
+        answers |= {"share": str(share) if str(share) in SHARES else CUSTOM_SHARE, "percent": f"{share * 100:.1f}"}
+    return answers | {"preset": size.preset.pk, "image": size.image.pk}
+
+
+def hidden_form(size: Size) -> ResizeForm:
+    """For a button that asks for one size. A page has several, so their fields get no ids."""
+    return ResizeForm(initial=size_answers(size), auto_id=False)
+
+
+def suggested_offering(capacity: list[Availability]) -> list[str]:
+    """The cheapest model that has room for the suggested share, if there is any model."""
+    wanted_milli = Decimal(SUGGESTED_SHARE) * WHOLE_CARD
+    best_first = sorted(
+        capacity,
+        key=lambda free: (free.largest_share_milli < wanted_milli, free.offering.hourly_rate_micros),
+    )
+    return [free.offering.pk for free in best_first[:1]]
+
+
+def suggested_answers(user: User, capacity: list[Availability]) -> dict[str, Any]:
+    """A quarter of a card, and the domain's defaults for the rest."""
+    draft = draft_session(user)
+    return size_answers(Size.of(draft)) | {
+        "name": f"Session {user.sessions.count() + 1}",
+        "gpu": "share" if capacity else "none",
+        "offering": suggested_offering(capacity),
+        "workspace_gib": draft.workspace_gib,
+        "group": draft.group_id,
+    }

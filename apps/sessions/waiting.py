@@ -1,0 +1,156 @@
+"""Reading the queue into the snapshot that a pass decides on, in a fixed number of queries."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Self
+
+from django.conf import settings
+from django.db.models import DurationField, F, Q, Sum, Value
+from django.db.models.functions import Greatest
+from django.utils import timezone
+
+from apps.accounts.models import Group, User
+from apps.catalog.models import Image, Offering, Preset
+from apps.catalog.policies import Limits, Rulebook
+from apps.core.errors import Refusal
+from apps.fleet.models import Cluster
+from apps.scheduling.clearing import Stint
+from apps.scheduling.fair_share import HOURS_AHEAD, FairShare, Ticket, Usage
+from apps.scheduling.placement import Place
+from apps.scheduling.queue import Order
+from apps.scheduling.snapshot import WHOLE_CARD
+from apps.sessions import admission
+from apps.sessions.allowances import Allowances
+from apps.sessions.capacity import Fleet
+from apps.sessions.models import Allocation, Run, Session, SessionQuerySet
+from apps.sessions.pricing import HOUR
+from apps.sessions.states import RunPhase, State
+
+FAIR_SHARE_WINDOW = timedelta(days=7)
+STUCK_AFTER = timedelta(minutes=5)  # A pod that is this late in stopping may never stop.
+
+
+@dataclass
+class Queue:
+    """The queued sessions. It is also the pass's `Allowance`."""
+
+    fleet: Fleet
+    sessions: dict[str, Session]
+    allowances: Allowances
+    share: FairShare
+
+    @classmethod
+    def load(cls, fleet: Fleet) -> Self:
+        queued = Session.objects.filter(state=State.QUEUED).order_by()
+        return cls(fleet, _with_related(queued), Allowances.for_all(queued), FairShare(recent_usage()))
+
+    @cached_property
+    def tickets(self) -> dict[str, Ticket]:
+        return {session.pk: self._ticket(session) for session in self.sessions.values()}
+
+    def refusal_of(self, session: Session) -> Refusal | None:
+        try:
+            admission.check_person(session, self.allowances)
+        except Refusal as refusal:
+            return refusal.with_traceback(None)
+        return None
+
+    def allows(self, ticket: Ticket) -> bool:
+        return ticket.id not in self.allowances.with_hardware and not self.refusal_of(self.sessions[ticket.id])
+
+    def spend(self, ticket: Ticket, place: Place) -> None:
+        session = self.sessions[ticket.id]
+        self.allowances.spend(session, session.price_on(self.fleet.offering_at(place, session)).hold_micros)
+
+    def order_of(self, session_ids: Iterable[str]) -> Order:
+        """Leaves out those who could not start if it were their turn."""
+        tickets = filter(self.allows, (self.tickets[session_id] for session_id in session_ids))
+        return Order.of(tickets, self.fleet.book, self.share)
+
+    def _ticket(self, session: Session) -> Ticket:
+        limits = self.allowances.limits_of(session)
+        return Ticket(
+            id=session.pk,
+            person=session.owner_id,
+            group=session.group_id,
+            request=self.fleet.request_of(session),
+            queued_at=session.state_changed_at,
+            priority=limits.priority or 0,
+            longest_stay=_runtime_left(session, limits),
+        )
+
+
+def recent_usage() -> Usage:
+    since = timezone.now() - FAIR_SHARE_WINDOW
+    gpu_runs = Run.objects.filter(gpu_count__gt=0).order_by()
+    by_size = gpu_runs.annotate(milli=F("gpu_count") * Greatest("gpu_memory_milli", "gpu_cores_milli")).values_list(
+        "session__owner", "session__group", "milli"
+    )
+    recent = by_size.filter(Q(stopped_at=None) | Q(stopped_at__gt=since), alive_at__gt=since, ready_at__isnull=False)
+    time_used = Sum(F("alive_at") - Greatest("ready_at", Value(since)), output_field=DurationField())
+    usage: defaultdict[tuple[str, str], float] = defaultdict(float)
+    for person, group, milli, duration in recent.annotate(time_used=time_used):
+        usage[person, group] += milli / WHOLE_CARD * (duration / HOUR)
+    for person, group, milli in by_size.filter(phase__in=[RunPhase.STARTING, RunPhase.RUNNING]):
+        usage[person, group] += milli / WHOLE_CARD * HOURS_AHEAD
+    return usage
+
+
+class Stints:
+    """What runs on each node. Few passes ask, so it is read when one first does."""
+
+    def __call__(self, node_id: str) -> Sequence[Stint]:
+        return self._by_node[node_id]
+
+    @cached_property
+    def _by_node(self) -> defaultdict[str, list[Stint]]:
+        rules, runs = Rulebook.for_everyone(), Run.objects.live()
+        cards = defaultdict(list)
+        for run_id, device_id in Allocation.objects.filter(run__in=runs).values_list("run", "device"):
+            cards[run_id].append(device_id)
+        by_node = defaultdict(list)
+        for run in runs.select_related("session__owner", "session__group").defer("log_tail"):
+            size = run.cpu_millis, run.memory_mib, run.gpu_memory_milli, run.gpu_cores_milli
+            by_node[run.node_id].append(Stint(tuple(cards[run.pk]), *size, run.created_at, _freed_by(run, rules)))
+        return by_node
+
+
+def _freed_by(run: Run, rules: Rulebook) -> datetime | None:
+    """Only from stops that its owner cannot call off."""
+    now, session = timezone.now(), run.session
+    if run.phase == RunPhase.LOST:
+        return None
+    stops = [run.admin_deadline, None if session.state == State.STARTING else run.stopped_at]  # Or it is restarting.
+    if (left := _runtime_left(session, rules.limits_for(session.owner, session.group))) is not None:
+        stops.append((run.ready_at or now) + left)
+    stop, grace = min(filter(None, stops), default=None), timedelta(seconds=settings.STOP_GRACE_SECONDS)
+    return max(stop, now) + grace if stop and now <= stop + grace + STUCK_AFTER else None
+
+
+def _runtime_left(session: Session, limits: Limits) -> timedelta | None:
+    seconds = limits.max_runtime_seconds
+    return timedelta(seconds=seconds) - session.runtime_used if seconds else None
+
+
+def _with_related(queued: SessionQuerySet) -> dict[str, Session]:
+    """Shares each related row among its sessions, where a join would build it again for every one."""
+    sessions = queued.in_bulk()
+    owners = User.objects.filter(pk__in=queued.values("owner")).in_bulk()
+    groups = Group.objects.filter(pk__in=queued.values("group")).in_bulk()
+    images, presets, offerings = Image.objects.in_bulk(), Preset.objects.in_bulk(), Offering.objects.in_bulk()
+    clusters = Cluster.objects.in_bulk()
+    others = defaultdict(list)
+    for session_id, offering_id in queued.filter(other_offerings__isnull=False).values_list("pk", "other_offerings"):
+        others[session_id].append(offerings[offering_id])
+    # One that left the queue between these queries may have lost its rows. It is no longer our business.
+    sessions = {pk: s for pk, s in sessions.items() if s.owner_id in owners and s.group_id in groups}
+    for session in sessions.values():
+        session.owner, session.group = owners[session.owner_id], groups[session.group_id]
+        session.image, session.preset = images[session.image_id], presets[session.preset_id]
+        session.cluster = clusters[session.cluster_id] if session.cluster_id else None
+        session.offering = offerings[session.offering_id] if session.offering_id else None
+        session.offerings = [session.offering, *others[session.pk]] if session.offering else []
+    return sessions

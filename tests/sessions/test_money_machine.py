@@ -1,0 +1,168 @@
+"""Hypothesis plays people, admins, clusters and outages, and looks for a micro-credit out of place.
+
+Its own books hold what was granted and how long each pod truly lived, and it prices time with fractions.
+"""
+
+from contextlib import ExitStack, suppress
+from datetime import timedelta
+from fractions import Fraction
+
+import pytest
+import time_machine
+from django.db import transaction
+from django.db.models import Sum
+from django.utils import timezone
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+
+from apps.audit.models import AuditEntry
+from apps.catalog.models import Offering, Preset
+from apps.core.errors import Refusal
+from apps.credits import services as credits
+from apps.credits.models import Entry
+from apps.sessions.models import Run, Session
+from apps.sessions.services import lifecycle
+from tests.support.world import START, World, fresh, wallet
+
+people = st.integers(0, 1)
+picks = st.integers(0, 7)
+rates = st.sampled_from([1, 999_983, 4_000_000, 7_777_777])
+amounts = st.sampled_from([1, 250_000, 1_000_003, 4_000_000, 50_000_000])
+sizes = st.sampled_from([{}, {"share": 0.25}, {"share": 0.333}, {"share": 0.5}, {"count": 1}, {"count": 2}])
+durations = st.sampled_from([timedelta(microseconds=1), timedelta(seconds=15)]) | st.timedeltas(
+    timedelta(minutes=1), timedelta(hours=3)
+)
+
+
+class Money(RuleBasedStateMachine):
+    met = set()  # Over all examples.
+
+    def __init__(self):
+        super().__init__()
+        self.stack = ExitStack()
+        example = transaction.atomic()
+        example._from_testcase = True  # As Django marks a test's own, so the fake cluster overlooks it.
+        self.stack.enter_context(example)
+        self.stack.callback(transaction.set_rollback, True)
+        clock = self.stack.enter_context(time_machine.travel(START.replace(day=31, hour=22), tick=False))
+        self.world = World(clock, self.stack.enter_context(pytest.MonkeyPatch.context()))
+        self.people = [self.world.person(name, balance=0) for name in ("alice", "bob")]
+        self.granted = dict.fromkeys(self.people, 0)
+        self.lived = {}  # Run id to how long its pod has truly been able to work.
+
+    def teardown(self):
+        with self.stack:
+            self._stop_everything()
+            self.met.update(AuditEntry.objects.values_list("action", flat=True))
+            for person in self.people:
+                runs = Run.objects.filter(session__owner=person)
+                paid = sum(self._cost(run, run.billable_time) - run.written_off_micros for run in runs)
+                assert (wallet(person).balance_micros, wallet(person).held_micros) == (self.granted[person] - paid, 0)
+
+    @initialize(rate=rates, funds=st.tuples(amounts, amounts), size=sizes)
+    def open_for_business(self, rate, funds, size):
+        self.change_rates(rate, 0)
+        for person, amount in enumerate(funds):
+            self.grant(person, amount + rate)
+            self.create(person, size)
+
+    @rule(person=people, amount=amounts)
+    def grant(self, person, amount):
+        credits.grant([wallet(self.people[person])], amount, actor=None)
+        self.granted[self.people[person]] += amount
+
+    @rule(person=people, amount=amounts)
+    def deduct(self, person, amount):
+        with suppress(Refusal):
+            credits.deduct([wallet(self.people[person])], amount, actor=None)
+            self.granted[self.people[person]] -= amount
+
+    @rule(gpu=rates, preset=st.sampled_from([0, 333_333]))
+    def change_rates(self, gpu, preset):
+        Offering.objects.update(hourly_rate_micros=gpu)
+        Preset.objects.update(hourly_rate_micros=preset)
+
+    @rule(person=people, size=sizes)
+    def create(self, person, size):
+        with suppress(Refusal):
+            self.world.create(self.people[person], **size)
+        self.world.settle()
+
+    @rule(pick=picks, verb=st.sampled_from(["pause", "resume", "restart", "terminate"]), settle=st.booleans())
+    def ask(self, pick, verb, settle):
+        if sessions := list(Session.objects.exclude(state="terminated").order_by("pk")):
+            session = sessions[pick % len(sessions)]
+            with suppress(Refusal):
+                getattr(lifecycle, verb)(session, actor=session.owner)
+        if settle:
+            self.world.settle()
+
+    @rule(duration=durations, tasks=st.lists(st.sampled_from(["poll_clusters", "bill", "watch_changes"]), max_size=4))
+    def time_passes_with_tasks_lost_or_repeated(self, duration, tasks):
+        for run_id, pod in self.world.lab.pods.items():
+            if pod.phase == "ready":
+                self.lived[run_id] = self.lived.get(run_id, timedelta()) + duration
+        self.world.clock.shift(duration)
+        for task in tasks:
+            self.world.run_task(task)
+
+    @rule(duration=durations)
+    def time_passes(self, duration):
+        self.time_passes_with_tasks_lost_or_repeated(duration, ["poll_clusters", "bill", "watch_changes"])
+
+    @rule(hours=st.sampled_from([1, 5, 60]), pick=picks, a_pod_had_died=st.booleans())
+    def a_long_outage_ends(self, hours, pick, a_pod_had_died):
+        """This is where wallets run dry, and where time is posted that later has to be given back."""
+        self.the_cluster_changes(None)
+        self.time_passes(timedelta(hours=hours))
+        if a_pod_had_died:
+            self.a_pod_dies(pick, "crashed a while ago")
+
+    @rule(pick=picks, fate=st.sampled_from(["crashes", "crashed a while ago", "vanishes"]))
+    def a_pod_dies(self, pick, fate):
+        if pods := [pod for pod in self.world.lab.pods.values() if pod.phase == "ready"]:
+            session = Session(pk=pods[pick % len(pods)].spec.ref.workspace.session_id)
+            if fate == "vanishes":
+                self.world.lab.lose_pod(session)
+            else:
+                ago = timedelta(minutes=0 if fate == "crashes" else 70)
+                self.world.lab.crash(session, at=timezone.now() - ago)
+
+    @rule(trouble=st.sampled_from([None, None, "silent", "node down", "slow stops"]))
+    def the_cluster_changes(self, trouble):
+        lab = self.world.lab
+        lab.unreachable, lab.slow_to_stop = trouble == "silent", trouble == "slow stops"
+        lab.down_since = {"node1": lab.down_since.get("node1", timezone.now())} if trouble == "node down" else {}
+
+    @invariant()
+    def nothing_is_made_or_lost(self):
+        self.world.assert_sound()
+        assert Entry.objects.aggregate(total=Sum("amount_micros", default=0))["total"] == 0
+        for person in self.people:
+            runs = Run.objects.filter(session__owner=person)
+            assert wallet(person).balance_micros == self.granted[person] - sum(run.charged_micros for run in runs)
+            for run in runs:
+                assert run.charged_micros <= self._cost(run, self.lived.get(run.pk, timedelta()))
+
+    def _cost(self, run, duration):
+        share = Fraction(max(run.gpu_memory_milli, run.gpu_cores_milli), 1000)
+        hours = Fraction(duration // timedelta(microseconds=1), 3_600_000_000)
+        return int((run.gpu_rate_micros * run.gpu_count * share + run.preset_rate_micros) * hours)
+
+    def _stop_everything(self):
+        self.the_cluster_changes(None)
+        for session in Session.objects.all():
+            lifecycle.terminate(fresh(session), actor=None)
+        for _ in range(2):
+            self.time_passes(timedelta(seconds=15))
+        self.world.settle()
+        assert not Run.objects.live().exists()
+        self.nothing_is_made_or_lost()
+
+
+@pytest.mark.postgres
+def test_no_sequence_of_events_makes_or_loses_a_micro_credit(db):
+    run_state_machine_as_test(Money, settings=settings(max_examples=25, stateful_step_count=25))
+    # A search that never reached the hard paths would prove little.
+    assert {"wallet.charge", "wallet.refund", "wallet.deduction", "run.write_off", "session.restart"} <= Money.met
