@@ -1,0 +1,1 @@
+"""Taking back hardware that nobody is using."""

@@ -1,0 +1,1 @@
+"""What a session has used over its life, and what follows from that."""

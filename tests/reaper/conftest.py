@@ -1,0 +1,1 @@
+from tests.support.prometheus import feed  # noqa: F401  # A fixture.

@@ -1,0 +1,181 @@
+"""The series at `/metrics`."""
+
+import re
+import subprocess
+import sys
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+import requests
+from celery import Celery
+from django.db import DatabaseError, connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+from prometheus_client.parser import text_string_to_metric_families
+
+from apps.core.tasks import Task, single_flight
+from apps.reports.exporter import GshareCollector
+from apps.reports.services import task_records
+from apps.runtimes.protocol import Unavailable
+from apps.sessions.services import queue
+from gshare_site.celery import app
+from tests.site.test_health import redis_is_down  # noqa: F401  # A fixture.
+from tests.support import needs
+from tests.support.prometheus import running_prometheus
+from tests.support.server import free_port
+from tests.support.waiting import wait_for
+from tests.support.world import wallet
+
+TOKEN = "for-prometheus"
+AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}
+
+embedded = pytest.mark.embedded
+
+
+class Scrape:
+    def __init__(self, response):
+        assert response.status_code == 200
+        self.text = response.text
+        self.samples = [sample for family in text_string_to_metric_families(self.text) for sample in family.samples]
+
+    def all(self, name, **labels):
+        return [
+            each for each in self.samples if each.name == f"gshare_{name}" and labels.items() <= each.labels.items()
+        ]
+
+    def value(self, name, **labels):
+        [sample] = self.all(name, **labels)
+        return sample.value
+
+
+@pytest.fixture
+def scrape(client, settings):
+    settings.METRICS_TOKEN = TOKEN
+    return lambda **headers: Scrape(client.get("/metrics", headers=AUTHORIZED | headers))
+
+
+def test_sessions_the_queue_shares_and_credits(world, alice, scrape):
+    quarter, whole = world.start(alice, share=0.25), world.start(alice, count=1)
+    world.advance(minutes=45, step=timedelta(hours=1))
+    world.create(alice, count=2)
+    world.advance(minutes=15, step=timedelta(hours=1))
+    world.create(alice, share=0.5)  # It is still starting, and so has no share yet.
+    world.create(alice, count=1)
+    found, run, namespace = scrape(), quarter.runs.get(), world.group.namespace
+
+    states = {each.labels["state"]: each.value for each in found.all("sessions")}
+    assert (states["running"], states["paused"], sum(states.values())) == (2, 0, 5)
+    assert found.value("queue_depth") == states["queued"] == 2
+    assert (found.value("queue_longest_wait_seconds"), found.value("queue_mean_wait_seconds")) == (900, 450)
+    assert found.value("queue_gpus", namespace=namespace) == 3
+    assert {each.labels["session"]: each.value for each in found.all("session_gpu_share")} == {
+        quarter.pk: 0.25,
+        whole.pk: 1,
+    }
+    assert found.all("session_gpu_share", session=quarter.pk)[0].labels == {
+        "gshare_cluster": "lab",
+        "node": "node1",
+        "UUID": run.devices.get().uuid,
+        "session": quarter.pk,
+        "namespace": namespace,
+        "pod": world.lab.pod_of(quarter).spec.ref.pod.name,
+    }
+    assert found.value("session_gpu_reserved_bytes", session=quarter.pk) == 10 * 2**30
+    assert found.value("session_hourly_credits", session=whole.pk) == 4
+    assert (found.value("gpus"), found.value("gpus_reserved"), found.value("cluster_connected")) == (2, 1.75, 1)
+    assert (found.value("credits_charged_total", namespace=namespace), found.value("credits_balance")) == (5, 95)
+    assert found.value("credits_held") == wallet(alice).held_micros / 10**6
+
+
+@embedded
+def test_a_scrape_takes_no_more_queries_for_more_sessions_and_needs_no_redis(world, alice, scrape, request):
+    def queries():
+        with CaptureQueriesContext(connection) as made:
+            scrape()
+        return len(made)
+
+    few = queries()
+    for size in ({"share": 0.5}, {"share": 0.5}, {"count": 2}, {"count": 2}):
+        world.create(alice, **size)
+    world.settle()
+    request.getfixturevalue("redis_is_down")
+    assert app.tasks["bill"].apply().successful()
+    assert (queries(), scrape().value("task_duration_seconds_count", task="bill")) == (few, 1)
+
+
+@embedded
+def test_promtool_accepts_every_series_and_the_manual_lists_it(world, alice, scrape):
+    world.start(alice, share=0.5)
+    world.create(alice, count=2)
+    app.tasks["bill"].apply()
+    ours = "".join(line for line in scrape().text.splitlines(keepends=True) if re.match(r"(# \w+ )?gshare_", line))
+    checked = subprocess.run(
+        [needs.program("promtool"), "check", "metrics"], input=ours, text=True, capture_output=True
+    )
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+    manual = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    assert [family.name for family in GshareCollector().collect() if f"`{family.name}" not in manual] == []
+
+
+@embedded
+def test_a_replica_is_scraped_by_its_address(db, client, scrape):
+    scrape(Host="10.0.0.7:8000")
+    assert client.get("/metrics", headers={"Host": "10.0.0.7:8000"}).status_code == 401
+
+
+@embedded
+def test_only_a_run_that_did_its_work_is_a_success(world, scrape, monkeypatch):
+    def fail(*_):
+        raise Unavailable("The API server did not answer.")
+
+    app.tasks["place_queued"].apply()
+    succeeded_at = timezone.now().timestamp()
+    world.clock.shift(60)
+    monkeypatch.setattr(queue, "place_queued", fail)
+    app.tasks["place_queued"].apply()
+    world.lab.unreachable = True
+    app.tasks[Task.REMOVE_STRAY].apply([world.cluster.pk, "stray"])
+    with single_flight(Task.SWEEP_CLUSTER, world.cluster.pk):
+        app.tasks[Task.SWEEP_CLUSTER].apply([world.cluster.pk])
+
+    found = scrape()
+    assert found.value("task_duration_seconds_count", task="place_queued") == 2
+    assert found.value("task_failures_total", task="place_queued") == 1
+    assert found.value("task_last_success_timestamp_seconds", task="place_queued") == succeeded_at
+    assert found.value("task_last_success_timestamp_seconds", task=Task.REMOVE_STRAY) == 0
+    assert found.all("task_failures_total", task=Task.SWEEP_CLUSTER) == []
+
+
+@embedded
+def test_a_task_does_not_fail_because_it_cannot_be_recorded(world, monkeypatch):
+    def refuse(*_, **__):
+        raise DatabaseError
+
+    monkeypatch.setattr(task_records, "record", refuse)
+    assert app.tasks["bill"].apply().successful()
+
+
+@pytest.mark.postgres
+def test_every_replica_counts_every_workers_tasks_and_keeps_its_own_requests_apart(server):
+    server.env["GSHARE_METRICS_TOKEN"] = TOKEN
+    ports = [server.port, free_port()]
+    server.start()
+    server.spawn(sys.executable, "-m", "uvicorn", "gshare_site.asgi:application", "--port", str(ports[1]))
+    sent = 60  # Beat sends none of these, and the worker's two processes share them.
+    with Celery(broker=server.env["REDIS_URL"], set_as_current=False) as sender:
+        for number in range(sent):
+            sender.send_task(Task.PROBE_CLUSTER.value, [f"missing{number}"], ignore_result=True)
+    job = {"job_name": "gshare", "scrape_interval": "500ms", "authorization": {"credentials": TOKEN}}
+    job["static_configs"] = [{"targets": [f"127.0.0.1:{port}" for port in ports]}]
+
+    with running_prometheus(scrape_configs=[job]) as prometheus:
+
+        def values(query):
+            answer = requests.get(f"{prometheus}/api/v1/query", {"query": query}, timeout=10).json()
+            return [float(series["value"][1]) for series in answer["data"]["result"]]
+
+        wait_for(lambda: values('gshare_task_duration_seconds_count{task="probe_cluster"}') == [sent, sent])
+        wait_for(lambda: values('time() - gshare_task_last_success_timestamp_seconds{task="watch_changes"} < 10'))
+        assert values("count(count by (process) (django_http_requests_before_middlewares_total))") == [2]
+    assert "Traceback" not in server.output()
