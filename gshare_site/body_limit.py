@@ -1,0 +1,44 @@
+"""Django spools a whole request to disk before it looks at its size, so the limit has to come first."""
+
+import json
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from http import HTTPStatus
+from typing import Any
+
+from apps.core.ids import new_id
+from apps.core.limits import MAX_BODY_BYTES
+
+Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+Send = Callable[[Mapping[str, Any]], Awaitable[None]]
+Application = Callable[..., Awaitable[None]]
+
+MAX_REPORT_BYTES = 6 * 1024 * 1024  # An operator's report of 2,000 nodes with eight cards each is about 5 MB.
+_REPORT_PATH = re.compile(r"/internal/operator/[^/]+/report")
+
+
+def limit_body(application: Application) -> Application:
+    async def limited(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        limit = MAX_REPORT_BYTES if _REPORT_PATH.fullmatch(scope.get("path", "")) else MAX_BODY_BYTES
+        received = 0
+
+        async def counting_receive() -> Mapping[str, Any]:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received <= limit:
+                return message
+            await _refuse(send, limit)
+            return {"type": "http.disconnect"}
+
+        await application(scope, counting_receive, send)
+
+    return limited
+
+
+async def _refuse(send: Send, limit: int) -> None:
+    message = f"A request body can have at most {limit:,} bytes."
+    error = {"code": "body_too_large", "message": message, "details": {}, "request_id": new_id("req")}
+    status, headers = HTTPStatus.REQUEST_ENTITY_TOO_LARGE, [(b"content-type", b"application/json")]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": json.dumps({"error": error}).encode()})

@@ -1,0 +1,63 @@
+"""`gshare` and `manage.py`."""
+
+import argparse
+import os
+import socket
+import sys
+from ipaddress import ip_address
+
+from gshare_site.folders import default_data_dir
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["operator"]:
+        from workers.operator import command
+
+        command.main(sys.argv[2:])
+    else:
+        _run_django_command()
+
+
+def _run_django_command() -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "gshare_site.settings")
+    if sys.argv[1:2] == ["up"]:
+        _settle_environment_for_up(sys.argv[2:])
+
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line
+
+    try:
+        execute_from_command_line()
+    except ImproperlyConfigured as error:
+        sys.exit(f"gshare: {error}")
+
+
+def add_up_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--demo", action="store_true", help="add simulated cards and sample people")
+    parser.add_argument("--host", type=address, default="127.0.0.1", help="the IP address to listen on")
+    parser.add_argument("--port", type=port, default=8000)
+
+
+def address(text: str) -> str:
+    return "127.0.0.1" if text == "localhost" else str(ip_address(text))
+
+
+def port(text: str) -> int:
+    if not 1 <= int(text) <= 65535:
+        raise ValueError(text)
+    return int(text)
+
+
+def _settle_environment_for_up(arguments: list[str]) -> None:
+    """These flags decide settings, so they are read before Django is."""
+    parser = argparse.ArgumentParser(prog="gshare up", add_help=False)
+    add_up_arguments(parser)
+    flags, _ = parser.parse_known_args(arguments)
+    host = socket.gethostname() if ip_address(flags.host).is_unspecified else flags.host
+    defaults = {
+        "GSHARE_DATA_DIR": str(default_data_dir(demo=flags.demo)),
+        "GSHARE_PUBLIC_URL": f"http://[{host}]:{flags.port}" if ":" in host else f"http://{host}:{flags.port}",
+    }
+    for name, value in defaults.items():
+        os.environ[name] = os.environ.get(name) or value
+    os.environ["GSHARE_LISTEN_HOST"] = flags.host

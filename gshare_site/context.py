@@ -1,0 +1,16 @@
+from django.conf import settings
+from django.http import HttpRequest
+from django.utils.functional import SimpleLazyObject
+
+from apps.onboarding.bootstrap import is_demo
+
+
+def site(request: HttpRequest) -> dict[str, object]:
+    """What pages say about this installation."""
+    return {
+        "is_demo": SimpleLazyObject(is_demo),  # Lazy, so that a page that does not show it asks nothing.
+        "sends_email": not hasattr(settings, "EMAIL_FILE_PATH"),
+        "open_signup": settings.OPEN_SIGNUP,
+        "stop_grace_seconds": settings.STOP_GRACE_SECONDS,
+        "workspace_retention_hours": settings.WORKSPACE_RETENTION_HOURS,
+    }

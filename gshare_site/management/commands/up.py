@@ -1,0 +1,76 @@
+import signal
+import socket
+from argparse import ArgumentParser
+from contextlib import suppress
+from io import StringIO
+from ipaddress import ip_address
+from typing import Any
+
+import uvicorn
+from django.conf import settings
+from django.core.management import CommandError, call_command
+from django.db import connection
+from filelock import FileLock, Timeout
+
+from apps.core.management.base import ServiceCommand
+from apps.onboarding.bootstrap import is_demo
+from apps.sessions.services.reports import nudge_polls
+from gshare_site.cli import add_up_arguments
+from gshare_site.embedded import background_work
+
+
+class Command(ServiceCommand):
+    help = "Migrate, then serve the web, the worker and beat from this one process."
+    needs_migrated_database = False
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add_up_arguments(parser)
+        parser.add_argument(
+            "--expose-local-runtime",
+            action="store_true",
+            help="accept that whoever can start a local session can run anything as this user",
+        )
+
+    def handle(self, *args: Any, host: str, port: int, demo: bool, **options: Any) -> None:
+        try:
+            lock = FileLock(settings.DATA_DIR / "up.lock").acquire(timeout=0)
+        except Timeout:
+            raise CommandError(f"gShare is already running on the data in {settings.DATA_DIR}.") from None
+        with lock, self._bind(host, port) as listener:
+            call_command("bootstrap", demo=demo, stdout=(ways_to_sign_in := StringIO()))
+            has_local_runtime = settings.LOCAL_RUNTIME != "off" or is_demo()
+            if has_local_runtime and not ip_address(host).is_loopback and not options["expose_local_runtime"]:
+                raise CommandError(
+                    f"Local sessions run people's code as this user, and would be reachable at {host}. "
+                    "Add --expose-local-runtime to accept that, or set GSHARE_LOCAL_RUNTIME=off."
+                )
+            self._serve(listener, ways_to_sign_in.getvalue())
+
+    def _bind(self, host: str, port: int) -> socket.socket:
+        try:
+            return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        except OSError as error:
+            raise CommandError(f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port.") from None
+
+    def _serve(self, listener: socket.socket, ways_to_sign_in: str) -> None:
+        # No access log: password reset links carry their secret in the path.
+        config = uvicorn.Config(
+            "gshare_site.asgi:application",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=5,
+        )
+        config.load()
+        # uvicorn raises the signal again once it has stopped. By default that would skip our clean-up.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt), background_work():
+            nudge_polls()  # Sessions that outlived the last server are adopted at once.
+            connection.close()
+            self.stdout.write(self.style.SUCCESS(f"\ngShare is at {settings.PUBLIC_URL}"))
+            self.stdout.write(ways_to_sign_in)
+            self.stdout.write(f"Its data is in {settings.DATA_DIR}. Ctrl-C stops it; sessions keep running.")
+            self.stdout.flush()
+            uvicorn.Server(config).run([listener])

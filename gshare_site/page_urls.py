@@ -1,0 +1,37 @@
+from django.urls import path, register_converter
+from django.urls.converters import StringConverter
+
+from apps.accounts import views as accounts
+from apps.core.ids import ID_PATTERN
+from apps.credits import views as credits
+from apps.notifications import views as notifications
+from apps.reaper import views as reaper
+from apps.reports.views import usage
+from apps.sessions.views import home, new, resize, session
+
+
+class IdConverter(StringConverter):
+    regex = ID_PATTERN
+
+
+register_converter(IdConverter, "id")
+
+urlpatterns = [
+    path("", home.home, name="home"),
+    path("sessions/new/", new.new_session, name="new_session"),
+    path("sessions/<id:pk>/", session.detail, name="session"),
+    path("sessions/<id:pk>/connect/", session.connect, name="connect_session"),
+    path("sessions/<id:pk>/keep-running/", reaper.keep_running, name="keep_session_running"),
+    path("sessions/<id:pk>/log/", session.log, name="session_log"),
+    path("sessions/<id:pk>/pause/", session.pause, name="pause_session"),
+    path("sessions/<id:pk>/resize/", resize.resize, name="resize_session"),
+    path("sessions/<id:pk>/restart/", session.restart, name="restart_session"),
+    path("sessions/<id:pk>/resume/", session.resume, name="resume_session"),
+    path("sessions/<id:pk>/terminate/", session.terminate, name="terminate_session"),
+    path("sessions/<id:pk>/usage/", usage.session_usage, name="session_usage"),
+    path("wallet/", credits.wallet, name="wallet"),
+    path("tokens/", accounts.tokens, name="tokens"),
+    path("tokens/<id:pk>/revoke/", accounts.revoke_token, name="revoke_token"),
+    path("inbox/", notifications.inbox, name="inbox"),
+    path("inbox/read/", notifications.mark_all_read, name="mark_all_read"),
+]

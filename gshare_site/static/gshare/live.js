@@ -1,0 +1,78 @@
+// Pages that update themselves. A [data-refresher] fetches its page again through htmx, and each
+// [data-live] region is patched to match. Only what differs is touched, so focus and selection stay
+// where they are and a screen reader announces only news.
+
+const outOfTouch = document.getElementById("out-of-touch");
+
+const isRefresh = (event) => event.detail.requestConfig.elt.matches("[data-refresher]");
+const isSameThing = (a, b) => a.nodeName === b.nodeName && a.id === b.id;
+
+function patch(node, wanted) {
+  if (node.nodeType !== Node.ELEMENT_NODE) {
+    if (node.nodeValue !== wanted.nodeValue) node.nodeValue = wanted.nodeValue;
+    return;
+  }
+  for (const name of node.getAttributeNames()) {
+    if (!wanted.hasAttribute(name)) node.removeAttribute(name);
+  }
+  for (const { name, value } of wanted.attributes) {
+    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  }
+  patchChildren(node, wanted);
+}
+
+function patchChildren(parent, wanted) {
+  const unclaimed = [...parent.childNodes];
+  const children = [...wanted.childNodes].map((wantedChild) => {
+    const index = unclaimed.findIndex((child) => isSameThing(child, wantedChild));
+    if (index < 0) return wantedChild;
+    const [child] = unclaimed.splice(index, 1);
+    patch(child, wantedChild);
+    return child;
+  });
+  unclaimed.forEach((child) => child.remove());
+  // Elements stay put and text moves around them, because moving an element announces it again.
+  let next = null;
+  for (const child of children.reverse()) {
+    const isPlaced = child.parentNode === parent && (!next || comesBefore(child, next));
+    if (!isPlaced || (child.nodeType !== Node.ELEMENT_NODE && child.nextSibling !== next)) {
+      parent.insertBefore(child, next);
+    }
+    next = child;
+  }
+}
+
+const comesBefore = (a, b) => a.compareDocumentPosition(b) & Node.DOCUMENT_POSITION_FOLLOWING;
+
+function refreshFrom(html) {
+  const page = new DOMParser().parseFromString(html, "text/html");
+  const focused = document.activeElement;
+  for (const region of document.querySelectorAll("[data-live]")) {
+    const wanted = page.getElementById(region.id);
+    if (wanted) {
+      patch(region, wanted);
+      htmx.process(region);
+    }
+  }
+  if (document.title !== page.title) document.title = page.title;
+  // A row that changes places loses focus on the way.
+  if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+}
+
+document.addEventListener("htmx:beforeRequest", (event) => {
+  if (isRefresh(event) && document.hidden) event.preventDefault();
+});
+
+document.addEventListener("htmx:beforeSwap", (event) => {
+  if (isRefresh(event) && event.detail.shouldSwap) {
+    event.detail.shouldSwap = false;
+    outOfTouch.hidden = true;
+    refreshFrom(event.detail.serverResponse);
+  }
+});
+
+for (const failure of ["htmx:responseError", "htmx:sendError", "htmx:timeout"]) {
+  document.addEventListener(failure, (event) => {
+    if (isRefresh(event)) outOfTouch.hidden = false;
+  });
+}

@@ -1,0 +1,82 @@
+"""What the scripts add, and that nothing depends on them."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.steps import expect_state, sign_in
+
+pytestmark = [pytest.mark.browser, pytest.mark.embedded]
+
+USER = "user1@example.org"
+COUNT_CHANGES = """element => {
+    window.changes = 0;
+    new MutationObserver(() => window.changes++)
+        .observe(element, {subtree: true, childList: true, characterData: true, attributes: true});
+}"""
+
+# Beat's first sweep is half a minute away.
+SWEEP = "from workers.tasks import sweep_and_record; sweep_and_record(Cluster.objects.get().pk)"
+
+
+def refresh(page):
+    """Returning to the tab refreshes it at once. Wait until that has been applied."""
+    page.evaluate("""() => new Promise(resolve => {
+        document.addEventListener("htmx:afterRequest", resolve, {once: true});
+        document.dispatchEvent(new Event("visibilitychange"));
+    }).then(() => {})""")
+
+
+def test_a_refresh_disturbs_nothing_and_an_expired_sign_in_leads_to_the_sign_in_page(server, open_page):
+    api = server.start(demo=True).api(USER)
+    session = api.post("/sessions", {"name": "work"})
+    page = open_page()
+    sign_in(page, USER)
+    page.get_by_role("link", name="work").click()
+    expect_state(page, "Running")
+
+    server.manage("shell", "--command", SWEEP)
+    page.reload()
+    plot, readout = page.locator("#usage-memory_bytes .plot"), page.locator(".chart-readout:visible")
+    plot.hover()
+    refresh(page)
+    expect(readout).to_contain_text(re.compile(r"Mean[\d.]+ MiBPeak[\d.]+ MiBReserved\d+ GiB"))
+    page.get_by_role("heading", name="Usage").hover()
+    expect(readout).to_have_count(0)
+    plot.press("Home")
+    expect(readout).to_contain_text("Reserved")
+
+    page.get_by_role("link", name="Terminate").click()
+    cancel = page.get_by_role("dialog").get_by_role("link", name="Cancel")
+    expect(cancel).to_be_focused()
+    page.locator("#state").evaluate(COUNT_CHANGES)
+    refresh(page)
+    assert page.evaluate("window.changes") == 0
+
+    api.post(f"/sessions/{session['id']}/pause")
+    expect_state(page, "Paused")
+    expect(cancel).to_be_focused()
+    cancel.press("Enter")
+    expect(page.get_by_role("link", name="Terminate")).to_be_focused()
+
+    page.context.clear_cookies()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
+    sign_in(page, USER)
+    expect_state(page, "Paused")
+
+
+def test_a_session_is_priced_started_and_terminated_without_javascript(server, open_page):
+    api = server.start(demo=True).api(USER)
+    page = open_page(java_script_enabled=False)
+    sign_in(page, USER)
+    page.get_by_role("link", name="New session", exact=True).click()
+    page.get_by_role("radio", name="Whole cards").check()
+    page.get_by_role("radio", name="2", exact=True).check()
+    page.get_by_role("button", name="Update price").click()
+    expect(page.locator("#verdict")).to_contain_text("2.00 credits/h")
+
+    page.get_by_role("button", name="Start session").click()
+    page.get_by_role("link", name="Terminate").click()
+    page.get_by_role("button", name="Terminate and delete files").click()
+    assert api.wait_until(api.results("/sessions")[0], "terminated")["gpu"]["count"] == 2

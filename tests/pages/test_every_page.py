@@ -1,0 +1,125 @@
+"""What the pages have in common."""
+
+from collections import Counter
+from datetime import timedelta
+
+import pytest
+from django.test import Client
+
+from apps.accounts.models import User
+from apps.accounts.services import issue_token
+from apps.core.templatetags.ui import rough_duration
+from apps.fleet.models import Cluster
+from apps.sessions.capacity import Fleet
+from apps.sessions.services import billing
+from tests.pages.reading import Page, visit
+
+MARKUP = '<marquee title="x">R&D</marquee>'
+FROM_HTMX = {"HX-Request": "true"}
+
+
+@pytest.fixture
+def pages(world, alice, client):
+    """Each page, filled with things whose names look like markup."""
+    User.objects.filter(pk=alice.pk).update(name=MARKUP)
+    session = world.start(alice, name=MARKUP, share=0.5)
+    world.lab.pod_of(session).log = MARKUP
+    world.advance(minutes=61)
+    billing.pause_with_notice(session, actor=world.admin)
+    token, _secret = issue_token(alice, name=MARKUP, actor=alice)
+    paths = ["/", "/sessions/new/", "/wallet/", "/inbox/", "/tokens/", f"/tokens/{token.pk}/revoke/"]
+    paths += [session.get_absolute_url() + end for end in ("", "log/", "pause/", "restart/", "terminate/")]
+    paths += ["/accounts/logout/", "/accounts/password/change/"]
+    return {path: visit(client, path) for path in paths}
+
+
+def test_peoples_text_stays_text(pages):
+    for path, page in pages.items():
+        assert MARKUP in page, path
+        assert "marquee" not in [tag for tag, _attrs in page.elements], path
+
+
+def test_nothing_is_inline_or_from_another_site(pages):
+    for path, page in pages.items():
+        for tag, attrs in page.elements:
+            assert tag != "style", path
+            assert not [name for name in attrs if name == "style" or name.startswith(("on", "hx-on"))], path
+            if tag in ("script", "link", "img"):
+                assert attrs.get("src", attrs.get("href", "")).startswith("/static/"), path
+
+
+def test_ids_are_unique_and_labels_point_at_them(pages):
+    for path, page in pages.items():
+        ids = Counter(page.values_of("id"))
+        assert max(ids.values()) == 1, path
+        described = [name for names in page.values_of("aria-describedby") for name in names.split()]
+        assert {*page.values_of("for"), *described} <= set(ids), path
+
+
+def test_every_form_that_posts_carries_a_csrf_token(pages):
+    for path, page in pages.items():
+        assert page.values_of("method").count("post") == page.values_of("name").count("csrfmiddlewaretoken"), path
+
+
+def test_a_demo_says_so_even_before_signing_in(client):
+    places = [(Client(), "/accounts/login/", 200), (client, "/", 200), (client, "/nowhere/", 404)]
+    assert not any("The cards are simulated" in visit(*place) for place in places)
+    Cluster.objects.update(simulated=True)
+    assert all("The cards are simulated" in visit(*place) for place in places)
+
+
+def test_only_a_super_admin_gets_a_link_to_the_admin(world, client):
+    assert "/admin/" in visit(world.signed_in(world.admin), "/").values_of("href")
+    assert "/admin/" not in visit(client, "/").values_of("href")
+
+
+def test_times_are_in_the_installations_zone_and_name_it(settings, client):
+    settings.TIME_ZONE = "Asia/Seoul"
+    assert "10 Mar 2030, 18:00:00 KST" in visit(client, "/wallet/")
+
+
+def test_a_refresh_after_the_sign_in_expired_reloads_the_whole_page(world, client):
+    world.outage(days=15)
+    response = client.get("/", headers=FROM_HTMX)
+    assert (response["HX-Refresh"], response.content) == ("true", b"")
+    assert client.get("/").url == "/accounts/login/?next=/"
+
+
+def test_a_refresh_leaves_messages_for_the_next_page(world, alice, client):
+    client.post(f"{world.create(alice).get_absolute_url()}connect/")
+    assert "cannot be opened" not in visit(client, "/", headers=FROM_HTMX)
+    assert "cannot be opened" in visit(client, "/")
+
+
+def test_an_unknown_hostname_is_explained(client):
+    assert "GSHARE_ALLOWED_HOSTS" in visit(client, "/", status=400, headers={"Host": "unknown.example.org"})
+
+
+def test_a_form_without_its_csrf_token_is_explained(alice):
+    client = Client(enforce_csrf_checks=True)
+    client.force_login(alice)
+    assert "That form has expired" in Page(client.post("/inbox/read/"), status=403)
+
+
+def test_a_crash_gets_a_page_without_its_details(client, monkeypatch):
+    def crash():
+        raise RuntimeError("an internal detail")
+
+    monkeypatch.setattr(Fleet, "load", crash)
+    client.raise_request_exception = False
+    page = visit(client, "/", status=500)
+    assert "Something went wrong" in page
+    assert "an internal detail" not in page
+
+
+@pytest.mark.parametrize(
+    ("duration", "spelled"),
+    [
+        (timedelta(seconds=40), "40 s"),
+        (timedelta(hours=23, minutes=59, seconds=59), "23 h 59 min"),
+        (timedelta(days=1, minutes=59), "1 day"),
+        (timedelta(days=16, hours=16, minutes=59), "16 days 16 h"),
+    ],
+)
+def test_a_forecast_never_promises_too_much(duration, spelled):
+    assert rough_duration(duration) == spelled

@@ -1,0 +1,218 @@
+"""A runtime in memory, whose faults a test can switch on."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from urllib.parse import urlsplit
+
+from django.db import connection
+from django.utils import timezone
+
+from apps.runtimes.protocol import (
+    DeviceReport,
+    NodeReport,
+    NoMonitor,
+    Phase,
+    Probe,
+    Report,
+    Unavailable,
+    WorkloadSpec,
+    WorkloadStatus,
+)
+from apps.runtimes.usage import Activity, CardUsage, GpuUsage, GpuUse, HostUsage, HostUse
+
+A100 = "NVIDIA A100-SXM4-40GB"
+
+
+def node(name, cards=0, model=A100, **facts):
+    devices = tuple(DeviceReport(f"GPU-{name}-{index}", index, model, 40960, slots=10) for index in range(cards))
+    return NodeReport(name, **{"cpu_millis": 64_000, "memory_mib": 512 * 1024, "devices": devices, **facts})
+
+
+@dataclass
+class Pod:
+    spec: WorkloadSpec
+    phase: Phase = Phase.STARTING
+    reason: str = ""
+    ended_at: datetime | None = None
+    log: str = "JupyterLab is up\n"
+    # What it does. Its cards' figures are None until it loads CUDA, and then the same on each.
+    gpu_percent: float | None = None
+    gpu_memory_bytes: int = 2**30
+    cpu_cores: float = 0.002
+    memory_bytes: int = 200 * 2**20
+    activity: Activity | None = field(default_factory=Activity)  # With None, its apps do not answer.
+
+
+class FakeCluster:
+    def __init__(self, uid, nodes):
+        self.uid = uid
+        self.nodes = {report.name: report for report in nodes}
+        self.pods = {}
+        self.created = []  # Every spec that made a pod, in order.
+        self.workspaces = {}  # Session id to the node that first mounted it.
+        self.down_since = {}
+        self.checks = ()
+        self.node_local_storage = False
+        self.slow_to_start = False
+        self.slow_to_stop = False
+        self.unreachable = False
+        self.apply_error = None
+        self.unschedulable_nodes = set()
+        self.cordoned = set()
+        self.strays = set()
+        self.route_problem = ""
+        self.has_monitor = False
+        self.measures_hosts = True
+        self.unscraped_nodes = set()
+        self.card_percent = {}  # By UUID, for a card that reads otherwise than its pods' sum.
+        self.usage_checks = ()
+        self.services = {}  # A Service's host and port, to a function from a URL and headers to a `Reply`.
+        self.asked_for_activity = []  # Run ids, in order.
+
+    def pod_of(self, session):
+        return next(pod for pod in self.pods.values() if pod.spec.ref.workspace.session_id == session.pk)
+
+    def crash(self, session, reason="It ran out of memory.", at=None):
+        pod = self.pod_of(session)
+        pod.phase, pod.reason, pod.ended_at = Phase.ENDED, reason, at or timezone.now()
+
+    def lose_pod(self, session):
+        del self.pods[self.pod_of(session).spec.ref.run_id]
+
+    def unplug(self, name):
+        self.down_since[name] = timezone.now()
+
+    def plug_in(self, name):
+        del self.down_since[name]
+
+    def cards_on(self, name):
+        """What a monitor on the node would see, by UUID."""
+        cards = {}
+        for device in self.nodes[name].devices:
+            users = {
+                pod.spec.ref.pod: GpuUse(pod.gpu_percent, pod.gpu_memory_bytes)
+                for pod in self.pods.values()
+                if pod.gpu_percent is not None and pod.spec.gpu and device.uuid in pod.spec.gpu.uuids
+            }
+            percent = self.card_percent.get(device.uuid, min(sum(use.percent for use in users.values()), 100))
+            cards[device.uuid] = CardUsage(percent, sum(use.memory_bytes for use in users.values()), users, True)
+        return cards
+
+    def scraped_nodes(self):
+        return [name for name in self.nodes if name not in self.unscraped_nodes and name not in self.down_since]
+
+    def probe(self):
+        self._answer()
+        return Probe(self.uid, self.checks, has_nvidia_runtime_class=True)
+
+    def observe(self):
+        self._answer()
+        nodes = tuple(
+            replace(report, ready=name not in self.down_since, cordoned=name in self.cordoned)
+            for name, report in self.nodes.items()
+        )
+        strays = [WorkloadStatus("run_unknown", Phase.READY, handle=handle) for handle in self.strays]
+        return Report(timezone.now(), nodes, (*map(self._status, list(self.pods.values())), *strays))
+
+    def inspect(self, ref):
+        self._answer()
+        pod = self.pods.get(ref.run_id)
+        return pod and self._status(pod)
+
+    def apply(self, spec):
+        self._answer()
+        if self.apply_error:
+            raise self.apply_error
+        if spec.ref.run_id not in self.pods:
+            self.pods[spec.ref.run_id] = Pod(spec)
+            self.created.append(spec)
+            self.workspaces.setdefault(spec.ref.workspace.session_id, spec.node)
+
+    def remove(self, ref, *, force=False):
+        self._answer()
+        pod = self.pods.get(ref.run_id)
+        if pod and (force or not (self.slow_to_stop or pod.spec.node in self.down_since)):
+            self.pods.pop(ref.run_id, None)
+
+    def logs(self, ref, *, max_bytes):
+        self._answer()
+        pod = self.pods.get(ref.run_id)
+        return pod.log[-max_bytes:] if pod else ""
+
+    def workspace_nodes(self, ref):
+        self._answer()
+        home = self.workspaces.get(ref.session_id)
+        return frozenset([home]) if home and self.node_local_storage else None
+
+    def delete_workspace(self, ref):
+        self._answer()
+        self.workspaces.pop(ref.session_id, None)
+
+    def remove_stray(self, handle):
+        self._answer()
+        found = handle in self.strays or handle in self.pods
+        self.strays.discard(handle)
+        self.pods.pop(handle, None)
+        return found
+
+    def set_cordoned(self, node, cordoned):
+        self._answer()
+        (self.cordoned.add if cordoned else self.cordoned.discard)(node)
+
+    def check_route(self, url):
+        self._answer()
+        return self.route_problem
+
+    def gpu_usage(self, workloads, *, since):
+        self._answer()
+        if not self.has_monitor:
+            raise NoMonitor("There is no monitor.")
+        return GpuUsage({uuid: card for name in self.scraped_nodes() for uuid, card in self.cards_on(name).items()})
+
+    def host_usage(self, workloads):
+        self._answer()
+        nodes = self.scraped_nodes() if self.measures_hosts else []
+        pods = {each.run_id: self.pods[each.run_id] for each in workloads if each.run_id in self.pods}
+        return HostUsage(
+            {run_id: HostUse(pod.memory_bytes, pod.cpu_cores) for run_id, pod in pods.items() if pod.spec.node in nodes}
+        )
+
+    def activity(self, ref, *, secret):
+        self._answer()
+        self.asked_for_activity.append(ref.run_id)
+        pod = self.pods.get(ref.run_id)
+        if not (pod and pod.activity and secret == pod.spec.secret) or pod.spec.node in self.down_since:
+            raise Unavailable("The session's apps did not say what they are doing.")
+        return pod.activity
+
+    def probe_usage(self):
+        return self.usage_checks
+
+    def ask_service(self, url, headers):
+        self._answer()
+        if (serve := self.services.get(urlsplit(url).netloc)) is None:
+            raise Unavailable("The API server answered 404: there is no such service.")
+        return serve(url, headers)
+
+    def _answer(self):
+        in_transaction = any(not block._from_testcase for block in connection.atomic_blocks)
+        assert not in_transaction, "The network was called inside a transaction."
+        if self.unreachable:
+            raise Unavailable("The API server did not answer.")
+
+    def _status(self, pod):
+        unschedulable = pod.spec.node in self.unschedulable_nodes
+        if pod.phase is Phase.STARTING and not (self.slow_to_start or unschedulable):
+            pod.phase, pod.reason = Phase.READY, ""
+        is_ready = pod.phase is Phase.READY
+        return WorkloadStatus(
+            pod.spec.ref.run_id,
+            pod.phase,
+            pod.reason,
+            url=f"https://{pod.spec.ref.workspace.session_id[4:].lower()}.gpu.example.org/" if is_ready else "",
+            alive_at=self.down_since.get(pod.spec.node, timezone.now()) if is_ready else None,
+            ended_at=pod.ended_at,
+            node_down=pod.spec.node in self.down_since,
+            unschedulable=unschedulable,
+            handle=pod.spec.ref.run_id,
+        )

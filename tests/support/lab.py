@@ -1,0 +1,106 @@
+"""The lab itself, for tests that break things. Any other cluster is only ever used gently."""
+
+import hashlib
+import json
+import os
+import subprocess
+import tarfile
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Event, Thread
+
+from tests.support import needs
+from tests.support.server import CHECKOUT
+from tests.support.waiting import wait_for
+
+STATE = Path(os.environ.get("KUBELAB_STATE", "/var/lib/kubelab"))
+
+
+class LabCluster:
+    def __init__(self, number):
+        if os.environ.get("GSHARE_TEST_KUBELAB") != "true":
+            needs.missing("needs the lab's two clusters: set GSHARE_TEST_KUBELAB=true (see docs/kubernetes.md)")
+        self.number = number
+        self.name = f"lab{number}"
+        self.kubeconfig = STATE / f"c{number}/kubeconfig"
+
+    def register_with(self, server):
+        flags = ["--session-domain", f"*.{self.name}.test", "--session-scheme", "http", "--ingress-class", "traefik"]
+        server.manage("register_cluster", self.name, self.kubeconfig, *flags)
+
+    def kubectl(self, *arguments, manifest=None, check=True):
+        command = ["kubectl", "--kubeconfig", self.kubeconfig, "--request-timeout=20s", *arguments]
+        result = subprocess.run(command, input=manifest and json.dumps(manifest), capture_output=True, text=True)
+        assert result.returncode == 0 or not check, result.stderr
+        return result.stdout
+
+    def get(self, *arguments):
+        return json.loads(self.kubectl("get", *arguments, "-o", "json"))
+
+    def pods_of(self, session):
+        return self.get("pods", "-A", "-l", f"gshare.io/session={session['id']}")["items"]
+
+    @contextmanager
+    def stopped(self, part):
+        self._kubelab("stop", part)
+        try:
+            yield
+        finally:
+            self._kubelab("start", part)
+            wait_for(self._is_whole, timeout=240, interval=1, what=f"{part} to come back")
+
+    @contextmanager
+    def slow_registry(self, image):
+        """Serve a built image under another name, holding its manifest back until the event is set."""
+        may_answer = Event()
+        with tarfile.open(STATE / "images" / f"{image.replace('/', '_').replace(':', '_')}.tar") as archive:
+            manifest = _manifest_of(archive)
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.do_HEAD()
+                self.wfile.write(manifest)  # The node has every blob already.
+
+            def do_HEAD(self):
+                may_answer.wait(timeout=25)
+                self.send_response(200)
+                self.send_header("Content-Type", json.loads(manifest)["mediaType"])
+                self.send_header("Content-Length", str(len(manifest)))
+                self.send_header("Docker-Content-Digest", f"sha256:{hashlib.sha256(manifest).hexdigest()}")
+                self.end_headers()
+
+        with ThreadingHTTPServer((f"10.7{self.number}.0.1", 5000), Handler) as registry:
+            Thread(target=registry.serve_forever, daemon=True).start()
+            try:
+                yield may_answer
+            finally:
+                registry.shutdown()
+
+    def _kubelab(self, *arguments):
+        env = os.environ | {"KUBELAB_CLUSTER": str(self.number)}
+        subprocess.run([CHECKOUT / "tests/kubelab/kubelab", *arguments], env=env, check=True)
+
+    def _is_whole(self):
+        listing = self.kubectl("get", "nodes", "-o", "json", check=False)
+        nodes = json.loads(listing or "{}").get("items")
+        return nodes and all(
+            not node["spec"].get("taints") and node["status"]["allocatable"].get("nvidia.com/gpu") == "20"
+            for node in nodes
+        )
+
+
+def _manifest_of(archive):
+    [contents] = json.load(archive.extractfile("manifest.json"))
+
+    def describe(name, kind):
+        digest = f"sha256:{Path(name).stem}"
+        return {"mediaType": f"application/vnd.docker.{kind}", "size": archive.getmember(name).size, "digest": digest}
+
+    manifest = {
+        "schemaVersion": 2,
+        "mediaType": "application/vnd.docker.distribution.manifest.v2+json",
+        "config": describe(contents["Config"], "container.image.v1+json"),
+        "layers": [describe(name, "image.rootfs.diff.tar") for name in contents["Layers"]],
+    }
+    return json.dumps(manifest).encode()

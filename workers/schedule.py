@@ -1,0 +1,17 @@
+"""The sweeps that finish whatever a lost message left. All their timers are rows in the database."""
+
+_PERIOD_SECONDS = {
+    "watch_changes": 1,
+    "poll_clusters": 15,
+    "bill": 15,
+    "place_queued": 15,
+    "reap": 30,
+    "tidy": 60,
+    "fold_usage": 60,
+}
+
+BEAT_SCHEDULE = {
+    # A sweep that waited long is dropped, so that a worker does not come back to a backlog of them.
+    task: {"task": task, "schedule": seconds, "options": {"expires": max(2 * seconds, 30)}}
+    for task, seconds in _PERIOD_SECONDS.items()
+}

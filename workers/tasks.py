@@ -1,0 +1,136 @@
+"""Celery's view of the services. A task carries at most an id, and is safe to run twice."""
+
+import logging
+import time
+from collections.abc import Callable
+from enum import StrEnum
+from typing import Any
+
+import celery
+from celery import states
+from django.db import DatabaseError
+
+from apps.core import idempotency
+from apps.core.tasks import Task, note_begun, single_flight
+from apps.fleet.services import clusters, nodes
+from apps.notifications import services as notifications
+from apps.reaper.services import sweep
+from apps.reports.services import history, task_records
+from apps.runtimes.protocol import RuntimeFailure
+from apps.sessions.services import billing, deregistration, gate, maintenance, queue, reconcile, reports, workspaces
+
+logger = logging.getLogger(__name__)
+
+
+class Outcome(StrEnum):
+    """What a task returns if it neither did its work nor raised."""
+
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+class RecordedTask(celery.Task):  # type: ignore[type-arg]  # Generic only in its stub.
+    """Keeps each run's duration and outcome for `/metrics`."""
+
+    def before_start(self, task_id: str, args: Any, kwargs: Any) -> None:
+        self.request.update(began=time.monotonic())  # Threads share a task, but each has its own request.
+
+    def after_return(self, status: str, retval: Any, *_: Any, **__: Any) -> None:
+        if retval is Outcome.SKIPPED:
+            return
+        has_succeeded = status == states.SUCCESS and retval is not Outcome.FAILED
+        try:
+            seconds = time.monotonic() - self.request.get("began")
+            task_records.record(self.name, seconds=seconds, has_succeeded=has_succeeded)
+        except DatabaseError as error:
+            logger.warning("Could not record a run of %s: %s", self.name, error)
+
+
+def _task(name: str) -> Callable[[Callable[..., Outcome | None]], object]:
+    return celery.shared_task(name=name, base=RecordedTask)
+
+
+def _remote_task(task: Task, service: Callable[..., object]) -> None:
+    """Register a task that waits on a cluster: one at a time for each id, and left to a sweep if it fails."""
+
+    @_task(task.value)
+    def run(*ids: str) -> Outcome | None:
+        with single_flight(task, *ids) as is_first:
+            if not is_first:
+                return Outcome.SKIPPED
+            try:
+                service(*ids)
+            except RuntimeFailure as error:
+                logger.warning("%s failed for %s: %s", task, " ".join(ids), error)
+                return Outcome.FAILED
+        return None
+
+
+def sweep_and_record(cluster_id: str) -> None:
+    if usage := sweep.sweep(cluster_id):
+        history.record(cluster_id, usage)
+
+
+_remote_task(Task.POLL_CLUSTER, reports.poll)
+_remote_task(Task.PROBE_CLUSTER, clusters.probe)
+_remote_task(Task.CLEAN_UP_CLUSTER, deregistration.clean_up)
+_remote_task(Task.PUSH_CORDON, nodes.push_cordon)
+_remote_task(Task.REMOVE_STRAY, reports.remove_stray)
+_remote_task(Task.CHECK_ROUTE, reports.check_route)
+_remote_task(Task.RECONCILE_RUN, reconcile.reconcile)
+_remote_task(Task.LOCATE_WORKSPACE, workspaces.locate)
+_remote_task(Task.PURGE_WORKSPACE, workspaces.purge)
+_remote_task(Task.SWEEP_CLUSTER, sweep_and_record)
+
+
+@_task(Task.PLACE_QUEUED.value)
+def place_queued() -> None:
+    note_begun(Task.PLACE_QUEUED)
+    queue.place_queued()
+
+
+@_task(Task.SEND_EMAIL.value)
+def send_email(notification_id: str) -> None:
+    notifications.send_email(notification_id)
+
+
+@_task("poll_clusters")
+def poll_clusters() -> None:
+    reports.nudge_polls()
+
+
+@_task("reap")
+def reap() -> None:
+    sweep.nudge_sweeps()
+
+
+@_task("watch_changes")
+def watch_changes() -> None:
+    reports.nudge_changing_runs()
+    billing.tick_overdue()
+    maintenance.advance_drains()
+
+
+@_task("bill")
+def bill() -> Outcome | None:
+    with single_flight("bill") as is_first:
+        if not is_first:
+            return Outcome.SKIPPED
+        billing.tick_all()
+    return None
+
+
+@_task("fold_usage")
+def fold_usage() -> None:
+    history.fold_old_readings()
+
+
+@_task("tidy")
+def tidy() -> None:
+    notifications.nudge_due_emails()
+    workspaces.nudge_purges()
+    workspaces.nudge_stranded()
+    deregistration.nudge_clean_ups()
+    sweep.forget_ended_runs()
+    gate.forget_expired_links()
+    idempotency.forget_old_keys()
