@@ -208,6 +208,11 @@ class Policy(models.Model):
     spill_over = models.BooleanField(
         null=True, blank=True, help_text="Whether those who have dedicated nodes may use shared ones too. Yes if unset."
     )
+    move_off_faulty_devices = models.BooleanField(
+        null=True,
+        blank=True,
+        help_text="Whether sessions are moved when their device fails, or only told. Yes if unset.",
+    )
     priority = models.SmallIntegerField(
         null=True,
         blank=True,

@@ -23,6 +23,7 @@ class Limits:
     max_keep_running_seconds: int | None = None
     max_runtime_seconds: int | None = None
     spill_over: bool | None = None
+    move_off_faulty_devices: bool | None = None
     priority: int | None = None
 
 

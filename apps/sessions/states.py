@@ -49,9 +49,10 @@ class StopCause(models.TextChoices):
     DRAIN = "drain"
     DRAIN_TERMINATE = "drain_terminate"
     UNSCHEDULABLE = "unschedulable"
+    DEVICE_FAULT = "device_fault"
     IDLE = "idle"
     GPU_UNUSED = "gpu_unused", "GPU unused"
 
 
 # After these, a session goes back into the queue by itself.
-MOVING_CAUSES = {StopCause.DRAIN, StopCause.UNSCHEDULABLE}
+MOVING_CAUSES = {StopCause.DRAIN, StopCause.UNSCHEDULABLE, StopCause.DEVICE_FAULT}

@@ -1,0 +1,154 @@
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from apps.accounts.models import Group, Organization, User
+from apps.catalog.models import Offering
+from apps.core.fields import id_field
+from apps.core.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
+from apps.fleet.models.clusters import Cluster
+from apps.scheduling.snapshot import WHOLE_CARD
+
+NO_DRAIN = {"drain_at": None, "drain_mode": "", "drain_note": ""}
+
+
+class NodePoolQuerySet(models.QuerySet["NodePool"]):
+    def visible_to(self, user: User) -> Self:
+        if user.is_super_admin:
+            return self
+        return self.filter(
+            Q(group=None, organization=None)
+            | Q(group__in=Group.objects.visible_to(user))
+            | Q(organization__in=Organization.objects.visible_to(user))
+        )
+
+
+class NodePool(models.Model):
+    """Nodes that are dedicated to a group or an organization, or else shared, like a node in no pool."""
+
+    id = id_field("npl")
+    name = models.CharField(max_length=MAX_NAME_LENGTH, unique=True)
+    group = models.ForeignKey(Group, models.PROTECT, null=True, blank=True, related_name="+")
+    organization = models.ForeignKey(Organization, models.PROTECT, null=True, blank=True, related_name="+")
+
+    objects = NodePoolQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(group=None) | Q(organization=None),
+                name="pool_has_one_tenant",
+                violation_error_message="Dedicate a pool to a group or to an organization, not to both.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def tenant_id(self) -> str | None:
+        return self.group_id or self.organization_id
+
+
+class NodeQuerySet(models.QuerySet["Node"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(deleted=False) if user.is_super_admin else self.none()
+
+
+class Node(models.Model):
+    """One that leaves its cluster, or is deleted, keeps its row, because runs refer to it."""
+
+    class DrainMode(models.TextChoices):
+        MOVE = "move", "Move sessions to other nodes"
+        TERMINATE = "terminate", "Terminate sessions, deleting their files"
+
+    id = id_field("nod")
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="nodes")
+    name = models.CharField(max_length=253)
+    pool = models.ForeignKey(NodePool, models.PROTECT, null=True, blank=True, related_name="nodes")
+    deleted = models.BooleanField(default=False)
+
+    cordoned = models.BooleanField(default=False)
+    cordon_synced_at = models.DateTimeField(
+        null=True, blank=True, default=timezone.now, help_text="Empty while the cluster has yet to be told."
+    )
+    drain_at = models.DateTimeField(null=True, blank=True, db_index=True)
+    drain_mode = models.CharField(max_length=10, choices=DrainMode, blank=True)
+    drain_note = models.CharField(max_length=MAX_NOTE_LENGTH, blank=True)
+
+    # As last reported.
+    present = models.BooleanField(default=True)
+    ready = models.BooleanField()
+    online = models.BooleanField(default=True)  # As the admins were last told.
+    schedulable = models.BooleanField()
+    cpu_millis = models.PositiveIntegerField()
+    memory_mib = models.PositiveIntegerField("memory (MiB)")
+    cuda_version = models.CharField("CUDA version", max_length=20, blank=True)
+    foreign_cpu_millis = models.PositiveIntegerField(default=0)
+    foreign_memory_mib = models.PositiveIntegerField(default=0)
+
+    objects = NodeQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="node_name_unique_in_cluster")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_offline(self) -> bool:
+        return not self.online or self.cluster.is_silent
+
+    @property
+    def state(self) -> str:
+        if self.is_offline:
+            return "offline"
+        if self.cordoned:
+            return "draining" if self.drain_at else "cordoned"
+        return "ready" if self.schedulable else "tainted"
+
+    @property
+    def takes_sessions(self) -> bool:
+        cluster = self.cluster
+        return self.ready and self.state == "ready" and cluster.is_connected and not cluster.needs_origin_opt_in
+
+
+class Device(models.Model):
+    """One card. `reserved_*` is gShare's own count; the rest is as last reported.
+
+    Reservations are in thousandths of the card, so no report can make them break their bound.
+    """
+
+    id = id_field("dev")
+    node = models.ForeignKey(Node, models.PROTECT, related_name="devices")
+    offering = models.ForeignKey(Offering, models.PROTECT, related_name="devices")
+    uuid = models.CharField("UUID", max_length=100)
+    index = models.PositiveSmallIntegerField()
+    present = models.BooleanField(default=True)
+    healthy = models.BooleanField()
+    memory_mib = models.PositiveIntegerField("memory (MiB)")
+    slots = models.PositiveIntegerField()
+    foreign_memory_mib = models.PositiveIntegerField(default=0)
+    foreign_cores_percent = models.PositiveIntegerField(default=0)
+    foreign_slots = models.PositiveIntegerField(default=0)
+
+    reserved_memory_milli = models.PositiveSmallIntegerField(default=0)
+    reserved_cores_milli = models.PositiveSmallIntegerField(default=0)
+    reserved_slots = models.PositiveSmallIntegerField(default=0)
+
+    class Meta:
+        ordering = ["node_id", "index"]
+        constraints = [
+            models.UniqueConstraint(fields=["node", "uuid"], name="device_unique_in_node"),
+            models.CheckConstraint(
+                condition=Q(reserved_memory_milli__lte=WHOLE_CARD, reserved_cores_milli__lte=WHOLE_CARD),
+                name="device_not_overbooked",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.offering} #{self.index} on {self.node}"

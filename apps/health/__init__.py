@@ -1,0 +1,1 @@
+"""Seeing that a device has failed, fencing it, and bringing it back."""

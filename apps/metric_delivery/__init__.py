@@ -1,0 +1,1 @@
+"""Writing a team's metrics to its own Prometheus."""

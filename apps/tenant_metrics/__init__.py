@@ -1,0 +1,1 @@
+"""Each team's own GPU metrics, and nobody else's."""
