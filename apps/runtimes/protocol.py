@@ -57,6 +57,13 @@ class Probe:
         return tuple(check for check in self.checks if check.verdict is Verdict.FAILED)
 
 
+class Withheld(StrEnum):
+    """Why a card that is not known to be at fault is not handed out."""
+
+    PLUGIN_DOWN = "plugin_down"
+    CORDONED = "cordoned"
+
+
 @dataclass(frozen=True)
 class DeviceReport:
     uuid: str
@@ -70,6 +77,26 @@ class DeviceReport:
     foreign_memory_mib: int = 0
     foreign_cores_percent: int = 0
     foreign_slots: int = 0
+    withheld: str = ""  # A `Withheld`. A card that is not healthy, and has no such excuse, has failed.
+
+
+@dataclass(frozen=True)
+class ResourceReport:
+    """An extended resource of a node, such as amd.com/nic."""
+
+    name: str
+    capacity: int
+    allocatable: int  # Those of `capacity` that are healthy.
+    foreign: int = 0
+
+
+@dataclass(frozen=True)
+class LabelledDevice:
+    """A device whose health AMD's exporter has written in a node's labels."""
+
+    kind: str  # "gpu" or "nic"
+    id: str
+    healthy: bool
 
 
 @dataclass(frozen=True)
@@ -85,6 +112,9 @@ class NodeReport:
     cuda_version: str = ""  # The newest that its driver supports, as "12.4". Empty if unknown.
     foreign_cpu_millis: int = 0
     foreign_memory_mib: int = 0
+    resources: tuple[ResourceReport, ...] = ()
+    labelled_devices: tuple[LabelledDevice, ...] = ()
+    boot_id: str = ""  # Changes when the machine restarts. Empty if unknown.
 
 
 class Phase(StrEnum):
@@ -194,6 +224,7 @@ class WorkloadSpec:
     gpu: GpuGrant | None = None
     gate: Gate | None = None
     registry_credentials: str = field(default="", repr=False)  # A .dockerconfigjson document.
+    resources: Mapping[str, int] = field(default_factory=dict)  # Extended ones, by name.
 
 
 class Runtime(Protocol):

@@ -14,6 +14,7 @@ from apps.runtimes.protocol import (
     Phase,
     Probe,
     Report,
+    ResourceReport,
     Unavailable,
     WorkloadSpec,
     WorkloadStatus,
@@ -23,7 +24,11 @@ from apps.runtimes.usage import Activity, CardUsage, GpuUsage, GpuUse, HostUsage
 A100 = "NVIDIA A100-SXM4-40GB"
 
 
-def node(name, cards=0, model=A100, **facts):
+def node(name, cards=0, model=A100, resources=(), **facts):
+    """`resources` are `ResourceReport`s, or a mapping from a name to a count of healthy devices."""
+    if isinstance(resources, dict):
+        resources = [ResourceReport(resource, count, count) for resource, count in resources.items()]
+    facts["resources"] = tuple(resources)
     devices = tuple(DeviceReport(f"GPU-{name}-{index}", index, model, 40960, slots=10) for index in range(cards))
     return NodeReport(name, **{"cpu_millis": 64_000, "memory_mib": 512 * 1024, "devices": devices, **facts})
 

@@ -18,17 +18,20 @@ from apps.catalog.models import Offering
 from apps.core.api.parsing import JSONParser
 from apps.core.api.serializers import Strict
 from apps.core.ids import ID_PATTERN
-from apps.fleet.models import Cluster, Device, Node
+from apps.fleet.models import MAX_RESOURCE_NAME_LENGTH, Cluster, Device, Node
 from apps.fleet.services import operators
-from apps.runtimes.protocol import DeviceReport, NodeReport, Report
+from apps.runtimes.protocol import DeviceReport, LabelledDevice, NodeReport, Report, ResourceReport
 from apps.sessions.services import reports
 
 MAX_NODES = 2000
 MAX_CARDS_PER_NODE = 64
+MAX_RESOURCES_PER_NODE = 256
+MAX_LABELLED_DEVICES_PER_NODE = 512
 MAX_HINTS = 500
 
 # What PostgreSQL's columns hold. SQLite's would take more.
 _MAX_INTEGER, _MAX_SMALL_INTEGER = 2**31 - 1, 2**15 - 1
+_MAX_QUANTITY = 2**63 - 1  # Some extended resources count bytes.
 
 
 def _text(model: type[Model], column: str, *, allow_blank: bool = False) -> serializers.CharField:
@@ -60,9 +63,29 @@ class DeviceReportSerializer(Strict):
     foreign_memory_mib = _count()
     foreign_cores_percent = _count()
     foreign_slots = _count()
+    withheld = serializers.ChoiceField(Device.Excuse.choices, allow_blank=True)
 
     def validate(self, attrs: dict[str, Any]) -> DeviceReport:
         return DeviceReport(**attrs)
+
+
+class ResourceReportSerializer(Strict):
+    name = serializers.CharField(max_length=MAX_RESOURCE_NAME_LENGTH)
+    capacity = _count(_MAX_QUANTITY)
+    allocatable = _count(_MAX_QUANTITY)
+    foreign = _count(_MAX_QUANTITY)
+
+    def validate(self, attrs: dict[str, Any]) -> ResourceReport:
+        return ResourceReport(**attrs)
+
+
+class LabelledDeviceSerializer(Strict):
+    kind = serializers.ChoiceField(["gpu", "nic"])
+    id = serializers.CharField(max_length=63)
+    healthy = serializers.BooleanField()
+
+    def validate(self, attrs: dict[str, Any]) -> LabelledDevice:
+        return LabelledDevice(**attrs)
 
 
 class NodeReportSerializer(Strict):
@@ -77,9 +100,12 @@ class NodeReportSerializer(Strict):
     cuda_version = _text(Node, "cuda_version", allow_blank=True)
     foreign_cpu_millis = _count()
     foreign_memory_mib = _count()
+    resources = serializers.ListField(child=ResourceReportSerializer(), max_length=MAX_RESOURCES_PER_NODE)
+    labelled_devices = serializers.ListField(child=LabelledDeviceSerializer(), max_length=MAX_LABELLED_DEVICES_PER_NODE)
+    boot_id = _text(Node, "boot_id", allow_blank=True)
 
     def validate(self, attrs: dict[str, Any]) -> NodeReport:
-        return NodeReport(**attrs | {"devices": tuple(attrs["devices"])})
+        return NodeReport(**attrs | {name: tuple(attrs[name]) for name in ("devices", "resources", "labelled_devices")})
 
 
 class ReportSerializer(Strict):

@@ -9,8 +9,10 @@ from apps.catalog.models import Offering
 from apps.core.fields import id_field
 from apps.core.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
 from apps.fleet.models.clusters import Cluster
+from apps.runtimes.protocol import Withheld
 from apps.scheduling.snapshot import WHOLE_CARD
 
+MAX_RESOURCE_NAME_LENGTH = 317  # Kubernetes' own limit: a domain, a slash and 63 characters.
 NO_DRAIN = {"drain_at": None, "drain_mode": "", "drain_note": ""}
 
 
@@ -89,6 +91,13 @@ class Node(models.Model):
     cuda_version = models.CharField("CUDA version", max_length=20, blank=True)
     foreign_cpu_millis = models.PositiveIntegerField(default=0)
     foreign_memory_mib = models.PositiveIntegerField(default=0)
+    resources = models.JSONField(
+        default=dict, blank=True, help_text="The capacity, allocatable and foreign count of each extended resource."
+    )
+    labelled_devices = models.JSONField(
+        default=list, blank=True, help_text="The kind, id and health of each device in AMD's node labels."
+    )
+    boot_id = models.CharField(max_length=64, blank=True)
 
     objects = NodeQuerySet.as_manager()
 
@@ -118,10 +127,14 @@ class Node(models.Model):
 
 
 class Device(models.Model):
-    """One card. `reserved_*` is gShare's own count; the rest is as last reported.
+    """One card. `fenced` and `reserved_*` are gShare's own; the rest is as last reported.
 
     Reservations are in thousandths of the card, so no report can make them break their bound.
     """
+
+    class Excuse(models.TextChoices):
+        PLUGIN_DOWN = Withheld.PLUGIN_DOWN.value, "HAMi's device plugin is down"
+        CORDONED = Withheld.CORDONED.value, "Cordoned in HAMi"
 
     id = id_field("dev")
     node = models.ForeignKey(Node, models.PROTECT, related_name="devices")
@@ -130,12 +143,16 @@ class Device(models.Model):
     index = models.PositiveSmallIntegerField()
     present = models.BooleanField(default=True)
     healthy = models.BooleanField()
+    withheld = models.CharField(
+        max_length=20, choices=Excuse, blank=True, help_text="Why it is not healthy, if it has not failed."
+    )
     memory_mib = models.PositiveIntegerField("memory (MiB)")
     slots = models.PositiveIntegerField()
     foreign_memory_mib = models.PositiveIntegerField(default=0)
     foreign_cores_percent = models.PositiveIntegerField(default=0)
     foreign_slots = models.PositiveIntegerField(default=0)
 
+    fenced = models.BooleanField(default=False, help_text="Taken out of service, for a fault or by an admin.")
     reserved_memory_milli = models.PositiveSmallIntegerField(default=0)
     reserved_cores_milli = models.PositiveSmallIntegerField(default=0)
     reserved_slots = models.PositiveSmallIntegerField(default=0)
@@ -152,3 +169,7 @@ class Device(models.Model):
 
     def __str__(self) -> str:
         return f"{self.offering} #{self.index} on {self.node}"
+
+    @property
+    def is_usable(self) -> bool:
+        return self.present and self.healthy and not self.fenced

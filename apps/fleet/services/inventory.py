@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import asdict
 from datetime import datetime
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db import transaction
 from django.db.models import F
@@ -22,9 +23,9 @@ from apps.scheduling.snapshot import GpuRequest
 Hardware = TypeVar("Hardware", Node, Device)
 
 # Reports and rows use the same names for these.
-_NODE_FACTS = ["ready", "schedulable", "cpu_millis", "memory_mib", "cuda_version"]
+_NODE_FACTS = ["ready", "schedulable", "cpu_millis", "memory_mib", "cuda_version", "boot_id"]
 _NODE_FACTS += ["foreign_cpu_millis", "foreign_memory_mib"]
-_DEVICE_FACTS = ["index", "healthy", "memory_mib", "slots"]
+_DEVICE_FACTS = ["index", "healthy", "withheld", "memory_mib", "slots"]
 _DEVICE_FACTS += ["foreign_memory_mib", "foreign_cores_percent", "foreign_slots"]
 
 
@@ -96,6 +97,11 @@ def _take_in_node(node: Node, report: NodeReport, observed_at: datetime, *, may_
     if node.deleted and not online:
         return  # Kubernetes goes on listing a dead node until someone deletes it there too.
     facts = {fact: getattr(report, fact) for fact in _NODE_FACTS}
+    facts["labelled_devices"] = [asdict(device) for device in report.labelled_devices]
+    facts["resources"] = {
+        each.name: {"capacity": each.capacity, "allocatable": each.allocatable, "foreign": each.foreign}
+        for each in report.resources
+    }
     if online or may_go_offline:
         facts["online"] = online
     if report.cordoned is not None and node.cordon_synced_at and node.cordon_synced_at <= observed_at:
@@ -129,7 +135,7 @@ def _fits_its_columns(card: DeviceReport) -> bool:
 
 
 def _converge(row: Hardware, **facts: object) -> None:
-    """Write what differs. Other people's pods come and go too often to be audited."""
+    """Write what differs."""
     before = {name: getattr(row, name) for name, value in facts.items() if getattr(row, name) != value}
     for name in before:
         setattr(row, name, facts[name])
@@ -139,5 +145,13 @@ def _converge(row: Hardware, **facts: object) -> None:
         audit.record(f"{kind}.create", row, actor=None, after=facts)
     elif before:
         row.save(update_fields=before)
-        if before := {name: value for name, value in before.items() if not name.startswith("foreign_")}:
+        if before := {name: value for name, value in before.items() if _is_news(name, value, facts[name])}:
             audit.record(f"{kind}.update", row, actor=None, before=before, after={n: facts[n] for n in before})
+
+
+def _is_news(fact: str, before: Any, after: Any) -> bool:
+    """Other people's pods come and go too often to be audited."""
+    if fact == "resources":
+        old, new = ({name: counts | {"foreign": 0} for name, counts in each.items()} for each in (before, after))
+        return old != new
+    return not fact.startswith("foreign_")

@@ -1,16 +1,18 @@
 """Nodes: what they offer, what others have taken of it, and which of them can mount a volume."""
 
+import re
 from collections import defaultdict
 from decimal import Decimal
 
 from apps.runtimes.kubernetes import hami
 from apps.runtimes.kubernetes.manifests import TOLERATED_TAINT
 from apps.runtimes.kubernetes.objects import Json, is_ready, label, mib, millis, name_of, quantity, renewal_of
-from apps.runtimes.protocol import DeviceReport, NodeReport
+from apps.runtimes.protocol import DeviceReport, LabelledDevice, NodeReport, ResourceReport, Withheld
 
 _CORDON_TAINT = "node.kubernetes.io/unschedulable"
 # GPU feature discovery has renamed these labels once.
 _CUDA_LABEL_PREFIXES = ("nvidia.com/cuda.runtime-version", "nvidia.com/cuda.runtime")
+_AMD_HEALTH_LABEL = re.compile(r"metricsexporter\.amd\.com\.(?P<kind>gpu|nic)\.(?P<id>.+)\.state")
 
 
 def node_reports(nodes: list[Json], foreign_pods: list[Json], leases: dict[str, Json]) -> tuple[NodeReport, ...]:
@@ -38,6 +40,9 @@ def _node_report(node: Json, foreign_pods: list[Json], lease: Json | None) -> No
         cuda_version=_cuda_version(node),
         foreign_cpu_millis=sum(millis(_requested(pod, "cpu")) for pod in foreign_pods),
         foreign_memory_mib=sum(mib(_requested(pod, "memory")) for pod in foreign_pods),
+        resources=_resources(node, foreign_pods),
+        labelled_devices=_labelled_devices(node),
+        boot_id=node["status"].get("nodeInfo", {}).get("bootID", ""),
     )
 
 
@@ -46,6 +51,14 @@ def _devices(node: Json, foreign_pods: list[Json]) -> tuple[DeviceReport, ...]:
     foreign = hami.usage(foreign_pods, cards)
     plugin_is_up = _allocatable(node, hami.SLOTS) > 0  # Its annotation outlives it.
     cordoned = hami.cordoned_uuids(node)
+
+    def withheld(card: hami.Card) -> str:
+        if not card.healthy:  # This comes first: a plugin whose only card has failed offers no slots either.
+            return ""
+        if not plugin_is_up:
+            return Withheld.PLUGIN_DOWN
+        return Withheld.CORDONED if card.uuid in cordoned else ""
+
     return tuple(
         DeviceReport(
             uuid=card.uuid,
@@ -53,7 +66,8 @@ def _devices(node: Json, foreign_pods: list[Json]) -> tuple[DeviceReport, ...]:
             model=card.model,
             memory_mib=card.memory_mib,
             slots=card.slots,
-            healthy=card.healthy and plugin_is_up and card.uuid not in cordoned,
+            healthy=card.healthy and not withheld(card),
+            withheld=withheld(card),
             foreign_memory_mib=foreign.memory_mib[card.uuid],
             foreign_cores_percent=foreign.cores_percent[card.uuid],
             foreign_slots=foreign.slots[card.uuid],
@@ -61,6 +75,27 @@ def _devices(node: Json, foreign_pods: list[Json]) -> tuple[DeviceReport, ...]:
         for card in cards
         # HAMi rounds a request up to a MIG profile, so a session would take more than was reserved for it.
         if not card.is_mig
+    )
+
+
+def _resources(node: Json, foreign_pods: list[Json]) -> tuple[ResourceReport, ...]:
+    return tuple(
+        ResourceReport(
+            name,
+            capacity=int(quantity(capacity)),
+            allocatable=int(_allocatable(node, name)),
+            foreign=sum(int(_requested(pod, name)) for pod in foreign_pods),
+        )
+        for name, capacity in sorted(node["status"].get("capacity", {}).items())
+        if "/" in name and "kubernetes.io/" not in name  # Kubernetes' own test for an extended resource.
+    )
+
+
+def _labelled_devices(node: Json) -> tuple[LabelledDevice, ...]:
+    return tuple(
+        LabelledDevice(match["kind"], match["id"], healthy=state.lower() == "healthy")
+        for key, state in sorted(node["metadata"].get("labels", {}).items())
+        if (match := _AMD_HEALTH_LABEL.fullmatch(key)) and state.lower() in ("healthy", "unhealthy")
     )
 
 

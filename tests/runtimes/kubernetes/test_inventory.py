@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from apps.runtimes.kubernetes.inventory import node_reports, nodes_matching
-from apps.runtimes.protocol import DeviceReport, NodeReport
+from apps.runtimes.protocol import DeviceReport, LabelledDevice, NodeReport, ResourceReport, Withheld
 from tests.runtimes.kubernetes.samples import A10, node
 
 HEALTHY_A10 = DeviceReport("GPU-a", index=0, model="NVIDIA A10", memory_mib=23028, slots=10)
@@ -73,9 +73,37 @@ def test_card_in_mig_mode_is_not_offered(register):
     assert report(node(register=register)).devices == ()
 
 
-@pytest.mark.parametrize("closed", [node(slots="0"), node(annotations={"hami.io/device-cordon": "GPU-z, GPU-a"})])
-def test_card_that_hami_would_not_hand_out_is_unhealthy(closed):
-    assert report(closed).devices == (replace(HEALTHY_A10, healthy=False),)
+@pytest.mark.parametrize(
+    ("closed", "withheld"),
+    [
+        (node(slots="0"), Withheld.PLUGIN_DOWN),
+        (node(annotations={"hami.io/device-cordon": "GPU-z, GPU-a"}), Withheld.CORDONED),
+        (node(slots="0", register=json.dumps([A10 | {"health": False}])), ""),
+    ],
+)
+def test_card_that_hami_would_not_hand_out_is_unhealthy_and_says_whether_it_has_failed(closed, withheld):
+    assert report(closed).devices == (replace(HEALTHY_A10, healthy=False, withheld=withheld),)
+
+
+def test_extended_resources_have_both_counts_and_what_others_request():
+    with_nics = node()
+    with_nics["status"]["capacity"] = {"cpu": "32", "hugepages-2Mi": "0", "amd.com/nic": "2", "kubernetes.io/x": "1"}
+    with_nics["status"]["allocatable"]["amd.com/nic"] = "1"
+
+    seen = report(with_nics, foreign_pod({"resources": {"requests": {"amd.com/nic": "1"}}}))
+
+    assert seen.resources == (ResourceReport("amd.com/nic", capacity=2, allocatable=1, foreign=1),)
+
+
+def test_amds_health_labels_and_the_boot_id_are_read():
+    states = {"gpu.0": "unhealthy", "gpu.1": "unknown", "nic.3": "Healthy"}
+    labelled = node(labels={f"metricsexporter.amd.com.{device}.state": state for device, state in states.items()})
+    labelled["status"]["nodeInfo"] = {"bootID": "b-1"}
+
+    seen = report(labelled)
+
+    assert seen.labelled_devices == (LabelledDevice("gpu", "0", healthy=False), LabelledDevice("nic", "3", True))
+    assert seen.boot_id == "b-1"
 
 
 @pytest.mark.parametrize("status", ["False", "Unknown"])
