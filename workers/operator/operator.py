@@ -1,25 +1,18 @@
 """Four jobs, a thread each: two watch the cluster, and two tell gShare."""
 
-import logging
-import random
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from apps.runtimes.kubernetes import hami, manifests, objects
 from apps.runtimes.kubernetes.objects import Json, is_ready, label, name_of
-from apps.runtimes.protocol import RuntimeFailure
+from workers.common.control_plane import ControlPlaneAway
+from workers.common.jobs import Jobs
 from workers.operator.cluster import Cluster
-from workers.operator.control_plane import ControlPlane, ControlPlaneAway, OperatorRefused
+from workers.operator.control_plane import ControlPlane
 from workers.operator.hints import Hints
-from workers.operator.outages import Outages
 from workers.operator.watch import Watch
-
-logger = logging.getLogger(__name__)
-
-# Runs until a request fails, and yields each time that it has succeeded at something.
-Job = Callable[[], Iterator[None]]
 
 
 @dataclass(frozen=True)
@@ -36,10 +29,12 @@ class Operator:
         self._control_plane = control_plane
         self._pace = pace or Pace()
         self._hints = Hints()
-        self._outages = Outages()
         self._nodes_changed = threading.Event()
-        self._stopped = threading.Event()
-        self._has_failed = False
+        self._jobs = Jobs(
+            "operator",
+            first_retry_seconds=self._pace.first_retry_seconds,
+            longest_retry_seconds=self._pace.longest_retry_seconds,
+        )
         self._nodes = Watch(
             cluster,
             objects.NODES,
@@ -61,14 +56,10 @@ class Operator:
 
     def run(self) -> bool:
         """Work until stopped, or return False on meeting what trying again cannot mend."""
-        for job in (self._watch_nodes, self._watch_pods, self._post_reports, self._post_hints):
-            # Daemons, so that stopping never waits for a request. None of them has anything to save.
-            threading.Thread(target=self._supervise, args=[job], name=job.__name__, daemon=True).start()
-        self._stopped.wait()
-        return not self._has_failed
+        return self._jobs.run([self._watch_nodes, self._watch_pods, self._post_reports, self._post_hints])
 
     def stop(self) -> None:
-        self._stopped.set()
+        self._jobs.stop()
 
     def _watch_nodes(self) -> Iterator[None]:
         return self._nodes.follow()
@@ -95,39 +86,6 @@ class Operator:
                 self._hints.add(run_ids)
                 raise
             yield
-
-    def _supervise(self, job: Job) -> None:
-        try:
-            self._keep_trying(job)
-        except OperatorRefused as refusal:
-            self._give_up(str(refusal))
-        except Exception:
-            # Better to be restarted than to carry on with a job missing.
-            logger.exception("%s broke.", job.__name__)
-            self._give_up("The operator cannot go on.")
-
-    def _keep_trying(self, job: Job) -> None:
-        delay = self._pace.first_retry_seconds
-        while not self._stopped.is_set():
-            try:
-                for _ in job():
-                    if self._stopped.is_set():
-                        return
-                    self._outages.note_success(job.__name__)
-                    delay = self._pace.first_retry_seconds
-            except RuntimeFailure as error:
-                self._outages.note_failure(job.__name__, "The API server", error)
-            except ControlPlaneAway as error:
-                self._outages.note_failure(job.__name__, "gShare", error)
-            # Jittered, or every cluster would call a returning gShare in the same instant.
-            self._stopped.wait(delay * random.uniform(0.5, 1))  # noqa: S311
-            delay = min(delay * 2, self._pace.longest_retry_seconds)
-
-    def _give_up(self, reason: str) -> None:
-        if not self._has_failed:
-            self._has_failed = True
-            logger.error("%s", reason)
-        self.stop()
 
 
 def _node_essence(node: Json) -> object:

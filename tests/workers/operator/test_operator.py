@@ -53,7 +53,7 @@ def logged(caplog, level):
 @pytest.fixture
 def start(kubernetes, gshare, caplog):
     """Start an operator, and return the future of its verdict once both of its watches are open."""
-    caplog.set_level(logging.INFO, "workers.operator")
+    caplog.set_level(logging.INFO, "workers")
     operators = []
 
     def start(pace=PACE, source=kubernetes.kubeconfig):

@@ -1,0 +1,69 @@
+"""A program as a few jobs, a thread each, that keep trying while a server is away."""
+
+import logging
+import random
+import threading
+from collections.abc import Callable, Iterable, Iterator
+
+from apps.runtimes.protocol import RuntimeFailure
+from workers.common.control_plane import ControlPlaneAway, Refused
+from workers.common.outages import Outages
+
+logger = logging.getLogger(__name__)
+
+# Runs until a request fails, and yields each time that it has succeeded at something.
+Job = Callable[[], Iterator[None]]
+
+
+class Jobs:
+    def __init__(self, program: str, *, first_retry_seconds: float, longest_retry_seconds: float) -> None:
+        self._program = program
+        self._first_retry_seconds = first_retry_seconds
+        self._longest_retry_seconds = longest_retry_seconds
+        self._outages = Outages()
+        self._stopped = threading.Event()
+        self._has_failed = False
+
+    def run(self, jobs: Iterable[Job]) -> bool:
+        """Work until stopped, or return False on meeting what trying again cannot mend."""
+        for job in jobs:
+            # Daemons, so that stopping never waits for a request.
+            threading.Thread(target=self._supervise, args=[job], name=job.__name__, daemon=True).start()
+        self._stopped.wait()
+        return not self._has_failed
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _supervise(self, job: Job) -> None:
+        try:
+            self._keep_trying(job)
+        except Refused as refusal:
+            self._give_up(str(refusal))
+        except Exception:
+            # Better to be restarted than to carry on with a job missing.
+            logger.exception("%s broke.", job.__name__)
+            self._give_up(f"The {self._program} cannot go on.")
+
+    def _keep_trying(self, job: Job) -> None:
+        delay = self._first_retry_seconds
+        while not self._stopped.is_set():
+            try:
+                for _ in job():
+                    if self._stopped.is_set():
+                        return
+                    self._outages.note_success(job.__name__)
+                    delay = self._first_retry_seconds
+            except RuntimeFailure as error:
+                self._outages.note_failure(job.__name__, "The API server", error)
+            except ControlPlaneAway as error:
+                self._outages.note_failure(job.__name__, "gShare", error)
+            # Jittered, or every cluster would call a returning gShare in the same instant.
+            self._stopped.wait(delay * random.uniform(0.5, 1))  # noqa: S311
+            delay = min(delay * 2, self._longest_retry_seconds)
+
+    def _give_up(self, reason: str) -> None:
+        if not self._has_failed:
+            self._has_failed = True
+            logger.error("%s", reason)
+        self.stop()
