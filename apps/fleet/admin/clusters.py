@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from django.contrib import admin, messages
@@ -41,7 +42,7 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
     inlines = [NodeInline]
     list_display = ["name_and_id", "api_server", "session_domain", "health", "size", "heartbeat"]
     search_fields = ["name", "=id"]
-    actions = ["probe", "reconnect", "issue_operator_token", "deregister"]
+    actions = ["probe", "reconnect", "issue_operator_token", "issue_agent_token", "deregister"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Cluster]:
         return Cluster.objects.registered().with_counts()
@@ -132,10 +133,19 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
 
     @admin.action(description="Make a token for its operator")
     def issue_operator_token(self, request: HttpRequest, rows: QuerySet[Cluster]) -> HttpResponse | None:
+        return self._issue_tokens(request, rows, operators.issue_token)
+
+    @admin.action(description="Make a token for its node agents")
+    def issue_agent_token(self, request: HttpRequest, rows: QuerySet[Cluster]) -> HttpResponse | None:
+        return self._issue_tokens(request, rows, operators.issue_agent_token)
+
+    def _issue_tokens(
+        self, request: HttpRequest, rows: QuerySet[Cluster], service: Callable[..., str]
+    ) -> HttpResponse | None:
         tokens = []
 
         def issue(cluster: Cluster, actor: User) -> None:
-            tokens.append(f"{cluster} ({cluster.pk}): {operators.issue_token(cluster, actor=actor)}")
+            tokens.append(f"{cluster} ({cluster.pk}): {service(cluster, actor=actor)}")
 
         question = self.confirm(
             request, rows, issue, warning="The token it has now stops working.", done="Made one for"

@@ -53,6 +53,14 @@ class ClusterViewSet(DeleteMixin[Cluster], EditViewSet[Cluster]):
         token = operators.issue_token(self.get_object_to_change(), actor=self.caller)
         return Response({"token": token}, status=status.HTTP_201_CREATED)
 
+    @extend_schema(request=None, responses={201: serializers.OperatorTokenSerializer})
+    @action(detail=True, methods=["post"], url_path="agent-token")
+    @idempotent
+    def agent_token(self, request: Request, pk: str) -> Response:
+        """Make the token for this cluster's node agents and device plugins. The one before stops working."""
+        token = operators.issue_agent_token(self.get_object_to_change(), actor=self.caller)
+        return Response({"token": token}, status=status.HTTP_201_CREATED)
+
     def update_row(self, row: Cluster, changes: Fields) -> None:
         access, credentials = _pop_access(changes), _pop_credentials(changes)
         clusters.edit(row, changes, access, credentials, actor=self.caller)

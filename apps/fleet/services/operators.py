@@ -1,7 +1,8 @@
-"""A cluster's operator: its token, and whether a caller is it."""
+"""The programs that run in a cluster: their tokens, and whether a caller is one of them."""
 
 import hashlib
 import secrets
+from enum import StrEnum
 
 from django.db import transaction
 from django.utils import timezone
@@ -12,35 +13,48 @@ from apps.core.errors import Forbidden, Refusal
 from apps.fleet.models import Cluster
 
 
+class Program(StrEnum):
+    """Each has a token of its own. An agent's is on every node, so it must not open what the operator's does."""
+
+    OPERATOR = "operator"
+    AGENT = "agent"
+
+    @property
+    def digest_field(self) -> str:
+        return f"{self}_token_digest"
+
+
 class NoOperator(Refusal):
     code = "no_operator"
+
+
+class NoAgent(Refusal):
+    code = "no_agent"
 
 
 class WrongCluster(Forbidden):
     code = "wrong_cluster"
 
 
-@transaction.atomic
 def issue_token(cluster: Cluster, *, actor: User | None) -> str:
-    """Return a token that cannot be shown again. The one before it stops working."""
-    if cluster.is_local:
-        raise NoOperator("The local runtime has no operator.")
-    token = f"gshare_operator_{secrets.token_urlsafe(32)}"
-    if not Cluster.objects.registered().filter(pk=cluster.pk).update(operator_token_digest=_digest(token)):
-        raise NoOperator(f"{cluster} has been deregistered.")
-    audit.record("cluster.issue_operator_token", cluster, actor=actor)
-    return token
+    """Return an operator's token that cannot be shown again. The one before it stops working."""
+    return _issue(cluster, Program.OPERATOR, NoOperator, actor=actor)
 
 
-def authenticate(cluster_id: str, token: str) -> Cluster | None:
+def issue_agent_token(cluster: Cluster, *, actor: User | None) -> str:
+    """The same, for all of the cluster's node agents and device plugins."""
+    return _issue(cluster, Program.AGENT, NoAgent, actor=actor)
+
+
+def authenticate(cluster_id: str, token: str, program: Program = Program.OPERATOR) -> Cluster | None:
     cluster = Cluster.objects.filter(pk=cluster_id).first()
     if cluster is None:
         return None  # Anyone can invent ids, so these share the entry that each route's denials get.
-    if not secrets.compare_digest(cluster.operator_token_digest, _digest(token)):
-        _record_denial(cluster, "An operator called with a wrong token.")
+    if not secrets.compare_digest(getattr(cluster, program.digest_field), _digest(token)):
+        _record_denial(cluster, f"An {program} called with a wrong token.")
         return None
     if cluster.retired_at:
-        _record_denial(cluster, "An operator called after the cluster was deregistered.")
+        _record_denial(cluster, f"An {program} called after the cluster was deregistered.")
         return None
     return cluster
 
@@ -54,6 +68,17 @@ def check_location(cluster: Cluster, uid: str) -> None:
 
 def note_seen(cluster: Cluster) -> None:
     Cluster.objects.filter(pk=cluster.pk).update(operator_seen_at=timezone.now())
+
+
+@transaction.atomic
+def _issue(cluster: Cluster, program: Program, refusal: type[Refusal], *, actor: User | None) -> str:
+    if cluster.is_local:
+        raise refusal(f"The local runtime has no {program}.")
+    token = f"gshare_{program}_{secrets.token_urlsafe(32)}"
+    if not Cluster.objects.registered().filter(pk=cluster.pk).update(**{program.digest_field: _digest(token)}):
+        raise refusal(f"{cluster} has been deregistered.")
+    audit.record(f"cluster.issue_{program}_token", cluster, actor=actor)
+    return token
 
 
 def _record_denial(cluster: Cluster, attempt: str) -> None:

@@ -20,7 +20,7 @@ class Command(VerbCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_verb = self.verbs_of(parser)
         add_verb(self.list)
-        for verb in (self.probe, self.operator_token, self.deregister):
+        for verb in (self.probe, self.operator_token, self.agent_token, self.deregister):
             add_verb(verb).add_argument("cluster", help="a name or an id")
         edit = add_verb(self.edit)
         edit.add_argument("cluster", help="a name or an id")
@@ -57,6 +57,10 @@ class Command(VerbCommand):
     def operator_token(self, cluster: str, **options: Any) -> None:
         """Print a new token for its operator, and nothing else. The one before stops working."""
         self.stdout.write(operators.issue_token(self._find(cluster), actor=None))
+
+    def agent_token(self, cluster: str, **options: Any) -> None:
+        """Print a new token for its node agents and device plugins, and nothing else. The one before stops working."""
+        self.stdout.write(operators.issue_agent_token(self._find(cluster), actor=None))
 
     def deregister(self, cluster: str, **options: Any) -> None:
         """Take an empty cluster out of the fleet."""
