@@ -169,7 +169,7 @@ def _cards_by_node() -> defaultdict[str, list[Card]]:
     """Reads tuples, because thousands of model instances would be most of a page's cost."""
     cards = defaultdict(list)
     devices = Device.objects.filter(present=True).values_list(
-        *("pk", "node_id", "offering__gpu_model", "slots", "healthy", "memory_mib"),
+        *("pk", "node_id", "offering__gpu_model", "slots", "healthy", "fenced", "memory_mib"),
         *("reserved_memory_milli", "reserved_cores_milli", "reserved_slots"),
         *("foreign_memory_mib", "foreign_cores_percent", "foreign_slots"),
         named=True,
@@ -180,7 +180,7 @@ def _cards_by_node() -> defaultdict[str, list[Card]]:
             id=device.pk,
             model=device.offering__gpu_model,
             slots=device.slots,
-            healthy=device.healthy,
+            healthy=device.healthy and not device.fenced,  # `Device.is_usable`, for a tuple.
             used_memory_milli=device.reserved_memory_milli + foreign_memory_milli,
             used_cores_milli=device.reserved_cores_milli + device.foreign_cores_percent * WHOLE_CARD // 100,
             used_slots=device.reserved_slots + device.foreign_slots,
