@@ -124,6 +124,18 @@ def test_a_report_alone_ends_nothing(world, alice):
     assert state(session) == "running"
 
 
+def test_a_run_that_a_report_cannot_vouch_for_is_looked_up_and_goes_on_being_billed(world, alice, monkeypatch):
+    session = world.start(alice, count=1)
+    world.outage(minutes=15)
+    report = world.lab.observe()
+    unsure = replace(report, workloads=(replace(report.workloads[0], alive_at=None),))
+    monkeypatch.setattr(world.lab, "observe", lambda: unsure)
+
+    world.run_task("poll_clusters")
+
+    assert fresh(session).running_time == timedelta(minutes=15)
+
+
 def test_a_silent_cluster_ends_nothing_and_holds_up_no_other(world, alice):
     session = world.start(alice, count=1)
     world.add_cluster("other", node("spare", cards=1))

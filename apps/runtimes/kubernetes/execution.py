@@ -42,3 +42,11 @@ def output_of(client: Client, pod: PodName, command: Sequence[str], *, stdin: by
         if error.code == HTTPStatus.FORBIDDEN and "cannot" in error.detail:  # RBAC's word, and not a webhook's.
             raise NotAllowed("get and create pods/exec") from None
         raise
+
+
+def can_run_in(client: Client, pod: PodName) -> bool:
+    """Only a container that is running can print anything."""
+    try:
+        return bool(output_of(client, pod, ["python3", "-I", "-S", "-c", "print()"], stdin=b""))
+    except Unavailable:
+        return False

@@ -32,7 +32,7 @@ def status(
         return found(Phase.ENDED, reason, alive_at=ended_at, ended_at=ended_at)
     if not is_running(pod):
         return found(Phase.STARTING, _why_waiting(pod, events or []), unschedulable=_is_unschedulable(pod))
-    if not _has_answered(pod):
+    if not has_answered(pod):
         return found(Phase.STARTING, "Waiting for JupyterLab to answer.", alive_at=alive_at)
     return found(Phase.READY, _why_disrupted(pod), annotation(pod, URL_ANNOTATION), alive_at)
 
@@ -60,7 +60,7 @@ def _container(pod: Json) -> Json:
     return next((each for each in pod["status"].get("containerStatuses", []) if each["name"] == CONTAINER), {})
 
 
-def _has_answered(pod: Json) -> bool:
+def has_answered(pod: Json) -> bool:
     # "started" comes up to a second before "ready", which is what Traefik waits for. Unlike the pod's Ready
     # condition, neither is taken back when the node goes silent.
     container = _container(pod)

@@ -94,7 +94,7 @@ class KubernetesRuntime:
         if not pods.is_running(pod):
             is_starting = pods.status(pod).phase is Phase.STARTING
             return pods.status(pod, node_down=node_down, events=self._events(pod) if is_starting else [])
-        if not node_down and is_ready(pod) and self._kubelet_answers_for(ref):
+        if not node_down and self._runs_now(ref, pod):
             return pods.status(pod, alive_at=asked_at)
         lease = self._client.find(objects.LEASES, node_name, namespace=_LEASE_NAMESPACE)
         alive_at = pods.alive_by_lease(pod, lease, not_after=asked_at)
@@ -204,6 +204,12 @@ class KubernetesRuntime:
         metadata = pod["metadata"]
         about_pod = f"involvedObject.uid={metadata['uid']}"
         return self._client.items(objects.EVENTS, namespace=metadata["namespace"], fields=about_pod)
+
+    def _runs_now(self, ref: WorkloadRef, pod: Json) -> bool:
+        if is_ready(pod):
+            return self._kubelet_answers_for(ref)
+        # Marked while its node was out of touch. The mark can outlast the outage, and a rebooted node serves logs too.
+        return pods.has_answered(pod) and execution.can_run_in(self._client, ref.pod)
 
     def _kubelet_answers_for(self, ref: WorkloadRef) -> bool:
         """Only the pod's own node can serve its log, so one byte of that shows the node to be alive."""

@@ -92,7 +92,7 @@ def _take_in_workloads(cluster: Cluster, workloads: tuple[WorkloadStatus, ...]) 
             continue
         if status.alive_at:
             alive[status.alive_at].append(status.run_id)
-        if phases[status.run_id] == RunPhase.RUNNING and not (status.is_over or status.node_down):
+        if phases[status.run_id] == RunPhase.RUNNING and status.alive_at and not (status.is_over or status.node_down):
             untroubled.add(status.run_id)
     for alive_at, run_ids in alive.items():
         # Waiting for a locked run while holding others could deadlock. The next report catches it up.

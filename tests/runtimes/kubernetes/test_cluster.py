@@ -6,6 +6,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 import pytest
 from ulid import ULID
@@ -169,6 +170,14 @@ def wait_until_ended(runtime, ref):
     return wait_for_status(runtime, ref, lambda status: status.phase is Phase.ENDED)
 
 
+def alive_at_if_left_marked_not_ready(runtime, spec, pod):
+    """A kubelet in good health takes that mark off at once, so only the pod's record is staged."""
+    marked = {"type": "Ready", "status": "False", "lastTransitionTime": pod["metadata"]["creationTimestamp"]}
+    stale = pod | {"status": pod["status"] | {"conditions": [marked]}}
+    with mock.patch.object(runtime, "_find_pod", return_value=stale):
+        return runtime.inspect(spec.ref).alive_at
+
+
 def files_ending(suffix, url, spec):
     listing = call("GET", url, spec.secret, "api/contents").json()["content"]
     return {entry["name"].removesuffix(suffix) for entry in listing if entry["name"].endswith(suffix)}
@@ -311,7 +320,7 @@ def test_program_that_never_finishes_saving_is_killed_when_the_grace_period_ends
     assert time.monotonic() - began >= 3
 
 
-def test_session_outlasts_a_stalled_app_and_a_stray_kill_and_records_its_own_end(runtime, make_spec):
+def test_session_outlasts_a_stalled_app_and_a_stray_kill_and_records_its_own_end(runtime, admin, make_spec):
     spec = make_spec()
     url = start(runtime, spec)
     mischief = """
@@ -326,6 +335,8 @@ os.kill(os.getppid(), signal.SIGCONT)
     status = runtime.inspect(spec.ref)
     assert status.phase is Phase.READY
     assert status.alive_at >= asked_at
+    running = admin.find(objects.PODS, spec.ref.pod.name, namespace=spec.ref.pod.namespace)
+    assert alive_at_if_left_marked_not_ready(runtime, spec, running) >= asked_at
 
     call("POST", url, spec.secret, "api/shutdown")
 
@@ -333,6 +344,7 @@ os.kill(os.getppid(), signal.SIGCONT)
     assert status.reason == "JupyterLab was shut down."
     assert asked_at - timedelta(seconds=5) <= status.ended_at <= datetime.now(UTC) + timedelta(seconds=5)
     assert observed(runtime, spec.ref) == [status]
+    assert alive_at_if_left_marked_not_ready(runtime, spec, running) is None
 
 
 def test_session_that_outgrows_its_memory_says_so(runtime, make_spec):

@@ -131,6 +131,19 @@ def test_without_the_kubelets_word_a_pod_is_alive_up_to_the_heartbeat(
     assert (status.alive_at, status.node_down) == (HEARTBEAT, node_down)
 
 
+def test_log_from_a_rebooted_node_is_no_sign_of_life(runtime, server):
+    marked = {"type": "Ready", "status": "False", "lastTransitionTime": "2026-03-01T10:20:00Z"}
+    server.replies |= {
+        f"GET {POD}": Reply(200, ready_pod(conditions=[marked])),
+        f"GET {POD}/log": Reply(200, b"["),
+        f"GET {POD}/exec": failure(500, 'container not found ("session")'),
+        "GET /api/v1/nodes/gpu-1": Reply(200, node()),
+        f"GET {LEASES}/gpu-1": Reply(200, lease(HEARTBEAT.isoformat())),
+    }
+
+    assert runtime.inspect(SPEC.ref).alive_at is None
+
+
 def test_report_of_many_pods_on_a_dead_node_takes_four_requests(runtime, server):
     server.replies |= {
         f"GET {LEASES}": listing(lease(HEARTBEAT.isoformat())),
