@@ -1,6 +1,8 @@
 """`gshare` and `manage.py`."""
 
 import argparse
+import atexit
+import gc
 import os
 import socket
 import sys
@@ -20,6 +22,7 @@ def main() -> None:
 
 def _run_django_command() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "gshare_site.settings")
+    atexit.register(gc.freeze)  # Collecting Django's objects on the way out is a quarter of a short command's time.
     if sys.argv[1:2] == ["up"]:
         _settle_environment_for_up(sys.argv[2:])
 
