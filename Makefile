@@ -3,7 +3,6 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 PORT ?= 8000
 BIN := .venv/bin
-PYTEST = $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
 .PHONY: run demo test soak bench-placement bench-queue bench-billing lint format constraints
@@ -14,10 +13,8 @@ run: .venv/.runtime
 demo: .venv/.runtime
 	@exec $(BIN)/python manage.py up --demo --port $(PORT) $(ARGS)
 
-# Once on SQLite, then on PostgreSQL with Redis and a real Celery worker.
 test: .venv/.test
-	$(PYTEST)
-	$(BIN)/python -m tests.support.production_stack $(PYTEST)
+	$(BIN)/python -m tests.suite $(ARGS)
 
 # A dead node and a dead API server, in real time, on the lab's two clusters.
 soak: .venv/.test

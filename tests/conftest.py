@@ -1,3 +1,5 @@
+from itertools import filterfalse
+
 import pytest
 import time_machine
 from django.conf import settings
@@ -11,7 +13,11 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 
-@pytest.hookimpl(tryfirst=True)  # xdist reads the groups in its own.
+def pytest_addoption(parser):
+    parser.addoption("--lane", choices=["cluster", "machine"], help="only the tests that need a cluster, or the rest")
+
+
+@pytest.hookimpl(tryfirst=True)  # So that -m sees the markers added here.
 def pytest_collection_modifyitems(config, items):
     """Each pass of `make test` takes the tests that can tell it something."""
     other_pass = "embedded" if settings.DATABASE_URL else "postgres"
@@ -20,10 +26,13 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("embedded")  # They use no database.
         if item.path.parent.name == "pages" and item.path.name != "test_every_page.py":
             item.add_marker("embedded")  # That one shows every page on PostgreSQL too.
-        if item.get_closest_marker("cluster"):
-            item.add_marker(pytest.mark.xdist_group("cluster"))  # One at a time: some stop its nodes.
-    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(other_pass)])
-    items[:] = [item for item in items if not item.get_closest_marker(other_pass)]
+
+    def is_for_another_run(item):
+        lane = "cluster" if item.get_closest_marker("cluster") else "machine"
+        return item.get_closest_marker(other_pass) or config.getoption("lane") not in (None, lane)
+
+    config.hook.pytest_deselected(items=list(filter(is_for_another_run, items)))
+    items[:] = filterfalse(is_for_another_run, items)
 
 
 @pytest.fixture
@@ -39,8 +48,17 @@ def alice(world):
     return world.person("alice")
 
 
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory):
+    """A server that is never started. Copying its empty database takes far less time than migrating one."""
+    with Server(tmp_path_factory.mktemp("migrated")) as server:
+        server.manage("migrate")
+        yield server
+
+
 @pytest.fixture
-def server(tmp_path):
+def server(request, tmp_path):
     """A real gShare, not yet started: one process on SQLite, separate ones on PostgreSQL and Redis."""
-    with Server(tmp_path) as server:
+    template = None if request.node.get_closest_marker("unmigrated") else request.getfixturevalue("migrated")
+    with Server(tmp_path, template=template) as server:
         yield server

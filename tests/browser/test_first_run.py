@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.browser.steps import expect_state
 from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.browser, pytest.mark.embedded]
+pytestmark = [pytest.mark.browser, pytest.mark.embedded, pytest.mark.unmigrated]
 
 PHONE = {"width": 360, "height": 740}
 NEW_PASSWORD = "a phrase of my own"

@@ -10,6 +10,7 @@ QUARTER_CARD = {"name": "work", "gpu": {"offering": "Simulated A100 40GB", "shar
 
 
 @pytest.mark.postgres  # On SQLite, the browser's journey does the same.
+@pytest.mark.unmigrated
 def test_a_session_keeps_its_files_and_is_billed_exactly(server):
     api = server.start(demo=True).api("user1@example.org")
     session = api.post("/sessions", QUARTER_CARD)

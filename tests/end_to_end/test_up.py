@@ -10,7 +10,7 @@ from apps.core.limits import MAX_BODY_BYTES
 from gshare_site.embedded import STOP_TIMEOUT_SECONDS
 from tests.support.server import free_port
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.unmigrated]
 
 
 @pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])

@@ -1,6 +1,7 @@
 """A real gShare in other processes, driven as an operator and an API client would."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -64,7 +65,8 @@ class Api:
 class Server:
     """On SQLite this is `gshare up`. On PostgreSQL it is uvicorn, a Celery worker and beat."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *, template=None):
+        self.template = template
         self.folder = folder
         self.data_dir = folder / "data"
         self.port = free_port()
@@ -83,9 +85,12 @@ class Server:
     def __enter__(self):
         if self.postgres:
             self.database = f"gshare_{uuid.uuid4().hex}"
-            self._sql(f"CREATE DATABASE {self.database}")
+            template = self.template.database if self.template else "template1"
+            self._sql(f"CREATE DATABASE {self.database} TEMPLATE {template}")
             self.env["DATABASE_URL"] = f"{self.postgres.rpartition('/')[0]}/{self.database}"
             redis.Redis.from_url(self.env["REDIS_URL"]).flushdb()
+        elif self.template:
+            shutil.copytree(self.template.data_dir, self.data_dir)
         return self
 
     def __exit__(self, *_):
