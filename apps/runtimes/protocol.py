@@ -134,6 +134,7 @@ class WorkloadStatus:
     node_down: bool = False  # Its node is not ready, so `phase` may be out of date.
     unschedulable: bool = False  # The cluster has tried to put it on its node, and could not.
     handle: str = ""  # Names it to `remove_stray`, and to a reader of the audit log.
+    pod_uid: str = ""  # What its node's cgroups call it. Set once READY, by a runtime that has pods.
 
     @property
     def is_over(self) -> bool:

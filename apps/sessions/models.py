@@ -244,6 +244,7 @@ class Run(GpuColumns):
 
     lease_until = models.DateTimeField(null=True, blank=True, help_text="Until then its pod may yet be created.")
     seen_at = models.DateTimeField(null=True, blank=True, help_text="From then on it is never created again.")
+    pod_uid = models.CharField("pod UID", max_length=36, blank=True, help_text="How a node's agent finds it.")
     url = models.CharField("URL", max_length=500, blank=True)
     gate = models.CharField(max_length=10, choices=Cluster.Gate, default=Cluster.Gate.PLAIN)
 

@@ -155,6 +155,7 @@ api:cluster-detail                   PATCH   cluster         401  403   403  403
 api:cluster-detail                   DELETE  cluster         401  403   403  403   403      403   403  409
 api:cluster-probe                    POST    cluster         401  403   403  403   403      403   403  200
 api:cluster-operator-token           POST    cluster         401  403   403  403   403      403   403  201
+api:cluster-agent-token              POST    cluster         401  403   403  403   403      403   403  201
 api:nodepool-list                    GET     -               401  200   200  200   200      200   200  200
 api:nodepool-list                    POST    -               401  403   403  403   403      403   403  201
 api:nodepool-detail                  GET     nodepool        401  200   200  200   404      200   200  200

@@ -151,6 +151,8 @@ def _look_up(run: Run, runtime: Runtime) -> WorkloadStatus | None:
         return None
     if run.seen_at is None:
         Run.objects.filter(pk=run.pk, seen_at=None).update(seen_at=timezone.now())
+    if status.pod_uid and not run.pod_uid:
+        Run.objects.filter(pk=run.pk).update(pod_uid=status.pod_uid)
     if status.alive_at:
         runs.note_signs_of_life(Run.objects.filter(pk=run.pk), status.alive_at)
     if status.ended_at:

@@ -54,7 +54,7 @@ function refreshFrom(html) {
       htmx.process(region);
     }
   }
-  if (document.title !== page.title) document.title = page.title;
+  if (page.title && document.title !== page.title) document.title = page.title;
   // A row that changes places loses focus on the way.
   if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
