@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from urllib.parse import urlsplit
+from uuid import NAMESPACE_OID, uuid5
 
 from django.db import connection
 from django.utils import timezone
@@ -220,4 +221,5 @@ class FakeCluster:
             node_down=pod.spec.node in self.down_since,
             unschedulable=unschedulable,
             handle=pod.spec.ref.run_id,
+            pod_uid=str(uuid5(NAMESPACE_OID, pod.spec.ref.run_id)) if is_ready else "",
         )

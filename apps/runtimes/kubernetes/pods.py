@@ -34,7 +34,7 @@ def status(
         return found(Phase.STARTING, _why_waiting(pod, events or []), unschedulable=_is_unschedulable(pod))
     if not has_answered(pod):
         return found(Phase.STARTING, "Waiting for JupyterLab to answer.", alive_at=alive_at)
-    uid = pod["metadata"].get("uid", "")
+    uid = pod["metadata"]["uid"]
     return found(Phase.READY, _why_disrupted(pod), annotation(pod, URL_ANNOTATION), alive_at, pod_uid=uid)
 
 

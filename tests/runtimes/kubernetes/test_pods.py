@@ -89,7 +89,7 @@ def test_pod_is_unschedulable_only_once_the_scheduler_has_tried(conditions, unsc
 )
 def test_app_that_has_answered_stays_ready_for_as_long_as_it_runs(ready, reason):
     assert pods.status(ready, alive_at=at(12)) == WorkloadStatus(
-        RUN_ID, Phase.READY, reason, URL, at(12), handle=HANDLE
+        RUN_ID, Phase.READY, reason, URL, at(12), handle=HANDLE, pod_uid="5c1f"
     )
 
 
