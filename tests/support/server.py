@@ -103,6 +103,7 @@ class Server:
     def start(self, *, demo=False):
         flags = ["--demo"] if demo else []
         if self.postgres:
+            self.env["PYTHONPATH"] = str(CHECKOUT)  # Whichever checkout the environment has installed.
             self.spawn(*self.command, "bootstrap", *flags).wait()
             self.spawn(sys.executable, "-m", "uvicorn", "gshare_site.asgi:application", "--port", str(self.port))
             self.spawn(sys.executable, "-m", "celery", "-A", "gshare_site", "worker", "--concurrency", "2")
