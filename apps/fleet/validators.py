@@ -7,6 +7,7 @@ from django.core.validators import RegexValidator
 
 MAX_ANNOTATIONS = 50
 MAX_ANNOTATION_LENGTH = 4096
+MAX_URLS = 8
 
 _LABEL = "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _HOST = rf"{_LABEL}(\.{_LABEL})*"
@@ -29,6 +30,16 @@ url = RegexValidator(
     "Give an http or https URL, with a lower-case host and no login or query.",
 )
 label_matchers = RegexValidator(rf"\A{_MATCHER}(,{_MATCHER})*\Z", 'Give labels such as cluster="lab",site="north".')
+labelled_services = RegexValidator(
+    rf"\A{_LABEL}/{_TERM}(,{_TERM})*\Z", "Give a namespace and labels, as in monitoring/app=prometheus."
+)
+
+
+def urls(value: str) -> None:
+    if value.count(",") >= MAX_URLS:
+        raise ValidationError(f"Give at most {MAX_URLS} URLs.")
+    for each in value.split(","):
+        url(each.strip())
 
 
 def url_for_each_node(value: str) -> None:

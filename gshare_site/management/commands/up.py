@@ -48,9 +48,12 @@ class Command(ServiceCommand):
 
     def _bind(self, host: str, port: int) -> socket.socket:
         try:
-            return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+            listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         except OSError as error:
             raise CommandError(f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port.") from None
+        # asyncio sets this only on its own sockets. Without it, each answer's body waits 40 ms behind its headers.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listener
 
     def _serve(self, listener: socket.socket, ways_to_sign_in: str) -> None:
         # No access log: password reset links carry their secret in the path.
