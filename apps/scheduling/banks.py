@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from apps.scheduling.snapshot import WHOLE_CARD, Card, Machine, Request
+from apps.scheduling.snapshot import WHOLE_CARD, Card, Machine, Request, Resources
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -52,6 +52,14 @@ class Bank(NamedTuple):
         return [machine.cards[position] for position in self.positions]
 
 
+class Stocks(NamedTuple):
+    """For each bank, its machine's devices of one kind."""
+
+    installed: Ints
+    healthy: Ints
+    free: Ints
+
+
 class Banks:
     def __init__(self, machines: Iterable[Machine]) -> None:
         self.machines = {machine.id: machine for machine in sorted(machines, key=lambda machine: machine.id)}
@@ -74,6 +82,8 @@ class Banks:
         by_card = self._rooms[:, 4:].reshape(len(self.rows), self.width, len(_NO_ROOM)).transpose(2, 0, 1)
         self._card_memory, self._card_cores, self._slots, self._is_unused, self.card_milli = by_card
 
+        self._stocks: dict[str, Stocks] = {}  # Only of the kinds that have been asked for.
+
         self.clock = 0
         self.changed_at = np.zeros(len(self.rows), np.int64)
 
@@ -87,6 +97,23 @@ class Banks:
         for row in self._rows_of[machine.id]:
             self._rooms[row] = self._room_in(self.rows[row], machine)
             self.changed_at[row] = self.clock
+            for name, stocks in self._stocks.items():
+                stocks.free[row] = machine.stock_of(name).free
+
+    def stocks_of(self, name: str) -> Stocks:
+        if name not in self._stocks:
+            found = [self.machines[bank.machine.id].stock_of(name) for bank in self.rows]
+            self._stocks[name] = Stocks(
+                installed=ints(stock.installed for stock in found),
+                healthy=ints(stock.healthy for stock in found),
+                free=ints(stock.free for stock in found),
+            )
+        return self._stocks[name]
+
+    def with_free(self, resources: Resources, among: Mask) -> Mask:
+        for name, count in resources:
+            among = among & (self.stocks_of(name).free >= count)
+        return among
 
     def hosts_fit(self, rows: Ints, size: Size) -> Mask:
         fit: Mask = (self.cpu_millis[rows] >= size.cpu_millis) & (self.memory_mib[rows] >= size.memory_mib)

@@ -1,12 +1,12 @@
 """What has to end on a machine before a request fits there, and when it will have."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Self
 
 from apps.scheduling.placement import Place
-from apps.scheduling.snapshot import Card, Machine, Request
+from apps.scheduling.snapshot import Card, Machine, Request, Resources
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,15 @@ class Stint:
     gpu_cores_milli: int
     since: datetime
     ends_by: datetime | None = None  # None if nothing bounds it.
+    resources: Resources = ()
 
     @classmethod
     def of(cls, request: Request, place: Place, since: datetime, longest_stay: timedelta | None) -> Self:
         gpu_milli = (request.gpu.memory_milli, request.gpu.cores_milli) if request.gpu else (0, 0)
         ends_by = None if longest_stay is None else since + longest_stay
-        return cls(place.card_ids, request.cpu_millis, request.memory_mib, *gpu_milli, since, ends_by)
+        return cls(
+            place.card_ids, request.cpu_millis, request.memory_mib, *gpu_milli, since, ends_by, request.resources
+        )
 
     def likely_left(self, now: datetime) -> timedelta:
         """Lifetimes have a long tail: the longer something has run, the longer it is likely to go on."""
@@ -58,7 +61,8 @@ def clearing(request: Request, machine: Machine, stints: Iterable[Stint]) -> Cle
         ended.append(stint := soonest_first[len(ended)])
         emptied = _without(emptied, stint)
     on_those_cards = [stint for stint in ended if not set(card_ids).isdisjoint(stint.card_ids)]
-    awaited = on_those_cards if _has_room(request, machine, freed=on_those_cards) else ended
+    with_devices = [stint for stint in ended if stint in on_those_cards or stint.resources]
+    awaited = next((few for few in (on_those_cards, with_devices) if _has_room(request, machine, freed=few)), ended)
     return Clearing(Place(machine.id, card_ids), tuple(awaited))
 
 
@@ -84,7 +88,11 @@ def _soonest_end(stint: Stint) -> tuple[bool, float, tuple[str, ...]]:
     )
 
 
-def _has_room(request: Request, machine: Machine, freed: Iterable[Stint] = ()) -> bool:
+def _has_room(request: Request, machine: Machine, freed: Sequence[Stint] = ()) -> bool:
+    for name, count in request.resources:
+        stock = machine.stock_of(name)
+        if stock.used + count - sum(dict(stint.resources).get(name, 0) for stint in freed) > stock.healthy:
+            return False
     cpu_millis, memory_mib = machine.used_cpu_millis + request.cpu_millis, machine.used_memory_mib + request.memory_mib
     for stint in freed:
         cpu_millis, memory_mib = cpu_millis - stint.cpu_millis, memory_mib - stint.memory_mib
@@ -105,4 +113,5 @@ def _without(machine: Machine, stint: Stint) -> Machine:
         used_cpu_millis=machine.used_cpu_millis - stint.cpu_millis,
         used_memory_mib=machine.used_memory_mib - stint.memory_mib,
         cards=tuple(freed(card) if card.id in stint.card_ids else card for card in machine.cards),
+        stocks=machine.stocks_holding(stint.resources, times=-1),
     )

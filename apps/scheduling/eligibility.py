@@ -62,6 +62,11 @@ class Eligibility:
         suitable = self._suitable(request)
         if isinstance(suitable, Impossible):
             return suitable
+        for name, count in request.resources:
+            healthy = self._banks.stocks_of(name).healthy
+            if (most := int(healthy[suitable].max())) < count:
+                return reasons.devices_unhealthy(request, name, count, most)
+            suitable = suitable & (healthy >= count)
         usable = suitable & self._open(request)
         if not usable.any():
             return reasons.nodes_closed(request)
@@ -79,6 +84,11 @@ class Eligibility:
         equipped = self._equipped(request, request.gpu, permitted) if request.gpu else permitted
         if isinstance(equipped, Impossible):
             return equipped
+        for name, count in request.resources:
+            installed = self._banks.stocks_of(name).installed
+            if (most := int(installed[equipped].max())) < count:
+                return reasons.too_few_devices(request, name, count, most)
+            equipped = equipped & (installed >= count)
         large = equipped & (self._cpu_millis >= request.cpu_millis) & (self._memory_mib >= request.memory_mib)
         if large.any():
             return large

@@ -47,12 +47,17 @@ class Placer:
         if self._policy.follow(self._demand.profile):
             self._offers.cache_clear()
         offers = self._offers(Size.of(request))
-        for tier in scope.tiers:
+        tiers = scope.tiers
+        if request.resources:
+            tiers = tuple(self._banks.with_free(request.resources, tier) for tier in tiers)
+            if not any(tier.any() for tier in tiers):
+                return reasons.devices_busy(request)
+        for tier in tiers:
             if (row := offers.best(tier)) is not None:
                 bank = self._banks.rows[row]
                 cards = bank.cards_of(bank.machine)
                 return Place(bank.machine.id, tuple(cards[column].id for column in offers.cards(row)))
-        return reasons.hosts_busy(request) if any(map(offers.has_cards, scope.tiers)) else reasons.cards_busy(request)
+        return reasons.hosts_busy(request) if any(map(offers.has_cards, tiers)) else reasons.cards_busy(request)
 
     def take(self, request: Request, place: Place) -> None:
         """Overbooking is allowed, since that is how a busy machine is reserved."""

@@ -18,6 +18,11 @@ def too_few_cards(request: Request, gpu: GpuRequest, most: int) -> Impossible:
     )
 
 
+def too_few_devices(request: Request, name: str, count: int, most: int) -> Impossible:
+    beside = f" beside {request.gpu.model_names}" if request.gpu else ""
+    return _impossible(request, f"No suitable node has {count} × {name}{beside}: the most on one node is {most}.")
+
+
 def driver_too_old(request: Request, gpu: GpuRequest, newest: int) -> Impossible:
     return _impossible(
         request,
@@ -35,11 +40,19 @@ def nodes_closed(request: Request) -> Wait:
 
 
 def cards_busy(request: Request) -> Wait:
-    return _wait(request, f"{request.gpu} to come free")
+    return _wait(request, f"{request.gpu} to come free{_beside_devices(request)}")
+
+
+def devices_unhealthy(request: Request, name: str, count: int, most: int) -> Wait:
+    return _wait(request, f"{count} × {name} to be healthy: the most on a suitable node now is {most}")
+
+
+def devices_busy(request: Request) -> Wait:
+    return _wait(request, f"{_devices(request)} to come free")
 
 
 def hosts_busy(request: Request) -> Wait:
-    return _wait(request, f"{_size(request)} to come free on a suitable node")
+    return _wait(request, f"{_size(request)} to come free on a suitable node{_beside_devices(request)}")
 
 
 def _impossible(request: Request, why: str) -> Impossible:
@@ -50,6 +63,14 @@ def _impossible(request: Request, why: str) -> Impossible:
 def _wait(request: Request, what: str) -> Wait:
     tied = f" It can run only on {_names(request)}, where its files are." if request.node_names else ""
     return Wait(f"Waiting for {what}.{tied}")
+
+
+def _devices(request: Request) -> str:
+    return " and ".join(f"{count} × {name}" for name, count in request.resources)
+
+
+def _beside_devices(request: Request) -> str:
+    return f" beside {_devices(request)}" if request.resources else ""
 
 
 def _names(request: Request) -> str:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 WHOLE_CARD = 1000
 
+Resources = tuple[tuple[str, int], ...]  # Devices other than cards, such as NICs: each kind's name and a count.
+
 
 @dataclass(frozen=True)
 class GpuRequest:
@@ -72,6 +74,7 @@ class Request:
     has_workspace: bool = False
     entitlement: Entitlement = Entitlement()
     shunned: frozenset[str] = frozenset()  # Machines that have just failed to take it.
+    resources: Resources = ()
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,21 @@ class Card:
 
 
 @dataclass(frozen=True)
+class Stock:
+    """A machine's devices of one kind. They are only counted: the kubelet chooses among the healthy ones."""
+
+    name: str
+    installed: int = 0
+    healthy: int = 0
+    used: int = 0
+
+    @property
+    def free(self) -> int:
+        """As Kubernetes counts: whoever still has a failed device counts against the healthy ones."""
+        return max(0, self.healthy - self.used)
+
+
+@dataclass(frozen=True)
 class Machine:
     id: str
     name: str
@@ -125,6 +143,16 @@ class Machine:
     to_be_wiped: bool = False  # Its drain will terminate what runs on it.
     standby: bool = False
     last_resort: bool = False
+    stocks: tuple[Stock, ...] = ()
+
+    def stock_of(self, name: str) -> Stock:
+        return next((stock for stock in self.stocks if stock.name == name), None) or Stock(name)
+
+    def stocks_holding(self, resources: Resources, times: int) -> tuple[Stock, ...]:
+        if not resources:
+            return self.stocks
+        counts = dict(resources)
+        return tuple(replace(stock, used=stock.used + times * counts.get(stock.name, 0)) for stock in self.stocks)
 
     def holding(self, request: Request, card_ids: tuple[str, ...], times: int = 1) -> "Machine":
         """This machine with the request on it, whether or not it fits. `times=-1` takes it off again."""
@@ -134,4 +162,5 @@ class Machine:
             used_cpu_millis=self.used_cpu_millis + times * request.cpu_millis,
             used_memory_mib=self.used_memory_mib + times * request.memory_mib,
             cards=tuple(card.holding(gpu, times) if gpu and card.id in card_ids else card for card in self.cards),
+            stocks=self.stocks_holding(request.resources, times),
         )

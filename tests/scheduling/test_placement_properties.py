@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from apps.scheduling.demand import Demand
 from apps.scheduling.placement import Impossible, Place, Placer, Wait
 from apps.scheduling.replay import POLICIES
-from apps.scheduling.snapshot import Card, Entitlement, GpuRequest, Machine, Request
+from apps.scheduling.snapshot import Card, Entitlement, GpuRequest, Machine, Request, Stock
 
 # Hypothesis picks the seed: drawing each of the many facts itself would allow far fewer cases in the same time.
 seeds = st.integers(0, 2**32)
@@ -25,6 +25,14 @@ def random_card(chance, card_id):
         return card
     memory, cores = chance.choices([0, *SHARES, 1200], k=2)
     return replace(card, used_memory_milli=memory, used_cores_milli=cores, used_slots=chance.randint(0, 2))
+
+
+def random_stocks(chance):
+    installed = {name: chance.randint(0, 3) for name in ("nic", "vnic") if chance.random() < 0.7}
+    return tuple(
+        Stock(name, count, healthy=chance.choice([count, chance.randint(0, count)]), used=chance.choice([0, 0, 1]))
+        for name, count in installed.items()
+    )
 
 
 def random_fleet(chance):
@@ -41,6 +49,7 @@ def random_fleet(chance):
             cuda_major=chance.choice([None, 11, 12]),
             available=chance.random() < 0.9,
             tenant=chance.choice([None, None, None, "group", "organization", "stranger"]),
+            stocks=random_stocks(chance),
             **{flag: chance.random() < 0.1 for flag in flags},
         )
         for number in range(chance.randint(0, 9))
@@ -62,6 +71,7 @@ def random_request(chance):
         has_workspace=chance.random() < 0.3,
         entitlement=Entitlement(("group", "organization")[: chance.randint(0, 2)], chance.random() < 0.7),
         shunned=frozenset(chance.choice([[], [], ["m0"], ["m1", "gone"]])),
+        resources=chance.choice([(), (), (), (), (("nic", 1),), (("nic", 2),), (("nic", 1), ("vnic", 1))]),
     )
 
 
@@ -85,6 +95,9 @@ def card_sets(request, machine):
         return []
     if machine.used_memory_mib + request.memory_mib > machine.memory_mib:
         return []
+    free = {stock.name: stock.healthy - stock.used for stock in machine.stocks}
+    if any(free.get(name, 0) < count for name, count in request.resources):
+        return []
     return [
         {card.id for card in cards}
         for cards in combinations(machine.cards, request.gpu.count if request.gpu else 0)
@@ -94,7 +107,8 @@ def card_sets(request, machine):
 
 def emptied(machine, *, repaired=False):
     cards = tuple(Card(card.id, card.model, card.slots, card.healthy or repaired) for card in machine.cards)
-    return replace(machine, cards=cards, used_cpu_millis=0, used_memory_mib=0)
+    stocks = tuple(Stock(s.name, s.installed, s.installed if repaired else s.healthy) for s in machine.stocks)
+    return replace(machine, cards=cards, stocks=stocks, used_cpu_millis=0, used_memory_mib=0)
 
 
 def tier(request, machine):
