@@ -1,5 +1,7 @@
+import re
 from dataclasses import fields
 from functools import partial
+from typing import Any
 
 from django import forms
 from django.contrib import admin
@@ -52,9 +54,39 @@ class OfferingAdmin(CatalogAdmin[Offering]):
     cards = count_column("cards", "cards")
 
 
+class ResourcesField(forms.Field):
+    """Shows counts by name as `amd.com/nic=2, amd.com/vnic=1`."""
+
+    widget = forms.TextInput(attrs={"class": "vTextField", "placeholder": "amd.com/nic=2"})
+
+    def prepare_value(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return ", ".join(f"{name}={count}" for name, count in sorted(value.items()))
+        return value
+
+    def to_python(self, value: Any) -> dict[str, int]:
+        counts: dict[str, int] = {}
+        for entry in filter(None, map(str.strip, (value or "").split(","))):
+            if not (match := re.fullmatch(r"(?P<name>[^\s=:]+)\s*[=:]\s*(?P<count>[0-9]{1,9})", entry)):
+                raise forms.ValidationError("Give each as a name and a count, such as amd.com/nic=2, amd.com/vnic=1.")
+            if match["name"] in counts:
+                raise forms.ValidationError("Name each resource only once.")
+            counts[match["name"]] = int(match["count"])
+        return counts
+
+
+class PresetForm(forms.ModelForm[Preset]):
+    resources = ResourcesField(
+        label="Other devices",
+        required=False,
+        help_text="Extended resources and their counts, with commas between. A node's page lists those that it has.",
+    )
+
+
 @admin.register(Preset)
 class PresetAdmin(CatalogAdmin[Preset]):
-    fields = ["name", "cpu_millis", "memory_mib", "hourly_rate_micros", "is_default", "enabled"]
+    form = PresetForm
+    fields = ["name", "cpu_millis", "memory_mib", "resources", "hourly_rate_micros", "is_default", "enabled"]
     list_display = ["name", "size", "hourly_rate", "is_default", "enabled"]
     search_fields = ["name"]
 

@@ -1,7 +1,11 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from apps.catalog import services
 from apps.catalog.models import MAX_POLICY_CPUS, MAX_POLICY_GPUS, App, Boost, Image, Offering, Policy, Preset
+from apps.catalog.resources import validate_resources
 from apps.core import limits
 from apps.core.api.serializers import Credits, FixedPoint, ModelSerializer
 from apps.core.api.views import EditViewSet, Fields, ManageViewSet
@@ -22,13 +26,21 @@ class OfferingViewSet(EditViewSet[Offering]):
     serializer_class = OfferingSerializer
 
 
+@extend_schema_field({"type": "object", "additionalProperties": {"type": "integer"}})
+class ResourcesField(serializers.JSONField):
+    def to_internal_value(self, data: Any) -> Any:
+        validate_resources(data)  # The model would let any empty value through, such as a list.
+        return data
+
+
 class PresetSerializer(ModelSerializer[Preset]):
     cpus = FixedPoint(source="cpu_millis", places=3, maximum=limits.MAX_CPUS)
     hourly_rate = Credits(source="hourly_rate_micros", maximum=limits.MAX_HOURLY_RATE_CREDITS, required=False)
+    resources = ResourcesField(required=False, help_text='Devices other than GPUs, such as {"amd.com/nic": 2}.')
 
     class Meta:
         model = Preset
-        fields = ["id", "name", "cpus", "memory_mib", "hourly_rate", "enabled", "is_default"]
+        fields = ["id", "name", "cpus", "memory_mib", "resources", "hourly_rate", "enabled", "is_default"]
 
 
 class PresetViewSet(ManageViewSet[Preset]):

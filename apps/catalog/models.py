@@ -8,6 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import Group, Organization, User
+from apps.catalog.resources import describe_resources, validate_resources
 from apps.core import limits
 from apps.core.amounts import MIB_PER_GIB, format_memory, format_milli
 from apps.core.fields import FixedPointField, id_field
@@ -83,6 +84,13 @@ class Preset(Choice):
     memory_mib = models.PositiveIntegerField(
         "memory (MiB)", validators=[MinValueValidator(128), MaxValueValidator(MAX_MEMORY_MIB)]
     )
+    resources = models.JSONField(
+        "other devices",
+        default=dict,
+        blank=True,
+        validators=[validate_resources],
+        help_text="How many of each extended resource, such as amd.com/nic, a session gets.",
+    )
     hourly_rate_micros = FixedPointField(
         "hourly rate",
         places=6,
@@ -105,7 +113,11 @@ class Preset(Choice):
 
     @property
     def size(self) -> str:
-        return f"{counted(format_milli(self.cpu_millis), 'CPU')}, {format_memory(self.memory_mib)}"
+        cpus = counted(format_milli(self.cpu_millis), "CPU")
+        return ", ".join([cpus, format_memory(self.memory_mib), *describe_resources(self.resources)])
+
+    def has_no_more_devices_than(self, other: "Preset") -> bool:
+        return all(count <= other.resources.get(name, 0) for name, count in self.resources.items())
 
 
 class App(models.TextChoices):

@@ -1,29 +1,31 @@
 """Reading the fleet into the snapshot that placement decides on."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 from typing import Self
 
-from django.db.models import Prefetch, Sum
+from django.db.models import F, Prefetch, Q, Sum
 from django.utils import timezone
 
 from apps.accounts.models import Group, User
 from apps.catalog import cuda
-from apps.catalog.models import Offering, Policy
+from apps.catalog.models import Offering, Policy, Preset
 from apps.catalog.policies import Rulebook
 from apps.fleet.models import Cluster, Device, Node
+from apps.runtimes import resource_names
 from apps.scheduling import reservations
 from apps.scheduling.demand import Demand
 from apps.scheduling.placement import Decision, Place, Placer
 from apps.scheduling.reservations import ReservationBook
-from apps.scheduling.snapshot import WHOLE_CARD, Card, Entitlement, Machine, Request
+from apps.scheduling.snapshot import WHOLE_CARD, Card, Entitlement, Machine, Request, Stock
 from apps.sessions.models import LearnedDemand, Reservation, Run, Session
 from apps.sessions.states import StopCause
 
 SHUN_FOR = timedelta(minutes=5)
+NODE_STATUS_LAG = timedelta(seconds=20)  # By default, a kubelet tells the API server of a change within 10 s.
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,17 @@ class Availability:
     largest_share_milli: int
 
 
+@dataclass(frozen=True)
+class DeviceAvailability:
+    """Of one extended resource, such as amd.com/nic."""
+
+    name: str
+    installed: int
+    unhealthy: int
+    free: int
+    most_free_on_a_node: int
+
+
 @dataclass
 class Fleet:
     """Exact while its reader holds the fleet lock, and a good guess otherwise."""
@@ -42,7 +55,7 @@ class Fleet:
     clusters: dict[str, Cluster]
     machines: dict[str, Machine]  # As they were read, without reservations.
     spill_over_rules: Rulebook
-    shunned: dict[str, set[str]]  # For each session, the nodes on which its pod was lately unschedulable.
+    shunned: dict[str, set[str]]  # By session.
     demand: Demand
     reservations: list[Reservation]
 
@@ -53,20 +66,18 @@ class Fleet:
         used = Run.objects.live().order_by().values_list("node").annotate(Sum("cpu_millis"), Sum("memory_mib"))
         used_by_node = {node_id: (cpu_millis, memory_mib) for node_id, cpu_millis, memory_mib in used}
         machines = {}
-        for node in Node.objects.filter(present=True, cluster__in=clusters).select_related("pool"):
+        nodes = list(Node.objects.filter(present=True, cluster__in=clusters).select_related("pool"))
+        stocks = _stocks_by_node(nodes)
+        for node in nodes:
             node.cluster = clusters[node.cluster_id]
-            machines[node.pk] = _machine(node, cards[node.pk], *used_by_node.get(node.pk, (0, 0)))
-        shunned = defaultdict(set)
-        misplaced = Run.objects.filter(stop_cause=StopCause.UNSCHEDULABLE, stopped_at__gt=timezone.now() - SHUN_FOR)
-        for session_id, node_id in misplaced.values_list("session", "node"):
-            shunned[session_id].add(node_id)
+            machines[node.pk] = _machine(node, cards[node.pk], stocks[node.pk], *used_by_node.get(node.pk, (0, 0)))
         learned = LearnedDemand.objects.first()
         holders = Prefetch("session", Session.objects.with_related().prefetch_related("other_offerings"))
         return cls(
             clusters,
             machines,
             Rulebook(Policy.objects.exclude(spill_over=None)),
-            shunned,
+            _shunned_by_session(),
             Demand.from_json(learned.state) if learned else Demand(),
             list(Reservation.objects.current().prefetch_related(holders).order_by("made_at", "pk")),
         )
@@ -98,24 +109,24 @@ class Fleet:
 
     def availability_for(self, user: User) -> list[Availability]:
         """How much of each offered model is free, where this person may use it in any of their groups."""
-        machines = self.book.placer.machines if self.reservations else self.machines
-        usable = {
-            machine.id: machine
-            for group in user.working_groups() or [Group()]
-            for machine in self._entitlement(user, group).machines(machines.values())
-            if self.clusters[machine.cluster].is_open_to(user)
-        }
         free_by_model = defaultdict(list)
-        for machine in usable.values():
+        for machine in self._machines_for(user):
             for card in machine.cards:
-                free_by_model[card.model].append(
-                    card.free_milli if machine.available and not machine.to_be_wiped else 0
-                )
+                free_by_model[card.model].append(card.free_milli if _is_open(machine) else 0)
         return [
             Availability(offering, len(free), free.count(WHOLE_CARD), sum(free), max(free))
             for offering in Offering.objects.enabled()
             if (free := free_by_model[offering.gpu_model])
         ]
+
+    def device_availability_for(self, user: User) -> list[DeviceAvailability]:
+        """The same for the other devices, of the kinds that a preset asks for."""
+        if not any(machine.stocks for machine in self.machines.values()):
+            return []
+        names = {name for wanted in Preset.objects.enabled().values_list("resources", flat=True) for name in wanted}
+        machines = self._machines_for(user)
+        kinds = (_device_availability(name, machines) for name in sorted(names))
+        return [kind for kind in kinds if kind.installed]
 
     def request_of(self, session: Session) -> Request:
         clusters = frozenset(
@@ -133,12 +144,23 @@ class Fleet:
             has_workspace=bool(session.namespace),
             entitlement=self._entitlement(session.owner, session.group),
             shunned=frozenset(self.shunned.get(session.pk, ())),
+            resources=tuple(sorted(session.preset.resources.items())),
         )
         return (
             self._beside_cards(request)
             if session.gpu_later and not (session.offering or session.namespace)
             else request
         )
+
+    def _machines_for(self, user: User) -> list[Machine]:
+        machines = self.book.placer.machines if self.reservations else self.machines
+        usable = {
+            machine.id: machine
+            for group in user.working_groups() or [Group()]
+            for machine in self._entitlement(user, group).machines(machines.values())
+            if self.clusters[machine.cluster].is_open_to(user)
+        }
+        return list(usable.values())
 
     def _beside_cards(self, request: Request) -> Request:
         """Its first run may tie its files to a node or a cluster. With no cards to be had, it goes anywhere."""
@@ -165,6 +187,52 @@ class Fleet:
         return {machine.tenant for machine in self.machines.values() if machine.tenant}
 
 
+def _is_open(machine: Machine) -> bool:
+    return machine.available and not machine.to_be_wiped
+
+
+def _device_availability(name: str, machines: list[Machine]) -> DeviceAvailability:
+    stocks = [machine.stock_of(name) for machine in machines]
+    free = [machine.stock_of(name).free for machine in machines if _is_open(machine)]
+    return DeviceAvailability(
+        name,
+        installed=sum(stock.installed for stock in stocks),
+        unhealthy=sum(stock.installed - stock.healthy for stock in stocks),
+        free=sum(free),
+        most_free_on_a_node=max(free, default=0),
+    )
+
+
+def _shunned_by_session() -> dict[str, set[str]]:
+    """The nodes that lately would not take its pod, and those whose counts may still include its failed device."""
+    is_not_yet_reported = Q(node__cluster__reported_at__lt=F("stopped_at") + NODE_STATUS_LAG)
+    left_a_failed_device = Q(stop_cause=StopCause.DEVICE_FAULT) & ~Q(resources={}) & is_not_yet_reported
+    recent = Run.objects.filter(stopped_at__gt=timezone.now() - SHUN_FOR)
+    misplaced = recent.filter(Q(stop_cause=StopCause.UNSCHEDULABLE) | left_a_failed_device)
+    shunned = defaultdict(set)
+    for session_id, node_id in misplaced.values_list("session", "node"):
+        shunned[session_id].add(node_id)
+    return shunned
+
+
+def _stocks_by_node(nodes: list[Node]) -> defaultdict[str, list[Stock]]:
+    reported = [
+        (node.pk, name, counts)
+        for node in nodes
+        for name, counts in node.resources.items()
+        if not resource_names.is_for_cards(name)
+    ]
+    ours: Counter[tuple[str, str]] = Counter()
+    if reported:  # Most fleets have no such devices, and are spared the query.
+        for node_id, taken in Run.objects.live().exclude(resources={}).order_by().values_list("node", "resources"):
+            ours.update({(node_id, name): count for name, count in taken.items()})
+    stocks = defaultdict(list)
+    for node_id, name, counts in reported:
+        installed, healthy = counts["capacity"], min(counts["allocatable"], counts["capacity"])
+        stocks[node_id].append(Stock(name, installed, healthy, used=ours[node_id, name] + counts["foreign"]))
+    return stocks
+
+
 def _cards_by_node() -> defaultdict[str, list[Card]]:
     """Reads tuples, because thousands of model instances would be most of a page's cost."""
     cards = defaultdict(list)
@@ -189,7 +257,7 @@ def _cards_by_node() -> defaultdict[str, list[Card]]:
     return cards
 
 
-def _machine(node: Node, cards: list[Card], used_cpu_millis: int, used_memory_mib: int) -> Machine:
+def _machine(node: Node, cards: list[Card], stocks: list[Stock], used_cpu_millis: int, used_memory_mib: int) -> Machine:
     return Machine(
         id=node.pk,
         name=node.name,
@@ -206,4 +274,5 @@ def _machine(node: Node, cards: list[Card], used_cpu_millis: int, used_memory_mi
         to_be_wiped=node.drain_mode == Node.DrainMode.TERMINATE,
         standby=node.cluster.role == Cluster.Role.STANDBY,
         last_resort=node.cluster.is_local,  # It isolates nothing and ignores the image.
+        stocks=tuple(stocks),
     )

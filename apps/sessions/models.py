@@ -239,6 +239,7 @@ class Run(GpuColumns):
     devices = models.ManyToManyField(Device, through="Allocation", related_name="runs")
     cpu_millis = models.PositiveIntegerField()
     memory_mib = models.PositiveIntegerField("memory (MiB)")
+    resources = models.JSONField("other devices", default=dict, blank=True, help_text="A count of each kind.")
     namespace = models.CharField(max_length=63)
     image_reference = models.CharField(max_length=500)
 

@@ -122,10 +122,12 @@ def _other_models(size: Size) -> Iterator[Size]:
 
 
 def _smaller_presets(size: Size) -> Iterator[Size]:
+    """The largest first. Devices count most, since the work may not do without them."""
     others = Preset.objects.enabled().exclude(pk=size.preset.pk)
     smaller = others.filter(cpu_millis__lte=size.preset.cpu_millis, memory_mib__lte=size.preset.memory_mib)
-    for preset in smaller.order_by("-memory_mib", "-cpu_millis"):
-        yield replace(size, preset=preset)
+    for preset in sorted(smaller.order_by("-memory_mib", "-cpu_millis"), key=lambda p: -sum(p.resources.values())):
+        if preset.has_no_more_devices_than(size.preset):
+            yield replace(size, preset=preset)
 
 
 def _obstacle(session: Session, fleet: Fleet, allowances: Allowances) -> str:

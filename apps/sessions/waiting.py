@@ -114,7 +114,8 @@ class Stints:
         by_node = defaultdict(list)
         for run in runs.select_related("session__owner", "session__group").defer("log_tail"):
             size = run.cpu_millis, run.memory_mib, run.gpu_memory_milli, run.gpu_cores_milli
-            by_node[run.node_id].append(Stint(tuple(cards[run.pk]), *size, run.created_at, _freed_by(run, rules)))
+            span = run.created_at, _freed_by(run, rules)
+            by_node[run.node_id].append(Stint(tuple(cards[run.pk]), *size, *span, tuple(run.resources.items())))
         return by_node
 
 

@@ -283,6 +283,7 @@ def _placement(spec: WorkloadSpec, config: ClusterConfig) -> Json:
 
 def _container(spec: WorkloadSpec, address: _Address) -> Json:
     memory = f"{spec.memory_mib}Mi"
+    devices = {name: str(count) for name, count in spec.resources.items()}  # Kubernetes makes them requests too.
     return {
         "name": CONTAINER,
         "image": spec.image,
@@ -304,7 +305,7 @@ def _container(spec: WorkloadSpec, address: _Address) -> Json:
         "ports": [{"name": "http", "containerPort": _PORT}],
         "resources": {
             "requests": {"cpu": f"{spec.cpu_millis}m", "memory": memory},
-            "limits": {"memory": memory, **(hami.limits(spec.gpu) if spec.gpu else {})},
+            "limits": {"memory": memory, **devices, **(hami.limits(spec.gpu) if spec.gpu else {})},
         },
         # The only probe. Once it has passed, an app too busy to answer is neither unrouted nor killed.
         "startupProbe": {

@@ -10,7 +10,7 @@ from apps.core.api.serializers import Credits, FixedPoint, ModelSerializer, Stri
 from apps.core.limits import MAX_CARDS_PER_SESSION, MAX_MODELS_PER_SESSION, MAX_NAME_LENGTH, MAX_WORKSPACE_GIB
 from apps.fleet.models import Cluster
 from apps.scheduling.snapshot import WHOLE_CARD
-from apps.sessions.capacity import Availability
+from apps.sessions.capacity import Availability, DeviceAvailability
 from apps.sessions.models import Event, GpuColumns, Run, Session
 from apps.sessions.orders import SMALLEST_SHARE, GpuOrder
 from apps.sessions.prospects import Prospects
@@ -116,6 +116,7 @@ class SessionSerializer(ModelSerializer[Session]):
 class RunSerializer(ModelSerializer[Run]):
     node = serializers.CharField(source="node.name")
     gpu = serializers.SerializerMethodField()
+    resources = serializers.DictField(child=serializers.IntegerField(), help_text="Its other devices, such as NICs.")
     hourly_rate = Credits(source="price.hourly_micros", read_only=True)
     billed_until = serializers.DateTimeField(source="billable_until", allow_null=True)
     charged = Credits(source="charged_micros", read_only=True)
@@ -124,7 +125,7 @@ class RunSerializer(ModelSerializer[Run]):
     class Meta:
         model = Run
         fields = ["id", "phase", "node", "devices", "hourly_rate", "created_at", "ready_at", "billed_until"]
-        fields += ["gpu", "charged", "written_off"]
+        fields += ["gpu", "resources", "charged", "written_off"]
 
     @extend_schema_field(GpuSerializer(allow_null=True))
     def get_gpu(self, run: Run) -> dict[str, Any] | None:
@@ -177,9 +178,18 @@ class AvailabilitySerializer(serializers.Serializer[Availability]):
     largest_share_free = FixedPoint(source="largest_share_milli", places=3, read_only=True)
 
 
+class DeviceAvailabilitySerializer(serializers.Serializer[DeviceAvailability]):
+    name = serializers.CharField()
+    installed = serializers.IntegerField()
+    unhealthy = serializers.IntegerField()
+    free = serializers.IntegerField()
+    most_free_on_a_node = serializers.IntegerField()
+
+
 class CapacitySerializer(serializers.Serializer[Any]):
     results = AvailabilitySerializer(many=True)
     next = serializers.URLField(allow_null=True)
+    resources = DeviceAvailabilitySerializer(many=True)
 
 
 class ConnectSerializer(Strict):

@@ -110,6 +110,7 @@ class SessionViewSet(ReadViewSet[Session]):
 @extend_schema(responses=serializers.CapacitySerializer)
 @api_view()
 def capacity(request: Request) -> Response:
-    """How much of each GPU model is free, where the caller may use it."""
-    free = Fleet.load().availability_for(cast(User, request.user))
-    return Response(serializers.CapacitySerializer({"results": free, "next": None}).data)
+    """How much of each GPU model, and of the devices that presets ask for, is free where the caller may use it."""
+    user, fleet = cast(User, request.user), Fleet.load()
+    free = {"results": fleet.availability_for(user), "next": None, "resources": fleet.device_availability_for(user)}
+    return Response(serializers.CapacitySerializer(free).data)

@@ -49,6 +49,7 @@ def _run(session: Session, place: Place, fleet: Fleet, wallet_id: str) -> Run:
         gpu_cores_milli=session.gpu_cores_milli,
         cpu_millis=session.preset.cpu_millis,
         memory_mib=session.preset.memory_mib,
+        resources=session.preset.resources,
         namespace=session.namespace,
         image_reference=session.image.reference,
         gate=cluster.gate,

@@ -15,7 +15,7 @@ from apps.sessions.states import RESTING_STATES, State
 @signed_in
 @require_safe
 def home(request: SignedInRequest) -> HttpResponse:
-    user = request.user
+    user, fleet = request.user, Fleet.load()
     tabs = _tabs(user)
     if (tab := request.GET.get("show", "")) not in tabs:
         tab = "current"
@@ -26,7 +26,8 @@ def home(request: SignedInRequest) -> HttpResponse:
         "sessions": paginate(request, tabs[tab]),
         "stopping_soon": [run for run in runs.defer("log_tail").order_by("planned_stop_at") if run.upcoming_stop],
         "wallet": wallet_of(user),
-        "capacity": Fleet.load().availability_for(user),
+        "capacity": fleet.availability_for(user),
+        "device_capacity": fleet.device_availability_for(user),
     }
     return render(request, "sessions/home.html", context)
 

@@ -117,6 +117,13 @@ def test_gpu_pod_is_pinned_to_its_cards(grant, uuids, limits):
     assert manifests.pod(replace(SPEC, gpu=grant), replace(CONFIG, runtime_class="nvidia")) == expected
 
 
+def test_other_devices_are_limits_and_need_no_hami():
+    expected = cpu_only_pod()
+    expected["spec"]["containers"][0]["resources"]["limits"] |= {"amd.com/nic": "2"}
+
+    assert manifests.pod(replace(SPEC, resources={"amd.com/nic": 2}), CONFIG) == expected
+
+
 def test_registry_credentials_become_the_pods_pull_secret():
     spec = replace(SPEC, registry_credentials="{}")
 
