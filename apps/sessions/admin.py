@@ -2,6 +2,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
+from apps.catalog.resources import describe_resources
 from apps.core.admin import ReadOnlyAdmin, ReadOnlyInline, credits_column
 from apps.core.wording import format_duration
 from apps.sessions.models import Allocation, ConnectLink, Event, GpuColumns, LearnedDemand, Reservation, Run, Session
@@ -70,7 +71,7 @@ class SessionAdmin(ReadOnlyAdmin[Session]):
 @admin.register(Run)
 class RunAdmin(RunColumns, ReadOnlyAdmin[Run]):
     fieldsets = [
-        (None, {"fields": ["id", "session", "phase", "node", "gpu_size", "cards", "image_reference"]}),
+        (None, {"fields": ["id", "session", "phase", "node", "gpu_size", "cards", "other_devices", "image_reference"]}),
         ("Bill", {"fields": ["ready_at", "alive_at", "died_at", "billed_time", "cost", "written_off"]}),
         ("Stop", {"fields": ["planned_stop_at", "stopped_at", "stop_cause", "node_is_off", "log_tail"]}),
     ]
@@ -82,6 +83,9 @@ class RunAdmin(RunColumns, ReadOnlyAdmin[Run]):
 
     def cards(self, run: Run) -> str:
         return ", ".join(device.uuid for device in run.devices.all())
+
+    def other_devices(self, run: Run) -> str:
+        return ", ".join(describe_resources(run.resources)) or "None"
 
     @admin.action(description="Free a lost run's card: its node is powered off")
     def attest_node_is_off(self, request: HttpRequest, runs: QuerySet[Run]) -> HttpResponse | None:

@@ -82,6 +82,7 @@ def _enough(preset: Preset, runs: Sequence[RunUsage]) -> Preset:
         cpu_millis__range=(math.ceil(HEADROOM * cores * 1000), preset.cpu_millis),
         memory_mib__range=(math.ceil(HEADROOM * memory_bytes / MIB), preset.memory_mib),
         hourly_rate_micros__lte=preset.hourly_rate_micros,
+        resources=preset.resources,  # Nothing measures their use.
     )
     for other in between.order_by("hourly_rate_micros", "cpu_millis", "memory_mib"):
         if 2 * other.cpu_millis <= preset.cpu_millis or 2 * other.memory_mib <= preset.memory_mib:

@@ -194,6 +194,7 @@ def _spec(run: Run, *, create_before: datetime) -> WorkloadSpec:
         create_before=create_before,
         secret=run.secret,
         gpu=_gpu_grant(run),
+        resources=run.resources,
         gate=_gate(run),
         registry_credentials=registry_credentials(session.image),
     )
