@@ -37,7 +37,7 @@ class Connection:
             response = self._session.request(
                 method,
                 f"{self._url}/internal/{self.role}/{self._cluster_id}/{route}",
-                data=json.dumps(body, separators=(",", ":"), default=datetime.isoformat) if body else None,
+                data=json.dumps(body, separators=(",", ":"), default=_plain) if body else None,
                 timeout=self.timeout_seconds,
                 allow_redirects=False,  # Following one would turn a POST into a GET.
             )
@@ -62,6 +62,11 @@ class Connection:
 
     def _not_gshare(self) -> ControlPlaneAway:
         return ControlPlaneAway(f"{self._url} answered, but not as gShare does.")
+
+
+def _plain(value: object) -> object:
+    """A time or a dataclass. `dataclasses.asdict` copies deeply, which is too slow for every second's samples."""
+    return value.isoformat() if isinstance(value, datetime) else vars(value)
 
 
 def _json_of(response: requests.Response) -> object:
