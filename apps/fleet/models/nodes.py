@@ -74,12 +74,17 @@ class Node(models.Model):
     deleted = models.BooleanField(default=False)
 
     cordoned = models.BooleanField(default=False)
+    cordoned_for_fault = models.BooleanField(default=False, help_text="By gShare, which may therefore lift it.")
+    uncordoned_at = models.DateTimeField(null=True, blank=True)
     cordon_synced_at = models.DateTimeField(
         null=True, blank=True, default=timezone.now, help_text="Empty while the cluster has yet to be told."
     )
     drain_at = models.DateTimeField(null=True, blank=True, db_index=True)
     drain_mode = models.CharField(max_length=10, choices=DrainMode, blank=True)
     drain_note = models.CharField(max_length=MAX_NOTE_LENGTH, blank=True)
+    fenced_resources = models.JSONField(
+        default=dict, blank=True, help_text="How many of each resource's allocatable devices are out of service."
+    )
 
     # As last reported.
     present = models.BooleanField(default=True)
@@ -127,7 +132,7 @@ class Node(models.Model):
 
 
 class Device(models.Model):
-    """One card. `fenced` and `reserved_*` are gShare's own; the rest is as last reported.
+    """One card. Its fence and `reserved_*` are gShare's own; the rest is as last reported.
 
     Reservations are in thousandths of the card, so no report can make them break their bound.
     """
@@ -153,6 +158,7 @@ class Device(models.Model):
     foreign_slots = models.PositiveIntegerField(default=0)
 
     fenced = models.BooleanField(default=False, help_text="Taken out of service, for a fault or by an admin.")
+    fence_reason = models.CharField(max_length=40, blank=True, help_text="In a word or two, as in Xid 79.")
     reserved_memory_milli = models.PositiveSmallIntegerField(default=0)
     reserved_cores_milli = models.PositiveSmallIntegerField(default=0)
     reserved_slots = models.PositiveSmallIntegerField(default=0)

@@ -107,7 +107,7 @@ def _take_in_node(node: Node, report: NodeReport, observed_at: datetime, *, may_
     if report.cordoned is not None and node.cordon_synced_at and node.cordon_synced_at <= observed_at:
         facts["cordoned"] = report.cordoned
         if node.cordoned and not report.cordoned:
-            facts |= NO_DRAIN
+            facts |= {"cordoned_for_fault": False, "uncordoned_at": observed_at, **NO_DRAIN}
     _converge(node, present=True, deleted=False, **facts)
 
 

@@ -1,4 +1,4 @@
-"""What admins decide about a node. Drains and deletion touch sessions, so they are in that app."""
+"""What is decided about a node. Drains and deletion touch sessions, so they are in that app."""
 
 from django.db import transaction
 from django.utils import timezone
@@ -7,7 +7,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.tasks import Task, nudge
 from apps.fleet import runtimes
-from apps.fleet.models import NO_DRAIN, Node, NodePool
+from apps.fleet.models import NO_DRAIN, Device, Node, NodePool
 from apps.fleet.services.inventory import lock_fleet
 
 
@@ -20,6 +20,33 @@ def uncordon(node: Node, *, actor: User | None) -> None:
     """Take sessions again, and call off any drain."""
     _set_cordon(node, False, NO_DRAIN, actor)
     nudge(Task.PLACE_QUEUED)
+
+
+def cordon_for_fault(node: Node) -> None:
+    """Only for a node that is open, since a person's cordon must stay theirs."""
+    _set_cordon(node, True, {"cordoned_for_fault": True}, None)
+
+
+def lift_fault_cordon(node: Node) -> None:
+    """A drain that has been planned meanwhile stays."""
+    _set_cordon(node, False, {}, None)
+    nudge(Task.PLACE_QUEUED)
+
+
+def set_fence(card: Device, reason: str) -> None:
+    """With no reason, the card is in service. The caller holds the fleet lock, and audits what lies behind it."""
+    if (card.fenced, card.fence_reason) != (bool(reason), reason):
+        card.fenced, card.fence_reason = bool(reason), reason
+        card.save(update_fields=["fenced", "fence_reason"])
+        nudge(Task.PLACE_QUEUED)
+
+
+def set_fenced_resources(node: Node, counts: dict[str, int]) -> None:
+    """As `set_fence`, for the devices that placement only counts."""
+    if node.fenced_resources != counts:
+        node.fenced_resources = counts
+        node.save(update_fields=["fenced_resources"])
+        nudge(Task.PLACE_QUEUED)
 
 
 @transaction.atomic
@@ -41,6 +68,9 @@ def push_cordon(node_id: str) -> None:
 @transaction.atomic
 def _set_cordon(node: Node, cordoned: bool, changes: audit.Changes, actor: User | None) -> None:
     lock_fleet()
-    audit.update(node, {"cordoned": cordoned, **changes}, actor=actor)
-    Node.objects.filter(pk=node.pk).update(cordon_synced_at=None)
+    row = Node.objects.filter(pk=node.pk)
+    if not cordoned:
+        row.filter(cordoned=True).update(uncordoned_at=timezone.now())
+    audit.update(node, {"cordoned": cordoned, "cordoned_for_fault": False, **changes}, actor=actor)
+    row.update(cordon_synced_at=None)
     nudge(Task.PUSH_CORDON, node.pk)

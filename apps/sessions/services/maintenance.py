@@ -91,7 +91,7 @@ def _advance_drain(node_id: str) -> None:
     node = Node.objects.get(pk=node_id)
     if node.drain_at is None:
         return
-    if not node.cordoned:
+    if not node.cordoned or node.cordoned_for_fault:  # That one would be lifted when the device recovers.
         nodes.cordon(node, actor=None)
     if node.drain_at <= timezone.now():
         for run in node.runs.filter(phase=RunPhase.STARTING):

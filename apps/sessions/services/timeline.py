@@ -64,6 +64,11 @@ def explain_all(reasons: Mapping[Session, str]) -> None:
     _save_with_events(changed, ["reason"])
 
 
+def note(session: Session, news: str) -> None:
+    """Add to the timeline, and leave the present state its reason."""
+    Event.objects.create(session=session, state=session.state, reason=news)
+
+
 def come_to_rest(session: Session, reason: str, *, start_failed: bool) -> None:
     """`failed` is only for a session that has never run, so it never hides anyone's files."""
     never_ran = not session.runs.filter(ready_at__isnull=False).exists()
