@@ -14,6 +14,16 @@ MIB = 2**20
 LEAST_COVERAGE = 0.8
 
 
+def reserved_by(run: Run, measure: Measure) -> float:
+    card_bytes = run.offering.memory_mib * MIB if run.offering else 0
+    return {
+        Measure.GPU_PERCENT: 100 * run.gpu_cores_milli / WHOLE_CARD,
+        Measure.GPU_MEMORY_BYTES: run.gpu_count * card_bytes * run.gpu_memory_milli / WHOLE_CARD,
+        Measure.CPU_CORES: run.cpu_millis / 1000,
+        Measure.MEMORY_BYTES: run.memory_mib * MIB,
+    }[measure]
+
+
 @dataclass(frozen=True)
 class RunUsage:
     run: Run
@@ -29,14 +39,7 @@ class RunUsage:
         return self.stretches.cut_at(even_edges(self.start, self.end, count))
 
     def reserved(self, measure: Measure) -> float:
-        run = self.run
-        card_bytes = run.offering.memory_mib * MIB if run.offering else 0
-        return {
-            Measure.GPU_PERCENT: 100 * run.gpu_cores_milli / WHOLE_CARD,
-            Measure.GPU_MEMORY_BYTES: run.gpu_count * card_bytes * run.gpu_memory_milli / WHOLE_CARD,
-            Measure.CPU_CORES: run.cpu_millis / 1000,
-            Measure.MEMORY_BYTES: run.memory_mib * MIB,
-        }[measure]
+        return reserved_by(self.run, measure)
 
 
 @dataclass(frozen=True)
