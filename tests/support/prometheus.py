@@ -128,7 +128,7 @@ class Feed:
         for line in [*page.splitlines(), "up 1"]:
             if line and not line.startswith("#"):
                 series, _, value = line.rpartition(" ")
-                self._pending[_labels_once_scraped(series, target)].append((milliseconds, float(value)))
+                self._pending[labels_once_scraped(series, target)].append((milliseconds, float(value)))
 
     def _flush(self):
         remote_write.send(self.url, self._pending)
@@ -136,7 +136,7 @@ class Feed:
 
 
 @cache
-def _labels_once_scraped(series, target):
+def labels_once_scraped(series, target):
     [family] = text_string_to_metric_families(f"{series} 0\n")
     [sample], labels = family.samples, dict(target)
     own = {f"exported_{name}" if name in labels else name: value for name, value in sample.labels.items() if value}

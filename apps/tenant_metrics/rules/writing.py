@@ -1,0 +1,73 @@
+"""Pieces of PromQL, laid out so that the generated rule files can be read."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from textwrap import indent
+from typing import NamedTuple
+
+from apps.metrics import promql
+
+_WIDTH = 100
+_EXPORTER_NAMESPACES = (
+    *("monitoring", "kube-system", "hami", "hami-system", "gpu-operator", "nvidia-gpu-operator"),
+    *("gshare", "ingress-nginx", "traefik"),
+)
+
+
+class Rule(NamedTuple):
+    record: str
+    expression: str
+
+
+@dataclass(frozen=True)
+class Site:
+    """What differs from one Prometheus to the next."""
+
+    exporter_namespaces: tuple[str, ...] = _EXPORTER_NAMESPACES
+    kept_labels: tuple[str, ...] = ("cluster",)  # Those that a cluster's `prometheus_matcher` names.
+
+    def labels(self, *labels: str) -> str:
+        return ", ".join([*self.kept_labels, *labels])
+
+    def is_tenant(self, label: str) -> str:
+        """A matcher for a label that holds a namespace. A card that nobody holds has none, or its exporter's."""
+        return f"{label}!~{promql.quote('|'.join(map(promql.escape_regex, ['', *self.exporter_namespaces])))}"
+
+    def believed(self, expression: str) -> str:
+        """Without what a tenant's pod served. That could name any namespace and any card, but cannot forge `up`."""
+        tenants_targets = f"up{{{self.is_tenant('namespace')}}}"
+        return chain(f"unless on ({self.labels('job', 'instance')})", expression, tenants_targets)
+
+
+def call(function: str, *arguments: str) -> str:
+    line = f"{function}({', '.join(arguments)})"
+    if len(line) <= _WIDTH and "\n" not in line:
+        return line
+    first, *rest = arguments
+    inside = ",\n".join([first, ", ".join(rest)] if rest else [first])
+    return f"{function}(\n{indent(inside, '  ')}\n)"
+
+
+def by(operator: str, labels: str, *arguments: str) -> str:
+    return call(f"{operator} by ({labels}) ", *arguments)
+
+
+def chain(operator: str, *operands: str) -> str:
+    """In parentheses, so that it can be an operand itself."""
+    line = f" {operator} ".join(operands)
+    return call("", line if len(line) <= _WIDTH and "\n" not in line else f"\n{operator}\n".join(operands))
+
+
+def relabelled(expression: str, target: str, replacement: str, source: str, regex: str) -> str:
+    return call("label_replace", expression, *map(promql.quote, [target, replacement, source, regex]))
+
+
+def moved(expression: str, source: str, target: str) -> str:
+    """Copy a label. The caller's aggregation is to drop the old one."""
+    return relabelled(expression, target, "$1", source, "(.*)")
+
+
+def with_first_of(expression: str, target: str, sources: Iterable[str]) -> str:
+    """Set `target` to the first of these labels that has a value. Under MIG, HAMi adds a bracketed slot to a UUID."""
+    joined = call("label_join", expression, *map(promql.quote, [target, ";", *sources]))
+    return relabelled(joined, target, "$1", target, ";*([^;[]*).*")
