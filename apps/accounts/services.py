@@ -1,6 +1,6 @@
 import hashlib
 import secrets
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from allauth.account.models import EmailAddress
 from django.contrib.auth.password_validation import validate_password
@@ -16,6 +16,7 @@ from apps.core.limits import MAX_NAME_LENGTH, MAX_TOKEN_DAYS, MAX_TOKENS_PER_PER
 from apps.core.locks import Lock, take_turn
 
 DEFAULT_TOKEN_DAYS = 90
+TOKEN_PREFIX = "gshare_"  # noqa: S105 (it is no secret)
 TOKEN_USE_RESOLUTION = timedelta(minutes=5)
 
 
@@ -77,12 +78,11 @@ def personal_group(user: User) -> Group:
 @transaction.atomic
 def issue_token(user: User, *, name: str, days: int = DEFAULT_TOKEN_DAYS, actor: User | None) -> tuple[ApiToken, str]:
     """Return the token's row and its secret, which cannot be recovered afterwards."""
-    if not 1 <= days <= MAX_TOKEN_DAYS:
-        raise ValidationError(f"A token lasts from 1 to {MAX_TOKEN_DAYS} days.")
+    expires_at = token_expiry(days)
     if ApiToken.objects.filter(user=user).usable().count() >= MAX_TOKENS_PER_PERSON:
         raise LimitReached(f"A person can have {MAX_TOKENS_PER_PERSON} working tokens. Revoke one first.")
-    secret = f"gshare_{secrets.token_urlsafe(32)}"
-    token = ApiToken(user=user, name=name, digest=_digest(secret), expires_at=timezone.now() + timedelta(days=days))
+    secret = new_token_secret()
+    token = ApiToken(user=user, name=name, digest=token_digest(secret), expires_at=expires_at)
     return audit.create(token, actor=actor), secret
 
 
@@ -92,14 +92,27 @@ def revoke_token(token: ApiToken, *, actor: User | None) -> None:
 
 
 def use_token(secret: str) -> ApiToken | None:
-    token = ApiToken.objects.usable().select_related("user").filter(digest=_digest(secret)).first()
-    now = timezone.now()
-    if token and (token.last_used_at is None or now - token.last_used_at > TOKEN_USE_RESOLUTION):
-        ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
+    token = ApiToken.objects.usable().select_related("user").filter(digest=token_digest(secret)).first()
+    if token and is_use_news(token.last_used_at):
+        ApiToken.objects.filter(pk=token.pk).update(last_used_at=timezone.now())
     return token
 
 
-def _digest(secret: str) -> str:
+def is_use_news(last_used_at: datetime | None) -> bool:
+    return last_used_at is None or timezone.now() - last_used_at > TOKEN_USE_RESOLUTION
+
+
+def token_expiry(days: int) -> datetime:
+    if not 1 <= days <= MAX_TOKEN_DAYS:
+        raise ValidationError(f"A token lasts from 1 to {MAX_TOKEN_DAYS} days.")
+    return timezone.now() + timedelta(days=days)
+
+
+def new_token_secret(prefix: str = TOKEN_PREFIX) -> str:
+    return prefix + secrets.token_urlsafe(32)
+
+
+def token_digest(secret: str) -> str:
     # 256 random bits cannot be guessed, so a slow hash would buy nothing.
     return hashlib.sha256(secret.encode()).hexdigest()
 

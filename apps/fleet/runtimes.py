@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -10,7 +11,10 @@ from apps.core import secret_store
 from apps.fleet.models import Cluster
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.local.runtime import LocalRuntime
-from apps.runtimes.protocol import Runtime, Unavailable
+from apps.runtimes.protocol import Rejected, Runtime, Unavailable
+
+if TYPE_CHECKING:
+    from apps.runtimes.kubernetes.client import Client
 
 
 def runtime_for(cluster: Cluster, *, kubeconfig: str = "") -> Runtime:
@@ -18,13 +22,9 @@ def runtime_for(cluster: Cluster, *, kubeconfig: str = "") -> Runtime:
     if cluster.is_local:
         root = Path(settings.DATA_DIR, "local")
         return LocalRuntime(root, host=settings.LISTEN_HOST, simulate_cards=cluster.simulated)
-    try:
-        kubeconfig = kubeconfig or secret_store.get(cluster.kubeconfig_reference)
-    except secret_store.SecretUnreadable as error:
-        raise Unavailable(error.message) from None
     return _kubernetes_runtime(
         ClusterConfig(
-            kubeconfig=kubeconfig,
+            kubeconfig=kubeconfig or _stored_kubeconfig(cluster.kubeconfig_reference),
             session_domain=cluster.session_domain or urlsplit(settings.PUBLIC_URL).hostname or "localhost",
             session_scheme=cluster.session_scheme,
             ingress_class=cluster.ingress_class,
@@ -40,6 +40,27 @@ def runtime_for(cluster: Cluster, *, kubeconfig: str = "") -> Runtime:
             hami_monitor_url=cluster.hami_monitor_url,
         )
     )
+
+
+def client_for(cluster: Cluster) -> "Client":
+    """The cluster's API server, for what is no runtime's business. Raises only `RuntimeFailure`."""
+    if cluster.is_local:
+        raise Rejected("The local runtime has no API server.")
+    return _kubernetes_client(cluster.kubeconfig_reference)
+
+
+def _stored_kubeconfig(reference: str) -> str:
+    try:
+        return secret_store.get(reference)
+    except secret_store.SecretUnreadable as error:
+        raise Unavailable(error.message) from None
+
+
+@lru_cache(maxsize=64)  # A new kubeconfig has a new reference.
+def _kubernetes_client(reference: str) -> "Client":
+    from apps.runtimes.kubernetes import client, kubeconfig  # Takes a second to import.
+
+    return client.Client(kubeconfig.read(_stored_kubeconfig(reference)))
 
 
 @lru_cache(maxsize=64)  # A runtime keeps its connections open.

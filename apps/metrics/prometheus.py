@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from http import HTTPStatus
@@ -19,6 +19,7 @@ from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Reply, Runtime, Runt
 from apps.runtimes.series import Sample, Series
 
 MAX_STEPS = 11_000  # Prometheus refuses more.
+REPLICA_FAULTS = ("unavailable", "internal")  # Kinds of error that are no fault of the query.
 _MAX_QUOTED_LENGTH = 300
 
 
@@ -26,12 +27,16 @@ class PrometheusError(Exception):
     """It did not answer, or refused. The message is a sentence for an admin, and holds no secret."""
 
 
+class _Down(PrometheusError):
+    """Another replica may do better."""
+
+
 class Prometheus:
     """Each query is one request, for a time that the caller names. Safe to share between threads."""
 
-    def __init__(self, url: str, get: Callable[[str], Reply], *, matcher: str, secrets: Sequence[str]) -> None:
-        self._url = url.rstrip("/")
-        self._get = get
+    def __init__(self, replicas: Mapping[str, Callable[[str], Reply]], *, matcher: str, secrets: Sequence[str]) -> None:
+        """`replicas` has each URL, with the way to GET from it."""
+        self._replicas = list(replicas.items())
         self._matcher = matcher
         self._secrets = secrets
 
@@ -45,13 +50,13 @@ class Prometheus:
 
     def instant(self, query: str, *, at: datetime) -> list[Series]:
         """One sample for each series, which may rest on data up to five minutes old. NaN is left out."""
-        return _finite(self._ask("query", {"query": query, "time": _seconds(at)}))
+        return finite(self._ask("query", {"query": query, "time": _seconds(at)}))
 
     def over_range(self, query: str, *, start: datetime, end: datetime, step: timedelta) -> list[Series]:
         """A sample for each step at which a series has a number."""
         step = max(step, (end - start) / MAX_STEPS, timedelta(seconds=1))
         span = {"start": _seconds(start), "end": _seconds(end), "step": str(math.ceil(step.total_seconds()))}
-        return _finite(self._ask("query_range", {"query": query, **span}))
+        return finite(self._ask("query_range", {"query": query, **span}))
 
     def stored(self, selector: str, *, start: datetime, end: datetime) -> list[Series]:
         """The samples as they were scraped, NaN included, with no gap filled in. A partial answer is an error."""
@@ -59,27 +64,36 @@ class Prometheus:
         return self._ask("query", {"query": query, "time": _seconds(end)}, must_be_whole=True)
 
     def _ask(self, endpoint: str, parameters: dict[str, str], *, must_be_whole: bool = False) -> list[Series]:
-        query = urlencode(parameters | {"timeout": f"{REQUEST_TIMEOUT_SECONDS}s"})
+        target = f"/api/v1/{endpoint}?{urlencode(parameters | {'timeout': f'{REQUEST_TIMEOUT_SECONDS}s'})}"
+        replicas, failures = self._replicas, []
+        for place, (url, get) in enumerate(replicas):
+            try:
+                series = self._ask_replica(url, partial(get, url + target), must_be_whole)
+            except _Down as failure:
+                failures.append(failure)
+            else:
+                self._replicas = replicas[place:] + replicas[:place]  # The next query need not wait for those again.
+                return series
+        raise PrometheusError(str(failures[0]))
+
+    def _ask_replica(self, url: str, get: Callable[[], Reply], must_be_whole: bool) -> list[Series]:
         try:
-            reply = self._get(f"{self._url}/api/v1/{endpoint}?{query}")
+            reply = get()
         except RuntimeFailure as failure:
-            raise PrometheusError(f"Prometheus cannot be reached. {self._quoted(failure)}") from None
+            raise _Down(f"Prometheus cannot be reached. {self._quoted(failure)}") from None
         try:
             document = json.loads(reply.body)
             if document["status"] != "success":
-                raise PrometheusError(f"Prometheus refused a query: {self._quoted(document['error'])}")
+                kind = _Down if document.get("errorType") in REPLICA_FAULTS else PrometheusError
+                raise kind(f"Prometheus refused a query: {self._quoted(document['error'])}")
             if must_be_whole and document.get("warnings"):  # As Thanos gives when one of its stores is down.
-                raise PrometheusError(f"Prometheus gave a partial answer: {self._quoted(document['warnings'][0])}")
-            return _series(document["data"])
+                raise _Down(f"Prometheus gave a partial answer: {self._quoted(document['warnings'][0])}")
+            return series_in(document["data"])
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
-            raise PrometheusError(f"{self._url} answered {reply.status}{_advice(reply.status)}") from None
+            raise _Down(f"{url} answered {reply.status}{advice(reply.status)}") from None
 
     def _quoted(self, words: object) -> str:
-        """Another server's words, which may repeat what it was sent."""
-        text = str(words)
-        for secret in sorted(self._secrets, key=len, reverse=True):
-            text = text.replace(secret, "(hidden)")
-        return "".join(filter(str.isprintable, text[:_MAX_QUOTED_LENGTH])).rstrip(".") + "."
+        return printable(words, self._secrets).rstrip(".") + "."
 
 
 def prometheus_for(cluster: Cluster) -> Prometheus | None:
@@ -95,15 +109,24 @@ def prometheus_for(cluster: Cluster) -> Prometheus | None:
 def connect(cluster: Cluster, runtime: Runtime, credentials: Credentials) -> Prometheus:
     """As `prometheus_for`, but also for a cluster whose secrets are not stored yet."""
     headers = credentials.request_headers()
-    get = (
-        partial(runtime.ask_service, headers=headers)
-        if cluster.is_prometheus_proxied
-        else partial(web.get, headers=headers, certificate_authority=credentials.ca)
-    )
-    return Prometheus(cluster.prometheus_url, get, matcher=cluster.prometheus_matcher, secrets=credentials.secrets())
+    direct = partial(web.get, headers=headers, certificate_authority=credentials.ca)
+    replicas: dict[str, Callable[[str], Reply]] = {
+        url: partial(runtime.ask_service, headers=headers) if cluster.proxied_service(url) else direct
+        for url in cluster.prometheus_urls
+    }
+    return Prometheus(replicas, matcher=cluster.prometheus_matcher, secrets=credentials.secrets())
 
 
-def _series(data: dict[str, Any]) -> list[Series]:
+def printable(words: object, secrets: Sequence[str], *, length: int = _MAX_QUOTED_LENGTH) -> str:
+    """Another server's words, which may repeat what it was sent."""
+    text = str(words)
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "(hidden)")
+    return "".join(filter(str.isprintable, text[:length]))
+
+
+def series_in(data: dict[str, Any]) -> list[Series]:
+    """Read the `data` of an answer to a query."""
     results = [{"metric": {}, "value": data["result"]}] if data["resultType"] == "scalar" else data["result"]
     return [
         Series(
@@ -117,7 +140,7 @@ def _series(data: dict[str, Any]) -> list[Series]:
     ]
 
 
-def _finite(series: list[Series]) -> list[Series]:
+def finite(series: list[Series]) -> list[Series]:
     kept = (Series(each.labels, [sample for sample in each.samples if math.isfinite(sample.value)]) for each in series)
     return [each for each in kept if each.samples]
 
@@ -126,7 +149,7 @@ def _seconds(moment: datetime) -> str:
     return f"{moment.timestamp():.3f}"
 
 
-def _advice(status: int) -> str:
+def advice(status: int) -> str:
     if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         return ". Check the Prometheus credentials."
     if HTTPStatus.MULTIPLE_CHOICES <= status < HTTPStatus.BAD_REQUEST:

@@ -1,10 +1,12 @@
-"""Plain GET requests, bounded in time and size, that follow no redirect and use no proxy of the environment's."""
+"""Plain requests, bounded in time and size, that follow no redirect and use no proxy of the environment's."""
 
 import ssl
 import threading
 import time
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 import urllib3
@@ -13,6 +15,35 @@ from apps.runtimes import parallel
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Reply, Unavailable
 
 MAX_REPLY_BYTES = 32 * 2**20
+
+_CONNECT_SECONDS = 2
+_IDLE_CONNECTIONS = 32
+_PIECE_BYTES = 2**20
+_GZIP = zlib.MAX_WBITS | 16
+
+
+class TooLarge(Unavailable):
+    def __init__(self, max_bytes: int) -> None:
+        super().__init__(f"The answer is larger than {max_bytes // 2**20} MiB.")
+
+
+class PackedReply(Reply):
+    """Its body is still gzip, for a caller that passes it on."""
+
+    def beginning(self, length: int) -> bytes:
+        try:
+            return zlib.decompressobj(_GZIP).decompress(self.body[: _PIECE_BYTES // 64], length)
+        except zlib.error:
+            return b""
+
+    def unpacked(self, *, max_bytes: int) -> Reply:
+        try:
+            body = zlib.decompressobj(_GZIP).decompress(self.body, max_bytes + 1)
+        except zlib.error:
+            raise Unavailable("The answer is not the gzip that it claims to be.") from None
+        if len(body) > max_bytes:
+            raise TooLarge(max_bytes)
+        return Reply(self.status, body)
 
 
 def get(
@@ -36,6 +67,48 @@ def get(
             raise Unavailable(f"{urlsplit(url).netloc} {describe(error)}.") from None
 
     return parallel.ask_one(request, seconds=seconds + 1)
+
+
+def exchange(
+    url: str,
+    *,
+    form: str | None = None,
+    headers: Mapping[str, str],
+    certificate_authority: str = "",
+    seconds: float,
+    max_bytes: int,
+) -> Reply:
+    """As `get`, for a server that is asked often: in this thread, over a connection that stays open.
+
+    With `form`, it is a POST. If `headers` accept gzip, the answer may be a `PackedReply`.
+    """
+    deadline = time.monotonic() + seconds
+    parts = urlsplit(url)
+    origin = f"{parts.scheme}://{parts.netloc}"
+    sent = {"User-Agent": "gshare", **headers}
+    if form is not None:
+        sent["Content-Type"] = "application/x-www-form-urlencoded"
+    try:
+        response = _pool(origin, certificate_authority).urlopen(
+            "GET" if form is None else "POST",
+            url.removeprefix(origin),
+            form,
+            sent,
+            retries=False,
+            redirect=False,
+            assert_same_host=False,
+            timeout=urllib3.Timeout(connect=min(_CONNECT_SECONDS, seconds), read=seconds),
+            preload_content=False,
+            decode_content=False,
+        )
+        body = _read_as_sent(response, deadline, max_bytes)
+    except (urllib3.exceptions.HTTPError, OSError) as error:
+        raise Unavailable(f"{parts.netloc} {describe(error)}.") from None
+    if response.headers.get("Content-Encoding") != "gzip":
+        return Reply(response.status, body)
+    if int.from_bytes(body[-4:], "little") > max_bytes:  # gzip ends with the length of what it holds.
+        raise TooLarge(max_bytes)
+    return PackedReply(response.status, body)
 
 
 def tls_context(certificate_authority: str) -> ssl.SSLContext:
@@ -89,5 +162,30 @@ def _read_at_most(max_bytes: int, response: urllib3.BaseHTTPResponse) -> bytes:
         body += piece
         if len(body) > max_bytes:
             response.close()
-            raise Unavailable(f"The answer is larger than {max_bytes // 2**20} MiB.")
+            raise TooLarge(max_bytes)
     return bytes(body)
+
+
+@lru_cache(maxsize=256)
+def _pool(origin: str, certificate_authority: str) -> urllib3.HTTPConnectionPool:
+    tls = {"ssl_context": tls_context(certificate_authority)} if origin.startswith("https:") else {}
+    return urllib3.connection_from_url(origin, maxsize=_IDLE_CONNECTIONS, **tls)
+
+
+def _read_as_sent(response: urllib3.BaseHTTPResponse, deadline: float, max_bytes: int) -> bytes:
+    """Each read gets only the time that is left, which spares the thread that `read_until` starts."""
+    pieces: list[bytes] = []
+    size = 0
+    try:
+        while size <= max_bytes:
+            if (seconds := deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            if connected := getattr(response.connection, "sock", None):
+                connected.settimeout(seconds)
+            if not (piece := response.read1(_PIECE_BYTES, decode_content=False)):
+                return b"".join(pieces)
+            pieces.append(piece)
+            size += len(piece)
+        raise TooLarge(max_bytes)
+    finally:
+        response.close()  # Once it is read to its end, its connection is back in the pool, and stays open.

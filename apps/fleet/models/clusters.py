@@ -87,7 +87,10 @@ class Cluster(models.Model):
         TRAEFIK = "traefik", "Traefik forward auth"
         NGINX = "nginx", "ingress-nginx annotations"
 
-    METRIC_SETTINGS = ("hami_monitor_url", "prometheus_url", "prometheus_direct", "prometheus_matcher")
+    METRIC_SETTINGS = (
+        *("hami_monitor_url", "prometheus_url", "prometheus_replicas", "prometheus_services"),
+        *("prometheus_direct", "prometheus_matcher"),
+    )
     # What `metric_checks` rest on.
     METRIC_INPUTS = (*METRIC_SETTINGS, "prometheus_credentials_reference", "kubeconfig_reference")
     # What an admin may set, besides the name.
@@ -182,6 +185,19 @@ class Cluster(models.Model):
         help_text="Used in place of HAMi's monitor. A Service, as in http://prometheus.monitoring.svc:9090, is reached "
         "through the API server.",
     )
+    prometheus_replicas = models.CharField(
+        max_length=2000,
+        blank=True,
+        validators=[validators.urls],
+        help_text="The URLs of other servers with the same series, with commas between. They stand in when it is down.",
+    )
+    prometheus_services = models.CharField(
+        max_length=500,
+        blank=True,
+        validators=[validators.labelled_services],
+        help_text="Where to discover replicas for teams’ queries: a namespace and its Services’ labels, as in "
+        "monitoring/app=prometheus.",
+    )
     prometheus_direct = models.BooleanField(
         default=False, help_text="Reach that Service without the API server, because gShare runs in this cluster."
     )
@@ -234,6 +250,8 @@ class Cluster(models.Model):
             raise ValidationError("Give a TLS secret or a TLS issuer, not both.")
         if self.session_domain and self.needs_origin_opt_in:
             raise ValidationError({"session_domain": _SHARED_ORIGIN})
+        if self.prometheus_replicas and not self.prometheus_url:
+            raise ValidationError("Give the Prometheus URL that the replicas stand in for.")
 
     @property
     def is_local(self) -> bool:
@@ -280,8 +298,20 @@ class Cluster(models.Model):
         return bool(self.prometheus_credentials_reference)
 
     @property
+    def prometheus_urls(self) -> list[str]:
+        """In the order in which they are tried."""
+        urls = (url.strip().rstrip("/") for url in [self.prometheus_url, *self.prometheus_replicas.split(",")])
+        return list(dict.fromkeys(filter(None, urls)))
+
+    @property
     def is_prometheus_proxied(self) -> bool:
-        return not self.prometheus_direct and ServiceUrl.parse(self.prometheus_url) is not None
+        """Whether the API server stands before any of them."""
+        is_discovered = bool(self.prometheus_services) and not self.prometheus_direct
+        return is_discovered or any(map(self.proxied_service, self.prometheus_urls))
+
+    def proxied_service(self, url: str) -> ServiceUrl | None:
+        """The Service that one of `prometheus_urls` names, if that is reached through the API server."""
+        return None if self.prometheus_direct else ServiceUrl.parse(url)
 
     def namespace_for(self, group: Group) -> str:
         return self.namespace_prefix + group.namespace.removeprefix(NAMESPACE_PREFIX)

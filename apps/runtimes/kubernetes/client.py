@@ -143,10 +143,16 @@ class Client:
         return self._request("GET", path, timeout_seconds=timeout_seconds)
 
     def relay(
-        self, path: str, headers: Mapping[str, str] | None = None, *, timeout_seconds: float | None = None
+        self,
+        path: str,
+        headers: Mapping[str, str] | None = None,
+        *,
+        timeout_seconds: float | None = None,
+        max_bytes: int | None = None,
     ) -> Reply:
         """GET through the proxy of a node, a pod or a service, and return whatever that answered."""
-        reply = self._exchange("GET", path, None, headers or {}, timeout_seconds, max_bytes=web.MAX_REPLY_BYTES)
+        max_bytes = max_bytes or web.MAX_REPLY_BYTES
+        reply = self._exchange("GET", path, None, headers or {}, timeout_seconds, max_bytes=max_bytes)
         if reply.status != HTTPStatus.OK and (status := _kubernetes_object(reply.body)):
             if reply.status == HTTPStatus.FORBIDDEN:
                 raise NotAllowed(f"get {status.get('details', {}).get('kind', 'the')}/proxy")
