@@ -10,4 +10,8 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "gshare_site.settings")
 # WhiteNoise streams static files synchronously, which Django copes with but warns about.
 warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
 
-application = limit_body(get_asgi_application())
+_django = get_asgi_application()
+
+from apps.tenant_metrics.api.shortcut import serve_prometheus  # noqa: E402 (Django has to be set up first)
+
+application = serve_prometheus(limit_body(_django))

@@ -1,0 +1,131 @@
+from typing import Self
+
+from django.core.validators import RegexValidator
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from apps.accounts.models import Group, User
+from apps.core.fields import id_field
+from apps.core.limits import MAX_NAME_LENGTH
+from apps.fleet.models import Cluster
+
+namespace_name = RegexValidator(
+    r"\A[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\Z", "Give one namespace's name: lower case, digits and -."
+)
+
+
+class NamespaceBindingQuerySet(models.QuerySet["NamespaceBinding"]):
+    def visible_to(self, user: User) -> Self:
+        return self if user.is_super_admin else self.filter(group__in=Group.objects.visible_to(user))
+
+    def in_force(self) -> Self:
+        return self.filter(ended_at=None, cluster__retired_at=None)
+
+
+class NamespaceBinding(models.Model):
+    """Gives a group the metrics of a namespace that gShare did not make. Once ended, it marks the name as used."""
+
+    id = id_field("bnd")
+    group = models.ForeignKey(Group, models.PROTECT, related_name="namespace_bindings")
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="namespace_bindings")
+    namespace = models.CharField(max_length=63, validators=[namespace_name])
+    history_from = models.DateTimeField(
+        null=True,
+        blank=True,
+        help_text="The group cannot read anything older. Empty is all of it, or all since another group gave it up.",
+    )
+    namespace_uid = models.CharField("namespace UID", max_length=64, blank=True, editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    ended_at = models.DateTimeField(null=True, blank=True, editable=False)
+
+    objects = NamespaceBindingQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["cluster", "namespace"],
+                condition=Q(ended_at=None),
+                name="namespace_bound_once",
+                violation_error_message="This namespace is already bound to a group. Unbind it first.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.namespace} on {self.cluster}"
+
+    @property
+    def state(self) -> str:
+        return "ended" if self.ended_at else "active"
+
+
+class MetricsTokenQuerySet(models.QuerySet["MetricsToken"]):
+    def visible_to(self, user: User) -> Self:
+        return self if user.is_super_admin else self.filter(group__in=user.administered_groups())
+
+    def usable(self) -> Self:
+        return self.filter(revoked_at=None, expires_at__gt=timezone.now())
+
+
+class MetricsToken(models.Model):
+    """Reads one group's metrics. It has a table of its own, so nothing that takes an API token can take it."""
+
+    id = id_field("mtk")
+    group = models.ForeignKey(Group, models.PROTECT, related_name="metrics_tokens")
+    name = models.CharField(max_length=MAX_NAME_LENGTH)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created_by = models.ForeignKey(User, models.PROTECT, related_name="+", editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    expires_at = models.DateTimeField()
+    last_used_at = models.DateTimeField(null=True, blank=True, editable=False)
+    revoked_at = models.DateTimeField(null=True, blank=True, editable=False)
+
+    objects = MetricsTokenQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def state(self) -> str:
+        if self.revoked_at:
+            return "revoked"
+        return "active" if self.expires_at > timezone.now() else "expired"
+
+
+class BackendQuerySet(models.QuerySet["Backend"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(cluster__retired_at=None) if user.is_super_admin else self.none()
+
+
+class Backend(models.Model):
+    """One replica of a cluster's Prometheus, as the latest check found it."""
+
+    class Source(models.TextChoices):
+        SETTINGS = "settings"
+        DISCOVERY = "discovery"
+
+    id = id_field("bak")
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="backends")
+    name = models.CharField(max_length=700)
+    address = models.CharField(max_length=2000, help_text="A URL, or a path on the cluster's API server.")
+    source = models.CharField(max_length=10, choices=Source)
+    found_under = models.CharField(max_length=64, help_text="A digest of the cluster's settings at the time.")
+    problem = models.TextField(blank=True)
+    checked_at = models.DateTimeField()
+
+    objects = BackendQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["cluster", "address"], name="backend_listed_once")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_healthy(self) -> bool:
+        return not self.problem

@@ -1,0 +1,96 @@
+"""Instant and range queries: checked against the caps, confined, sent to each cluster, and put together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from apps.fleet.models import Cluster
+from apps.tenant_metrics import caps, fan_out, history, merging
+from apps.tenant_metrics.backends import Request
+from apps.tenant_metrics.errors import QueryError
+from apps.tenant_metrics.fan_out import Document, Json, Outcome, Patience
+from apps.tenant_metrics.promql import Query, confine
+from apps.tenant_metrics.scopes import NO_NAMESPACE, ClusterScope, Scope
+
+PER_CLUSTER = (
+    "This query cannot be computed across clusters, so each result is that of the one cluster in its cluster label. "
+    "An outermost sum, count, min, max, avg, group, count_values, topk or bottomk is computed over all of them."
+)
+_GRACE_SECONDS = 0.5  # Prometheus is told to give up first. If it then stays silent, it is down and not just busy.
+
+
+@dataclass(frozen=True)
+class Question:
+    """Times are in seconds. An instant query has no step, and ends where it starts."""
+
+    text: str
+    start: float
+    end: float
+    step: float | None = None
+
+    def request(self, query: Query, patience: Patience) -> Request:
+        timeout = max(patience.seconds - _GRACE_SECONDS, patience.seconds / 2)
+        form = [("query", query.text), ("timeout", f"{timeout:.3f}")]
+        if self.step is None:
+            return patience.request("/api/v1/query", [*form, ("time", f"{self.end:.3f}")])
+        span = [("start", f"{self.start:.3f}"), ("end", f"{self.end:.3f}"), ("step", f"{round(self.step * 1000)}ms")]
+        return patience.request("/api/v1/query_range", form + span)
+
+
+def run(scope: Scope, question: Question, patience: Patience) -> Outcome:
+    """Raises `QueryRefused` or a `QueryError`."""
+    query = confine(question.text, NO_NAMESPACE)  # Each cluster's matchers take the place of these.
+    since = history.oldest_read(caps.check(query, question.start, question.end, question.step))
+    clusters = fan_out.clusters_of(scope)
+    if fan_out.is_labelled(clusters, [query]):
+        return _across(clusters, query, question, since, patience)
+    [only] = clusters
+    query = Query(query.tree, only.matchers(since=since))
+    if not (query.selectors and (warnings := history.warnings(clusters, since=since))):
+        return only.store.ask(question.request(query, patience))
+    document = only.store.document(question.request(query, patience.shared_by(1)))
+    return Document(document["data"], [*warnings, *(document.get("warnings") or ())])
+
+
+def _across(
+    clusters: Sequence[ClusterScope], query: Query, question: Question, since: datetime, patience: Patience
+) -> Outcome:
+    def request(query: Query, scope: ClusterScope, patience: Patience) -> Request:
+        return question.request(query.on_cluster(scope.cluster.name, scope.matchers(since=since)), patience)
+
+    def documents(query: Query) -> fan_out.Gathered[Json]:
+        return fan_out.gather(read, lambda scope, share: scope.store.document(request(query, scope, share)), patience)
+
+    if not (read := [scope for scope in clusters if query.reads_cluster(scope.cluster.name)]):
+        return fan_out.ask_any(clusters, lambda scope: scope.store.ask(request(query, scope, patience)))
+    merge = None if query.is_per_series else merging.plan(query.tree)
+    gathered = documents(query.with_tree(merge.part) if merge else query)
+    warnings = [*gathered.warnings, *history.warnings(read, since=since), *fan_out.warnings_in(gathered.parts)]
+    parts = [(cluster, document["data"]) for cluster, document in gathered.parts]
+    if merge:
+        return Document(_merged(parts, merge, is_range=question.step is not None), warnings)
+    if len(read) > 1 and not query.is_per_series:
+        warnings.append(PER_CLUSTER)
+    elif parts[0][1]["resultType"] == "scalar":
+        return Document(parts[0][1], warnings)
+    return Document(_data([series for part in parts for series in _labelled(*part)], parts[0][1]), warnings)
+
+
+def _merged(parts: Sequence[tuple[Cluster, Json]], merge: merging.Merge, *, is_range: bool) -> Json:
+    results = [_labelled(cluster, data) if merge.keeps_series else data["result"] for cluster, data in parts]
+    if any("histogram" in series or "histograms" in series for result in results for series in result):
+        raise QueryError("Native histograms cannot be added up across clusters. Aggregate by (cluster).")
+    table = merge.combine([merging.table_of(result) for result in results])
+    return _data(merging.result_of(table, is_range=is_range), parts[0][1])
+
+
+def _labelled(cluster: Cluster, data: Json) -> list[Json]:
+    # A scalar has nowhere to say which cluster's it is, so it becomes a series.
+    result = [{"metric": {}, "value": data["result"]}] if data["resultType"] == "scalar" else data["result"]
+    return [series | {"metric": fan_out.with_cluster(series["metric"], cluster)} for series in result]
+
+
+def _data(result: list[Json], model: Json) -> Json:
+    if model["resultType"] != "matrix":
+        return {"resultType": "vector", "result": result}
+    return {"resultType": "matrix", "result": sorted(result, key=lambda series: sorted(series["metric"].items()))}
