@@ -3,6 +3,7 @@ from allauth.account.views import password_reset_from_key
 from django.contrib import admin
 from django.urls import include, path, re_path
 
+from apps.tenant_metrics.api import gateway
 from gshare_site import health
 
 # Named one by one: allauth has more, such as changing an address, which here is an admin's job.
@@ -36,6 +37,7 @@ urlpatterns = [
     path("api/v1/", include("gshare_site.api_urls")),
     path("internal/gate/", include("apps.sessions.views.gate")),
     path("internal/operator/", include("apps.fleet.api.operator")),
+    path("prometheus/<path:path>", gateway.view, name="prometheus"),
     path("healthz", health.healthz, name="healthz"),
     path("readyz", health.readyz, name="readyz"),
     path("metrics", health.metrics, name="metrics"),

@@ -95,7 +95,8 @@ def note_route(cluster: Cluster, problem: str) -> None:
 def _settle_credentials(before: Cluster, cluster: Cluster, given: Credentials | None, *, actor: User | None) -> Cluster:
     """Stored credentials go only to the server that they were given for, or an edit would be a way to read them."""
     if given is None:
-        if not before.has_prometheus_credentials or _prometheus_server(before) == _prometheus_server(cluster):
+        has_no_new_server = cluster.prometheus_url and _prometheus_servers(cluster) <= _prometheus_servers(before)
+        if has_no_new_server or not before.has_prometheus_credentials:
             return cluster
         if cluster.prometheus_url:
             raise ValidationError(
@@ -107,9 +108,9 @@ def _settle_credentials(before: Cluster, cluster: Cluster, given: Credentials | 
     return audit.update(cluster, {"prometheus_credentials_reference": prometheus_credentials.store(given)}, actor=actor)
 
 
-def _prometheus_server(cluster: Cluster) -> tuple[str, str, bool]:
-    url = urlsplit(cluster.prometheus_url)
-    return url.scheme, url.netloc, cluster.is_prometheus_proxied
+def _prometheus_servers(cluster: Cluster) -> set[tuple[object, ...]]:
+    named = {(*urlsplit(url)[:2], bool(cluster.proxied_service(url))) for url in cluster.prometheus_urls}
+    return named | {(cluster.prometheus_services, cluster.prometheus_direct)} if cluster.prometheus_services else named
 
 
 def _verify(cluster: Cluster, access: Access) -> Kubeconfig:
