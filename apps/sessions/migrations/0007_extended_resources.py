@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("gpu_sessions", "0005_device_health"),
+        ("gpu_sessions", "0006_pod_uid"),
     ]
 
     operations = [
