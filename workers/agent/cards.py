@@ -46,7 +46,8 @@ class Cards:
     def __init__(self, proc: Path) -> None:
         self._proc = proc
         self._driver = Driver("GPU figures")
-        self._uuids: dict[int, str] = {}  # By index, because a lost card no longer gives its own.
+        self._uuids: dict[int, str] = {}  # By index, for a card that no longer gives its own.
+        self._seen: set[str] = set()
         self._unreadable: set[int] = set()
         self._pods: dict[int, str] = {}  # By process id, for this reading
         self._earlier_pods: dict[int, str] = {}  # and the one before.
@@ -56,15 +57,15 @@ class Cards:
         self._earlier_pods, self._pods = self._pods, {}
         try:
             self._driver.open()
-            # The driver may stop counting a card that has fallen off the bus.
-            indexes = sorted({*range(pynvml.nvmlDeviceGetCount()), *self._uuids})
+            indexes = range(pynvml.nvmlDeviceGetCount())
             readings = {each.condition.uuid: each for index in indexes if (each := self._try_card(index))}
         except pynvml.NVMLError as error:
             self._driver.close(error)
             self._uuids.clear()  # The next driver may number them differently.
             return None
         self._driver.note_success()
-        for uuid in set(self._uuids.values()) - readings.keys():
+        # It says so, or the driver no longer counts it.
+        for uuid in self._seen - readings.keys():
             readings[uuid] = CardReading(CardCondition(uuid, is_lost=True))
         return readings
 
@@ -73,6 +74,7 @@ class Cards:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             uuid = pynvml.nvmlDeviceGetUUID(handle)
             self._uuids[index] = uuid
+            self._seen.add(uuid)
             reading = self._read_card(handle, uuid)
         except GONE:
             raise

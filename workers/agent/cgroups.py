@@ -1,6 +1,6 @@
 """Finding pods in a node's cgroup tree and reading their counters, under v1 or v2 and either cgroup driver.
 
-Paths are strings and files are read with `os`: at hundreds of files a second, `pathlib` would cost more than the kernel.
+Paths are strings and files are read with `os`: at hundreds of files a second, `pathlib` costs more than the reads.
 """
 
 import os

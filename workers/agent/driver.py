@@ -49,5 +49,5 @@ def optional(call: Callable[..., Answer], *arguments: Any) -> Answer | None:
         return call(*arguments)
     except (pynvml.NVMLError_GpuIsLost, *GONE):
         raise
-    except pynvml.NVMLError:
+    except (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError):  # The second is a call that an old driver lacks.
         return None

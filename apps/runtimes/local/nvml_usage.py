@@ -15,6 +15,7 @@ class CardLoad:
     uuid: str
     percent: int | None = None
     memory_bytes: int | None = None
+    temperature_celsius: int | None = None
     # By process id. A card that cannot tell, as under MIG, has None.
     process_percent: dict[int, int] | None = None
     process_bytes: dict[int, int | None] = field(default_factory=dict)
@@ -37,6 +38,8 @@ def _read_card(handle: Any, since_microseconds: int) -> CardLoad:
     with suppress(pynvml.NVMLError):
         load.memory_bytes = pynvml.nvmlDeviceGetMemoryInfo(handle).used
     with suppress(pynvml.NVMLError):
+        load.temperature_celsius = pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU)
+    with suppress(pynvml.NVMLError, pynvml.NVMLLibraryMismatchError):  # An old driver lacks this call.
         processes = pynvml.nvmlDeviceGetComputeRunningProcesses(handle)
         load.process_bytes = {process.pid: process.usedGpuMemory for process in processes}
         load.process_percent = _peaks(handle, since_microseconds)

@@ -15,6 +15,7 @@ import filelock
 import psutil
 
 from apps.runtimes import activity
+from apps.runtimes.live import CardSample, Counters
 from apps.runtimes.local import cards, daemons, folders, log, processes, usage
 from apps.runtimes.local.environment import module_environment
 from apps.runtimes.local.run_folder import Launch, RunFolder, State
@@ -158,6 +159,21 @@ class LocalRuntime:
 
     def ask_service(self, url: str, headers: Mapping[str, str]) -> Reply:
         raise Rejected("The local runtime has no Services.")
+
+    def counters(self, ref: WorkloadRef) -> Counters:
+        """This and `card_samples` are no part of the protocol. They do here what a cluster's agents do."""
+        state, members = self._look_into(ref)
+        if not members:
+            raise Unavailable("The session is not running.")
+        return usage.counters(members, app_pid=state.app_pid)
+
+    def card_samples(self, ref: WorkloadRef, uuids: Sequence[str]) -> tuple[CardSample, ...]:
+        if self._simulate_cards or not uuids:
+            return tuple(CardSample(uuid, percent=0, memory_bytes=0) for uuid in uuids)
+        try:
+            return usage.card_samples(self._look_into(ref)[1], ref.pod, uuids)
+        except Unavailable:
+            return ()  # The cluster's probe says what is wrong with the driver.
 
     def _look_into(self, ref: WorkloadRef) -> tuple[State, set[psutil.Process]]:
         """A run's state and its living processes, its supervisor aside."""

@@ -2,20 +2,23 @@
 
 import json
 import subprocess
+import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import psutil
 
+from apps.runtimes.live import CardSample, Counters
 from apps.runtimes.local import cards, processes
 from apps.runtimes.local.environment import module_command, module_environment
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Unavailable
 from apps.runtimes.usage import CardUsage, CpuCounter, GpuUsage, GpuUse, HostUse, PodName
 
 _OUTSIDERS = PodName("", "other processes")
+_LIVE_LOOK_BACK = timedelta(seconds=2)  # The driver samples processes about once a second.
 
 
 def host_use(members: set[psutil.Process], *, app_pid: int | None) -> HostUse:
@@ -31,6 +34,30 @@ def host_use(members: set[psutil.Process], *, app_pid: int | None) -> HostUse:
     return HostUse(memory_bytes, cpu_counter=CpuCounter(seconds, datetime.now(UTC)))
 
 
+def counters(members: set[psutil.Process], *, app_pid: int | None) -> Counters:
+    use, disk = host_use(members, app_pid=app_pid), []
+    for process in members:
+        with suppress(AttributeError, *processes.OUT_OF_REACH):  # macOS keeps no such count.
+            disk.append(process.io_counters())
+    return Counters(
+        time.monotonic(),
+        cpu_seconds=use.cpu_counter.seconds if use.cpu_counter else None,
+        memory_bytes=use.memory_bytes,
+        read_bytes=sum(each.read_bytes for each in disk) if disk else None,
+        written_bytes=sum(each.write_bytes for each in disk) if disk else None,
+    )
+
+
+def card_samples(members: set[psutil.Process], pod: PodName, uuids: Sequence[str]) -> tuple[CardSample, ...]:
+    owners, samples = {process.pid: pod for process in members}, []
+    for load in _loads(since=datetime.now(UTC) - _LIVE_LOOK_BACK):
+        if load["uuid"] in uuids:
+            card = _card(load, owners)
+            own = card.users.get(pod, GpuUse(0, 0) if card.lists_users else GpuUse(None, None))
+            samples.append(CardSample(load["uuid"], own.percent, own.memory_bytes, load["temperature_celsius"]))
+    return tuple(samples)
+
+
 def simulated_gpu_usage() -> GpuUsage:
     unused = CardUsage(percent=0, memory_bytes=0, lists_users=True)
     return GpuUsage({device.uuid: unused for device in cards.simulated_inventory().devices})
@@ -38,6 +65,10 @@ def simulated_gpu_usage() -> GpuUsage:
 
 def real_gpu_usage(owners: Mapping[int, PodName], *, since: datetime) -> GpuUsage:
     """`owners` says whose each process is, by its id."""
+    return GpuUsage({load["uuid"]: _card(load, owners) for load in _loads(since=since)})
+
+
+def _loads(*, since: datetime) -> list[dict[str, Any]]:
     try:
         output = subprocess.check_output(  # noqa: S603 - our own module
             module_command("apps.runtimes.local.nvml_usage"),
@@ -45,10 +76,10 @@ def real_gpu_usage(owners: Mapping[int, PodName], *, since: datetime) -> GpuUsag
             env=module_environment(),
             timeout=REQUEST_TIMEOUT_SECONDS,
         )
-        loads = json.loads(output)
+        loads: list[dict[str, Any]] = json.loads(output)
     except (subprocess.SubprocessError, OSError, ValueError):
         raise Unavailable("The NVIDIA driver hung or crashed when it was asked how busy its cards are.") from None
-    return GpuUsage({load["uuid"]: _card(load, owners) for load in loads})
+    return loads
 
 
 def _card(load: dict[str, Any], owners: Mapping[int, PodName]) -> CardUsage:

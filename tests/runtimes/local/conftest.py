@@ -1,11 +1,7 @@
-import subprocess
-from pathlib import Path
-
 import pytest
 
 from apps.runtimes.local.runtime import LocalRuntime
-from tests.runtimes.local.support import spec_factory
-from tests.support import needs
+from tests.runtimes.local.support import build_stand_in_nvml, spec_factory
 
 
 @pytest.fixture
@@ -27,10 +23,7 @@ def make_spec(runtime):
 @pytest.fixture
 def install_driver(tmp_path, monkeypatch):
     def install(init_result=0, pids=(0, 0)):
-        source = Path(__file__).with_name("stand_in_nvml.c")
-        defines = [f"-DINIT_RESULT={init_result}", f"-DPIDS={pids[0]},{pids[1]}"]
-        options = ["-shared", "-fPIC", *defines, "-o", tmp_path / "libnvidia-ml.so.1"]
-        subprocess.run([needs.program("cc"), source, *options], check=True)
+        build_stand_in_nvml(tmp_path, INIT_RESULT=init_result, FIRST_PID=pids[0], SECOND_PID=pids[1])
         monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=":")
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 

@@ -1,7 +1,9 @@
 import json
 import secrets
+import subprocess
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import psutil
 from ulid import ULID
@@ -9,6 +11,7 @@ from ulid import ULID
 from apps.runtimes.local import processes
 from apps.runtimes.protocol import Phase, WorkloadRef, WorkloadSpec, WorkspaceRef
 from tests.runtimes.contract import stop
+from tests.support import needs
 from tests.support.jupyter import call, connect
 from tests.support.waiting import wait_for
 
@@ -38,6 +41,13 @@ def spec_factory(runtime):
     finally:
         for spec in specs:
             stop(runtime, spec.ref, force=True)
+
+
+def build_stand_in_nvml(folder, **macros):
+    library, source = folder / "libnvidia-ml.so.1", Path(__file__).with_name("stand_in_nvml.c")
+    defines = [f"-D{name}={value}" for name, value in macros.items()]
+    subprocess.run([needs.program("cc"), source, "-shared", "-fPIC", "-pthread", *defines, "-o", library], check=True)
+    return library
 
 
 def home_of(root, spec):

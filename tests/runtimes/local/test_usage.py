@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import psutil
 
+from apps.runtimes.live import CardSample
 from apps.runtimes.local.runtime import LocalRuntime
 from apps.runtimes.protocol import Workload
 from apps.runtimes.usage import CardUsage, GpuUse, PodName
@@ -47,6 +48,15 @@ def test_a_run_is_charged_with_its_own_processes_and_no_others(runtime, make_spe
         "GPU-cc44": CardUsage(None),
     }
     assert cards(NO_SUCH_PID, daemon)["GPU-aa11"] == CardUsage(65, 3 * GIB, {workload.pod: GpuUse(0, 2 * GIB)})
+
+    assert runtime.card_samples(spec.ref, ["GPU-aa11", "GPU-bb22", "GPU-cc33", "GPU-cc44"]) == (
+        CardSample("GPU-aa11", 0, 2 * GIB, temperature_celsius=60),
+        CardSample("GPU-cc33", 0, 0, temperature_celsius=62),
+        CardSample("GPU-cc44", None, None, temperature_celsius=63),
+    )
+    counters = runtime.counters(spec.ref)
+    assert counters.cpu_seconds >= with_daemon
+    assert counters.memory_bytes > 20 * 2**20
 
     os.kill(daemon, 9)
     wait_for(lambda: psutil.Process(daemon).status() == psutil.STATUS_ZOMBIE, what="the daemon to end")
