@@ -9,6 +9,8 @@ from rest_framework.response import Response
 
 from apps.core.api.serializers import Credits, Seconds
 from apps.reaper import api as reaper
+from apps.reports.api.samples import LiveUsageSerializer
+from apps.reports.live.feed import feed_of
 from apps.reports.usage.advice import Advice, advice_for
 from apps.reports.usage.history import RunUsage, Summary, summarize, usage_of
 from apps.reports.usage.stretches import Measure
@@ -74,6 +76,12 @@ class SessionViewSet(reaper.SessionViewSet):
             "runs": list(map(_run, runs)),
         }
         return Response(SessionUsageSerializer(answer).data)
+
+    @extend_schema(responses=LiveUsageSerializer)
+    @action(detail=True)
+    def live(self, request: Request, pk: str) -> Response:
+        """What it has used in each second of the last minute."""
+        return Response(LiveUsageSerializer(feed_of(self.get_object(), measure=True)).data)
 
 
 def _run(usage: RunUsage) -> dict[str, object]:

@@ -1,0 +1,3 @@
+from apps.reports.api.sessions import SessionViewSet
+
+__all__ = ["SessionViewSet"]
