@@ -1,0 +1,72 @@
+"""Enough of a kubelet for the faults that a real one cannot be made to have quickly."""
+
+import threading
+from contextlib import suppress
+
+import grpc
+
+from tests.workers.device_plugin.hardware import SocketServer, field
+from workers.device_plugin.kubelet_api import ALLOCATE, GET_OPTIONS, LIST_AND_WATCH, REGISTER
+
+
+class Kubelet(SocketServer):
+    def __init__(self, folder):
+        super().__init__(folder / "device-plugins/kubelet.sock", "v1beta1.Registration", "Register")
+        self.folder = folder
+        self.registrations = []
+        self.lists = {}  # By resource, each list of devices that it was sent.
+        self._channels = {}
+
+    def start(self):
+        for socket in self.socket.parent.glob("*.sock"):
+            socket.unlink()
+        super().start()
+
+    def stop(self):
+        super().stop()
+        self.hang_up()
+
+    def hang_up(self):
+        while self._channels:
+            self._channels.popitem()[1].close()
+
+    def answer(self, content, _context):
+        request = REGISTER.request.FromString(content)
+        assert request.version == "v1beta1"
+        socket, resource = self.socket.with_name(request.endpoint), request.resource_name
+        GET_OPTIONS.call(socket, timeout_seconds=10)
+        channel = self._channels[resource] = grpc.insecure_channel(f"unix:{socket}")
+        stream = channel.unary_stream(LIST_AND_WATCH.path, None, LIST_AND_WATCH.response.FromString)(b"")
+        threading.Thread(target=self._watch, args=[stream, self.lists.setdefault(resource, [])], daemon=True).start()
+        self.registrations.append(request)
+        return b""
+
+    def devices(self, resource):
+        return self.lists[resource][-1] if self.lists.get(resource) else None
+
+    def health(self, resource):
+        return {device.ID: device.health for device in self.devices(resource) or ()}
+
+    def allocate(self, resource, *containers):
+        endpoint = next(each.endpoint for each in self.registrations if each.resource_name == resource)
+        requests = [{"devices_ids": addresses} for addresses in containers]
+        socket = self.socket.with_name(endpoint)
+        return ALLOCATE.call(socket, timeout_seconds=10, container_requests=requests).container_responses
+
+    def _watch(self, stream, lists):
+        with suppress(grpc.RpcError):
+            for message in stream:
+                lists.append(list(message.devices))
+
+
+class PodResources(SocketServer):
+    def __init__(self, folder):
+        super().__init__(folder / "pod-resources/kubelet.sock", "v1.PodResourcesLister", "List")
+        self.holdings = []  # Namespace, pod, resource and address.
+
+    def answer(self, _request, _context):
+        def pod(namespace, name, resource, address):
+            container = field(1, "main") + field(2, field(1, resource) + field(2, address))
+            return field(1, field(1, name) + field(2, namespace) + field(3, container))
+
+        return b"".join(pod(*holding) for holding in self.holdings)

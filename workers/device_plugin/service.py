@@ -1,0 +1,82 @@
+"""The calls that the kubelet makes about one resource."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import grpc
+
+from workers.device_plugin import allocation
+from workers.device_plugin.inventory import Device, Inventory
+from workers.device_plugin.kubelet_api import ALLOCATE, GET_OPTIONS, HEALTHY, LIST_AND_WATCH, UNHEALTHY
+from workers.device_plugin.rpc import Message
+from workers.device_plugin.sysfs import Nic
+
+logger = logging.getLogger(__name__)
+
+_HANG_UP_NOTICED_SECONDS = 0.25
+
+
+class Service:
+    def __init__(self, resource: str, inventory: Inventory, host_dev: Path) -> None:
+        self.resource = resource
+        self._inventory = inventory
+        self._host_dev = host_dev
+        self._watches: set[grpc.ServicerContext] = set()
+
+    @property
+    def is_watched(self) -> bool:
+        return bool(self._watches)
+
+    @property
+    def devices(self) -> dict[str, Device]:
+        return self._inventory.snapshot.devices_of(self.resource)
+
+    def handlers(self) -> list[grpc.GenericRpcHandler]:
+        """Both options are off, so the kubelet calls neither PreStartContainer nor GetPreferredAllocation."""
+        return [
+            GET_OPTIONS.answered_by(lambda _request, _context: GET_OPTIONS.response()),
+            LIST_AND_WATCH.streamed_by(self._list_and_watch),
+            ALLOCATE.answered_by(self._allocate),
+        ]
+
+    def _list_and_watch(self, _request: Message, context: grpc.ServicerContext) -> Iterator[Message]:
+        self._watches.add(context)
+        if not context.add_callback(lambda: self._watches.discard(context)):
+            self._watches.discard(context)  # It has hung up already.
+        snapshot, sent = self._inventory.snapshot, None
+        while context.is_active():
+            if (devices := snapshot.devices_of(self.resource)) != sent:
+                yield LIST_AND_WATCH.response(devices=map(_listed, devices.values()))
+                sent = devices
+            snapshot = self._inventory.next_after(snapshot, timeout_seconds=_HANG_UP_NOTICED_SECONDS)
+
+    def _allocate(self, request: Message, context: grpc.ServicerContext) -> Message:
+        devices = self.devices
+        for address in (address for each in request.container_requests for address in each.devices_ids):
+            if address not in devices:
+                context.abort(grpc.StatusCode.NOT_FOUND, f"{address} is no device of {self.resource}.")
+            if fault := devices[address].fault:  # The kubelet chose it just before it heard.
+                context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"{address} is unhealthy: {fault}.")
+        wanted = [[devices[address].nic for address in sorted(each.devices_ids)] for each in request.container_requests]
+        return ALLOCATE.response(container_responses=map(self._hand_over, wanted))
+
+    def _hand_over(self, nics: list[Nic]) -> dict[str, object]:
+        logger.info("Handing %s to a container.", ", ".join(nic.address for nic in nics))
+        variables = allocation.environment(self.resource, nics)
+        return {
+            "envs": [{"key": name, "value": value} for name, value in variables.items()],
+            "devices": [
+                {"container_path": f"/dev/{file}", "host_path": str(self._host_dev / file), "permissions": "rw"}
+                for file in allocation.device_files(nics)
+            ],
+        }
+
+
+def _listed(device: Device) -> dict[str, object]:
+    numa_node = device.nic.numa_node
+    return {
+        "ID": device.nic.address,
+        "health": UNHEALTHY if device.fault else HEALTHY,
+        "topology": None if numa_node is None else {"nodes": [{"ID": numa_node}]},
+    }
