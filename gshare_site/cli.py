@@ -6,16 +6,18 @@ import gc
 import os
 import socket
 import sys
+from importlib import import_module
 from ipaddress import ip_address
 
 from gshare_site.folders import default_data_dir
 
+# These run in a cluster, with no database, so Django is never loaded for them.
+_PROGRAMS = {"agent": "workers.agent.command", "operator": "workers.operator.command"}
+
 
 def main() -> None:
-    if sys.argv[1:2] == ["operator"]:
-        from workers.operator import command
-
-        command.main(sys.argv[2:])
+    if sys.argv[1:] and (module := _PROGRAMS.get(sys.argv[1])):
+        import_module(module).main(sys.argv[2:])
     else:
         _run_django_command()
 

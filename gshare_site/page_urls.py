@@ -6,7 +6,7 @@ from apps.core.ids import ID_PATTERN
 from apps.credits import views as credits
 from apps.notifications import views as notifications
 from apps.reaper import views as reaper
-from apps.reports.views import usage
+from apps.reports.views import live, usage
 from apps.sessions.views import home, new, resize, session
 
 
@@ -22,6 +22,7 @@ urlpatterns = [
     path("sessions/<id:pk>/", session.detail, name="session"),
     path("sessions/<id:pk>/connect/", session.connect, name="connect_session"),
     path("sessions/<id:pk>/keep-running/", reaper.keep_running, name="keep_session_running"),
+    path("sessions/<id:pk>/live/", live.session_live, name="session_live"),
     path("sessions/<id:pk>/log/", session.log, name="session_log"),
     path("sessions/<id:pk>/pause/", session.pause, name="pause_session"),
     path("sessions/<id:pk>/resize/", resize.resize, name="resize_session"),
