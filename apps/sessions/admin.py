@@ -18,6 +18,7 @@ class RunColumns:
     gpu_size = gpu_column
     cost = credits_column("cost_micros", "cost", sortable=False)
     written_off = credits_column("written_off_micros", "written off")
+    refunded = credits_column("refunded_micros", "refunded")
 
     def billed_time(self, run: Run) -> str:
         return format_duration(run.billable_time)
@@ -72,7 +73,7 @@ class SessionAdmin(ReadOnlyAdmin[Session]):
 class RunAdmin(RunColumns, ReadOnlyAdmin[Run]):
     fieldsets = [
         (None, {"fields": ["id", "session", "phase", "node", "gpu_size", "cards", "other_devices", "image_reference"]}),
-        ("Bill", {"fields": ["ready_at", "alive_at", "died_at", "billed_time", "cost", "written_off"]}),
+        ("Bill", {"fields": ["ready_at", "alive_at", "died_at", "billed_time", "cost", "written_off", "refunded"]}),
         ("Stop", {"fields": ["planned_stop_at", "stopped_at", "stop_cause", "node_is_off", "log_tail"]}),
     ]
     list_display = ["created_at", "session", "session__owner", "phase", "node", "gpu_size", "billed_time", "cost"]

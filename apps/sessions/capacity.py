@@ -217,7 +217,7 @@ def _shunned_by_session() -> dict[str, set[str]]:
 
 def _stocks_by_node(nodes: list[Node]) -> defaultdict[str, list[Stock]]:
     reported = [
-        (node.pk, name, counts)
+        (node.pk, name, counts, node.fenced_resources.get(name, 0))
         for node in nodes
         for name, counts in node.resources.items()
         if not resource_names.is_for_cards(name)
@@ -227,8 +227,8 @@ def _stocks_by_node(nodes: list[Node]) -> defaultdict[str, list[Stock]]:
         for node_id, taken in Run.objects.live().exclude(resources={}).order_by().values_list("node", "resources"):
             ours.update({(node_id, name): count for name, count in taken.items()})
     stocks = defaultdict(list)
-    for node_id, name, counts in reported:
-        installed, healthy = counts["capacity"], min(counts["allocatable"], counts["capacity"])
+    for node_id, name, counts, fenced in reported:
+        installed, healthy = counts["capacity"], max(0, min(counts["allocatable"], counts["capacity"]) - fenced)
         stocks[node_id].append(Stock(name, installed, healthy, used=ours[node_id, name] + counts["foreign"]))
     return stocks
 

@@ -258,6 +258,10 @@ class Run(GpuColumns):
     posted_until = models.DateTimeField(null=True, blank=True)
     charged_micros = models.PositiveBigIntegerField(default=0)
     written_off_micros = models.PositiveBigIntegerField(default=0)
+    faulty_periods = models.JSONField(
+        default=list, blank=True, help_text="The start and end of each time that it spent on a faulty device."
+    )
+    refunded_micros = models.PositiveBigIntegerField(default=0, help_text="Of what was charged, for those times.")
 
     admin_deadline = models.DateTimeField(null=True, blank=True)
     planned_stop_at = models.DateTimeField(null=True, blank=True, help_text="As announced to the owner.")
@@ -328,7 +332,28 @@ class Run(GpuColumns):
     @property
     def cost_micros(self) -> int:
         """What it has cost its owner so far, posted or not."""
-        return max(0, self.price.cost_of(self.billable_time) - self.written_off_micros)
+        return max(0, self.price.cost_of(self.billable_time) - self.written_off_micros - self.refund_micros)
+
+    @property
+    def faulty_times(self) -> list[tuple[datetime, datetime]]:
+        """In order, and none overlaps another."""
+        return [(datetime.fromisoformat(start), datetime.fromisoformat(end)) for start, end in self.faulty_periods]
+
+    def faulty_micros(self, until: datetime | None) -> int:
+        """What its time on faulty devices, up to this moment, would cost."""
+        if not (self.faulty_periods and self.ready_at and until):
+            return 0
+        ready_at = self.ready_at
+
+        def cost_by(moment: datetime) -> int:
+            return self.price.cost_of(max(ready_at, min(moment, until)) - ready_at)
+
+        return sum(cost_by(end) - cost_by(start) for start, end in self.faulty_times)
+
+    @property
+    def refund_micros(self) -> int:
+        """What its owner gets back for faults, posted or not. What was written off was never paid."""
+        return max(self.refunded_micros, self.faulty_micros(self.billable_until) - self.written_off_micros)
 
 
 class Allocation(models.Model):

@@ -121,11 +121,12 @@ class RunSerializer(ModelSerializer[Run]):
     billed_until = serializers.DateTimeField(source="billable_until", allow_null=True)
     charged = Credits(source="charged_micros", read_only=True)
     written_off = Credits(source="written_off_micros", read_only=True)
+    refunded = Credits(source="refunded_micros", read_only=True, help_text="Of `charged`, for time on a faulty device.")
 
     class Meta:
         model = Run
         fields = ["id", "phase", "node", "devices", "hourly_rate", "created_at", "ready_at", "billed_until"]
-        fields += ["gpu", "resources", "charged", "written_off"]
+        fields += ["gpu", "resources", "charged", "written_off", "refunded"]
 
     @extend_schema_field(GpuSerializer(allow_null=True))
     def get_gpu(self, run: Run) -> dict[str, Any] | None:
