@@ -21,7 +21,7 @@ def may_manage(user: User, group: Group) -> bool:
 @transaction.atomic
 def issue(group: Group, *, name: str, days: int = DEFAULT_DAYS, actor: User) -> tuple[MetricsToken, str]:
     """Return the token's row and its secret, which cannot be recovered afterwards."""
-    _require_admin(actor, group)
+    require_admin(actor, group)
     expires_at = accounts.token_expiry(days)
     if MetricsToken.objects.filter(group=group).usable().count() >= MAX_TOKENS_PER_GROUP:
         raise LimitReached(f"A group can have {MAX_TOKENS_PER_GROUP} working tokens. Revoke one first.")
@@ -32,7 +32,7 @@ def issue(group: Group, *, name: str, days: int = DEFAULT_DAYS, actor: User) -> 
 
 
 def revoke(token: MetricsToken, *, actor: User) -> None:
-    _require_admin(actor, token.group)
+    require_admin(actor, token.group)
     if token.revoked_at is None:
         audit.update(token, {"revoked_at": timezone.now()}, actor=actor)
 
@@ -46,6 +46,6 @@ def use(secret: str) -> MetricsToken | None:
     return token
 
 
-def _require_admin(user: User, group: Group) -> None:
+def require_admin(user: User, group: Group) -> None:
     if not may_manage(user, group):
         raise Forbidden("Only the group's admins can make and revoke its tokens.")

@@ -1,0 +1,81 @@
+"""Giving a group the metrics of a namespace that gShare did not make."""
+
+from datetime import datetime
+
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+from django.db.models import Max
+from django.db.models.functions import Coalesce
+from django.urls import reverse
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.audit import services as audit
+from apps.core.errors import InUse, LimitReached
+from apps.fleet import runtimes
+from apps.fleet.models import Cluster
+from apps.notifications.services import notify_super_admins
+from apps.runtimes.kubernetes import discovery
+from apps.tenant_metrics import scopes
+from apps.tenant_metrics.limits import MAX_BINDINGS_PER_GROUP
+from apps.tenant_metrics.models import NamespaceBinding
+
+
+@transaction.atomic
+def bind(binding: NamespaceBinding, *, actor: User | None) -> NamespaceBinding:
+    binding.clean_fields()
+    if binding.cluster.is_local or binding.cluster.retired_at:
+        raise ValidationError({"cluster": "Choose a registered Kubernetes cluster."})
+    if owner := scopes.groups_named_like(binding.namespace).first():  # Under any prefix, as a cluster's can change.
+        raise ValidationError({"namespace": f"This is the namespace that gShare keeps for the group {owner}."})
+    if NamespaceBinding.objects.filter(group=binding.group).in_force().count() >= MAX_BINDINGS_PER_GROUP:
+        raise LimitReached(f"A group can have {MAX_BINDINGS_PER_GROUP} bound namespaces. Unbind one first.")
+    binding.history_from = binding.history_from or _given_up_by_others_at(binding)
+    try:
+        return audit.create(binding, actor=actor)
+    except IntegrityError:
+        raise InUse("This namespace has just been bound to a group.") from None
+
+
+def change(binding: NamespaceBinding, changes: audit.Changes, *, actor: User | None) -> None:
+    if any(getattr(binding, name) != value for name, value in changes.items() if name != "history_from"):
+        raise ValidationError("Only history_from can change. Unbind the namespace, and bind it anew.")
+    if "history_from" in changes:
+        audit.update(binding, {"history_from": changes["history_from"] or _given_up_by_others_at(binding)}, actor=actor)
+
+
+def unbind(binding: NamespaceBinding, *, actor: User | None) -> None:
+    """The group loses the namespace's history too. The row stays, to keep that history from the next group."""
+    if binding.ended_at is None:
+        audit.update(binding, {"ended_at": timezone.now()}, actor=actor)
+
+
+def follow_namespaces(cluster: Cluster) -> None:
+    """End the binding of a namespace that was deleted and made again, as the new one may be another team's."""
+    if not (bindings := list(cluster.namespace_bindings.in_force().select_related("group"))):
+        return
+    uids = discovery.namespace_uids(runtimes.client_for(cluster))
+    for binding in bindings:
+        uid = uids.get(binding.namespace, binding.namespace_uid)
+        if uid and not binding.namespace_uid:
+            NamespaceBinding.objects.filter(pk=binding.pk).update(namespace_uid=uid)
+        elif uid != binding.namespace_uid:
+            _end_replaced(binding)
+
+
+@transaction.atomic
+def _end_replaced(binding: NamespaceBinding) -> None:
+    unbind(binding, actor=None)
+    notify_super_admins(
+        f"The namespace {binding} is no longer bound to {binding.group}",
+        "It was deleted and made again, perhaps by another team. If it is still theirs, bind it again.",
+        path=reverse("admin:tenant_metrics_namespacebinding_change", args=[binding.pk]),
+    )
+
+
+def _given_up_by_others_at(binding: NamespaceBinding) -> datetime | None:
+    """By the cluster's UID, since deregistering a cluster does not empty its Prometheus."""
+    earlier = NamespaceBinding.objects.filter(cluster__uid=binding.cluster.uid, namespace=binding.namespace)
+    ends = earlier.exclude(group=binding.group).aggregate(last=Max(Coalesce("ended_at", "cluster__retired_at")))
+    last: datetime | None = ends["last"]
+    return last
