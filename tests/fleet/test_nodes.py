@@ -171,7 +171,7 @@ def test_a_silent_cluster_is_one_notice_and_its_return_ends_nothing(world, alice
     assert {each.state for each in Node.objects.all()} == {"offline"}
 
     world.lab.unreachable = False
-    world.advance(seconds=30, step=POLL)
+    world.advance(minutes=2, step=POLL)  # Longer than a node may otherwise be silent.
     world.lab.down_since = {}
     world.advance(minutes=2, step=POLL)
     assert titles(world.admin) == ["Cluster lab is silent", "Cluster lab is back"]

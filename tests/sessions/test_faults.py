@@ -165,7 +165,8 @@ def lost(world, alice):
     world.limit(max_concurrent_sessions=1)
     session = world.start(alice, count=2)
     world.set_nodes(node("node1", cards=2), node("node2", cards=2))
-    world.advance(minutes=29, seconds=59)
+    world.advance(minutes=27, seconds=59, step=timedelta(minutes=30))
+    world.advance(minutes=2, step=timedelta(seconds=30))  # To gShare, the long step was an outage.
     world.lab.unplug("node1")
     world.advance(seconds=90, step=timedelta(seconds=15))
     assert state(session) == "running"
@@ -183,7 +184,7 @@ def test_a_lost_run_ends_its_bill_hold_and_quota_but_keeps_its_cards(world, alic
 @pytest.mark.parametrize("how", ["the node returns", "an admin attests"])
 def test_a_lost_runs_workspace_is_locked_until_the_pod_is_known_to_be_gone(world, alice, lost, how):
     world.ask("resume", lost)
-    world.advance(minutes=30)
+    world.advance(minutes=30, step=timedelta(minutes=15))
     assert "confirmed gone" in fresh(lost).reason
 
     if how == "the node returns":

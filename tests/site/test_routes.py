@@ -1,6 +1,7 @@
 """Every route, as everyone. A route that is missing from the table fails the suite."""
 
 import re
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -327,12 +328,21 @@ class Scene:
             "api:cluster-list": {"name": "new", "kubeconfig": KUBECONFIG},
         }
 
+    def sign_everyone_in(self):
+        """By caller, and by whether it sends a token. Made once, because signing in costs more than most requests."""
+        self.clients = {("anon", False): Client(), ("anon", True): Client()}
+        for caller, user in self.people.items():
+            self.clients |= {(caller, False): self.world.signed_in(user), (caller, True): self.world.api(user)}
+
     def answer(self, route, caller):
-        takes_token = route.name.startswith(("api:", "operator:", "metrics"))
-        if caller == "anon":
-            client = Client()
-        else:
-            client = (self.world.api if takes_token else self.world.signed_in)(self.people[caller])
+        client = self.clients[caller, route.name.startswith(("api:", "operator:", "metrics"))]
+        cookies = deepcopy(client.cookies)  # The database is rolled back after each request, and so are these.
+        try:
+            return self._answer(client, route, caller)
+        finally:
+            client.cookies = cookies
+
+    def _answer(self, client, route, caller):
         send, url = getattr(client, route.method.lower()), reverse(route.name, args=self.arguments[route.about])
         response = send(url, self.bodies.get(route.name, {})) if route.method == "POST" else send(url)
         while route.name.startswith("admin:") and re.match(r"/admin/(login/|$)", response.get("Location", "")):
@@ -346,6 +356,7 @@ class Scene:
 @pytest.mark.embedded
 def test_every_route_answers_each_caller_as_the_table_says(world):
     scene, surprises = Scene(world), []
+    scene.sign_everyone_in()
     for route in ROUTES:
         for caller, expected in route.expected.items():
             with transaction.atomic():

@@ -18,6 +18,8 @@ from apps.runtimes.protocol import Verdict
 
 # Clusters report every 15 seconds, so anything shorter would mistake the gaps for silence.
 SHORTEST_SILENCE = timedelta(seconds=20)
+# After an outage, Kubernetes' controllers and then its kubelets each back off for up to a minute.
+RECONNECTION = timedelta(minutes=3)
 
 _SHARED_ORIGIN = (
     "Sessions under paths share one origin, where one person's page can act as another person. "
@@ -266,7 +268,7 @@ class Cluster(models.Model):
     @property
     def is_settled(self) -> bool:
         """Just after an API server is back, its nodes look dead only because they have not called in yet."""
-        return self.recovered_at is None or timezone.now() - self.recovered_at > stale_after()
+        return self.recovered_at is None or timezone.now() - self.recovered_at > max(stale_after(), RECONNECTION)
 
     @property
     def state(self) -> str:
