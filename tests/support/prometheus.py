@@ -67,8 +67,8 @@ def shared_prometheus():
 class Feed:
     """One cluster's series. Time only moves forward in it."""
 
-    def __init__(self, cluster, fake):
-        self.url, self.label = shared_prometheus(), uuid.uuid4().hex
+    def __init__(self, cluster, fake, url=None):
+        self.url, self.label = url or shared_prometheus(), uuid.uuid4().hex
         self.jobs = {"hami", "dcgm", "cadvisor"}  # And "node" for node-exporter.
         self.hami_names = "new"
         self.hostname_label = "Hostname"
@@ -103,8 +103,29 @@ class Feed:
 
     def push(self, page, *, at=None, **target_labels):
         """Record one scrape of a page."""
-        self._add(page, at or timezone.now(), {"job": "pushed", "instance": "pushed", **target_labels})
+        self.push_each(page, [at or timezone.now()], **target_labels)
+
+    def push_each(self, page, times, **target_labels):
+        for at in times:
+            self._add(page, at, {"job": "pushed", "instance": "pushed", **target_labels})
         self._flush()
+
+    def evaluate(self, rules):
+        """Record what these rules would have, every minute so far. Prometheus itself knows only the real time.
+
+        They read every cluster's series, so give the feed a server of its own.
+        """
+        span = {
+            "start": (self._started_at + SCRAPE_INTERVAL).timestamp(),
+            "end": timezone.now().timestamp(),
+            "step": 60,
+        }
+        for rule in rules:
+            reply = requests.post(f"{self.url}/api/v1/query_range", {"query": rule["expr"], **span}, timeout=30)
+            for series in reply.json()["data"]["result"]:
+                labels = tuple(sorted((series["metric"] | {"__name__": rule["record"]}).items()))
+                self._pending[labels] = [(round(at * 1000), float(value)) for at, value in series["values"]]
+            self._flush()
 
     def _scrape(self, job, node):
         """A page, and the labels of its target. As in the charts' own ServiceMonitors, those name the exporter."""
