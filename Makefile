@@ -5,7 +5,7 @@ PORT ?= 8000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run demo test soak bench-placement bench-queue bench-billing bench-agent fuzz-promql compare-promql lint format constraints
+.PHONY: run demo test soak bench-placement bench-queue bench-billing bench-tenant-metrics bench-agent fuzz-promql compare-promql lint format constraints
 
 run: .venv/.runtime
 	@exec $(BIN)/python manage.py up --port $(PORT) $(ARGS)
@@ -38,6 +38,11 @@ fuzz-promql: .venv/.test
 
 compare-promql: .venv/.test
 	GSHARE_TEST_QUERIES=5000 $(BIN)/python -m pytest tests/tenant_metrics/promql -k generated $(ARGS)
+
+bench-tenant-metrics: .venv/.test
+	$(BIN)/python -m pytest --quiet --capture no tests/benchmarks/tenant_metrics.py $(ARGS)
+	$(BIN)/python -m tests.support.production_stack \
+		$(BIN)/python -m pytest --quiet --capture no tests/benchmarks/tenant_metrics.py $(ARGS)
 
 lint: export GSHARE_DATA_DIR := $(CURDIR)/.venv/lint-data
 lint: .venv/.lint

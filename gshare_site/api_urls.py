@@ -10,6 +10,7 @@ from apps.fleet.api import views as fleet
 from apps.notifications import api as notifications
 from apps.reports import api as reports
 from apps.sessions.api import views as sessions
+from apps.tenant_metrics.api import views as tenant_metrics
 
 router = SimpleRouter(trailing_slash=False)
 router.register("sessions", reports.SessionViewSet)  # That of `sessions`, with the actions of the apps above it.
@@ -27,6 +28,9 @@ router.register("tokens", accounts.TokenViewSet)
 router.register("clusters", fleet.ClusterViewSet)
 router.register("nodes", fleet.NodeViewSet)
 router.register("node-pools", fleet.NodePoolViewSet)
+router.register("namespace-bindings", tenant_metrics.NamespaceBindingViewSet)
+router.register("metrics-tokens", tenant_metrics.MetricsTokenViewSet)
+router.register("metric-backends", tenant_metrics.BackendViewSet)
 router.register("notifications", notifications.NotificationViewSet)
 router.register("audit-log", audit.AuditEntryViewSet)
 

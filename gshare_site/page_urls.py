@@ -8,6 +8,7 @@ from apps.notifications import views as notifications
 from apps.reaper import views as reaper
 from apps.reports.views import live, usage
 from apps.sessions.views import home, new, resize, session
+from apps.tenant_metrics.views import data_source
 
 
 class IdConverter(StringConverter):
@@ -33,6 +34,8 @@ urlpatterns = [
     path("wallet/", credits.wallet, name="wallet"),
     path("tokens/", accounts.tokens, name="tokens"),
     path("tokens/<id:pk>/revoke/", accounts.revoke_token, name="revoke_token"),
+    path("teams/<id:pk>/data-source/", data_source.data_source, name="team_data_source"),
+    path("metrics-tokens/<id:pk>/revoke/", data_source.revoke_token, name="revoke_metrics_token"),
     path("inbox/", notifications.inbox, name="inbox"),
     path("inbox/read/", notifications.mark_all_read, name="mark_all_read"),
 ]

@@ -5,6 +5,7 @@ _PERIOD_SECONDS = {
     "poll_clusters": 15,
     "bill": 15,
     "place_queued": 15,
+    "watch_backends": 15,
     "reap": 30,
     "tidy": 60,
     "fold_usage": 60,

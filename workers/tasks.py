@@ -18,6 +18,7 @@ from apps.reaper.services import sweep
 from apps.reports.services import history, task_records
 from apps.runtimes.protocol import RuntimeFailure
 from apps.sessions.services import billing, deregistration, gate, maintenance, queue, reconcile, reports, workspaces
+from apps.tenant_metrics.services import health as backend_health
 
 logger = logging.getLogger(__name__)
 
@@ -81,6 +82,7 @@ _remote_task(Task.RECONCILE_RUN, reconcile.reconcile)
 _remote_task(Task.LOCATE_WORKSPACE, workspaces.locate)
 _remote_task(Task.PURGE_WORKSPACE, workspaces.purge)
 _remote_task(Task.SWEEP_CLUSTER, sweep_and_record)
+_remote_task(Task.CHECK_BACKENDS, backend_health.check)
 
 
 @_task(Task.PLACE_QUEUED.value)
@@ -97,6 +99,11 @@ def send_email(notification_id: str) -> None:
 @_task("poll_clusters")
 def poll_clusters() -> None:
     reports.nudge_polls()
+
+
+@_task("watch_backends")
+def watch_backends() -> None:
+    backend_health.nudge_checks()
 
 
 @_task("reap")

@@ -30,6 +30,7 @@ class Task(StrEnum):
     PURGE_WORKSPACE = "purge_workspace"
     LOCATE_WORKSPACE = "locate_workspace"
     SWEEP_CLUSTER = "sweep_cluster"
+    CHECK_BACKENDS = "check_backends"
     SEND_EMAIL = "send_email"
 
 

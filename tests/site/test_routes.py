@@ -23,6 +23,8 @@ from apps.notifications.services import notify
 from apps.reaper.models import ClusterWatch, Reclamation, Watch
 from apps.reports.models import TaskRecord, UsageHistory, UsageReading
 from apps.sessions.models import ConnectLink, LearnedDemand, Reservation
+from apps.tenant_metrics.models import Backend, NamespaceBinding
+from apps.tenant_metrics.services import tokens as metrics_tokens
 from tests.support.fake_cluster import FakeCluster, node
 from tests.support.kubeconfig import KUBECONFIG
 from tests.support.world import wallet
@@ -50,6 +52,9 @@ terminate_session                    POST    session         in   302   404  404
 wallet                               GET     -               in   200   200  200   200      200   200  200
 tokens                               GET     -               in   200   200  200   200      200   200  200
 revoke_token                         POST    apitoken        in   302   404  404   404      404   404  302
+team_data_source                     GET     group           in   200   200  200   404      200   200  200
+team_data_source                     POST    group           in   403   403  403   404      200   200  200
+revoke_metrics_token                 POST    metricstoken    in   404   404  404   404      302   302  302
 inbox                                GET     -               in   200   200  200   200      200   200  200
 mark_all_read                        POST    -               in   302   302  302   302      302   302  302
 
@@ -69,6 +74,7 @@ account_reset_password_from_key_done GET     -               200  200   200  200
 healthz                              GET     -               200  200   200  200   200      200   200  200
 readyz                               GET     -               200  200   200  200   200      200   200  200
 metrics                              GET     -               401  403   403  403   403      403   403  200
+prometheus                           GET     endpoint        401  200   200  200   200      200   200  200
 gate                                 GET     run             400  400   400  400   400      400   400  400
 agent_samples                        POST    cluster         401  401   401  401   401      401   401  401
 operator:settings                    GET     cluster         401  401   401  401   401      401   401  401
@@ -152,6 +158,18 @@ api:apitoken-list                    POST    -               401  201   201  201
 api:apitoken-detail                  GET     apitoken        401  200   404  404   404      404   404  200
 api:apitoken-detail                  DELETE  apitoken        401  204   404  404   404      404   404  204
 
+api:namespacebinding-list            GET     -               401  200   200  200   200      200   200  200
+api:namespacebinding-list            POST    -               401  403   403  403   403      403   403  201
+api:namespacebinding-detail          GET     namespacebinding 401 200   200  200   404      200   200  200
+api:namespacebinding-detail          PATCH   namespacebinding 401 403   403  403   404      403   403  200
+api:namespacebinding-detail          DELETE  namespacebinding 401 403   403  403   404      403   403  204
+api:metricstoken-list                GET     -               401  200   200  200   200      200   200  200
+api:metricstoken-list                POST    -               401  403   403  403   400      201   201  201
+api:metricstoken-detail              GET     metricstoken    401  404   404  404   404      200   200  200
+api:metricstoken-detail              DELETE  metricstoken    401  404   404  404   404      204   204  204
+api:backend-list                     GET     -               401  200   200  200   200      200   200  200
+api:backend-detail                   GET     backend         401  404   404  404   404      404   404  200
+
 api:cluster-list                     GET     -               401  200   200  200   200      200   200  200
 api:cluster-list                     POST    -               401  403   403  403   403      403   403  201
 api:cluster-detail                   GET     cluster         401  200   200  200   200      200   200  200
@@ -227,6 +245,9 @@ ADMIN_MODELS = {
     "reports_taskrecord": "",
     "reports_usagehistory": "",
     "reports_usagereading": "",
+    "tenant_metrics_backend": "",
+    "tenant_metrics_metricstoken": "add",
+    "tenant_metrics_namespacebinding": "add change blank",
 }
 
 
@@ -241,11 +262,12 @@ class Route:
 def admin_rows():
     for model, allowed in ADMIN_MODELS.items():
         about = model.rpartition("_")[2]
+        to_empty_form = 302 if "blank" in allowed else 200  # It comes back, unless every field may be blank.
         for view, method, subject, status in [
             ("changelist", "GET", "-", 200),
             ("history", "GET", about, 200),
             ("change", "GET", about, 200),
-            ("change", "POST", about, 200 if "change" in allowed else 403),  # An empty form comes back.
+            ("change", "POST", about, to_empty_form if "change" in allowed else 403),
             ("add", "GET", "-", 200 if "add" in allowed else 403),
             ("delete", "GET", about, 200 if "delete" in allowed else 403),
         ]:
@@ -294,6 +316,9 @@ class Scene:
             Watch.objects.create(run=run),
             Reclamation.objects.create(run=run, cause="idle", quiet_since=run.created_at),
             TaskRecord.objects.create(name="bill"),
+            Backend.objects.create(cluster=world.cluster, name="replica", checked_at=tomorrow),
+            NamespaceBinding.objects.create(group=world.group, cluster=world.cluster, namespace="training"),
+            metrics_tokens.issue(world.group, name="Grafana", actor=world.admin)[0],
             UsageHistory.objects.create(run=run),
             UsageReading.objects.create(run=run, since=run.created_at, until=run.created_at),
             Preset.objects.create(name="Unused", cpu_millis=1, memory_mib=128),
@@ -305,6 +330,7 @@ class Scene:
         self.arguments = {row._meta.model_name: [row.pk] for row in rows} | {
             "-": [],
             "queued": [queued.pk],
+            "endpoint": ["api/v1/metadata"],
             "key": ["unknown"],
             "reset": ["1", "unknown"],
             "app": ["fleet"],
@@ -325,6 +351,8 @@ class Scene:
             "api:group-list": {"name": "new"},
             "api:membership-list": {"user": stranger.pk, "group": world.group.pk},
             "api:apitoken-list": {"name": "new"},
+            "api:metricstoken-list": {"group": world.group.pk, "name": "new"},
+            "api:namespacebinding-list": {"group": world.group.pk, "cluster": "lab", "namespace": "new"},
             "api:cluster-list": {"name": "new", "kubeconfig": KUBECONFIG},
         }
 
@@ -335,7 +363,7 @@ class Scene:
             self.clients |= {(caller, False): self.world.signed_in(user), (caller, True): self.world.api(user)}
 
     def answer(self, route, caller):
-        client = self.clients[caller, route.name.startswith(("api:", "operator:", "metrics"))]
+        client = self.clients[caller, route.name.startswith(("api:", "operator:", "prometheus", "metrics"))]
         cookies = deepcopy(client.cookies)  # The database is rolled back after each request, and so are these.
         try:
             return self._answer(client, route, caller)
