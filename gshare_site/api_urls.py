@@ -10,6 +10,7 @@ from apps.fleet.api import views as fleet
 from apps.notifications import api as notifications
 from apps.reports import api as reports
 from apps.sessions.api import views as sessions
+from apps.tenant_metrics.api import team
 from apps.tenant_metrics.api import views as tenant_metrics
 
 router = SimpleRouter(trailing_slash=False)
@@ -38,6 +39,7 @@ app_name = "api"
 urlpatterns = [
     *router.urls,
     path("capacity", sessions.capacity, name="capacity"),
+    path("groups/<str:pk>/gpu-usage", team.gpu_usage, name="group-gpu-usage"),
     path("schema", SpectacularAPIView.as_view(), name="schema"),
     path("docs", SpectacularSwaggerView.as_view(url_name="api:schema"), name="docs"),
 ]

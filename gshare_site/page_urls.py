@@ -8,7 +8,7 @@ from apps.notifications import views as notifications
 from apps.reaper import views as reaper
 from apps.reports.views import live, usage
 from apps.sessions.views import home, new, resize, session
-from apps.tenant_metrics.views import data_source
+from apps.tenant_metrics.views import data_source, team
 
 
 class IdConverter(StringConverter):
@@ -31,6 +31,8 @@ urlpatterns = [
     path("sessions/<id:pk>/resume/", session.resume, name="resume_session"),
     path("sessions/<id:pk>/terminate/", session.terminate, name="terminate_session"),
     path("sessions/<id:pk>/usage/", usage.session_usage, name="session_usage"),
+    path("teams/", team.teams, name="teams"),
+    path("teams/<id:pk>/", team.usage, name="team_usage"),
     path("wallet/", credits.wallet, name="wallet"),
     path("tokens/", accounts.tokens, name="tokens"),
     path("tokens/<id:pk>/revoke/", accounts.revoke_token, name="revoke_token"),

@@ -29,6 +29,7 @@ def pages(world, alice, client):
     token, _secret = issue_token(alice, name=MARKUP, actor=alice)
     paths = ["/", "/sessions/new/", "/wallet/", "/inbox/", "/tokens/", f"/tokens/{token.pk}/revoke/"]
     paths += [session.get_absolute_url() + end for end in ("", "log/", "pause/", "restart/", "terminate/")]
+    paths += [f"/teams/{world.group.pk}/"]
     paths += ["/accounts/logout/", "/accounts/password/change/"]
     return {path: visit(client, path) for path in paths}
 
