@@ -1,28 +1,24 @@
 """gShare's own series. They are read from the database at each scrape, so every replica gives the same."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 
 from django.db.models import Count, F, Sum
 from django.db.models.functions import Greatest
 from django.utils import timezone
 from prometheus_client import Metric
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, SummaryMetricFamily
+from prometheus_client.core import CounterMetricFamily, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
 from apps.core.amounts import MICROS_PER_CREDIT
 from apps.credits.models import Wallet
 from apps.fleet.models import Cluster, Device, Node
+from apps.metrics.families import CLUSTER_LABEL, gauge
 from apps.reports.models import TaskRecord
 from apps.reports.usage.history import MIB
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.models import Allocation, Run, Session
 from apps.sessions.states import RunPhase, State
-
-# Not "cluster", which a site's Prometheus usually sets itself, to the one that it runs in.
-CLUSTER_LABEL = "gshare_cluster"
-
-_Labels = Mapping[str, str]
 
 
 class GshareCollector(Collector):
@@ -33,7 +29,7 @@ class GshareCollector(Collector):
 
 def _sessions() -> Iterator[Metric]:
     counts = dict(Session.objects.order_by().values_list("state").annotate(Count("pk")))
-    yield _gauge("sessions", "Sessions in each state.", (({"state": s}, counts.get(s, 0)) for s in State.values))
+    yield gauge("sessions", "Sessions in each state.", (({"state": s}, counts.get(s, 0)) for s in State.values))
 
 
 def _queue() -> Iterator[Metric]:
@@ -48,7 +44,7 @@ def _queue() -> Iterator[Metric]:
     yield _figure("queue_depth", "Sessions in the queue.", len(waits))
     yield _figure("queue_longest_wait_seconds", "The longest wait so far in the queue.", max(waits, default=0))
     yield _figure("queue_mean_wait_seconds", "The mean wait so far in the queue.", sum(waits) / max(len(waits), 1))
-    yield _gauge(
+    yield gauge(
         "queue_gpus",
         "Cards that queued sessions ask for. A quarter card is 0.25.",
         (({"namespace": namespace}, milli / WHOLE_CARD) for namespace, milli in wanted.items()),
@@ -69,22 +65,22 @@ def _running() -> Iterator[Metric]:
         for run_id, uuid, memory_mib in held.values_list("run", "device__uuid", "device__memory_mib")
         if run_id in runs  # It may have become ready between these queries.
     ]
-    yield _gauge(
+    yield gauge(
         "session_gpu_share",
         "The part of a card that a running session pays for: the larger of its shares of memory and of cores.",
         ((card, max(run.gpu_memory_milli, run.gpu_cores_milli) / WHOLE_CARD) for card, run, _ in shares),
     )
-    yield _gauge(
+    yield gauge(
         "session_gpu_cores_share",
         "The part of a card's cores that a running session has reserved.",
         ((card, run.gpu_cores_milli / WHOLE_CARD) for card, run, _ in shares),
     )
-    yield _gauge(
+    yield gauge(
         "session_gpu_reserved_bytes",
         "The memory of a card that a running session has reserved.",
         ((card, card_bytes * run.gpu_memory_milli // WHOLE_CARD) for card, run, card_bytes in shares),
     )
-    yield _gauge(
+    yield gauge(
         "session_hourly_credits",
         "What a running session costs for each hour.",
         ((labels[pk], run.price.hourly_micros / MICROS_PER_CREDIT) for pk, run in runs.items()),
@@ -93,12 +89,12 @@ def _running() -> Iterator[Metric]:
 
 def _clusters() -> Iterator[Metric]:
     clusters = [({CLUSTER_LABEL: cluster.name}, cluster) for cluster in Cluster.objects.registered()]
-    yield _gauge(
+    yield gauge(
         "cluster_connected",
         "1 if the cluster answers and has reported lately.",
         ((labels, cluster.is_connected) for labels, cluster in clusters),
     )
-    yield _gauge(
+    yield gauge(
         "cluster_last_report_timestamp_seconds",
         "When the cluster last reported.",
         ((labels, cluster.reported_at.timestamp()) for labels, cluster in clusters if cluster.reported_at),
@@ -111,8 +107,8 @@ def _cards() -> Iterator[Metric]:
         count=Count("pk"), reserved=Sum(Greatest("reserved_memory_milli", "reserved_cores_milli"))
     )
     kinds = [({CLUSTER_LABEL: cluster, "gpu_model": model}, count, milli) for cluster, model, count, milli in rows]
-    yield _gauge("gpus", "Cards.", ((labels, count) for labels, count, _ in kinds))
-    yield _gauge(
+    yield gauge("gpus", "Cards.", ((labels, count) for labels, count, _ in kinds))
+    yield gauge(
         "gpus_reserved",
         "Cards that sessions hold, also while they start and stop. A quarter card is 0.25.",
         ((labels, milli / WHOLE_CARD) for labels, _, milli in kinds),
@@ -137,12 +133,12 @@ def _tasks() -> Iterator[Metric]:
         durations.add_metric([record.name], record.runs, record.total_seconds)
         failures.add_metric([record.name], record.failures)
     yield from (durations, failures)
-    yield _gauge(
+    yield gauge(
         "task_last_duration_seconds",
         "How long a task's latest run took.",
         (({"task": record.name}, record.last_seconds) for record in records),
     )
-    yield _gauge(
+    yield gauge(
         "task_last_success_timestamp_seconds",
         "When a task last succeeded, or 0 if it has only ever failed.",
         (({"task": record.name}, record.succeeded_at.timestamp() if record.succeeded_at else 0) for record in records),
@@ -150,11 +146,4 @@ def _tasks() -> Iterator[Metric]:
 
 
 def _figure(name: str, description: str, value: float) -> Metric:
-    return _gauge(name, description, [({}, value)])
-
-
-def _gauge(name: str, description: str, samples: Iterable[tuple[_Labels, float]]) -> Metric:
-    family = GaugeMetricFamily(f"gshare_{name}", description)
-    for labels, value in samples:
-        family.add_sample(family.name, dict(labels), float(value))
-    return family
+    return gauge(name, description, [({}, value)])

@@ -27,14 +27,20 @@ def _wrong_bills() -> Iterator[str]:
     totals = entries.values_list("transfer__reference", "wallet").annotate(Sum("amount_micros"))
     paid = {(run_id, wallet_id): -total for run_id, wallet_id, total in totals}
     for run in Run.objects.defer("log_tail").iterator():
-        if run.charged_micros != (in_ledger := paid.pop((run.pk, run.wallet_id), 0)):
-            charged = format_credits(run.charged_micros)
+        kept = run.charged_micros - run.refunded_micros
+        if kept != (in_ledger := paid.pop((run.pk, run.wallet_id), 0)):
+            charged = format_credits(kept)
             yield f"Run {run} was charged {charged}, but the ledger has {format_credits(in_ledger)}."
         until = run.billable_until if run.is_settled else run.posted_until
         cost = run.price.cost_of(until - run.ready_at) if until and run.ready_at else 0
         if run.posted_micros != cost:
             posted = format_credits(run.posted_micros)
             yield f"Run {run} has {posted} posted for time that costs {format_credits(cost)}."
+        faulty = run.faulty_micros(until)
+        least = faulty - run.written_off_micros if run.is_settled else 0
+        if not least <= run.refunded_micros <= faulty:
+            refunded = format_credits(run.refunded_micros)
+            yield f"Run {run} was refunded {refunded} for faulty time that costs {format_credits(faulty)}."
     for run_id, wallet_id in paid:
         yield f"Wallet {wallet_id} was charged for {run_id}, which is no run of its own."
 

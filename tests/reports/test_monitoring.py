@@ -176,13 +176,15 @@ def test_the_map_says_who_holds_each_card_how_busy_it_is_and_how_healthy(world, 
     world.set_nodes(node("node1", cards=1), replace(sick, devices=(replace(sick.devices[0], healthy=False),)))
     scrape(world, feed, minutes=1)
     feed.push(exporters.dcgm({"GPU-node2-0": CardUsage(0, 0)}, node="node2", xid=79))
+    feed.push(exporters.dcgm({"GPU-node1-0": CardUsage(0, 0)}, node="node1", xid=31))  # No trouble of the card's.
+    world.run_task("check_health")
 
     page = visit(client, f"{PAGE}cards/")
     assert "All 2 In trouble 1 Held but idle 1 Free 0" in page
     assert "Card 0 0% busy 1 of 40 GiB 31 °C <i>thesis</i> 25% alice@example.org" in page
     assert "Unhealthy Xid 79 Not held" in page
     assert "thesis" not in visit(client, f"{PAGE}cards/?show=troubled")
-    assert latest(client, "gpu-xids") == {"Any Xid": "1", "Xid 79": "1"}
+    assert latest(client, "gpu-xids") == {"Any Xid": "2", "Xid 31": "1", "Xid 79": "1"}
 
 
 def test_without_prometheus_the_map_reads_the_monitor_and_the_charts_say_what_they_need(world, alice, client):

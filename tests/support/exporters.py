@@ -137,3 +137,21 @@ def kube_state(pods):
         for each in ("Pending", "Succeeded", "Failed", "Unknown", "Running"):
             rows.append(("kube_pod_status_phase", labels | {"phase": each}, int(each == phase)))
     return page(rows)
+
+
+def dcgm_xids(uuid, *, node, gauge=0, counts=None, is_readable=True, labels_code=True):
+    """What dcgm-exporter says of one card's Xids. `counts`, by code, is the series that is off by default.
+
+    A `gauge` of None leaves that out, as newer drivers do until the first Xid. Old ones label no code.
+    """
+    labels = {"gpu": 0, "UUID": uuid, "device": "nvidia0", "modelName": MODEL, "Hostname": node}
+    code = {"err_code": gauge, "err_msg": "Error" if gauge else "No Error"} if labels_code else {}
+    rows = [
+        ("DCGM_FI_DEV_GPU_TEMP", labels, 34 if is_readable else None),
+        ("DCGM_FI_DEV_XID_ERRORS", labels | code, gauge),
+    ]
+    if counts is not None:
+        window = labels | {"window_size_in_ms": 300_000}
+        counted = [("DCGM_EXP_XID_ERRORS_COUNT", window | {"xid": xid}, count) for xid, count in counts.items()]
+        rows += counted or [("DCGM_EXP_XID_ERRORS_COUNT", window, 0)]
+    return page(rows)

@@ -1,23 +1,19 @@
 """What a cluster's operator calls. `workers.operator.control_plane` is the other end."""
 
-import io
 from datetime import datetime
-from typing import Any, cast
+from typing import Any
 
-from django.contrib.auth.models import AnonymousUser
 from django.db.models import Model
 from django.urls import re_path
 from django.utils import timezone
-from rest_framework import exceptions, serializers, status
-from rest_framework.authentication import BaseAuthentication
+from rest_framework import serializers, status
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
 from apps.catalog.models import Offering
-from apps.core.api.parsing import JSONParser
 from apps.core.api.serializers import Strict
 from apps.core.ids import ID_PATTERN
+from apps.fleet.api.internal import CLUSTER_PATTERN, OperatorView
 from apps.fleet.models import MAX_RESOURCE_NAME_LENGTH, Cluster, Device, Node
 from apps.fleet.services import operators
 from apps.runtimes.protocol import DeviceReport, LabelledDevice, NodeReport, Report, ResourceReport
@@ -123,39 +119,6 @@ class HintsSerializer(Strict):
     run_ids = serializers.ListField(child=serializers.RegexField(f"^{ID_PATTERN}$"), max_length=MAX_HINTS)
 
 
-class OperatorAuthentication(BaseAuthentication):
-    """An operator is nobody's account, so `request.auth` is its cluster and `request.user` stays anonymous."""
-
-    def authenticate(self, request: Request) -> tuple[AnonymousUser, Cluster]:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        cluster_id = (request.parser_context or {})["kwargs"]["cluster_id"]
-        if cluster := operators.authenticate(cluster_id, token if scheme.lower() == "bearer" else ""):
-            return AnonymousUser(), cluster
-        raise exceptions.AuthenticationFailed(
-            "The cluster id or the operator's token is wrong, or the cluster has been deregistered. "
-            "`gshare cluster operator-token NAME` issues a new token."
-        )
-
-    def authenticate_header(self, request: Request) -> str:
-        return "Bearer"
-
-
-class OperatorView(APIView):
-    authentication_classes = [OperatorAuthentication]
-    permission_classes = []
-    schema = None
-
-    @property
-    def cluster(self) -> Cluster:
-        return cast(Cluster, self.request.auth)
-
-    def parse(self, serializer_class: type[Strict]) -> dict[str, Any]:
-        # Not `request.data`, which stops at Django's one limit for all paths. `gshare_site.body_limit` sets ours.
-        serializer = serializer_class(data=JSONParser().parse(self.request.stream or io.BytesIO()))
-        serializer.is_valid(raise_exception=True)
-        return dict(serializer.validated_data)
-
-
 class SettingsView(OperatorView):
     def get(self, request: Request, cluster_id: str) -> Response:
         return Response({"node_selector": self.cluster.node_selector})
@@ -177,12 +140,9 @@ class HintsView(OperatorView):
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
-# Wider than an id, so that a mistyped one is refused and audited like any other wrong one.
-_CLUSTER = r"^(?P<cluster_id>[\w-]{1,64})"
-
 app_name = "operator"
 urlpatterns = [
-    re_path(f"{_CLUSTER}/settings$", SettingsView.as_view(), name="settings"),
-    re_path(f"{_CLUSTER}/report$", ReportView.as_view(), name="report"),
-    re_path(f"{_CLUSTER}/hints$", HintsView.as_view(), name="hints"),
+    re_path(f"{CLUSTER_PATTERN}/settings$", SettingsView.as_view(), name="settings"),
+    re_path(f"{CLUSTER_PATTERN}/report$", ReportView.as_view(), name="report"),
+    re_path(f"{CLUSTER_PATTERN}/hints$", HintsView.as_view(), name="hints"),
 ]

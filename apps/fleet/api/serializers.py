@@ -74,9 +74,16 @@ class DeviceSerializer(ModelSerializer[Device]):
         model = Device
         fields = [
             *("id", "uuid", "index", "offering", "gpu_model", "simulated", "memory_mib", "present", "healthy"),
+            *("withheld", "fenced", "fence_reason"),
             *("slots", "reserved_slots", "reserved_memory_share", "reserved_core_share"),
             *("foreign_slots", "foreign_memory_mib", "foreign_cores_percent"),
         ]
+
+
+class ResourceCountsSerializer(serializers.Serializer[Any]):
+    capacity = serializers.IntegerField()
+    allocatable = serializers.IntegerField(help_text="Those that the kubelet holds to be healthy.")
+    foreign = serializers.IntegerField(help_text="What pods that are not gShare's request.")
 
 
 class NodeSerializer(ModelSerializer[Node]):
@@ -85,14 +92,27 @@ class NodeSerializer(ModelSerializer[Node]):
     cpus = FixedPoint(source="cpu_millis", places=3, read_only=True)
     foreign_cpus = FixedPoint(source="foreign_cpu_millis", places=3, read_only=True)
     devices = DeviceSerializer(many=True, read_only=True)
+    resources = serializers.DictField(child=ResourceCountsSerializer(), read_only=True, help_text="Extended ones.")
+    exporter_problem = serializers.CharField(
+        source="watch.exporter_problem", read_only=True, allow_null=True, help_text="Why AMD's does not answer."
+    )
 
     class Meta:
         model = Node
         read_only_fields = [
             *("id", "cluster", "name", "present", "ready", "schedulable", "cordoned", "memory_mib"),
-            *("foreign_memory_mib", "cuda_version", "drain_at", "drain_mode", "drain_note"),
+            *("foreign_memory_mib", "cuda_version", "drain_at", "drain_mode", "drain_note", "cordoned_for_fault"),
         ]
-        fields = [*read_only_fields, "pool", "state", "cpus", "foreign_cpus", "devices"]
+        fields = [
+            *read_only_fields,
+            "pool",
+            "state",
+            "cpus",
+            "foreign_cpus",
+            "devices",
+            "resources",
+            "exporter_problem",
+        ]
 
 
 class DrainSerializer(Strict):

@@ -4,30 +4,33 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('fleet', '0004_resources_and_fences'),
+        ("fleet", "0004_resources_and_fences"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='device',
-            name='fence_reason',
-            field=models.CharField(blank=True, help_text='In a word or two, as in Xid 79.', max_length=40),
+            model_name="device",
+            name="fence_reason",
+            field=models.CharField(blank=True, help_text="In a word or two, as in Xid 79.", max_length=40),
         ),
         migrations.AddField(
-            model_name='node',
-            name='cordoned_for_fault',
-            field=models.BooleanField(default=False, help_text='By gShare, which may therefore lift it.'),
+            model_name="node",
+            name="cordoned_for_fault",
+            field=models.BooleanField(default=False, help_text="By gShare, which may therefore lift it."),
         ),
         migrations.AddField(
-            model_name='node',
-            name='fenced_resources',
-            field=models.JSONField(blank=True, default=dict, help_text="How many of each resource's allocatable devices are out of service."),
+            model_name="node",
+            name="fenced_resources",
+            field=models.JSONField(
+                blank=True,
+                default=dict,
+                help_text="How many of each resource's allocatable devices are out of service.",
+            ),
         ),
         migrations.AddField(
-            model_name='node',
-            name='uncordoned_at',
+            model_name="node",
+            name="uncordoned_at",
             field=models.DateTimeField(blank=True, null=True),
         ),
     ]

@@ -126,6 +126,11 @@ class Node(models.Model):
         return "ready" if self.schedulable else "tainted"
 
     @property
+    def resource_summary(self) -> str:
+        counts = sorted(self.resources.items())
+        return ", ".join(f"{name} {each['allocatable']} of {each['capacity']}" for name, each in counts)
+
+    @property
     def takes_sessions(self) -> bool:
         cluster = self.cluster
         return self.ready and self.state == "ready" and cluster.is_connected and not cluster.needs_origin_opt_in

@@ -53,8 +53,8 @@ class Tile:
     def troubles(self) -> list[str]:
         found = [
             self.node.is_offline and "Offline",
-            not self.device.healthy and "Unhealthy",
-            self.state.xid and f"Xid {self.state.xid:.0f}",
+            not self.device.healthy and (self.device.get_withheld_display() or "Unhealthy"),
+            self.device.fence_reason,
             (self.state.celsius or 0) >= HOT_CELSIUS and "Hot",
         ]
         return [trouble for trouble in found if trouble]

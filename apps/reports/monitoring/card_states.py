@@ -24,7 +24,6 @@ class CardState:
     percent: float | None = None
     memory_bytes: float | None = None
     celsius: float | None = None
-    xid: float | None = None
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,6 @@ def _recorded(prometheus: Prometheus) -> CardStates:
         "percent": cards.utilization(),
         "memory_bytes": cards.memory_bytes(),
         "celsius": cards.temperature(),
-        "xid": f"{cards.xid()} > 0",
     }
     answers = ask_together(partial(prometheus.instant, at=timezone.now()), list(queries.values()))
     figures: dict[str, dict[str, float]] = defaultdict(dict)

@@ -13,7 +13,7 @@ from apps.sessions.states import StopCause
 
 
 def post_due(run: Run) -> None:
-    """Post each whole hour, and each month's end, that the run is known to have lived through."""
+    """Post each whole hour, month's end and fault's end that the run is known to have lived through."""
     until = run.billable_until
     while until and (boundary := _next_boundary(run)) <= until:
         _post(run, boundary)
@@ -41,12 +41,27 @@ def settle(run: Run) -> None:
     session.save(update_fields=["runtime_used"])
 
 
+def excuse(run: Run, start: datetime, end: datetime) -> None:
+    """Refund this time on a faulty device, once it has been posted. No time is refunded twice."""
+    apart = []
+    for other_start, other_end in run.faulty_times:
+        if other_end < start or end < other_start:
+            apart.append((other_start, other_end))
+        else:
+            start, end = min(start, other_start), max(end, other_end)
+    run.faulty_periods = [[moment.isoformat() for moment in period] for period in sorted([*apart, (start, end)])]
+    run.save(update_fields=["faulty_periods"])
+    if run.posted_until and (run.is_settled or end <= run.posted_until):
+        _refund_faulty_times(run)
+
+
 def _next_boundary(run: Run) -> datetime:
     start, posted_until = _billing_marks(run)
     next_hour = start + ((posted_until - start) // HOUR + 1) * HOUR
     month = timezone.localtime(posted_until, timezone.get_default_timezone()).replace(day=1)
     next_month = (month + timedelta(days=32)).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
-    return min(next_hour, next_month.astimezone(UTC))
+    fault_ends = (end for _, end in run.faulty_times if end > posted_until)
+    return min(next_hour, next_month.astimezone(UTC), *fault_ends)
 
 
 def _post(run: Run, until: datetime) -> None:
@@ -62,10 +77,27 @@ def _post(run: Run, until: datetime) -> None:
         forgiven = min(-due, run.written_off_micros)
         _write_off(run, -forgiven)
         if overpaid := -due - forgiven:
-            credits.refund(run.wallet_id, run.pk, overpaid, note=f"{run.session} ended earlier than was known")
-            run.charged_micros -= overpaid
+            _take_back_charge(run, overpaid, until)
     run.posted_until = until
-    run.save(update_fields=["posted_until", "charged_micros", "written_off_micros"])
+    run.save(update_fields=["posted_until", "charged_micros", "written_off_micros", "refunded_micros"])
+    _refund_faulty_times(run)
+
+
+def _take_back_charge(run: Run, micros: int, until: datetime) -> None:
+    already_refunded = min(micros, max(0, run.refunded_micros - run.faulty_micros(until)))
+    run.charged_micros -= micros
+    run.refunded_micros -= already_refunded
+    if rest := micros - already_refunded:
+        credits.refund(run.wallet_id, run.pk, rest, note=f"{run.session} ended earlier than was known")
+
+
+def _refund_faulty_times(run: Run) -> None:
+    """Like a charge, a running total less what is already posted."""
+    due = run.faulty_micros(run.posted_until) - run.written_off_micros - run.refunded_micros
+    if due > 0:
+        credits.refund(run.wallet_id, run.pk, due, note=f"{run.session}: time on a faulty device")
+        run.refunded_micros += due
+        run.save(update_fields=["refunded_micros"])
 
 
 def _write_off(run: Run, micros: int) -> None:

@@ -42,7 +42,9 @@ def interrupt(run: Run, cause: StopCause, reason: str) -> None:
     if run.phase in (RunPhase.STARTING, RunPhase.RUNNING):
         begin_stop(run, cause)
         timeline.move(run.session, State.PAUSING, reason)
-        if cause != StopCause.UNSCHEDULABLE:  # That only makes the start take longer.
+        if cause == StopCause.DEVICE_FAULT:
+            timeline.tell_owner(run.session, "has to leave a faulty device", f"{reason} Your files are kept.")
+        elif cause != StopCause.UNSCHEDULABLE:  # That only makes the start take longer.
             news = "was paused" if run.ready_at else "could not start"
             timeline.tell_owner(run.session, news, f"{reason} Your files are kept.")
 

@@ -38,9 +38,12 @@ class Command(VerbCommand):
     def list(self, **options: Any) -> None:
         """Show every node."""
         self.table(
-            ["NAME", "ID", "CLUSTER", "STATE", "POOL", "DRAIN AT"],
+            ["NAME", "ID", "CLUSTER", "STATE", "POOL", "DRAIN AT", "ALLOCATABLE"],
             [
-                [node, node.pk, node.cluster, node.state, node.pool, node.drain_at and format_moment(node.drain_at)]
+                [
+                    *(node, node.pk, node.cluster, node.state, node.pool),
+                    *(node.drain_at and format_moment(node.drain_at), node.resource_summary),
+                ]
                 for node in self._nodes(options).select_related("cluster", "pool")
             ],
         )

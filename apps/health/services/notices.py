@@ -1,0 +1,74 @@
+"""What the super_admins are told. Devices that fail or return together share one notice."""
+
+from django.db import transaction
+from django.urls import reverse
+
+from apps.core.wording import counted, format_duration, listed
+from apps.fleet.models import Cluster, Node
+from apps.health.models import DeviceHealth, Fault, NodeWatch
+from apps.health.standing import probation
+from apps.notifications.services import notify_super_admins
+
+
+def tell_of_failures(node: Node, faults: list[Fault]) -> None:
+    if not faults:
+        return
+    first, where = faults[0], f"on {node} of {node.cluster}"
+    if len(faults) > 1:
+        title = f"{len(faults)} devices {where} have failed"
+    elif first.device.kind == DeviceHealth.Kind.UNNAMED:
+        title = f"Some {first.device.label} {where} cannot be used"
+    else:
+        title = f"{first.device.label} {where} has failed{f' with Xid {first.xid}' if first.xid else ''}"
+    lines = [_describe(fault) for fault in faults]
+    if node.cordoned_for_fault:
+        lines.append(f"{node} is cordoned. If you uncordon it, its other devices are used meanwhile.")
+    elif any(fault.device.card and not fault.xid for fault in faults):
+        lines.append(f"If a fatal Xid follows, {node} is cordoned too.")
+    notify_super_admins(title, "\n".join(lines), path=_path(node, faults))
+
+
+def tell_of_returns(node: Node, faults: list[Fault]) -> None:
+    if faults := [fault for fault in faults if fault.device.kind != DeviceHealth.Kind.UNNAMED]:
+        subject, verb = (faults[0].device.label, "is") if len(faults) == 1 else (f"{len(faults)} devices", "are")
+        lines = [f"{fault.device.label}: {fault.get_outcome_display()}." for fault in faults]
+        lines.append(f"{node} is {'still cordoned' if node.cordoned else 'open to sessions'}.")
+        title = f"{subject} on {node} of {node.cluster} {verb} back in service"
+        notify_super_admins(title, "\n".join(lines), path=_path(node, faults))
+
+
+@transaction.atomic
+def tell_of_exporters(cluster: Cluster) -> None:
+    untold = NodeWatch.objects.filter(node__cluster=cluster, admins_know=False).exclude(exporter_problem="")
+    if watches := list(untold.select_related("node").order_by("pk").select_for_update(of=["self"], no_key=True)):
+        NodeWatch.objects.filter(pk__in=[watch.pk for watch in watches]).update(admins_know=True)
+        notify_super_admins(
+            f"AMD's exporter does not answer on {counted(len(watches), 'node')} of {cluster}",
+            f"The devices of {listed([watch.node.name for watch in watches])} keep their last known health, so a "
+            f"new fault would go unseen. {watches[0].exporter_problem}",
+            path=reverse("admin:health_nodewatch_changelist"),
+        )
+
+
+def _describe(fault: Fault) -> str:
+    device = fault.device
+    if device.kind == DeviceHealth.Kind.UNNAMED:
+        counts = device.node.resources[device.resource]
+        return (
+            f"{device.label}: {counts['allocatable']} of {counts['capacity']} are allocatable. Devices have failed, "
+            "or their device plugin is down. Nothing says which, so no session is moved."
+        )
+    affected = fault.runs.count()
+    sessions = f" It had {counted(affected, 'session')}, whose owners are told." if affected else ""
+    outlook = (
+        f"{fault.get_hold_display()}, so only an admin can return it to service."
+        if fault.hold
+        else f"It returns by itself once its node has restarted, or after {format_duration(probation())} of health."
+    )
+    return f"{device.label} is fenced. {fault.reason}{sessions} {outlook}"
+
+
+def _path(node: Node, faults: list[Fault]) -> str:
+    if len(faults) == 1:
+        return reverse("admin:health_devicehealth_change", args=[faults[0].device_id])
+    return reverse("admin:fleet_node_change", args=[node.pk])
