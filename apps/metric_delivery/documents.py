@@ -1,0 +1,73 @@
+"""From YAML that a person wrote to plain data, and back."""
+
+import codecs
+import json
+from collections.abc import Hashable
+from typing import Any
+
+import yaml
+from django.core.exceptions import ValidationError
+
+MAX_DOCUMENT_BYTES = 256 * 1024
+KIND = "MetricAccess"
+
+
+class _Loader(yaml.BaseLoader):
+    """Builds only text, lists and dicts, so that `on` or `010` stays as written. Merge keys, which can explode, too."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        return None if node.style is None and node.value in ("", "~", "null") else node.value
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Hashable, Any]:
+        mapping, seen = super().construct_mapping(node, deep), set()
+        for key, _value in node.value:
+            if key.value in seen:
+                raise ValidationError(f"Line {key.start_mark.line + 1} repeats the key {key.value[:50]!a}.")
+            seen.add(key.value)
+        return mapping
+
+
+def read(raw: str | bytes) -> tuple[str, dict[str, Any]]:
+    """Return the name, if any, and the spec. It may be a bare spec, or a resource among others of other kinds."""
+    documents = [document for document in _parse(_decode(raw)) if document is not None]
+    resources = [document for document in documents if isinstance(document, dict) and "spec" in document]
+    if len(documents) > 1 or resources:
+        documents = [resource for resource in resources if resource.get("kind", KIND) == KIND]
+    if len(documents) != 1 or not isinstance(documents[0], dict):
+        raise ValidationError(f"Give exactly one {KIND}, or just its spec.")
+    if not resources:
+        return "", documents[0]
+    metadata, spec = documents[0].get("metadata"), documents[0]["spec"] or {}
+    if strays := documents[0].keys() - {"apiVersion", "kind", "metadata", "spec", "status"}:
+        raise ValidationError(f"{min(map(str, strays))[:50]!a} is outside the spec. Check its indentation.")
+    name = metadata.get("name") if isinstance(metadata, dict) else None
+    return name if isinstance(name, str) else "", spec
+
+
+def write(spec: dict[str, Any]) -> str:
+    return yaml.safe_dump(spec, sort_keys=False, allow_unicode=True, width=1000)
+
+
+def _decode(raw: str | bytes) -> str:
+    data = raw.encode(errors="replace") if isinstance(raw, str) else raw
+    if len(data) > MAX_DOCUMENT_BYTES:
+        raise ValidationError(f"The YAML is larger than {MAX_DOCUMENT_BYTES // 1024} KiB.")
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As PowerShell's `>` writes.
+    try:
+        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValidationError("Save the file as UTF-8.") from None
+
+
+def _parse(text: str) -> list[Any]:
+    # The parsers' own messages quote the text around a mistake, which may be a password.
+    try:
+        try:
+            return [json.loads(text)]  # First, because YAML refuses JSON that is indented with tabs.
+        except json.JSONDecodeError:
+            return list(yaml.load_all(text, Loader=_Loader))
+    except yaml.MarkedYAMLError as error:
+        place = f" (line {error.problem_mark.line + 1})" if error.problem_mark else ""
+        raise ValidationError(f"This is not valid YAML{place}. Indent with spaces, and quote selectors.") from None
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
+        raise ValidationError("This is not valid YAML.") from None
