@@ -78,7 +78,7 @@ class Endpoint:
             version=kubelet_api.VERSION,
             endpoint=self._socket.name,
             resource_name=self.resource,
-            options={},
+            options=kubelet_api.OPTIONS,
         )
         self._watch_due_at = time.monotonic() + self._watch_due_seconds
         logger.info("Registered %s with the kubelet. NICs: %d.", self.resource, len(self._service.devices))

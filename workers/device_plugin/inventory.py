@@ -1,8 +1,10 @@
 """Which NICs each resource has, and how they are. One thread writes it, and any number wait for its changes."""
 
 import logging
+import math
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -39,6 +41,7 @@ class Inventory:
         self._sysfs_root = sysfs_root
         self._exporter = exporter
         self._owners: dict[str, str] = {}  # Each address's resource.
+        self._failed_at: dict[str, float] = {}  # When each address was last seen unhealthy.
         self._changed = threading.Condition()
         self.snapshot = Snapshot()
 
@@ -57,9 +60,14 @@ class Inventory:
             found[address] = replace(found[address], fault="AMD's exporter says so")
         devices = tuple(device for _, device in sorted((gone | found).items()))
         _log_changes(before, devices)
+        self._failed_at |= {device.nic.address: time.monotonic() for device in devices if device.fault}
         with self._changed:
             self.snapshot = Snapshot(devices, self._exporter.problem if watched else None)
             self._changed.notify_all()
+
+    def soundest_first(self, addresses: Iterable[str]) -> list[str]:
+        """Those that have never failed, and then those that recovered longest ago."""
+        return sorted(addresses, key=lambda address: (self._failed_at.get(address, -math.inf), address))
 
     def next_after(self, seen: Snapshot, *, timeout_seconds: float) -> Snapshot:
         """Wait for one that differs. If none comes, return the same."""

@@ -4,6 +4,7 @@ from workers.device_plugin.rpc import Package
 
 VERSION = "v1beta1"
 HEALTHY, UNHEALTHY = "Healthy", "Unhealthy"
+OPTIONS = {"get_preferred_allocation_available": True}  # Without `pre_start_required`, there is no PreStartContainer.
 
 # Under the kubelet's own folder.
 PLUGIN_FOLDER = "device-plugins"
@@ -24,6 +25,14 @@ _plugins = Package(
     Device={1: "string ID", 2: "string health", 3: "TopologyInfo topology"},
     TopologyInfo={1: "repeated NUMANode nodes"},
     NUMANode={1: "int64 ID"},
+    PreferredAllocationRequest={1: "repeated ContainerPreferredAllocationRequest container_requests"},
+    ContainerPreferredAllocationRequest={
+        1: "repeated string available_deviceIDs",
+        2: "repeated string must_include_deviceIDs",
+        3: "int32 allocation_size",
+    },
+    PreferredAllocationResponse={1: "repeated ContainerPreferredAllocationResponse container_responses"},
+    ContainerPreferredAllocationResponse={1: "repeated string deviceIDs"},
     AllocateRequest={1: "repeated ContainerAllocateRequest container_requests"},
     ContainerAllocateRequest={1: "repeated string devices_ids"},
     AllocateResponse={1: "repeated ContainerAllocateResponse container_responses"},
@@ -34,6 +43,9 @@ _plugins = Package(
 REGISTER = _plugins.method("Registration", "Register", "RegisterRequest", "Empty")
 GET_OPTIONS = _plugins.method("DevicePlugin", "GetDevicePluginOptions", "Empty", "DevicePluginOptions")
 LIST_AND_WATCH = _plugins.method("DevicePlugin", "ListAndWatch", "Empty", "ListAndWatchResponse")
+PREFER = _plugins.method(
+    "DevicePlugin", "GetPreferredAllocation", "PreferredAllocationRequest", "PreferredAllocationResponse"
+)
 ALLOCATE = _plugins.method("DevicePlugin", "Allocate", "AllocateRequest", "AllocateResponse")
 
 _pod_resources = Package(

@@ -15,6 +15,7 @@ Fields = Mapping[int, str]  # By number, as a .proto file has them: "repeated De
 _SCALARS = {
     "string": FieldDescriptorProto.TYPE_STRING,
     "bool": FieldDescriptorProto.TYPE_BOOL,
+    "int32": FieldDescriptorProto.TYPE_INT32,
     "int64": FieldDescriptorProto.TYPE_INT64,
 }
 _CHANNEL_OPTIONS = [

@@ -8,7 +8,7 @@ import grpc
 
 from workers.device_plugin import allocation
 from workers.device_plugin.inventory import Device, Inventory
-from workers.device_plugin.kubelet_api import ALLOCATE, GET_OPTIONS, HEALTHY, LIST_AND_WATCH, UNHEALTHY
+from workers.device_plugin.kubelet_api import ALLOCATE, GET_OPTIONS, HEALTHY, LIST_AND_WATCH, OPTIONS, PREFER, UNHEALTHY
 from workers.device_plugin.rpc import Message
 from workers.device_plugin.sysfs import Nic
 
@@ -33,10 +33,10 @@ class Service:
         return self._inventory.snapshot.devices_of(self.resource)
 
     def handlers(self) -> list[grpc.GenericRpcHandler]:
-        """Both options are off, so the kubelet calls neither PreStartContainer nor GetPreferredAllocation."""
         return [
-            GET_OPTIONS.answered_by(lambda _request, _context: GET_OPTIONS.response()),
+            GET_OPTIONS.answered_by(lambda _request, _context: GET_OPTIONS.response(**OPTIONS)),
             LIST_AND_WATCH.streamed_by(self._list_and_watch),
+            PREFER.answered_by(self._prefer),
             ALLOCATE.answered_by(self._allocate),
         ]
 
@@ -50,6 +50,14 @@ class Service:
                 yield LIST_AND_WATCH.response(devices=map(_listed, devices.values()))
                 sent = devices
             snapshot = self._inventory.next_after(snapshot, timeout_seconds=_HANG_UP_NOTICED_SECONDS)
+
+    def _prefer(self, request: Message, _context: grpc.ServicerContext) -> Message:
+        """Left to itself, the kubelet could give a session the very NIC that it was moved off, once that recovers."""
+        choices = []
+        for each in request.container_requests:
+            others = self._inventory.soundest_first(set(each.available_deviceIDs) - set(each.must_include_deviceIDs))
+            choices.append({"deviceIDs": [*each.must_include_deviceIDs, *others][: each.allocation_size]})
+        return PREFER.response(container_responses=choices)
 
     def _allocate(self, request: Message, context: grpc.ServicerContext) -> Message:
         devices = self.devices

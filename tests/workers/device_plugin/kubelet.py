@@ -6,7 +6,7 @@ from contextlib import suppress
 import grpc
 
 from tests.workers.device_plugin.hardware import SocketServer, field
-from workers.device_plugin.kubelet_api import ALLOCATE, GET_OPTIONS, LIST_AND_WATCH, REGISTER
+from workers.device_plugin.kubelet_api import ALLOCATE, GET_OPTIONS, LIST_AND_WATCH, PREFER, REGISTER
 
 
 class Kubelet(SocketServer):
@@ -34,7 +34,7 @@ class Kubelet(SocketServer):
         request = REGISTER.request.FromString(content)
         assert request.version == "v1beta1"
         socket, resource = self.socket.with_name(request.endpoint), request.resource_name
-        GET_OPTIONS.call(socket, timeout_seconds=10)
+        assert GET_OPTIONS.call(socket, timeout_seconds=10) == request.options
         channel = self._channels[resource] = grpc.insecure_channel(f"unix:{socket}")
         stream = channel.unary_stream(LIST_AND_WATCH.path, None, LIST_AND_WATCH.response.FromString)(b"")
         threading.Thread(target=self._watch, args=[stream, self.lists.setdefault(resource, [])], daemon=True).start()
@@ -48,10 +48,17 @@ class Kubelet(SocketServer):
         return {device.ID: device.health for device in self.devices(resource) or ()}
 
     def allocate(self, resource, *containers):
+        return self._ask(ALLOCATE, resource, [{"devices_ids": addresses} for addresses in containers])
+
+    def preferred(self, resource, count, *, including=()):
+        available = list(self.health(resource))
+        request = {"available_deviceIDs": available, "must_include_deviceIDs": including, "allocation_size": count}
+        return self._ask(PREFER, resource, [request])[0].deviceIDs
+
+    def _ask(self, method, resource, requests):
         endpoint = next(each.endpoint for each in self.registrations if each.resource_name == resource)
-        requests = [{"devices_ids": addresses} for addresses in containers]
         socket = self.socket.with_name(endpoint)
-        return ALLOCATE.call(socket, timeout_seconds=10, container_requests=requests).container_responses
+        return method.call(socket, timeout_seconds=10, container_requests=requests).container_responses
 
     def _watch(self, stream, lists):
         with suppress(grpc.RpcError):

@@ -216,6 +216,17 @@ def test_rdma_files_come_only_if_asked_for_and_vfio_ones_with_that_driver(runnin
     assert [each.container_path for each in vfio.devices] == ["/dev/vfio/17", "/dev/vfio/vfio"]
 
 
+def test_a_nic_that_has_recovered_is_the_last_choice(running, sysfs, exporter, kubelet):
+    sysfs.plug(THIRD, rdma=2)
+    with running():
+        for failed in (SECOND, FIRST, None):
+            exporter.health = {address: "unhealthy" if address == failed else "healthy" for address in (FIRST, SECOND)}
+            after_more_polls(exporter)
+        until(lambda: kubelet.devices(NIC))
+        assert kubelet.preferred(NIC, 2) == [THIRD, SECOND]
+        assert kubelet.preferred(NIC, 2, including=[FIRST]) == [FIRST, THIRD]
+
+
 def test_an_unknown_or_failed_nic_is_not_handed_out(running, exporter, kubelet):
     exporter.health[SECOND] = "unhealthy"
     with running():
