@@ -24,7 +24,7 @@ _GZIP = zlib.MAX_WBITS | 16
 
 class TooLarge(Unavailable):
     def __init__(self, max_bytes: int) -> None:
-        super().__init__(f"The answer is larger than {max_bytes // 2**20} MiB.")
+        super().__init__(f"The answer is larger than {max_bytes / 2**20:.3g} MiB.")
 
 
 class PackedReply(Reply):
@@ -80,7 +80,7 @@ def exchange(
 ) -> Reply:
     """As `get`, for a server that is asked often: in this thread, over a connection that stays open.
 
-    With `form`, it is a POST. If `headers` accept gzip, the answer may be a `PackedReply`.
+    With `form` it is a POST, and may be sent twice. If `headers` accept gzip, the answer may be a `PackedReply`.
     """
     deadline = time.monotonic() + seconds
     parts = urlsplit(url)
@@ -88,8 +88,10 @@ def exchange(
     sent = {"User-Agent": "gshare", **headers}
     if form is not None:
         sent["Content-Type"] = "application/x-www-form-urlencoded"
-    try:
-        response = _pool(origin, certificate_authority).urlopen(
+
+    def send() -> urllib3.BaseHTTPResponse:
+        left = max(deadline - time.monotonic(), 0.001)
+        return _pool(origin, certificate_authority).urlopen(
             "GET" if form is None else "POST",
             url.removeprefix(origin),
             form,
@@ -97,10 +99,16 @@ def exchange(
             retries=False,
             redirect=False,
             assert_same_host=False,
-            timeout=urllib3.Timeout(connect=min(_CONNECT_SECONDS, seconds), read=seconds),
+            timeout=urllib3.Timeout(connect=min(_CONNECT_SECONDS, left), read=left),
             preload_content=False,
             decode_content=False,
         )
+
+    try:
+        try:
+            response = send()
+        except urllib3.exceptions.ProtocolError:  # A firewall may have forgotten the connection while it was idle.
+            response = send()
         body = _read_as_sent(response, deadline, max_bytes)
     except (urllib3.exceptions.HTTPError, OSError) as error:
         raise Unavailable(f"{parts.netloc} {describe(error)}.") from None

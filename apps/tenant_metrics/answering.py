@@ -15,10 +15,7 @@ from apps.runtimes.series import Series
 from apps.tenant_metrics import lookups, queries
 from apps.tenant_metrics.errors import Unreachable
 from apps.tenant_metrics.fan_out import Document, Outcome, Patience
-from apps.tenant_metrics.limits import MAX_REPLY_BYTES
 from apps.tenant_metrics.scopes import Scope
-
-_PATIENCE = Patience(REQUEST_TIMEOUT_SECONDS, MAX_REPLY_BYTES)
 
 
 @dataclass(frozen=True)
@@ -44,12 +41,12 @@ def over_range(scope: Scope, query: str, *, start: datetime, end: datetime, step
 def metric_names(scope: Scope, *, start: datetime, end: datetime) -> Names:
     """Sorted. Prometheus may add the names of the tenant's series from a few hours before or after."""
     selection = lookups.Selection((), start.timestamp(), end.timestamp())
-    document = _parsed(scope, lookups.label_values(scope, "__name__", selection, _PATIENCE))
+    document = _parsed(scope, lookups.label_values(scope, "__name__", selection, Patience.of(REQUEST_TIMEOUT_SECONDS)))
     return Names(document.data or [], document.warnings)
 
 
 def _answer(scope: Scope, question: queries.Question) -> Answer:
-    document = _parsed(scope, queries.run(scope, question, _PATIENCE))
+    document = _parsed(scope, queries.run(scope, question, Patience.of(REQUEST_TIMEOUT_SECONDS)))
     try:
         return Answer(prometheus.series_in(document.data), document.warnings)
     except (ValueError, TypeError, LookupError, OverflowError):

@@ -8,6 +8,7 @@ import json
 import logging
 import time
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cached_property
 from http import HTTPStatus
@@ -20,8 +21,8 @@ from apps.fleet.models import Cluster
 from apps.metrics import prometheus
 from apps.runtimes import web
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Reply, RuntimeFailure, Unavailable
-from apps.tenant_metrics.errors import Declined, TimedOut, TooMuch, Unreachable
-from apps.tenant_metrics.limits import MAX_REPLY_BYTES
+from apps.tenant_metrics.errors import Declined, QueryError, TimedOut, TooMuch, Unreachable
+from apps.tenant_metrics.limits import MAX_REPLY_BYTES, MAX_THREADS
 from apps.tenant_metrics.models import Backend
 
 logger = logging.getLogger(__name__)
@@ -30,11 +31,13 @@ Form = Sequence[tuple[str, str]]
 
 FEDERATE = "/federate"
 SHUNNED_SECONDS = 30
+SILENT_SECONDS = 2.0
 _TAKE_POST = ("/api/v1/query", "/api/v1/query_range", "/api/v1/series", "/api/v1/labels")
 _MAX_ERROR_LENGTH = 2000
 
 # When each replica last failed this process. Such a one is asked last, without waiting for the next health check.
 _failed_at: dict[tuple[str, str], float] = {}
+_threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="replica")
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,9 @@ class Store:
         self.cluster = cluster
         digest = settings_digest(cluster)
         checked = [backend for backend in backends if backend.found_under == digest]
-        discovered = sorted(each.address for each in checked if each.source == Backend.Source.DISCOVERY)
+        discovered = sorted(
+            each.address for each in checked if each.source == Backend.Source.DISCOVERY and each.address
+        )
         self._sick = {backend.address for backend in checked if not backend.is_healthy}
         # A pod before its Service, which would switch between replicas, whose samples differ a little.
         addresses = dict.fromkeys([*discovered, *configured_addresses(cluster)])
@@ -67,11 +72,13 @@ class Store:
     def ask(self, request: Request) -> Reply:
         """Return a successful answer as it came, or raise a `QueryError`."""
         deadline = time.monotonic() + request.seconds
-        for address in sorted(self.addresses, key=self._is_shunned):
+        addresses = sorted(self.addresses, key=self._is_shunned)
+        for address in addresses:
             if (seconds := deadline - time.monotonic()) <= 0:
                 break
             try:
-                reply = self.ask_replica(address, request, seconds=seconds)
+                ask = self._ask_replica if address == addresses[-1] else self._ask_watchfully
+                reply = ask(address, request, seconds)
             except RuntimeFailure as failure:
                 if not self._is_shunned(address):
                     logger.warning("A Prometheus of %s failed: %s", self.cluster, self._printable(failure))
@@ -92,8 +99,29 @@ class Store:
             raise Unreachable(f"The Prometheus of {self.cluster} gave an answer that cannot be read.")
         return document
 
-    def ask_replica(self, address: str, request: Request, *, seconds: float) -> Reply:
-        """Raise `RuntimeFailure`, with a sentence for an admin, if another replica may do better."""
+    def check(self, address: str, *, seconds: float) -> None:
+        """Raise `RuntimeFailure`, with a sentence for an admin, unless this replica answers the simplest query.
+
+        Thanos and Mimir have their readiness pages elsewhere, and a query shows that the credentials work too.
+        """
+        try:
+            self.parse(self._ask_replica(address, Request("/api/v1/query", [("query", "1")]), seconds))
+        except QueryError as error:
+            raise Unavailable(str(error)) from None
+
+    def _ask_watchfully(self, address: str, request: Request, seconds: float) -> Reply:
+        """Wait for a slow query, but not for a replica that hangs."""
+        pending = _threads.submit(self._ask_replica, address, request, seconds)
+        while not wait([pending], SILENT_SECONDS).done:
+            try:
+                self.check(address, seconds=SILENT_SECONDS)
+            except RuntimeFailure:
+                if not pending.done():
+                    raise
+        return pending.result()
+
+    def _ask_replica(self, address: str, request: Request, seconds: float) -> Reply:
+        """Raise `RuntimeFailure` if another replica may do better."""
         try:
             reply = self._send(address, request, seconds)
             if isinstance(reply, web.PackedReply) and not (request.may_stay_packed and reply.status == HTTPStatus.OK):

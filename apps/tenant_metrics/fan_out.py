@@ -1,14 +1,16 @@
 """Asking a scope's clusters side by side, and telling their series apart."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from apps.fleet.models import Cluster
 from apps.runtimes.protocol import Reply
 from apps.tenant_metrics.backends import Request
 from apps.tenant_metrics.errors import Unreachable
+from apps.tenant_metrics.limits import MAX_REPLY_BYTES
 from apps.tenant_metrics.promql import Query
 from apps.tenant_metrics.promql.clusters import CLUSTER_LABEL
 from apps.tenant_metrics.scopes import ClusterScope, Scope
@@ -31,16 +33,27 @@ class Document:
 class Patience:
     """How long, and for how much, one request waits."""
 
-    seconds: float
+    deadline: float  # On the monotonic clock.
     max_bytes: int
     may_stay_packed: bool = False
+
+    @classmethod
+    def of(cls, seconds: float, *, may_stay_packed: bool = False) -> Self:
+        return cls(time.monotonic() + seconds, MAX_REPLY_BYTES, may_stay_packed)
+
+    @property
+    def seconds(self) -> float:
+        return self.deadline - time.monotonic()
 
     def request(self, path: str, form: Sequence[tuple[str, str]]) -> Request:
         return Request(path, form, self.seconds, self.max_bytes, self.may_stay_packed)
 
-    def shared_by(self, count: int) -> "Patience":
+    def shared_by(self, count: int) -> Self:
         """For answers that are read, and then joined."""
-        return Patience(self.seconds, self.max_bytes // count)
+        return replace(self, max_bytes=self.max_bytes // count, may_stay_packed=False)
+
+    def at_most(self, seconds: float) -> Self:
+        return replace(self, deadline=min(self.deadline, time.monotonic() + seconds))
 
 
 @dataclass
@@ -77,9 +90,7 @@ def gather(
     def attempt(scope: ClusterScope) -> _Part | Unreachable:
         is_hurried = is_any_sound and scope.store.is_doubtful
         try:
-            return ask(
-                scope, replace(patience, seconds=min(patience.seconds, DOUBTFUL_SECONDS)) if is_hurried else patience
-            )
+            return ask(scope, patience.at_most(DOUBTFUL_SECONDS) if is_hurried else patience)
         except Unreachable as failure:
             return failure
 

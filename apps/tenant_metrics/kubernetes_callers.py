@@ -16,7 +16,7 @@ from apps.fleet.models import Cluster
 from apps.runtimes.kubernetes import reviews
 from apps.runtimes.protocol import RuntimeFailure
 from apps.tenant_metrics import backends, lookups, scopes
-from apps.tenant_metrics.errors import NotYours, QueryError, Throttled, TooMuch, Unauthenticated, Unreachable
+from apps.tenant_metrics.errors import Declined, NotYours, QueryError, Throttled, TooMuch, Unauthenticated, Unreachable
 from apps.tenant_metrics.memory import Memory, release_connection
 from apps.tenant_metrics.models import NamespaceBinding
 from apps.tenant_metrics.scopes import ClusterScope, Scope
@@ -36,6 +36,7 @@ _REFUSED = (
 class _Verdict:
     namespace: str = ""
     history_from: datetime | None = None
+    home: str = ""  # The caller's own namespace, or else its name.
     refusal: tuple[type[QueryError], str] | None = None
 
 
@@ -56,7 +57,7 @@ def scope_for(token: str, cluster_name: str, namespace: str) -> Scope:
     bound = NamespaceBinding.objects.filter(cluster=cluster, namespace=verdict.namespace, ended_at=None).first()
     history_from = max(filter(None, [verdict.history_from, bound and bound.history_from]), default=None)
     group = scopes.group_of_namespace(cluster, verdict.namespace)
-    tenant = group.pk if group else f"{cluster.pk}/{verdict.namespace}"
+    tenant = group.pk if group else f"{cluster.pk}/{verdict.home}"
     return Scope(tenant, (ClusterScope(store, {verdict.namespace: history_from}),))
 
 
@@ -72,7 +73,8 @@ def _review(store: backends.Store, token: str, namespace: str) -> _Verdict:
             message = f"{subject.username} may get neither pods nor pods.metrics.k8s.io in the namespace {namespace}."
             return _Verdict(refusal=(NotYours, message))
         created_at = reviews.namespace_created_at(client, namespace)
-    return _Verdict(namespace, created_at if created_at and _had_series_before(store, namespace, created_at) else None)
+    is_reused = created_at and _had_series_before(store, namespace, created_at)
+    return _Verdict(namespace, created_at if is_reused else None, home=subject.namespace or subject.username)
 
 
 @contextmanager
@@ -96,6 +98,6 @@ def _had_series_before(store: backends.Store, namespace: str, moment: datetime) 
     form = lookups.Selection(end=moment.timestamp()).form(ClusterScope(store, {}).matchers_for([namespace]), None)
     try:
         document = store.document(backends.Request(lookups.SERIES, form, max_bytes=2**20))
-    except TooMuch:
+    except (TooMuch, Declined):
         return True
     return bool(document["data"] or document.get("warnings"))

@@ -8,7 +8,7 @@ from typing import Any
 from apps.fleet.models import Cluster
 from apps.tenant_metrics import fan_out, history
 from apps.tenant_metrics.backends import Request
-from apps.tenant_metrics.errors import QueryError
+from apps.tenant_metrics.errors import QueryError, TooMuch
 from apps.tenant_metrics.fan_out import Document, Json, Outcome, Patience
 from apps.tenant_metrics.limits import MAX_SELECTORS
 from apps.tenant_metrics.promql import Query, confine, parser
@@ -115,8 +115,12 @@ def _look_up(
 
     def ask(scope: ClusterScope, share: Patience) -> Json:
         found: Json = {"data": [], "warnings": []}
+        size = 0
         for request in _requests(scope, selection, path, is_labelled, share):
-            document = scope.store.document(request)
+            reply = scope.store.ask(request)
+            if (size := size + len(reply.body)) > share.max_bytes:
+                raise TooMuch("The answer is too large. Ask for fewer series, or a shorter range.")
+            document = scope.store.parse(reply)
             data = document["data"] or []
             found["data"] += data if request.path == path else from_series(data)
             found["warnings"] += document.get("warnings") or ()

@@ -2,7 +2,9 @@
 
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from concurrent.futures import Future
 from typing import Generic, TypeVar
 
 from django.db import connection
@@ -15,24 +17,37 @@ MAX_ENTRIES = 10_000
 class Memory(Generic[_Value]):
     def __init__(self, *, seconds: float) -> None:
         self.seconds = seconds
-        self._entries: dict[Hashable, tuple[float, _Value]] = {}
+        self._entries: OrderedDict[Hashable, tuple[float, Future[_Value]]] = OrderedDict()  # The oldest first.
         self._lock = threading.Lock()
 
     def recall(self, key: Hashable, find: Callable[[], _Value]) -> _Value:
-        """What `find` raises is not remembered."""
-        entries, now = self._entries, time.time()  # If it is cleared meanwhile, the finding goes with the old entries.
-        if (entry := entries.get(key)) and 0 <= now - entry[0] < self.seconds:
-            return entry[1]
-        value = find()
+        """Those who ask together, as a dashboard's panels do, share one finding. A failure is not remembered."""
         with self._lock:
-            entries.pop(key, None)
-            entries[key] = now, value
-            while len(entries) > MAX_ENTRIES or now - entries[next(iter(entries))][0] >= self.seconds:
-                del entries[next(iter(entries))]  # The oldest.
-        return value
+            now, entry = time.time(), self._entries.get(key)
+            if entry and 0 <= now - entry[0] < self.seconds:
+                finding, is_ours = entry[1], False
+            else:
+                finding, is_ours = self._begin(key, now), True
+        if is_ours:
+            try:
+                finding.set_result(find())
+            except BaseException as error:
+                finding.set_exception(error)
+                with self._lock:
+                    self._entries.pop(key, None)
+        return finding.result()
 
     def clear(self) -> None:
-        self._entries = {}
+        with self._lock:
+            self._entries.clear()
+
+    def _begin(self, key: Hashable, now: float) -> Future[_Value]:
+        entries = self._entries
+        entries.pop(key, None)
+        while entries and (len(entries) >= MAX_ENTRIES or now - next(iter(entries.values()))[0] >= self.seconds):
+            entries.popitem(last=False)
+        entries[key] = now, Future()
+        return entries[key][1]
 
 
 def release_connection() -> None:

@@ -24,6 +24,20 @@ class Merge(NamedTuple):
     keeps_series: bool = False  # Whether it picks among series, which then need their `cluster` label.
 
 
+class Sorting(NamedTuple):
+    inner: tree.Node
+    key: Callable[[Json], tuple[bool, float]]
+
+
+def sorting(node: tree.Node) -> Sorting | None:
+    """An outermost `sort` has to wait until the parts are together."""
+    match tree.without_parentheses(node):
+        case tree.Call(function="sort" | "sort_desc" as function, arguments=(inner,)):
+            order = _ascending if function == "sort" else _descending
+            return Sorting(inner, lambda series: order(float(series["value"][1]) if "value" in series else math.nan))
+    return None
+
+
 def plan(node: tree.Node) -> Merge | None:
     """Return None unless the outermost operation is an aggregation that can be put together from its parts."""
     node = tree.without_parentheses(node)

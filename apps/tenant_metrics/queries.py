@@ -63,17 +63,22 @@ def _across(
 
     if not (read := [scope for scope in clusters if query.reads_cluster(scope.cluster.name)]):
         return fan_out.ask_any(clusters, lambda scope: scope.store.ask(request(query, scope, patience)))
+    if sorting := merging.sorting(query.tree):
+        query = query.with_tree(sorting.inner)
     merge = None if query.is_per_series else merging.plan(query.tree)
     gathered = documents(query.with_tree(merge.part) if merge else query)
     warnings = [*gathered.warnings, *history.warnings(read, since=since), *fan_out.warnings_in(gathered.parts)]
     parts = [(cluster, document["data"]) for cluster, document in gathered.parts]
+    is_global = merge or query.is_per_series or len(read) == 1
     if merge:
-        return Document(_merged(parts, merge, is_range=question.step is not None), warnings)
-    if len(read) > 1 and not query.is_per_series:
-        warnings.append(PER_CLUSTER)
-    elif parts[0][1]["resultType"] == "scalar":
-        return Document(parts[0][1], warnings)
-    return Document(_data([series for part in parts for series in _labelled(*part)], parts[0][1]), warnings)
+        data = _merged(parts, merge, is_range=question.step is not None)
+    elif is_global and parts[0][1]["resultType"] == "scalar":
+        data = parts[0][1]
+    else:
+        data = _data([series for part in parts for series in _labelled(*part)], parts[0][1])
+    if sorting and data["resultType"] == "vector":
+        data["result"].sort(key=sorting.key)
+    return Document(data, warnings if is_global else [*warnings, PER_CLUSTER])
 
 
 def _merged(parts: Sequence[tuple[Cluster, Json]], merge: merging.Merge, *, is_range: bool) -> Json:

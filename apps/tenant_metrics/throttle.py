@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 BURST_SECONDS = 30  # A tenant that has been quiet may send this many seconds' worth at once.
 WAIT_SECONDS = 2.0  # For a place. A dashboard sends all its panels' queries together.
 MAX_WAITING = 50  # Of one tenant, in one process.
+LEASE_MARGIN_SECONDS = 5.0
 REDIS_PAUSE_SECONDS = 5  # After a failure, so that a Redis that hangs slows down few queries.
 _REDIS_TIMEOUT_SECONDS = 0.5
 _POLL_SECONDS = 0.02
@@ -118,7 +119,7 @@ class Throttle:
         if self._redis is None or time.monotonic() < self._redis_paused_until:
             return None
         lease, (interval, burst) = secrets.token_hex(8), _rate()
-        lease_ms = (settings.TENANT_QUERY_SECONDS + 5) * 1000
+        lease_ms = round((settings.TENANT_QUERY_SECONDS + LEASE_MARGIN_SECONDS) * 1000)
         arguments = [interval * 1000, burst * 1000 + 0.01, settings.TENANT_QUERIES_AT_ONCE, lease_ms, lease]
         try:
             while (wait_ms := self._enter(_keys(tenant), arguments)) < 0:

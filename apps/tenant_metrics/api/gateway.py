@@ -18,7 +18,7 @@ from apps.tenant_metrics.api import endpoints
 from apps.tenant_metrics.api.parameters import Parameters
 from apps.tenant_metrics.errors import QueryError, Throttled, Unauthenticated, WrongMethod
 from apps.tenant_metrics.fan_out import Document, Outcome, Patience
-from apps.tenant_metrics.limits import MAX_CREDENTIAL_LENGTH, MAX_FORM_BYTES, MAX_REPLY_BYTES
+from apps.tenant_metrics.limits import MAX_CREDENTIAL_LENGTH, MAX_FORM_BYTES
 from apps.tenant_metrics.models import namespace_name
 from apps.tenant_metrics.promql import QueryRefused
 from apps.tenant_metrics.throttle import throttle
@@ -91,7 +91,7 @@ def _outcome(call: Call) -> Outcome:
         given = _parameters_in(call)
         seconds = min(given.duration("timeout", math.inf), settings.TENANT_QUERY_SECONDS)
         accepts_gzip = bool(_ACCEPTS_GZIP.search(call.headers.get("accept-encoding", "")[:200]))
-        return endpoint(scope, given, Patience(seconds, MAX_REPLY_BYTES, may_stay_packed=accepts_gzip))
+        return endpoint(scope, given, Patience.of(seconds, may_stay_packed=accepts_gzip))
 
 
 def _claim_in(headers: Mapping[str, str]) -> identity.Claim:

@@ -11,7 +11,7 @@ from typing import Any
 
 from apps.tenant_metrics.api import gateway
 from apps.tenant_metrics.errors import Broken
-from apps.tenant_metrics.limits import MAX_FORM_BYTES
+from apps.tenant_metrics.limits import MAX_FORM_BYTES, MAX_THREADS
 
 logger = logging.getLogger(__name__)
 
@@ -19,8 +19,7 @@ Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 Application = Callable[..., Awaitable[None]]
 
-# Threads start as they are needed, and are none of the console's. The throttle keeps each tenant to a few of them.
-_threads = ThreadPoolExecutor(2048, thread_name_prefix="prometheus")
+_threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="prometheus")  # None of the console's.
 
 
 def serve_prometheus(application: Application) -> Application:

@@ -1,5 +1,6 @@
 """Finding each cluster's Prometheus replicas and checking them. This uses the network, outside any transaction."""
 
+from functools import partial
 from typing import NamedTuple
 
 from django.db import transaction
@@ -14,15 +15,12 @@ from apps.runtimes.kubernetes import discovery
 from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.runtimes.protocol import RuntimeFailure, Unavailable
 from apps.tenant_metrics import backends
-from apps.tenant_metrics.errors import QueryError
 from apps.tenant_metrics.models import Backend
 from apps.tenant_metrics.services import bindings
 
 CHECK_SECONDS = 3
 MAX_DISCOVERED = parallel.MAX_THREADS // 2
 _NO_ADDRESS = ""  # Of the row that says why discovery failed.
-# A query, since Thanos and Mimir have their readiness pages elsewhere, and it shows that the credentials work.
-_CHECK = backends.Request("/api/v1/query", [("query", "1")])
 
 
 class _Found(NamedTuple):
@@ -60,12 +58,7 @@ def _check_backends(cluster: Cluster) -> None:
         found = {each.address: _Found(each.name, each.source) for each in known} | found
         found[_NO_ADDRESS] = _Found("Discovery of replicas", Backend.Source.DISCOVERY)
 
-    def ask(address: str) -> None:
-        try:
-            store.parse(store.ask_replica(address, _CHECK, seconds=CHECK_SECONDS))
-        except QueryError as error:
-            raise Unavailable(str(error)) from None
-
+    ask = partial(store.check, seconds=CHECK_SECONDS)
     _, failures = parallel.ask_all(ask, found.keys() - {_NO_ADDRESS}, seconds=CHECK_SECONDS + 1)
     problems |= {address: str(failure) for address, failure in failures.items()}
     checked = {"cluster": cluster, "found_under": digest, "checked_at": timezone.now()}

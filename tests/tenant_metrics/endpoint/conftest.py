@@ -1,8 +1,12 @@
+from collections import defaultdict
+
 import pytest
 from django.test import Client
 
 from apps.accounts.services import issue_token
+from apps.fleet import runtimes
 from tests.support.prometheus import Feed, feed  # noqa: F401
+from tests.tenant_metrics.endpoint.fake_api_server import FakeApiServer
 from tests.tenant_metrics.endpoint.support import Source, push_cards
 
 
@@ -37,3 +41,11 @@ def source_of():
 @pytest.fixture
 def source(alice, source_of):
     return source_of(alice)
+
+
+@pytest.fixture
+def api_servers(monkeypatch):
+    """By the cluster's name."""
+    servers = defaultdict(FakeApiServer)
+    monkeypatch.setattr(runtimes, "client_for", lambda cluster: servers[cluster.name])
+    return servers

@@ -1,11 +1,17 @@
+import json
+from contextlib import contextmanager
 from urllib.parse import urlencode
+
+from tests.support.web_server import web_server
 
 FORM = "application/x-www-form-urlencoded"
 DOWN = "http://127.0.0.1:1"
+NO_SERIES = {"resultType": "vector", "result": []}
 
 
 def push_cards(feed, namespace, at=None, **percents):
-    feed.push("\n".join(f'util{{namespace="{namespace}",pod="{pod}"}} {n}' for pod, n in percents.items()), at=at)
+    page = "\n".join(f'util{{namespace="{namespace}",pod="{pod}"}} {n}' for pod, n in percents.items())
+    feed.push(page, at=at, instance=namespace)  # Or its `up` would go back in time.
 
 
 class Source:
@@ -53,3 +59,30 @@ def refusal(response):
 
 def _url(path):
     return f"/prometheus{path}" if path.startswith("/") else f"/prometheus/api/v1/{path}"
+
+
+@contextmanager
+def store(answer):
+    """A stand-in for a Prometheus, for the faults that a real one does not show on demand."""
+    with web_server(answer) as server:
+        server.RequestHandlerClass = type("Handler", (server.RequestHandlerClass,), {"do_POST": _as_get})
+        yield server
+
+
+def _as_get(handler):
+    handler.path += "?" + handler.rfile.read(int(handler.headers["Content-Length"])).decode()
+    handler.do_GET()
+
+
+def success(data, **more):
+    return 200, json.dumps({"status": "success", "data": data, **more}), {}
+
+
+def error(status, kind, message="It went wrong."):
+    return status, json.dumps({"status": "error", "errorType": kind, "error": message}), {}
+
+
+def configure(cluster, **settings):
+    for name, value in settings.items():
+        setattr(cluster, name, value)
+    cluster.save(update_fields=settings)
