@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, TypeVar
+from typing import TypeVar
 
-from apps.tenant_metrics.promql import literals, tree
+from apps.tenant_metrics.promql import literals, regexes, tree
+from apps.tenant_metrics.promql.clusters import CLUSTER_LABEL
 from apps.tenant_metrics.promql.errors import QueryRefused, excerpt
 from apps.tenant_metrics.promql.tokens import Kind, Token, tokenize
-from apps.tenant_metrics.promql.tree import LabelList, Matcher, Node, Seconds, Selector, Timing
+from apps.tenant_metrics.promql.tree import At, LabelList, Matcher, Node, Seconds, Selector, Timing
 from apps.tenant_metrics.promql.vocabulary import (
     AGGREGATIONS,
     COMPARISONS,
@@ -63,6 +64,7 @@ class _Parser:
             raise QueryRefused(f"The query has {len(query):,} characters, and the limit is {max_length:,}.")
         self._tokens = tokenize(query)
         self._index = self._nesting = self._terms = 0
+        self._cluster_regexes: set[str] = set()
 
     def expression(self, lowest_precedence: int = 1) -> Node:
         self._nesting += 1
@@ -84,6 +86,9 @@ class _Parser:
                 raise self._unexpected("a metric name")
             name = self._take("word", "a metric name, a number, a function or '('").text
         matchers = self.matchers() if self._peek() == "{" else ()
+        self._cluster_regexes |= {
+            each.value for each in matchers if each.label == CLUSTER_LABEL and "~" in each.operator
+        }
         if name and any(matcher.label == "__name__" for matcher in matchers):
             raise QueryRefused(f"The metric name of {excerpt(name)} is set twice.")
         # Prometheus would no longer notice, once the tenant's matchers are there.
@@ -96,6 +101,7 @@ class _Parser:
 
     def expect_end(self, expected: str) -> None:
         self._take("end", expected)
+        regexes.check_in_full(self._cluster_regexes, CLUSTER_LABEL)
 
     def _signed(self) -> Node:
         sign = self._expect("+", "-")
@@ -159,17 +165,18 @@ class _Parser:
         self._expect("[")
         length = self._positive_duration()
         if self._expect(":", "]") == "]":
-            if not isinstance(node, Selector) or any(node.timing):
+            # Of the modifiers, Prometheus lets only @ start() and @ end() come before the range.
+            if not isinstance(node, Selector) or node.timing.offset or isinstance(node.timing.at, Seconds):
                 raise QueryRefused(f"A range must directly follow a selector. For a subquery, write [{length.text}:].")
-            return Selector(MATRIX, node.name, node.matchers, length, self._timing())
+            return Selector(MATRIX, node.name, node.matchers, length, self._timing(at=node.timing.at))
         step = None if self._peek() == "]" else self._positive_duration()
         self._expect("]")
         if node.type != VECTOR:
             raise QueryRefused(f"A subquery needs an instant vector, not {node.type.description}.")
         return tree.Subquery(MATRIX, node, length, step, self._timing())
 
-    def _timing(self) -> Timing:
-        offset = at = None
+    def _timing(self, at: At | None = None) -> Timing:
+        offset = None
         while True:
             if not offset and self._accept("offset"):
                 offset = self._seconds("a duration", _MAX_DURATION_SECONDS, sign=self._accept("+", "-"))
@@ -178,7 +185,7 @@ class _Parser:
             else:
                 return Timing(offset, at)
 
-    def _time(self) -> Seconds | Literal["start", "end"]:
+    def _time(self) -> At:
         if edge := self._accept("start", "end"):
             self._expect("(")
             self._expect(")")

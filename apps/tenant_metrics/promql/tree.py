@@ -4,15 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-import re2
-
-from apps.tenant_metrics.promql.errors import QueryRefused, excerpt
+from apps.tenant_metrics.promql import regexes
 from apps.tenant_metrics.promql.vocabulary import Type
-
-_REGEX_OPTIONS = re2.Options()
-_REGEX_OPTIONS.log_errors = False
-_REGEX_OPTIONS.never_capture = True
-_REGEX_OPTIONS.max_mem = 256 * 1024
 
 
 class Matcher(NamedTuple):
@@ -24,11 +17,7 @@ class Matcher(NamedTuple):
         """A label that a series lacks has the empty value."""
         if "~" not in self.operator:
             return (value == self.value) == (self.operator == "=")
-        try:
-            pattern = re2.compile(self.value, _REGEX_OPTIONS)
-        except (re2.error, UnicodeError):
-            raise QueryRefused(f"The regular expression {excerpt(self.value)} is invalid or too large.") from None
-        return bool(pattern.fullmatch(value)) == (self.operator == "=~")
+        return regexes.matches(self.value, value) == (self.operator == "=~")
 
 
 class Seconds(NamedTuple):
@@ -38,9 +27,12 @@ class Seconds(NamedTuple):
     value: float
 
 
+At = Seconds | Literal["start", "end"]
+
+
 class Timing(NamedTuple):
     offset: Seconds | None = None
-    at: Seconds | Literal["start", "end"] | None = None
+    at: At | None = None
 
 
 class LabelList(NamedTuple):

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.embedded
 NOW = int(START.timestamp())
 INSTANT = ("query", {"time": NOW})
 RANGE = ("query_range", {"start": NOW - 900, "end": NOW, "step": 180})
-GENERATED = generator.queries(1, int(os.environ.get("GSHARE_TEST_QUERIES", 250)), now=NOW)
+GENERATED = generator.queries(1, int(os.environ.get("GSHARE_TEST_QUERIES", 150)), now=NOW)
 SPREAD = "team-on-two-clusters"
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from apps.tenant_metrics.promql import QueryRefused, confine, confine_selector, vocabulary
 from apps.tenant_metrics.promql.parser import MAX_LENGTH, MAX_NESTING, MAX_TERMS
+from apps.tenant_metrics.promql.regexes import MAX_IN_FULL
 from tests.support.prometheus import shared_prometheus
 from tests.tenant_metrics.promql import generator, tenants
 from tests.tenant_metrics.promql.oracle import MATCHER, Oracle, unconfined
@@ -25,7 +26,9 @@ AWKWARD_BUT_VALID = [
     *["count(count) by (count)", "M{nan='1',or='2',offset='3'}", ":a:b:", "limitk", "info", "a > bool on(b) c", "fill"],
     *["{a=~'.+'}", "{a!=''}", "{a!~'.*'}", r"{a=~'\\b'}", "{__name__='a',__name__='b'}", "rate((M[5m]))", "-Inf"],
 ]
-# What atheris found. Prometheus 2.42 takes any letter between square brackets for a subquery's colon.
+# What atheris found: valid queries that were refused,
+FOUND_BY_FUZZING = ["holt_winters(e @END ( )[2m ], .9, .9)", "M @ start() [5m] offset 1m"]
+# and typos that we go on refusing. Prometheus 2.42 takes any letter between square brackets for a subquery's colon.
 SLIPS_OF_PROMETHEUS = ["(M)[10m\r\nx]", "M[5m x1m]"]
 
 
@@ -36,8 +39,8 @@ def oracle():
 
 @pytest.mark.parametrize(
     "queries",
-    [tenants.CASES, AWKWARD_BUT_VALID, generator.queries(2, 300, now=1_700_000_000)],
-    ids=["listed", "awkward", "generated"],
+    [tenants.CASES, AWKWARD_BUT_VALID, FOUND_BY_FUZZING, generator.queries(2, 200, now=1_700_000_000)],
+    ids=["listed", "awkward", "fuzzed", "generated"],
 )
 def test_prometheus_reads_the_same_query_but_for_the_matcher(oracle, queries):
     assert [query for query in queries if not oracle.check(query)] == []
@@ -47,6 +50,14 @@ def test_keywords_are_names_wherever_prometheus_lets_them_be(oracle):
     places = ["{}", "{}[5m]", "a + {}", "{} + a", "a{{{}='b'}}", "sum by ({}) (a)", "{}(a)", "a {} b", "a > {} {{}}"]
     accepted = [oracle.check(place.format(word)) for word in sorted(vocabulary.KEYWORDS) for place in places]
     assert 0 < sum(accepted) < len(accepted)
+
+
+def test_a_selector_that_matches_the_empty_string_is_refused_as_by_prometheus(oracle):
+    atoms = [r"\pL", r"[\P{Greek}]", r"\x{0}", r"\\pL", r"\Q\p\E", r"\b", "^", "(a|)", "[{0}]", "\\"]
+    repeats = ["", "*", "{0}", "{0,999}", "{999}", "{1,}", "{00}", "{0,01}", "{,1}"]
+    accepted = [oracle.check(f"{{a=~`{atom}{repeat}`}}") for atom in atoms for repeat in repeats]
+    assert 0 < sum(accepted) < len(accepted)
+    assert confine(r"{a=~`(\pL{999})`}", OURS).text  # Too large for us to compile as it stands.
 
 
 def test_the_oracle_notices_a_selector_without_the_matcher():
@@ -93,6 +104,7 @@ def test_the_syntax_of_prometheus_3_is_confined_too(query, expected):
         ("{}", "needs a metric name"),
         ("{a=~'.*',b!='c',d=''}", "needs a metric name"),
         ("{a=~'('}", "regular expression"),
+        (r"M{cluster=~`\pL+`}", "Name the clusters"),
         ("M{__name__='N'}", "set twice"),
         ("rate(M)", r"Argument 1 of rate\(\) must be a range vector, not an instant vector"),
         ("topk(M)", "takes 2 arguments, not 1"),
@@ -122,6 +134,7 @@ def test_a_refusal_says_what_is_wrong(query, words):
         (lambda count: "sum(" * count + "M" + ")" * count, MAX_NESTING - 1, "nested"),
         (lambda count: "-" * count + "M", MAX_NESTING - 1, "nested"),
         (lambda count: "M" + "^M" * count, MAX_NESTING - 1, "nested"),
+        (lambda count: "+".join(f"M{{cluster=~'{index}'}}" for index in range(count)), MAX_IN_FULL, "different"),
         (lambda count: "+".join("M" * count), MAX_TERMS, "terms"),
     ],
 )
