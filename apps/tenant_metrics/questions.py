@@ -67,7 +67,7 @@ QUESTIONS = (
     Question(
         "power",
         "Power",
-        "Each card's draw, times the team's share of it.",
+        "Each card's draw, times the share of that card that the team holds.",
         _by_namespace("sum", POWER),
         Measure.WATTS,
         needs="Prometheus has to scrape dcgm-exporter.",

@@ -23,7 +23,7 @@ from apps.tenant_metrics.scopes import Scope, scope_of_group
 PERIODS = {"1h": timedelta(hours=1), "24h": timedelta(days=1), "7d": timedelta(days=7), "28d": timedelta(days=28)}
 DEFAULT_PERIOD = "24h"
 COLUMNS = 60
-_LONGEST_MEAN = timedelta(hours=1)  # Wider columns are sampled, or a month of every pod would be read whole.
+_SAMPLES_PER_COLUMN = 12  # Or a month would be evaluated for each of its minutes.
 _RULES_DELAY = timedelta(minutes=5)  # By then a new session has been scraped, and the rules have run.
 _HELD = f"group by (cluster) ({series.SHARE} or {series.CARD_UTILIZATION})"
 
@@ -120,8 +120,9 @@ def _requests_of(question: Question, step: timedelta) -> tuple[_Request, _Reques
     """Its answer now, and either whether it could be judged or its history."""
     if question.judged:
         return _Request(question.promql), _Request(question.judged)
-    seconds = round(min(step, _LONGEST_MEAN).total_seconds())
-    return _Request(question.promql), _Request(f"avg_over_time(({question.promql})[{seconds}s:1m])", is_range=True)
+    seconds = round(step.total_seconds())
+    mean = f"avg_over_time(({question.promql})[{seconds}s:{max(seconds // _SAMPLES_PER_COLUMN, 60)}s])"
+    return _Request(question.promql), _Request(mean, is_range=True)
 
 
 def _ask(scope: Scope, times: Sequence[datetime]) -> tuple[dict[_Request, list[Series]], list[str]]:

@@ -100,6 +100,8 @@ def test_the_six_questions_are_answered_from_the_exporters_series(world, alice, 
     }
     assert report["notices"] == []
     assert report["questions"][0]["answers"][0]["history"][-4:] == [None, 40, 40, 40]
+    assert answers(usage(world, alice, "28d")) == answers(report)
+    assert usage(world, alice, "28d")["notices"] == []  # It is within the endpoint's caps.
 
     for question in report["questions"]:  # The text to copy gives the same at the endpoint.
         asked = {"query": question["promql"], "time": timezone.now().timestamp()}
@@ -107,7 +109,7 @@ def test_the_six_questions_are_answered_from_the_exporters_series(world, alice, 
         assert [float(each["value"][1]) for each in result] == [each["value"] for each in question["answers"]]
 
     page = visit(world.signed_in(alice), path)
-    assert f"105 W now, in {world.group.namespace}" in page
+    assert "105 W now" in page
     assert "forgotten 0% busy" in page
     assert page.values_of("role").count("img") == 3
     assert "forgotten" not in visit(world.signed_in(world.person("peer")), path)
@@ -196,7 +198,7 @@ def test_idle_time_costs_the_gpus_rate_and_time_without_data_is_kept_apart(world
         name: float(value) for name, value in expected.items()
     }
     assert report["idle_sessions"] == [{"session": session.pk, **report["spending"]}]
-    assert "Idle 3.00 credits, for 0.75 GPU-hours" in visit(world.signed_in(alice), path)
+    assert "Idle 0.75 GPU-hours 3.00 credits" in visit(world.signed_in(alice), path)
 
     last_hour = usage(world, alice, "1h")["spending"]
     assert (float(last_hour["credits"]), float(last_hour["idle_credits"])) == (1, 0)
@@ -216,11 +218,11 @@ def test_members_see_the_teams_total_but_only_their_own_sessions(world, alice, p
     elsewhere = world.start(world.person("sam", group=world.new_group("Speech")), share=0.5)
     session = world.start(alice, name="notebook", share=0.5)
     measure(world, elsewhere, (30, 0))
-    assert "Idle Unknown" in visit(world.signed_in(alice), path)
+    assert "Idle Nothing was measured Unknown" in visit(world.signed_in(alice), path)
     measure(world, session, (30, 0))
     for role, sees_it in [(Role.MEMBER, False), (Role.GROUP_ADMIN, True)]:
         page = visit(world.signed_in(world.person(role, role=role)), path)
-        assert ("Idle 1.00 credits" in page, "notebook" in page) == (True, sees_it)
+        assert ("Idle 0.25 GPU-hours 1.00 credits" in page, "notebook" in page) == (True, sees_it)
 
 
 @pytest.mark.embedded
