@@ -32,7 +32,7 @@ class NamespaceBindingAdmin(ServiceAdmin[NamespaceBinding]):
     def get_readonly_fields(self, request: HttpRequest, obj: NamespaceBinding | None = None) -> list[str]:
         return [*(["group", "cluster", "namespace"] if obj else []), "created_at", "ended_at"]
 
-    def get_field_queryset(self, db: None, db_field: object, request: HttpRequest) -> QuerySet[Cluster] | None:
+    def get_field_queryset(self, db: str | None, db_field: object, request: HttpRequest) -> QuerySet[Cluster] | None:
         is_cluster = db_field is self.opts.get_field("cluster")
         return Cluster.objects.registered().filter(kind=Cluster.Kind.KUBERNETES) if is_cluster else None
 
@@ -85,8 +85,8 @@ class MetricsTokenAdmin(ReadOnlyAdmin[MetricsToken]):
 
 @admin.register(Backend)
 class BackendAdmin(ReadOnlyAdmin[Backend]):
-    list_display = ["name", "cluster", "source", "healthy", "problem", "checked_at"]
-    fields = [*list_display, "address"]
+    list_display = ("name", "cluster", "source", "healthy", "problem", "checked_at")
+    fields = ("name", "cluster", "source", "address", "healthy", "problem", "checked_at")
     list_filter = ["cluster", "source"]
     search_fields = ["name", "cluster__name"]
 

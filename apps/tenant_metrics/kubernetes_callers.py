@@ -55,7 +55,7 @@ def scope_for(token: str, cluster_name: str, namespace: str) -> Scope:
         kind, message = verdict.refusal
         raise kind(message)
     bound = NamespaceBinding.objects.filter(cluster=cluster, namespace=verdict.namespace, ended_at=None).first()
-    history_from = max(filter(None, [verdict.history_from, bound and bound.history_from]), default=None)
+    history_from = max(filter(None, [verdict.history_from, bound.history_from if bound else None]), default=None)
     group = scopes.group_of_namespace(cluster, verdict.namespace)
     tenant = group.pk if group else f"{cluster.pk}/{verdict.home}"
     return Scope(tenant, (ClusterScope(store, {verdict.namespace: history_from}),))

@@ -10,9 +10,8 @@ from apps.core.fields import id_field
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.fleet.models import Cluster
 
-namespace_name = RegexValidator(
-    r"\A[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\Z", "Give one namespace's name: lower case, digits and -."
-)
+NAMESPACE_NAME = r"\A[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\Z"
+namespace_name = RegexValidator(NAMESPACE_NAME, "Give one namespace's name: lower case, digits and -.")
 
 
 class NamespaceBindingQuerySet(models.QuerySet["NamespaceBinding"]):

@@ -120,7 +120,8 @@ class Throttle:
             return None
         lease, (interval, burst) = secrets.token_hex(8), _rate()
         lease_ms = round((settings.TENANT_QUERY_SECONDS + LEASE_MARGIN_SECONDS) * 1000)
-        arguments = [interval * 1000, burst * 1000 + 0.01, settings.TENANT_QUERIES_AT_ONCE, lease_ms, lease]
+        burst_ms = burst * 1000 + 0.01  # Against rounding.
+        arguments: list[float | str] = [interval * 1000, burst_ms, settings.TENANT_QUERIES_AT_ONCE, lease_ms, lease]
         try:
             while (wait_ms := self._enter(_keys(tenant), arguments)) < 0:
                 if time.monotonic() >= deadline:

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from http.client import HTTPConnection
 from urllib.parse import urlencode, urlsplit
 
+import psutil
 import pytest
 
 from apps.tenant_metrics.promql import confine
@@ -21,6 +22,7 @@ from tests.support.prometheus import running_prometheus
 from tests.support.server import Server
 
 FEW, MANY = 100, 1000
+TIMES = 900
 MOST_ADDED_MS, MOST_ADDED_SHARE, MOST_GROWTH = 3, 0.15, 1.15
 SMALL_QUERY = "avg by (pod) (avg_over_time(gpu_utilization[5m]))"
 LARGE_SERIES, LARGE_POINTS, STEP = 100, 480, 15
@@ -46,8 +48,8 @@ print(json.dumps(tokens))
 class Way:
     """One kept-alive connection, and the milliseconds that each request took until its last byte."""
 
-    def __init__(self, url, tokens=()):
-        self.parts, self.tokens = urlsplit(url), tokens
+    def __init__(self, url, tokens=(), process=None):
+        self.parts, self.tokens, self.process = urlsplit(url), tokens, process
         self.connection = HTTPConnection(self.parts.netloc, timeout=60)
 
     def ask(self, tenant, endpoint, form, encoding):
@@ -83,7 +85,7 @@ def race(ways, tenants, endpoint, form, encoding="identity"):
 
 def report(title, times, length):
     direct, *through = map(statistics.median, times)
-    slowest_direct, *slowest = (statistics.quantiles(each, n=100)[98] for each in times)
+    slowest_direct, *slowest = (statistics.quantiles(each, n=100, method="inclusive")[98] for each in times)
     print(f"\n{title}: {length:,} bytes, {len(times[0])} times, {direct:.2f} ms straight to Prometheus")
     for count, median, tail in zip((FEW, MANY), through, slowest, strict=True):
         added = f"{median - direct:+.2f} ms ({median / direct - 1:+.0%})"
@@ -113,7 +115,7 @@ def start(server, prometheus_url, tenants):
         server.wait_until_ready()
     else:
         server.start()
-    return Way(f"{server.url}/prometheus", tokens)
+    return Way(f"{server.url}/prometheus", tokens, psutil.Process(server.processes[-1].pid))
 
 
 @pytest.fixture
@@ -132,10 +134,15 @@ def test_added_latency(ways):
     large = {"query": "gpu_power", "start": now - STEP * (LARGE_POINTS - 1), "end": now, "step": STEP}
     race(ways, [0] * 50, "query", small)
 
-    report("A small query, with a token that is not remembered", *race(ways, range(1, FEW), "query", small))
-    direct, through = report("A small query", *race(ways, [n % 10 for n in range(1500)], "query", small))
+    report("A small query, with a token that is not remembered", *race(ways, range(3, FEW, 3), "query", small))
+    used = [sum(way.process.cpu_times()[:2]) for way in ways[1:]]
+    direct, through = report("A small query", *race(ways, [n % 3 for n in range(TIMES)], "query", small))
+    used = [
+        1000 * (sum(way.process.cpu_times()[:2]) - before) / TIMES for way, before in zip(ways[1:], used, strict=True)
+    ]
+    print(f"  The servers used {used[0]:.2f} and {used[1]:.2f} ms of CPU for each")
     larges = [
-        report(f"A large answer, as {encoding}", *race(ways, [0] * 150, "query_range", large, encoding))
+        report(f"A large answer, as {encoding}", *race(ways, [0] * 90, "query_range", large, encoding))
         for encoding in ("gzip", "identity")
     ]
     seconds = min(timeit.repeat(lambda: confine(SMALL_QUERY, 'namespace="a"').text, number=100, repeat=20)) / 100

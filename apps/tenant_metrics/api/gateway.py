@@ -15,11 +15,11 @@ from django.views.decorators.csrf import csrf_exempt
 from apps.runtimes.web import PackedReply
 from apps.tenant_metrics import identity
 from apps.tenant_metrics.api import endpoints
-from apps.tenant_metrics.api.parameters import Parameters
+from apps.tenant_metrics.api.parameters import Parameters, form_in
 from apps.tenant_metrics.errors import QueryError, Throttled, Unauthenticated, WrongMethod
 from apps.tenant_metrics.fan_out import Document, Outcome, Patience
 from apps.tenant_metrics.limits import MAX_CREDENTIAL_LENGTH, MAX_FORM_BYTES
-from apps.tenant_metrics.models import namespace_name
+from apps.tenant_metrics.models import NAMESPACE_NAME
 from apps.tenant_metrics.promql import QueryRefused
 from apps.tenant_metrics.throttle import throttle
 
@@ -28,7 +28,6 @@ PREFIX = "/prometheus/"
 _JSON = {"Content-Type": "application/json"}
 _TEXT = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
 _ALWAYS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-_FORM = "application/x-www-form-urlencoded"
 _ACCEPTS_GZIP = re.compile(r"\bgzip\b(?! *; *q=0(\.0*)? *(,|$))")
 
 
@@ -53,11 +52,7 @@ def view(request: HttpRequest, path: str) -> HttpResponse:
     """For any server but gShare's ASGI application, which has a shorter way to `answer`."""
     query_string = request.META.get("QUERY_STRING", "").encode("latin-1", errors="replace")
     headers = {name.lower(): value for name, value in request.headers.items()}
-    if request.content_type == "multipart/form-data":
-        body, headers["content-type"] = request.POST.urlencode().encode(), _FORM
-    else:
-        body = request.body
-    given = answer(Call(request.method or "", path, query_string, headers, body))
+    given = answer(Call(request.method or "", path, query_string, headers, request.body))
     return HttpResponse(given.body, status=given.status, headers=given.headers)
 
 
@@ -105,7 +100,7 @@ def _claim_in(headers: Mapping[str, str]) -> identity.Claim:
         except ValueError:
             secret = ""
     namespace = headers.get("x-tenant-namespace", "").strip()
-    if namespace and not namespace_name.regex.search(namespace):
+    if namespace and not re.match(NAMESPACE_NAME, namespace):
         raise QueryError("X-Tenant-Namespace takes the name of one namespace.")
     # HTTP's headers are Latin-1 in name only.
     cluster = headers.get("x-tenant-cluster", "").encode("latin-1", errors="replace").decode(errors="replace").strip()
@@ -118,9 +113,7 @@ def _parameters_in(call: Call) -> Parameters:
     body = call.body if call.method == "POST" else b""
     if len(call.query_string) + len(body) > MAX_FORM_BYTES:
         raise QueryError(f"A request's parameters can have at most {MAX_FORM_BYTES // 1024} KiB.")
-    if body and call.headers.get("content-type", "").partition(";")[0].strip().lower() != _FORM:
-        raise QueryError(f"Send the body as {_FORM}.")
-    return Parameters(call.query_string, body)
+    return Parameters(call.query_string, body and form_in(body, call.headers.get("content-type", "")))
 
 
 def _success(outcome: Outcome, content_type: dict[str, str]) -> Answer:

@@ -4,12 +4,17 @@ import math
 import re
 from collections import defaultdict
 from datetime import datetime
+from io import BytesIO
 from urllib.parse import parse_qsl
+
+from django.core.exceptions import SuspiciousOperation
+from django.http.multipartparser import MultiPartParser, MultiPartParserError
 
 from apps.tenant_metrics.errors import QueryError
 from apps.tenant_metrics.limits import MAX_PARAMETERS
 from apps.tenant_metrics.promql import QueryRefused, literals
 
+_FORM = "application/x-www-form-urlencoded"
 _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _DURATION = re.compile(r"([0-9]{1,15}(ms|[ywdhms])){1,7}")
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?P<fraction>\.\d+)?(Z|[-+]\d\d:\d\d)", re.ASCII)
@@ -58,6 +63,18 @@ class Parameters:
         if (seconds := _number(text) or _duration(text) or 0) <= 0:
             raise QueryError(f'The parameter "{name}" is neither a positive number of seconds nor a duration like 1m.')
         return seconds
+
+
+def form_in(body: bytes, content_type: str) -> bytes:
+    """A body of either kind that Prometheus takes, URL-encoded."""
+    if content_type.partition(";")[0].strip().lower() == _FORM:
+        return body
+    headers = {"CONTENT_TYPE": content_type, "CONTENT_LENGTH": len(body)}
+    try:
+        fields, _files = MultiPartParser(headers, BytesIO(body), [], "utf-8").parse()
+    except (MultiPartParserError, SuspiciousOperation):
+        raise QueryError(f"Send the body as {_FORM}.") from None
+    return fields.urlencode().encode()
 
 
 def _number(text: str) -> float | None:

@@ -69,22 +69,15 @@ def test_a_query_in_the_url_cannot_hide_behind_another_in_the_body(cards, source
     assert len(send(f"time={timezone.now().timestamp()}").json()["data"]["result"]) == 2
 
 
-@pytest.mark.parametrize(
-    "path",
-    [
-        *("targets", "targets/metadata", "alerts", "status/config", "status/tsdb", "write", "read", "query/"),
-        *(
-            "admin/tsdb/delete_series",
-            "query/../targets",
-            "/collected-metrics",
-            "/debug/tenants",
-            "/metrics",
-            "/-/quit",
-        ),
-    ],
-)
-def test_the_rest_of_the_api_is_refused(cards, source, path):
-    assert {refusal(source.get(path)), refusal(source.post(path))} == {(404, "not_found")}
+def test_the_rest_of_the_api_is_refused(cards, source):
+    paths = """targets targets/metadata alerts status/config status/tsdb write read query/ admin/tsdb/delete_series
+        query/../targets /collected-metrics /debug/tenants /metrics /-/quit"""
+    assert {refusal(send(path)) for path in paths.split() for send in (source.get, source.post)} == {(404, "not_found")}
+
+
+def test_a_body_may_be_multipart(cards, source):
+    response = source.client.post("/prometheus/api/v1/query", {"query": "sum(util)"}, headers=source.headers)
+    assert response.json()["data"]["result"][0]["value"][1] == "40"
 
 
 def test_bad_requests_get_prometheus_errors(cards, source):
