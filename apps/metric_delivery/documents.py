@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -10,6 +11,8 @@ from django.core.exceptions import ValidationError
 
 MAX_DOCUMENT_BYTES = 256 * 1024
 KIND = "MetricAccess"
+
+_FENCE = re.compile(r"^```[a-z]*\r?$", re.MULTILINE)  # Pasted along with an example.
 
 
 class _Loader(yaml.BaseLoader):
@@ -29,7 +32,7 @@ class _Loader(yaml.BaseLoader):
 
 def read(raw: str | bytes) -> tuple[str, dict[str, Any]]:
     """Return the name, if any, and the spec. It may be a bare spec, or a resource among others of other kinds."""
-    documents = [document for document in _parse(_decode(raw)) if document is not None]
+    documents = [document for document in _parse(_FENCE.sub("", _decode(raw))) if document is not None]
     resources = [document for document in documents if isinstance(document, dict) and "spec" in document]
     if len(documents) > 1 or resources:
         documents = [resource for resource in resources if resource.get("kind", KIND) == KIND]

@@ -30,6 +30,7 @@ BACKFILL = timedelta(hours=6)
 PASS_SECONDS = 60  # No request begins after this.
 FIRST_BACKOFF, LONGEST_BACKOFF = timedelta(seconds=2), timedelta(seconds=30)
 MAX_CRASHES = 8
+MAX_ADVISED_PATTERNS = 20
 CATCH_UP_PAUSE = timedelta(seconds=1)
 
 
@@ -123,7 +124,10 @@ class Pass:
         access = self.access
         access.collected_until, access.series_count = batch.window.end, len(batch.series)
         access.matched = [pattern.text for pattern in batch.matched]
-        access.unmatched = [{"pattern": each.text, "nearest": each.nearest(names)} for each in batch.unmatched]
+        access.unmatched = [
+            {"pattern": pattern.text, "nearest": pattern.nearest(names) if place < MAX_ADVISED_PATTERNS else []}
+            for place, pattern in enumerate(batch.unmatched)
+        ]
 
     def _deliver(self, batch: Batch, receivers: list[Receiver]) -> None:
         writers, timelines = {}, {}

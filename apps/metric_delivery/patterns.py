@@ -14,6 +14,7 @@ from apps.tenant_metrics.promql import QueryRefused, confine_selector
 
 MAX_SUGGESTIONS = 3
 
+_SHORTLIST, _LEAST_LIKENESS = 50, 45
 # No metric's name has these, so no regular expression needs them. Braces alone prove nothing: gpu_[0-9]{2}.
 _SELECTOR_SIGN = re.compile(r"""["'`]|\{\s*\}|\{\s*[a-zA-Z_]""")
 _NAME_IN_SELECTOR = re.compile(rf"""\A{METRIC_NAME.pattern}|(?<=__name__)\s*=~?\s*["'`][^"'`]*""")
@@ -45,10 +46,11 @@ class Pattern:
         wanted = self.text
         if self.regex is None:
             wanted = found[0] if (found := _NAME_IN_SELECTOR.search(self.text)) else ""
-        ranked = process.extract(
-            wanted[:200], names, scorer=_likeness, processor=_words, limit=MAX_SUGGESTIONS, score_cutoff=45
-        )
-        return [name for name, _score, _index in ranked]
+        wanted, plain = wanted[:200], utils.default_process
+        shortlist = process.extract(wanted, names, scorer=fuzz.WRatio, processor=plain, limit=_SHORTLIST)
+        likeness = {name: _likeness(plain(wanted), plain(name)) for name, _score, _index in shortlist}
+        alike = (name for name in likeness if likeness[name] >= _LEAST_LIKENESS)
+        return sorted(alike, key=lambda name: -likeness[name])[:MAX_SUGGESTIONS]
 
 
 def selector_for_names(patterns: Iterable[Pattern]) -> str | None:
@@ -58,10 +60,6 @@ def selector_for_names(patterns: Iterable[Pattern]) -> str | None:
     return f'{{{promql.matching("__name__", "|".join(alternatives))},__name__!=""}}' if alternatives else None
 
 
-def _words(name: str) -> str:
-    return utils.default_process(name[:200].replace("_", " "))
-
-
-def _likeness(wanted: str, name: str, **_: object) -> float:
+def _likeness(wanted: str, name: str) -> float:
     """A typo keeps most letters in place. Another exporter's name for the same thing shares only words."""
     return (fuzz.ratio(wanted, name) + fuzz.partial_ratio(wanted, name) + fuzz.token_set_ratio(wanted, name)) / 3

@@ -5,6 +5,7 @@ import re
 import re2
 
 MAX_LENGTH = 1000
+MAX_COST = 100_000  # Of a list of them, which then compiles in a fraction of a second.
 
 _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
@@ -22,6 +23,8 @@ class Regex:
         except re2.error as error:
             reason = error.args[0].decode(errors="replace")[:100]
             raise ValueError(f"This is not a regular expression that Prometheus takes ({reason}).") from None
+        # A Unicode class is slow to read, even where it adds nothing to the program.
+        self.cost: int = self._compiled.programsize + 2000 * text.lower().count(r"\p")
 
     def matches(self, text: str) -> bool:
         return self._compiled.fullmatch(text) is not None

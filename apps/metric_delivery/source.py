@@ -24,7 +24,7 @@ from apps.tenant_metrics.limits import LOOKBACK
 from apps.tenant_metrics.promql import confine_selector
 from apps.tenant_metrics.scopes import NAMESPACE_LABEL, ClusterScope
 
-MAX_NAMES = 10_000
+MAX_NAMES, MAX_NAME_LENGTH = 10_000, 200
 NAMES_CACHE_SECONDS = 60
 QUERIES_AT_ONCE = 4  # To one cluster, from one process. A tenant has at most one of them.
 
@@ -75,7 +75,7 @@ class Source:
                 return list(cached)
         query = f"group by (__name__) ({{{_ANY_SERIES},{matchers}}})"
         found = self._ask("query", time.monotonic() + REQUEST_TIMEOUT_SECONDS, query=query, time=_seconds(now))
-        names = sorted(name for labels in found for _label, name in labels)[:MAX_NAMES]
+        names = sorted(name for labels in found for _label, name in labels if len(name) <= MAX_NAME_LENGTH)[:MAX_NAMES]
         with suppress(RedisError):
             cache.set(key, names, NAMES_CACHE_SECONDS)
         return names

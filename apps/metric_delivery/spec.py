@@ -36,6 +36,7 @@ _RULE_FIELDS = {
         [Action.KEEP_EQUAL, Action.DROP_EQUAL, Action.LOWERCASE, Action.UPPERCASE], (_COPYING, {"targetLabel"})
     ),
 }
+_TOO_COSTLY = r"The regular expressions are too large together. Use fewer long repeats and \p classes."
 _RULE_DEFAULTS = {"sourceLabels": [], "separator": ";", "regex": "(.*)", "replacement": "$1"}
 
 
@@ -72,7 +73,7 @@ def parse(document: object) -> Spec:
         if any(name.startswith("__") or not value for name, value in extra_labels.items()):
             write.refuse("extraLabels", "Each needs a value, and a name that does not begin with __.")
         honor_labels = write.flag("honorLabels", False)
-        rules = tuple(_rule(block) for block in write.blocks("metricRelabelings", count=MAX_RULES))
+        rules = _rules(write)
     return Spec(
         document=spec.cleaned,
         patterns=patterns,
@@ -90,12 +91,14 @@ def _patterns(spec: Block) -> tuple[Pattern, ...]:
     texts = spec.texts("metrics", count=MAX_PATTERNS, most=regexes.MAX_LENGTH)
     if "metrics" in spec and not texts:
         spec.refuse("metrics", "List at least one, or leave the field out to get the default GPU set.")
-    patterns = {}
+    patterns, cost = {}, 0
     for index, text in enumerate(texts or DEFAULT_GPU_SET):
         try:
-            patterns[text.strip()] = Pattern.parse(text)
+            patterns[text.strip()] = pattern = Pattern.parse(text)
         except ValueError as error:
             spec.refuse(f"metrics[{index}]", str(error))
+        if (cost := cost + (pattern.regex.cost if pattern.regex else 0)) > regexes.MAX_COST:
+            spec.refuse("metrics", _TOO_COSTLY)
     if sum(pattern.regex is None for pattern in patterns.values()) > MAX_SELECTORS:
         spec.refuse("metrics", f"Give at most {MAX_SELECTORS} selectors. labelSelectors applies to all patterns.")
     if sum(len(pattern.text) for pattern in patterns.values() if pattern.regex) > MAX_NAMES_LENGTH:
@@ -118,6 +121,15 @@ def _interval(write: Block) -> timedelta:
     if not SHORTEST_INTERVAL <= (interval := timedelta(**counts)) <= LONGEST_INTERVAL:
         write.refuse("interval", "Give a duration from 5s to 1h, such as 30s or 1m30s.")
     return interval
+
+
+def _rules(write: Block) -> tuple[Rule, ...]:
+    rules = []
+    for block in write.blocks("metricRelabelings", count=MAX_RULES):
+        rules.append(_rule(block))
+        if sum(rule.regex.cost for rule in rules) > regexes.MAX_COST:
+            write.refuse("metricRelabelings", _TOO_COSTLY)
+    return tuple(rules)
 
 
 def _rule(block: Block) -> Rule:

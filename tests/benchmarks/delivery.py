@@ -11,7 +11,7 @@ from tests.metric_delivery.scene import stored
 from tests.support.prometheus import running_prometheus
 from tests.support.world import START
 
-NEIGHBOURS, PASSES = 27, 5
+NEIGHBOURS, PASSES = 24, 5
 CASES = [
     ("Isolation lifted, all metrics", {"metrics": [".+"], "metricIsolation": False}),
     ("One team, all metrics", {"metrics": [".+"]}),

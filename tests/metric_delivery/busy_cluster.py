@@ -11,11 +11,54 @@ from tests.support import remote_write
 PODS_PER_TEAM, CARDS_PER_NODE, CPUS = 4, 8, 16
 
 # For each pod's own cgroup, and again for its container.
-_CADVISOR = ["cpu_usage_seconds_total", "cpu_user_seconds_total", "cpu_system_seconds_total", "cpu_cfs_periods_total", "cpu_cfs_throttled_periods_total", "memory_working_set_bytes", "memory_usage_bytes", "memory_max_usage_bytes", "memory_rss", "memory_cache", "memory_failcnt", "fs_reads_bytes_total", "fs_writes_bytes_total", "oom_events_total", "processes", "threads", "start_time_seconds", "last_seen"]
+_CADVISOR = [
+    "cpu_usage_seconds_total",
+    "cpu_user_seconds_total",
+    "cpu_system_seconds_total",
+    "cpu_cfs_periods_total",
+    "cpu_cfs_throttled_periods_total",
+    "memory_working_set_bytes",
+    "memory_usage_bytes",
+    "memory_max_usage_bytes",
+    "memory_rss",
+    "memory_cache",
+    "memory_failcnt",
+    "fs_reads_bytes_total",
+    "fs_writes_bytes_total",
+    "oom_events_total",
+    "processes",
+    "threads",
+    "start_time_seconds",
+    "last_seen",
+]
 _NETWORK = list(itertools.product(["receive", "transmit"], ["bytes", "packets", "errors", "packets_dropped"]))
-_KUBE_STATE = ["info", "created", "start_time", "owner", "container_info", "container_status_ready", "container_status_running", "container_status_restarts_total"]
+_KUBE_STATE = [
+    "info",
+    "created",
+    "start_time",
+    "owner",
+    "container_info",
+    "container_status_ready",
+    "container_status_running",
+    "container_status_restarts_total",
+]
 _HAMI = ["container_device_utilization_ratio", "vgpu_memory_used_bytes", "vgpu_memory_limit_bytes"]
-_DCGM = ["GPU_UTIL", "MEM_COPY_UTIL", "ENC_UTIL", "DEC_UTIL", "FB_USED", "FB_FREE", "GPU_TEMP", "MEMORY_TEMP", "POWER_USAGE", "TOTAL_ENERGY_CONSUMPTION", "SM_CLOCK", "MEM_CLOCK", "XID_ERRORS", "PCIE_REPLAY_COUNTER"]
+_DCGM = [
+    "GPU_UTIL",
+    "MEM_COPY_UTIL",
+    "ENC_UTIL",
+    "DEC_UTIL",
+    "FB_USED",
+    "FB_FREE",
+    "GPU_TEMP",
+    "MEMORY_TEMP",
+    "POWER_USAGE",
+    "TOTAL_ENERGY_CONSUMPTION",
+    "SM_CLOCK",
+    "MEM_CLOCK",
+    "XID_ERRORS",
+    "PCIE_REPLAY_COUNTER",
+]
 _CPU_MODES = ["idle", "iowait", "irq", "nice", "softirq", "steal", "system", "user"]
 _RECORDED = [name for name in tenant.DEFAULT_GPU_SET if name.startswith("tenant:gpu_")]
 

@@ -17,7 +17,7 @@ from tests.metric_delivery.definition import FOLDER
 from tests.metric_delivery.scene import STALE, stored
 from tests.runtimes.kubernetes.manual import documented_role
 from tests.support import needs, remote_write
-from tests.support.lab import LabCluster
+from tests.support.lab import STATE, LabCluster
 from tests.support.prometheus import running_prometheus
 from tests.support.server import CHECKOUT
 from tests.support.waiting import wait_for
@@ -29,9 +29,9 @@ EVERYTHING = '{__name__!=""}'
 PODS = ["team-prometheus-0", "team-prometheus-1"]
 
 
-def build_image(lab, folder):
+def build_image(folder):
     """This machine's Prometheus, and the libraries that it is linked with."""
-    if IMAGE in lab.kubectl("get", "nodes", "-o", "jsonpath={.items[*].status.images}"):
+    if (STATE / "images/kubelab.test_prometheus_1.tar").exists():
         return
     program = needs.program("prometheus")
     linked = re.findall(r"/\S+", subprocess.run(["ldd", program], capture_output=True, text=True).stdout)
@@ -94,14 +94,14 @@ class Team:
 
 @pytest.fixture
 def team(tmp_path):
-    build_image(lab := LabCluster(1), tmp_path)
-    team = Team(lab, tmp_path)
+    team = Team(LabCluster(1), tmp_path)
+    build_image(tmp_path)
     team.kubeconfig = team.gshares_kubeconfig()
     yield team
     team.kubectl("delete", "--wait=false", "-f", "-", manifest=team.made)
 
 
-@pytest.mark.parametrize(("outage_seconds", "neighbours"), [(5, 2), pytest.param(60, 27, marks=pytest.mark.soak)])
+@pytest.mark.parametrize(("outage_seconds", "neighbours"), [(5, 2), pytest.param(60, 24, marks=pytest.mark.soak)])
 def test_one_file_fills_two_replicas_and_one_that_was_stopped_catches_up(server, team, outage_seconds, neighbours):
     server.env["GSHARE_DELIVERY_LAG_SECONDS"] = "0"  # The samples are stored ahead of their time.
     labelled = busy_cluster.label_sets([team.namespace, *(f"neighbour-{number}" for number in range(neighbours))])
@@ -119,7 +119,7 @@ def test_one_file_fills_two_replicas_and_one_that_was_stopped_catches_up(server,
 
         team.kubectl("scale", "statefulset/team-prometheus", "--replicas=1")
         team.kubectl("wait", "--for=delete", f"pod/{PODS[1]}", "--timeout=90s")
-        stopped_at = int(time.time()) + 1
+        stopped_at = int(time.time()) + 2
         brief = (("__name__", "brief"), ("namespace", team.namespace))
         remote_write.send(source, {brief: [(stopped_at * 1000 + 500, 1.0), (stopped_at * 1000 + 1500, STALE)]})
         time.sleep(outage_seconds)

@@ -61,6 +61,8 @@ def test_every_field_of_the_definition_is_read():
         (spec(*["up"] * 201), "spec.metrics: Give a list of at most 200"),
         (spec(*[f'{{a="{number}"}}' for number in range(31)]), "at most 30 selectors"),
         (spec("up", {'job="x"': ""}), "spec.metrics[1]: Give text. In YAML, put it in quotes."),
+        (spec(*[rf"\pL{{{count}}}" for count in range(1, 20)]), "metrics: The regular expressions are too large"),
+        (spec("up", metricRelabelings=[{"action": "drop", "regex": r"\pL\pN"}] * 50), "too large together"),
         (spec("a\x00"), "spec.metrics[0]: Give at most 1000 characters of valid text"),
         *[(spec(regex), "not a regular expression") for regex in ("*", "a)|(b", r"(a)\1", "(?=a)", r"\Qa", "a{9999}")],
         *[(spec(query), "not a plain selector") for query in ('up{a="b"} or up', 'up{a="b"}[5m]', "up{a=b}", 'a{b="')],
@@ -123,8 +125,9 @@ def test_any_value_anywhere_is_refused_or_can_be_stored_and_read_again(data, ori
         EXAMPLE.replace("\n", "\r\n").encode("utf-8-sig"),
         EXAMPLE.encode("utf-16"),
         json.dumps(next(yaml.safe_load_all(EXAMPLE)), indent="\t"),
+        f"```yaml\n{EXAMPLE}```\n",
     ],
-    ids=["as shipped", "Notepad", "PowerShell", "JSON"],
+    ids=["as shipped", "Notepad", "PowerShell", "JSON", "Markdown"],
 )
 def test_the_shipped_example_is_read_however_it_was_saved(written):
     name, document = documents.read(written)

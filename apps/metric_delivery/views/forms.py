@@ -28,7 +28,7 @@ class DeliveryForm(forms.Form):
 
 class SimpleForm(DeliveryForm):
     metrics = forms.CharField(
-        widget=_code(5),
+        widget=_code(10),
         initial="\n".join(DEFAULT_GPU_SET),
         max_length=documents.MAX_DOCUMENT_BYTES,
         help_text=f"Up to {MAX_PATTERNS} lines, each a name, a regular expression or a selector. "
