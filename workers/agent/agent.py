@@ -116,12 +116,18 @@ class Agent:
         try:
             self._control_plane.post_health(health)
         except MessageRejected:
-            # Kept, they would hold back every later one.
-            self._xids.remove(health.xids)
             for event in health.xids:
-                logger.error("gShare would not take Xid %d on %s, of %s.", event.code, event.card_uuid, event.at)
+                self._deliver_alone(event)
             raise
         self._xids.remove(health.xids)
+
+    def _deliver_alone(self, event: XidEvent) -> None:
+        """One that gShare will never take must neither hold back the later ones nor take others with it."""
+        try:
+            self._control_plane.post_health(NodeHealth(self._node, datetime.now(UTC), (event,)))
+        except MessageRejected:
+            logger.error("gShare would not take Xid %d on %s, of %s.", event.code, event.card_uuid, event.at)
+        self._xids.remove([event])
 
     def _wait_for_phase(self, phase: float) -> None:
         period = self._pace.sample_seconds

@@ -125,9 +125,11 @@ def _read(path: str) -> bytes | None:
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            text = b""
-            while chunk := os.read(descriptor, _CHUNK_BYTES):
-                text += chunk
+            text = chunk = os.read(descriptor, _CHUNK_BYTES)
+            while (
+                len(chunk) == _CHUNK_BYTES
+            ):  # The kernel makes each of these files whole, so a short read is the last.
+                text += (chunk := os.read(descriptor, _CHUNK_BYTES))
             return text
         finally:
             os.close(descriptor)

@@ -48,7 +48,7 @@ class _Minute:
         self._axis = TimeAxis([Column(end - _SECOND, end) for end in ends])
 
     def tile(self, key: str, title: str, unit: units.Unit, getter: Getter, note: str, bound: float = 0) -> Tile:
-        lines = [Line(title, COLOURS[0], [sample and getter(sample) for sample in self._columns])]
+        lines = [Line(title, COLOURS[0], [getter(sample) if sample else None for sample in self._columns])]
         if bound:
             lines.append(Line(note, "reference", [bound] * WINDOW_SECONDS))
         amount = getter(self.latest)
@@ -74,13 +74,8 @@ def _disk(minute: _Minute) -> Tile:
     def both_ways(sample: Sample) -> float | None:
         return _of_all(sum, [sample.read_bytes_per_second, sample.written_bytes_per_second])
 
-    unit, read, written = (
-        units.BYTES_PER_SECOND,
-        minute.latest.read_bytes_per_second,
-        minute.latest.written_bytes_per_second,
-    )
-    note = "" if read is None or written is None else f"{unit.spell(read)} read, {unit.spell(written)} written"
-    return minute.tile("disk", "Disk", unit, both_ways, note)
+    written = units.BYTES_PER_SECOND.spell(minute.latest.written_bytes_per_second or 0)
+    return minute.tile("disk", "Disk", units.BYTES_PER_SECOND, both_ways, f"{written} of it written")
 
 
 def _gpu(run: Run, minute: _Minute) -> list[Tile]:

@@ -1,0 +1,116 @@
+"""The shipped DaemonSet on the lab's real kubelet and cgroups, watching a real session."""
+
+import re
+import shutil
+import time
+import uuid
+
+import pynvml
+import pytest
+import requests
+import yaml
+
+from apps.runtimes.kubernetes import objects
+from tests.support.cluster import cluster_under_test
+from tests.support.jupyter import call, connect, execute
+from tests.support.lab import LabCluster
+from tests.support.server import ADMIN, CHECKOUT, PASSWORD
+from tests.support.waiting import wait_for
+
+pytestmark = [pytest.mark.cluster, pytest.mark.embedded]
+
+HOST = "10.71.0.1"  # This process, as the first cluster's pods see it.
+BURNING_CORES = 0.1  # Other tests compete for the machine's few cores.
+BURN = "import subprocess; subprocess.Popen(['timeout', '30', 'sh', '-c', 'while :; do :; done'])"
+
+
+@pytest.fixture
+def lab():
+    return LabCluster(1)
+
+
+@pytest.fixture
+def api(lab, server):
+    cluster, server.url = cluster_under_test(), f"http://{HOST}:{server.port}"
+    server.env |= {
+        "GSHARE_LOCAL_RUNTIME": "off",
+        "GSHARE_DEFAULT_IMAGE": cluster.image,
+        "GSHARE_PUBLIC_URL": server.url,
+    }
+    server.spawn(*server.command, "up", "--host", HOST, "--port", str(server.port))
+    server.wait_until_ready()
+    api = server.api()
+    settings = {"session_domain": cluster.session_domain, "session_scheme": "http", "ingress_class": "traefik"}
+    api.post("/clusters", {"name": lab.name, "kubeconfig": lab.kubeconfig.read_text(), **settings})
+    yield api
+    for group in api.results("/groups"):
+        cluster.client().delete(objects.NAMESPACES, group["namespace"])
+
+
+@pytest.fixture
+def agents(lab, server, api, tmp_path):
+    """Building gShare's image takes minutes, so the session image's Python runs its code from a volume."""
+    code, name = tmp_path / "code", f"agent-{uuid.uuid4().hex[:8]}"
+    for package in ("apps/runtimes", "gshare_site", "workers"):
+        shutil.copytree(CHECKOUT / package, code / package, ignore=shutil.ignore_patterns("__pycache__"))
+    for module in (CHECKOUT / "manage.py", pynvml.__file__):
+        shutil.copy(module, code)
+
+    manifest = (CHECKOUT / "deploy/agent/agent.yaml").read_text().replace("gshare-agent", name)
+    namespace, daemons = yaml.safe_load_all(manifest)
+    pod = daemons["spec"]["template"]["spec"]
+    [container] = pod["containers"]
+    container |= {"image": cluster_under_test().image, "command": ["python3", "/code/manage.py"]}
+    container["volumeMounts"].append({"name": "code", "mountPath": "/code", "readOnly": True})
+    pod["volumes"].append({"name": "code", "hostPath": {"path": str(code)}})
+
+    [cluster] = api.results("/clusters")
+    token = api.post(f"/clusters/{cluster['id']}/agent-token")["token"]
+    values = {"GSHARE_URL": server.url, "GSHARE_CLUSTER_ID": cluster["id"], "GSHARE_AGENT_TOKEN": token}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": name}, "stringData": values}
+    try:
+        lab.kubectl(
+            "create", "-f", "-", manifest={"apiVersion": "v1", "kind": "List", "items": [namespace, secret, daemons]}
+        )
+        yield lambda: lab.kubectl("logs", "-n", name, "-l", f"app.kubernetes.io/name={name}", check=False)
+    finally:
+        lab.kubectl("delete", "namespace", name, "--wait=false")
+
+
+def signed_in(server):
+    browser, url = requests.Session(), f"{server.url}/accounts/login/"
+    csrf = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', browser.get(url, timeout=60).text)[1]
+    browser.post(url, {"login": ADMIN, "password": PASSWORD, "csrfmiddlewaretoken": csrf}, timeout=60)
+    return browser
+
+
+def test_a_cpu_burn_shows_on_the_live_panel_within_three_seconds(server, api, agents):
+    session, browser = api.post("/sessions", {"name": "burner"}), signed_in(server)
+    api.wait_until(session, "running")
+
+    def panel():
+        return browser.get(f"{server.url}/sessions/{session['id']}/live/", timeout=60).text
+
+    def cores():
+        shown = re.search(r"<strong>([\d.]+) CPU</strong>", panel())
+        return float(shown[1]) if shown else None
+
+    wait_for(lambda: cores() is not None, what=lambda: f"a first sample. The agents said:\n{agents()}")
+    url, _, token = api.post(f"/sessions/{session['id']}/connect")["url"].partition("lab?token=")
+    wait_for(lambda: requests.get(f"{url}api", timeout=30).ok, what="the route")
+    kernel = call("POST", url, token, "api/kernels").json()["id"]
+    with connect(url, token, f"api/kernels/{kernel}/channels") as socket:
+        execute(socket, "pass")
+        time.sleep(2)  # So that the panel has caught up with the kernel's own start.
+        wait_for(lambda: cores() < BURNING_CORES / 4, what="a quiet session")
+        began = time.monotonic()
+        execute(socket, BURN)
+        wait_for(lambda: cores() >= BURNING_CORES, timeout=30, what="the burn")
+        delay, page = time.monotonic() - began, panel()
+
+    print(f"The burn showed after {delay:.2f} s.")
+    assert delay < 2  # A browser asks once a second, which makes three.
+    assert re.search(r"<strong>[\d.]+ MiB</strong><span class=\"hint\">of its [\d.]+ GiB limit", page)
+    assert "Carrying on without GPU figures" in (log := agents())
+    assert not re.search("WARNING|Traceback", log)
+    assert "Traceback" not in server.output()
