@@ -109,8 +109,12 @@ def _settle_credentials(before: Cluster, cluster: Cluster, given: Credentials | 
 
 
 def _prometheus_servers(cluster: Cluster) -> set[tuple[object, ...]]:
-    named = {(*urlsplit(url)[:2], bool(cluster.proxied_service(url))) for url in cluster.prometheus_urls}
-    return named | {(cluster.prometheus_services, cluster.prometheus_direct)} if cluster.prometheus_services else named
+    servers: set[tuple[object, ...]] = {
+        (*urlsplit(url)[:2], bool(cluster.proxied_service(url))) for url in cluster.prometheus_urls
+    }
+    if cluster.prometheus_services:
+        servers.add((cluster.prometheus_services, cluster.prometheus_direct))
+    return servers
 
 
 def _verify(cluster: Cluster, access: Access) -> Kubeconfig:
