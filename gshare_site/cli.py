@@ -12,7 +12,11 @@ from ipaddress import ip_address
 from gshare_site.folders import default_data_dir
 
 # These run in a cluster, with no database, so Django is never loaded for them.
-_PROGRAMS = {"agent": "workers.agent.command", "operator": "workers.operator.command"}
+_PROGRAMS = {
+    "agent": "workers.agent.command",
+    "device-plugin": "workers.device_plugin.command",
+    "operator": "workers.operator.command",
+}
 
 
 def main() -> None:
