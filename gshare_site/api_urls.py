@@ -7,6 +7,7 @@ from apps.audit import api as audit
 from apps.catalog import api as catalog
 from apps.credits import api as credits
 from apps.fleet.api import views as fleet
+from apps.health.api import views as health
 from apps.notifications import api as notifications
 from apps.reports import api as reports
 from apps.sessions.api import views as sessions
@@ -32,6 +33,8 @@ router.register("node-pools", fleet.NodePoolViewSet)
 router.register("namespace-bindings", tenant_metrics.NamespaceBindingViewSet)
 router.register("metrics-tokens", tenant_metrics.MetricsTokenViewSet)
 router.register("metric-backends", tenant_metrics.BackendViewSet)
+router.register("devices", health.DeviceViewSet)
+router.register("faults", health.FaultViewSet)
 router.register("notifications", notifications.NotificationViewSet)
 router.register("audit-log", audit.AuditEntryViewSet)
 

@@ -45,5 +45,16 @@ def number(name: str, default: int, *, least: int, most: int, places: int = 0) -
     return refuse(name, f"a {'' if places else 'whole '}number from {least} to {most}")
 
 
+def numbers(name: str, default: frozenset[int], *, least: int, most: int) -> frozenset[int]:
+    """The word "none" is the empty set."""
+    if text(name).lower() == "none":
+        return frozenset()
+    with suppress(ValueError):
+        found = frozenset(map(int, items(name))) or default
+        if all(least <= each <= most for each in found):
+            return found
+    return refuse(name, f"whole numbers from {least} to {most} with commas between them, or none")
+
+
 def refuse(name: str, expected: str) -> NoReturn:
     raise ImproperlyConfigured(f"{name} must be {expected}.")

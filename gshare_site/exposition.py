@@ -8,6 +8,7 @@ from copy import copy
 from prometheus_client import REGISTRY, Metric, generate_latest
 from prometheus_client.registry import Collector
 
+from apps.health.exporter import HealthCollector
 from apps.reports.exporter import GshareCollector
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -27,4 +28,4 @@ class ProcessCollector(Collector):
 
 
 def page() -> bytes:
-    return generate_latest(GshareCollector()) + generate_latest(ProcessCollector())
+    return b"".join(generate_latest(each) for each in (GshareCollector(), HealthCollector(), ProcessCollector()))

@@ -9,6 +9,7 @@ import django_stubs_ext
 import environ
 
 from apps.core import limits
+from apps.health import xids
 from gshare_site import environment as env
 from gshare_site import folders
 from workers.schedule import BEAT_SCHEDULE
@@ -43,10 +44,15 @@ DEFAULT_GPU_RATE_MICROS = env.number(
     "GSHARE_DEFAULT_GPU_RATE", 1, least=0, most=limits.MAX_HOURLY_RATE_CREDITS, places=6
 )
 DEFAULT_IMAGE = env.text("GSHARE_DEFAULT_IMAGE", "quay.io/jupyter/base-notebook:python-3.12")
+FATAL_XIDS = env.numbers("GSHARE_FATAL_XIDS", xids.FATAL_BY_DEFAULT, least=1, most=xids.HIGHEST_CODE)
+if _harmless := sorted(FATAL_XIDS & xids.CAUSED_BY_PROGRAMS):
+    env.refuse("GSHARE_FATAL_XIDS", f"without {_harmless[0]}, which anyone's program can cause")
+HEALTH_HISTORY_DAYS = env.number("GSHARE_HEALTH_HISTORY_DAYS", 90, least=7, most=3660)
 LOCAL_RUNTIME = env.choice("GSHARE_LOCAL_RUNTIME", ["off", "admins", "everyone"], "off" if IS_PRODUCTION else "admins")
 METRICS_TOKEN = env.text("GSHARE_METRICS_TOKEN")
 NODE_STALE_SECONDS = env.number("GSHARE_NODE_STALE_SECONDS", 90, least=1, most=86_400)
 OPEN_SIGNUP = env.flag("GSHARE_OPEN_SIGNUP")
+PROBATION_SECONDS = env.number("GSHARE_PROBATION_SECONDS", 1800, least=0, most=limits.MAX_POLICY_SECONDS)
 REAPER_DRY_RUN = env.flag("GSHARE_REAPER_DRY_RUN")
 RESERVE_AFTER_SECONDS = env.number("GSHARE_RESERVE_AFTER_SECONDS", 1800, least=1, most=limits.MAX_POLICY_SECONDS)
 START_TIMEOUT_SECONDS = env.number("GSHARE_START_TIMEOUT_SECONDS", 1800, least=1, most=86_400)
@@ -266,6 +272,8 @@ SPECTACULAR_SETTINGS = {
         "IdleVerdict": ["busy", "unknown", "idle"],
         "ClusterKind": "apps.fleet.models.Cluster.Kind",
         "App": "apps.catalog.models.App",
+        "DeviceKind": "apps.health.models.DeviceHealth.Kind",
+        "HealthSource": "apps.health.models.Source",
         "DrainMode": "apps.fleet.models.Node.DrainMode",
         "ClusterRole": "apps.fleet.models.Cluster.Role",
         "UserRole": "apps.accounts.models.Role",

@@ -36,6 +36,7 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/v1/", include("gshare_site.api_urls")),
     path("internal/agent/", include("apps.reports.api.agent")),
+    path("internal/agent/", include("apps.health.api.agent")),
     path("internal/gate/", include("apps.sessions.views.gate")),
     path("internal/operator/", include("apps.fleet.api.operator")),
     path("prometheus/<path:path>", gateway.view, name="prometheus"),

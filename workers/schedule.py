@@ -6,6 +6,7 @@ _PERIOD_SECONDS = {
     "bill": 15,
     "place_queued": 15,
     "watch_backends": 15,
+    "check_health": 15,
     "reap": 30,
     "tidy": 60,
     "fold_usage": 60,

@@ -13,6 +13,8 @@ from django.db import DatabaseError
 from apps.core import idempotency
 from apps.core.tasks import Task, note_begun, single_flight
 from apps.fleet.services import clusters, nodes
+from apps.health.services import history as health_history
+from apps.health.services import sweep as health_sweep
 from apps.notifications import services as notifications
 from apps.reaper.services import sweep
 from apps.reports.services import history, task_records
@@ -83,6 +85,7 @@ _remote_task(Task.LOCATE_WORKSPACE, workspaces.locate)
 _remote_task(Task.PURGE_WORKSPACE, workspaces.purge)
 _remote_task(Task.SWEEP_CLUSTER, sweep_and_record)
 _remote_task(Task.CHECK_BACKENDS, backend_health.check)
+_remote_task(Task.CHECK_CLUSTER_HEALTH, health_sweep.sweep)
 
 
 @_task(Task.PLACE_QUEUED.value)
@@ -104,6 +107,11 @@ def poll_clusters() -> None:
 @_task("watch_backends")
 def watch_backends() -> None:
     backend_health.nudge_checks()
+
+
+@_task("check_health")
+def check_health() -> None:
+    health_sweep.nudge_sweeps()
 
 
 @_task("reap")
@@ -139,5 +147,6 @@ def tidy() -> None:
     workspaces.nudge_stranded()
     deregistration.nudge_clean_ups()
     sweep.forget_ended_runs()
+    health_history.forget_old()
     gate.forget_expired_links()
     idempotency.forget_old_keys()

@@ -31,6 +31,7 @@ class Task(StrEnum):
     LOCATE_WORKSPACE = "locate_workspace"
     SWEEP_CLUSTER = "sweep_cluster"
     CHECK_BACKENDS = "check_backends"
+    CHECK_CLUSTER_HEALTH = "check_cluster_health"
     SEND_EMAIL = "send_email"
 
 

@@ -19,6 +19,8 @@ from apps.core.idempotency import run_once
 from apps.core.models import IdempotencyKey
 from apps.credits.models import Hold
 from apps.fleet.models import NodePool
+from apps.health.models import Fault, HealthEvent, NodeWatch, XidWatch
+from apps.health.services import watches
 from apps.notifications.services import notify
 from apps.reaper.models import ClusterWatch, Reclamation, Watch
 from apps.reports.models import TaskRecord, UsageHistory, UsageReading
@@ -82,6 +84,7 @@ agent_samples                        POST    cluster         401  401   401  401
 operator:settings                    GET     cluster         401  401   401  401   401      401   401  401
 operator:report                      POST    cluster         401  401   401  401   401      401   401  401
 operator:hints                       POST    cluster         401  401   401  401   401      401   401  401
+agent_health:health                  POST    cluster         401  401   401  401   401      401   401  401
 api:schema                           GET     -               200  200   200  200   200      200   200  200
 api:docs                             GET     -               200  200   200  200   200      200   200  200
 api:capacity                         GET     -               401  200   200  200   200      200   200  200
@@ -193,6 +196,13 @@ api:node-detail                      DELETE  node            401  404   404  404
 api:node-cordon                      POST    node            401  404   404  404   404      404   404  200
 api:node-uncordon                    POST    node            401  404   404  404   404      404   404  200
 api:node-drain                       POST    node            401  404   404  404   404      404   404  200
+api:devicehealth-list                GET     -               401  200   200  200   200      200   200  200
+api:devicehealth-detail              GET     devicehealth    401  404   404  404   404      404   404  200
+api:devicehealth-history             GET     devicehealth    401  404   404  404   404      404   404  200
+api:devicehealth-fence               POST    devicehealth    401  404   404  404   404      404   404  200
+api:devicehealth-return-to-service   POST    devicehealth    401  404   404  404   404      404   404  200
+api:fault-list                       GET     -               401  200   200  200   200      200   200  200
+api:fault-detail                     GET     fault           401  404   404  404   404      404   404  200
 api:notification-list                GET     -               401  200   200  200   200      200   200  200
 api:notification-detail              GET     notification    401  200   404  404   404      404   404  200
 api:auditentry-list                  GET     -               401  403   403  403   200      200   200  200
@@ -241,6 +251,11 @@ ADMIN_MODELS = {
     "gpu_sessions_reservation": "",
     "gpu_sessions_learneddemand": "",
     "gpu_sessions_event": "",
+    "health_devicehealth": "",
+    "health_fault": "",
+    "health_healthevent": "",
+    "health_nodewatch": "",
+    "health_xidwatch": "",
     "notifications_notification": "",
     "reaper_clusterwatch": "",
     "reaper_reclamation": "",
@@ -318,6 +333,11 @@ class Scene:
             ClusterWatch.objects.create(cluster=world.cluster),
             Watch.objects.create(run=run),
             Reclamation.objects.create(run=run, cause="idle", quiet_since=run.created_at),
+            device := watches.of_card(run.devices.get()),
+            Fault.objects.create(device=device),
+            HealthEvent.objects.create(device=device, message="News"),
+            NodeWatch.objects.create(node=run.node),
+            XidWatch.objects.create(cluster=world.cluster),
             TaskRecord.objects.create(name="bill"),
             Backend.objects.create(cluster=world.cluster, name="replica", checked_at=tomorrow),
             NamespaceBinding.objects.create(group=world.group, cluster=world.cluster, namespace="training"),

@@ -81,7 +81,7 @@ def _pop_credentials(fields: Fields) -> Credentials | None:
 class NodeViewSet(DeleteMixin[Node], EditViewSet[Node]):
     """Empty for all but super_admins."""
 
-    queryset = Node.objects.select_related("cluster").prefetch_related("devices__offering")
+    queryset = Node.objects.select_related("cluster", "watch").prefetch_related("devices__offering")
     serializer_class = serializers.NodeSerializer
     filterset_fields = ["cluster", "pool", "present"]
 
