@@ -5,7 +5,7 @@ PORT ?= 8000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run demo test soak bench-placement bench-queue bench-billing bench-tenant-metrics bench-agent fuzz-promql compare-promql lint format constraints
+.PHONY: run demo test soak bench-placement bench-queue bench-billing bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
 
 run: .venv/.runtime
 	@exec $(BIN)/python manage.py up --port $(PORT) $(ARGS)
@@ -27,6 +27,9 @@ bench-placement: .venv/.test
 bench-queue bench-billing: bench-%: .venv/.test
 	GSHARE_TEST_TRACES=$(TRACES) $(BIN)/python -m tests.support.production_stack \
 		$(BIN)/python -m pytest --quiet --capture no tests/benchmarks/$*.py $(ARGS)
+
+bench-delivery: .venv/.test
+	$(BIN)/python -m pytest --quiet --capture no tests/benchmarks/delivery.py $(ARGS)
 
 bench-agent: .venv/.test
 	$(BIN)/python -m pytest --quiet --capture no tests/benchmarks/agent.py $(ARGS)

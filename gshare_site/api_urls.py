@@ -8,6 +8,7 @@ from apps.catalog import api as catalog
 from apps.credits import api as credits
 from apps.fleet.api import views as fleet
 from apps.health.api import views as health
+from apps.metric_delivery import api as metric_delivery
 from apps.notifications import api as notifications
 from apps.reports import api as reports
 from apps.sessions.api import views as sessions
@@ -35,6 +36,8 @@ router.register("metrics-tokens", tenant_metrics.MetricsTokenViewSet)
 router.register("metric-backends", tenant_metrics.BackendViewSet)
 router.register("devices", health.DeviceViewSet)
 router.register("faults", health.FaultViewSet)
+router.register("metric-access", metric_delivery.MetricAccessViewSet)
+router.register("delivery-hosts", metric_delivery.AllowedHostViewSet)
 router.register("notifications", notifications.NotificationViewSet)
 router.register("audit-log", audit.AuditEntryViewSet)
 

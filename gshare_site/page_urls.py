@@ -4,6 +4,7 @@ from django.urls.converters import StringConverter
 from apps.accounts import views as accounts
 from apps.core.ids import ID_PATTERN
 from apps.credits import views as credits
+from apps.metric_delivery.views import deliveries
 from apps.notifications import views as notifications
 from apps.reaper import views as reaper
 from apps.reports.views import live, usage
@@ -33,6 +34,11 @@ urlpatterns = [
     path("sessions/<id:pk>/usage/", usage.session_usage, name="session_usage"),
     path("teams/", team.teams, name="teams"),
     path("teams/<id:pk>/", team.usage, name="team_usage"),
+    path("teams/<id:pk>/deliveries/", deliveries.deliveries, name="team_deliveries"),
+    path("teams/<id:pk>/deliveries/new/", deliveries.new_delivery, name="new_delivery"),
+    path("teams/<id:pk>/metric-names/", deliveries.metric_names, name="team_metric_names"),
+    path("teams/deliveries/<id:pk>/edit/", deliveries.edit_delivery, name="edit_delivery"),
+    path("teams/deliveries/<id:pk>/delete/", deliveries.delete_delivery, name="delete_delivery"),
     path("wallet/", credits.wallet, name="wallet"),
     path("tokens/", accounts.tokens, name="tokens"),
     path("tokens/<id:pk>/revoke/", accounts.revoke_token, name="revoke_token"),

@@ -48,6 +48,8 @@ FATAL_XIDS = env.numbers("GSHARE_FATAL_XIDS", xids.FATAL_BY_DEFAULT, least=1, mo
 if _harmless := sorted(FATAL_XIDS & xids.CAUSED_BY_PROGRAMS):
     env.refuse("GSHARE_FATAL_XIDS", f"without {_harmless[0]}, which anyone's program can cause")
 HEALTH_HISTORY_DAYS = env.number("GSHARE_HEALTH_HISTORY_DAYS", 90, least=7, most=3660)
+DELIVERY_LAG_SECONDS = env.number("GSHARE_DELIVERY_LAG_SECONDS", 15, least=0, most=3600)
+DELIVERY_MAX_SERIES = env.number("GSHARE_DELIVERY_MAX_SERIES", 10_000, least=1, most=100_000)
 LOCAL_RUNTIME = env.choice("GSHARE_LOCAL_RUNTIME", ["off", "admins", "everyone"], "off" if IS_PRODUCTION else "admins")
 METRICS_TOKEN = env.text("GSHARE_METRICS_TOKEN")
 NODE_STALE_SECONDS = env.number("GSHARE_NODE_STALE_SECONDS", 90, least=1, most=86_400)
@@ -274,8 +276,10 @@ SPECTACULAR_SETTINGS = {
         "App": "apps.catalog.models.App",
         "DeviceKind": "apps.health.models.DeviceHealth.Kind",
         "HealthSource": "apps.health.models.Source",
+        "DeliveryState": "apps.metric_delivery.models.State",
         "DrainMode": "apps.fleet.models.Node.DrainMode",
         "ClusterRole": "apps.fleet.models.Cluster.Role",
+        "SessionState": "apps.sessions.states.State",
         "UserRole": "apps.accounts.models.Role",
         "MembershipRole": "apps.accounts.models.MEMBERSHIP_ROLE_CHOICES",
         "TransferKind": "apps.credits.models.Transfer.Kind",

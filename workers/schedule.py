@@ -2,6 +2,8 @@
 
 _PERIOD_SECONDS = {
     "watch_changes": 1,
+    "deliver_metrics": 2,
+    "list_metric_access": 5,
     "poll_clusters": 15,
     "bill": 15,
     "place_queued": 15,

@@ -15,6 +15,7 @@ from apps.core.tasks import Task, note_begun, single_flight
 from apps.fleet.services import clusters, nodes
 from apps.health.services import history as health_history
 from apps.health.services import sweep as health_sweep
+from apps.metric_delivery.services import accesses, delivery, resources
 from apps.notifications import services as notifications
 from apps.reaper.services import sweep
 from apps.reports.services import history, task_records
@@ -83,6 +84,7 @@ _remote_task(Task.CHECK_ROUTE, reports.check_route)
 _remote_task(Task.RECONCILE_RUN, reconcile.reconcile)
 _remote_task(Task.LOCATE_WORKSPACE, workspaces.locate)
 _remote_task(Task.PURGE_WORKSPACE, workspaces.purge)
+_remote_task(Task.SYNC_METRIC_ACCESS, resources.sync)
 _remote_task(Task.SWEEP_CLUSTER, sweep_and_record)
 _remote_task(Task.CHECK_BACKENDS, backend_health.check)
 _remote_task(Task.CHECK_CLUSTER_HEALTH, health_sweep.sweep)
@@ -135,6 +137,16 @@ def bill() -> Outcome | None:
     return None
 
 
+@_task("list_metric_access")
+def list_metric_access() -> None:
+    resources.nudge_syncs()
+
+
+@_task("deliver_metrics")
+def deliver_metrics() -> None:
+    delivery.start_due()
+
+
 @_task("fold_usage")
 def fold_usage() -> None:
     history.fold_old_readings()
@@ -146,6 +158,7 @@ def tidy() -> None:
     workspaces.nudge_purges()
     workspaces.nudge_stranded()
     deregistration.nudge_clean_ups()
+    accesses.forget_retired_clusters()
     sweep.forget_ended_runs()
     health_history.forget_old()
     gate.forget_expired_links()

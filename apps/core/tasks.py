@@ -32,6 +32,7 @@ class Task(StrEnum):
     SWEEP_CLUSTER = "sweep_cluster"
     CHECK_BACKENDS = "check_backends"
     CHECK_CLUSTER_HEALTH = "check_cluster_health"
+    SYNC_METRIC_ACCESS = "sync_metric_access"
     SEND_EMAIL = "send_email"
 
 

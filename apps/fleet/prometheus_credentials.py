@@ -93,9 +93,9 @@ class Credentials:
         if len(self.headers) > MAX_HEADERS:
             _refuse(f"Give at most {MAX_HEADERS} headers.")
         for name, value in self.headers.items():
-            if not (_HEADER_NAME.fullmatch(name) and _is_header_value(value)):
+            if not is_header(name, value):
                 _refuse(f"A header is a plain name, and one line of at most {MAX_VALUE_LENGTH} ASCII characters.")
-            if _RESERVED_HEADER.fullmatch(name):
+            if is_reserved_header(name):
                 _refuse(f"The header {name} cannot be set.")
 
     def _validate_ca(self, cluster: Cluster) -> None:
@@ -118,6 +118,14 @@ def store(credentials: Credentials) -> str:
 def load(cluster: Cluster) -> Credentials:
     reference = cluster.prometheus_credentials_reference
     return Credentials(**json.loads(secret_store.get(reference))) if reference else Credentials()
+
+
+def is_header(name: str, value: str) -> bool:
+    return bool(_HEADER_NAME.fullmatch(name)) and _is_header_value(value)
+
+
+def is_reserved_header(name: str) -> bool:
+    return bool(_RESERVED_HEADER.fullmatch(name))
 
 
 def _is_header_value(text: str) -> bool:

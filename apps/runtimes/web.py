@@ -69,6 +69,25 @@ def get(
     return parallel.ask_one(request, seconds=seconds + 1)
 
 
+def post(url: str, body: bytes, *, headers: Mapping[str, str], max_bytes: int, server_name: str = "") -> Reply:
+    """As `get`. `server_name` is the name on its certificate, if the URL has an address instead."""
+
+    def request() -> Reply:
+        seconds = REQUEST_TIMEOUT_SECONDS
+        deadline, sent = time.monotonic() + seconds, {"User-Agent": "gshare", **headers}
+        context = _system_tls_context() if url.startswith("https:") else None
+        try:
+            with urllib3.PoolManager(ssl_context=context, server_hostname=server_name or None) as pool:
+                reply = pool.request(
+                    "POST", url, body=body, headers=sent, retries=False, timeout=seconds, preload_content=False
+                )
+                return Reply(reply.status, read_until(deadline, reply, max_bytes=max_bytes))
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise Unavailable(f"{urlsplit(url).netloc} {describe(error)}.") from None
+
+    return parallel.ask_one(request, seconds=REQUEST_TIMEOUT_SECONDS + 1)
+
+
 def exchange(
     url: str,
     *,
@@ -172,6 +191,11 @@ def _read_at_most(max_bytes: int, response: urllib3.BaseHTTPResponse) -> bytes:
             response.close()
             raise TooLarge(max_bytes)
     return bytes(body)
+
+
+@lru_cache(maxsize=1)  # Reading the system's certificates takes longer than a request.
+def _system_tls_context() -> ssl.SSLContext:
+    return tls_context("")
 
 
 @lru_cache(maxsize=256)

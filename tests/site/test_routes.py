@@ -21,6 +21,7 @@ from apps.credits.models import Hold
 from apps.fleet.models import NodePool
 from apps.health.models import Fault, HealthEvent, NodeWatch, XidWatch
 from apps.health.services import watches
+from apps.metric_delivery.models import AllowedHost, MetricAccess
 from apps.notifications.services import notify
 from apps.reaper.models import ClusterWatch, Reclamation, Watch
 from apps.reports.models import TaskRecord, UsageHistory, UsageReading
@@ -58,6 +59,14 @@ tokens                               GET     -               in   200   200  200
 revoke_token                         POST    apitoken        in   302   404  404   404      404   404  302
 team_data_source                     GET     group           in   200   200  200   404      200   200  200
 team_data_source                     POST    group           in   403   403  403   404      200   200  200
+team_deliveries                      GET     group           in   200   200  200   404      200   200  200
+team_metric_names                    GET     group           in   200   200  200   404      200   200  200
+new_delivery                         GET     group           in   403   403  403   404      200   200  200
+new_delivery                         POST    group           in   403   403  403   404      200   200  200
+edit_delivery                        GET     metricaccess    in   403   403  403   404      200   200  200
+edit_delivery                        POST    metricaccess    in   403   403  403   404      200   200  200
+delete_delivery                      GET     metricaccess    in   403   403  403   404      200   200  200
+delete_delivery                      POST    metricaccess    in   403   403  403   404      302   302  302
 revoke_metrics_token                 POST    metricstoken    in   404   404  404   404      302   302  302
 inbox                                GET     -               in   200   200  200   200      200   200  200
 mark_all_read                        POST    -               in   302   302  302   302      302   302  302
@@ -169,6 +178,17 @@ api:namespacebinding-list            POST    -               401  403   403  403
 api:namespacebinding-detail          GET     namespacebinding 401 200   200  200   404      200   200  200
 api:namespacebinding-detail          PATCH   namespacebinding 401 403   403  403   404      403   403  200
 api:namespacebinding-detail          DELETE  namespacebinding 401 403   403  403   404      403   403  204
+api:metricaccess-list                GET     -               401  200   200  200   200      200   200  200
+api:metricaccess-list                POST    -               401  403   403  403   400      400   400  400
+api:metricaccess-names               GET     -               401  400   400  400   400      400   400  400
+api:metricaccess-detail              GET     metricaccess    401  200   200  200   404      200   200  200
+api:metricaccess-detail              PATCH   metricaccess    401  403   403  403   404      200   200  200
+api:metricaccess-detail              DELETE  metricaccess    401  403   403  403   404      204   204  204
+api:allowedhost-list                 GET     -               401  200   200  200   200      200   200  200
+api:allowedhost-list                 POST    -               401  403   403  403   403      403   403  201
+api:allowedhost-detail               GET     allowedhost     401  200   200  200   404      200   200  200
+api:allowedhost-detail               PATCH   allowedhost     401  403   403  403   404      403   403  200
+api:allowedhost-detail               DELETE  allowedhost     401  403   403  403   404      403   403  204
 api:metricstoken-list                GET     -               401  200   200  200   200      200   200  200
 api:metricstoken-list                POST    -               401  403   403  403   400      201   201  201
 api:metricstoken-detail              GET     metricstoken    401  404   404  404   404      200   200  200
@@ -256,6 +276,9 @@ ADMIN_MODELS = {
     "health_healthevent": "",
     "health_nodewatch": "",
     "health_xidwatch": "",
+    "metric_delivery_allowedhost": "add change delete",
+    "metric_delivery_cursor": "",
+    "metric_delivery_metricaccess": "change delete",
     "notifications_notification": "",
     "reaper_clusterwatch": "",
     "reaper_reclamation": "",
@@ -320,7 +343,10 @@ class Scene:
         notify(owner, "News", "Details")
         run_once(dict, caller_id=owner.pk, key="key", request=None)
         world.fakes["new"] = FakeCluster("uid-new", [node("fresh")])
+        delivery = MetricAccess.objects.create(group=world.group, cluster=world.cluster, name="ours")
         rows = [
+            *(delivery, delivery.cursors.create(replica="prometheus-0", delivered_until=tomorrow)),
+            AllowedHost.objects.create(origin="https://metrics.test", group=world.group),
             *(owner, owner.memberships.get(), world.group, world.organization, owner.notifications.get()),
             *(issue_token(owner, name="mine", actor=owner)[0], IdempotencyKey.objects.get()),
             *(wallet(owner), Hold.objects.get(), entry, entry.transfer),
@@ -374,6 +400,8 @@ class Scene:
             "api:group-list": {"name": "new"},
             "api:membership-list": {"user": stranger.pk, "group": world.group.pk},
             "api:apitoken-list": {"name": "new"},
+            "api:metricaccess-list": {"group": world.group.pk, "name": "new", "spec": {}},  # No cluster is measured.
+            "api:allowedhost-list": {"origin": "https://new.test"},
             "api:metricstoken-list": {"group": world.group.pk, "name": "new"},
             "api:namespacebinding-list": {"group": world.group.pk, "cluster": "lab", "namespace": "new"},
             "api:cluster-list": {"name": "new", "kubeconfig": KUBECONFIG},

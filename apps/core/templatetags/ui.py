@@ -31,6 +31,11 @@ _BADGES = {
     "busy": ("play", "success"),
     "idle": ("clock", "warning"),
     "unknown": ("info", ""),
+    "off": ("pause", ""),
+    "pending": ("busy", "info"),
+    "delivering": ("success", "success"),
+    "failing": ("alert", "danger"),
+    "refused": ("cross", "danger"),
 }
 
 register = template.Library()

@@ -131,6 +131,15 @@ class Client:
             if not error.is_missing_object:
                 raise
 
+    def update_status(self, resource: Resource, manifest: Json) -> None:
+        """Replace the status, unless the object has gone or is no longer at the manifest's resourceVersion."""
+        path = resource.path(name_of(manifest), namespace=_namespace_of(manifest))
+        try:
+            self._request("PUT", f"{path}/status", manifest)
+        except ApiError as error:
+            if not (error.is_missing_object or error.code == HTTPStatus.CONFLICT):
+                raise
+
     def delete(self, resource: Resource, name: str, *, namespace: str = "", at_once: bool = False) -> None:
         options = {"gracePeriodSeconds": 0} if at_once else {}
         try:
@@ -156,6 +165,13 @@ class Client:
         if reply.status != HTTPStatus.OK and (status := _kubernetes_object(reply.body)):
             if reply.status == HTTPStatus.FORBIDDEN:
                 raise NotAllowed(f"get {status.get('details', {}).get('kind', 'the')}/proxy")
+            raise ApiError(reply.status, status)
+        return reply
+
+    def relay_post(self, path: str, body: bytes, *, headers: Mapping[str, str], max_bytes: int) -> Reply:
+        """As `relay`, with a POST."""
+        reply = self._exchange("POST", path, body, headers, None, max_bytes=max_bytes)
+        if status := _kubernetes_object(reply.body):
             raise ApiError(reply.status, status)
         return reply
 
@@ -198,7 +214,7 @@ class Client:
         self,
         method: str,
         path: str,
-        body: Json | None,
+        body: Json | bytes | None,
         headers: Mapping[str, str],
         timeout_seconds: float | None,
         *,
