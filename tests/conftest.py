@@ -1,3 +1,4 @@
+import gc
 from itertools import filterfalse
 
 import pytest
@@ -33,6 +34,10 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=list(filter(is_for_another_run, items)))
     items[:] = filterfalse(is_for_another_run, items)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # All that is imported by now would otherwise be searched for garbage again and again.
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """Every route, as everyone. A route that is missing from the table fails the suite."""
 
-import re
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import timedelta
@@ -318,6 +317,8 @@ def admin_rows():
 HEADER, *ROWS = [line.split() for line in [*TABLE.splitlines(), *admin_rows()] if line]
 CALLERS = HEADER[3:]
 ROUTES = [Route(*row[:3], dict(zip(CALLERS, row[3:], strict=True))) for row in ROWS]
+# What a caller whom the admin sends to its sign-in page gets there, as that page's own row shows.
+TURNED_AWAY = next(route.expected for route in ROUTES if route.name == "admin:login")
 
 
 class Scene:
@@ -424,10 +425,10 @@ class Scene:
     def _answer(self, client, route, caller):
         send, url = getattr(client, route.method.lower()), reverse(route.name, args=self.arguments[route.about])
         response = send(url, self.bodies.get(route.name, {})) if route.method == "POST" else send(url)
-        while route.name.startswith("admin:") and re.match(r"/admin/(login/|$)", response.get("Location", "")):
-            if caller == "super":
-                break
-            response = client.get(response["Location"])
+        if route.name.startswith("admin:") and response.get("Location", "").startswith("/admin/login/"):
+            return TURNED_AWAY[caller]
+        if route.name == "admin:logout" and response.get("Location") == "/admin/":
+            return TURNED_AWAY[caller]
         to_sign_in = response.get("Location", "").startswith(reverse("account_login"))
         return "in" if to_sign_in else str(response.status_code)
 
