@@ -43,7 +43,7 @@ class ServiceFilter(admin.SimpleListFilter):
 
 @admin.register(DeviceHealth)
 class DeviceHealthAdmin(StandingColumns, ReadOnlyAdmin[DeviceHealth]):
-    list_display = ["device", "node", "resource", "state", "explanation", "temperature_celsius"]
+    list_display = ["device", "node", "state", "resource", "explanation", "temperature_celsius"]
     list_filter = [ServiceFilter, "node__cluster", "kind"]
     search_fields = ["name", "node__name", "=id"]
     actions = ["fence", "return_to_service"]

@@ -97,7 +97,10 @@ def standing_of(device: DeviceHealth) -> Standing:
         return Standing(State.FAULTY, opinions.complaints[0].reason)
     if device.card and device.card.withheld:
         return Standing(State.WITHHELD, f"{device.card.get_withheld_display()}.")
-    return Standing(State.HEALTHY if opinions.vouching else State.UNKNOWN)
+    # These are brought up to date only while their node shows trouble, so for them no news is good news.
+    is_inferred = device.reporter in (Source.LABEL, Source.KUBELET)
+    is_untroubled = is_inferred and device.failing_since is None and inventory_time(device.node)
+    return Standing(State.HEALTHY if opinions.vouching or is_untroubled else State.UNKNOWN)
 
 
 def _out_of_service(fault: Fault, opinions: Opinions) -> Standing:

@@ -152,7 +152,7 @@ def test_a_lasting_gap_is_told_once_and_moves_nobody(world, alice, scene):
     for allocatable in (0, 2):  # As while a plugin restarts.
         scene.count_nics(allocatable)
         scene.wait(minutes=1)
-    assert scene.notices() == []
+    assert (scene.notices(), DeviceHealth.objects.filter(name=NIC).exists()) == ([], False)
 
     scene.count_nics(1)
     scene.wait(minutes=6, step=timedelta(minutes=2))
@@ -165,7 +165,8 @@ def test_a_lasting_gap_is_told_once_and_moves_nobody(world, alice, scene):
 
     scene.count_nics(2)
     scene.wait(minutes=6, step=timedelta(minutes=2))
-    assert Fault.objects.get().outcome == "probation"
+    scene.wait(minutes=5, step=timedelta(minutes=5))
+    assert (Fault.objects.get().outcome, scene.state(NIC)) == ("probation", "healthy")
 
 
 @embedded

@@ -51,6 +51,7 @@ def assess(node_id: str, evidence: Evidence | None = None) -> None:
                 faults.close(device, fault, outcome)
                 returned.append(fault)
     enforce(node, devices)
+    evacuation.refund([*returned, *(device.fault for device in devices if device.fault)])
     notices.tell_of_failures(node, [device.fault for device in failed if device.fault])
     notices.tell_of_returns(node, returned)
 

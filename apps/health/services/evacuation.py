@@ -38,6 +38,16 @@ def backdate(fault: Fault, earlier: datetime, later: datetime) -> None:
             metering.excuse(run, earlier, later)
 
 
+def refund(faults: list[Fault]) -> None:
+    """Pay what no posting is about to. This comes last, since no session may be locked after a wallet."""
+    run_ids = Fault.runs.through.objects.filter(fault__in=faults).values("run")
+    for run in Run.objects.filter(pk__in=run_ids).defer("log_tail"):
+        is_posted = run.is_settled or all(run.posted_until and end <= run.posted_until for _, end in run.faulty_times)
+        if is_posted and metering.refund_due(run):
+            with timeline.locked_run(run) as run:
+                metering.refund(run)
+
+
 def _deal_with(run: Run, device: DeviceHealth, fault: Fault, since: datetime) -> None:
     session = run.session
     what = f"Its {device.get_kind_display()} on {device.node} failed at {format_moment(since)}. {_cause(fault)}"

@@ -18,7 +18,7 @@ def shows_trouble(resources: dict[str, Any], labelled_devices: list[dict[str, An
 
 
 def take_in(node: Node, devices: list[DeviceHealth]) -> None:
-    """Rows are made when first needed, and added to `devices`."""
+    """Rows are made when first needed, and `devices` is kept in step."""
     if at := inventory_time(node):
         _take_in_labels(node, devices, at)
         _take_in_gaps(node, devices, at)
@@ -55,8 +55,13 @@ def _take_in_gaps(node: Node, devices: list[DeviceHealth], at: datetime) -> None
                 node=node, kind=DeviceHealth.Kind.UNNAMED, name=name, resource=name, reporter=Source.KUBELET
             )
             devices.append(known[name])
-        if name in known and counts["capacity"]:  # The kubelet zeroes both some minutes after a plugin dies.
+        if name not in known or not counts["capacity"]:  # The kubelet zeroes both some minutes after a plugin dies.
+            continue
+        if has_gap or known[name].faults.exists() or known[name].history.exists():
             _note(known[name], at, is_failing=has_gap)
+        else:  # It closed, or was explained, before it came to anything.
+            devices.remove(known[name])
+            known[name].delete()
 
 
 def _has_failed(device: DeviceHealth) -> bool:

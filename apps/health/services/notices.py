@@ -59,7 +59,7 @@ def _describe(fault: Fault) -> str:
             "or their device plugin is down. Nothing says which, so no session is moved."
         )
     affected = fault.runs.count()
-    sessions = f" It had {counted(affected, 'session')}, whose owners are told." if affected else ""
+    sessions = f" {counted(affected, 'session')} had it." if affected else ""
     outlook = (
         f"{fault.get_hold_display()}, so only an admin can return it to service."
         if fault.hold

@@ -42,7 +42,7 @@ def _node_report(node: Json, foreign_pods: list[Json], lease: Json | None) -> No
         foreign_memory_mib=sum(mib(_requested(pod, "memory")) for pod in foreign_pods),
         resources=_resources(node, foreign_pods),
         labelled_devices=_labelled_devices(node),
-        boot_id=node["status"].get("nodeInfo", {}).get("bootID", ""),
+        boot_id=node["status"].get("nodeInfo", {}).get("bootID", "")[:64],
     )
 
 

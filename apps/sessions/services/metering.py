@@ -42,7 +42,7 @@ def settle(run: Run) -> None:
 
 
 def excuse(run: Run, start: datetime, end: datetime) -> None:
-    """Refund this time on a faulty device, once it has been posted. No time is refunded twice."""
+    """Mark time on a faulty device, which the next posting refunds. No time is marked twice."""
     apart = []
     for other_start, other_end in run.faulty_times:
         if other_end < start or end < other_start:
@@ -51,8 +51,18 @@ def excuse(run: Run, start: datetime, end: datetime) -> None:
             start, end = min(start, other_start), max(end, other_end)
     run.faulty_periods = [[moment.isoformat() for moment in period] for period in sorted([*apart, (start, end)])]
     run.save(update_fields=["faulty_periods"])
-    if run.posted_until and (run.is_settled or end <= run.posted_until):
-        _refund_faulty_times(run)
+
+
+def refund_due(run: Run) -> int:
+    """Like a charge, a running total less what is already posted."""
+    return max(0, run.faulty_micros(run.posted_until) - run.written_off_micros - run.refunded_micros)
+
+
+def refund(run: Run) -> None:
+    if due := refund_due(run):
+        credits.refund(run.wallet_id, run.pk, due, note=f"{run.session}: time on a faulty device")
+        run.refunded_micros += due
+        run.save(update_fields=["refunded_micros"])
 
 
 def _next_boundary(run: Run) -> datetime:
@@ -80,7 +90,7 @@ def _post(run: Run, until: datetime) -> None:
             _take_back_charge(run, overpaid, until)
     run.posted_until = until
     run.save(update_fields=["posted_until", "charged_micros", "written_off_micros", "refunded_micros"])
-    _refund_faulty_times(run)
+    refund(run)
 
 
 def _take_back_charge(run: Run, micros: int, until: datetime) -> None:
@@ -89,15 +99,6 @@ def _take_back_charge(run: Run, micros: int, until: datetime) -> None:
     run.refunded_micros -= already_refunded
     if rest := micros - already_refunded:
         credits.refund(run.wallet_id, run.pk, rest, note=f"{run.session} ended earlier than was known")
-
-
-def _refund_faulty_times(run: Run) -> None:
-    """Like a charge, a running total less what is already posted."""
-    due = run.faulty_micros(run.posted_until) - run.written_off_micros - run.refunded_micros
-    if due > 0:
-        credits.refund(run.wallet_id, run.pk, due, note=f"{run.session}: time on a faulty device")
-        run.refunded_micros += due
-        run.save(update_fields=["refunded_micros"])
 
 
 def _write_off(run: Run, micros: int) -> None:
