@@ -29,6 +29,10 @@ class Rejected(RuntimeFailure):
     """A definite no that trying again will not change. No workload was created."""
 
 
+class NoAnswer(Unavailable):
+    """The connection to the cluster failed or timed out."""
+
+
 class NoMonitor(Unavailable):
     """Nothing in the cluster measures its cards."""
 

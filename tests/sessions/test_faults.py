@@ -5,11 +5,12 @@ from datetime import timedelta
 
 import pytest
 
-from apps.runtimes.protocol import Phase, Rejected, Unavailable
+from apps.runtimes.protocol import NoAnswer, Phase, Rejected, Unavailable
 from apps.sessions.services import billing, lifecycle, metering, reports
 from apps.sessions.services.reconcile import reconcile
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, micros, state, wallet
+from workers.schedule import BEAT_SCHEDULE
 
 
 class Killed(BaseException):
@@ -146,6 +147,37 @@ def test_a_silent_cluster_ends_nothing_and_holds_up_no_other(world, alice):
     assert b"Its cluster is not answering" in world.signed_in(alice).get(session.get_absolute_url()).content
     assert fresh(world.cluster).last_error == "The API server did not answer."
     assert world.start(alice, count=1).cluster.name == "other"
+
+
+def test_a_cluster_that_hangs_keeps_one_worker_waiting_however_many_sessions_are_starting_there(world, alice):
+    sessions = [world.create(alice, share=0.25) for _ in range(6)]
+    world.outage(seconds=1)
+    world.lab.unreachable = True
+
+    world.run_task("watch_changes")
+    assert world.lab.unanswered == 2  # The first lookup, and the report that it prompted.
+    world.clock.shift(15)
+    for sweep in BEAT_SCHEDULE:
+        world.run_task(sweep)
+    assert world.lab.unanswered == 3
+
+    world.lab.unreachable = False
+    world.advance(seconds=15)
+    assert {state(session) for session in sessions} == {"running"}
+
+
+def test_one_dropped_connection_delays_no_start(world, alice, monkeypatch):
+    session, inspect = world.create(alice, count=1), world.lab.inspect
+    world.outage(seconds=1)
+
+    def fail_once(_ref):
+        monkeypatch.setattr(world.lab, "inspect", inspect)
+        raise NoAnswer("The API server closed the connection.")
+
+    monkeypatch.setattr(world.lab, "inspect", fail_once)
+    world.settle()
+
+    assert (state(session), fresh(world.cluster).last_error) == ("running", "")
 
 
 def test_a_pause_during_silence_stops_the_bill_when_it_was_asked_for(world, alice):

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from apps.runtimes.protocol import (
     DeviceReport,
+    NoAnswer,
     NodeReport,
     NoMonitor,
     Phase,
@@ -62,6 +63,7 @@ class FakeCluster:
         self.slow_to_start = False
         self.slow_to_stop = False
         self.unreachable = False
+        self.unanswered = 0  # Each such request may have kept a worker waiting for its whole timeout.
         self.apply_error = None
         self.unschedulable_nodes = set()
         self.cordoned = set()
@@ -204,7 +206,8 @@ class FakeCluster:
         in_transaction = any(not block._from_testcase for block in connection.atomic_blocks)
         assert not in_transaction, "The network was called inside a transaction."
         if self.unreachable:
-            raise Unavailable("The API server did not answer.")
+            self.unanswered += 1
+            raise NoAnswer("The API server did not answer.")
 
     def _status(self, pod):
         unschedulable = pod.spec.node in self.unschedulable_nodes

@@ -52,6 +52,8 @@ def _read_xids(watch: XidWatch, cluster: Cluster, now: datetime) -> Traces:
     start = max(min(watch.read_at or now, now), now - LONGEST_CATCH_UP) - OVERLAP
     traces = None
     try:
+        if cluster.last_error and cluster.is_prometheus_proxied:  # Asking would only keep a worker waiting.
+            raise PrometheusError(f"Prometheus is reached through the API server. {cluster.last_error}")
         if (prometheus := prometheus_for(cluster)) is None:
             return {}
         if now - start > 2 * OVERLAP:

@@ -18,15 +18,11 @@ from urllib3.connection import HTTPSConnection, ProxyConfig
 from apps.runtimes import web
 from apps.runtimes.kubernetes.kubeconfig import Connection
 from apps.runtimes.kubernetes.objects import Json, Resource, name_of
-from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Rejected, Reply, Unavailable
+from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, NoAnswer, Rejected, Reply, Unavailable
 
 _FINAL_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 # Admission says 403 for these, though they pass as soon as a controller has caught up with a new namespace.
 _PASSING_REFUSALS = ("error looking up service account", "status unknown for quota")
-
-
-class NoAnswer(Unavailable):
-    """The connection failed or timed out."""
 
 
 class TlsFailure(Unavailable):

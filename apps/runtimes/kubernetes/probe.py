@@ -7,10 +7,10 @@ from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from apps.runtimes.kubernetes import hami, objects, pod_usage, routes, tls
-from apps.runtimes.kubernetes.client import ApiError, Client, NoAnswer, NotAllowed, TlsFailure
+from apps.runtimes.kubernetes.client import ApiError, Client, NotAllowed, TlsFailure
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.objects import Json, Resource, annotation, is_ready, name_of
-from apps.runtimes.protocol import HOST_USAGE_CHECK, Check, GateKind, Probe, RuntimeFailure, Verdict
+from apps.runtimes.protocol import HOST_USAGE_CHECK, Check, GateKind, NoAnswer, Probe, RuntimeFailure, Verdict
 
 PERMISSIONS: dict[Resource, tuple[str, ...]] = {
     objects.NAMESPACES: ("get", "create"),

@@ -4,20 +4,21 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('gpu_sessions', '0007_extended_resources'),
+        ("gpu_sessions", "0007_extended_resources"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='run',
-            name='faulty_periods',
-            field=models.JSONField(blank=True, default=list, help_text='The start and end of each time that it spent on a faulty device.'),
+            model_name="run",
+            name="faulty_periods",
+            field=models.JSONField(
+                blank=True, default=list, help_text="The start and end of each time that it spent on a faulty device."
+            ),
         ),
         migrations.AddField(
-            model_name='run',
-            name='refunded_micros',
-            field=models.PositiveBigIntegerField(default=0, help_text='Of what was charged, for those times.'),
+            model_name="run",
+            name="refunded_micros",
+            field=models.PositiveBigIntegerField(default=0, help_text="Of what was charged, for those times."),
         ),
     ]

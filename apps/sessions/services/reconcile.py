@@ -19,12 +19,13 @@ from apps.core.tasks import Task, nudge
 from apps.core.wording import format_duration
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, stale_after
-from apps.fleet.services import inventory
+from apps.fleet.services import inventory, liveness
 from apps.runtimes.protocol import (
     REQUEST_TIMEOUT_SECONDS,
     Gate,
     GateKind,
     GpuGrant,
+    NoAnswer,
     Phase,
     Rejected,
     Runtime,
@@ -48,16 +49,28 @@ def reconcile(run_id: str) -> None:
     run = Run.objects.live().select_related("node__cluster", "session__image").filter(pk=run_id).first()
     if run is None:
         return
+    # A cluster that does not answer is left to its next report, so that it keeps no worker waiting.
+    has_answered = not run.node.cluster.last_error and _take_next_step(run)
+    if not has_answered and run.node_is_off and not _may_yet_be_created(run):
+        _release(run)  # An admin's word stands in for the lookup, or a dead cluster could never be cleared.
+
+
+def _take_next_step(run: Run) -> bool:
+    """Return False if the runtime failed."""
+    cluster, asked_at = run.node.cluster, timezone.now()
     try:
-        runtime = runtimes.runtime_for(run.node.cluster)
+        runtime = runtimes.runtime_for(cluster)
         if run.phase in (RunPhase.STARTING, RunPhase.RUNNING):
             _keep_up(run, runtime)
         else:
             _wind_down(run, runtime)
     except RuntimeFailure as error:
         logger.warning("Could not reconcile %s: %s", run.pk, error)
-        if run.node_is_off and not _may_yet_be_created(run):
-            _release(run)  # An admin's word stands in for the lookup, or a dead cluster could never be cleared.
+        if isinstance(error, NoAnswer):
+            liveness.note_silence(cluster, str(error), asked_at=asked_at)
+            nudge(Task.POLL_CLUSTER, cluster.pk)  # Which takes that back at once, if it was only one connection.
+        return False
+    return True
 
 
 def _keep_up(run: Run, runtime: Runtime) -> None:

@@ -1,6 +1,7 @@
 """Where workspaces can be mounted, and deleting those of terminated sessions."""
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.audit import services as audit
@@ -31,7 +32,8 @@ def nudge_stranded() -> None:
 
 
 def nudge_purges() -> None:
-    for session_id in _due().filter(cluster__retired_at=None).values_list("pk", flat=True):
+    can_be_reached = Q(cluster=None) | Q(cluster__retired_at=None, cluster__last_error="")
+    for session_id in _due().filter(can_be_reached).values_list("pk", flat=True):
         nudge(Task.PURGE_WORKSPACE, session_id)
 
 

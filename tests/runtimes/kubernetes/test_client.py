@@ -5,9 +5,9 @@ import time
 import pytest
 
 from apps.runtimes.kubernetes import kubeconfig
-from apps.runtimes.kubernetes.client import Client, NoAnswer, TlsFailure
+from apps.runtimes.kubernetes.client import Client, TlsFailure
 from apps.runtimes.kubernetes.objects import NODES
-from apps.runtimes.protocol import Unavailable
+from apps.runtimes.protocol import NoAnswer, Unavailable
 from tests.runtimes.kubernetes.api_server import Reply, Request, failure, listing
 from tests.runtimes.kubernetes.credentials import CLIENT_CERTIFICATE, TOKEN
 
