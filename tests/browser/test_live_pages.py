@@ -36,6 +36,11 @@ def test_a_refresh_disturbs_nothing_and_an_expired_sign_in_leads_to_the_sign_in_
     page.get_by_role("link", name="work").click()
     expect_state(page, "Running")
 
+    expect(page.locator("#live-state")).to_have_text("Live")
+    expect(page.locator("#live-cpu strong")).to_have_text(re.compile(r"[\d.]+ CPU"))
+    expect(page.locator("#live-memory dd")).to_contain_text(re.compile(r"[\d.]+ MiB\s*of \d+ GiB reserved"))
+    expect(page).to_have_title("work (running) · gShare")
+
     server.manage("shell", "--command", SWEEP)
     page.reload()
     plot, readout = page.locator("#usage-memory_bytes .plot"), page.locator(".chart-readout:visible")
@@ -56,6 +61,7 @@ def test_a_refresh_disturbs_nothing_and_an_expired_sign_in_leads_to_the_sign_in_
 
     api.post(f"/sessions/{session['id']}/pause")
     expect_state(page, "Paused")
+    expect(page.locator("#live")).to_be_hidden()
     expect(cancel).to_be_focused()
     cancel.press("Enter")
     expect(page.get_by_role("link", name="Terminate")).to_be_focused()
