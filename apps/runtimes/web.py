@@ -1,5 +1,6 @@
 """Plain requests, bounded in time and size, that follow no redirect and use no proxy of the environment's."""
 
+import io
 import ssl
 import threading
 import time
@@ -18,7 +19,8 @@ MAX_REPLY_BYTES = 32 * 2**20
 
 _CONNECT_SECONDS = 2
 _IDLE_CONNECTIONS = 32
-_PIECE_BYTES = 2**20
+_PIECE_BYTES = 2**18
+_BEGINNING_BYTES = 2**14
 _GZIP = zlib.MAX_WBITS | 16
 
 
@@ -32,7 +34,7 @@ class PackedReply(Reply):
 
     def beginning(self, length: int) -> bytes:
         try:
-            return zlib.decompressobj(_GZIP).decompress(self.body[: _PIECE_BYTES // 64], length)
+            return zlib.decompressobj(_GZIP).decompress(self.body[:_BEGINNING_BYTES], length)
         except zlib.error:
             return b""
 
@@ -206,18 +208,16 @@ def _pool(origin: str, certificate_authority: str) -> urllib3.HTTPConnectionPool
 
 def _read_as_sent(response: urllib3.BaseHTTPResponse, deadline: float, max_bytes: int) -> bytes:
     """Each read gets only the time that is left, which spares the thread that `read_until` starts."""
-    pieces: list[bytes] = []
-    size = 0
+    body = io.BytesIO()  # Joining pieces would touch several times as much fresh memory, which is most of the cost.
     try:
-        while size <= max_bytes:
+        while body.tell() <= max_bytes:
             if (seconds := deadline - time.monotonic()) <= 0:
                 raise TimeoutError
             if connected := getattr(response.connection, "sock", None):
                 connected.settimeout(seconds)
             if not (piece := response.read1(_PIECE_BYTES, decode_content=False)):
-                return b"".join(pieces)
-            pieces.append(piece)
-            size += len(piece)
+                return body.getvalue()
+            body.write(piece)
         raise TooLarge(max_bytes)
     finally:
         response.close()  # Once it is read to its end, its connection is back in the pool, and stays open.

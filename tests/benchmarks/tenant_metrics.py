@@ -142,8 +142,8 @@ def test_added_latency(ways):
     ]
     print(f"  The servers used {used[0]:.2f} and {used[1]:.2f} ms of CPU for each")
     larges = [
-        report(f"A large answer, as {encoding}", *race(ways, [0] * 90, "query_range", large, encoding))
-        for encoding in ("gzip", "identity")
+        report(f"A large answer, as {encoding}", *race(ways, [0] * times, "query_range", large, encoding))
+        for encoding, times in [("gzip", 30), ("identity", 150)]
     ]
     seconds = min(timeit.repeat(lambda: confine(SMALL_QUERY, 'namespace="a"').text, number=100, repeat=20)) / 100
     print(f"\nRewriting the small query takes {seconds * 10**6:.0f} µs")
