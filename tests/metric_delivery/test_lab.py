@@ -60,6 +60,7 @@ class Team:
         namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": restricted}
         self.made = {"apiVersion": "v1", "kind": "List", "items": [namespace, account, *shipped, binding, *usual]}
         self.kubectl("apply", "-f", "-", manifest=self.made)
+        self.kubectl("wait", "--for=condition=Established", "crd/metricaccesses.gshare.io")
         document = json.loads(self.kubectl("config", "view", "--minify", "--flatten", "-o", "json"))
         document["users"][0]["user"] = {"token": self.kubectl("create", "token", "gshare").strip()}
         (path := self.folder / "gshare.json").write_text(json.dumps(document))
@@ -107,14 +108,14 @@ def test_one_file_fills_two_replicas_and_one_that_was_stopped_catches_up(server,
     labelled = busy_cluster.label_sets([team.namespace, *(f"neighbour-{number}" for number in range(neighbours))])
     ours = [labels for labels in labelled if ("namespace", team.namespace) in labels]
     with running_prometheus() as source:
+        team.apply_example()  # First, so that its pods start while gShare does.
+        began = int(time.time())
+        busy_cluster.record(source, labelled, [began + 0.123 + second for second in range(0, 400, 5)])
         api = server.start().api()
         kubeconfig = team.kubeconfig.read_text()
         cluster = api.post("/clusters", {"name": "lab", "kubeconfig": kubeconfig, "prometheus_url": source})
         group = api.post("/groups", {"name": "Vision"})
         api.post("/namespace-bindings", {"group": group["id"], "cluster": cluster["id"], "namespace": team.namespace})
-        began = int(time.time())
-        busy_cluster.record(source, labelled, [began + 0.123 + second for second in range(0, 400, 5)])
-        team.apply_example()
         assert team.wait_for_both(until=began + 5)["seriesDelivered"] == len(ours)
 
         team.kubectl("scale", "statefulset/team-prometheus", "--replicas=1")
@@ -127,6 +128,7 @@ def test_one_file_fills_two_replicas_and_one_that_was_stopped_catches_up(server,
         team.kubectl("scale", "statefulset/team-prometheus", "--replicas=2")
         end = stopped_at + outage_seconds + 2
         assert "lastGap" not in team.wait_for_both(until=end)
+        team.kubectl("delete", "metricaccess/team-prometheus")
 
         # Delivery begins when gShare first sees the resource, which may be after the first scrapes.
         first, second = (team.ask(pod, f"{EVERYTHING}[1h]", at=end) for pod in PODS)
@@ -140,6 +142,5 @@ def test_one_file_fills_two_replicas_and_one_that_was_stopped_catches_up(server,
             assert [len(team.ask(pod, "brief", at=at)) for at in (stopped_at + 0.9, end)] == [1, 0]
         print(f"{len(labelled):,} series in the cluster, and {len(ours)} in each replica")
 
-        team.kubectl("delete", "metricaccess/team-prometheus")
-        wait_for(lambda: not api.results("/metric-access"), what="the delivery to end")
+        wait_for(lambda: not api.results("/metric-access"), interval=0.5, what="the delivery to end")
     assert "Traceback" not in server.output()
