@@ -19,11 +19,13 @@ _STDIN, _STDOUT, _EXIT_STATUS = b"\0", b"\1", b"\3"  # A message's first byte na
 _MAX_OUTPUT_BYTES = 64 * 1024
 
 
-def output_of(client: Client, pod: PodName, command: Sequence[str], *, stdin: bytes) -> bytes:
+def output_of(
+    client: Client, pod: PodName, command: Sequence[str], *, stdin: bytes, seconds: float = REQUEST_TIMEOUT_SECONDS
+) -> bytes:
     """Return what the command printed, however it ended. Its standard input is never closed."""
     query = urlencode({"container": manifests.CONTAINER, "stdin": 1, "stdout": 1, "command": command}, doseq=True)
     path = f"{objects.PODS.path(pod.name, namespace=pod.namespace)}/exec?{query}"
-    deadline = time.monotonic() + REQUEST_TIMEOUT_SECONDS
+    deadline = time.monotonic() + seconds
 
     def converse() -> bytes:
         output = b""
@@ -37,16 +39,16 @@ def output_of(client: Client, pod: PodName, command: Sequence[str], *, stdin: by
         return output
 
     try:
-        return parallel.ask_one(converse, seconds=REQUEST_TIMEOUT_SECONDS)
+        return parallel.ask_one(converse, seconds=seconds)
     except ApiError as error:
         if error.code == HTTPStatus.FORBIDDEN and "cannot" in error.detail:  # RBAC's word, and not a webhook's.
             raise NotAllowed("get and create pods/exec") from None
         raise
 
 
-def can_run_in(client: Client, pod: PodName) -> bool:
+def can_run_in(client: Client, pod: PodName, *, seconds: float) -> bool:
     """Only a container that is running can print anything."""
     try:
-        return bool(output_of(client, pod, ["python3", "-I", "-S", "-c", "print()"], stdin=b""))
+        return bool(output_of(client, pod, ["python3", "-I", "-S", "-c", "print()"], stdin=b"", seconds=seconds))
     except Unavailable:
         return False

@@ -30,7 +30,7 @@ PERMISSIONS: dict[Resource, tuple[str, ...]] = {
     objects.STORAGE_CLASSES: ("list",),
 }
 TRAEFIK_PERMISSIONS: dict[Resource, tuple[str, ...]] = {objects.MIDDLEWARES: ("get", "create")}
-# Only measuring needs these, so a credential without them is accepted.
+# Sessions run without these, so a credential without them is accepted.
 _EXEC_PERMISSIONS: dict[Resource, tuple[str, ...]] = {Resource("v1", "pods/exec"): ("get", "create")}
 USAGE_PERMISSIONS: dict[Resource, tuple[str, ...]] = {
     **_EXEC_PERMISSIONS,
@@ -244,5 +244,6 @@ def _host_usage(client: Client, config: ClusterConfig) -> _Finding:
 
 def _activity(client: Client) -> _Finding:
     if lacking := _lacking(client, _EXEC_PERMISSIONS):
-        return Verdict.WARNING, f"{NotAllowed(lacking)} Until then no session can be found idle."
+        unbilled = "one that an outage leaves marked as not ready is not billed"
+        return Verdict.WARNING, f"{NotAllowed(lacking)} Until then no session can be found idle, and {unbilled}."
     return Verdict.OK, "Sessions' apps can be asked what they are doing."

@@ -42,6 +42,7 @@ from apps.runtimes.usage import Activity, GpuUsage, HostUsage
 _LEASE_NAMESPACE = "kube-node-lease"
 _HOLDS_RESOURCES = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 _KUBELET_TIMEOUT_SECONDS = 2
+_EXEC_TIMEOUT_SECONDS = 4
 _LOG_TAIL_LINES = 5000
 
 
@@ -209,7 +210,7 @@ class KubernetesRuntime:
         if is_ready(pod):
             return self._kubelet_answers_for(ref)
         # Marked while its node was out of touch. The mark can outlast the outage, and a rebooted node serves logs too.
-        return pods.has_answered(pod) and execution.can_run_in(self._client, ref.pod)
+        return pods.has_answered(pod) and execution.can_run_in(self._client, ref.pod, seconds=_EXEC_TIMEOUT_SECONDS)
 
     def _kubelet_answers_for(self, ref: WorkloadRef) -> bool:
         """Only the pod's own node can serve its log, so one byte of that shows the node to be alive."""
