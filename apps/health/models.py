@@ -96,6 +96,13 @@ class DeviceHealth(models.Model):
         """What keeps it out of service."""
         return self.open_faults[0] if self.open_faults else None
 
+    @property
+    def needs_cordon(self) -> bool:
+        """Whether it is out with a fatal Xid that came since its node was last uncordoned."""
+        if self.fault is None or self.fault.last_xid_at is None:
+            return False
+        return self.node.uncordoned_at is None or self.fault.last_xid_at >= self.node.uncordoned_at
+
 
 class FaultQuerySet(models.QuerySet["Fault"]):
     def visible_to(self, user: User) -> Self:

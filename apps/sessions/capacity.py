@@ -228,7 +228,7 @@ def _stocks_by_node(nodes: list[Node]) -> defaultdict[str, list[Stock]]:
             ours.update({(node_id, name): count for name, count in taken.items()})
     stocks = defaultdict(list)
     for node_id, name, counts, fenced in reported:
-        installed, healthy = counts["capacity"], max(0, min(counts["allocatable"], counts["capacity"]) - fenced)
+        installed, healthy = counts["capacity"], max(0, min(counts["allocatable"], counts["capacity"] - fenced))
         stocks[node_id].append(Stock(name, installed, healthy, used=ours[node_id, name] + counts["foreign"]))
     return stocks
 

@@ -51,5 +51,8 @@ def test_mistakes_get_one_clear_line(server):
     with socket.create_server(("127.0.0.1", server.port)):
         assert "Try another --port" in error_of("up", "--port", server.port)
     assert "--expose-local-runtime" in error_of("up", "--host", "0.0.0.0", "--port", server.port)
+    server.env["GSHARE_FATAL_XIDS"] = "79,31"
+    assert "GSHARE_FATAL_XIDS must be without 31" in error_of("up")
+    del server.env["GSHARE_FATAL_XIDS"]
     server.env["GSHARE_NODE_STALE_SECONDS"] = "soon"
     assert "GSHARE_NODE_STALE_SECONDS must be a whole number" in error_of("up")

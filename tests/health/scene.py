@@ -100,7 +100,7 @@ class Scene:
         self.post(xids=[XidEvent(uuid, code, at or timezone.now(), **whose)])
 
     def agent_is_content(self):
-        self.post(cards=[CardCondition(CARD), CardCondition(OTHER_CARD)])
+        self.post(cards=[CardCondition(uuid, temperature_celsius=40) for uuid in (CARD, OTHER_CARD)])
 
     def nics(self, *, is_healthy=True, holder=None, problem="", **options):
         pod = holder.runs.first().ref.pod if holder else ("", "")

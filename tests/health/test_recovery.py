@@ -81,6 +81,40 @@ def test_after_a_reboot_it_waits_for_its_node_and_for_hami(world, scene):
     assert (Fault.objects.get().outcome, scene.node().state) == ("reboot", "ready")
 
 
+def test_a_node_that_is_not_ready_after_a_quick_reboot_is_not_returned_on_older_word(scene):
+    scene.xid(119)
+    scene.change_card(healthy=False)
+    scene.agent_is_content()
+    scene.change_node(ready=False)
+
+    reboot(scene)
+
+    assert (scene.state(), scene.node().cordoned) == ("faulty", True)
+
+
+def test_an_agent_that_can_read_nothing_of_a_card_does_not_vouch_for_it(scene):
+    scene.each_step = [lambda: scene.post(cards=[CardCondition(CARD)])]
+    scene.xid(119)
+
+    scene.wait(minutes=10, step=TWO_MINUTES)
+
+    assert (scene.state(), scene.node().state) == ("faulty", "cordoned")
+
+
+def test_a_card_that_was_taken_out_does_not_hold_a_later_cordon(world, scene):
+    scene.xid(79)
+    scene.change_node(devices=world.lab.nodes["node1"].devices[1:])
+    scene.wait(seconds=15)
+    scene.uncordon()
+    scene.wait(seconds=15)
+    scene.xid(79, OTHER_CARD)
+    assert scene.node().state == "cordoned"
+
+    reboot(scene)
+
+    assert (scene.state(), scene.state(OTHER_CARD), scene.node().state) == ("gone", "healthy", "ready")
+
+
 def test_late_word_of_a_fault_that_is_over_is_only_history(world, scene):
     before = timezone.now()
     scene.xid(79)

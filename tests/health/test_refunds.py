@@ -10,6 +10,7 @@ from django.utils import timezone
 from apps.credits.models import Entry
 from apps.health.services import assessment, fencing
 from apps.health.services.history import Sighting
+from apps.runtimes.health import XidEvent
 from apps.sessions.invariants import all_breaches
 from apps.sessions.models import Run
 from tests.health.scene import CARD, OTHER_CARD, timeline
@@ -53,6 +54,18 @@ def test_a_moved_session_gets_the_time_back_and_its_cost_shows_it(world, alice, 
 
     Run.objects.filter(pk=old["id"]).update(faulty_periods=[])
     assert "was refunded 1.50 for faulty time that costs 0.00" in all_breaches()[0]
+
+
+@embedded
+def test_a_slow_clock_on_the_node_does_not_backdate_the_refund(world, alice, scene):
+    session = scene.start_on_node1(alice, share=0.5)
+    run_for(world, minutes=60)
+
+    for _ in range(2):
+        scene.post(at=ago(days=2), xids=[XidEvent(CARD, 79, ago(days=2, minutes=15))])
+
+    assert fresh(session).cost_micros == micros("1.5")
+    assert scene.device().history.get(xid=79).count == 1
 
 
 @embedded

@@ -15,7 +15,7 @@ from apps.runtimes.health import CardCondition, NodeHealth, XidEvent
 from apps.runtimes.protocol import LabelledDevice, ResourceReport, Withheld
 from tests.health.scene import CARD, NIC, NIC_A
 from tests.support.fake_cluster import node
-from tests.support.world import micros, state
+from tests.support.world import fresh, micros, state
 
 embedded = pytest.mark.embedded
 
@@ -110,6 +110,30 @@ def test_a_nic_on_probation_is_not_counted_although_the_kubelet_counts_it(world,
     assert (scene.state(NIC_A), state(session)) == ("probation", "queued")
     scene.wait(minutes=1)
     assert (scene.state(NIC_A), state(session)) == ("healthy", "running")
+
+
+@embedded
+def test_a_failed_nic_counts_once_when_its_plugin_falls_silent_and_amds_label_takes_over(
+    world, alice, scene, with_nics
+):
+    nodes.cordon(scene.node("node2"), actor=None)
+    scene.nics(is_healthy=False)
+    scene.count_nics(1)
+    scene.change_node(labelled_devices=(LabelledDevice("nic", "0", healthy=False),))
+    scene.wait(minutes=4, step=timedelta(minutes=2))
+    one_nic = Preset.objects.create(name="One NIC", cpu_millis=1000, memory_mib=1024, resources={NIC: 1})
+
+    assert (scene.state("0"), state(world.start(alice, preset=one_nic))) == ("faulty", "running")
+
+
+@embedded
+def test_the_time_on_a_failed_nic_is_refunded(world, alice, scene, with_nics):
+    session = scene.start_on_node1(alice, preset=with_nics)
+    scene.wait(minutes=2)
+
+    scene.nics(is_healthy=False, holder=session, at=timezone.now() - timedelta(seconds=30))
+
+    assert fresh(session).cost_micros == micros(6) * 90 // 3600
 
 
 @embedded

@@ -16,6 +16,7 @@ from tests.health.scene import CARD, OTHER_CARD, card_of, timeline
 from tests.support.fake_cluster import node
 from tests.support.server import free_port
 from tests.support.world import fresh, state
+from workers.agent.cards import NO_POD
 
 FAILED = "Card 0 on node1 of lab has failed with Xid 79"
 
@@ -75,6 +76,15 @@ def test_what_a_gauge_showed_before_it_was_first_read_is_blamed_on_nobody(alice,
     scene.wait(seconds=15)
 
     assert scene.history() == ["Xid 31 (an access to an invalid address)."]
+    assert not any("Xid" in line for line in timeline(session))
+
+
+@embedded
+def test_a_cards_only_session_is_not_blamed_for_a_process_of_the_node(alice, scene):
+    session = scene.start_on_node1(alice, share=0.5)
+
+    scene.xid(31, pod_uids=(NO_POD,))
+
     assert not any("Xid" in line for line in timeline(session))
 
 

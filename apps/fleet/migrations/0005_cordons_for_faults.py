@@ -25,7 +25,7 @@ class Migration(migrations.Migration):
             field=models.JSONField(
                 blank=True,
                 default=dict,
-                help_text="How many of each resource's allocatable devices are out of service.",
+                help_text="How many of each resource's devices are out of service.",
             ),
         ),
         migrations.AddField(

@@ -83,7 +83,7 @@ class Node(models.Model):
     drain_mode = models.CharField(max_length=10, choices=DrainMode, blank=True)
     drain_note = models.CharField(max_length=MAX_NOTE_LENGTH, blank=True)
     fenced_resources = models.JSONField(
-        default=dict, blank=True, help_text="How many of each resource's allocatable devices are out of service."
+        default=dict, blank=True, help_text="How many of each resource's devices are out of service."
     )
 
     # As last reported.

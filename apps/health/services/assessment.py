@@ -65,21 +65,17 @@ def lock(node_id: str) -> tuple[Node, list[DeviceHealth]]:
 
 def enforce(node: Node, devices: list[DeviceHealth]) -> None:
     """Make the fences that placement reads match the open faults, and lift a cordon that none of them needs."""
-    fenced: Counter[str] = Counter()
+    fenced: Counter[tuple[str, str]] = Counter()
     for device in devices:
         if device.card:
             nodes.set_fence(device.card, device.fault.summary if device.fault else "")
-        elif device.fault and _is_allocatable(device):
-            fenced[device.resource] += 1
-    nodes.set_fenced_resources(node, dict(fenced))
-    if node.cordoned_for_fault and not any(device.fault and device.fault.xid for device in devices):
+        elif device.fault and device.is_listed and device.kind != DeviceHealth.Kind.UNNAMED:
+            fenced[device.resource, device.reporter] += 1
+    # The plugin and AMD's labels name the same devices differently, so the larger count stands.
+    nodes.set_fenced_resources(node, {resource: count for (resource, _), count in reversed(fenced.most_common())})
+    if node.cordoned_for_fault and not any(device.needs_cordon for device in devices):
         nodes.lift_fault_cordon(node)
         node.refresh_from_db(fields=["cordoned", "cordoned_for_fault"])
-
-
-def _is_allocatable(device: DeviceHealth) -> bool:
-    """The kubelet counts a device again as soon as it is healthy."""
-    return device.is_listed and device.kind != DeviceHealth.Kind.UNNAMED and not opinions_on(device).complaints
 
 
 def _read_trace(device: DeviceHealth, trace: dcgm.Trace, *, is_dated: bool) -> list[Sighting]:

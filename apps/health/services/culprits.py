@@ -26,10 +26,7 @@ def note_on_timelines(card: Device, sightings: Iterable[Sighting]) -> None:
     blamed = {(run.session_id, each.code) for each in theirs if (run := _culprit(each, card, runs))}
     for session_id, code in sorted(blamed):
         session = timeline.lock_session(session_id)
-        news = (
-            f"A program in this session caused {xids.describe(code)} on its GPU. "
-            "That is usually a bug in the program, and the card stays in service."
-        )
+        news = f"A program in this session caused {xids.describe(code)} on its GPU. That is usually a bug in it."
         if not session.timeline.filter(reason=news, created_at__gt=timezone.now() - QUIET_FOR).exists():
             timeline.note(session, news)
 

@@ -10,7 +10,7 @@ from apps.audit import services as audit
 from apps.core.wording import format_moment
 from apps.health.models import DeviceHealth, Fault
 from apps.health.services import evacuation, history
-from apps.health.standing import Complaint, Opinions, is_fresh, probation
+from apps.health.standing import Complaint, Opinions, inventory_time, is_fresh, probation
 
 FLAPPING_FAULTS = 3
 FLAPPING_WINDOW = timedelta(days=7)
@@ -71,7 +71,8 @@ def follow_recovery(device: DeviceHealth, fault: Fault, opinions: Opinions) -> F
             history.record(device, f"On probation until {format_moment(now + probation())}.")
         fault.healthy_until = now
     fault.save(update_fields=["boot_id", "rebooted_at", "healthy_since", "healthy_until"])
-    if looks_healthy and fault.rebooted_at and now - fault.rebooted_at <= REBOOT_PATIENCE:
+    has_just_rebooted = fault.rebooted_at and now - fault.rebooted_at <= REBOOT_PATIENCE
+    if looks_healthy and has_just_rebooted and inventory_time(device.node):  # Until it is ready, HAMi cannot object.
         return Fault.Outcome.REBOOT
     if fault.healthy_since and now - fault.healthy_since >= probation():
         return Fault.Outcome.PROBATION

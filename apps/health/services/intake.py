@@ -1,6 +1,7 @@
 """Taking in what the agent and the device plugin post. Posts may be late or repeated."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime, timedelta
 from http import HTTPStatus
 
@@ -19,6 +20,7 @@ from apps.runtimes.usage import PodName
 MAX_DEVICES_EVER_PER_NODE = 4096
 ONE_EPISODE = timedelta(hours=1)  # An exporter that comes and goes within this is one problem, and told once.
 
+_LONGEST_TRANSIT = timedelta(minutes=1)
 _FIGURES = ["temperature_celsius", "corrected_ecc_errors", "uncorrected_ecc_errors"]
 
 
@@ -31,6 +33,7 @@ def take_in(cluster: Cluster, report: NodeHealth) -> None:
     node = cluster.nodes.filter(name=report.node, deleted=False).first()
     if node is None:
         raise UnknownNode(f"{cluster} has not reported a node “{report.node}”, or its node selector leaves that out.")
+    report = _on_our_clock(report)
     watches.register(node.devices.filter(health=None))
     # Nearly every post only refreshes figures, and those must not queue for the fleet lock.
     with transaction.atomic():
@@ -44,6 +47,16 @@ def take_in(cluster: Cluster, report: NodeHealth) -> None:
     ]
     if has_changed or sightings:
         assessment.assess(node.pk, assessment.Evidence(sightings))
+
+
+def _on_our_clock(report: NodeHealth) -> NodeHealth:
+    """A post is stamped as it is sent, so an old stamp shows a slow clock, which would backdate faults and refunds.
+
+    The correction is in whole steps, so that a repeated Xid gets the same time again.
+    """
+    lag = max(0, (timezone.now() - report.observed_at) // _LONGEST_TRANSIT) * _LONGEST_TRANSIT
+    xids = tuple(replace(xid, at=xid.at + lag) for xid in report.xids)
+    return replace(report, observed_at=report.observed_at + lag, xids=xids)
 
 
 def _take_in_conditions(
@@ -80,7 +93,9 @@ def _take_in_cards(conditions: Iterable[CardCondition], cards: dict[str, DeviceH
         for name in _FIGURES:
             if (figure := getattr(condition, name)) is not None or name == "temperature_celsius":
                 setattr(device, name, figure)
-        _note(device, at, is_failing=condition.is_lost)
+        # A broken card may answer every call with an error, which is no sign of health.
+        if condition.is_lost or any(getattr(condition, name) is not None for name in _FIGURES):
+            _note(device, at, is_failing=condition.is_lost)
     save_all(list(known), ["reported_at", "failing_since", *_FIGURES])
 
 
@@ -115,6 +130,5 @@ def _take_in_plugin_devices(
 
 
 def _note(device: DeviceHealth, at: datetime, *, is_failing: bool) -> None:
-    """It counts as fresh from its arrival, or a node with a slow clock could never report a fault."""
     if not (is_failing and device.returned_at and at < device.returned_at):
         device.reported_at, device.failing_since = timezone.now(), (device.failing_since or at) if is_failing else None

@@ -9,7 +9,7 @@ from typing import Any
 
 from apps.fleet.models import Node
 from apps.health.models import DeviceHealth, Source
-from apps.health.standing import inventory_time
+from apps.health.standing import inventory_time, is_fresh
 
 
 def shows_trouble(resources: dict[str, Any], labelled_devices: list[dict[str, Any]]) -> bool:
@@ -26,6 +26,8 @@ def take_in(node: Node, devices: list[DeviceHealth]) -> None:
 
 def _take_in_labels(node: Node, devices: list[DeviceHealth], at: datetime) -> None:
     named = {device.kind for device in devices if device.reporter == Source.PLUGIN and device.is_listed}
+    if named and not is_fresh(node.watch.plugin_at):
+        named = set()
     labels = {(d["kind"], d["id"]): d["healthy"] for d in node.labelled_devices if d["kind"] not in named}
     known = {(device.kind, device.name): device for device in devices if device.reporter == Source.LABEL}
     for (kind, name), healthy in labels.items():
@@ -65,6 +67,8 @@ def _take_in_gaps(node: Node, devices: list[DeviceHealth], at: datetime) -> None
 
 
 def _has_failed(device: DeviceHealth) -> bool:
+    if not (device.is_present or device.needs_cordon):  # It has been replaced.
+        return False
     card = device.card
     is_flagged = card is not None and card.present and not (card.healthy or card.withheld)
     return bool(is_flagged or (device.is_listed and device.failing_since) or (device.fault and device.fault.failed_at))
