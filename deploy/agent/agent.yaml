@@ -33,8 +33,9 @@ spec:
         - {key: nvidia.com/gpu, operator: Exists}
       securityContext:
         runAsNonRoot: true
-        runAsUser: 10001 # Not the sessions' user, whose processes it could otherwise signal and read.
-        runAsGroup: 10001
+        # Neither the sessions' user nor the image's, whose processes it could otherwise signal and read.
+        runAsUser: 10002
+        runAsGroup: 10002
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: agent

@@ -39,6 +39,6 @@ class CardLog:
         return tuple(reading.condition for reading in readings.values())
 
     def recent_pods(self, card_uuid: str) -> tuple[str, ...]:
-        """Nobody, if a process that is no known pod's was there too, or the one pod left would take its blame."""
+        """The node's own processes count as one more pod, so that no session takes their blame."""
         users = self._users.get(card_uuid, {})
-        return () if users.keys() & {NO_POD, UNKNOWN} else tuple(sorted(users))
+        return () if UNKNOWN in users and NO_POD not in users else tuple(sorted(users))

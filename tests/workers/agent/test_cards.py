@@ -205,7 +205,7 @@ def test_an_xid_is_laid_on_those_who_were_on_the_card_just_before(nvml, node, ca
     assert pods_after(5) == (BOB.pod_uid,)
     nvml.stand_in_set_result(0, pynvml.NVML_SUCCESS)
     run_on_a100(nvml, node, 31, None)
-    assert pods_after(1) == ()
+    assert set(pods_after(1)) == {BOB.pod_uid, "no pod"}
 
 
 def test_a_hung_drivers_last_figures_are_not_passed_on(nvml, cards, clock):
