@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -23,7 +24,7 @@ from apps.metric_delivery.windows import LONGEST_STEP, STEPS_PER_BATCH, Window, 
 from apps.metric_delivery.writer import Crashed, Writer
 from apps.runtimes import parallel
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, RuntimeFailure
-from apps.tenant_metrics.errors import QueryError, TooMuch, Unreachable
+from apps.tenant_metrics.errors import Declined, QueryError, TimedOut, TooMuch, Unreachable
 from apps.tenant_metrics.promql import QueryRefused
 
 BACKFILL = timedelta(hours=6)
@@ -42,6 +43,7 @@ class Pass:
     ) -> None:
         self.access = access
         self.cursors = {cursor.replica: cursor for cursor in access.cursors.all()}
+        self.writers_cpu_seconds = 0.0  # They have threads of their own.
         self._spec, self._target, self._source, self._reach = wanted, target, source, reach
         self._allowance = allowance
         self._now, self._deadline = timezone.now(), time.monotonic() + PASS_SECONDS
@@ -108,9 +110,11 @@ class Pass:
                 raise TooMuch(
                     f"It has {len(batch.series):,} series, and the group's cap leaves room for {self._allowance:,}."
                 )
-        except TooMuch as excess:
+        except (TooMuch, TimedOut, Declined) as excess:
             if (first := next(window.steps())) != window:
                 return self._collect(first)
+            if not isinstance(excess, TooMuch):
+                raise
             batch = Batch(window, problem=f"Nothing is delivered until the patterns are narrower. {excess}")
         self._report(batch.problem)
         if self._is_news(batch.window.end):
@@ -141,6 +145,7 @@ class Pass:
             seconds=self._deadline - time.monotonic() + REQUEST_TIMEOUT_SECONDS + 2,
         )
         for name, writer in writers.items():
+            self.writers_cpu_seconds += writer.cpu_seconds
             self._advance(self.cursors[name], batch, writer, late.get(name) or writer.failure)
 
     def _endings(self, cursor: Cursor, batch: Batch) -> dict[Labels, list[Point]]:
@@ -150,12 +155,15 @@ class Pass:
         try:
             previous = spec.parse(cursor.spec)
             window = Window.ending(batch.window.start, min(previous.interval, LONGEST_STEP))
-            ended = batches.collect(self._source, previous, window, deadline=self._deadline).series - batch.series
+            source = replace(self._source, is_isolated=True)  # A lift was granted for the present spec only.
+            had = batches.collect(source, previous, window, deadline=self._deadline).series
         except Unreachable:
             raise
         except (QueryError, QueryRefused, RelabellingFailed, ValidationError):
             return {}  # Which is why it was changed.
-        return {labels: [(milliseconds(window.end) + 1, None)] for labels in sorted(ended)}
+        if len(had) > self._allowance:  # None of them was delivered.
+            return {}
+        return {labels: [(milliseconds(window.end) + 1, None)] for labels in sorted(had - batch.series)}
 
     def _advance(self, cursor: Cursor, batch: Batch, writer: Writer, failure: RuntimeFailure | None) -> None:
         cursor.error = ""
@@ -169,12 +177,12 @@ class Pass:
             cursor.series_count = len(batch.series - writer.given_up)
             cursor.failures, cursor.retry_at = 0, None
             return
-        cursor.error, cursor.series_count = str(failure), 0
+        cursor.error, cursor.series_count = writer.describe(failure), 0
         cursor.retry_at = timezone.now() + min(FIRST_BACKOFF * 2 ** min(cursor.failures, 10), LONGEST_BACKOFF)
         cursor.failures += 1
         cursor.crashes += isinstance(failure, Crashed)
         if cursor.crashes >= MAX_CRASHES:
-            self._note_gap(cursor, batch.window.end, f"It was tried {MAX_CRASHES} times. {failure}")
+            self._note_gap(cursor, batch.window.end, f"It was tried {MAX_CRASHES} times. {cursor.error}")
             cursor.delivered_until, cursor.crashes = batch.window.end, 0
 
     def _next_due(self) -> datetime:

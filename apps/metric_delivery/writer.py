@@ -13,6 +13,7 @@ from apps.metrics.prometheus import printable
 from apps.runtimes.protocol import Reply, RuntimeFailure, Unavailable
 
 MAX_SPLITS = 30  # For each batch. A split is two more requests.
+_MAX_FAILURE_LENGTH = 1000
 
 
 class Crashed(Unavailable):
@@ -34,8 +35,10 @@ class Writer:
         self.failure: RuntimeFailure | None = None  # Why the rest has to be.
         self.given_up: set[Labels] = set()
         self.refusal = ""
+        self.cpu_seconds = 0.0
 
     def write(self, timelines: Timelines, window: Window) -> None:
+        began = time.thread_time()
         try:
             if refused := self._send(timelines):
                 for step in window.steps():
@@ -45,6 +48,11 @@ class Writer:
             self.written = window
         except RuntimeFailure as failure:
             self.failure = failure
+        self.cpu_seconds = time.thread_time() - began
+
+    def describe(self, failure: RuntimeFailure) -> str:
+        """A replica can word its answer as the API server's own, which is then quoted."""
+        return printable(failure, self._secrets, length=_MAX_FAILURE_LENGTH)
 
     def _salvage(self, refused: Timelines) -> None:
         parts = deque([refused])

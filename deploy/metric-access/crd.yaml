@@ -175,7 +175,7 @@ rules:
     verbs: [get]
   - {apiGroups: [""], resources: [services], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
-  - {apiGroups: [""], resources: [pods/proxy], verbs: [create]}  # Not needed if gShare runs in this cluster.
+  - {apiGroups: [""], resources: [pods/proxy], verbs: [create]}  # Not needed with prometheus_direct.
   - {apiGroups: [""], resources: [secrets], verbs: [get]}  # Only for passwordSecret.
 ---
 apiVersion: rbac.authorization.k8s.io/v1

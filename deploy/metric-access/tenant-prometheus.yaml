@@ -48,6 +48,9 @@ data:
       evaluation_interval: 30s
       # Samples arrive up to a minute late. With Prometheus 2.53 or newer, have rules wait for them:
       # rule_query_offset: 1m
+    storage:
+      tsdb:
+        out_of_order_time_window: 6h # Or a backfill is refused once a rule has written newer samples.
     rule_files: [/etc/prometheus/*.rules.yml]
 ---
 apiVersion: v1

@@ -135,6 +135,28 @@ def test_only_a_super_admin_lifts_isolation_and_a_change_of_spec_brings_it_back(
         accesses.grant(access, {"isolation_lifted": True}, revision=1, actor=scene.world.admin)
 
 
+def test_a_lift_does_not_reach_back_to_the_spec_that_a_replica_last_had(scene):
+    scene.scrape("util", ("util", THEIRS), ("secret", THEIRS))
+    access = scene.create(spec(".*"))
+    scene.run()
+    accesses.change(access, name="ours", document=spec("util") | {"metricIsolation": False}, actor=scene.lead)
+    accesses.grant(fresh(access), {"isolation_lifted": True}, revision=None, actor=scene.world.admin)
+    scene.run(30)
+    assert "neighbour" in scene.values_of("namespace")
+    assert not any(b"secret" in body for body in scene.posts_to(0))
+
+
+def test_series_that_were_over_the_cap_get_no_stale_markers_either(scene, settings):
+    settings.DELIVERY_MAX_SERIES = 1
+    scene.scrape("util", "surplus")
+    access = scene.create(spec(".*"))
+    scene.run()
+    accesses.change(access, name="ours", document=spec("util"), actor=scene.lead)
+    scene.run(30)
+    assert scene.values_of("__name__") == {"util"}
+    assert not any(b"surplus" in body for body in scene.posts_to(0))
+
+
 def test_a_bound_namespace_is_delivered_but_not_what_its_previous_owner_left(scene):
     world, bound = scene.world, {"namespace": "inherited"}
     scene.scrape(("util", bound))

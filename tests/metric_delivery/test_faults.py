@@ -1,18 +1,22 @@
 """Replicas that are down, slow or disagreeable, and writers that collide."""
 
 import threading
+import time
 from datetime import timedelta
 from itertools import pairwise
+from unittest.mock import Mock
 
 import pytest
 import requests
 from django.utils import timezone
 
-from apps.metric_delivery import passes, remote_write
+from apps.metric_delivery import passes, remote_write, writer
 from apps.metric_delivery.models import AllowedHost, Cursor, MetricAccess
 from apps.metric_delivery.services import accesses, delivery
-from tests.metric_delivery.scene import answering, receiver, spec, unreachable
-from tests.runtimes.kubernetes.api_server import Reply
+from apps.metric_delivery.source import Source
+from apps.tenant_metrics.errors import TimedOut
+from tests.metric_delivery.scene import SERVICE, answering, receiver, spec, unreachable
+from tests.runtimes.kubernetes.api_server import Reply, failure
 from tests.support.waiting import wait_for
 from tests.support.world import START, fresh
 
@@ -75,6 +79,40 @@ def test_a_batch_that_always_gets_a_500_is_given_up(scene):
     scene.run(30 * passes.MAX_CRASHES)
     assert scene.posts_to(1).count(scene.posts_to(1)[0]) == passes.MAX_CRASHES == len(scene.posts_to(1)) - 1
     assert "It was tried 8 times. It answered 500." in fresh(access).last_gap
+
+
+def test_an_answer_in_the_api_servers_form_is_stored_printable_and_short(scene):
+    scene.scrape("util")
+    scene.set_replica(1, lambda _body: failure(503, "a\0b" * 10_000))
+    access = scene.create(spec("util"))
+    scene.run()
+    assert "abab" in fresh(access).last_error
+    assert len(fresh(access).last_error) < 2000
+
+
+@pytest.mark.embedded
+def test_a_backfill_that_is_too_heavy_for_the_source_goes_step_by_step(scene, monkeypatch):
+    def read_only_single_steps(source, selector, labels, window, deadline, read=Source.read):
+        if len(list(window.steps())) > 1:
+            raise TimedOut("It took too long.")
+        return read(source, selector, labels, window, deadline)
+
+    monkeypatch.setattr(Source, "read", read_only_single_steps)
+    scene.scrape("util")
+    scene.create(spec("util"))
+    scene.world.outage(minutes=2)
+    scene.run(5, every=1)
+    assert scene.held() == scene.in_source('namespace!=""', end=90) != {}
+
+
+@pytest.mark.embedded
+def test_a_group_rests_for_twice_the_cpu_time_that_its_replicas_took(scene, monkeypatch):
+    monkeypatch.setattr(writer, "time", Mock(wraps=time, thread_time=Mock(side_effect=[0, 100])))
+    scene.scrape("util")
+    access = scene.create(spec("util", prometheus=SERVICE | {"replicas": 1}))
+    del scene.kubernetes.objects["pods", scene.namespace, "prometheus-1"]
+    scene.run()
+    assert fresh(access).due_at >= timezone.now() + timedelta(seconds=200)
 
 
 @pytest.mark.embedded

@@ -49,11 +49,9 @@ def deliver(group_id: str) -> None:
                 if (access := _claim(group_id)) is None:
                     return
                 work = _prepare(access)
-            began = time.thread_time()
-            if work:
-                _run(work)
+            cpu_seconds = _run(work) if work else 0
             with own_connection():
-                _record(access, list(work.cursors.values()) if work else [], cpu_seconds=time.thread_time() - began)
+                _record(access, list(work.cursors.values()) if work else [], cpu_seconds=cpu_seconds)
     except Exception:
         logger.exception("Delivery failed for %s", group_id)  # Its lease runs out.
 
@@ -89,12 +87,15 @@ def _prepare(access: MetricAccess) -> Pass | None:
     return Pass(access, wanted, target, source, tenancy.reach_of(access, source), allowance=allowance)
 
 
-def _run(work: Pass) -> None:
+def _run(work: Pass) -> float:
+    """Return the CPU seconds that it took."""
+    began = time.thread_time()
     try:
         work.run()
     except Exception:  # The group's other deliveries go on, and so does what this one had written.
         logger.exception("A pass failed for %s", work.access.pk)
         work.access.error = "gShare failed while delivering. Its log has the details."
+    return time.thread_time() - began + work.writers_cpu_seconds
 
 
 @transaction.atomic
