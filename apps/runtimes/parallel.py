@@ -15,10 +15,10 @@ _Answer = TypeVar("_Answer")
 
 
 def ask_all(
-    ask: Callable[[_Target], _Answer], targets: Iterable[_Target], *, seconds: float
+    ask: Callable[[_Target], _Answer], targets: Iterable[_Target], *, seconds: float, at_once: int = MAX_THREADS
 ) -> tuple[dict[_Target, _Answer], dict[_Target, RuntimeFailure]]:
     """Return the answers and the failures. Whatever has not answered within `seconds` has failed."""
-    executor = ThreadPoolExecutor(MAX_THREADS)
+    executor = ThreadPoolExecutor(at_once)
     futures = {target: executor.submit(ask, target) for target in targets}
     finished, _ = wait(futures.values(), seconds)
     executor.shutdown(wait=False, cancel_futures=True)

@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 Form = Sequence[tuple[str, str]]
 
 FEDERATE = "/federate"
+BUILD_INFO = "/api/v1/status/buildinfo"
 SHUNNED_SECONDS = 30
 SILENT_SECONDS = 2.0
 _TAKE_POST = ("/api/v1/query", "/api/v1/query_range", "/api/v1/series", "/api/v1/labels")
@@ -80,6 +81,8 @@ class Store:
                 ask = self._ask_replica if address == addresses[-1] else self._ask_watchfully
                 reply = ask(address, request, seconds)
             except RuntimeFailure as failure:
+                if request.seconds < SILENT_SECONDS and time.monotonic() >= deadline:
+                    break  # One caller's hurry says nothing of the replica.
                 if not self._is_shunned(address):
                     logger.warning("A Prometheus of %s failed: %s", self.cluster, self._printable(failure))
                 self._shun(address)
@@ -114,7 +117,7 @@ class Store:
         pending = _threads.submit(self._ask_replica, address, request, seconds)
         while not wait([pending], SILENT_SECONDS).done:
             try:
-                self.check(address, seconds=SILENT_SECONDS)
+                self._send(address, Request(BUILD_INFO), SILENT_SECONDS)  # A query would wait its turn on a busy one.
             except RuntimeFailure:
                 if not pending.done():
                     raise

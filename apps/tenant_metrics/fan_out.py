@@ -18,6 +18,7 @@ from apps.tenant_metrics.scopes import ClusterScope, Scope
 Json = dict[str, Any]
 _Part = TypeVar("_Part")
 
+EXPORTED_LABEL = f"exported_{CLUSTER_LABEL}"
 DOUBTFUL_SECONDS = 3  # All that a cluster gets while it is thought to be down, so that it does not hold up the rest.
 
 
@@ -75,7 +76,12 @@ def is_labelled(clusters: Sequence[ClusterScope], queries: Sequence[Query]) -> b
     """Whether `cluster` is gShare's label. With one cluster it is left to the store, unless a query uses its name."""
     matchers = (matcher for query in queries for selector in query.selectors for matcher in selector.matchers)
     name = clusters[0].cluster.name
-    return len(clusters) > 1 or any(each.label == CLUSTER_LABEL and each.value == name for each in matchers)
+    return len(clusters) > 1 or any(each.label == CLUSTER_LABEL and _lists(each.value, name) for each in matchers)
+
+
+def _lists(value: str, name: str) -> bool:
+    """Grafana writes a variable with several values as `(lab|east)`."""
+    return value == name or name in value.strip("()").replace("\\", "").split("|")
 
 
 def gather(
@@ -123,7 +129,7 @@ def with_cluster(labels: Mapping[str, str], cluster: Cluster) -> dict[str, str]:
     """As in a scrape, a series' own `cluster` becomes `exported_cluster`, unless it only says which cluster this is."""
     own = labels.get(CLUSTER_LABEL, cluster.name)
     is_news = own != cluster.name and f'{CLUSTER_LABEL}="{own}"' not in cluster.prometheus_matcher.split(",")
-    return {**labels, **({f"exported_{CLUSTER_LABEL}": own} if is_news else {}), CLUSTER_LABEL: cluster.name}
+    return {**labels, **({EXPORTED_LABEL: own} if is_news else {}), CLUSTER_LABEL: cluster.name}
 
 
 def warnings_in(documents: Sequence[tuple[Cluster, Json]]) -> list[str]:

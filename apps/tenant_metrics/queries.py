@@ -16,6 +16,10 @@ PER_CLUSTER = (
     "This query cannot be computed across clusters, so each result is that of the one cluster in its cluster label. "
     "An outermost sum, count, min, max, avg, group, count_values, topk or bottomk is computed over all of them."
 )
+ONLY_IN_ANSWERS = (
+    "exported_cluster is added to answers, and a query cannot use it. Choose one cluster with X-Tenant-Cluster: "
+    "the series' own label is then called cluster."
+)
 _GRACE_SECONDS = 0.5  # Prometheus is told to give up first. If it then stays silent, it is down and not just busy.
 
 
@@ -68,6 +72,8 @@ def _across(
     merge = None if query.is_per_series else merging.plan(query.tree)
     gathered = documents(query.with_tree(merge.part) if merge else query)
     warnings = [*gathered.warnings, *history.warnings(read, since=since), *fan_out.warnings_in(gathered.parts)]
+    if fan_out.EXPORTED_LABEL in question.text:
+        warnings.append(ONLY_IN_ANSWERS)
     parts = [(cluster, document["data"]) for cluster, document in gathered.parts]
     is_global = merge or query.is_per_series or len(read) == 1
     if merge:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from django.conf import settings
 from django.utils import timezone
 
 from apps.accounts.models import Group
@@ -19,6 +20,7 @@ from apps.tenant_metrics.errors import QueryError
 from apps.tenant_metrics.memory import Memory, release_connection
 from apps.tenant_metrics.questions import IDLE_PODS, QUESTIONS, Question
 from apps.tenant_metrics.scopes import Scope, scope_of_group
+from apps.tenant_metrics.throttle import throttle
 
 PERIODS = {"1h": timedelta(hours=1), "24h": timedelta(days=1), "7d": timedelta(days=7), "28d": timedelta(days=28)}
 DEFAULT_PERIOD = "24h"
@@ -68,13 +70,13 @@ class _Request(NamedTuple):
     is_range: bool = False
 
 
-# These queries do not count against the team's rate, so reloading the page must not repeat them.
 _reports: Memory[Report] = Memory(seconds=30)
 
 
 def report_on(group: Group, period: timedelta) -> Report:
     scope = scope_of_group(group)
     readable = tuple((each.cluster.pk, each.cluster.prometheus_url, *each.namespaces) for each in scope.clusters)
+    release_connection()
     return _reports.recall((group.pk, period, readable), lambda: _report(group, scope, period))
 
 
@@ -126,21 +128,22 @@ def _requests_of(question: Question, step: timedelta) -> tuple[_Request, _Reques
 
 
 def _ask(scope: Scope, times: Sequence[datetime]) -> tuple[dict[_Request, list[Series]], list[str]]:
-    """Side by side, so that a slow Prometheus is waited for once. Returns the answers, and what was wrong with any."""
+    """Return the answers, and what was wrong with any."""
     step = times[1] - times[0]
 
     def ask(request: _Request) -> answering.Answer:
         try:
-            if request.is_range:
-                return answering.over_range(scope, request.promql, start=times[0], end=times[-1], step=step)
-            return answering.instant(scope, request.promql, at=times[-1])
+            with throttle().turn_of(scope.tenant):
+                if request.is_range:
+                    return answering.over_range(scope, request.promql, start=times[0], end=times[-1], step=step)
+                return answering.instant(scope, request.promql, at=times[-1])
         except QueryError as error:
             raise Unavailable(str(error)) from None
 
     of_questions = (request for question in QUESTIONS for request in _requests_of(question, step))
     requests = dict.fromkeys([*of_questions, _Request(IDLE_PODS), _Request(_HELD)])
-    release_connection()
-    answers, failures = parallel.ask_all(ask, requests, seconds=REQUEST_TIMEOUT_SECONDS + 1)
+    at_once = math.ceil(settings.TENANT_QUERIES_AT_ONCE / 2)  # The team's dashboards keep the other places.
+    answers, failures = parallel.ask_all(ask, requests, seconds=REQUEST_TIMEOUT_SECONDS + 1, at_once=at_once)
     problems = [*map(str, failures.values()), *(warning for answer in answers.values() for warning in answer.warnings)]
     return {request: _numbers(answer) for request, answer in answers.items()}, list(dict.fromkeys(problems))
 

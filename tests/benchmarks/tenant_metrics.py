@@ -134,7 +134,7 @@ def test_added_latency(ways):
     large = {"query": "gpu_power", "start": now - STEP * (LARGE_POINTS - 1), "end": now, "step": STEP}
     race(ways, [0] * 50, "query", small)
 
-    report("A small query, with a token that is not remembered", *race(ways, range(3, FEW, 3), "query", small))
+    _, afresh = report("A small query, with a token that is not remembered", *race(ways, range(3, FEW), "query", small))
     used = [sum(way.process.cpu_times()[:2]) for way in ways[1:]]
     direct, through = report("A small query", *race(ways, [n % 3 for n in range(TIMES)], "query", small))
     used = [
@@ -150,4 +150,5 @@ def test_added_latency(ways):
 
     assert max(through) - direct <= MOST_ADDED_MS
     assert through[1] - direct <= (through[0] - direct) * MOST_GROWTH
+    assert afresh[1] <= afresh[0] * MOST_GROWTH
     assert all(max(medians) <= straight * (1 + MOST_ADDED_SHARE) for straight, medians in larges)

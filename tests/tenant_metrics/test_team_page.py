@@ -10,7 +10,7 @@ from apps.reports.exporter import GshareCollector
 from apps.reports.models import UsageReading
 from apps.reports.services import history
 from apps.sessions.models import Run
-from apps.tenant_metrics import answering, series
+from apps.tenant_metrics import answering, series, throttle
 from apps.tenant_metrics.rules import files
 from apps.tenant_metrics.rules.writing import Site
 from tests.pages.reading import count_queries, visit
@@ -168,6 +168,16 @@ def test_it_says_what_is_missing(world, alice, path):
         each.set_url("http://127.0.0.1:1")
     assert set(answers(usage(world, alice)).values()) == {"failed"}
     assert "recording rules" not in visit(client, path)
+
+
+@pytest.mark.embedded
+def test_the_page_keeps_to_the_teams_limit_on_queries_at_once(world, alice, feed, settings, monkeypatch):
+    settings.TENANT_QUERIES_AT_ONCE = 1
+    monkeypatch.setattr(throttle, "WAIT_SECONDS", 0)
+    with throttle.throttle().turn_of(world.group.pk):
+        assert "queries at once" in usage(world, alice)["notices"][0]
+    world.clock.shift(MINUTE)
+    assert "failed" not in answers(usage(world, alice)).values()
 
 
 @pytest.mark.embedded

@@ -7,7 +7,7 @@ from functools import partial
 
 from django.utils import timezone
 
-from apps.tenant_metrics import fan_out, federation, lookups, queries
+from apps.tenant_metrics import backends, fan_out, federation, lookups, queries
 from apps.tenant_metrics.api.parameters import Parameters
 from apps.tenant_metrics.errors import NotServed, QueryError
 from apps.tenant_metrics.fan_out import Document, Outcome, Patience
@@ -62,7 +62,7 @@ def _federate(scope: Scope, given: Parameters, patience: Patience) -> Outcome:
 
 def _build_info(scope: Scope, given: Parameters, patience: Patience) -> Outcome:
     """Grafana chooses its requests by the version. The rest describes the site's own machines."""
-    request = patience.shared_by(1).request("/api/v1/status/buildinfo", [])
+    request = patience.shared_by(1).request(backends.BUILD_INFO, [])
     document = fan_out.ask_any(fan_out.clusters_of(scope), lambda each: each.store.document(request))
     return Document({"version": document["data"].get("version", "")})
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
-from django.db.models import Max
+from django.db.models import Case, Max, When
 from django.db.models.functions import Coalesce
 from django.urls import reverse
 from django.utils import timezone
@@ -30,7 +30,7 @@ def bind(binding: NamespaceBinding, *, actor: User | None) -> NamespaceBinding:
         raise ValidationError({"namespace": f"This is the namespace that gShare keeps for the group {owner}."})
     if NamespaceBinding.objects.filter(group=binding.group).in_force().count() >= MAX_BINDINGS_PER_GROUP:
         raise LimitReached(f"A group can have {MAX_BINDINGS_PER_GROUP} bound namespaces. Unbind one first.")
-    binding.history_from = binding.history_from or _given_up_by_others_at(binding)
+    binding.history_from = binding.history_from or _others_had_it_until(binding)
     try:
         return audit.create(binding, actor=actor)
     except IntegrityError:
@@ -41,7 +41,7 @@ def change(binding: NamespaceBinding, changes: audit.Changes, *, actor: User | N
     if any(getattr(binding, name) != value for name, value in changes.items() if name != "history_from"):
         raise ValidationError("Only history_from can change. Unbind the namespace, and bind it anew.")
     if "history_from" in changes:
-        audit.update(binding, {"history_from": changes["history_from"] or _given_up_by_others_at(binding)}, actor=actor)
+        audit.update(binding, {"history_from": changes["history_from"] or _others_had_it_until(binding)}, actor=actor)
 
 
 def unbind(binding: NamespaceBinding, *, actor: User | None) -> None:
@@ -73,9 +73,9 @@ def _end_replaced(binding: NamespaceBinding) -> None:
     )
 
 
-def _given_up_by_others_at(binding: NamespaceBinding) -> datetime | None:
+def _others_had_it_until(binding: NamespaceBinding) -> datetime | None:
     """By the cluster's UID, since deregistering a cluster does not empty its Prometheus."""
     earlier = NamespaceBinding.objects.filter(cluster__uid=binding.cluster.uid, namespace=binding.namespace)
-    ends = earlier.exclude(group=binding.group).aggregate(last=Max(Coalesce("ended_at", "cluster__retired_at")))
-    last: datetime | None = ends["last"]
+    until = Case(When(group=binding.group, then="history_from"), default=Coalesce("ended_at", "cluster__retired_at"))
+    last: datetime | None = earlier.exclude(pk=binding.pk).aggregate(last=Max(until))["last"]
     return last

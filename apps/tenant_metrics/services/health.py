@@ -37,7 +37,8 @@ def nudge_checks() -> None:
 def check(cluster_id: str) -> None:
     if cluster := _measured_clusters().filter(pk=cluster_id).first():
         _check_backends(cluster)
-        bindings.follow_namespaces(cluster)
+        if not cluster.last_error:
+            bindings.follow_namespaces(cluster)
 
 
 def _measured_clusters() -> QuerySet[Cluster]:
@@ -77,6 +78,8 @@ def _check_backends(cluster: Cluster) -> None:
 
 
 def _discover(cluster: Cluster) -> dict[str, _Found]:
+    if cluster.last_error and (cluster.prometheus_services or any(map(ServiceUrl.parse, cluster.prometheus_urls))):
+        raise Unavailable(cluster.last_error)  # Asking would only keep a worker waiting.
     endpoints: list[discovery.Endpoint] = []
     for service in filter(None, map(ServiceUrl.parse, cluster.prometheus_urls)):
         if not (cluster.prometheus_direct and service.scheme == "https"):  # Its certificate names no pod's address.

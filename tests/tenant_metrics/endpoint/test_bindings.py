@@ -97,6 +97,12 @@ def test_history_stays_closed_across_a_registration_unless_an_admin_opens_it(wor
     assert admin.patch(path, {"history_from": None}).json()["history_from"] == "2030-03-10T09:00:00Z"
 
 
+def test_binding_a_namespace_again_keeps_its_earlier_history_closed(world, admin):
+    first = bind(admin, world.group, history_from="2030-01-01T00:00:00Z").json()
+    admin.delete(f"{BINDINGS}/{first['id']}")
+    assert bind(admin, world.group).json()["history_from"] == "2030-01-01T00:00:00Z"
+
+
 @pytest.mark.embedded
 def test_a_binding_ends_when_its_namespace_is_made_anew(world, cards, admin, api_servers):
     bind(admin, world.group)

@@ -8,7 +8,7 @@ import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from apps.tenant_metrics.queries import PER_CLUSTER
+from apps.tenant_metrics.queries import ONLY_IN_ANSWERS, PER_CLUSTER
 from tests.support.world import START
 from tests.tenant_metrics.endpoint.support import DOWN, configure, refusal, store, success
 
@@ -111,8 +111,13 @@ def test_lookups_and_federation_know_the_cluster_label(world, cards, east, sourc
 def test_one_cluster_can_be_named_by_a_header_and_still_by_its_label(east, source):
     only = source.with_headers(x_tenant_cluster="east")
     assert (only.values("quantile(0.5, util)"), only.warnings("quantile(0.5, util)")) == ({"": 80}, [])
-    assert only.values('util{cluster="east"}', "cluster") == {"east": 80}
+    for matcher in ('="east"', '=~"(lab|east)"'):
+        assert only.values(f"util{{cluster{matcher}}}", "cluster") == {"east": 80}
     assert refusal(source.with_headers(x_tenant_cluster="west").get("labels")) == (403, "forbidden")
+
+
+def test_a_query_on_the_label_that_only_answers_have_is_warned_of(east, source):
+    assert source.warnings("sum by (exported_cluster) (util)") == [ONLY_IN_ANSWERS]
 
 
 def test_a_partial_answer_carries_a_warning_and_none_at_all_is_an_error(world, east, source):

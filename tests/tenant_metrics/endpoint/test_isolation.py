@@ -11,7 +11,7 @@ from apps.fleet.models import Cluster
 from apps.tenant_metrics import answering
 from apps.tenant_metrics.scopes import scope_of_group
 from tests.support.web_server import web_server
-from tests.tenant_metrics.endpoint.support import FORM, refusal
+from tests.tenant_metrics.endpoint.support import FORM, configure, refusal, store, success
 
 pytestmark = pytest.mark.embedded
 
@@ -135,3 +135,12 @@ def test_gshares_own_pages_get_the_same_answers_parsed(world, cards):
     [total] = answering.instant(scope, "sum(util)", at=now).series
     assert total.samples == [(now, 40)]
     assert answering.metric_names(scope, start=now, end=now).names == ["util"]
+
+
+def test_exemplars_are_asked_for_with_the_teams_matcher(world, source):
+    with store(lambda path: success([])) as upstream:
+        configure(world.cluster, prometheus_url=upstream.url)
+        source.data("query_exemplars", query="util")
+    assert parse_qs(urlsplit(upstream.requests[0][0]).query)["query"] == [
+        f'util{{namespace="{world.group.namespace}"}}'
+    ]

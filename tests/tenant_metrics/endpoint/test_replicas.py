@@ -60,7 +60,7 @@ def test_a_replica_that_hangs_is_given_up_but_a_slow_query_is_waited_for(world, 
     released = threading.Event()
 
     def answer(path):
-        if path.endswith("?query=1") and not hangs:
+        if backends.BUILD_INFO in path and not hangs:
             threading.Timer(0.05, released.set).start()
         else:
             released.wait(30)
@@ -70,6 +70,17 @@ def test_a_replica_that_hangs_is_given_up_but_a_slow_query_is_waited_for(world, 
         configure(world.cluster, prometheus_url=silent.url, prometheus_replicas=cards.url)
         assert source.values("sum(util)") == ({"": 40} if hangs else {})
         released.set()
+
+
+def test_one_callers_short_timeout_does_not_count_against_a_replica(world, source):
+    released = threading.Event()
+    with store(lambda path: released.wait(30) and success([])) as slow:
+        configure(world.cluster, prometheus_url=slow.url)
+        assert refusal(source.get("labels", timeout="100ms")) == (503, "timeout")
+        released.set()
+        assert not store_of(world.cluster).is_doubtful
+    assert refusal(source.get("labels")) == (503, "unavailable")
+    assert store_of(world.cluster).is_doubtful
 
 
 @pytest.mark.parametrize(("status", "kind"), [(503, "timeout"), (422, "execution")])
