@@ -286,7 +286,7 @@ class Runtime(Protocol):
         """
 
     def probe_usage(self) -> tuple[Check, ...]:
-        """Check that `host_usage` and `activity` can work. Sessions run without them, so trouble is a warning."""
+        """Check what measuring use takes, such as `activity`. Sessions run without it, so trouble is a warning."""
 
     def ask_service(self, url: str, headers: Mapping[str, str]) -> Reply:
         """GET an address such as http://name.namespace.svc:9090/path, which means something only in the cluster."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
-from apps.runtimes.kubernetes import hami, objects, pod_usage, routes, tls
+from apps.runtimes.kubernetes import discovery, hami, objects, pod_usage, reviews, routes, tls
 from apps.runtimes.kubernetes.client import ApiError, Client, NotAllowed, TlsFailure
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.objects import Json, Resource, annotation, is_ready, name_of
@@ -36,6 +36,10 @@ USAGE_PERMISSIONS: dict[Resource, tuple[str, ...]] = {
     **_EXEC_PERMISSIONS,
     **{Resource("v1", f"{plural}/proxy"): ("get",) for plural in ("pods", "services", "nodes")},
     objects.POD_METRICS: ("list",),
+}
+TEAM_METRICS_PERMISSIONS: dict[Resource, tuple[str, ...]] = {
+    **dict.fromkeys([reviews.TOKEN_REVIEWS, reviews.ACCESS_REVIEWS], ("create",)),
+    **dict.fromkeys([discovery.ENDPOINT_SLICES, objects.NAMESPACES, objects.SERVICES], ("list",)),
 }
 
 _Finding = tuple[Verdict, str]
@@ -74,6 +78,7 @@ def run_for_usage(client: Client, config: ClusterConfig) -> tuple[Check, ...]:
     return (
         _check(HOST_USAGE_CHECK, lambda: _host_usage(client, config), on_failure=Verdict.WARNING),
         _check("App activity", lambda: _activity(client), on_failure=Verdict.WARNING),
+        _check("Teams' metrics", lambda: _team_metrics(client), on_failure=Verdict.WARNING),
     )
 
 
@@ -247,3 +252,10 @@ def _activity(client: Client) -> _Finding:
         unbilled = "one that an outage leaves marked as not ready is not billed"
         return Verdict.WARNING, f"{NotAllowed(lacking)} Until then no session can be found idle, and {unbilled}."
     return Verdict.OK, "Sessions' apps can be asked what they are doing."
+
+
+def _team_metrics(client: Client) -> _Finding:
+    if lacking := _lacking(client, TEAM_METRICS_PERMISSIONS):
+        needed_for = "Kubernetes tokens, bound namespaces and finding Prometheus's replicas depend on these."
+        return Verdict.WARNING, f"{NotAllowed(lacking)} {needed_for}"
+    return Verdict.OK, "Kubernetes tokens can be checked, and Prometheus's replicas found."

@@ -205,17 +205,18 @@ def test_probe_names_each_permission_that_is_lacking(cluster, admin):
 
 
 def test_credential_that_may_not_measure_is_accepted_with_the_fix(cluster, admin):
-    measuring = {resource.plural for resource in USAGE_PERMISSIONS} - {"pods"}
+    measuring = {resource.plural for resource in USAGE_PERMISSIONS} - {"pods"} | {"tokenreviews"}
     rules = [rule for rule in documented_role()["rules"] if not measuring & set(rule["resources"])]
 
     with service_account(cluster, admin, [rule for rule in rules if rule["apiGroups"] != ["metrics.k8s.io"]]) as config:
         runtime = KubernetesRuntime(config)
         assert runtime.probe().failures == ()
-        cpu, apps = runtime.probe_usage()
+        cpu, apps, teams = runtime.probe_usage()
         with pytest.raises(Unavailable, match="may not get services/proxy"):
             runtime.ask_service("http://prometheus.monitoring.svc:9090/", {})
 
-    assert (cpu.verdict, apps.verdict) == (Verdict.WARNING, Verdict.WARNING)
+    assert {cpu.verdict, apps.verdict, teams.verdict} == {Verdict.WARNING}
+    assert "may not create tokenreviews." in teams.message
     assert "may not get nodes/proxy. Bind it" in cpu.message
     assert "may not get pods/exec, create pods/exec. Bind it" in apps.message
 
