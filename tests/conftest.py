@@ -6,12 +6,15 @@ import time_machine
 from django.conf import settings
 from django.core.cache import cache
 from hypothesis import settings as hypothesis_settings
+from hypothesis.internal.conjecture import providers
 
 from tests.support.server import Server
 from tests.support.world import START, World
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+# It would also draw the literals of whichever of our modules are loaded, so that one seed gave different examples.
+providers.is_local_module_file = lambda _path: False
 
 
 def pytest_addoption(parser):

@@ -77,6 +77,7 @@ def test_a_drain_tells_the_owner_and_then_moves_the_session(world, alice, node1,
     assert (fresh(node1).state, fresh(node1).drain_at) == ("cordoned", None)
 
 
+@pytest.mark.postgres
 def test_a_drained_session_with_nowhere_to_go_waits_unbilled_and_resumes_by_itself(world, alice, node1):
     session = world.start(alice, count=1)
     maintenance.drain(node1, at=START + timedelta(minutes=15), actor=None)

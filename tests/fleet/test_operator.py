@@ -182,6 +182,7 @@ def test_hints_are_ids_and_no_more_than_the_operators_batch(call):
     assert call("hints", {"run_ids": ["nonsense"]}).status_code == 400
 
 
+@pytest.mark.postgres
 def test_the_largest_report_fits_its_limit_and_is_read(call):
     [device] = card(uuid="GPU-" + "0" * 36, foreign_memory_mib=40960, foreign_cores_percent=100).devices
     facts = {"devices": (device,) * 8, "heartbeat_at": timezone.now(), "cuda_version": "12.8"}

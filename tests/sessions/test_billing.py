@@ -117,6 +117,7 @@ def test_the_hold_is_the_unposted_cost_plus_fifteen_minutes(world, alice):
     assert (wallet(alice).held_micros, spent(alice)) == (micros(1), micros(4))
 
 
+@pytest.mark.postgres
 def test_one_hours_credit_buys_one_hour_whatever_else_is_queued_or_paused(world):
     carol = world.person("carol", balance=4)
     paused = world.ask("pause", world.start(carol, count=1))

@@ -98,6 +98,12 @@ class Money(RuleBasedStateMachine):
         if settle:
             self.world.settle()
 
+    @rule()
+    def restart_whatever_runs(self):
+        for session in Session.objects.filter(state="running").order_by("pk"):
+            with suppress(Refusal):
+                lifecycle.restart(session, actor=session.owner)
+
     @rule(duration=durations, tasks=st.lists(st.sampled_from(["poll_clusters", "bill", "watch_changes"]), max_size=4))
     def time_passes_with_tasks_lost_or_repeated(self, duration, tasks):
         for run_id, pod in self.world.lab.pods.items():

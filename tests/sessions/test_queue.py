@@ -122,6 +122,7 @@ def test_a_policys_priority_goes_first(world, alice, bob, blocker):
     assert (state(early), state(late)) == ("queued", "running")
 
 
+@pytest.mark.postgres
 def test_a_whole_node_request_starts_by_its_estimate_although_quarters_keep_arriving(world, alice, bob):
     world.limit(max_runtime_seconds=3600)
     Policy.objects.create(scope="user", user=bob, priority=1)
