@@ -81,11 +81,11 @@ def test_after_a_reboot_it_waits_for_its_node_and_for_hami(world, scene):
     assert (Fault.objects.get().outcome, scene.node().state) == ("reboot", "ready")
 
 
-def test_a_node_that_is_not_ready_after_a_quick_reboot_is_not_returned_on_older_word(scene):
+def test_a_node_that_is_not_ready_after_a_quick_reboot_is_not_returned_on_older_word(world, scene):
     scene.xid(119)
     scene.change_card(healthy=False)
     scene.agent_is_content()
-    scene.change_node(ready=False)
+    world.lab.unplug("node1")
 
     reboot(scene)
 
