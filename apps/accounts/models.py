@@ -230,17 +230,9 @@ class Membership(models.Model):
         return f"{self.user} as {self.role} of {self.group or self.organization}"
 
 
-class ApiTokenQuerySet(models.QuerySet["ApiToken"]):
-    def visible_to(self, user: User) -> Self:
-        return self if user.is_super_admin else self.filter(user=user)
+class Token(models.Model):
+    """A secret that expires and can be revoked. Only its hash is kept."""
 
-    def usable(self) -> Self:
-        return self.filter(revoked_at=None, expires_at__gt=timezone.now(), user__is_active=True)
-
-
-class ApiToken(models.Model):
-    id = id_field("tok")
-    user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
     name = models.CharField(max_length=MAX_NAME_LENGTH)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
@@ -248,11 +240,8 @@ class ApiToken(models.Model):
     last_used_at = models.DateTimeField(null=True, blank=True, editable=False)
     revoked_at = models.DateTimeField(null=True, blank=True, editable=False)
 
-    objects = ApiTokenQuerySet.as_manager()
-
     class Meta:
-        ordering = ["-id"]
-        verbose_name = "API token"
+        abstract = True
 
     def __str__(self) -> str:
         return self.name
@@ -262,3 +251,22 @@ class ApiToken(models.Model):
         if self.revoked_at:
             return "revoked"
         return "active" if self.expires_at > timezone.now() else "expired"
+
+
+class ApiTokenQuerySet(models.QuerySet["ApiToken"]):
+    def visible_to(self, user: User) -> Self:
+        return self if user.is_super_admin else self.filter(user=user)
+
+    def usable(self) -> Self:
+        return self.filter(revoked_at=None, expires_at__gt=timezone.now(), user__is_active=True)
+
+
+class ApiToken(Token):
+    id = id_field("tok")
+    user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
+
+    objects = ApiTokenQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+        verbose_name = "API token"

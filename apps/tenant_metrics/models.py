@@ -5,9 +5,8 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from apps.accounts.models import Group, User
+from apps.accounts.models import Group, Token, User
 from apps.core.fields import id_field
-from apps.core.limits import MAX_NAME_LENGTH
 from apps.fleet.models import Cluster
 
 NAMESPACE_NAME = r"\A[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\Z"
@@ -67,32 +66,17 @@ class MetricsTokenQuerySet(models.QuerySet["MetricsToken"]):
         return self.filter(revoked_at=None, expires_at__gt=timezone.now())
 
 
-class MetricsToken(models.Model):
+class MetricsToken(Token):
     """Reads one group's metrics. It has a table of its own, so nothing that takes an API token can take it."""
 
     id = id_field("mtk")
     group = models.ForeignKey(Group, models.PROTECT, related_name="metrics_tokens")
-    name = models.CharField(max_length=MAX_NAME_LENGTH)
-    digest = models.CharField(max_length=64, unique=True, editable=False)
     created_by = models.ForeignKey(User, models.PROTECT, related_name="+", editable=False)
-    created_at = models.DateTimeField(default=timezone.now, editable=False)
-    expires_at = models.DateTimeField()
-    last_used_at = models.DateTimeField(null=True, blank=True, editable=False)
-    revoked_at = models.DateTimeField(null=True, blank=True, editable=False)
 
     objects = MetricsTokenQuerySet.as_manager()
 
     class Meta:
         ordering = ["-id"]
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def state(self) -> str:
-        if self.revoked_at:
-            return "revoked"
-        return "active" if self.expires_at > timezone.now() else "expired"
 
 
 class BackendQuerySet(models.QuerySet["Backend"]):
