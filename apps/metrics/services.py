@@ -10,8 +10,8 @@ from apps.fleet.models import Cluster, Device, MetricSource
 from apps.fleet.prometheus_credentials import Credentials
 from apps.fleet.services import clusters, registration
 from apps.metrics import checks, prometheus
-from apps.metrics.prometheus import PrometheusError, prometheus_for
-from apps.metrics.sources import Sources, configured_source
+from apps.metrics.prometheus import PrometheusError
+from apps.metrics.sources import Sources, configured_source, sources_of
 from apps.runtimes.protocol import Check, RuntimeFailure
 
 CHECK_EVERY = timedelta(minutes=5)
@@ -44,7 +44,7 @@ def check_sources_if_due(cluster: Cluster) -> None:
 def _check_sources(cluster: Cluster) -> None:
     uuids = list(Device.objects.filter(node__cluster=cluster, present=True).values_list("uuid", flat=True))
     try:
-        source, found = checks.run(Sources(cluster, runtimes.runtime_for(cluster), prometheus_for(cluster)), uuids)
+        source, found = checks.run(sources_of(cluster), uuids)
     except (PrometheusError, RuntimeFailure) as error:
         source, found = configured_source(cluster), [checks.unusable(error)]
     # If it has been edited meanwhile, these findings are about other sources.

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from apps.fleet import runtimes
 from apps.fleet.models import Cluster, MetricSource
 from apps.metrics import recorded
-from apps.metrics.prometheus import Prometheus
+from apps.metrics.prometheus import Prometheus, prometheus_for
 from apps.runtimes.protocol import NoMonitor, Runtime, RuntimeFailure, Workload
 from apps.runtimes.series import Window
 from apps.runtimes.usage import CardUsage, HostUsage
@@ -47,6 +48,11 @@ class Sources:
         except RuntimeFailure as failure:
             return HostUsage(found, (f"CPU use could not be measured. {failure}",))
         return HostUsage({**usage.runs, **found}, usage.problems)
+
+
+def sources_of(cluster: Cluster) -> Sources:
+    """Raises `PrometheusError` or `RuntimeFailure`. No exporter knows the local runtime's sessions."""
+    return Sources(cluster, runtimes.runtime_for(cluster), None if cluster.is_local else prometheus_for(cluster))
 
 
 def configured_source(cluster: Cluster) -> MetricSource:

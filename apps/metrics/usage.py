@@ -8,12 +8,11 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from apps.core.wording import listed
-from apps.fleet import runtimes
 from apps.fleet.models import Cluster, Device, MetricSource
 from apps.metrics import readings
-from apps.metrics.prometheus import PrometheusError, prometheus_for
+from apps.metrics.prometheus import PrometheusError
 from apps.metrics.readings import Reading
-from apps.metrics.sources import Cards, Sources, configured_source
+from apps.metrics.sources import Cards, configured_source, sources_of
 from apps.runtimes.protocol import RuntimeFailure, Workload
 from apps.runtimes.series import Window
 from apps.runtimes.usage import CardUsage, HostUsage, HostUse
@@ -40,7 +39,7 @@ def read_usage(cluster: Cluster, workloads: Sequence[Workload], *, since: dateti
     until = timezone.now()
     window = Window(min(max(since, until - MAX_INTERVAL), until), until)
     try:
-        sources = Sources(cluster, runtimes.runtime_for(cluster), prometheus_for(cluster))
+        sources = sources_of(cluster)
         cards, hosts = sources.cards(workloads, window), sources.hosts(workloads, window)
     except (PrometheusError, RuntimeFailure) as error:
         cards, hosts = Cards(configured_source(cluster), problems=(str(error),)), HostUsage({})

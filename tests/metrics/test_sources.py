@@ -217,3 +217,17 @@ def test_the_command_takes_credentials_from_a_file(world, tmp_path):
             edit(bad)
     edit("{}")
     assert not stored(world)
+
+
+def test_the_local_runtime_takes_a_prometheus_for_teams_and_is_still_measured_by_nvml(world, alice, api, path, feed):
+    feed.push(f'util{{namespace="{world.group.namespace}"}} 7')
+    Cluster.objects.update(kind=Cluster.Kind.LOCAL, prometheus_url="")
+    world.lab.has_monitor = True
+
+    assert api.patch(path, {"prometheus_url": feed.url}).status_code == 200
+    assert "has only a name and role, prometheus_url" in api.patch(path, {"storage_class": "fast"}).text
+
+    services.check_sources_if_due(fresh(world.cluster))
+    assert fresh(world.cluster).metric_source == "nvml"
+    [series] = world.api(alice).get("/prometheus/api/v1/query", {"query": "util"}).json()["data"]["result"]
+    assert series["value"][1] == "7"

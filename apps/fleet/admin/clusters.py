@@ -49,16 +49,15 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
 
     def get_fieldsets(self, request: HttpRequest, obj: Cluster | None = None) -> list[Any]:
         status = (None, {"fields": ["name", *_STATUS_FIELDS]})
-        if obj and obj.is_local:
-            return [status, ("Settings", {"fields": ["role"]}), ("Metrics", {"fields": _METRIC_STATUS_FIELDS})]
+        names = Cluster.LOCAL_SETTINGS if obj and obj.is_local else Cluster.SETTINGS
         credentials = {
             "description": "They are never shown again. Whatever is given here replaces all that are stored.",
             "fields": ["has_credentials", *CredentialsForm.base_fields, "forget_credentials"],
         }
         return [
             status,
-            ("Settings", {"fields": [name for name in Cluster.SETTINGS if name not in Cluster.METRIC_SETTINGS]}),
-            ("Metrics", {"fields": [*_METRIC_STATUS_FIELDS, *Cluster.METRIC_SETTINGS]}),
+            ("Settings", {"fields": [name for name in names if name not in Cluster.METRIC_SETTINGS]}),
+            ("Metrics", {"fields": [*_METRIC_STATUS_FIELDS, *(n for n in names if n in Cluster.METRIC_SETTINGS)]}),
             ("Prometheus credentials", credentials),
         ]
 

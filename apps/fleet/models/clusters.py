@@ -102,6 +102,7 @@ class Cluster(models.Model):
         *("ingress_class", "ingress_namespace", "ingress_annotations", "gate", "gate_url"),
         *METRIC_SETTINGS,
     )
+    LOCAL_SETTINGS = ("role", "prometheus_url", "prometheus_replicas", "prometheus_matcher")
 
     id = id_field("clu")
     name = models.CharField(max_length=MAX_NAME_LENGTH)

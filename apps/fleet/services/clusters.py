@@ -54,8 +54,8 @@ def edit(
     is_reconnecting = access and (access.kubeconfig or access.api_server not in ("", cluster.api_server))
     if access and access.context and not access.kubeconfig:
         raise ValidationError("A context is chosen from a kubeconfig, so give that too.")
-    if cluster.is_local and (is_reconnecting or credentials or changes.keys() - {"name", "role"}):
-        raise ValidationError("The local runtime has only a name and a role.")
+    if cluster.is_local and (is_reconnecting or changes.keys() - {"name", *Cluster.LOCAL_SETTINGS}):
+        raise ValidationError(f"The local runtime has only a name and {', '.join(Cluster.LOCAL_SETTINGS)}.")
     verified = _verify(cluster, access) if access and is_reconnecting else None
     with transaction.atomic():
         lock_fleet()
