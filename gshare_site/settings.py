@@ -93,6 +93,7 @@ INSTALLED_APPS = [
     "apps.reports",
     "apps.tenant_metrics",
     "apps.metric_delivery",
+    "apps.monitoring",
     "apps.onboarding",
     "gshare_site.apps.GshareAdminConfig",
     "django.contrib.auth",

@@ -12,6 +12,7 @@ _PERIOD_SECONDS = {
     "reap": 30,
     "tidy": 60,
     "fold_usage": 60,
+    "watch_ledger": 60,
 }
 
 BEAT_SCHEDULE = {

@@ -18,7 +18,7 @@ from apps.health.services import sweep as health_sweep
 from apps.metric_delivery.services import accesses, delivery, resources
 from apps.notifications import services as notifications
 from apps.reaper.services import sweep
-from apps.reports.services import history, task_records
+from apps.reports.services import history, ledger_checks, task_records
 from apps.runtimes.protocol import RuntimeFailure
 from apps.sessions.services import billing, deregistration, gate, maintenance, queue, reconcile, reports, workspaces
 from apps.tenant_metrics.services import health as backend_health
@@ -150,6 +150,11 @@ def deliver_metrics() -> None:
 @_task("fold_usage")
 def fold_usage() -> None:
     history.fold_old_readings()
+
+
+@_task("watch_ledger")
+def watch_ledger() -> None:
+    ledger_checks.check_if_due()
 
 
 @_task("tidy")

@@ -15,9 +15,8 @@ from apps.metrics import promql
 from apps.metrics.prometheus import Prometheus
 from apps.runtimes import exporters
 
-GAUGE = "DCGM_FI_DEV_XID_ERRORS"
-COUNT = "DCGM_EXP_XID_ERRORS_COUNT"
-_TEMPERATURE = "DCGM_FI_DEV_GPU_TEMP"
+GAUGE = exporters.DCGM_XID
+COUNT = exporters.DCGM_XID_COUNT
 
 Levels = dict[int, float]  # By code. The gauge has 1 for the code that it shows.
 
@@ -77,7 +76,7 @@ def read(prometheus: Prometheus, *, start: datetime, end: datetime) -> dict[str,
     """By UUID. Series that say "no Xid" are most of them, so only the time of the latest is fetched."""
     traces: dict[str, Trace] = defaultdict(Trace)
     # This comes first, so that a scrape stored between the queries cannot look like one without an Xid.
-    signs = (prometheus.select(_TEMPERATURE), prometheus.select(GAUGE, promql.equal("err_code", "0")))
+    signs = (prometheus.select(exporters.DCGM_CELSIUS), prometheus.select(GAUGE, promql.equal("err_code", "0")))
     latest = f"max by (UUID, uuid) ({' or '.join(f'timestamp({selector})' for selector in signs)})"
     for series in prometheus.instant(latest, at=end):
         if (at := datetime.fromtimestamp(series.samples[0].value, UTC)) > start:

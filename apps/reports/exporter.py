@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from django.conf import settings
 from django.db.models import Count, F, Sum
 from django.db.models.functions import Greatest
 from django.utils import timezone
@@ -14,7 +15,7 @@ from apps.core.amounts import MICROS_PER_CREDIT
 from apps.credits.models import Wallet
 from apps.fleet.models import Cluster, Device, Node
 from apps.metrics.families import CLUSTER_LABEL, gauge
-from apps.reports.models import TaskRecord
+from apps.reports.models import LedgerCheck, TaskRecord
 from apps.reports.usage.history import MIB
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.models import Allocation, Run, Session
@@ -23,7 +24,7 @@ from apps.sessions.states import RunPhase, State
 
 class GshareCollector(Collector):
     def collect(self) -> Iterator[Metric]:
-        for families in (_sessions, _queue, _running, _clusters, _cards, _credits, _tasks):
+        for families in (_sessions, _queue, _running, _clusters, _cards, _credits, _ledger, _tasks):
             yield from families()
 
 
@@ -125,6 +126,18 @@ def _credits() -> Iterator[Metric]:
     yield charged
 
 
+def _ledger() -> Iterator[Metric]:
+    latest = LedgerCheck.objects.exclude(checked_at=None).first()
+    yield gauge(
+        "ledger_breaches", "What the latest check of the books found.", [({}, latest.breaches)] if latest else []
+    )
+    yield _figure(
+        "ledger_check_timestamp_seconds",
+        "When the books were last checked, or 0 if never.",
+        latest.checked_at.timestamp() if latest and latest.checked_at else 0,
+    )
+
+
 def _tasks() -> Iterator[Metric]:
     records = list(TaskRecord.objects.all())
     durations = SummaryMetricFamily("gshare_task_duration_seconds", "Runs of a task, and their time.", labels=["task"])
@@ -142,6 +155,11 @@ def _tasks() -> Iterator[Metric]:
         "task_last_success_timestamp_seconds",
         "When a task last succeeded, or 0 if it has only ever failed.",
         (({"task": record.name}, record.succeeded_at.timestamp() if record.succeeded_at else 0) for record in records),
+    )
+    yield gauge(
+        "task_period_seconds",
+        "How often a sweep is meant to run.",
+        (({"task": sweep["task"]}, sweep["schedule"]) for sweep in settings.CELERY_BEAT_SCHEDULE.values()),
     )
 
 

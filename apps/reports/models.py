@@ -92,5 +92,18 @@ class TaskRecord(models.Model):
         return self.name
 
 
+class LedgerCheck(models.Model):
+    """What the latest check of the books found, and when the next is due."""
+
+    ONLY_ID = 1
+
+    due_at = models.DateTimeField()
+    checked_at = models.DateTimeField(null=True, blank=True)
+    breaches = models.PositiveIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return "The latest check of the ledger"
+
+
 def epoch_seconds(moment: datetime) -> int:
     return int(moment.timestamp())

@@ -1,4 +1,4 @@
-"""The series that a tenant has of its own. The package `rules` makes them from the exporters' series."""
+"""The series that a tenant has of its own. `apps.monitoring.rules` makes them from the exporters' series."""
 
 from apps.runtimes import exporters
 

@@ -121,9 +121,9 @@ class Feed:
             "step": 60,
         }
         for rule in rules:
-            reply = requests.post(f"{self.url}/api/v1/query_range", {"query": rule["expr"], **span}, timeout=30)
+            reply = requests.post(f"{self.url}/api/v1/query_range", {"query": rule.expression, **span}, timeout=30)
             for series in reply.json()["data"]["result"]:
-                labels = tuple(sorted((series["metric"] | {"__name__": rule["record"]}).items()))
+                labels = tuple(sorted((series["metric"] | {"__name__": rule.record}).items()))
                 self._pending[labels] = [(round(at * 1000), float(value)) for at, value in series["values"]]
             self._flush()
 

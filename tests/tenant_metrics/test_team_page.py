@@ -6,13 +6,13 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 from apps.accounts.models import Role
 from apps.catalog.models import Preset
+from apps.monitoring.rules import groups
+from apps.monitoring.rules.writing import Site
 from apps.reports.exporter import GshareCollector
 from apps.reports.models import UsageReading
 from apps.reports.services import history
 from apps.sessions.models import Run
 from apps.tenant_metrics import answering, series, throttle
-from apps.tenant_metrics.rules import files
-from apps.tenant_metrics.rules.writing import Site
 from tests.pages.reading import count_queries, visit
 from tests.support import exporters
 from tests.support.fake_cluster import node
@@ -83,7 +83,7 @@ def working_team(world, alice):
         recorded.push_each(page, [timezone.now() + minutes * MINUTE for minutes in range(66)])
         world.clock.shift(65 * MINUTE)
         recorded.catch_up()
-        recorded.evaluate(files.group(Site())["rules"])
+        recorded.evaluate(groups.tenant(Site()).rules)
         yield recorded
 
 

@@ -12,11 +12,6 @@ from apps.metrics.prometheus import Prometheus
 from apps.runtimes import exporters
 
 CARD_LABEL = "UUID"  # dcgm-exporter's own, since renaming a label is slow on a large fleet.
-DCGM_TEMPERATURE = "DCGM_FI_DEV_GPU_TEMP"
-DCGM_POWER = "DCGM_FI_DEV_POWER_USAGE"
-DCGM_SM_CLOCK = "DCGM_FI_DEV_SM_CLOCK"
-DCGM_MEMORY_CLOCK = "DCGM_FI_DEV_MEM_CLOCK"
-DCGM_XID = "DCGM_FI_DEV_XID_ERRORS"
 
 _HAMI_LABELS = ("deviceuuid", "device_uuid")  # In the order of HAMi's names: old, then new.
 _UNDER_MIG = promql.matching(exporters.DCGM_MIG_LABEL, ".+")
@@ -47,20 +42,20 @@ class CardQueries:
         return " or ".join([f"2^20 * sum by ({CARD_LABEL}) ({parts})", *hami])
 
     def temperature(self) -> str:
-        return self._per_card(DCGM_TEMPERATURE, over_time="max")
+        return self._per_card(exporters.DCGM_CELSIUS, over_time="max")
 
     def power(self) -> str:
-        return self._per_card(DCGM_POWER)
+        return self._per_card(exporters.DCGM_WATTS)
 
     def sm_clock(self) -> str:
-        return self._per_card(DCGM_SM_CLOCK)
+        return self._per_card(exporters.DCGM_SM_MEGAHERTZ)
 
     def memory_clock(self) -> str:
-        return self._per_card(DCGM_MEMORY_CLOCK)
+        return self._per_card(exporters.DCGM_MEMORY_MEGAHERTZ)
 
     def xid(self) -> str:
         """The highest Xid code that its gauge showed. Both 0 and no series mean none."""
-        return self._per_card(DCGM_XID, over_time="max")
+        return self._per_card(exporters.DCGM_XID, over_time="max")
 
     def _hami(self, names: tuple[str, str], *, most: float = _MOST_PLAUSIBLE) -> list[str]:
         versions = zip(names, _HAMI_LABELS, strict=True)

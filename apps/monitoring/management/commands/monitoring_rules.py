@@ -5,12 +5,12 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from apps.tenant_metrics.rules import files
-from apps.tenant_metrics.rules.writing import Site
+from apps.monitoring.rules import files
+from apps.monitoring.rules.writing import Site
 
 
 class Command(BaseCommand):
-    help = "Print the recording rules that give each team GPU series of its own."
+    help = "Print gShare's recording rules and alerts."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--kind", choices=[files.PLAIN, *files.RESOURCES], default=files.PLAIN)

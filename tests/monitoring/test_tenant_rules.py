@@ -1,124 +1,22 @@
-"""The shipped rule file in Prometheus's own rule engine, against values worked out from each scene."""
+"""Each team's own series, against values worked out from each scene."""
 
-import json
 import random
-import subprocess
 from io import StringIO
-from pathlib import Path
 
 import pytest
-import yaml
 from django.core.management import CommandError, call_command
 
-from apps.runtimes.usage import CardUsage, GpuUse, PodName
+from apps.runtimes.usage import PodName
 from apps.tenant_metrics import series
-from tests.support import exporters, needs
-from tests.support.prometheus import labels_once_scraped
+from tests.monitoring.scene import ANNA, BEN, CARD, GIB
+from tests.support import exporters
 
 pytestmark = pytest.mark.embedded
 
-FOLDER = Path(__file__).parents[2] / "deploy" / "monitoring"
-GIB = 2**30
-CARD = 40 * GIB
-ANNA, BEN = PodName("team-a", "train"), PodName("team-b", "serve")
-NAMES = {
-    "share": series.SHARE,
-    "percent": series.UTILIZATION,
-    "card_percent": series.CARD_UTILIZATION,
-    "used": series.MEMORY_USED,
-    "reserved": series.MEMORY_RESERVED,
-    "watts": series.POWER,
-    "joules": series.ENERGY,
-}
-
-
-class Scene:
-    """Pages that are scraped every minute. The fake dcgm-exporter's card draws 55 W, and 3.1 W for each percent."""
-
-    def __init__(self, folder):
-        self.folder, self.inputs, self.checks = folder, {}, []
-        self.rules, self.site = FOLDER / "tenant-rules.yaml", {"cluster": "lab"}
-
-    def scrape(self, job, page, *, namespace="monitoring", honor_labels=False, growing=False, **target):
-        target = {**self.site, "job": job, "instance": job, "namespace": namespace, "pod": f"{job}-0", **target}
-        for line in [*page.splitlines(), "up 1"]:
-            if line and not line.startswith("#"):
-                name, _, value = line.rpartition(" ")
-                labels = dict(labels_once_scraped(name, (*target.items(), ("container", job))))
-                if honor_labels:
-                    exported = [label for label in labels if label.startswith("exported_")]
-                    labels |= {label.removeprefix("exported_"): labels.pop(label) for label in exported}
-                self.inputs[_selector(labels)] = f"0+{value}x5" if growing and name != "up" else f"{value} " * 6
-
-    def dcgm(self, percent, *, used=0, holder=None, uuid="GPU-1", job="dcgm", mig=False, **options):
-        labels = {"namespace": holder.namespace, "pod": holder.name, "container": "main"} if holder else {}
-        page = exporters.dcgm({uuid: CardUsage(percent, used)}, node="n1", mig=mig, **labels)
-        self.scrape(job, page, **options)
-
-    def hami(self, percent, users, *, names="new", uuid="GPU-1", job="hami", **options):
-        """`users` has each pod's percent, bytes and limit."""
-        card = CardUsage(percent, 0, {pod: GpuUse(use[0], use[1]) for pod, use in users.items()})
-        page = exporters.hami({uuid: card}, names=names)
-        name, labels = {
-            "old": ("vGPU_device_memory_limit_in_bytes", ("podnamespace", "podname", "ctrname", "deviceuuid")),
-            "new": ("hami_vgpu_memory_limit_bytes", ("namespace", "pod", "container", "device_uuid")),
-        }[names]
-        limits = [(name, dict(zip(labels, (*pod, "session", uuid), strict=True)), use[2]) for pod, use in users.items()]
-        self.scrape(job, page + exporters.page(limits), **options)
-
-    def gshare(self, sessions, *, uuid="GPU-1", job="gshare", **options):
-        """`sessions` has each pod's shares of memory and of cores."""
-        rows = [
-            (f"gshare_session_gpu_{name}", {"namespace": pod.namespace, "pod": pod.name, "UUID": uuid}, value)
-            for pod, (memory, cores) in sessions.items()
-            for name, value in [
-                ("share", max(memory, cores)),
-                ("cores_share", cores),
-                ("reserved_bytes", memory * CARD),
-            ]
-        ]
-        self.scrape(job, exporters.page(rows), **{"namespace": "gshare", "honor_labels": True, **options})
-
-    def expect(self, **figures):
-        """For each named series, the value for each pod. It must have no other."""
-        for name, values in figures.items():
-            labelled = [({"namespace": pod.namespace, "pod": pod.name, "UUID": "GPU-1"}, values[pod]) for pod in values]
-            self.expect_of(NAMES[name], labelled)
-        self.check()
-
-    def expect_of(self, expression, labelled_values):
-        samples = [
-            {"labels": _selector(self.site | labels), "value": round(value * 1000)} for labels, value in labelled_values
-        ]
-        self.checks.append({"expr": f"round(1000 * ({expression}))", "eval_time": "5m", "exp_samples": samples})
-
-    def check(self):
-        inputs = [{"series": name, "values": values.strip()} for name, values in self.inputs.items()]
-        test = {"interval": "1m", "input_series": inputs, "promql_expr_test": self.checks}
-        path = self.folder / "test.yaml"
-        path.write_text(json.dumps({"rule_files": [str(self.rules)], "tests": [test]}))
-        result = subprocess.run([needs.program("promtool"), "test", "rules", path], capture_output=True, text=True)
-        assert result.returncode == 0, result.stdout + result.stderr
-
-
-def _selector(labels):
-    return "{" + ",".join(f"{name}={json.dumps(value)}" for name, value in labels.items() if value) + "}"
-
-
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
-
 
 def printed(*arguments):
-    call_command("tenant_rules", *arguments, stdout=(output := StringIO()))
+    call_command("monitoring_rules", *arguments, stdout=(output := StringIO()))
     return output.getvalue()
-
-
-def test_the_shipped_files_are_up_to_date():
-    assert (FOLDER / "tenant-rules.yaml").read_text() == printed()
-    resource = yaml.safe_load(printed("--kind", "PrometheusRule"))
-    assert (resource["kind"], resource["spec"]) == ("PrometheusRule", yaml.safe_load(printed()))
 
 
 @pytest.mark.parametrize(("names", "honor_labels"), [("old", False), ("new", False), ("new", True)])
@@ -260,7 +158,7 @@ def test_sessions_get_the_labels_of_their_cards_cluster_and_not_of_gshares(scene
 
 def test_no_tenant_can_read_what_the_rules_record_on_the_way(scene):
     scene.dcgm(50, holder=ANNA)
-    scene.expect_of('count({__name__=~".+:.+", __name__!~"tenant:.+", namespace!=""})', [])
+    scene.expect_of('count({__name__=~".+:.+", __name__!~"(tenant|namespace|pod):.+", namespace!=""})', [])
     scene.expect_of('group by (cluster) ({__name__=~".+:.+", __name__!~"tenant:.+", cluster!=""})', [({}, 1)])
     scene.check()
 

@@ -1,11 +1,12 @@
 """Pieces of PromQL, laid out so that the generated rule files can be read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from textwrap import indent
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from apps.metrics import promql
+from apps.runtimes import exporters
 
 _WIDTH = 100
 _EXPORTER_NAMESPACES = (
@@ -17,6 +18,26 @@ _EXPORTER_NAMESPACES = (
 class Rule(NamedTuple):
     record: str
     expression: str
+    meaning: str = ""  # For the manual. A working series, which only other rules read, has none.
+
+
+class Alert(NamedTuple):
+    name: str
+    expression: str
+    minutes: int  # How long the expression has to hold.
+    severity: Literal["warning", "critical"]
+    condition: str  # For the manual.
+    summary: str
+    advice: str
+
+
+class Group(NamedTuple):
+    """Its rules run in order, so each reads what those before it have just recorded."""
+
+    name: str
+    rules: Sequence[Rule] = ()
+    alerts: Sequence[Alert] = ()
+    minutes: int = 1  # Energy, GPU-hours and the team page count on one sample a minute.
 
 
 @dataclass(frozen=True)
@@ -71,3 +92,15 @@ def with_first_of(expression: str, target: str, sources: Iterable[str]) -> str:
     """Set `target` to the first of these labels that has a value. Under MIG, HAMi adds a bracketed slot to a UUID."""
     joined = call("label_join", expression, *map(promql.quote, [target, ";", *sources]))
     return relabelled(joined, target, "$1", target, ";*([^;[]*).*")
+
+
+def with_holder(expression: str) -> str:
+    """Name the workload in `holder`, `holder_pod` and `holder_container`, however it was scraped."""
+    expression = with_first_of(expression, "holder", exporters.NAMESPACE_LABELS)
+    expression = with_first_of(expression, "holder_pod", exporters.POD_LABELS)
+    return with_first_of(expression, "holder_container", exporters.CONTAINER_LABELS)
+
+
+def with_namespace(expression: str) -> str:
+    """Name the holder in `namespace` and `pod`, which lets that tenant read the series."""
+    return moved(moved(expression, "holder", "namespace"), "holder_pod", "pod")

@@ -1,7 +1,7 @@
 """Requests to each namespace, from ingress-nginx or Traefik."""
 
+from apps.monitoring.rules.writing import Rule, Site, by, call, chain, moved, relabelled, with_first_of
 from apps.tenant_metrics import series
-from apps.tenant_metrics.rules.writing import Rule, Site, by, call, chain, moved, relabelled, with_first_of
 
 _NAMESPACE_LABELS = ("exported_namespace", "namespace")
 _SERVICE_LABELS = ("exported_service", "service")
@@ -21,7 +21,7 @@ def rules(site: Site) -> list[Rule]:
     return [
         Rule(_SERVICE, _services(site)),
         Rule(_REQUESTS, by("sum", site.labels("holder"), chain("or", _nginx(site), _traefik(site)))),
-        Rule(series.REQUESTS, chain("or", by("sum", of_namespace, counted), silent)),
+        Rule(series.REQUESTS, chain("or", by("sum", of_namespace, counted), silent), "Requests a second"),
     ]
 
 

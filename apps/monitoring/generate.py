@@ -1,0 +1,27 @@
+"""`python -m apps.monitoring.generate`, in a checkout, rewrites the committed rules, dashboards and tables."""
+
+from pathlib import Path
+
+from apps.monitoring import manual
+from apps.monitoring.dashboards import DASHBOARDS, grafana
+from apps.monitoring.rules import files
+from apps.monitoring.rules.writing import Site
+
+ROOT = Path(__file__).parents[2]
+RULE_FOLDER = ROOT / "deploy/monitoring/rules"
+DASHBOARD_FOLDER = ROOT / "deploy/monitoring/dashboards"
+_PAGES = (ROOT / "docs/rules.md", ROOT / "docs/dashboards.md")
+
+
+def contents() -> dict[Path, str]:
+    return {
+        RULE_FOLDER / "rules.yaml": files.as_yaml(Site()),
+        **{RULE_FOLDER / f"{kind.lower()}.yaml": files.as_yaml(Site(), kind) for kind in files.RESOURCES},
+        **{DASHBOARD_FOLDER / f"{each.uid}.json": grafana.as_json(each) for each in DASHBOARDS},
+        **{page: manual.refreshed(page.read_text(encoding="utf-8")) for page in _PAGES},
+    }
+
+
+if __name__ == "__main__":
+    for path, text in contents().items():
+        path.write_text(text, encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Recording rules and alerts, from one source. `groups` puts them together."""

@@ -1,0 +1,24 @@
+"""Each cluster's cards together."""
+
+from apps.monitoring import series
+from apps.monitoring.rules import allocation
+from apps.monitoring.rules.writing import Rule, Site, by, call, chain
+
+
+def rules(site: Site) -> list[Rule]:
+    def of_cluster(operator: str, expression: str) -> str:
+        return by(operator, site.labels(), expression)
+
+    def sum_or_zero(of_pods: str) -> str:
+        return chain("or", of_cluster("sum", of_pods), f"0 * {series.CLUSTER_CARDS}")
+
+    free = call("clamp_min", f"{series.CLUSTER_CARDS} - {series.CLUSTER_ALLOCATED}", "0")
+    return [
+        Rule(series.CLUSTER_CARDS, of_cluster("count", series.CARD), "Cards"),
+        Rule(series.CLUSTER_ALLOCATABLE, of_cluster("sum", series.NODE_ALLOCATABLE), "Healthy cards"),
+        Rule(series.CLUSTER_ALLOCATED, sum_or_zero(allocation.ALLOCATED), "Cards that running pods hold"),
+        Rule(series.CLUSTER_PENDING, sum_or_zero(allocation.PENDING), "Cards that pending pods wait for"),
+        Rule(series.CLUSTER_FREE, free, "Cards less those allocated, and never below 0"),
+        Rule(series.CLUSTER_UTILIZATION, of_cluster("avg", series.CARD_UTILIZATION), "Mean utilization, in percent"),
+        Rule(series.CLUSTER_POWER, of_cluster("sum", series.CARD_POWER), "Its cards' power"),
+    ]

@@ -1,0 +1,106 @@
+"""Who holds which card, and their parts of its numbers."""
+
+from apps.monitoring.rules import readings
+from apps.monitoring.rules.readings import CARD_BYTES, MIG, SLICE, SLICE_BYTES, SLICE_PERCENT
+from apps.monitoring.rules.writing import Rule, Site, by, call, chain, with_namespace
+from apps.runtimes import exporters
+from apps.tenant_metrics import series
+
+_HOLDER = "gpu_holder:info:group"
+_HOLDER_SHARE = "gpu_holder:share:ratio"
+_SOLE_HOLDER = "gpu_holder:alone:group"
+_HOLDER_PERCENT = "gpu_holder:card_utilization:percent"
+
+_HOLDING = "UUID, holder, holder_pod"
+
+
+def rules(site: Site) -> list[Rule]:
+    return [*_holders(site), *_tenants(site)]
+
+
+def _holders(site: Site) -> list[Rule]:
+    tenants = f'{readings.HOLDER_READING}{{{site.is_tenant("holder")},holder_pod!=""}}'
+    by_dcgm = chain("and", by("group", f"{_HOLDING}, {MIG}", readings.of_holder(exporters.DCGM_USED_MIB)), _HOLDER)
+    pods_on_slice = by("count", SLICE, by_dcgm)
+    slices_bytes = chain(f"* on ({SLICE}) group_left ()", by_dcgm, chain("/", SLICE_BYTES, pods_on_slice))
+    held_bytes = chain("or", f"{_of_pod(*exporters.HAMI_POD_LIMIT_BYTES)} > 0", by("sum", _HOLDING, slices_bytes))
+    share = chain("or", _of_session(readings.SESSION_SHARE), chain("/ on (UUID) group_left ()", held_bytes, CARD_BYTES))
+    # 0.99, since HAMi's limit is rounded and DCGM leaves the driver's own memory out.
+    has_whole_card = chain("and on (UUID)", f"{_HOLDER_SHARE} >= 0.99", by("count", "UUID", _HOLDER) + " == 1")
+    has_instance = chain(f"and on ({SLICE})", f'{_HOLDER}{{{MIG}!=""}}', by("count", SLICE, _HOLDER) + " == 1")
+    slice_percent = chain("* on (UUID) group_left ()", chain("*", SLICE_PERCENT, SLICE_BYTES), f"(1 / {CARD_BYTES})")
+    percent = chain(
+        "or",
+        _if_alone(chain("or", f'{SLICE_PERCENT}{{{MIG}=""}}', slice_percent)),
+        _of_pod(*exporters.HAMI_POD_PERCENT),
+        _zero_unless_listed(),
+        # Nobody is using a card that does nothing.
+        chain("and on (UUID)", _zero_for_each_holder(), by("max", "UUID", SLICE_PERCENT) + " == 0"),
+    )
+    return [
+        Rule(_HOLDER, by("group", f"{_HOLDING}, {MIG}", chain("and on (UUID)", tenants, readings.CARD))),
+        Rule(_HOLDER_SHARE, call("clamp_max", chain(f"and on ({_HOLDING})", share, _HOLDER), "1")),
+        Rule(_SOLE_HOLDER, by("group", f"{_HOLDING}, {MIG}", chain("or", has_whole_card, has_instance))),
+        Rule(_HOLDER_PERCENT, call("clamp_max", percent, "100")),  # HAMi adds up a pod's processes.
+    ]
+
+
+def _tenants(site: Site) -> list[Rule]:
+    def record(name: str, of_holders: str, meaning: str) -> Rule:
+        known = chain(f"and on ({_HOLDING})", of_holders, _HOLDER)
+        placed = chain(f"* on (UUID) group_left ({site.labels()})", known, readings.CARD)
+        return Rule(name, by("max", site.labels("namespace", "pod", "UUID"), with_namespace(placed)), meaning)
+
+    cores = chain("or", f"{_of_session(readings.SESSION_CORES)} > 0", f"{_HOLDER_SHARE} > 0")
+    of_share = chain("or", call("clamp_max", chain("/", _HOLDER_PERCENT, cores), "100"), _HOLDER_PERCENT)
+    used = chain(
+        "or",
+        _if_alone(readings.slice_bytes(exporters.DCGM_USED_MIB)),
+        _of_pod(*exporters.HAMI_POD_BYTES),
+        _if_alone(by("max", SLICE, readings.of_slice(*exporters.HAMI_CARD_BYTES))),
+        _zero_unless_listed(),
+    )
+    reserved = chain(
+        "or",
+        _of_session(readings.SESSION_BYTES),
+        f"{_of_pod(*exporters.HAMI_POD_LIMIT_BYTES)} > 0",
+        chain("* on (UUID) group_left ()", _HOLDER_SHARE, CARD_BYTES),
+    )
+    # A share is the larger of memory and cores, so a card's shares can add up to more than the card.
+    part = chain("/ on (UUID) group_left ()", _HOLDER_SHARE, call("clamp_min", by("sum", "UUID", _HOLDER_SHARE), "1"))
+    watts = chain("* on (UUID) group_left ()", part, readings.card_watts())
+    joules = "60 * " + chain("* on (UUID) group_left ()", part, readings.card_mean_watts(site))
+    return [
+        record(series.SHARE, _HOLDER_SHARE, "The part of the card that the pod holds"),
+        record(series.CARD_UTILIZATION, _HOLDER_PERCENT, "Its use, of the whole card"),
+        record(series.UTILIZATION, of_share, "Its use, of its share"),
+        record(series.MEMORY_USED, used, "The memory that it uses"),
+        record(series.MEMORY_RESERVED, reserved, "The memory that it reserved"),
+        record(series.POWER, watts, "Its share of the card's power"),
+        record(series.ENERGY, joules, "Its share of the card's energy in that minute"),
+    ]
+
+
+def _of_pod(*names: str) -> str:
+    """The sum of its containers. With `legacyMetrics`, HAMi reports each under both names."""
+    return by("sum", _HOLDING, by("max", f"{_HOLDING}, holder_container", readings.of_holder(*names)))
+
+
+def _of_session(name: str) -> str:
+    return by("max", _HOLDING, readings.of_holder(name))
+
+
+def _if_alone(of_slices: str) -> str:
+    """All that happens on a slice is its holder's, if there is only one."""
+    return by("sum", _HOLDING, chain(f"* on ({SLICE}) group_left ()", _SOLE_HOLDER, of_slices))
+
+
+def _zero_for_each_holder() -> str:
+    return f"0 * {by('group', _HOLDING, _HOLDER)}"
+
+
+def _zero_unless_listed() -> str:
+    """HAMi lists a pod from when it loads CUDA. So one that it leaves out has used nothing, except under MIG."""
+    watched = chain("unless on (UUID)", readings.of_slice(*readings.HAMI_CARD), readings.is_split())
+    unlisted = chain(f"unless on ({_HOLDING})", _zero_for_each_holder(), readings.of_holder(*readings.HAMI_POD))
+    return chain("and on (UUID)", unlisted, watched)
