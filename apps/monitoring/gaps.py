@@ -44,8 +44,11 @@ def _names_in(prometheus: Prometheus) -> set[str]:
     own = scraped.names_of(*scraped.GSHARE.series)
     of_cluster = prometheus.select(sorted((scraped.NAMES - own) | _STEADY_RECORDS))
     of_any_cluster = f"{{{promql.one_of('__name__', sorted(own))}}}"  # The rules take gShare's series from anywhere.
-    query = f"group by (__name__) ({of_cluster}) or group by (__name__) ({of_any_cluster})"
-    return {series.name for series in prometheus.instant(query, at=timezone.now())}
+    return {
+        series.name
+        for selector in (of_cluster, of_any_cluster)
+        for series in prometheus.instant(f"group by (__name__) ({selector})", at=timezone.now())
+    }
 
 
 def _gaps_of(exporter: Exporter, found: Set[str]) -> Iterator[Gap]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from django.conf import settings
 from django.db.models import Count, F, Sum
@@ -156,10 +157,11 @@ def _tasks() -> Iterator[Metric]:
         "When a task last succeeded, or 0 if it has only ever failed.",
         (({"task": record.name}, record.succeeded_at.timestamp() if record.succeeded_at else 0) for record in records),
     )
+    sweeps: dict[str, Any] = settings.CELERY_BEAT_SCHEDULE
     yield gauge(
         "task_period_seconds",
         "How often a sweep is meant to run.",
-        (({"task": sweep["task"]}, sweep["schedule"]) for sweep in settings.CELERY_BEAT_SCHEDULE.values()),
+        (({"task": sweep["task"]}, sweep["schedule"]) for sweep in sweeps.values()),
     )
 
 

@@ -2,17 +2,13 @@
 
 import json
 import subprocess
-from functools import cache
-from pathlib import Path
-
-import yaml
 
 from apps.runtimes.usage import CardUsage, GpuUse, PodName
 from apps.tenant_metrics import series
+from tests.monitoring import shipped
 from tests.support import exporters, needs
 from tests.support.prometheus import labels_once_scraped
 
-RULES = Path(__file__).parents[2] / "deploy/monitoring/rules/rules.yaml"
 GIB = 2**30
 CARD = 40 * GIB
 ANNA, BEN = PodName("team-a", "train"), PodName("team-b", "serve")
@@ -32,7 +28,12 @@ class Scene:
 
     def __init__(self, folder):
         self.folder, self.inputs, self.checks, self.alert_checks = folder, {}, [], []
-        self.rules, self.site = RULES, {"cluster": "lab"}
+        self.groups, self.site = shipped.rule_groups(), {"cluster": "lab"}
+
+    def only(self, *parts):
+        """Save time by running only the groups that have one of these in their name."""
+        self.groups = [group for group in self.groups if set(parts) & set(group["name"].split("."))]
+        return self
 
     def scrape(self, job, page, *, namespace="monitoring", honor_labels=False, growing=False, **target):
         target = {**self.site, "job": job, "instance": job, "namespace": namespace, "pod": f"{job}-0", **target}
@@ -89,7 +90,7 @@ class Scene:
 
     def expect_alerts(self, name, *labels_and_summaries, at):
         """Exactly these are firing after that many minutes."""
-        [rule] = [rule for group in _groups() for rule in group["rules"] if rule.get("alert") == name]
+        [rule] = [rule for group in self.groups for rule in group["rules"] if rule.get("alert") == name]
         alerts = [
             {"exp_labels": self.site | labels, "exp_annotations": rule["annotations"] | {"summary": summary}}
             for labels, summary in labels_and_summaries
@@ -99,12 +100,11 @@ class Scene:
     def check(self):
         inputs = [{"series": name, "values": values} for name, values in self.inputs.items()]
         test = {"input_series": inputs, "promql_expr_test": self.checks, "alert_rule_test": self.alert_checks}
-        order = [group["name"] for group in _groups()]
-        path = self.folder / "test.yaml"
+        order = [group["name"] for group in self.groups]
+        rules, path = self.folder / "rules.yaml", self.folder / "test.yaml"
+        rules.write_text(json.dumps({"groups": self.groups}))
         path.write_text(
-            json.dumps(
-                {"rule_files": [str(self.rules)], "group_eval_order": order, "tests": [test | {"interval": "1m"}]}
-            )
+            json.dumps({"rule_files": [str(rules)], "group_eval_order": order, "tests": [test | {"interval": "1m"}]})
         )
         result = subprocess.run([needs.program("promtool"), "test", "rules", path], capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
@@ -112,8 +112,3 @@ class Scene:
 
 def _selector(labels):
     return "{" + ",".join(f"{name}={json.dumps(value)}" for name, value in labels.items() if value) + "}"
-
-
-@cache
-def _groups():
-    return yaml.safe_load(RULES.read_text())["groups"]

@@ -8,10 +8,16 @@ from django.core.management import CommandError, call_command
 
 from apps.runtimes.usage import PodName
 from apps.tenant_metrics import series
+from tests.monitoring import shipped
 from tests.monitoring.scene import ANNA, BEN, CARD, GIB
 from tests.support import exporters
 
 pytestmark = pytest.mark.embedded
+
+
+@pytest.fixture
+def scene(scene):
+    return scene.only("tenant")
 
 
 def printed(*arguments):
@@ -157,6 +163,7 @@ def test_sessions_get_the_labels_of_their_cards_cluster_and_not_of_gshares(scene
 
 
 def test_no_tenant_can_read_what_the_rules_record_on_the_way(scene):
+    scene.groups = shipped.rule_groups()
     scene.dcgm(50, holder=ANNA)
     scene.expect_of('count({__name__=~".+:.+", __name__!~"(tenant|namespace|pod):.+", namespace!=""})', [])
     scene.expect_of('group by (cluster) ({__name__=~".+:.+", __name__!~"tenant:.+", cluster!=""})', [({}, 1)])
@@ -164,10 +171,11 @@ def test_no_tenant_can_read_what_the_rules_record_on_the_way(scene):
 
 
 def test_a_site_names_its_own_namespaces_and_labels(scene):
-    scene.rules, scene.site = scene.folder / "rules.yaml", {"region": "west"}
-    scene.rules.write_text(printed("--exporter-namespaces", "observability", "--keep-labels", "region"))
+    rules = printed("--exporter-namespaces", "observability", "--keep-labels", "region")
+    scene.groups, scene.site = shipped.load_yaml(rules)["groups"], {"region": "west"}
     scene.dcgm(50, holder=ANNA, namespace="observability")
     scene.dcgm(0, uuid="GPU-2", namespace="observability")
+    scene.expect_of("cluster:gpu_count:free", [({}, 1)])
     scene.expect(watts={ANNA: 210})
     with pytest.raises(CommandError, match="not a label name"):
         printed("--keep-labels", "a)")

@@ -15,6 +15,8 @@ from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
 from apps.core.tasks import Task, single_flight
+from apps.credits.models import Wallet
+from apps.monitoring import scraped
 from apps.reports.exporter import GshareCollector
 from apps.reports.services import task_records
 from apps.runtimes.protocol import Unavailable
@@ -116,6 +118,33 @@ def test_promtool_accepts_every_series_and_the_manual_lists_it(world, alice, scr
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
     manual = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
     assert [family.name for family in GshareCollector().collect() if f"`{family.name}" not in manual] == []
+
+
+@embedded
+def test_the_books_are_checked_hourly_and_not_at_a_scrape(world, alice, scrape, caplog):
+    assert (scrape().all("ledger_breaches"), scrape().value("ledger_check_timestamp_seconds")) == ([], 0)
+    world.run_task("watch_ledger")
+    Wallet.objects.filter(owner=alice).update(balance_micros=1)
+    world.clock.shift(timedelta(minutes=59))
+    world.run_task("watch_ledger")
+    assert scrape().value("ledger_breaches") == 0
+
+    world.clock.shift(timedelta(minutes=1))
+    world.run_task("watch_ledger")
+    found = scrape()
+    assert found.value("ledger_breaches") == 1
+    assert found.value("ledger_check_timestamp_seconds") == timezone.now().timestamp()
+    assert "but its entries sum to 100.00" in caplog.text
+
+
+@embedded
+def test_every_series_that_the_rules_read_is_served(world, alice, scrape):
+    world.start(alice, share=0.5)
+    world.create(alice, count=2)
+    app.tasks["watch_ledger"].apply()
+    found = scrape()
+    assert scraped.names_of(*scraped.GSHARE.series) - {each.name for each in found.samples} == set()
+    assert found.value("task_period_seconds", task="watch_ledger") == 60
 
 
 @embedded

@@ -90,9 +90,9 @@ def select(name: str, *filters: Filter, resource: str = "") -> str:
     return f"{name}{{{', '.join(matchers)}}}"
 
 
-def or_zero(total: str) -> str:
-    """For a total over series that exist only at times. Without cards it stays empty, since no data is not zero."""
-    return f"{total} or 0 * count({select(series.CLUSTER_CARDS)})"
+def or_zero(total: str, *, given: str = select(series.CLUSTER_CARDS)) -> str:
+    """For a total over series that exist only at times. No data is not zero, so `given` has to show their source."""
+    return f"{total} or 0 * count({given})"
 
 
 def gpu_hours(allocated: str) -> str:

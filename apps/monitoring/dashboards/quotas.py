@@ -21,7 +21,9 @@ _PENDING = select(series.NAMESPACE_PENDING, NAMESPACE)
 _QUEUED = f'{series.NAMESPACE_QUEUED}{{namespace=~"${NAMESPACE.variable}"}}'
 
 _ALL_ALLOCATED = or_zero(f"sum({_ALLOCATED})")
-_ALL_REQUESTED = f"({_ALL_ALLOCATED}) + ({or_zero(f'sum({_PENDING})')})"
+_ALL_PENDING = or_zero(f"sum({_PENDING})", given=select(series.CLUSTER_PENDING))
+_ALL_REQUESTED = f"({_ALL_ALLOCATED}) + ({_ALL_PENDING})"
+_PENDING_PODS = or_zero(f"count({select(series.POD_PENDING, NAMESPACE)})", given=select(series.CLUSTER_PENDING))
 
 
 def _columns(labels: str) -> list[Query]:
@@ -55,10 +57,10 @@ DASHBOARD = Dashboard(
                 Figure(
                     "Requested of allocatable", Query(f"({_ALL_REQUESTED}) / ({_ALLOCATABLE} > 0)", unit=Unit.RATIO)
                 ),
-                Figure("Pending pods", Query(or_zero(f"count({select(series.POD_PENDING, NAMESPACE)})"))),
+                Figure("Pending pods", Query(_PENDING_PODS)),
                 Figure(
                     "Queued in gShare",
-                    Query(or_zero(f"sum({_QUEUED})")),
+                    Query(or_zero(f"sum({_QUEUED})", given="gshare_cluster_connected")),
                     note="Cards that sessions wait for, in any cluster. They have no pod yet.",
                 ),
             ],

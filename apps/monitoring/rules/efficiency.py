@@ -27,10 +27,10 @@ def throttle_validation(site: Site) -> Alert:
     fractions = (relabelled(_throttled(site, cause), "cause", cause, "UUID", ".*") for cause in _THROTTLED_NANOSECONDS)
     return Alert(
         "GPUThrottleFractionOverOne",
-        chain("or", *fractions) + " > 1",
+        chain("or", *fractions) + " > 1.01",  # A card that is always throttled reads 1, give or take rounding.
         minutes=15,
         severity="warning",
-        condition="A card's power or thermal throttle counter grows by more than a second each second",
+        condition="A card's power or thermal throttle counter grows by more than 1.01 seconds each second",
         summary="Card {{ $labels.gpu }} of {{ $labels.node }} reports more {{ $labels.cause }} throttling than time.",
         advice="The rules take the counter for nanoseconds. Check its unit for this card and this version of DCGM.",
     )

@@ -1055,7 +1055,7 @@ groups:
   - record: cluster:gpu_count:allocated
     expr: (sum by (cluster) (gpu_pod:allocated:sum) or 0 * cluster:gpu_count:total)
   - record: cluster:gpu_count:pending
-    expr: (sum by (cluster) (gpu_pod:pending:sum) or 0 * cluster:gpu_count:total)
+    expr: (sum by (cluster) (gpu_pod:pending:sum) or 0 * cluster:gpu_count:allocatable)
   - record: cluster:gpu_count:free
     expr: clamp_min(cluster:gpu_count:total - cluster:gpu_count:allocated, 0)
   - record: cluster:gpu_util:avg
@@ -1136,7 +1136,7 @@ groups:
           ),
           "cause", "thermal", "UUID", ".*"
         )
-      ) > 1
+      ) > 1.01
     for: 15m
     labels:
       severity: warning
