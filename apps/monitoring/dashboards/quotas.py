@@ -19,6 +19,7 @@ _ALLOCATED = select(series.NAMESPACE_ALLOCATED, NAMESPACE)
 _PENDING = select(series.NAMESPACE_PENDING, NAMESPACE)
 # gShare's queue serves every cluster, and its series has the label of the one that gShare runs in.
 _QUEUED = f'{series.NAMESPACE_QUEUED}{{namespace=~"${NAMESPACE.variable}"}}'
+_QUEUE_IS_RECORDED = f"gshare_cluster_connected and on () {series.CLUSTER_CARDS}"
 
 _ALL_ALLOCATED = or_zero(f"sum({_ALLOCATED})")
 _ALL_PENDING = or_zero(f"sum({_PENDING})", given=select(series.CLUSTER_PENDING))
@@ -60,7 +61,7 @@ DASHBOARD = Dashboard(
                 Figure("Pending pods", Query(_PENDING_PODS)),
                 Figure(
                     "Queued in gShare",
-                    Query(or_zero(f"sum({_QUEUED})", given="gshare_cluster_connected")),
+                    Query(or_zero(f"sum({_QUEUED})", given=_QUEUE_IS_RECORDED)),
                     note="Cards that sessions wait for, in any cluster. They have no pod yet.",
                 ),
             ],
