@@ -9,6 +9,7 @@ from tests.monitoring import shipped
 from tests.support import exporters, needs
 from tests.support.prometheus import labels_once_scraped
 
+CHECKED_MINUTE = 5
 GIB = 2**30
 CARD = 40 * GIB
 ANNA, BEN = PodName("team-a", "train"), PodName("team-b", "serve")
@@ -44,7 +45,11 @@ class Scene:
                 if honor_labels:
                     exported = [label for label in labels if label.startswith("exported_")]
                     labels |= {label.removeprefix("exported_"): labels.pop(label) for label in exported}
-                self.inputs[_selector(labels)] = f"0+{value}x20" if growing and name != "up" else " ".join([value] * 21)
+                is_growing = growing and name != "up"
+                self.store(labels, [float(value) * (minute if is_growing else 1) for minute in range(21)])
+
+    def store(self, labels, value_each_minute):
+        self.inputs[tuple(sorted(labels.items()))] = value_each_minute
 
     def dcgm(self, percent, *, used=0, holder=None, uuid="GPU-1", job="dcgm", mig=False, **options):
         labels = {"namespace": holder.namespace, "pod": holder.name, "container": "main"} if holder else {}
@@ -83,10 +88,8 @@ class Scene:
         self.check()
 
     def expect_of(self, expression, labelled_values):
-        samples = [
-            {"labels": _selector(self.site | labels), "value": round(value * 1000)} for labels, value in labelled_values
-        ]
-        self.checks.append({"expr": f"round(1000 * ({expression}))", "eval_time": "5m", "exp_samples": samples})
+        samples = [(self.site | labels, round(value * 1000)) for labels, value in labelled_values]
+        self.checks.append((f"round(1000 * ({expression}))", samples))
 
     def expect_alerts(self, name, *labels_and_summaries, at):
         """Exactly these are firing after that many minutes."""
@@ -98,16 +101,32 @@ class Scene:
         self.alert_checks.append({"alertname": name, "eval_time": f"{at}m", "exp_alerts": alerts})
 
     def check(self):
-        inputs = [{"series": name, "values": values} for name, values in self.inputs.items()]
-        test = {"input_series": inputs, "promql_expr_test": self.checks, "alert_rule_test": self.alert_checks}
-        order = [group["name"] for group in self.groups]
         rules, path = self.folder / "rules.yaml", self.folder / "test.yaml"
         rules.write_text(json.dumps({"groups": self.groups}))
-        path.write_text(
-            json.dumps({"rule_files": [str(rules)], "group_eval_order": order, "tests": [test | {"interval": "1m"}]})
-        )
+        order = [group["name"] for group in self.groups]
+        path.write_text(json.dumps({"rule_files": [str(rules)], "group_eval_order": order, "tests": [self._test()]}))
         result = subprocess.run([needs.program("promtool"), "test", "rules", path], capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
+
+    def _test(self):
+        inputs = [
+            {"series": _selector(dict(labels)), "values": " ".join(map(str, values))}
+            for labels, values in self.inputs.items()
+        ]
+        checks = [
+            {
+                "expr": query,
+                "eval_time": f"{CHECKED_MINUTE}m",
+                "exp_samples": [{"labels": _selector(labels), "value": value} for labels, value in samples],
+            }
+            for query, samples in self.checks
+        ]
+        return {
+            "interval": "1m",
+            "input_series": inputs,
+            "promql_expr_test": checks,
+            "alert_rule_test": self.alert_checks,
+        }
 
 
 def _selector(labels):

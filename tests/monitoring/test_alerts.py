@@ -74,8 +74,9 @@ def test_a_sound_ledger_raises_nothing_until_its_last_check_is_three_hours_old(s
 
 
 def test_gshare_is_unreachable_once_its_last_replica_has_been_down_for_five_minutes(scene):
-    scene.inputs['up{cluster="lab",job="gshare",instance="one"}'] = "0+0x10"
-    scene.inputs['up{cluster="lab",job="gshare",instance="two"}'] = "1 1 1 0+0x7"
+    for instance, minutes_up in [("one", 0), ("two", 3)]:
+        up = {"__name__": "up", "job": "gshare", "instance": instance}
+        scene.store(scene.site | up, [1] * minutes_up + [0] * 10)
     summary = "gShare's /metrics does not answer, so its other alerts cannot fire."
     scene.expect_alerts("GshareUnreachable", at=7)
     scene.expect_alerts("GshareUnreachable", (CRITICAL, summary), at=8)

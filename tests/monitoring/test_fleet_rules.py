@@ -5,6 +5,7 @@ import pytest
 from apps.monitoring.rules import groups
 from apps.monitoring.rules.writing import Site
 from apps.runtimes.usage import PodName
+from tests.monitoring import victoria_metrics
 from tests.monitoring.pages import dcgm_fields, kube_node, kube_pod
 from tests.monitoring.scene import ANNA, BEN, CARD, GIB
 from tests.support import exporters
@@ -131,6 +132,7 @@ def test_every_rule_of_the_fleet_counts_each_card_and_pod_once(scene):
     for name, values in expected.items():
         scene.expect_of(name, [(labels, value) for labels, value in values if value is not None])
     scene.check()
+    victoria_metrics.check(scene)
 
     published = {rule.record for group in groups.every(Site())[1:] for rule in group.rules if rule.meaning}
     assert expected.keys() == published

@@ -90,8 +90,9 @@ def moved(expression: str, source: str, target: str) -> str:
 
 def with_first_of(expression: str, target: str, sources: Iterable[str]) -> str:
     """Set `target` to the first of these labels that has a value. Under MIG, HAMi adds a bracketed slot to a UUID."""
-    joined = call("label_join", expression, *map(promql.quote, [target, ";", *sources]))
-    return relabelled(joined, target, "$1", target, ";*([^;[]*).*")
+    # Not joined in `target` itself: VictoriaMetrics garbles a label that is also one of the sources.
+    joined = call("label_join", expression, *map(promql.quote, ["candidates", ";", *sources]))
+    return relabelled(joined, target, "$1", "candidates", ";*([^;[]*).*")
 
 
 def with_holder(expression: str) -> str:

@@ -18,9 +18,9 @@ groups:
                   unless on (cluster, job, instance)
                   up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                 ),
-                "card", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
+                "candidates", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
               ),
-              "card", "$1", "card", ";*([^;[]*).*"
+              "card", "$1", "candidates", ";*([^;[]*).*"
             )
           ),
           "UUID", "$1", "card", "(.*)"
@@ -47,21 +47,21 @@ groups:
                               unless on (cluster, job, instance)
                               up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                             ),
-                            "card", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
+                            "candidates", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
                           ),
-                          "card", "$1", "card", ";*([^;[]*).*"
+                          "card", "$1", "candidates", ";*([^;[]*).*"
                         ),
-                        "holder", ";", "podnamespace", "exported_namespace", "namespace"
+                        "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                       ),
-                      "holder", "$1", "holder", ";*([^;[]*).*"
+                      "holder", "$1", "candidates", ";*([^;[]*).*"
                     ),
-                    "holder_pod", ";", "podname", "exported_pod", "pod"
+                    "candidates", ";", "podname", "exported_pod", "pod"
                   ),
-                  "holder_pod", "$1", "holder_pod", ";*([^;[]*).*"
+                  "holder_pod", "$1", "candidates", ";*([^;[]*).*"
                 ),
-                "holder_container", ";", "ctrname", "exported_container", "container"
+                "candidates", ";", "ctrname", "exported_container", "container"
               ),
-              "holder_container", "$1", "holder_container", ";*([^;[]*).*"
+              "holder_container", "$1", "candidates", ";*([^;[]*).*"
             )
           ),
           "UUID", "$1", "card", "(.*)"
@@ -466,13 +466,13 @@ groups:
                     and on (cluster)
                     traefik_config_reloads_total
                   ),
-                  "holder", ";", "exported_namespace", "namespace"
+                  "candidates", ";", "exported_namespace", "namespace"
                 ),
-                "holder", "$1", "holder", ";*([^;[]*).*"
+                "holder", "$1", "candidates", ";*([^;[]*).*"
               ),
-              "name", ";", "exported_service", "service"
+              "candidates", ";", "exported_service", "service"
             ),
-            "name", "$1", "name", ";*([^;[]*).*"
+            "name", "$1", "candidates", ";*([^;[]*).*"
           ),
           "full_name", "-", "holder", "name"
         )
@@ -489,9 +489,9 @@ groups:
                   unless on (cluster, job, instance)
                   up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                 ),
-                "holder", ";", "exported_namespace", "namespace"
+                "candidates", ";", "exported_namespace", "namespace"
               ),
-              "holder", "$1", "holder", ";*([^;[]*).*"
+              "holder", "$1", "candidates", ";*([^;[]*).*"
             )
           )
           or
@@ -505,9 +505,9 @@ groups:
                       unless on (cluster, job, instance)
                       up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                     ),
-                    "backend", ";", "exported_service", "service"
+                    "candidates", ";", "exported_service", "service"
                   ),
-                  "backend", "$1", "backend", ";*([^;[]*).*"
+                  "backend", "$1", "candidates", ";*([^;[]*).*"
                 )
               ),
               "full_name", "$1", "backend", "(.+)-[^-]+@kubernetes"
@@ -568,9 +568,9 @@ groups:
                 unless on (cluster, job, instance)
                 up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
               ),
-              "node", ";", "node", "Hostname", "hostname"
+              "candidates", ";", "node", "Hostname", "hostname"
             ),
-            "node", "$1", "node", ";*([^;[]*).*"
+            "node", "$1", "candidates", ";*([^;[]*).*"
           )
         )
       )
@@ -736,9 +736,9 @@ groups:
                   unless on (cluster, job, instance)
                   up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                 ),
-                "node", ";", "exported_node", "node"
+                "candidates", ";", "exported_node", "node"
               ),
-              "node", "$1", "node", ";*([^;[]*).*"
+              "node", "$1", "candidates", ";*([^;[]*).*"
             )
           )
           /
@@ -751,9 +751,9 @@ groups:
                     unless on (cluster, job, instance)
                     up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                   ),
-                  "node", ";", "exported_node", "node"
+                  "candidates", ";", "exported_node", "node"
                 ),
-                "node", "$1", "node", ";*([^;[]*).*"
+                "node", "$1", "candidates", ";*([^;[]*).*"
               )
             )
             >
@@ -795,21 +795,21 @@ groups:
                             unless on (cluster, job, instance)
                             up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                           ),
-                          "holder", ";", "podnamespace", "exported_namespace", "namespace"
+                          "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                         ),
-                        "holder", "$1", "holder", ";*([^;[]*).*"
+                        "holder", "$1", "candidates", ";*([^;[]*).*"
                       ),
-                      "holder_pod", ";", "podname", "exported_pod", "pod"
+                      "candidates", ";", "podname", "exported_pod", "pod"
                     ),
-                    "holder_pod", "$1", "holder_pod", ";*([^;[]*).*"
+                    "holder_pod", "$1", "candidates", ";*([^;[]*).*"
                   ),
-                  "holder_container", ";", "ctrname", "exported_container", "container"
+                  "candidates", ";", "ctrname", "exported_container", "container"
                 ),
-                "holder_container", "$1", "holder_container", ";*([^;[]*).*"
+                "holder_container", "$1", "candidates", ";*([^;[]*).*"
               ),
-              "node", ";", "exported_node", "node"
+              "candidates", ";", "exported_node", "node"
             ),
-            "node", "$1", "node", ";*([^;[]*).*"
+            "node", "$1", "candidates", ";*([^;[]*).*"
           )
         )
         and on (cluster)
@@ -912,17 +912,17 @@ groups:
                         unless on (cluster, job, instance)
                         up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                       ),
-                      "holder", ";", "podnamespace", "exported_namespace", "namespace"
+                      "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                     ),
-                    "holder", "$1", "holder", ";*([^;[]*).*"
+                    "holder", "$1", "candidates", ";*([^;[]*).*"
                   ),
-                  "holder_pod", ";", "podname", "exported_pod", "pod"
+                  "candidates", ";", "podname", "exported_pod", "pod"
                 ),
-                "holder_pod", "$1", "holder_pod", ";*([^;[]*).*"
+                "holder_pod", "$1", "candidates", ";*([^;[]*).*"
               ),
-              "holder_container", ";", "ctrname", "exported_container", "container"
+              "candidates", ";", "ctrname", "exported_container", "container"
             ),
-            "holder_container", "$1", "holder_container", ";*([^;[]*).*"
+            "holder_container", "$1", "candidates", ";*([^;[]*).*"
           )
           and on (cluster, holder, holder_pod)
           (gpu_pod:asked:sum or gpu_pod:held:sum)
@@ -1012,21 +1012,21 @@ groups:
                                       unless on (cluster, job, instance)
                                       up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                                     ),
-                                    "holder", ";", "podnamespace", "exported_namespace", "namespace"
+                                    "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                                   ),
-                                  "holder", "$1", "holder", ";*([^;[]*).*"
+                                  "holder", "$1", "candidates", ";*([^;[]*).*"
                                 ),
-                                "holder_pod", ";", "podname", "exported_pod", "pod"
+                                "candidates", ";", "podname", "exported_pod", "pod"
                               ),
-                              "holder_pod", "$1", "holder_pod", ";*([^;[]*).*"
+                              "holder_pod", "$1", "candidates", ";*([^;[]*).*"
                             ),
-                            "holder_container", ";", "ctrname", "exported_container", "container"
+                            "candidates", ";", "ctrname", "exported_container", "container"
                           ),
-                          "holder_container", "$1", "holder_container", ";*([^;[]*).*"
+                          "holder_container", "$1", "candidates", ";*([^;[]*).*"
                         ),
-                        "node", ";", "exported_node", "node"
+                        "candidates", ";", "exported_node", "node"
                       ),
-                      "node", "$1", "node", ";*([^;[]*).*"
+                      "node", "$1", "candidates", ";*([^;[]*).*"
                     )
                   )
                   and on (cluster)
@@ -1156,9 +1156,9 @@ groups:
               unless on (cluster, job, instance)
               up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
             ),
-            "namespace", ";", "podnamespace", "exported_namespace", "namespace"
+            "candidates", ";", "podnamespace", "exported_namespace", "namespace"
           ),
-          "namespace", "$1", "namespace", ";*([^;[]*).*"
+          "namespace", "$1", "candidates", ";*([^;[]*).*"
         )
       )
   - alert: GshareTaskStalled

@@ -23,9 +23,9 @@ spec:
                     unless on (cluster, job, instance)
                     up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                   ),
-                  "card", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
+                  "candidates", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
                 ),
-                "card", "$1", "card", ";*([^;[]*).*"
+                "card", "$1", "candidates", ";*([^;[]*).*"
               )
             ),
             "UUID", "$1", "card", "(.*)"
@@ -52,21 +52,21 @@ spec:
                                 unless on (cluster, job, instance)
                                 up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                               ),
-                              "card", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
+                              "candidates", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
                             ),
-                            "card", "$1", "card", ";*([^;[]*).*"
+                            "card", "$1", "candidates", ";*([^;[]*).*"
                           ),
-                          "holder", ";", "podnamespace", "exported_namespace", "namespace"
+                          "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                         ),
-                        "holder", "$1", "holder", ";*([^;[]*).*"
+                        "holder", "$1", "candidates", ";*([^;[]*).*"
                       ),
-                      "holder_pod", ";", "podname", "exported_pod", "pod"
+                      "candidates", ";", "podname", "exported_pod", "pod"
                     ),
-                    "holder_pod", "$1", "holder_pod", ";*([^;[]*).*"
+                    "holder_pod", "$1", "candidates", ";*([^;[]*).*"
                   ),
-                  "holder_container", ";", "ctrname", "exported_container", "container"
+                  "candidates", ";", "ctrname", "exported_container", "container"
                 ),
-                "holder_container", "$1", "holder_container", ";*([^;[]*).*"
+                "holder_container", "$1", "candidates", ";*([^;[]*).*"
               )
             ),
             "UUID", "$1", "card", "(.*)"
@@ -471,13 +471,13 @@ spec:
                       and on (cluster)
                       traefik_config_reloads_total
                     ),
-                    "holder", ";", "exported_namespace", "namespace"
+                    "candidates", ";", "exported_namespace", "namespace"
                   ),
-                  "holder", "$1", "holder", ";*([^;[]*).*"
+                  "holder", "$1", "candidates", ";*([^;[]*).*"
                 ),
-                "name", ";", "exported_service", "service"
+                "candidates", ";", "exported_service", "service"
               ),
-              "name", "$1", "name", ";*([^;[]*).*"
+              "name", "$1", "candidates", ";*([^;[]*).*"
             ),
             "full_name", "-", "holder", "name"
           )
@@ -494,9 +494,9 @@ spec:
                     unless on (cluster, job, instance)
                     up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                   ),
-                  "holder", ";", "exported_namespace", "namespace"
+                  "candidates", ";", "exported_namespace", "namespace"
                 ),
-                "holder", "$1", "holder", ";*([^;[]*).*"
+                "holder", "$1", "candidates", ";*([^;[]*).*"
               )
             )
             or
@@ -510,9 +510,9 @@ spec:
                         unless on (cluster, job, instance)
                         up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                       ),
-                      "backend", ";", "exported_service", "service"
+                      "candidates", ";", "exported_service", "service"
                     ),
-                    "backend", "$1", "backend", ";*([^;[]*).*"
+                    "backend", "$1", "candidates", ";*([^;[]*).*"
                   )
                 ),
                 "full_name", "$1", "backend", "(.+)-[^-]+@kubernetes"
@@ -573,9 +573,9 @@ spec:
                   unless on (cluster, job, instance)
                   up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                 ),
-                "node", ";", "node", "Hostname", "hostname"
+                "candidates", ";", "node", "Hostname", "hostname"
               ),
-              "node", "$1", "node", ";*([^;[]*).*"
+              "node", "$1", "candidates", ";*([^;[]*).*"
             )
           )
         )
@@ -741,9 +741,9 @@ spec:
                     unless on (cluster, job, instance)
                     up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                   ),
-                  "node", ";", "exported_node", "node"
+                  "candidates", ";", "exported_node", "node"
                 ),
-                "node", "$1", "node", ";*([^;[]*).*"
+                "node", "$1", "candidates", ";*([^;[]*).*"
               )
             )
             /
@@ -756,9 +756,9 @@ spec:
                       unless on (cluster, job, instance)
                       up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                     ),
-                    "node", ";", "exported_node", "node"
+                    "candidates", ";", "exported_node", "node"
                   ),
-                  "node", "$1", "node", ";*([^;[]*).*"
+                  "node", "$1", "candidates", ";*([^;[]*).*"
                 )
               )
               >
@@ -800,21 +800,21 @@ spec:
                               unless on (cluster, job, instance)
                               up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                             ),
-                            "holder", ";", "podnamespace", "exported_namespace", "namespace"
+                            "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                           ),
-                          "holder", "$1", "holder", ";*([^;[]*).*"
+                          "holder", "$1", "candidates", ";*([^;[]*).*"
                         ),
-                        "holder_pod", ";", "podname", "exported_pod", "pod"
+                        "candidates", ";", "podname", "exported_pod", "pod"
                       ),
-                      "holder_pod", "$1", "holder_pod", ";*([^;[]*).*"
+                      "holder_pod", "$1", "candidates", ";*([^;[]*).*"
                     ),
-                    "holder_container", ";", "ctrname", "exported_container", "container"
+                    "candidates", ";", "ctrname", "exported_container", "container"
                   ),
-                  "holder_container", "$1", "holder_container", ";*([^;[]*).*"
+                  "holder_container", "$1", "candidates", ";*([^;[]*).*"
                 ),
-                "node", ";", "exported_node", "node"
+                "candidates", ";", "exported_node", "node"
               ),
-              "node", "$1", "node", ";*([^;[]*).*"
+              "node", "$1", "candidates", ";*([^;[]*).*"
             )
           )
           and on (cluster)
@@ -917,17 +917,17 @@ spec:
                           unless on (cluster, job, instance)
                           up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                         ),
-                        "holder", ";", "podnamespace", "exported_namespace", "namespace"
+                        "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                       ),
-                      "holder", "$1", "holder", ";*([^;[]*).*"
+                      "holder", "$1", "candidates", ";*([^;[]*).*"
                     ),
-                    "holder_pod", ";", "podname", "exported_pod", "pod"
+                    "candidates", ";", "podname", "exported_pod", "pod"
                   ),
-                  "holder_pod", "$1", "holder_pod", ";*([^;[]*).*"
+                  "holder_pod", "$1", "candidates", ";*([^;[]*).*"
                 ),
-                "holder_container", ";", "ctrname", "exported_container", "container"
+                "candidates", ";", "ctrname", "exported_container", "container"
               ),
-              "holder_container", "$1", "holder_container", ";*([^;[]*).*"
+              "holder_container", "$1", "candidates", ";*([^;[]*).*"
             )
             and on (cluster, holder, holder_pod)
             (gpu_pod:asked:sum or gpu_pod:held:sum)
@@ -1017,21 +1017,21 @@ spec:
                                         unless on (cluster, job, instance)
                                         up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                                       ),
-                                      "holder", ";", "podnamespace", "exported_namespace", "namespace"
+                                      "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                                     ),
-                                    "holder", "$1", "holder", ";*([^;[]*).*"
+                                    "holder", "$1", "candidates", ";*([^;[]*).*"
                                   ),
-                                  "holder_pod", ";", "podname", "exported_pod", "pod"
+                                  "candidates", ";", "podname", "exported_pod", "pod"
                                 ),
-                                "holder_pod", "$1", "holder_pod", ";*([^;[]*).*"
+                                "holder_pod", "$1", "candidates", ";*([^;[]*).*"
                               ),
-                              "holder_container", ";", "ctrname", "exported_container", "container"
+                              "candidates", ";", "ctrname", "exported_container", "container"
                             ),
-                            "holder_container", "$1", "holder_container", ";*([^;[]*).*"
+                            "holder_container", "$1", "candidates", ";*([^;[]*).*"
                           ),
-                          "node", ";", "exported_node", "node"
+                          "candidates", ";", "exported_node", "node"
                         ),
-                        "node", "$1", "node", ";*([^;[]*).*"
+                        "node", "$1", "candidates", ";*([^;[]*).*"
                       )
                     )
                     and on (cluster)
@@ -1161,9 +1161,9 @@ spec:
                 unless on (cluster, job, instance)
                 up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
               ),
-              "namespace", ";", "podnamespace", "exported_namespace", "namespace"
+              "candidates", ";", "podnamespace", "exported_namespace", "namespace"
             ),
-            "namespace", "$1", "namespace", ";*([^;[]*).*"
+            "namespace", "$1", "candidates", ";*([^;[]*).*"
           )
         )
     - alert: GshareTaskStalled
