@@ -31,9 +31,9 @@ _ONE_BLOCK = ["--storage.tsdb.min-block-duration=100y", "--storage.tsdb.max-bloc
 
 
 @contextmanager
-def running_prometheus(**config):
+def running_prometheus(*, program=None, **config):
     """Yield the address of a new server, with these sections in its configuration file."""
-    program = needs.program("prometheus")
+    program = program or needs.program("prometheus")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         address = f"127.0.0.1:{listener.getsockname()[1]}"
     with tempfile.TemporaryDirectory(prefix="gshare-prometheus-") as folder:

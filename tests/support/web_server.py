@@ -23,15 +23,15 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def web_server(answer, *, pem=None):
+def web_server(answer, *, pem=None, host="127.0.0.1", port=0):
     """`answer` turns a path into a status, a body and headers. `pem` is a file with a certificate and its key."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+    with ThreadingHTTPServer((host, port), _Handler) as server:
         if pem:
             tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             tls.load_cert_chain(pem)
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.answer, server.requests = answer, []
-        server.url = f"{'https' if pem else 'http'}://127.0.0.1:{server.server_port}"
+        server.url = f"{'https' if pem else 'http'}://{host}:{server.server_port}"
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}).start()
         try:
             yield server
