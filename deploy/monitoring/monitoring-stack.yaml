@@ -1353,7 +1353,7 @@ data:
       - record: cluster:gpu_count:allocated
         expr: (sum by (cluster) (gpu_pod:allocated:sum) or 0 * cluster:gpu_count:total)
       - record: cluster:gpu_count:pending
-        expr: (sum by (cluster) (gpu_pod:pending:sum) or 0 * cluster:gpu_count:total)
+        expr: (sum by (cluster) (gpu_pod:pending:sum) or 0 * cluster:gpu_count:allocatable)
       - record: cluster:gpu_count:free
         expr: clamp_min(cluster:gpu_count:total - cluster:gpu_count:allocated, 0)
       - record: cluster:gpu_util:avg
@@ -1434,7 +1434,7 @@ data:
               ),
               "cause", "thermal", "UUID", ".*"
             )
-          ) > 1
+          ) > 1.01
         for: 15m
         labels:
           severity: warning
@@ -1564,7 +1564,7 @@ kind: ConfigMap
 metadata:
   labels:
     app.kubernetes.io/part-of: gshare-monitoring
-  name: prometheus-mcbgkbcc82
+  name: prometheus-g9t2785f58
   namespace: monitoring
 ---
 apiVersion: v1
@@ -1740,7 +1740,7 @@ spec:
             path: prometheus.yml
           - key: rules.yaml
             path: rules/rules.yaml
-          name: prometheus-mcbgkbcc82
+          name: prometheus-g9t2785f58
         name: config
       - name: gshare
         secret:

@@ -21,6 +21,13 @@ pytestmark = [pytest.mark.cluster, pytest.mark.embedded]
 HOST = "10.71.0.1"  # The first cluster's API server, and this process as its pods see it.
 TOKEN = "for-prometheus"
 PROXY = "/api/v1/namespaces/monitoring/services/prometheus:9090/proxy"
+PART_OF, STACK_NAME = "app.kubernetes.io/part-of", "gshare-monitoring"
+OPERATORS_KINDS = {
+    "PrometheusRule": "monitoring.coreos.com/v1",
+    "ScrapeConfig": "monitoring.coreos.com/v1alpha1",
+    "ServiceMonitor": "monitoring.coreos.com/v1",
+    "VMRule": "operator.victoriametrics.com/v1beta1",
+}
 
 
 def listed(items):
@@ -52,6 +59,23 @@ def write_overlay(folder):
     )
 
 
+def definition(kind, api_version):
+    """Without a schema, since the operators' own definitions are not ours to ship."""
+    (group, version), plural = api_version.split("/"), f"{kind.lower()}s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}", "labels": {PART_OF: STACK_NAME}},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+        },
+    }
+
+
 @pytest.fixture(scope="module")
 def gshare_port():
     return free_port()
@@ -66,55 +90,12 @@ def lab(gshare_port, tmp_path_factory):
         settings = [f"OVERLAY={overlay}", f"GSHARE_URL=http://{HOST}:{gshare_port}"]
         environment = os.environ | {"KUBECONFIG": str(lab.kubeconfig), "GSHARE_METRICS_TOKEN": TOKEN}
         assert TOKEN not in shipped.run("make", "deploy-monitoring", *settings, env=environment)
+        # Now, since the API server holds back requests for a kind that is only seconds old.
+        lab.kubectl("apply", "-f", "-", manifest=listed([definition(*each) for each in OPERATORS_KINDS.items()]))
         yield lab
     finally:
-        ours = ["-l", "app.kubernetes.io/part-of=gshare-monitoring"]
-        lab.kubectl("delete", "namespace,clusterrole,clusterrolebinding", *ours, "--wait=false")
-
-
-def definition(api_version, kind):
-    """Without a schema, since the operators' own definitions are not ours to ship."""
-    (group, version), plural = api_version.split("/"), f"{kind.lower()}s"
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group}"},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
-        },
-    }
-
-
-def test_the_api_server_accepts_every_manifest(lab):
-    # The parts in stack/ are in monitoring-stack.yaml, with their namespace and labels filled in.
-    paths = [path for path in sorted(FOLDER.rglob("*.yaml")) if path.parent.name != "stack"]
-    manifests = [each for each in shipped.documents(*paths) if each.get("kind", "Kustomization") != "Kustomization"]
-    manifests += shipped.dashboard_config_maps()
-    custom = {(each["apiVersion"], each["kind"]) for each in manifests if ".com/" in each["apiVersion"]}
-    definitions = listed([definition(*each) for each in custom])
-    try:
-        lab.kubectl("create", "-f", "-", manifest=definitions)
-        lab.kubectl("wait", "--for=condition=Established", "-f", "-", manifest=definitions)
-        flags = [
-            "--dry-run=server",
-            "--server-side",
-            "--force-conflicts",
-            "--validate=strict",
-            "-n",
-            "monitoring",
-            "-o",
-            "name",
-        ]
-        accepted = lab.kubectl("apply", *flags, "-f", "-", manifest=listed(manifests))
-    finally:
-        lab.kubectl("delete", "--wait=false", "--ignore-not-found", "-f", "-", manifest=definitions)
-
-    assert len(accepted.split()) == len(manifests)
-    assert {kind for _, kind in custom} == {"PrometheusRule", "ScrapeConfig", "ServiceMonitor", "VMRule"}
+        kinds = "namespace,clusterrole,clusterrolebinding,crd"
+        lab.kubectl("delete", kinds, "-l", f"{PART_OF}={STACK_NAME}", "--wait=false")
 
 
 def test_the_api_server_alone_is_admitted_by_its_address(lab):
@@ -166,3 +147,17 @@ def test_it_collects_a_real_sessions_series_and_gshare_reads_them(lab, api):
     daemons = lab.get("-n", "monitoring", "daemonsets")["items"]
     placed = {each["metadata"]["name"]: each["status"]["currentNumberScheduled"] for each in daemons}
     assert placed == dict.fromkeys(["dcgm-exporter", "node-exporter"], len(api.results("/nodes")))
+
+
+def test_the_api_server_accepts_every_manifest(lab):
+    # The parts in stack/ are in monitoring-stack.yaml, with their namespace and labels filled in.
+    paths = [path for path in sorted(FOLDER.rglob("*.yaml")) if path.parent.name != "stack"]
+    manifests = [each for each in shipped.documents(*paths) if each.get("kind", "Kustomization") != "Kustomization"]
+    manifests += shipped.dashboard_config_maps()
+    lab.kubectl("wait", "--for=condition=Established", "crd", "-l", f"{PART_OF}={STACK_NAME}")
+
+    flags = ["--dry-run=server", "--server-side", "--force-conflicts", "--validate=strict"]
+    accepted = lab.kubectl("apply", *flags, "-n", "monitoring", "-o", "name", "-f", "-", manifest=listed(manifests))
+
+    assert len(accepted.split()) == len(manifests)
+    assert {each["kind"] for each in manifests} > set(OPERATORS_KINDS)
