@@ -316,9 +316,9 @@ data:
                       unless on (cluster, job, instance)
                       up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                     ),
-                    "card", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
+                    "candidates", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
                   ),
-                  "card", "$1", "card", ";*([^;[]*).*"
+                  "card", "$1", "candidates", ";*([^;[]*).*"
                 )
               ),
               "UUID", "$1", "card", "(.*)"
@@ -345,21 +345,21 @@ data:
                                   unless on (cluster, job, instance)
                                   up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                                 ),
-                                "card", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
+                                "candidates", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
                               ),
-                              "card", "$1", "card", ";*([^;[]*).*"
+                              "card", "$1", "candidates", ";*([^;[]*).*"
                             ),
-                            "holder", ";", "podnamespace", "exported_namespace", "namespace"
+                            "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                           ),
-                          "holder", "$1", "holder", ";*([^;[]*).*"
+                          "holder", "$1", "candidates", ";*([^;[]*).*"
                         ),
-                        "holder_pod", ";", "podname", "exported_pod", "pod"
+                        "candidates", ";", "podname", "exported_pod", "pod"
                       ),
-                      "holder_pod", "$1", "holder_pod", ";*([^;[]*).*"
+                      "holder_pod", "$1", "candidates", ";*([^;[]*).*"
                     ),
-                    "holder_container", ";", "ctrname", "exported_container", "container"
+                    "candidates", ";", "ctrname", "exported_container", "container"
                   ),
-                  "holder_container", "$1", "holder_container", ";*([^;[]*).*"
+                  "holder_container", "$1", "candidates", ";*([^;[]*).*"
                 )
               ),
               "UUID", "$1", "card", "(.*)"
@@ -764,13 +764,13 @@ data:
                         and on (cluster)
                         traefik_config_reloads_total
                       ),
-                      "holder", ";", "exported_namespace", "namespace"
+                      "candidates", ";", "exported_namespace", "namespace"
                     ),
-                    "holder", "$1", "holder", ";*([^;[]*).*"
+                    "holder", "$1", "candidates", ";*([^;[]*).*"
                   ),
-                  "name", ";", "exported_service", "service"
+                  "candidates", ";", "exported_service", "service"
                 ),
-                "name", "$1", "name", ";*([^;[]*).*"
+                "name", "$1", "candidates", ";*([^;[]*).*"
               ),
               "full_name", "-", "holder", "name"
             )
@@ -787,9 +787,9 @@ data:
                       unless on (cluster, job, instance)
                       up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                     ),
-                    "holder", ";", "exported_namespace", "namespace"
+                    "candidates", ";", "exported_namespace", "namespace"
                   ),
-                  "holder", "$1", "holder", ";*([^;[]*).*"
+                  "holder", "$1", "candidates", ";*([^;[]*).*"
                 )
               )
               or
@@ -803,9 +803,9 @@ data:
                           unless on (cluster, job, instance)
                           up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                         ),
-                        "backend", ";", "exported_service", "service"
+                        "candidates", ";", "exported_service", "service"
                       ),
-                      "backend", "$1", "backend", ";*([^;[]*).*"
+                      "backend", "$1", "candidates", ";*([^;[]*).*"
                     )
                   ),
                   "full_name", "$1", "backend", "(.+)-[^-]+@kubernetes"
@@ -866,9 +866,9 @@ data:
                     unless on (cluster, job, instance)
                     up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                   ),
-                  "node", ";", "node", "Hostname", "hostname"
+                  "candidates", ";", "node", "Hostname", "hostname"
                 ),
-                "node", "$1", "node", ";*([^;[]*).*"
+                "node", "$1", "candidates", ";*([^;[]*).*"
               )
             )
           )
@@ -1034,9 +1034,9 @@ data:
                       unless on (cluster, job, instance)
                       up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                     ),
-                    "node", ";", "exported_node", "node"
+                    "candidates", ";", "exported_node", "node"
                   ),
-                  "node", "$1", "node", ";*([^;[]*).*"
+                  "node", "$1", "candidates", ";*([^;[]*).*"
                 )
               )
               /
@@ -1049,9 +1049,9 @@ data:
                         unless on (cluster, job, instance)
                         up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                       ),
-                      "node", ";", "exported_node", "node"
+                      "candidates", ";", "exported_node", "node"
                     ),
-                    "node", "$1", "node", ";*([^;[]*).*"
+                    "node", "$1", "candidates", ";*([^;[]*).*"
                   )
                 )
                 >
@@ -1093,21 +1093,21 @@ data:
                                 unless on (cluster, job, instance)
                                 up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                               ),
-                              "holder", ";", "podnamespace", "exported_namespace", "namespace"
+                              "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                             ),
-                            "holder", "$1", "holder", ";*([^;[]*).*"
+                            "holder", "$1", "candidates", ";*([^;[]*).*"
                           ),
-                          "holder_pod", ";", "podname", "exported_pod", "pod"
+                          "candidates", ";", "podname", "exported_pod", "pod"
                         ),
-                        "holder_pod", "$1", "holder_pod", ";*([^;[]*).*"
+                        "holder_pod", "$1", "candidates", ";*([^;[]*).*"
                       ),
-                      "holder_container", ";", "ctrname", "exported_container", "container"
+                      "candidates", ";", "ctrname", "exported_container", "container"
                     ),
-                    "holder_container", "$1", "holder_container", ";*([^;[]*).*"
+                    "holder_container", "$1", "candidates", ";*([^;[]*).*"
                   ),
-                  "node", ";", "exported_node", "node"
+                  "candidates", ";", "exported_node", "node"
                 ),
-                "node", "$1", "node", ";*([^;[]*).*"
+                "node", "$1", "candidates", ";*([^;[]*).*"
               )
             )
             and on (cluster)
@@ -1210,17 +1210,17 @@ data:
                             unless on (cluster, job, instance)
                             up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                           ),
-                          "holder", ";", "podnamespace", "exported_namespace", "namespace"
+                          "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                         ),
-                        "holder", "$1", "holder", ";*([^;[]*).*"
+                        "holder", "$1", "candidates", ";*([^;[]*).*"
                       ),
-                      "holder_pod", ";", "podname", "exported_pod", "pod"
+                      "candidates", ";", "podname", "exported_pod", "pod"
                     ),
-                    "holder_pod", "$1", "holder_pod", ";*([^;[]*).*"
+                    "holder_pod", "$1", "candidates", ";*([^;[]*).*"
                   ),
-                  "holder_container", ";", "ctrname", "exported_container", "container"
+                  "candidates", ";", "ctrname", "exported_container", "container"
                 ),
-                "holder_container", "$1", "holder_container", ";*([^;[]*).*"
+                "holder_container", "$1", "candidates", ";*([^;[]*).*"
               )
               and on (cluster, holder, holder_pod)
               (gpu_pod:asked:sum or gpu_pod:held:sum)
@@ -1310,21 +1310,21 @@ data:
                                           unless on (cluster, job, instance)
                                           up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                                         ),
-                                        "holder", ";", "podnamespace", "exported_namespace", "namespace"
+                                        "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                                       ),
-                                      "holder", "$1", "holder", ";*([^;[]*).*"
+                                      "holder", "$1", "candidates", ";*([^;[]*).*"
                                     ),
-                                    "holder_pod", ";", "podname", "exported_pod", "pod"
+                                    "candidates", ";", "podname", "exported_pod", "pod"
                                   ),
-                                  "holder_pod", "$1", "holder_pod", ";*([^;[]*).*"
+                                  "holder_pod", "$1", "candidates", ";*([^;[]*).*"
                                 ),
-                                "holder_container", ";", "ctrname", "exported_container", "container"
+                                "candidates", ";", "ctrname", "exported_container", "container"
                               ),
-                              "holder_container", "$1", "holder_container", ";*([^;[]*).*"
+                              "holder_container", "$1", "candidates", ";*([^;[]*).*"
                             ),
-                            "node", ";", "exported_node", "node"
+                            "candidates", ";", "exported_node", "node"
                           ),
-                          "node", "$1", "node", ";*([^;[]*).*"
+                          "node", "$1", "candidates", ";*([^;[]*).*"
                         )
                       )
                       and on (cluster)
@@ -1454,9 +1454,9 @@ data:
                   unless on (cluster, job, instance)
                   up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
                 ),
-                "namespace", ";", "podnamespace", "exported_namespace", "namespace"
+                "candidates", ";", "podnamespace", "exported_namespace", "namespace"
               ),
-              "namespace", "$1", "namespace", ";*([^;[]*).*"
+              "namespace", "$1", "candidates", ";*([^;[]*).*"
             )
           )
       - alert: GshareTaskStalled
@@ -1564,7 +1564,7 @@ kind: ConfigMap
 metadata:
   labels:
     app.kubernetes.io/part-of: gshare-monitoring
-  name: prometheus-g9t2785f58
+  name: prometheus-d2f247bddm
   namespace: monitoring
 ---
 apiVersion: v1
@@ -1740,7 +1740,7 @@ spec:
             path: prometheus.yml
           - key: rules.yaml
             path: rules/rules.yaml
-          name: prometheus-g9t2785f58
+          name: prometheus-d2f247bddm
         name: config
       - name: gshare
         secret:
