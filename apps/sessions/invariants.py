@@ -1,6 +1,7 @@
 """What must hold between runs, the ledger and the cards. Each breach is yielded as a sentence."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from django.db import connection, transaction
 from django.db.models import Count, Sum
@@ -14,12 +15,27 @@ from apps.sessions.models import Allocation, Run
 
 def all_breaches() -> list[str]:
     """Read one snapshot, so that it is safe to run while people are being billed."""
-    is_outermost = not connection.in_atomic_block
-    with transaction.atomic():
-        if is_outermost and connection.vendor == "postgresql":
-            with connection.cursor() as cursor:
-                cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    with _snapshot():
         return [*ledger.breaches(), *_wrong_bills(), *_wrong_holds(), *_wrong_reservations()]
+
+
+@contextmanager
+def _snapshot() -> Iterator[None]:
+    """A transaction for reading, which keeps no writer waiting."""
+    if connection.in_atomic_block:
+        yield
+    elif connection.vendor == "postgresql":
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            yield
+    else:
+        # Not `atomic`, which on SQLite takes the one write lock.
+        with connection.cursor() as cursor:
+            cursor.execute("BEGIN DEFERRED")
+            try:
+                yield
+            finally:
+                connection.rollback()
 
 
 def _wrong_bills() -> Iterator[str]:
