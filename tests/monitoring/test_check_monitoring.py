@@ -6,6 +6,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from apps.monitoring import needs, scraped
+from apps.monitoring.rules.control_plane import BELIEVED, WITNESSES
 from tests.support.prometheus import Feed
 
 pytestmark = pytest.mark.embedded
@@ -19,11 +20,14 @@ def feed(world):
     return Feed(world.cluster, world.lab)
 
 
-def store(feed, *, without="", recorded=None):
+def store(feed, *, without="", recorded=None, ignored=""):
     """A quiet cluster's series, less those that match, and what the rules make of them."""
     names = {name for name in scraped.NAMES - OCCASIONAL if not re.fullmatch(without, name)}
     names = needs.with_recorded(names) if recorded is None else names | recorded
-    feed.push("\n".join(f"{name} 1" for name in names - {scraped.UP}))
+    if BELIEVED in names:
+        believed = (name for name in names & set(WITNESSES) if not re.fullmatch(ignored, name))
+        names |= {f'{BELIEVED}{{reading="{name}"}}' for name in believed}
+    feed.push("\n".join(f"{name} 1" for name in names - {scraped.UP, BELIEVED}))
 
 
 def report(*arguments):
@@ -71,6 +75,20 @@ def test_rules_that_are_not_loaded_are_reported(feed):
     assert said.startswith("lab: The rules\n")
     assert said.count("every panel") == 6
     assert "Fix: Load deploy/monitoring/rules/rules.yaml" in said
+
+
+def test_a_cluster_without_cards_needs_the_rules_for_its_alerts(world):
+    store(Feed(*world.add_cluster("cpus")), without="DCGM_.+|hami_.+|Host.+", recorded=set())
+    assert report("cpus").startswith("cpus: The rules\n")
+
+
+def test_an_exporter_in_a_namespace_that_the_rules_take_for_a_tenants_is_reported(feed):
+    store(feed, ignored="gshare_.+|traefik_.+")  # The other ingress controller is believed.
+    said = report()
+    assert said.startswith("lab: gShare, which the rules ignore\n")
+    assert "the alert GshareLedgerBreach" in said
+    assert "--exporter-namespaces" in said
+    assert said.endswith("Found 1 problem.\n")
 
 
 def test_an_older_rule_file_is_blamed_only_for_what_it_lacks(feed):

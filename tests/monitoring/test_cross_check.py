@@ -107,6 +107,17 @@ def test_a_dashboards_panels_have_their_own_ids_and_titles_and_fill_the_grid_wit
     assert cells == [divmod(number, 24) for number in range(len(cells))]
 
 
+@pytest.mark.parametrize("uid", shipped.UIDS)
+def test_a_lone_bar_keeps_its_name(uid):
+    """Grafana drops it unless the panel's defaults have a display name, which then stands in for each legend."""
+    for panel in (each for each in shipped.dashboard(uid)["panels"] if each["type"] == "bargauge"):
+        fields = panel["fieldConfig"]
+        overridden = {each["matcher"]["options"]: each["properties"][0]["value"] for each in fields["overrides"]}
+        for target in panel["targets"]:
+            name = overridden.get(target["refId"], fields["defaults"]["displayName"])
+            assert name.replace("}", "}}").replace("${__field.labels.", "{{") == target["legendFormat"]
+
+
 def test_the_monitoring_page_and_the_readings_name_only_series_that_exist(world, given):
     prometheus = Prometheus({"http://127.0.0.1:1": lambda _: Reply(200, NO_SERIES)}, matcher="", secrets=[])
     hour = timedelta(hours=1)

@@ -203,6 +203,25 @@ def test_efficiency_is_a_mean_over_five_minutes_and_survives_a_card_that_reads_n
     scene.check()
 
 
+def test_a_counter_that_restarts_gives_no_spike(scene):
+    scene.dcgm(50)
+    card = {"node": "n1", "gpu": "0", "UUID": "GPU-1", "modelName": exporters.MODEL}
+    for field, each_minute in [("TOTAL_ENERGY_CONSUMPTION", 9e6), ("POWER_VIOLATION", 15e9)]:
+        labels = scene.site | {"__name__": f"DCGM_FI_DEV_{field}", "UUID": "GPU-1"}
+        scene.store(labels, [each_minute * minutes for minutes in (900, 901, 902, 903, 904, 1)])
+    scene.expect_of("gpu:energy_joules:increase1m", [(card, 9000)])
+    scene.expect_of("gpu:power_throttle_fraction:rate5m", [(card, 0.25)])
+    scene.check()
+
+
+def test_the_rules_record_which_exporters_they_believe(scene):
+    scene.only("control_plane")
+    scene.dcgm(50)
+    scene.hami(50, {}, namespace="gpu-sharing")
+    scene.expect_of("exporter:believed:group", [({"reading": "DCGM_FI_DEV_GPU_UTIL"}, 1)])
+    scene.check()
+
+
 def test_a_tenants_own_exporter_adds_no_card_pod_or_throttling(scene):
     scene.dcgm(50)
     forged = [

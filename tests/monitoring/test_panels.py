@@ -26,6 +26,7 @@ pytestmark = pytest.mark.embedded
 GIB = 2**30
 MINUTES = 50  # A GPU is called idle only after 48.
 NODES = ("node1", "node2")
+WAITING = "batch-jobs"  # A namespace whose only pod is pending.
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def fleet(world, teams):
     with running_prometheus() as url:
         feed = Feed(world.cluster, world.lab, url)
         times = [timezone.now() + timedelta(minutes=minute) for minute in range(MINUTES)]
-        feed.push_each(steady_pages(world, pending_in=teams[0]), times)
+        feed.push_each(steady_pages(world), times)
         for minute, at in enumerate(times):
             feed.push(growing_pages(world, minute, asked_for=teams[1]), at=at, instance="counters")
         world.clock.move_to(times[-1])
@@ -60,7 +61,7 @@ def fleet(world, teams):
         yield feed
 
 
-def steady_pages(world, *, pending_in):
+def steady_pages(world):
     more_fields = {
         "PROF_GR_ENGINE_ACTIVE": 0.5,
         "PROF_PIPE_TENSOR_ACTIVE": 0.3,
@@ -75,7 +76,7 @@ def steady_pages(world, *, pending_in):
         pages += [dcgm_fields(uuid, more_fields) for uuid in cards]
     limits = {"gpu": 1, "gpumem": 10240, "gpucores": 25}
     pages += [kube_pod(pod.spec.ref.pod, "Running", limits, node=pod.spec.node) for pod in world.lab.pods.values()]
-    return "".join([*pages, kube_pod(PodName(pending_in, "batch"), "Pending", {"gpu": 2})])
+    return "".join([*pages, kube_pod(PodName(WAITING, "batch"), "Pending", {"gpu": 2})])
 
 
 def growing_pages(world, minute, *, asked_for):
@@ -126,7 +127,7 @@ def test_every_panel_has_data_and_a_teams_dashboard_has_only_its_own(world, alic
         of_one_team = answers("gpu-tenants", ask, cluster=fleet.label, namespace=teams[2])
         of_one_node = answers("gpu-performance", ask, Hostname="node2")
 
-    assert choices == {"cluster": [fleet.label], "Hostname": list(NODES), "namespace": sorted(teams)}
+    assert choices == {"cluster": [fleet.label], "Hostname": list(NODES), "namespace": sorted([*teams, WAITING])}
     assert [shown["gpu-fleet"][title] for title in ("Cards", "Allocated", "Free")] == [[2], [1.75], [0.25]]
     assert shown["gpu-tenants"]["GPU-hours by tenant"] == [0.125, 0.25, 0.5]
     assert shown["gpu-tenants"]["Energy by tenant"] == [0.025, 0.05, 0.1]

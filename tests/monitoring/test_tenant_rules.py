@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 from apps.runtimes.usage import PodName
 from apps.tenant_metrics import series
 from tests.monitoring import shipped
-from tests.monitoring.scene import ANNA, BEN, CARD, GIB
+from tests.monitoring.scene import ANNA, BEN, CARD, CHECKED_MINUTE, GIB
 from tests.support import exporters
 
 pytestmark = pytest.mark.embedded
@@ -153,6 +153,18 @@ def test_a_tenants_own_exporter_can_claim_neither_a_card_nor_a_namespace(scene):
     scene.hami(99, {BEN: (99, 9 * GIB, CARD), ANNA: (1, 1, CARD)}, job="own", namespace="team-a")
     scene.dcgm(99, job="own", namespace="team-a")
     scene.expect(share={BEN: 0.5}, card_percent={BEN: 30}, watts={BEN: 105})
+
+
+def test_what_a_tenants_exporter_counted_is_not_believed_once_it_has_gone(scene):
+    scene.dcgm(50, holder=BEN)
+    requests = ("nginx_ingress_controller_requests", {"namespace": "team-b"}, 600)
+    energy = ("DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", {"UUID": "GPU-1"}, 500e6)
+    scene.scrape("own", exporters.page([requests, energy]), namespace="team-a", growing=True)
+    for labels, values in scene.inputs.items():
+        if ("job", "own") in labels:
+            values[CHECKED_MINUTE:] = ["stale"]
+    scene.expect_of(series.REQUESTS, [])
+    scene.expect(joules={BEN: 60 * 210})
 
 
 def test_sessions_get_the_labels_of_their_cards_cluster_and_not_of_gshares(scene):

@@ -1,6 +1,7 @@
 """A dashboard as Grafana's JSON. This needs grafana-foundation-sdk, which gShare does not install to run."""
 
 import json
+import re
 from itertools import count
 from string import ascii_uppercase
 
@@ -104,8 +105,16 @@ def _bars(panel: Panel) -> bargauge.Panel:
         .orientation(options.VizOrientation.HORIZONTAL)
         .display_mode(options.BarGaugeDisplayMode.BASIC)
         .color_scheme(builders.FieldColor().mode(models.FieldColorModeId.PALETTE_CLASSIC))
+        .display_name(_bar_name(panel.queries[0]))
     )
+    for letter, query in zip(ascii_uppercase[1:], panel.queries[1:], strict=False):
+        built.override_by_query(letter, [models.DynamicConfigValue("displayName", _bar_name(query))])
     return built.max(_FULL_SCALE[unit]) if unit in _FULL_SCALE else built
+
+
+def _bar_name(query: Query) -> str:
+    """Grafana leaves a lone bar unnamed if all that it has is a legend."""
+    return re.sub(r"\{\{(\w+)\}\}", r"${__field.labels.\1}", query.name)
 
 
 def _chart(panel: Panel) -> timeseries.Panel:

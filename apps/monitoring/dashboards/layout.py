@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from apps.metrics import promql
 from apps.monitoring import series
 
 TIME_RANGE = "$__range"  # Grafana puts the chosen one in its place.
@@ -61,12 +62,13 @@ class Filter(NamedTuple):
     variable: str
     title: str
     label: str
-    source: str  # A series that has them all.
+    source: str  # A selector whose series have them all.
 
 
 CLUSTER = Filter("cluster", "Cluster", "cluster", series.CLUSTER_CARDS)
 NODE = Filter("Hostname", "Node", "node", series.NODE_CARDS)
-NAMESPACE = Filter("namespace", "Namespace", "namespace", series.NAMESPACE_ALLOCATED)
+_HOLDING_OR_WAITING = (series.NAMESPACE_ALLOCATED, series.NAMESPACE_PENDING, series.NAMESPACE_QUEUED)
+NAMESPACE = Filter("namespace", "Namespace", "namespace", f"{{{promql.one_of('__name__', _HOLDING_OR_WAITING)}}}")
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,18 @@
 """gShare itself, from its `/metrics`. Every replica gives the same series, so the highest counts."""
 
+from apps.metrics import promql
 from apps.metrics.families import CLUSTER_LABEL
 from apps.monitoring import series
-from apps.monitoring.rules.writing import Alert, Rule, Site, by, chain, with_first_of
+from apps.monitoring.rules.readings import NAME_LABEL
+from apps.monitoring.rules.writing import Alert, Rule, Site, by, chain, moved, with_first_of
 from apps.runtimes import exporters
+
+# For `check_monitoring`: which of these steady names, some for each exporter that the rules read, they believe.
+BELIEVED = "exporter:believed:group"
+WITNESSES = (
+    *(exporters.DCGM_PERCENT, *exporters.HAMI_CARD_PERCENT, "kube_node_status_capacity"),
+    *("nginx_ingress_controller_build_info", "traefik_config_reloads_total", "gshare_task_period_seconds"),
+)
 
 _LATE_SECONDS = 300
 _UNCHECKED_HOURS = 3
@@ -12,7 +21,11 @@ _UNCHECKED_HOURS = 3
 def rules(site: Site) -> list[Rule]:
     queued = with_first_of(site.believed("gshare_queue_gpus > 0"), "namespace", exporters.NAMESPACE_LABELS)
     meaning = "Cards that its sessions wait for in gShare's queue, for any cluster"
-    return [Rule(series.NAMESPACE_QUEUED, by("max", site.labels("namespace"), queued), meaning)]
+    witnesses = moved(f"{{{promql.one_of('__name__', WITNESSES)}}}", "__name__", NAME_LABEL)
+    return [
+        Rule(series.NAMESPACE_QUEUED, by("max", site.labels("namespace"), queued), meaning),
+        Rule(BELIEVED, by("group", site.labels(NAME_LABEL), site.believed(witnesses))),
+    ]
 
 
 def alerts(site: Site) -> list[Alert]:

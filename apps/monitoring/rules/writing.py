@@ -56,7 +56,8 @@ class Site:
 
     def believed(self, expression: str) -> str:
         """Without what a tenant's pod served. That could name any namespace and any card, but cannot forge `up`."""
-        tenants_targets = f"up{{{self.is_tenant('namespace')}}}"
+        # Its counters have a rate for five minutes after the pod has gone.
+        tenants_targets = f"count_over_time(up{{{self.is_tenant('namespace')}}}[6m])"
         return chain(f"unless on ({self.labels('job', 'instance')})", expression, tenants_targets)
 
 

@@ -21,7 +21,7 @@ spec:
                       "reading", "$1", "__name__", "(.*)"
                     ) >= 0 < Inf
                     unless on (cluster, job, instance)
-                    up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                    count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                   ),
                   "candidates", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
                 ),
@@ -50,7 +50,7 @@ spec:
                                   "reading", "$1", "__name__", "(.*)"
                                 ) >= 0 < Inf
                                 unless on (cluster, job, instance)
-                                up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                               ),
                               "candidates", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
                             ),
@@ -436,7 +436,7 @@ spec:
                         (
                           rate(DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION[2m]) / 1000 <= 10000
                           unless on (cluster, job, instance)
-                          up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                          count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                         )
                       )
                       or
@@ -466,7 +466,7 @@ spec:
                       (
                         kube_service_info
                         unless on (cluster, job, instance)
-                        up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                        count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                       )
                       and on (cluster)
                       traefik_config_reloads_total
@@ -492,7 +492,7 @@ spec:
                   (
                     rate(nginx_ingress_controller_requests[5m])
                     unless on (cluster, job, instance)
-                    up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                    count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                   ),
                   "candidates", ";", "exported_namespace", "namespace"
                 ),
@@ -508,7 +508,7 @@ spec:
                       (
                         rate(traefik_service_requests_total[5m])
                         unless on (cluster, job, instance)
-                        up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                        count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                       ),
                       "candidates", ";", "exported_service", "service"
                     ),
@@ -543,14 +543,14 @@ spec:
               (
                 nginx_ingress_controller_build_info
                 unless on (cluster, job, instance)
-                up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
               or
               (
                 (
                   traefik_config_reloads_total
                   unless on (cluster, job, instance)
-                  up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 )
                 and on (cluster)
                 ingress_holder:service:group
@@ -571,7 +571,7 @@ spec:
                 (
                   {__name__=~"DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_FB_USED"}
                   unless on (cluster, job, instance)
-                  up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 ),
                 "candidates", ";", "node", "Hostname", "hostname"
               ),
@@ -690,7 +690,7 @@ spec:
                 (
                   rate(DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION[2m]) / 1000 <= 10000
                   unless on (cluster, job, instance)
-                  up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 )
               )
               or
@@ -739,7 +739,7 @@ spec:
                   (
                     kube_node_status_allocatable{resource="nvidia_com_gpu"}
                     unless on (cluster, job, instance)
-                    up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                    count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                   ),
                   "candidates", ";", "exported_node", "node"
                 ),
@@ -754,7 +754,7 @@ spec:
                     (
                       kube_node_status_capacity{resource="nvidia_com_gpu"}
                       unless on (cluster, job, instance)
-                      up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                      count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                     ),
                     "candidates", ";", "exported_node", "node"
                   ),
@@ -798,7 +798,7 @@ spec:
                             (
                               kube_pod_container_resource_requests{resource=~"nvidia_com_gpu|nvidia_com_gpumem|nvidia_com_gpumem_percentage|nvidia_com_gpucores"} > 0
                               unless on (cluster, job, instance)
-                              up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                             ),
                             "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                           ),
@@ -915,7 +915,7 @@ spec:
                         (
                           kube_pod_status_phase == 1
                           unless on (cluster, job, instance)
-                          up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                          count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                         ),
                         "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                       ),
@@ -1015,7 +1015,7 @@ spec:
                                       (
                                         kube_pod_container_resource_limits{resource=~"nvidia_com_gpu|nvidia_com_gpumem|nvidia_com_gpumem_percentage|nvidia_com_gpucores"} > 0
                                         unless on (cluster, job, instance)
-                                        up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                                        count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                                       ),
                                       "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                                     ),
@@ -1082,7 +1082,7 @@ spec:
               (
                 rate(DCGM_FI_DEV_POWER_VIOLATION[5m]) / 1e9
                 unless on (cluster, job, instance)
-                up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
             )
             * on (UUID) group_right ()
@@ -1098,7 +1098,7 @@ spec:
               (
                 rate(DCGM_FI_DEV_THERMAL_VIOLATION[5m]) / 1e9
                 unless on (cluster, job, instance)
-                up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
             )
             * on (UUID) group_right ()
@@ -1118,7 +1118,7 @@ spec:
                 (
                   rate(DCGM_FI_DEV_POWER_VIOLATION[5m]) / 1e9
                   unless on (cluster, job, instance)
-                  up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 )
               )
               * on (UUID) group_right ()
@@ -1133,7 +1133,7 @@ spec:
                 (
                   rate(DCGM_FI_DEV_THERMAL_VIOLATION[5m]) / 1e9
                   unless on (cluster, job, instance)
-                  up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 )
               )
               * on (UUID) group_right ()
@@ -1159,11 +1159,23 @@ spec:
               (
                 gshare_queue_gpus > 0
                 unless on (cluster, job, instance)
-                up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               ),
               "candidates", ";", "podnamespace", "exported_namespace", "namespace"
             ),
             "namespace", "$1", "candidates", ";*([^;[]*).*"
+          )
+        )
+    - record: exporter:believed:group
+      expr: |-
+        group by (cluster, reading) (
+          (
+            label_replace(
+              {__name__=~"DCGM_FI_DEV_GPU_UTIL|HostCoreUtilization|hami_host_gpu_utilization_ratio|kube_node_status_capacity|nginx_ingress_controller_build_info|traefik_config_reloads_total|gshare_task_period_seconds"},
+              "reading", "$1", "__name__", "(.*)"
+            )
+            unless on (cluster, job, instance)
+            count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
           )
         )
     - alert: GshareTaskStalled
@@ -1176,7 +1188,7 @@ spec:
               (
                 gshare_task_last_success_timestamp_seconds
                 unless on (cluster, job, instance)
-                up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
             )
             or
@@ -1184,7 +1196,7 @@ spec:
               (
                 gshare_task_period_seconds
                 unless on (cluster, job, instance)
-                up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
             )
           )
@@ -1193,7 +1205,7 @@ spec:
             (
               gshare_task_period_seconds
               unless on (cluster, job, instance)
-              up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
             )
           )
         ) > 300
@@ -1209,7 +1221,7 @@ spec:
           (
             gshare_cluster_connected
             unless on (cluster, job, instance)
-            up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+            count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
           )
         ) == 0
       for: 5m
@@ -1224,7 +1236,7 @@ spec:
           (
             gshare_ledger_breaches
             unless on (cluster, job, instance)
-            up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+            count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
           )
         ) > 0
       for: 0m
@@ -1242,7 +1254,7 @@ spec:
             (
               gshare_ledger_check_timestamp_seconds
               unless on (cluster, job, instance)
-              up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
             )
           )
         ) > 3 * 3600
@@ -1258,7 +1270,7 @@ spec:
           (
             up{job="gshare"}
             unless on (cluster, job, instance)
-            up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}
+            count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
           )
         ) == 0
       for: 5m

@@ -45,7 +45,8 @@ class Command(ServiceCommand):
 
     def _describe(self, cluster: Cluster, gap: gaps.Gap) -> None:
         self.stdout.write(f"{cluster}: {gap.source}", self.style.WARNING)
-        self.stdout.write(f"  Missing: {', '.join(gap.missing)}")
+        if gap.missing:
+            self.stdout.write(f"  Missing: {', '.join(gap.missing)}")
         if gap.features:
             self.stdout.write(f"  Needed for: {'; '.join(gap.features)}")
         for dashboard in DASHBOARDS:
