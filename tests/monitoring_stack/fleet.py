@@ -9,6 +9,7 @@ import random
 import re
 import time
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import dataclass
 from threading import Event
 
@@ -45,7 +46,7 @@ class Fleet(ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.targets, self.impostors = [], []
-        self._network = f"127.{random.randint(1, 254)}.{random.randint(0, 255)}"  # The ports are the real ones.
+        self._network = f"127.{random.randint(1, 254)}.{random.randint(0, 255)}"
         self._hosts = iter(range(1, 255))
         self._pem = folder / "kubelet.pem"
         self._pem.write_text(SERVER.certificate + SERVER.key)
@@ -57,7 +58,8 @@ class Fleet(ExitStack):
         self._add_host_exporters()
         self._add_impostors()
         self.targets.append(Target("gshare", "", self._serve(_gshare)))
-        self.alertmanager = self._pod("", "monitoring", "node1", _template({_NAME: "alertmanager"}, web=9093), str)
+        alertmanager = _template({_NAME: "alertmanager"}, web=9093)
+        self.alertmanager = self._pod("", "monitoring", "node1", alertmanager, str, port=9093)
         self.api = self.enter_context(web_server(self._answer))
         self.callback(self._closing.set)
         return self
@@ -76,7 +78,7 @@ class Fleet(ExitStack):
             self._pod("dcgm-exporter", "monitoring", "node1", ours, lambda: exporters.dcgm(SHARED, node="node1")),
             self._pod("dcgm-exporter", "gpu-operator", "node2", operators, _dcgm_with_pod_labels),
             self._pod("hami", "kube-system", "node1", old, _old_hami, port=9394),
-            self._pod("hami", "hami-system", "node2", new, _new_hami),
+            self._pod("hami", "hami-system", "node2", new, _new_hami, port=9394),
         ]
 
     def _add_ingress_controllers(self):
@@ -107,9 +109,11 @@ class Fleet(ExitStack):
                 impostor.pod["status"]["phase"] = phase
                 self.impostors.append(impostor)
 
-    def _pod(self, job, namespace, node, template, page, *, port=None):
-        containers = template["spec"]["containers"]
-        server = self._serve(page, port=port or containers[0]["ports"][0]["containerPort"])
+    def _pod(self, job, namespace, node, template, page, *, port=0):
+        """On a free port unless the configuration names one: this machine may have its own 8080 or 9100."""
+        containers, server = deepcopy(template["spec"]["containers"]), self._serve(page, port=port)
+        for declared in containers[0]["ports"][:1]:
+            declared["containerPort"] = server.server_port
         address = server.server_address[0]
         pod = {
             "metadata": template["metadata"] | {"name": f"exporter-{address}", "namespace": namespace},

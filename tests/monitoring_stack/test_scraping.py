@@ -63,12 +63,14 @@ def monitors_config(fleet):
 
 
 class Store(Prometheus):
+    """Read at one moment, since on a busy machine any later scrape may time out and end its target's series."""
+
     def __init__(self, url):
         super().__init__({url: web.get}, matcher="", secrets=[])
-        self.url = url
+        self.url, self.moment = url, timezone.now()
 
-    def values(self, query, *labels):
-        found = self.instant(query, at=timezone.now())
+    def values(self, query, *labels, at=None):
+        found = self.instant(query, at=at or self.moment)
         return {tuple(each.labels.get(label, "") for label in labels): each.samples[0].value for each in found}
 
     def api(self, path):
@@ -95,10 +97,16 @@ def stores(fleet, tmp_path_factory):
         store = Store(stack.enter_context(running_prometheus(program=shipped.discovering_prometheus(), **config)))
 
         def has_recorded():
-            is_scraped = store.values(f"count(count_over_time(up[1m]) > 2 and up == 1) >= {len(fleet.targets)}")
-            return is_scraped and store.values(f"count({series.POWER}) >= 4 and count({series.REQUESTS} > 0) == 2")
+            store.moment = timezone.now() - timedelta(seconds=0.6)
+            everyone = f">= {len(fleet.targets)}"
+            # A target's scrapes come one after another, so a later sample means that none before it is under way.
+            is_over = f"count(timestamp(up) > {store.moment.timestamp()}) {everyone}"
+            # The rules last ran when every target had been read, and none has failed since.
+            is_whole = f"count(min_over_time(up[1700ms]) == 1 and up offset 1200ms == 1) {everyone}"
+            is_recorded = f"count(timestamp({series.POWER}) > time() - 1) >= 4 and count({series.REQUESTS} > 0) == 2"
+            return store.values(is_over, at=timezone.now()) and store.values(f"{is_whole} and {is_recorded}")
 
-        wait_for(has_recorded, timeout=40, what=lambda: f"scrapes and rules: {store.values('up', 'job', 'instance')}")
+        wait_for(has_recorded, timeout=90, what=lambda: f"scrapes and rules: {store.values('up', 'job', 'instance')}")
         return store
 
     with ExitStack() as stack, ThreadPoolExecutor() as pool:
@@ -173,7 +181,7 @@ def test_the_rules_give_each_tenant_its_own_figures(store):
 
 @BOTH_WAYS
 def test_gshares_own_queries_read_it(store):
-    now = timezone.now()
+    now = store.moment
     cards, hosts = recorded.cards(store, Window(now, now)), recorded.pods(store, Window(now, now))
     users = {(uuid, pod): use.percent for uuid, card in cards.items() for pod, use in card.users.items()}
 
