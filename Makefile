@@ -62,8 +62,10 @@ ifdef GSHARE_URL
 		--dry-run=client -o yaml | $(KUBECTL) apply --server-side --force-conflicts -f -
 endif
 	$(KUBECTL) apply $(if $(OVERLAY),-k "$(OVERLAY)",-f deploy/monitoring/monitoring-stack.yaml)
-	$(KUBECTL) get endpointslices -n default -l kubernetes.io/service-name=kubernetes \
+	$(KUBECTL) get endpointslices,nodes -n default \
 		-o go-template-file=deploy/monitoring/stack/api-server-policy.tmpl | $(KUBECTL) apply -f -
+	if $(KUBECTL) get crd ciliumnetworkpolicies.cilium.io >/dev/null 2>&1; then \
+		$(KUBECTL) apply -f deploy/monitoring/stack/cilium-policy.yaml; fi
 
 deploy-dashboards: GRAFANA_NAMESPACE ?= monitoring
 deploy-dashboards:

@@ -23,6 +23,7 @@ TOKEN = "for-prometheus"
 PROXY = "/api/v1/namespaces/monitoring/services/prometheus:9090/proxy"
 PART_OF, STACK_NAME = "app.kubernetes.io/part-of", "gshare-monitoring"
 OPERATORS_KINDS = {
+    "CiliumNetworkPolicy": "cilium.io/v2",
     "PrometheusRule": "monitoring.coreos.com/v1",
     "ScrapeConfig": "monitoring.coreos.com/v1alpha1",
     "ServiceMonitor": "monitoring.coreos.com/v1",
@@ -61,7 +62,7 @@ def write_overlay(folder):
 
 def definition(kind, api_version):
     """Without a schema, since the operators' own definitions are not ours to ship."""
-    (group, version), plural = api_version.split("/"), f"{kind.lower()}s"
+    (group, version), plural = api_version.split("/"), re.sub("y$", "ie", kind.lower()) + "s"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -150,8 +151,9 @@ def test_it_collects_a_real_sessions_series_and_gshare_reads_them(lab, api):
 
 
 def test_the_api_server_accepts_every_manifest(lab):
-    # The parts in stack/ are in monitoring-stack.yaml, with their namespace and labels filled in.
+    # The other parts in stack/ are in monitoring-stack.yaml, with their namespace and labels filled in.
     paths = [path for path in sorted(FOLDER.rglob("*.yaml")) if path.parent.name != "stack"]
+    paths.append(FOLDER / "stack/cilium-policy.yaml")
     manifests = [each for each in shipped.documents(*paths) if each.get("kind", "Kustomization") != "Kustomization"]
     manifests += shipped.dashboard_config_maps()
     lab.kubectl("wait", "--for=condition=Established", "crd", "-l", f"{PART_OF}={STACK_NAME}")
