@@ -4,6 +4,7 @@ from django.conf import settings
 from django.db import migrations, models
 
 import apps.catalog.models
+import apps.catalog.resources
 import apps.core.ids
 
 
@@ -121,6 +122,58 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Boost",
+            fields=[
+                (
+                    "id",
+                    models.CharField(
+                        default=apps.core.ids.NewId("bst"),
+                        editable=False,
+                        max_length=30,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("expires_at", models.DateTimeField(db_index=True)),
+                ("note", models.CharField(blank=True, help_text="The person sees it.", max_length=500)),
+                (
+                    "extra_priority",
+                    models.PositiveIntegerField(
+                        default=0,
+                        validators=[django.core.validators.MaxValueValidator(1000)],
+                        verbose_name="extra priority",
+                    ),
+                ),
+                (
+                    "extra_sessions",
+                    models.PositiveIntegerField(
+                        default=0,
+                        validators=[django.core.validators.MaxValueValidator(500)],
+                        verbose_name="extra sessions at once",
+                    ),
+                ),
+                ("extra_gpu_milli", models.BigIntegerField(default=0, verbose_name="extra GPUs")),
+                ("extra_cpu_millis", models.BigIntegerField(default=0, verbose_name="extra CPUs")),
+                (
+                    "extra_memory_mib",
+                    models.PositiveIntegerField(
+                        default=0,
+                        validators=[django.core.validators.MaxValueValidator(1073741824)],
+                        verbose_name="extra memory (MiB)",
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="boosts", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-id"],
+            },
+        ),
+        migrations.CreateModel(
             name="Preset",
             fields=[
                 ("name", models.CharField(max_length=100, unique=True)),
@@ -150,6 +203,16 @@ class Migration(migrations.Migration):
                             django.core.validators.MaxValueValidator(67108864),
                         ],
                         verbose_name="memory (MiB)",
+                    ),
+                ),
+                (
+                    "resources",
+                    models.JSONField(
+                        blank=True,
+                        default=dict,
+                        help_text="How many of each extended resource, such as amd.com/nic, a session gets.",
+                        validators=[apps.catalog.resources.validate_resources],
+                        verbose_name="other devices",
                     ),
                 ),
                 (
@@ -233,10 +296,30 @@ class Migration(migrations.Migration):
                     "idle_timeout_seconds",
                     models.PositiveIntegerField(
                         blank=True,
-                        help_text="0 is never. Not yet enforced.",
+                        help_text="0 is never.",
                         null=True,
                         validators=[django.core.validators.MaxValueValidator(31622400)],
                         verbose_name="idle timeout (seconds)",
+                    ),
+                ),
+                (
+                    "unused_gpu_timeout_seconds",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="Pauses a session that holds a GPU without using it, even if it is otherwise busy. 0 is never.",
+                        null=True,
+                        validators=[django.core.validators.MaxValueValidator(31622400)],
+                        verbose_name="unused GPU timeout (seconds)",
+                    ),
+                ),
+                (
+                    "max_keep_running_seconds",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="How long in all an owner can put such a pause off, until the session works again. 0 is not at all.",
+                        null=True,
+                        validators=[django.core.validators.MaxValueValidator(31622400)],
+                        verbose_name="“keep running” cap (seconds)",
                     ),
                 ),
                 (
@@ -255,6 +338,26 @@ class Migration(migrations.Migration):
                         blank=True,
                         help_text="Whether those who have dedicated nodes may use shared ones too. Yes if unset.",
                         null=True,
+                    ),
+                ),
+                (
+                    "move_off_faulty_devices",
+                    models.BooleanField(
+                        blank=True,
+                        help_text="Whether sessions are moved when their device fails, or only told. Yes if unset.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "priority",
+                    models.SmallIntegerField(
+                        blank=True,
+                        help_text="Higher goes first in the queue. 0 if unset.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(-1000),
+                            django.core.validators.MaxValueValidator(1000),
+                        ],
                     ),
                 ),
                 (

@@ -108,21 +108,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
-                    "prometheus_url",
-                    models.CharField(
-                        blank=True,
-                        help_text="Recorded, but not yet read.",
-                        max_length=500,
-                        validators=[
-                            django.core.validators.RegexValidator(
-                                "\\Ahttps?://([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\\.[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*|\\[[0-9a-f:]+\\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[A-Za-z0-9/._~%:-]*)?\\Z",
-                                "Give an http or https URL, with a lower-case host and no login or query.",
-                            )
-                        ],
-                        verbose_name="Prometheus URL",
-                    ),
-                ),
-                (
                     "session_domain",
                     models.CharField(
                         blank=True,
@@ -242,6 +227,93 @@ class Migration(migrations.Migration):
                         verbose_name="gate URL",
                     ),
                 ),
+                (
+                    "hami_monitor_url",
+                    models.CharField(
+                        blank=True,
+                        help_text="Empty finds the monitor that HAMi's chart installs. Or give its Service, as in http://name.namespace.svc:31992, or an address with {node} for each node's name.",
+                        max_length=500,
+                        validators=[apps.fleet.validators.url_for_each_node],
+                        verbose_name="HAMi monitor URL",
+                    ),
+                ),
+                (
+                    "prometheus_url",
+                    models.CharField(
+                        blank=True,
+                        help_text="Used in place of HAMi's monitor. A Service, as in http://prometheus.monitoring.svc:9090, is reached through the API server.",
+                        max_length=500,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\Ahttps?://([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\\.[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*|\\[[0-9a-f:]+\\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[A-Za-z0-9/._~%:-]*)?\\Z",
+                                "Give an http or https URL, with a lower-case host and no login or query.",
+                            )
+                        ],
+                        verbose_name="Prometheus URL",
+                    ),
+                ),
+                (
+                    "prometheus_replicas",
+                    models.CharField(
+                        blank=True,
+                        help_text="The URLs of other servers with the same series, with commas between. They stand in when it is down.",
+                        max_length=2000,
+                        validators=[apps.fleet.validators.urls],
+                    ),
+                ),
+                (
+                    "prometheus_services",
+                    models.CharField(
+                        blank=True,
+                        help_text="Where to discover replicas for teams’ queries: a namespace and its Services’ labels, as in monitoring/app=prometheus.",
+                        max_length=500,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?/(!([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\\.[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*/)?[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?|([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\\.[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*/)?[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?(!?=([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?)?)(,(!([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\\.[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*/)?[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?|([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\\.[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*/)?[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?(!?=([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?)?))*\\Z",
+                                "Give a namespace and labels, as in monitoring/app=prometheus.",
+                            )
+                        ],
+                    ),
+                ),
+                (
+                    "prometheus_direct",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Reach that Service without the API server, because gShare runs in this cluster.",
+                    ),
+                ),
+                (
+                    "prometheus_matcher",
+                    models.CharField(
+                        blank=True,
+                        help_text='The labels of this cluster’s series, as in cluster="lab", if Prometheus has other clusters’ too.',
+                        max_length=500,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                '\\A[A-Za-z_][A-Za-z0-9_]*="[^"\\\\\\x00-\\x1f\\ud800-\\udfff]*"(,[A-Za-z_][A-Za-z0-9_]*="[^"\\\\\\x00-\\x1f\\ud800-\\udfff]*")*\\Z',
+                                'Give labels such as cluster="lab",site="north".',
+                            )
+                        ],
+                    ),
+                ),
+                ("prometheus_credentials_reference", models.CharField(blank=True, editable=False, max_length=30)),
+                (
+                    "metric_source",
+                    models.CharField(
+                        choices=[
+                            ("unknown", "Not known yet"),
+                            ("prometheus", "Prometheus"),
+                            ("hami", "HAMi's monitor"),
+                            ("nvml", "This machine"),
+                            ("none", "None"),
+                        ],
+                        default="unknown",
+                        editable=False,
+                        max_length=20,
+                    ),
+                ),
+                ("metric_checks", models.JSONField(blank=True, default=list, editable=False)),
+                ("metrics_checked_at", models.DateTimeField(blank=True, editable=False, null=True)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
                 ("retired_at", models.DateTimeField(blank=True, editable=False, null=True)),
                 ("reported_at", models.DateTimeField(blank=True, editable=False, null=True)),
@@ -255,6 +327,7 @@ class Migration(migrations.Migration):
                 ("route_problem", models.TextField(blank=True, editable=False)),
                 ("operator_token_digest", models.CharField(blank=True, editable=False, max_length=64)),
                 ("operator_seen_at", models.DateTimeField(blank=True, editable=False, null=True)),
+                ("agent_token_digest", models.CharField(blank=True, editable=False, max_length=64)),
             ],
             options={
                 "ordering": ["name"],
@@ -327,6 +400,11 @@ class Migration(migrations.Migration):
                 ("deleted", models.BooleanField(default=False)),
                 ("cordoned", models.BooleanField(default=False)),
                 (
+                    "cordoned_for_fault",
+                    models.BooleanField(default=False, help_text="By gShare, which may therefore lift it."),
+                ),
+                ("uncordoned_at", models.DateTimeField(blank=True, null=True)),
+                (
                     "cordon_synced_at",
                     models.DateTimeField(
                         blank=True,
@@ -348,6 +426,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("drain_note", models.CharField(blank=True, max_length=500)),
+                (
+                    "fenced_resources",
+                    models.JSONField(
+                        blank=True, default=dict, help_text="How many of each resource's devices are out of service."
+                    ),
+                ),
                 ("present", models.BooleanField(default=True)),
                 ("ready", models.BooleanField()),
                 ("online", models.BooleanField(default=True)),
@@ -357,6 +441,23 @@ class Migration(migrations.Migration):
                 ("cuda_version", models.CharField(blank=True, max_length=20, verbose_name="CUDA version")),
                 ("foreign_cpu_millis", models.PositiveIntegerField(default=0)),
                 ("foreign_memory_mib", models.PositiveIntegerField(default=0)),
+                (
+                    "resources",
+                    models.JSONField(
+                        blank=True,
+                        default=dict,
+                        help_text="The capacity, allocatable and foreign count of each extended resource.",
+                    ),
+                ),
+                (
+                    "labelled_devices",
+                    models.JSONField(
+                        blank=True,
+                        default=list,
+                        help_text="The kind, id and health of each device in AMD's node labels.",
+                    ),
+                ),
+                ("boot_id", models.CharField(blank=True, max_length=64)),
                 (
                     "cluster",
                     models.ForeignKey(
@@ -395,11 +496,28 @@ class Migration(migrations.Migration):
                 ("index", models.PositiveSmallIntegerField()),
                 ("present", models.BooleanField(default=True)),
                 ("healthy", models.BooleanField()),
+                (
+                    "withheld",
+                    models.CharField(
+                        blank=True,
+                        choices=[("plugin_down", "HAMi's device plugin is down"), ("cordoned", "Cordoned in HAMi")],
+                        help_text="Why it is not healthy, if it has not failed.",
+                        max_length=20,
+                    ),
+                ),
                 ("memory_mib", models.PositiveIntegerField(verbose_name="memory (MiB)")),
                 ("slots", models.PositiveIntegerField()),
                 ("foreign_memory_mib", models.PositiveIntegerField(default=0)),
                 ("foreign_cores_percent", models.PositiveIntegerField(default=0)),
                 ("foreign_slots", models.PositiveIntegerField(default=0)),
+                (
+                    "fenced",
+                    models.BooleanField(default=False, help_text="Taken out of service, for a fault or by an admin."),
+                ),
+                (
+                    "fence_reason",
+                    models.CharField(blank=True, help_text="In a word or two, as in Xid 79.", max_length=40),
+                ),
                 ("reserved_memory_milli", models.PositiveSmallIntegerField(default=0)),
                 ("reserved_cores_milli", models.PositiveSmallIntegerField(default=0)),
                 ("reserved_slots", models.PositiveSmallIntegerField(default=0)),
