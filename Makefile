@@ -44,10 +44,9 @@ fuzz-promql: .venv/.test
 compare-promql: .venv/.test
 	GSHARE_TEST_QUERIES=5000 $(BIN)/python -m pytest tests/tenant_metrics/promql -k generated $(ARGS)
 
+bench-tenant-metrics: RUN = $(BIN)/python -m pytest --quiet --capture no tests/benchmarks/tenant_metrics.py $(ARGS)
 bench-tenant-metrics: .venv/.test
-	$(BIN)/python -m pytest --quiet --capture no tests/benchmarks/tenant_metrics.py $(ARGS)
-	$(BIN)/python -m tests.support.production_stack \
-		$(BIN)/python -m pytest --quiet --capture no tests/benchmarks/tenant_metrics.py $(ARGS)
+	$(RUN); on_sqlite=$$?; $(BIN)/python -m tests.support.production_stack $(RUN) && exit $$on_sqlite
 
 # docs/monitoring-stack.md explains OVERLAY, GSHARE_URL and GSHARE_METRICS_TOKEN.
 # The token goes through a pipe, to stay out of the list of processes.
