@@ -3,7 +3,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from apps.core.admin import ReadOnlyAdmin
-from apps.reports.models import TaskRecord, UsageHistory, UsageReading
+from apps.reports.models import LedgerCheck, TaskRecord, UsageHistory, UsageReading
 
 _SEARCH_BY_SESSION = ["run__session__name", "run__session__owner__email"]
 
@@ -24,6 +24,11 @@ class UsageReadingAdmin(ReadOnlyAdmin[UsageReading]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[UsageReading]:
         return UsageReading.objects.select_related("run__session").defer("run__log_tail")
+
+
+@admin.register(LedgerCheck)
+class LedgerCheckAdmin(ReadOnlyAdmin[LedgerCheck]):
+    list_display = ["__str__", "checked_at", "breaches", "due_at"]
 
 
 @admin.register(TaskRecord)

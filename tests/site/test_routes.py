@@ -23,7 +23,7 @@ from apps.health.services import watches
 from apps.metric_delivery.models import AllowedHost, MetricAccess
 from apps.notifications.services import notify
 from apps.reaper.models import ClusterWatch, Reclamation, Watch
-from apps.reports.models import TaskRecord, UsageHistory, UsageReading
+from apps.reports.models import LedgerCheck, TaskRecord, UsageHistory, UsageReading
 from apps.sessions.models import ConnectLink, LearnedDemand, Reservation
 from apps.tenant_metrics.models import Backend, NamespaceBinding
 from apps.tenant_metrics.services import tokens as metrics_tokens
@@ -282,6 +282,7 @@ ADMIN_MODELS = {
     "reaper_clusterwatch": "",
     "reaper_reclamation": "",
     "reaper_watch": "",
+    "reports_ledgercheck": "",
     "reports_taskrecord": "",
     "reports_usagehistory": "",
     "reports_usagereading": "",
@@ -365,6 +366,7 @@ class Scene:
             HealthEvent.objects.create(device=device, message="News"),
             NodeWatch.objects.create(node=run.node),
             XidWatch.objects.create(cluster=world.cluster),
+            LedgerCheck.objects.create(due_at=tomorrow),
             TaskRecord.objects.create(name="bill"),
             Backend.objects.create(cluster=world.cluster, name="replica", checked_at=tomorrow),
             NamespaceBinding.objects.create(group=world.group, cluster=world.cluster, namespace="training"),
