@@ -21,7 +21,7 @@ def pytest_addoption(parser):
     parser.addoption("--lane", choices=["cluster", "machine"], help="only the tests that need a cluster, or the rest")
 
 
-@pytest.hookimpl(tryfirst=True)  # So that -m sees the markers added here.
+@pytest.hookimpl(wrapper=True)  # So that -m sees the markers added here, and pytest-django sorts before we do.
 def pytest_collection_modifyitems(config, items):
     """Each pass of `make test` takes the tests that can tell it something."""
     other_pass = "embedded" if settings.DATABASE_URL else "postgres"
@@ -37,6 +37,9 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=list(filter(is_for_another_run, items)))
     items[:] = filterfalse(is_for_another_run, items)
+    yield
+    # Tests that start a server mostly wait. At the end of a run, no others would be left to use that time.
+    items.sort(key=lambda item: item.path.parent.name not in ("browser", "end_to_end"))
 
 
 def pytest_collection_finish():
