@@ -24,6 +24,9 @@ def serve(run: RunFolder) -> None:
         def write_browser_open_files(self) -> None:
             pass
 
+        async def cleanup_kernels(self) -> None:
+            """The supervisor ends them. Jupyter would never exit if it found one that is being restarted."""
+
     launch = run.read_launch()
     home = Path(launch.workspace)
     os.chdir(home)

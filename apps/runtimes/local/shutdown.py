@@ -63,7 +63,9 @@ class Shutdown:
 
     def _still_saving(self) -> set[Process]:
         # What a process starts once it has been asked, such as tar, is part of how it saves.
-        self._asked |= processes.with_descendants(self._asked) - self._known
+        # What JupyterLab starts is a kernel in place of one that has just ended.
+        savers = {process for process in self._asked if process.pid != self._app_pid}
+        self._asked |= processes.with_descendants(savers) - self._known
         self._asked = processes.alive(self._asked)
         return self._asked
 
