@@ -56,38 +56,13 @@ def get(
     seconds: float = REQUEST_TIMEOUT_SECONDS,
 ) -> Reply:
     """Return any answer, whatever its status. A failure names the host and nothing else of the request."""
-
-    def request() -> Reply:
-        deadline = time.monotonic() + seconds
-        sent = {"User-Agent": "gshare", "Accept-Encoding": "gzip", **(headers or {})}
-        is_tls = url.startswith("https:")
-        try:
-            with urllib3.PoolManager(ssl_context=tls_context(certificate_authority) if is_tls else None) as pool:
-                reply = pool.request("GET", url, headers=sent, retries=False, timeout=seconds, preload_content=False)
-                return Reply(reply.status, read_until(deadline, reply, max_bytes=MAX_REPLY_BYTES))
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise Unavailable(f"{urlsplit(url).netloc} {describe(error)}.") from None
-
-    return parallel.ask_one(request, seconds=seconds + 1)
+    sent = {"Accept-Encoding": "gzip", **(headers or {})}
+    return _ask_once(url, None, sent, seconds, MAX_REPLY_BYTES, certificate_authority=certificate_authority)
 
 
 def post(url: str, body: bytes, *, headers: Mapping[str, str], max_bytes: int, server_name: str = "") -> Reply:
     """As `get`. `server_name` is the name on its certificate, if the URL has an address instead."""
-
-    def request() -> Reply:
-        seconds = REQUEST_TIMEOUT_SECONDS
-        deadline, sent = time.monotonic() + seconds, {"User-Agent": "gshare", **headers}
-        context = _system_tls_context() if url.startswith("https:") else None
-        try:
-            with urllib3.PoolManager(ssl_context=context, server_hostname=server_name or None) as pool:
-                reply = pool.request(
-                    "POST", url, body=body, headers=sent, retries=False, timeout=seconds, preload_content=False
-                )
-                return Reply(reply.status, read_until(deadline, reply, max_bytes=max_bytes))
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise Unavailable(f"{urlsplit(url).netloc} {describe(error)}.") from None
-
-    return parallel.ask_one(request, seconds=REQUEST_TIMEOUT_SECONDS + 1)
+    return _ask_once(url, body, headers, REQUEST_TIMEOUT_SECONDS, max_bytes, server_name=server_name)
 
 
 def exchange(
@@ -185,6 +160,32 @@ def describe(error: Exception) -> str:
             return "broke off the connection"
 
 
+def _ask_once(
+    url: str,
+    body: bytes | None,
+    headers: Mapping[str, str],
+    seconds: float,
+    max_bytes: int,
+    *,
+    certificate_authority: str = "",
+    server_name: str = "",
+) -> Reply:
+    def request() -> Reply:
+        deadline = time.monotonic() + seconds
+        method, sent = "GET" if body is None else "POST", {"User-Agent": "gshare", **headers}
+        try:
+            context = _shared_tls_context(certificate_authority) if url.startswith("https:") else None
+            with urllib3.PoolManager(ssl_context=context, server_hostname=server_name or None) as pool:
+                reply = pool.request(
+                    method, url, body=body, headers=sent, retries=False, timeout=seconds, preload_content=False
+                )
+                return Reply(reply.status, read_until(deadline, reply, max_bytes=max_bytes))
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise Unavailable(f"{urlsplit(url).netloc} {describe(error)}.") from None
+
+    return parallel.ask_one(request, seconds=seconds + 1)
+
+
 def _read_at_most(max_bytes: int, response: urllib3.BaseHTTPResponse) -> bytes:
     body = bytearray()
     for piece in response.stream(2**16, decode_content=True):  # Counted once it is unpacked.
@@ -195,9 +196,9 @@ def _read_at_most(max_bytes: int, response: urllib3.BaseHTTPResponse) -> bytes:
     return bytes(body)
 
 
-@lru_cache(maxsize=1)  # Reading the system's certificates takes longer than a request.
-def _system_tls_context() -> ssl.SSLContext:
-    return tls_context("")
+@lru_cache(maxsize=256)  # Reading the system's certificates takes longer than a request.
+def _shared_tls_context(certificate_authority: str) -> ssl.SSLContext:
+    return tls_context(certificate_authority)
 
 
 @lru_cache(maxsize=256)
