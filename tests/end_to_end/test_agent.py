@@ -10,16 +10,15 @@ import pytest
 import requests
 import yaml
 
-from apps.runtimes.kubernetes import objects
 from tests.support.cluster import cluster_under_test
 from tests.support.jupyter import call, connect, execute
 from tests.support.lab import LabCluster
+from tests.support.lab_server import serving_pods_of
 from tests.support.server import ADMIN, CHECKOUT, PASSWORD
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.embedded]
 
-HOST = "10.71.0.1"  # This process, as the first cluster's pods see it.
 BURNING_CORES = 0.1  # Other tests compete for the machine's few cores.
 BURN = "import subprocess; subprocess.Popen(['timeout', '30', 'sh', '-c', 'while :; do :; done'])"
 
@@ -31,20 +30,8 @@ def lab():
 
 @pytest.fixture
 def api(lab, server):
-    cluster, server.url = cluster_under_test(), f"http://{HOST}:{server.port}"
-    server.env |= {
-        "GSHARE_LOCAL_RUNTIME": "off",
-        "GSHARE_DEFAULT_IMAGE": cluster.image,
-        "GSHARE_PUBLIC_URL": server.url,
-    }
-    server.spawn(*server.command, "up", "--host", HOST, "--port", str(server.port))
-    server.wait_until_ready()
-    api = server.api()
-    settings = {"session_domain": cluster.session_domain, "session_scheme": "http", "ingress_class": "traefik"}
-    api.post("/clusters", {"name": lab.name, "kubeconfig": lab.kubeconfig.read_text(), **settings})
-    yield api
-    for group in api.results("/groups"):
-        cluster.client().delete(objects.NAMESPACES, group["namespace"])
+    with serving_pods_of(lab, server) as api:
+        yield api
 
 
 @pytest.fixture

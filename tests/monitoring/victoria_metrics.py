@@ -2,14 +2,14 @@
 
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import requests
 
 from tests.monitoring.scene import CHECKED_MINUTE
 from tests.support import needs, remote_write
 from tests.support.server import free_port
-from tests.support.waiting import wait_for
+from tests.support.waiting import serving_until_killed
 
 
 def check(scene):
@@ -45,15 +45,5 @@ def _running(folder):
     address = f"127.0.0.1:{free_port()}"
     flags = [f"-storageDataPath={folder}", f"-httpListenAddr={address}", "-search.disableCache", "-loggerLevel=ERROR"]
     server = subprocess.Popen([needs.program("victoria-metrics"), *flags, "-memory.allowedBytes=200MB"])
-
-    def is_ready():
-        assert server.poll() is None
-        with suppress(requests.ConnectionError):
-            return requests.get(f"http://{address}/health", timeout=10).ok
-
-    try:
-        wait_for(is_ready, interval=0.02)
+    with serving_until_killed(server, f"http://{address}/health"):
         yield f"http://{address}"
-    finally:
-        server.kill()
-        server.wait()

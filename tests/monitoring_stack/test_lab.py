@@ -11,14 +11,13 @@ from apps.runtimes.protocol import HOST_USAGE_CHECK
 from tests.end_to_end.test_cluster import quarter_card
 from tests.monitoring_stack import shipped
 from tests.monitoring_stack.shipped import FOLDER
-from tests.support.cluster import cluster_under_test
 from tests.support.lab import LabCluster
+from tests.support.lab_server import HOST, serving_pods_of
 from tests.support.server import free_port
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.embedded]
 
-HOST = "10.71.0.1"  # The first cluster's API server, and this process as its pods see it.
 TOKEN = "for-prometheus"
 PROXY = "/api/v1/namespaces/monitoring/services/prometheus:9090/proxy"
 PART_OF, STACK_NAME = "app.kubernetes.io/part-of", "gshare-monitoring"
@@ -109,21 +108,9 @@ def test_the_api_server_alone_is_admitted_by_its_address(lab):
 
 @pytest.fixture
 def api(lab, server, gshare_port):
-    cluster, server.url = cluster_under_test(), f"http://{HOST}:{gshare_port}"
-    server.env |= {
-        "GSHARE_LOCAL_RUNTIME": "off",
-        "GSHARE_DEFAULT_IMAGE": cluster.image,
-        "GSHARE_PUBLIC_URL": server.url,
-    }
-    server.env["GSHARE_METRICS_TOKEN"] = TOKEN
-    server.spawn(*server.command, "up", "--host", HOST, "--port", str(gshare_port))
-    server.wait_until_ready()
-    api = server.api()
-    settings = {"session_domain": cluster.session_domain, "session_scheme": "http", "ingress_class": "traefik"}
-    api.post("/clusters", {"name": lab.name, "kubeconfig": lab.kubeconfig.read_text(), **settings})
-    yield api
-    for group in api.results("/groups"):
-        lab.kubectl("delete", "namespace", group["namespace"], "--wait=false", "--ignore-not-found")
+    server.port, server.env["GSHARE_METRICS_TOKEN"] = gshare_port, TOKEN
+    with serving_pods_of(lab, server) as api:
+        yield api
 
 
 def test_it_collects_a_real_sessions_series_and_gshare_reads_them(lab, api):

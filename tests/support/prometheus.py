@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import uuid
 from collections import Counter, defaultdict
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -23,7 +23,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from apps.fleet.models import Cluster
 from tests.support import exporters, needs, remote_write
-from tests.support.waiting import wait_for
+from tests.support.waiting import serving_until_killed
 
 SCRAPE_INTERVAL = timedelta(seconds=15)
 # Prometheus refuses samples that are older than its newest by half a block, and each test turns the clock back.
@@ -43,18 +43,8 @@ def running_prometheus(*, program=None, **config):
         with log.open("w") as output:
             command = [program, *flags, *_ONE_BLOCK, "--web.enable-remote-write-receiver"]
             server = subprocess.Popen(command, stdout=output, stderr=output)
-
-        def is_ready():
-            assert server.poll() is None, log.read_text()
-            with suppress(requests.ConnectionError):
-                return requests.get(f"http://{address}/-/ready", timeout=10).ok
-
-        try:
-            wait_for(is_ready, interval=0.02)
+        with serving_until_killed(server, f"http://{address}/-/ready", log=log.read_text):
             yield f"http://{address}"
-        finally:
-            server.kill()
-            server.wait()
 
 
 @cache
