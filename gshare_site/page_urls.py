@@ -1,13 +1,10 @@
-from django.urls import path, register_converter
+from django.urls import include, path, register_converter
 from django.urls.converters import StringConverter
 
 from apps.accounts import views as accounts
 from apps.core.ids import ID_PATTERN
-from apps.credits import views as credits
 from apps.metric_delivery.views import deliveries
-from apps.notifications import views as notifications
 from apps.reaper import views as reaper
-from apps.reports.views import live, usage
 from apps.sessions.views import home, new, resize, session
 from apps.tenant_metrics.views import data_source, team
 
@@ -24,14 +21,12 @@ urlpatterns = [
     path("sessions/<id:pk>/", session.detail, name="session"),
     path("sessions/<id:pk>/connect/", session.connect, name="connect_session"),
     path("sessions/<id:pk>/keep-running/", reaper.keep_running, name="keep_session_running"),
-    path("sessions/<id:pk>/live/", live.session_live, name="session_live"),
     path("sessions/<id:pk>/log/", session.log, name="session_log"),
     path("sessions/<id:pk>/pause/", session.pause, name="pause_session"),
     path("sessions/<id:pk>/resize/", resize.resize, name="resize_session"),
     path("sessions/<id:pk>/restart/", session.restart, name="restart_session"),
     path("sessions/<id:pk>/resume/", session.resume, name="resume_session"),
     path("sessions/<id:pk>/terminate/", session.terminate, name="terminate_session"),
-    path("sessions/<id:pk>/usage/", usage.session_usage, name="session_usage"),
     path("teams/", team.teams, name="teams"),
     path("teams/<id:pk>/", team.usage, name="team_usage"),
     path("teams/<id:pk>/deliveries/", deliveries.deliveries, name="team_deliveries"),
@@ -39,11 +34,13 @@ urlpatterns = [
     path("teams/<id:pk>/metric-names/", deliveries.metric_names, name="team_metric_names"),
     path("teams/deliveries/<id:pk>/edit/", deliveries.edit_delivery, name="edit_delivery"),
     path("teams/deliveries/<id:pk>/delete/", deliveries.delete_delivery, name="delete_delivery"),
-    path("wallet/", credits.wallet, name="wallet"),
     path("tokens/", accounts.tokens, name="tokens"),
     path("tokens/<id:pk>/revoke/", accounts.revoke_token, name="revoke_token"),
     path("teams/<id:pk>/data-source/", data_source.data_source, name="team_data_source"),
     path("metrics-tokens/<id:pk>/revoke/", data_source.revoke_token, name="revoke_metrics_token"),
-    path("inbox/", notifications.inbox, name="inbox"),
-    path("inbox/read/", notifications.mark_all_read, name="mark_all_read"),
+    path("", include("apps.credits.views.urls")),
+    path("", include("apps.notifications.views.urls")),
+    path("", include("apps.onboarding.views.urls")),
+    path("", include("apps.reports.views.urls")),
+    path("", include("apps.storage.views.urls")),
 ]

@@ -1,5 +1,7 @@
 from typing import ClassVar, Self
+from zoneinfo import ZoneInfo
 
+from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.db.models import Q
@@ -11,6 +13,7 @@ from apps.core import secret_store
 from apps.core.fields import id_field
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.models import LockingQuerySet
+from apps.core.months import validate_time_zone
 
 NAMESPACE_PREFIX = "gshare-"
 
@@ -133,6 +136,12 @@ class OrganizationQuerySet(models.QuerySet["Organization"]):
 class Organization(models.Model):
     id = id_field("org")
     name = models.CharField(max_length=MAX_NAME_LENGTH, unique=True)
+    time_zone = models.CharField(
+        max_length=64,
+        blank=True,
+        validators=[validate_time_zone],
+        help_text="Where its months begin, such as Europe/Berlin. Blank is the site's.",
+    )
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     objects = OrganizationQuerySet.as_manager()
@@ -142,6 +151,10 @@ class Organization(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.time_zone or settings.TIME_ZONE)
 
 
 class GroupQuerySet(models.QuerySet["Group"]):
@@ -182,6 +195,10 @@ class Group(models.Model):
         # The id's random end keeps a later group of the same name out of this one's namespace.
         slug = slugify(self.name).replace("_", "-")[:30].strip("-") or "group"
         self.namespace = self.namespace or f"{NAMESPACE_PREFIX}{slug}-{self.id[-10:].lower()}"
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return self.organization.zone if self.organization else ZoneInfo(settings.TIME_ZONE)
 
 
 class MembershipQuerySet(models.QuerySet["Membership"]):

@@ -22,12 +22,17 @@ class Actor(Protocol):
 
     def administered_groups(self) -> models.QuerySet[Any]: ...
 
+    def administered_organizations(self) -> models.QuerySet[Any]: ...
+
 
 class AuditEntryQuerySet(AppendOnlyQuerySet["AuditEntry"]):
     def visible_to(self, user: Actor) -> Self:
         if user.is_super_admin:
             return self
-        return self.filter(group_id__in=user.administered_groups().values("pk"))
+        return self.filter(
+            models.Q(group_id__in=user.administered_groups().values("pk"))
+            | models.Q(organization_id__in=user.administered_organizations().values("pk"))
+        )
 
 
 class AuditEntry(AppendOnlyModel):
@@ -41,6 +46,7 @@ class AuditEntry(AppendOnlyModel):
     target_id = models.CharField(max_length=ID_LENGTH, blank=True, db_index=True)
     target = models.CharField(max_length=MAX_LABEL_LENGTH)
     group_id = models.CharField(max_length=ID_LENGTH, blank=True, db_index=True)
+    organization_id = models.CharField(max_length=ID_LENGTH, blank=True, db_index=True)
     before = models.JSONField(default=dict, blank=True, encoder=DjangoJSONEncoder)
     after = models.JSONField(default=dict, blank=True, encoder=DjangoJSONEncoder)
     request_id = models.CharField(max_length=ID_LENGTH, blank=True)

@@ -29,8 +29,9 @@ def record(
     actor: Actor | None,
     before: Changes | None = None,
     after: Changes | None = None,
+    scope: models.Model | None = None,
 ) -> None:
-    entry(action, target, actor=actor, before=before, after=after).save(force_insert=True)
+    entry(action, target, actor=actor, before=before, after=after, scope=scope).save(force_insert=True)
 
 
 def record_all(entries: Iterable[AuditEntry]) -> None:
@@ -44,8 +45,9 @@ def entry(
     actor: Actor | None,
     before: Changes | None = None,
     after: Changes | None = None,
+    scope: models.Model | None = None,
 ) -> AuditEntry:
-    """An unsaved entry, for `record_all`."""
+    """An unsaved entry, for `record_all`. The admins of `scope` see it, or else those of what `target` is in."""
     target_id = str(target.pk)
     return AuditEntry(
         action=action,
@@ -53,7 +55,8 @@ def entry(
         actor=str(actor or "system"),
         target_id=target_id,
         target=str(target)[:MAX_LABEL_LENGTH],
-        group_id=target_id if target_id.startswith("grp_") else getattr(target, "group_id", None) or "",
+        group_id=_id_of(scope or target, prefix="grp_", column="group_id"),
+        organization_id=_id_of(scope or target, prefix="org_", column="organization_id"),
         before=before or {},
         after=after or {},
         request_id=current_request_id.get(),
@@ -111,6 +114,10 @@ def delete(row: models.Model, *, actor: Actor | None) -> None:
     except models.ProtectedError as error:
         users = counted(len(error.protected_objects), "other record")
         raise InUse(f"{capfirst(row._meta.verbose_name)} “{row}” is still used by {users}.") from None
+
+
+def _id_of(row: models.Model, *, prefix: str, column: str) -> str:
+    return str(row.pk) if str(row.pk).startswith(prefix) else getattr(row, column, None) or ""
 
 
 def _action(row: models.Model, verb: str) -> str:

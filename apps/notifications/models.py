@@ -10,6 +10,14 @@ from apps.core.fields import id_field
 MAX_TITLE_LENGTH = 250
 
 
+class Topic(models.TextChoices):
+    SESSIONS = "sessions", "Sessions that start, pause or are about to"
+    CREDITS = "credits", "Credits, requests and budgets"
+    STORAGE = "storage", "Volumes and workspaces that are about to be deleted"
+    PEOPLE = "people", "Memberships and invitations"
+    FLEET = "fleet", "Clusters, nodes and cards"
+
+
 class NotificationQuerySet(models.QuerySet["Notification"]):
     def visible_to(self, user: User) -> Self:
         return self if user.is_super_admin else self.filter(user=user)
@@ -24,6 +32,7 @@ class NotificationQuerySet(models.QuerySet["Notification"]):
 class Notification(models.Model):
     id = id_field("ntf")
     user = models.ForeignKey(User, models.PROTECT, related_name="notifications")
+    topic = models.CharField(max_length=20, choices=Topic, default=Topic.SESSIONS)
     title = models.CharField(max_length=MAX_TITLE_LENGTH)
     body = models.TextField()
     path = models.CharField(max_length=200, blank=True, help_text="The page that it is about.")

@@ -7,14 +7,14 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.core.tasks import Task, nudge, nudge_first
-from apps.notifications.models import MAX_TITLE_LENGTH, Notification
+from apps.notifications.models import MAX_TITLE_LENGTH, Notification, Topic
 
 EMAIL_RETRY_DELAY = timedelta(minutes=2)
 EMAIL_GIVE_UP_AFTER = timedelta(hours=6)
 
 
-def notify(user: User, title: str, body: str, *, path: str = "") -> None:
-    notify_all([Notification(user=user, title=title, body=body, path=path)])
+def notify(user: User, title: str, body: str, *, path: str = "", topic: Topic = Topic.SESSIONS) -> None:
+    notify_all([Notification(user=user, topic=topic, title=title, body=body, path=path)])
 
 
 def notify_all(notifications: Sequence[Notification]) -> None:
@@ -29,7 +29,7 @@ def notify_all(notifications: Sequence[Notification]) -> None:
 
 def notify_super_admins(title: str, body: str, *, path: str = "") -> None:
     for admin in User.objects.filter(is_super_admin=True, is_active=True):
-        notify(admin, title, body, path=path)
+        notify(admin, title, body, path=path, topic=Topic.FLEET)
 
 
 def mark_all_read(user: User) -> None:
