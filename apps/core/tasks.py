@@ -34,6 +34,8 @@ class Task(StrEnum):
     CHECK_CLUSTER_HEALTH = "check_cluster_health"
     SYNC_METRIC_ACCESS = "sync_metric_access"
     SEND_EMAIL = "send_email"
+    SEND_INVITATION = "send_invitation"
+    SEND_WEBHOOKS = "send_webhooks"
 
 
 # One run of these does everything there is, so a nudge is dropped while another has yet to begin.
