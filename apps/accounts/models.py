@@ -1,4 +1,4 @@
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 from zoneinfo import ZoneInfo
 
 from django.conf import settings
@@ -31,6 +31,7 @@ class Role(models.TextChoices):
 MEMBERSHIP_ROLE_CHOICES = [(role.value, role.label) for role in Role if role != Role.SUPER_ADMIN]
 WORKING_ROLES = [Role.GROUP_ADMIN, Role.MEMBER]
 GROUP_ROLES = [*WORKING_ROLES, Role.GUEST]
+ADMIN_ROLES = [Role.ORG_ADMIN, Role.GROUP_ADMIN]
 
 
 class UserQuerySet(LockingQuerySet["User"]):
@@ -90,7 +91,7 @@ class User(AbstractBaseUser):
         return self.role not in (Role.MEMBER, Role.GUEST)
 
     def administered_organizations(self) -> "OrganizationQuerySet":
-        return Organization.objects.filter(memberships__user=self)
+        return Organization.objects.filter(pk__in=self.memberships.values("organization"))
 
     def administered_groups(self) -> "GroupQuerySet":
         led = self.memberships.filter(role=Role.GROUP_ADMIN).values("group")
@@ -104,7 +105,7 @@ class User(AbstractBaseUser):
 
         One of their own counts only while they have no other, or it would be a way round that one's limits.
         """
-        joined = Group.objects.filter(memberships__user=self, memberships__role__in=WORKING_ROLES)
+        joined = Group.objects.filter(pk__in=self.memberships.filter(role__in=WORKING_ROLES).values("group"))
         others = self.memberships.filter(group__isnull=False, group__personal_for=None)
         return joined.filter(Q(personal_for=None) | ~models.Exists(others)).order_by("pk")
 
@@ -202,18 +203,36 @@ class Group(models.Model):
 
 
 class MembershipQuerySet(models.QuerySet["Membership"]):
+    def current(self) -> Self:
+        return self.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now()))
+
+    def expired(self) -> Self:
+        return self.filter(expires_at__lte=timezone.now())
+
     def visible_to(self, user: User) -> Self:
         if user.is_super_admin:
-            return self
-        return self.filter(
+            return self.current()
+        return self.current().filter(
             Q(user=user)
             | Q(group__in=user.administered_groups())
             | Q(organization__in=user.administered_organizations())
         )
 
 
+class CurrentMembershipManager(models.Manager["Membership"]):
+    def get_queryset(self) -> MembershipQuerySet:
+        return MembershipQuerySet(self.model, using=self._db).current()
+
+
+_CurrentMembershipManager = CurrentMembershipManager.from_queryset(MembershipQuerySet)
+
+
 class Membership(models.Model):
-    """A person's role in one group or, for an org_admin, in one organization."""
+    """A person's role in one group or, for an org_admin, in one organization.
+
+    `objects`, and so `user.memberships` and `group.memberships`, leave out the expired, which therefore grant nothing
+    even before the sweep deletes them. A join such as `memberships__role` passes no manager: use a subquery instead.
+    """
 
     id = id_field("mem")
     user = models.ForeignKey(User, models.PROTECT, related_name="memberships")
@@ -227,9 +246,12 @@ class Membership(models.Model):
         related_name="memberships",
         help_text="For an org admin.",
     )
+    expires_at = models.DateTimeField(null=True, blank=True, db_index=True, help_text="Blank is never.")
+    warned_of_expiry = models.BooleanField(default=False, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
-    objects = MembershipQuerySet.as_manager()
+    objects: ClassVar[_CurrentMembershipManager] = _CurrentMembershipManager()
+    including_expired = MembershipQuerySet.as_manager()
 
     class Meta:
         constraints = [
@@ -245,6 +267,10 @@ class Membership(models.Model):
 
     def __str__(self) -> str:
         return f"{self.user} as {self.role} of {self.group or self.organization}"
+
+    @property
+    def scope(self) -> Group | Organization:
+        return cast(Group | Organization, self.group or self.organization)
 
 
 class Token(models.Model):

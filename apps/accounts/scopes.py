@@ -2,9 +2,10 @@
 
 from typing import TypeAlias
 
+from django.db.models import Q
 from django.http import HttpRequest
 
-from apps.accounts.models import Group, GroupQuerySet, Organization, Role, User
+from apps.accounts.models import ADMIN_ROLES, Group, GroupQuerySet, Membership, MembershipQuerySet, Organization, User
 from apps.audit.access import get_visible_or_404
 from apps.core.errors import Forbidden
 
@@ -13,6 +14,20 @@ Scope: TypeAlias = Group | Organization
 
 def groups_in(scope: Scope) -> GroupQuerySet:
     return Group.objects.filter(pk=scope.pk) if isinstance(scope, Group) else Group.objects.filter(organization=scope)
+
+
+def scope_field(scope: Scope) -> dict[str, Scope]:
+    """The keyword that names it on a row that belongs to either a group or an organization."""
+    return {"group" if isinstance(scope, Group) else "organization": scope}
+
+
+def within(scope: Scope) -> Q:
+    """Matches such rows of the scope itself, and of its groups."""
+    return Q(**scope_field(scope)) | Q(group__in=groups_in(scope))
+
+
+def memberships_in(scope: Scope) -> MembershipQuerySet:
+    return Membership.objects.filter(within(scope))
 
 
 def administers(user: User, scope: Scope) -> bool:
@@ -28,11 +43,11 @@ def check_administers(user: User, scope: Scope) -> None:
 def admins_of(scope: Scope) -> list[User]:
     """Whom to tell about it: its own admins or, if it has none, the nearest above."""
     active = User.objects.filter(is_active=True)
-    if isinstance(scope, Organization):
-        return list(active.filter(memberships__organization=scope) or active.filter(is_super_admin=True))
-    if leads := list(active.filter(memberships__group=scope, memberships__role=Role.GROUP_ADMIN)):
-        return leads
-    return admins_of(scope.organization) if scope.organization else list(active.filter(is_super_admin=True))
+    if own := list(active.filter(pk__in=scope.memberships.filter(role__in=ADMIN_ROLES).values("user"))):
+        return own
+    if isinstance(scope, Group) and scope.organization:
+        return admins_of(scope.organization)
+    return list(active.filter(is_super_admin=True))
 
 
 def get_administered(request: HttpRequest, user: User, pk: str) -> Scope:
