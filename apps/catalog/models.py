@@ -18,6 +18,7 @@ from apps.core.wording import counted
 MAX_MEMORY_MIB = limits.MAX_MEMORY_GIB * MIB_PER_GIB
 MAX_POLICY_GPUS = 100_000
 MAX_POLICY_CPUS = 1_000_000
+MAX_POLICY_GIB = 2**30
 
 validate_cuda_version = RegexValidator(r"\A[0-9]{1,2}\.[0-9]{1,2}\Z", "Give a CUDA version such as 12.4.")
 validate_image_reference = RegexValidator(
@@ -203,6 +204,15 @@ class Policy(models.Model):
     max_cpu_millis = FixedPointField("CPUs at once", places=3, maximum=MAX_POLICY_CPUS, null=True, blank=True)
     max_memory_mib = _cap("memory at once (MiB)", 2**30)
     max_workspace_gib = _cap("workspace size (GiB)", limits.MAX_WORKSPACE_GIB)
+    max_storage_gib = _cap("storage (GiB)", MAX_POLICY_GIB, "Their personal volumes and workspaces, paused ones too.")
+    max_group_storage_gib = _cap(
+        "storage of a whole group (GiB)", MAX_POLICY_GIB, "All the volumes and workspaces in one group, together."
+    )
+    max_paused_seconds = _cap(
+        "paused session expiry (seconds)",
+        limits.MAX_POLICY_SECONDS,
+        "Terminates a session that stays paused this long, after two warnings. 0 is never.",
+    )
     idle_timeout_seconds = _cap("idle timeout (seconds)", limits.MAX_POLICY_SECONDS, "0 is never.")
     unused_gpu_timeout_seconds = _cap(
         "unused GPU timeout (seconds)",
@@ -256,6 +266,10 @@ class Policy(models.Model):
     def __str__(self) -> str:
         subject = self.user or self.group or self.organization
         return f"Policy for {self.scope} {subject}" if subject else "Global policy"
+
+    def clean(self) -> None:
+        if self.user_id and self.max_group_storage_gib is not None:
+            raise ValidationError({"max_group_storage_gib": "Set this for a group, an organization or everyone."})
 
 
 class BoostQuerySet(models.QuerySet["Boost"]):

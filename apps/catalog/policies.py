@@ -18,6 +18,9 @@ class Limits:
     max_cpu_millis: int | None = None
     max_memory_mib: int | None = None
     max_workspace_gib: int | None = None
+    max_storage_gib: int | None = None
+    max_group_storage_gib: int | None = None
+    max_paused_seconds: int | None = None
     idle_timeout_seconds: int | None = None
     unused_gpu_timeout_seconds: int | None = None
     max_keep_running_seconds: int | None = None
@@ -43,13 +46,11 @@ class Rulebook:
 
     @classmethod
     def for_one(cls, user: User, group: Group) -> Self:
-        applies = (
-            Q(user=user)
-            | Q(group=group.pk)
-            | Q(scope=Policy.Scope.ORGANIZATION, organization=group.organization_id)
-            | Q(scope=Policy.Scope.GLOBAL)
-        )
-        return cls(Policy.objects.filter(applies), Boost.objects.active().filter(user=user))
+        return cls(Policy.objects.filter(Q(user=user) | _applying_to(group)), Boost.objects.active().filter(user=user))
+
+    @classmethod
+    def for_group(cls, group: Group) -> Self:
+        return cls(Policy.objects.filter(_applying_to(group)))
 
     def limits_for(self, user: User, group: Group) -> Limits:
         if (key := (user.pk, group.pk)) not in self._merged:
@@ -58,6 +59,9 @@ class Rulebook:
                 limits = _boosted(limits, boost)
             self._merged[key] = limits
         return self._merged[key]
+
+    def limits_of_group(self, group: Group) -> Limits:
+        return self._merge([group.pk, group.organization_id, Policy.Scope.GLOBAL])
 
     def _merge(self, subjects: list[str | None]) -> Limits:
         """Take each field from the narrowest policy that sets it."""
@@ -71,6 +75,14 @@ class Rulebook:
 
 def limits_for(user: User, group: Group) -> Limits:
     return Rulebook.for_one(user, group).limits_for(user, group)
+
+
+def _applying_to(group: Group) -> Q:
+    return (
+        Q(group=group.pk)
+        | Q(scope=Policy.Scope.ORGANIZATION, organization=group.organization_id)
+        | Q(scope=Policy.Scope.GLOBAL)
+    )
 
 
 def _boosted(limits: Limits, boost: Boost) -> Limits:

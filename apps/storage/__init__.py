@@ -1,0 +1,1 @@
+"""Volumes: personal, group and registered ones, who may mount them, their quotas and their rent."""

@@ -1,0 +1,150 @@
+from typing import Self
+
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.text import slugify
+
+from apps.accounts.models import WORKING_ROLES, Group, User
+from apps.core.fields import id_field
+from apps.core.limits import MAX_NAME_LENGTH
+from apps.core.models import LockingQuerySet
+from apps.fleet import validators
+from apps.fleet.models import Cluster, StorageClass
+from apps.runtimes.volumes import ExistingClaim, NewStorage, NfsExport, Source
+from apps.storage.limits import MAX_VOLUME_GIB
+
+MAX_FOLDER_LENGTH = 50  # In characters of up to four bytes, where a file's name has 255.
+
+validate_export = RegexValidator(
+    r"\A([A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9A-Fa-f:]+\]):/[^\x00-\x1f]*\Z",
+    "Give a server and a path, as in nfs.example.org:/datasets.",
+)
+
+
+class VolumeQuerySet(LockingQuerySet["Volume"]):
+    def visible_to(self, user: User) -> Self:
+        if user.is_super_admin:
+            return self.kept()
+        administered, everything = user.administered_groups(), Volume.objects.live()
+        working = user.memberships.filter(role__in=WORKING_ROLES).values("group")
+        shared = everything.filter(Q(shares__user=None) | Q(shares__user=user), shares__group__in=working)
+        granted = everything.filter(
+            Q(grants__group__in=administered)
+            | Q(grants__organization__in=administered.values("organization"))
+            | Q(grants__organization__in=user.administered_organizations())
+        )
+        return self.kept().filter(Q(owner=user) | Q(group__in=administered) | Q(pk__in=shared) | Q(pk__in=granted))
+
+    def live(self) -> Self:
+        return self.filter(deleted_at=None)
+
+    def kept(self) -> Self:
+        """Those that are not yet erased."""
+        return self.filter(Q(deleted_at=None) | Q(purge_due_at__isnull=False))
+
+    def with_related(self) -> Self:
+        return self.select_related("owner", "group__organization", "cluster", "storage_class")
+
+
+class Volume(models.Model):
+    """Files that outlive sessions. An erased one keeps its row if a run or the ledger refers to it."""
+
+    class Kind(models.TextChoices):
+        PERSONAL = "personal"
+        GROUP = "group"
+        REGISTERED = "registered"
+
+    id = id_field("vol")
+    name = models.CharField(max_length=MAX_NAME_LENGTH)
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="volumes")
+    nodes = models.JSONField(null=True, blank=True, help_text="The nodes that can mount it. Empty is any.")
+    any_node = models.BooleanField(default=True, help_text="Whether several nodes can mount it at once.")
+
+    # Of one that gShare makes.
+    group = models.ForeignKey(Group, models.PROTECT, null=True, blank=True, related_name="volumes")
+    owner = models.ForeignKey(
+        User, models.PROTECT, null=True, blank=True, related_name="volumes", help_text="Of a personal volume."
+    )
+    storage_class = models.ForeignKey(StorageClass, models.PROTECT, null=True, blank=True, related_name="volumes")
+    size_gib = models.PositiveIntegerField(
+        "size (GiB)", null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(MAX_VOLUME_GIB)]
+    )
+    namespace = models.CharField(max_length=63, blank=True, help_text="Fixed when it is first mounted.")
+    claimed_gib = models.PositiveIntegerField(null=True, blank=True, help_text="What the cluster has been asked for.")
+
+    # Of a registered one.
+    nfs_export = models.CharField("NFS export", max_length=1000, blank=True, validators=[validate_export])
+    claim = models.CharField(max_length=320, blank=True, validators=[validators.namespaced_name])
+    can_be_written = models.BooleanField(default=True, help_text="Not if mounting it so would change its files' group.")
+
+    monthly_rate_micros = models.PositiveBigIntegerField(default=0, help_text="For each GiB, since `rent_until`.")
+    rent_until = models.DateTimeField(default=timezone.now)
+    rent_remainder = models.PositiveBigIntegerField(default=0, help_text="What the last posting rounded away.")
+    charged_micros = models.PositiveBigIntegerField(default=0)
+    written_off_micros = models.PositiveBigIntegerField(default=0)
+    is_unpaid = models.BooleanField(default=False, help_text="Its last rent could not be paid in full.")
+
+    created_at = models.DateTimeField(default=timezone.now)
+    deleted_at = models.DateTimeField(null=True, blank=True)
+    purge_due_at = models.DateTimeField("erased after", null=True, blank=True, db_index=True)
+
+    objects = VolumeQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name", "id"]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(
+                    group__isnull=False, storage_class__isnull=False, size_gib__isnull=False, nfs_export="", claim=""
+                )
+                | Q(Q(nfs_export="") ^ Q(claim=""), group=None, owner=None, storage_class=None, size_gib=None),
+                name="volume_has_one_source",
+                violation_error_message="Give either an NFS export or a claim.",
+            ),
+            models.CheckConstraint(
+                condition=Q(claimed_gib=None) | Q(claimed_gib__lte=models.F("size_gib")), name="volume_never_shrinks"
+            ),
+            models.CheckConstraint(
+                condition=Q(purge_due_at=None) | Q(deleted_at__isnull=False), name="only_deleted_volumes_are_erased"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("volume", args=[self.pk])
+
+    @property
+    def kind(self) -> Kind:
+        if self.group_id is None:
+            return self.Kind.REGISTERED
+        return self.Kind.PERSONAL if self.owner_id else self.Kind.GROUP
+
+    @property
+    def is_registered(self) -> bool:
+        return self.kind == self.Kind.REGISTERED
+
+    @property
+    def can_restore(self) -> bool:
+        return self.purge_due_at is not None and self.purge_due_at > timezone.now()
+
+    @property
+    def folder(self) -> str:
+        return slugify(self.name, allow_unicode=True)[:MAX_FOLDER_LENGTH] or self.pk.lower()
+
+    @property
+    def monthly_cost_micros(self) -> int:
+        return self.monthly_rate_micros * (self.size_gib or 0)
+
+    @property
+    def source(self) -> Source:
+        if self.storage_class and self.size_gib:
+            return NewStorage(self.storage_class.name, self.size_gib, self.any_node)
+        if self.claim:
+            return ExistingClaim(*self.claim.split("/"))
+        server, _, path = self.nfs_export.partition(":/")
+        return NfsExport(server.strip("[]"), f"/{path}")
