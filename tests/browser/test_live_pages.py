@@ -15,6 +15,15 @@ COUNT_CHANGES = """element => {
     new MutationObserver(() => window.changes++)
         .observe(element, {subtree: true, childList: true, characterData: true, attributes: true});
 }"""
+SCROLL_A_LITTLE = """() => new Promise(resolve => {
+    document.addEventListener("scroll", () => resolve(), {once: true});
+    scrollBy(0, scrollY > 0 ? -2 : 2);
+})"""
+# The columns before and after it have no data if a minute began between them.
+MEASURED_SPOT = """plot => {
+    const {values} = JSON.parse(plot.dataset.readout).lines[0], {width, height} = plot.getBoundingClientRect();
+    return {x: width * (values.findIndex(value => value !== null) + 0.5) / values.length, y: height / 2};
+}"""
 
 # Beat's first sweep is half a minute away.
 SWEEP = "from workers.tasks import sweep_and_record; sweep_and_record(Cluster.objects.get().pk)"
@@ -43,13 +52,16 @@ def test_a_refresh_disturbs_nothing_and_an_expired_sign_in_leads_to_the_sign_in_
 
     server.manage("shell", "--command", SWEEP)
     page.reload()
+    expect(page.locator("#live-memory dd")).to_contain_text("reserved")  # It moves the charts down as it appears.
     plot, readout = page.locator("#usage-memory_bytes .plot"), page.locator(".chart-readout:visible")
-    plot.hover()
+    plot.hover(position=plot.evaluate(MEASURED_SPOT))
+    page.evaluate(SCROLL_A_LITTLE)
     refresh(page)
     expect(readout).to_contain_text(re.compile(r"Mean[\d.]+ MiBPeak[\d.]+ MiBReserved\d+ GiB"))
     page.get_by_role("heading", name="Usage").hover()
     expect(readout).to_have_count(0)
     plot.press("Home")
+    page.evaluate(SCROLL_A_LITTLE)
     expect(readout).to_contain_text("Reserved")
 
     page.get_by_role("link", name="Terminate").click()

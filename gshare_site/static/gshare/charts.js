@@ -11,6 +11,7 @@ document.body.append(cursor, readout);
 hide();
 
 let column = Infinity;
+let follow = hide; // Shows the readout again once the page has moved.
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -20,7 +21,7 @@ function element(tag, className, ...children) {
 }
 
 const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
-const plotOf = (event) => event.target.closest?.("[data-readout]");
+const plotOf = (node) => node?.closest?.("[data-readout]");
 
 function hide() {
   cursor.hidden = readout.hidden = true;
@@ -48,20 +49,35 @@ function place(box, fraction) {
   readout.style.top = `${clamp(box.top, MARGIN, clientHeight - readout.offsetHeight - MARGIN)}px`;
 }
 
+function isInView(plot) {
+  const { top, bottom } = plot.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
+}
+
+function showAt(x, y) {
+  const plot = plotOf(document.elementFromPoint(x, y));
+  if (!plot) return hide();
+  const box = plot.getBoundingClientRect();
+  show(plot, (count) => Math.floor(((x - box.left) / box.width) * count));
+  follow = () => showAt(x, y);
+}
+
+function step(plot, columns) {
+  show(plot, (count) => Math.min(column, count) + columns);
+  follow = () => (isInView(plot) ? step(plot, 0) : hide());
+}
+
 for (const type of ["pointermove", "pointerdown"]) {
-  document.addEventListener(type, (event) => {
-    const plot = plotOf(event);
-    if (!plot) return hide();
-    const box = plot.getBoundingClientRect();
-    show(plot, (count) => Math.floor(((event.clientX - box.left) / box.width) * count));
-  });
+  document.addEventListener(type, (event) => showAt(event.clientX, event.clientY));
 }
 
 document.addEventListener("keydown", (event) => {
-  const plot = plotOf(event);
+  const plot = plotOf(event.target);
   if (!plot || !(event.key in STEPS)) return hide();
   event.preventDefault();
-  show(plot, (count) => Math.min(column, count) + STEPS[event.key]);
+  step(plot, STEPS[event.key]);
 });
 
-document.addEventListener("scroll", hide, { capture: true });
+// A scroll is reported a frame late, so hiding on it would undo a pointer or a key that has come since.
+document.addEventListener("scroll", () => readout.hidden || follow(), { capture: true });
+document.addEventListener("pointercancel", hide); // A finger has begun to scroll.
