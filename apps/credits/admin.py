@@ -27,8 +27,8 @@ class AdjustmentForm(forms.Form):
 @admin.register(Wallet)
 class WalletAdmin(ReadOnlyAdmin[Wallet]):
     fields = list_display = ("holder", "balance", "held", "available")
-    list_select_related = ["owner"]
-    search_fields = ["owner__email", "owner__name", "=id"]
+    list_select_related = ["owner", "group", "organization"]
+    search_fields = ["owner__email", "owner__name", "group__name", "organization__name", "=id"]
     ordering = ["owner__email"]
     actions = ["grant", "deduct"]
 
@@ -103,7 +103,7 @@ class EntryAdmin(ReadOnlyAdmin[Entry]):
     list_display = ["transfer__created_at", "wallet", "transfer__kind", "amount", "balance_after", "transfer__note"]
     fields = ["transfer", "wallet", "amount", "balance_after"]
     list_filter = ["transfer__kind", "transfer__created_at"]
-    list_select_related = ["transfer", "wallet__owner"]
+    list_select_related = ["transfer", "wallet__owner", "wallet__group", "wallet__organization"]
     search_fields = ["wallet__owner__email", "=transfer__reference"]
 
     amount = credits_column("amount_micros", "amount")

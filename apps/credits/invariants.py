@@ -1,17 +1,20 @@
 """What must hold of the ledger by itself. Each breach is yielded as a sentence."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from django.db.models import Count, Q, Sum
+from django.db.models import Count, F, Q, Sum
 
 from apps.core.amounts import format_credits
-from apps.credits.models import SYSTEM_WALLET_ID, Entry, Hold, Transfer, Wallet
+from apps.credits.models import SYSTEM_WALLET_ID, Entry, Hold, Share, Transfer, Wallet
 
 
 def breaches() -> Iterator[str]:
     yield from _unbalanced_transfers()
     yield from _wrong_wallets()
     yield from _broken_statements()
+    yield from _wrong_shares()
+    yield from _excessive_refunds()
 
 
 def _unbalanced_transfers() -> Iterator[str]:
@@ -42,3 +45,26 @@ def _broken_statements() -> Iterator[str]:
         if entry.balance_after_micros != (balances.get(entry.wallet_id) or 0) + entry.amount_micros:
             yield f"Wallet {entry.wallet_id}'s running balance does not add up at transfer {entry.transfer_id}."
         balances[entry.wallet_id] = entry.balance_after_micros
+
+
+def _wrong_shares() -> Iterator[str]:
+    entered: Counter[tuple[str, ...]] = Counter()
+    for wallet_id, changes in Entry.objects.exclude(shares=[]).order_by().values_list("wallet", "shares").iterator():
+        for funder, origin, micros in changes:
+            entered[wallet_id, funder, origin] += micros
+    shares = Share.objects.values_list("wallet", "funder_id", "origin_id", "left_micros")
+    kept = Counter({share[:3]: share[3] for share in shares.iterator()})
+    for key in sorted({*kept, *entered}):
+        if kept[key] != entered[key]:
+            left, total = format_credits(kept[key]), format_credits(entered[key])
+            yield f"Wallet {key[0]} has {left} left from {key[1]}, but its entries leave {total}."
+    for wallet in Wallet.objects.annotate(shared=Sum("shares__left_micros")).filter(shared__gt=F("balance_micros")):
+        yield f"Wallet {wallet.pk} has shares of {format_credits(wallet.shared)}, which is more than its balance."
+
+
+def _excessive_refunds() -> Iterator[str]:
+    refunded = Transfer.objects.exclude(refund_of=None).values("reference")
+    entries = Entry.objects.filter(transfer__reference__in=refunded).exclude(wallet=SYSTEM_WALLET_ID).order_by()
+    totals = entries.values_list("transfer__reference", "wallet").annotate(total=Sum("amount_micros"))
+    for reference, wallet_id, total in totals.filter(total__gt=0):
+        yield f"Wallet {wallet_id} was refunded {format_credits(total)} more than it was charged for {reference}."

@@ -39,12 +39,15 @@ def _snapshot() -> Iterator[None]:
 
 
 def _wrong_bills() -> Iterator[str]:
-    entries = Entry.objects.exclude(wallet=SYSTEM_WALLET_ID).exclude(transfer__reference="").order_by()
-    totals = entries.values_list("transfer__reference", "wallet").annotate(Sum("amount_micros"))
-    paid = {(run_id, wallet_id): -total for run_id, wallet_id, total in totals}
+    entries = Entry.objects.exclude(wallet=SYSTEM_WALLET_ID).filter(transfer__reference__startswith="run_").order_by()
+    totals = entries.values_list("transfer__reference", "wallet").annotate(total=Sum("amount_micros"))
+    paid = {(run_id, wallet_id): -total for run_id, wallet_id, total in totals.filter(transfer__refund_of=None)}
+    by_admins = {(run_id, wallet_id): total for run_id, wallet_id, total in totals.exclude(transfer__refund_of=None)}
     for run in Run.objects.defer("log_tail").iterator():
         kept = run.charged_micros - run.refunded_micros
-        if kept != (in_ledger := paid.pop((run.pk, run.wallet_id), 0)):
+        in_ledger = paid.pop((run.pk, run.wallet_id), 0)
+        # What an admin has given back already is not refunded a second time.
+        if not kept <= in_ledger <= kept + by_admins.get((run.pk, run.wallet_id), 0):
             charged = format_credits(kept)
             yield f"Run {run} was charged {charged}, but the ledger has {format_credits(in_ledger)}."
         until = run.billable_until if run.is_settled else run.posted_until

@@ -1,11 +1,10 @@
 """Turning a run's time into charges. The caller holds the run's lock."""
 
-from datetime import UTC, datetime, timedelta
-
-from django.utils import timezone
+from datetime import datetime, timedelta
 
 from apps.audit import services as audit
 from apps.core.amounts import credits_decimal
+from apps.core.months import Month
 from apps.credits import services as credits
 from apps.sessions.models import Run
 from apps.sessions.pricing import HOLD_WINDOW, HOUR
@@ -60,7 +59,7 @@ def refund_due(run: Run) -> int:
 
 def refund(run: Run) -> None:
     if due := refund_due(run):
-        credits.refund(run.wallet_id, run.pk, due, note=f"{run.session}: time on a faulty device")
+        _refund(run, due, f"{run.session}: time on a faulty device")
         run.refunded_micros += due
         run.save(update_fields=["refunded_micros"])
 
@@ -68,10 +67,9 @@ def refund(run: Run) -> None:
 def _next_boundary(run: Run) -> datetime:
     start, posted_until = _billing_marks(run)
     next_hour = start + ((posted_until - start) // HOUR + 1) * HOUR
-    month = timezone.localtime(posted_until, timezone.get_default_timezone()).replace(day=1)
-    next_month = (month + timedelta(days=32)).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+    zone = run.session.group.zone
     fault_ends = (end for _, end in run.faulty_times if end > posted_until)
-    return min(next_hour, next_month.astimezone(UTC), *fault_ends)
+    return min(next_hour, Month.of(posted_until, zone).end(zone), *fault_ends)
 
 
 def _post(run: Run, until: datetime) -> None:
@@ -79,8 +77,8 @@ def _post(run: Run, until: datetime) -> None:
     start, posted_until = _billing_marks(run)
     due = run.price.cost_of(until - start) - run.posted_micros
     if due > 0:
-        note = f"{run.session}: {run.gpu or 'CPU only'}"
-        taken = credits.charge(run.wallet_id, run.pk, due, note=note, start=posted_until, end=until)
+        note, group_id = f"{run.session}: {run.gpu or 'CPU only'}", run.session.group_id
+        taken = credits.charge(run.wallet_id, run.pk, due, group_id=group_id, note=note, start=posted_until, end=until)
         run.charged_micros += taken
         _write_off(run, due - taken)
     elif due < 0:  # Its own record shows that it died before a sign of life that we had believed.
@@ -98,7 +96,11 @@ def _take_back_charge(run: Run, micros: int, until: datetime) -> None:
     run.charged_micros -= micros
     run.refunded_micros -= already_refunded
     if rest := micros - already_refunded:
-        credits.refund(run.wallet_id, run.pk, rest, note=f"{run.session} ended earlier than was known")
+        _refund(run, rest, f"{run.session} ended earlier than was known")
+
+
+def _refund(run: Run, micros: int, note: str) -> None:
+    credits.refund(run.wallet_id, run.pk, micros, group_id=run.session.group_id, note=note)
 
 
 def _write_off(run: Run, micros: int) -> None:

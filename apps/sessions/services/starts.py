@@ -23,7 +23,7 @@ def start_all(places: Mapping[Session, Place], fleet: Fleet) -> None:
     wallet_ids = credits.wallet_ids_of({session.owner for session in places})
     runs = {_run(copy(session), place, fleet, wallet_ids[session.owner_id]): place for session, place in places.items()}
     # Admission read the wallets without their locks, and a billing tick may have got there since.
-    holds = [Hold(reference=run.pk, wallet_id=run.wallet_id, amount_micros=run.price.hold_micros) for run in runs]
+    holds = [_hold(run) for run in runs]
     credits.open_holds(holds, purpose=HOLD_PURPOSE)
     Run.objects.bulk_create(runs)
     cards = [(run, card_id) for run, place in runs.items() for card_id in place.card_ids]
@@ -33,6 +33,11 @@ def start_all(places: Mapping[Session, Place], fleet: Fleet) -> None:
     reasons = {run.session: f"Starting on {fleet.machines[run.node_id].name}." for run in queued}
     timeline.move_all(reasons, State.STARTING, also=["cluster", "namespace"])
     nudge_first(Task.RECONCILE_RUN, [run.pk for run in runs])
+
+
+def _hold(run: Run) -> Hold:
+    group_id = run.session.group_id
+    return Hold(reference=run.pk, wallet_id=run.wallet_id, group_id=group_id, amount_micros=run.price.hold_micros)
 
 
 def _run(session: Session, place: Place, fleet: Fleet, wallet_id: str) -> Run:

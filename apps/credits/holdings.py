@@ -1,0 +1,28 @@
+"""Reading what is left in wallets of each funder's credit."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+
+from django.db.models import Sum
+
+from apps.credits import purses
+from apps.credits.models import Hold, Share, Wallet
+from apps.credits.purses import Purse, Source
+
+
+def purses_of(wallets: Collection[Wallet]) -> dict[str, Purse]:
+    """By the id of the wallet."""
+    found = {wallet.pk: Counter({Source(): wallet.balance_micros}) for wallet in wallets}
+    shares = Share.objects.filter(wallet__in=list(found), left_micros__gt=0)
+    for wallet_id, funder, origin, left in shares.values_list("wallet", "funder_id", "origin_id", "left_micros"):
+        found[wallet_id][Source(funder, origin)] = left
+        found[wallet_id][Source()] -= left
+    return found
+
+
+def without_holds(by_wallet: dict[str, Purse]) -> dict[str, Purse]:
+    held: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    holds = Hold.objects.filter(wallet__in=list(by_wallet)).values_list("wallet", "group_id")
+    for wallet_id, group_id, micros in holds.annotate(Sum("amount_micros")):
+        held[wallet_id][group_id] = micros
+    return {wallet_id: purses.not_on_hold(purse, held[wallet_id]) for wallet_id, purse in by_wallet.items()}
