@@ -38,6 +38,7 @@ urlpatterns = [
     path("", include("apps.notifications.api.urls")),
     path("", include("apps.onboarding.api.urls")),
     path("", include("apps.reports.api.urls")),
+    path("", include("apps.signin.api")),
     path("", include("apps.storage.api.urls")),
     path("capacity", sessions.capacity, name="capacity"),
     path("groups/<str:pk>/gpu-usage", team.gpu_usage, name="group-gpu-usage"),

@@ -2,6 +2,7 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.utils.functional import SimpleLazyObject
 
+from apps.accounts.signin import may_use_password
 from apps.onboarding.bootstrap import is_demo
 
 
@@ -11,6 +12,9 @@ def site(request: HttpRequest) -> dict[str, object]:
         "is_demo": SimpleLazyObject(is_demo),  # Lazy, so that a page that does not show it asks nothing.
         "sends_email": not hasattr(settings, "EMAIL_FILE_PATH"),
         "open_signup": settings.OPEN_SIGNUP,
+        "sso_name": settings.OIDC_NAME if settings.OIDC_ISSUER else "",
+        "sso_only": settings.SSO_ONLY,
+        "may_use_password": lambda: request.user.is_authenticated and may_use_password(request.user),
         "stop_grace_seconds": settings.STOP_GRACE_SECONDS,
         "workspace_retention_hours": settings.WORKSPACE_RETENTION_HOURS,
     }

@@ -1,6 +1,7 @@
 """Reading settings from the environment, so that a bad value is named. An empty one counts as unset."""
 
 import os
+import re
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import NoReturn
@@ -30,6 +31,11 @@ def url(name: str, schemes: list[str], default: str = "") -> str:
     return refuse(name, f"an address that begins with {schemes[0]}://")
 
 
+def email(name: str) -> str:
+    value = text(name).strip().lower()
+    return value if not value or re.fullmatch(r"[^@\s,]+@[^@\s,]+", value) else refuse(name, "one email address")
+
+
 def flag(name: str) -> bool:
     return choice(name, ["true", "false", "1", "0"], "false") in ("true", "1")
 
@@ -54,6 +60,12 @@ def numbers(name: str, default: frozenset[int], *, least: int, most: int) -> fro
         if all(least <= each <= most for each in found):
             return found
     return refuse(name, f"whole numbers from {least} to {most} with commas between them, or none")
+
+
+def require(*names: str, purpose: str) -> None:
+    for name in names:
+        if not text(name):
+            refuse(name, f"set for {purpose}")
 
 
 def refuse(name: str, expected: str) -> NoReturn:

@@ -31,6 +31,7 @@ if not _public.hostname or _public.path:
     env.refuse("GSHARE_PUBLIC_URL", "an address with no path, such as https://gshare.example.org")
 _public_host = f"[{_public.hostname}]" if ":" in _public.hostname else _public.hostname
 
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 LISTEN_HOST = env.text("GSHARE_LISTEN_HOST", "127.0.0.1")
 DATABASE_URL = env.url("DATABASE_URL", ["postgresql", "postgres"])
 REDIS_URL = env.url("REDIS_URL", ["redis", "rediss"])
@@ -57,7 +58,6 @@ OPEN_SIGNUP = env.flag("GSHARE_OPEN_SIGNUP")
 PROBATION_SECONDS = env.number("GSHARE_PROBATION_SECONDS", 1800, least=0, most=limits.MAX_POLICY_SECONDS)
 REAPER_DRY_RUN = env.flag("GSHARE_REAPER_DRY_RUN")
 RESERVE_AFTER_SECONDS = env.number("GSHARE_RESERVE_AFTER_SECONDS", 1800, least=1, most=limits.MAX_POLICY_SECONDS)
-SSO_ONLY = env.flag("GSHARE_SSO_ONLY")
 START_TIMEOUT_SECONDS = env.number("GSHARE_START_TIMEOUT_SECONDS", 1800, least=1, most=86_400)
 STOP_GRACE_SECONDS = env.number("GSHARE_STOP_GRACE_SECONDS", 30, least=1, most=3600)
 TENANT_QUERIES_AT_ONCE = env.number("GSHARE_TENANT_QUERIES_AT_ONCE", 5, least=1, most=100)
@@ -66,6 +66,27 @@ TENANT_QUERY_DAYS = env.number("GSHARE_TENANT_QUERY_DAYS", 32, least=1, most=366
 TENANT_QUERY_SECONDS = env.number("GSHARE_TENANT_QUERY_SECONDS", 30, least=1, most=600)
 UNSCHEDULABLE_SECONDS = env.number("GSHARE_UNSCHEDULABLE_SECONDS", 60, least=1, most=86_400)
 WORKSPACE_RETENTION_HOURS = env.number("GSHARE_WORKSPACE_RETENTION_HOURS", 72, least=0, most=24 * 366)
+
+# Single sign-on and second factors
+
+OIDC_ISSUER = env.url("GSHARE_OIDC_ISSUER", ["https", "http"]).rstrip("/")
+OIDC_CLIENT_ID = env.text("GSHARE_OIDC_CLIENT_ID")
+OIDC_CLIENT_SECRET = env.text("GSHARE_OIDC_CLIENT_SECRET")
+OIDC_NAME = env.text("GSHARE_OIDC_NAME", "single sign-on")
+OIDC_SCOPES = sorted({"openid", *env.text("GSHARE_OIDC_SCOPES", "email profile").replace(",", " ").split()})
+OIDC_GROUPS_CLAIM = env.text("GSHARE_OIDC_GROUPS_CLAIM", "groups")
+OIDC_EMAIL_DOMAINS = [domain.lower().removeprefix("@") for domain in env.items("GSHARE_OIDC_EMAIL_DOMAINS")]
+OIDC_TRUST_EMAIL = env.flag("GSHARE_OIDC_TRUST_EMAIL")
+SSO_ONLY = env.flag("GSHARE_SSO_ONLY")
+EMERGENCY_ADMIN_EMAIL = env.email("GSHARE_EMERGENCY_ADMIN_EMAIL") or BOOTSTRAP_ADMIN_EMAIL
+REQUIRE_ADMIN_TOTP = env.flag("GSHARE_REQUIRE_ADMIN_TOTP")
+if OIDC_ISSUER or OIDC_CLIENT_ID or SSO_ONLY:
+    env.require("GSHARE_OIDC_ISSUER", "GSHARE_OIDC_CLIENT_ID", "GSHARE_OIDC_CLIENT_SECRET", purpose="single sign-on")
+    # An ID token is believed because it comes straight from the provider, so nobody must be able to stand between.
+    if (_issuer := urlsplit(OIDC_ISSUER)).scheme != "https" and _issuer.hostname not in _LOOPBACK:
+        env.refuse("GSHARE_OIDC_ISSUER", "an address that begins with https://, unless it is on this machine")
+if SSO_ONLY and OPEN_SIGNUP:
+    env.refuse("GSHARE_OPEN_SIGNUP", "false with GSHARE_SSO_ONLY")
 
 # Django
 
@@ -106,6 +127,8 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
     "django_filters",
     "django_htmx",
     "django_prometheus",
@@ -131,6 +154,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "gshare_site.errors.nul_middleware",
     "apps.audit.access.denial_middleware",
+    "apps.signin.views.middleware.SignInRulesMiddleware",
     "apps.accounts.signin.ForcePasswordChangeMiddleware",
     "django_prometheus.middleware.PrometheusAfterMiddleware",
 ]
@@ -235,7 +259,7 @@ if ALLAUTH_TRUSTED_PROXY_COUNT:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
 
 AUTH_USER_MODEL = "accounts.User"
-AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTHENTICATION_BACKENDS = ["apps.signin.backend.Backend"]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "apps.accounts.signin.MaximumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
@@ -245,7 +269,11 @@ LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "home"
 
 ACCOUNT_ADAPTER = "apps.accounts.signin.AccountAdapter"
-ACCOUNT_FORMS = {"change_password": "apps.accounts.signin.ChangePasswordForm"}
+ACCOUNT_DEFAULT_HTTP_PROTOCOL = _public.scheme
+ACCOUNT_FORMS = {
+    "change_password": "apps.accounts.signin.ChangePasswordForm",
+    "user_token": "apps.accounts.signin.ResetLinkForm",
+}
 ACCOUNT_LOGIN_METHODS = {"email"}
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*", "password2*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
@@ -253,6 +281,10 @@ ACCOUNT_EMAIL_VERIFICATION = "mandatory" if OPEN_SIGNUP else "none"
 ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
 ACCOUNT_EMAIL_SUBJECT_PREFIX = "[gShare] "
 ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
+MFA_ADAPTER = "apps.signin.backend.TotpAdapter"
+MFA_TOTP_ISSUER = "gShare"
+MFA_TOTP_TOLERANCE = 1  # The code before and the one after count too, for slow fingers and clocks.
+SOCIALACCOUNT_REQUESTS_TIMEOUT = 5
 
 # API
 

@@ -32,6 +32,7 @@ _sign_in_urls = [
 
 urlpatterns = [
     path("", include("gshare_site.page_urls")),
+    path("", include("apps.signin.views.urls")),
     path("accounts/", include(_sign_in_urls)),
     path("admin/", admin.site.urls),
     path("api/v1/", include("gshare_site.api_urls")),

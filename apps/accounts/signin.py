@@ -1,9 +1,11 @@
 """How allauth fits gShare."""
 
+import time
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
 from allauth.account.forms import ChangePasswordForm as AllauthChangePasswordForm
+from allauth.account.forms import UserTokenForm
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -17,10 +19,20 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.limits import MAX_PASSWORD_LENGTH
 
+SIGNED_IN_AT = "gshare.signed_in_at"  # A key in the browser's session.
+
+
+def is_emergency_admin(user: User) -> bool:
+    return user.is_super_admin and user.email == settings.EMERGENCY_ADMIN_EMAIL
+
+
+def may_use_password(user: User) -> bool:
+    return not settings.SSO_ONLY or is_emergency_admin(user)
+
 
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]  # allauth has no types.
     def is_open_for_signup(self, request: HttpRequest) -> bool:
-        return settings.OPEN_SIGNUP
+        return settings.OPEN_SIGNUP and not settings.SSO_ONLY
 
     @transaction.atomic
     def save_user(self, request: HttpRequest, user: User, form: Any, commit: bool = True) -> User:
@@ -30,8 +42,13 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]  # allauth ha
     def set_password(self, user: User, password: str) -> None:
         services.change_own_password(user, password)
 
+    def send_password_reset_mail(self, user: User, email: str, context: dict[str, Any]) -> None:
+        if may_use_password(user):
+            super().send_password_reset_mail(user, email, context)
+
     def login(self, request: HttpRequest, user: User) -> None:
         super().login(request, user)
+        request.session[SIGNED_IN_AT] = time.time()
         audit.record("user.sign_in", user, actor=user)
 
     def get_password_change_redirect_url(self, request: HttpRequest) -> str:
@@ -44,6 +61,14 @@ class ChangePasswordForm(AllauthChangePasswordForm):  # type: ignore[misc]  # al
         if password == self.cleaned_data.get("oldpassword"):
             raise ValidationError("Choose a password other than the current one.")
         return password
+
+
+class ResetLinkForm(UserTokenForm):  # type: ignore[misc]  # allauth has no types.
+    def clean(self) -> Any:
+        answers = super().clean()
+        if not may_use_password(self.reset_user):
+            raise ValidationError("The link was sent before passwords were turned off.")
+        return answers
 
 
 class MaximumLengthValidator:

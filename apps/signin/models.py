@@ -1,0 +1,134 @@
+from typing import ClassVar, Self
+
+from allauth.mfa.models import Authenticator
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from apps.accounts.models import GROUP_ROLES, MEMBERSHIP_ROLE_CHOICES, Group, Membership, Organization, Role, User
+from apps.accounts.scopes import Scope, groups_in
+from apps.core.fields import id_field
+
+MAX_CLAIM_LENGTH = 255
+MAX_MAPPINGS_PER_SCOPE = 100
+
+
+class Identity(models.Model):
+    """Who a person is at the provider. An address can change hands, and a subject cannot."""
+
+    id = id_field("idn")
+    user = models.ForeignKey(User, models.PROTECT, related_name="identities")
+    issuer = models.CharField(max_length=MAX_CLAIM_LENGTH)
+    subject = models.CharField(max_length=MAX_CLAIM_LENGTH)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        verbose_name_plural = "identities"
+        constraints = [
+            models.UniqueConstraint(fields=["issuer", "subject"], name="one_person_per_subject"),
+            models.UniqueConstraint(fields=["issuer", "user"], name="one_subject_per_person"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.user} at {self.issuer}"
+
+
+class ClaimMappingQuerySet(models.QuerySet["ClaimMapping"]):
+    def visible_to(self, user: User) -> Self:
+        if user.is_super_admin:
+            return self
+        return self.filter(
+            Q(group__in=user.administered_groups()) | Q(organization__in=user.administered_organizations())
+        )
+
+    def within(self, scope: Scope) -> Self:
+        return self.filter(Q(group__in=groups_in(scope)) | Q(organization=scope.pk))
+
+
+class ClaimMapping(models.Model):
+    """Whoever signs in with this value in their groups claim gets this role."""
+
+    id = id_field("map")
+    value = models.CharField(
+        "group at the provider",
+        max_length=MAX_CLAIM_LENGTH,
+        help_text="Exactly as the provider sends it, capitals included: a name, a path or an id.",
+    )
+    role = models.CharField(max_length=20, choices=MEMBERSHIP_ROLE_CHOICES, default=Role.MEMBER)
+    group = models.ForeignKey(Group, models.CASCADE, null=True, blank=True, related_name="claim_mappings")
+    organization = models.ForeignKey(
+        Organization,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="claim_mappings",
+        help_text="For an org admin.",
+    )
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    objects = ClaimMappingQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["value", "id"]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(role=Role.ORG_ADMIN, organization__isnull=False, group__isnull=True)
+                | Q(role__in=GROUP_ROLES, organization__isnull=True, group__isnull=False),
+                name="mapping_role_matches_scope",
+                violation_error_message="An org_admin takes an organization; every other role takes a group.",
+            ),
+            models.UniqueConstraint(
+                fields=["value", "group"],
+                name="one_mapping_per_group",
+                violation_error_message="That is already mapped to this group.",
+            ),
+            models.UniqueConstraint(
+                fields=["value", "organization"],
+                name="one_mapping_per_organization",
+                violation_error_message="That is already mapped to this organization.",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.value} as {self.role} of {self.group or self.organization}"
+
+    def clean(self) -> None:
+        if self.group and self.group.personal_for_id:
+            raise ValidationError("Nobody else can join a person's own group.")
+
+    @property
+    def scope(self) -> Scope:
+        if scope := self.group or self.organization:
+            return scope
+        raise ValidationError("Name a group or, for an org_admin, an organization.")
+
+
+class MappedMembership(models.Model):
+    """Marks a membership that claims made, and that they may therefore change or end."""
+
+    id = id_field("mpm")
+    membership = models.OneToOneField(Membership, models.CASCADE, related_name="mapped")
+    role = models.CharField(
+        max_length=20, choices=MEMBERSHIP_ROLE_CHOICES, help_text="What the claims said at the last sign-in."
+    )
+
+    def __str__(self) -> str:
+        return str(self.membership)
+
+
+class AuthenticatorAppManager(models.Manager["AuthenticatorApp"]):
+    def get_queryset(self) -> models.QuerySet["AuthenticatorApp"]:
+        return super().get_queryset().filter(type=Authenticator.Type.TOTP)
+
+
+class AuthenticatorApp(Authenticator):  # type: ignore[misc]  # allauth has no types.
+    """A person's TOTP secret, encrypted. Their recovery codes are another row of the same table."""
+
+    objects: ClassVar[AuthenticatorAppManager] = AuthenticatorAppManager()
+
+    class Meta:
+        proxy = True
+
+    def __str__(self) -> str:
+        return str(self.user)

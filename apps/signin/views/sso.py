@@ -1,0 +1,58 @@
+"""The trip to the provider and back. Its client is imported on first use, since most processes never need it."""
+
+from datetime import timedelta
+
+from allauth.account.utils import get_next_redirect_url, perform_login
+from django.conf import settings
+from django.contrib.auth import logout
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_GET, require_POST
+
+from apps.core.errors import Refusal
+from apps.signin.services import identities
+
+# Claims are read only at sign-in, so this is how long the pages can lag behind the provider.
+SIGN_IN_LIFETIME = timedelta(hours=24)
+
+
+@never_cache
+@require_POST
+def start(request: HttpRequest) -> HttpResponse:
+    _require_provider()
+    from apps.signin import oidc
+
+    try:
+        return oidc.send_away(request, get_next_redirect_url(request))
+    except Refusal as refusal:
+        return _explain(request, refusal)
+
+
+@never_cache
+@require_GET
+def callback(request: HttpRequest) -> HttpResponse:
+    _require_provider()
+    from apps.signin import oidc
+
+    try:
+        claims, next_url = oidc.receive(request)
+        user = identities.admit(claims)
+    except Refusal as refusal:
+        went_back = isinstance(refusal, oidc.StaleAttempt) and request.user.is_authenticated
+        return redirect("home") if went_back else _explain(request, refusal)
+    if request.user.is_authenticated:
+        logout(request)
+    request.session.set_expiry(SIGN_IN_LIFETIME)
+    # This turns a disabled person away, and asks for a code where there is an authenticator app.
+    response: HttpResponse = perform_login(request, user, email_verification="none", redirect_url=next_url)
+    return response
+
+
+def _require_provider() -> None:
+    if not settings.OIDC_ISSUER:
+        raise Http404("Single sign-on is not set up.")
+
+
+def _explain(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    return render(request, "signin/failed.html", {"reason": refusal.message}, status=refusal.status)

@@ -1,0 +1,147 @@
+import base64
+import time
+from functools import wraps
+
+from allauth.account.stages import LoginStageController
+from allauth.mfa.adapter import get_adapter
+from allauth.mfa.base.forms import AuthenticateForm
+from allauth.mfa.models import Authenticator
+from allauth.mfa.totp.internal.auth import generate_totp_secret
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_http_methods, require_safe
+
+from apps.accounts.signin import SIGNED_IN_AT
+from apps.core import secret_store
+from apps.core.views.guards import SignedInRequest, View, signed_in
+from apps.core.views.refusals import refusal_as_form_error
+from apps.core.wording import counted
+from apps.signin.models import AuthenticatorApp
+from apps.signin.services import totp
+from apps.signin.views.middleware import SHOWN_AUTHENTICATOR, demand_recent_sign_in
+
+PENDING_SECRET = "gshare.pending_totp"  # noqa: S105 (a key in the browser's session)
+
+form_methods = require_http_methods(["GET", "HEAD", "POST"])
+
+
+def code_field(**attrs: object) -> forms.CharField:
+    widget = forms.TextInput({"autocomplete": "one-time-code", "inputmode": "numeric", **attrs})
+    return forms.CharField(max_length=20, widget=widget)
+
+
+class EnrolForm(forms.Form):
+    code = code_field()
+
+
+class SignInForm(AuthenticateForm):  # type: ignore[misc]  # allauth has no types.
+    """Takes a code of either kind, and limits the attempts."""
+
+    code = code_field(autofocus=True)
+
+
+def recently_signed_in(view: View) -> View:
+    @wraps(view)
+    def guarded(request: SignedInRequest) -> HttpResponse:
+        return demand_recent_sign_in(request, request.user) or view(request)
+
+    return signed_in(guarded)
+
+
+@never_cache
+@sensitive_post_parameters()
+@form_methods
+def ask_for_code(request: HttpRequest) -> HttpResponse:
+    """Where allauth pauses a sign-in. Its own view would load WebAuthn's libraries into every process."""
+    stage = LoginStageController.enter(request, "mfa_authenticate")
+    app = stage and AuthenticatorApp.objects.filter(user=stage.login.user).first()
+    if not app:
+        return redirect("account_login")
+    user = stage.login.user
+    form = SignInForm(request.POST if request.method == "POST" else None, user=user)
+    with refusal_as_form_error(form):
+        if form.is_valid():
+            form.save()
+            if form.authenticator.type == Authenticator.Type.RECOVERY_CODES:
+                totp.note_recovery_code_used(user)
+                messages.info(request, f"You have {counted(len(totp.recovery_codes_of(user)), 'recovery code')} left.")
+            response: HttpResponse = stage.exit()
+            request.session[SHOWN_AUTHENTICATOR] = app.pk
+            return response
+    return render(request, "signin/code.html", {"form": form})
+
+
+@signed_in
+@require_safe
+def overview(request: SignedInRequest) -> HttpResponse:
+    context = {
+        "app": AuthenticatorApp.objects.filter(user=request.user).first(),
+        "codes_left": len(totp.recovery_codes_of(request.user)),
+        "is_required": totp.is_required_of(request.user),
+    }
+    return render(request, "signin/two_factor.html", context)
+
+
+@sensitive_post_parameters()
+@recently_signed_in
+@form_methods
+def enrol(request: SignedInRequest) -> HttpResponse:
+    is_enrolled = SHOWN_AUTHENTICATOR in request.session
+    if PENDING_SECRET not in request.session:  # It is kept, so that a reload does not undo the scan.
+        if is_enrolled and request.method == "POST":
+            return redirect("recovery_codes")  # The form was sent twice.
+        request.session[PENDING_SECRET] = secret_store.encrypt(generate_totp_secret())
+    secret = secret_store.decrypt(request.session[PENDING_SECRET])
+    form = EnrolForm(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        try:
+            app = totp.enrol(request.user, secret, form.cleaned_data["code"])
+        except ValidationError as error:
+            form.add_error("code", error)
+        else:
+            del request.session[PENDING_SECRET]
+            request.session.update({SHOWN_AUTHENTICATOR: app.pk, SIGNED_IN_AT: time.time()})
+            messages.success(request, "Your authenticator app is set up.")
+            return redirect("recovery_codes")
+    picture = get_adapter().build_totp_svg(get_adapter().build_totp_url(request.user, secret))
+    context = {
+        "form": form,
+        "secret": secret,
+        "qr_code": base64.b64encode(picture.encode()).decode(),
+        "is_enrolled": is_enrolled,
+        "is_required": totp.is_required_of(request.user),
+    }
+    return render(request, "signin/enrol.html", context)
+
+
+@recently_signed_in
+@require_safe
+def recovery_codes(request: SignedInRequest) -> HttpResponse:
+    if SHOWN_AUTHENTICATOR not in request.session:
+        return redirect("two_factor")
+    return render(request, "signin/recovery_codes.html", {"codes": totp.recovery_codes_of(request.user)})
+
+
+@recently_signed_in
+@form_methods
+def renew_recovery_codes(request: SignedInRequest) -> HttpResponse:
+    if request.method != "POST":
+        return render(request, "signin/renew_recovery_codes.html")
+    totp.renew_recovery_codes(request.user)
+    return redirect("recovery_codes")
+
+
+@recently_signed_in
+@form_methods
+def remove(request: SignedInRequest) -> HttpResponse:
+    if request.method != "POST":
+        return render(request, "signin/remove_totp.html")
+    totp.remove(request.user)
+    request.session.pop(SHOWN_AUTHENTICATOR, None)
+    messages.success(request, "Signing in no longer takes a code.")
+    return redirect("two_factor")

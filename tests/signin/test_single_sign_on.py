@@ -1,0 +1,326 @@
+"""Against a real provider. One module, so that as few processes as possible start one."""
+
+import re
+import socket
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from allauth.account.models import EmailAddress
+from allauth.socialaccount.models import SocialAccount, SocialToken
+from django.contrib.sessions.models import Session as BrowserSession
+from django.test import Client
+
+from apps.accounts.models import Membership, Role, User
+from apps.accounts.services import assign_password
+from apps.audit.models import AuditEntry
+from apps.onboarding.memberships import change_member
+from apps.signin.models import ClaimMapping, Identity
+from tests.pages.reading import Page, submit, visit
+from tests.signin.steps import ENROL, LOGIN, enrol, enter, is_signed_in, sign_in, with_password
+from tests.support.world import PASSWORD, fresh, state, wallet
+
+pytestmark = pytest.mark.embedded
+
+RESET = "/accounts/password/reset/"
+
+
+def student():
+    return User.objects.get(email="student@example.org")
+
+
+def roles():
+    return {str(membership.scope): membership.role for membership in student().memberships.all()}
+
+
+@pytest.fixture
+def down(provider, settings):
+    """An issuer whose port is ours, and refuses connections."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{closed.getsockname()[1]}"
+
+
+# Accounts
+
+
+def test_the_first_sign_in_makes_an_account_and_leads_to_the_page_that_was_asked_for(provider, browser):
+    assert "Continue with Campus ID" in visit(browser, LOGIN)
+    response = provider.sign_in(browser, email="Student@Example.org", name="A Student", path=f"{LOGIN}?next=/tokens/")
+
+    user = student()
+    assert "API tokens" in Page(response)
+    assert (user.name, user.has_usable_password(), wallet(user).balance_micros) == ("A Student", False, 0)
+    actions = AuditEntry.objects.filter(actor_id=user.pk).values_list("action", flat=True)
+    assert set(actions) == {"identity.create", "user.sign_in"}
+
+
+def test_the_request_uses_pkce_and_names_the_documented_callback(provider, browser):
+    query = parse_qs(urlsplit(provider.leave(browser).url).query)
+    assert query["code_challenge_method"] == ["S256"]
+    assert query["redirect_uri"] == ["http://testserver/accounts/sso/callback/"]
+    assert set(query["scope"][0].split()) == {"openid", "email", "profile"}
+
+
+def test_an_existing_account_is_linked_by_its_address_and_keeps_its_password(provider, browser, alice):
+    provider.sign_in(browser, email=alice.email)
+    assert Identity.objects.get().user == alice
+    assert is_signed_in(browser)
+    assert is_signed_in(sign_in(alice))
+
+
+@pytest.mark.parametrize("email", ["alice@example.org", "new@example.org"])
+@pytest.mark.parametrize(("verified", "trusted"), [(False, False), (None, False), (False, True)])
+def test_an_address_that_is_not_vouched_for_gets_no_account(
+    provider, browser, settings, alice, email, verified, trusted
+):
+    settings.OIDC_TRUST_EMAIL = trusted
+    assert "does not confirm" in Page(provider.sign_in(browser, email=email, email_verified=verified), 403)
+    assert (Identity.objects.count(), User.objects.count(), is_signed_in(browser)) == (0, 2, False)
+
+
+def test_a_provider_that_never_says_whether_an_address_is_verified_can_be_trusted(provider, browser, settings, alice):
+    settings.OIDC_TRUST_EMAIL = True
+    provider.sign_in(browser, email=alice.email, email_verified=None)
+    assert Identity.objects.get().user == alice
+
+
+def test_a_person_is_known_by_their_subject_whatever_becomes_of_their_address(provider, browser, alice):
+    provider.sign_in(browser)
+    user = student()
+    for claims, address in [
+        ({"email": "renamed@example.org"}, "renamed@example.org"),
+        ({"email": alice.email}, "renamed@example.org"),
+        ({"email": "unproven@example.org", "email_verified": False}, "renamed@example.org"),
+        ({"email": None}, "renamed@example.org"),
+    ]:
+        provider.sign_in(browser, **claims)
+        assert (browser.session["_auth_user_id"], fresh(user).email) == (user.pk, address)
+
+
+def test_an_address_that_has_changed_hands_opens_nothing_until_the_account_is_unlinked(world, provider, browser):
+    provider.sign_in(browser, "first")
+    assert "linked to another account" in Page(provider.sign_in(browser, "second"), 403)
+
+    world.signed_in(world.admin).post(f"/admin/signin/identity/{Identity.objects.get().pk}/delete/", {"post": "yes"})
+    provider.sign_in(browser, "second")
+    assert is_signed_in(browser)
+
+
+def test_linking_ends_a_password_that_someone_else_may_know(world, provider, browser, alice):
+    EmailAddress.objects.filter(user=alice).update(verified=False)  # As after signing up.
+    assign_password(bob := world.person("bob"), PASSWORD, actor=world.admin)
+    for user in (alice, bob):
+        provider.sign_in(browser, user.email, email=user.email)
+        assert (is_signed_in(browser), fresh(user).has_usable_password()) == (True, False)
+
+
+@pytest.mark.parametrize("is_linked", [True, False])
+def test_a_disabled_person_stays_out_and_joins_nothing(world, provider, browser, alice, is_linked):
+    ClaimMapping.objects.create(value="staff", group=world.new_group("Robotics"))
+    if is_linked:
+        provider.sign_in(browser, email=alice.email)
+    User.objects.filter(pk=alice.pk).update(is_active=False)
+    assert "This account is disabled" in Page(provider.sign_in(browser, email=alice.email, groups=["staff"]))
+    assert (is_signed_in(browser), alice.memberships.count(), alice.identities.exists()) == (False, 1, is_linked)
+
+
+def test_only_the_allowed_domains_get_in(provider, browser, settings):
+    settings.OIDC_EMAIL_DOMAINS = ["example.org"]
+    assert "Use an address at example.org" in Page(provider.sign_in(browser, email="x@notexample.org"), 403)
+    provider.sign_in(browser)
+    assert is_signed_in(browser)
+    assert "cannot sign in here" in Page(provider.sign_in(browser, email="moved@example.net"), 403)
+
+
+def test_a_sign_in_lasts_a_day(world, provider, browser):
+    provider.sign_in(browser)
+    world.outage(hours=23)
+    assert is_signed_in(browser)
+    world.outage(hours=2)
+    assert not is_signed_in(browser)
+
+
+# Failures
+
+
+def test_a_provider_that_gives_no_address_is_explained(provider, browser):
+    assert "gave no email address" in Page(provider.sign_in(browser, email=None), 403)
+
+
+def test_a_refusal_at_the_provider_is_explained(provider, browser):
+    back = provider.answer(provider.leave(browser).url, action="deny")
+    assert "It was cancelled" in visit(browser, back, 403)
+
+
+def test_a_provider_that_is_down_before_or_during_a_sign_in_is_explained(provider, browser, settings, down):
+    back = provider.answer(provider.leave(browser).url, sub="s-1")
+    settings.OIDC_ISSUER = down
+    assert "is not answering" in visit(browser, back, 502)
+    assert "is not answering" in Page(provider.leave(browser), 502)
+
+
+def test_a_provider_that_hangs_is_given_up_on(provider, browser, settings):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        settings.OIDC_ISSUER = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        settings.SOCIALACCOUNT_REQUESTS_TIMEOUT = 0.01
+        assert "is not answering" in Page(provider.leave(browser), 502)
+
+
+def test_a_code_that_the_provider_refuses_is_explained_and_logged(provider, browser, caplog):
+    back = provider.answer(provider.leave(browser).url, sub="s-1")
+    assert "The provider refused" in visit(browser, re.sub("code=[^&]+", "code=other", back), 502)
+    assert "invalid_grant" in caplog.text
+
+
+def test_the_way_back_works_only_in_the_browser_that_left_and_going_back_to_it_is_harmless(provider, browser):
+    provider.sign_in(browser)
+    browser.cookies.clear()
+    back = provider.answer(provider.leave(browser).url, sub="s-1")
+    assert "begun in another browser" in visit(Client(), back, 400)
+    assert [browser.get(back).url for _ in range(2)] == ["/", "/"]
+
+
+# Groups
+
+
+def test_memberships_follow_the_claims(world, provider, browser):
+    robotics = world.new_group("Robotics")
+    ClaimMapping.objects.create(value="students", group=world.group)
+    ClaimMapping.objects.create(value="tutors", group=world.group, role=Role.GROUP_ADMIN)
+    ClaimMapping.objects.create(value="tutors", group=robotics, role=Role.GUEST)
+    ClaimMapping.objects.create(value="deans", organization=world.organization, role=Role.ORG_ADMIN)
+    for groups, expected in [
+        (["students", "unmapped", "Tutors"], {"Vision": "member"}),
+        (["students", "tutors"], {"Vision": "group_admin", "Robotics": "guest"}),
+        (["students", "deans"], {"Vision": "member", "University": "org_admin"}),
+        ([], {}),
+    ]:
+        provider.sign_in(browser, groups=groups)
+        assert roles() == expected
+    actions = AuditEntry.objects.filter(group_id=world.group.pk, action__startswith="membership.")
+    assert sorted(entry.action.partition(".")[2] for entry in actions) == ["create", "delete", "update", "update"]
+
+
+def test_a_removal_pauses_their_sessions_in_that_group(world, provider, browser):
+    ClaimMapping.objects.create(value="students", group=world.group)
+    provider.sign_in(browser, groups=["students"])
+    world.grant(student(), 10)
+    session = world.start(student())
+    provider.sign_in(browser, groups=[])
+    world.advance(minutes=10)
+    assert state(session) == "paused"
+
+
+def test_claims_never_touch_a_membership_that_an_admin_made(world, provider, browser):
+    world.person("student", role=Role.GUEST)
+    ClaimMapping.objects.create(value="students", group=world.group)
+    for groups in (["students"], []):
+        provider.sign_in(browser, groups=groups)
+        assert roles() == {"Vision": "guest"}
+
+
+def test_a_role_that_an_admin_gave_lasts_as_long_as_the_claim(world, provider, browser):
+    ClaimMapping.objects.create(value="students", group=world.group)
+    provider.sign_in(browser, groups=["students"])
+    change_member(Membership.objects.get(), {"role": Role.GROUP_ADMIN}, actor=world.admin)
+    for groups, expected in [(["students"], {"Vision": "group_admin"}), ([], {})]:
+        provider.sign_in(browser, groups=groups)
+        assert roles() == expected
+
+
+def test_a_list_too_long_to_send_changes_nothing_and_one_left_out_is_empty(world, provider, browser):
+    ClaimMapping.objects.create(value="students", group=world.group)
+    provider.sign_in(browser, groups=["students"])
+    provider.sign_in(browser, _claim_names={"groups": "src1"})
+    assert roles() == {"Vision": "member"}
+    provider.sign_in(browser)
+    assert roles() == {}
+
+
+# With an authenticator app
+
+
+def test_a_person_without_a_password_enrols_and_no_token_is_kept_at_any_step(world, provider, browser):
+    def assert_no_token():
+        kept = str([row.get_decoded() for row in BrowserSession.objects.all()])
+        assert not re.search(r"token'|eyJ[\w-]+\.eyJ", kept)
+        assert not SocialToken.objects.exists()
+        assert not SocialAccount.objects.exists()
+
+    provider.sign_in(browser)
+    phone = enrol(world, browser)
+    assert "Enter your code" in Page(provider.sign_in(browser, path=f"{LOGIN}?next=/tokens/"))
+    assert not is_signed_in(browser)
+    assert_no_token()
+    assert "API tokens" in Page(enter(browser, phone.code()))
+    assert_no_token()
+
+
+def test_an_admin_made_by_claims_must_enrol(world, provider, browser, settings):
+    settings.REQUIRE_ADMIN_TOTP = True
+    ClaimMapping.objects.create(value="tutors", group=world.group, role=Role.GROUP_ADMIN)
+    assert provider.sign_in(browser, groups=["tutors"]).redirect_chain[-1][0] == ENROL
+
+
+# Single sign-on only
+
+
+def test_a_person_without_a_password_can_set_one_unless_passwords_are_off(provider, browser, settings):
+    provider.sign_in(browser)
+    assert "Set a password" in visit(browser, "/accounts/password/change/", follow=True)
+    settings.SSO_ONLY = True
+    assert "password" not in visit(browser, "/tokens/")
+    for path in ("/accounts/password/change/", "/accounts/password/set/"):
+        answer = browser.post(path, {"password1": PASSWORD, "password2": PASSWORD})
+        assert "everyone signs in with Campus ID" in Page(answer, 403)
+    assert not student().has_usable_password()
+
+
+def test_setting_a_first_password_takes_a_recent_sign_in(world, provider, browser):
+    answers = {"password1": PASSWORD, "password2": PASSWORD}
+    provider.sign_in(browser)
+    world.outage(minutes=16)
+    assert "Sign in again" in Page(browser.post("/accounts/password/set/", answers))
+    assert not is_signed_in(sign_in(student()))
+    provider.sign_in(browser)
+    browser.post("/accounts/password/set/", answers)
+    assert is_signed_in(sign_in(student()))
+
+
+def test_only_the_emergency_admin_has_a_password_and_it_works_with_the_provider_down(world, settings, down, alice):
+    settings.SSO_ONLY, settings.OIDC_ISSUER = True, down
+    root = world.person("root")
+    User.objects.filter(pk=root.pk).update(is_super_admin=True)
+    assert [is_signed_in(sign_in(user)) for user in (alice, root)] == [False, False]
+
+    browser = sign_in(with_password(world.admin))
+    assert browser.get("/admin/").status_code == 200
+    assert "Change password" in visit(browser, "/accounts/password/change/")
+    settings.EMERGENCY_ADMIN_EMAIL = alice.email  # Who is no super_admin.
+    assert not is_signed_in(sign_in(alice))
+
+
+def test_resets_and_sign_up_are_off_too(world, provider, browser, settings, alice, mailoutbox):
+    submit(browser, RESET, email=alice.email)
+    earlier_link = re.search(r"http://testserver(\S+)", mailoutbox.pop().body)[1]
+    settings.SSO_ONLY = True
+    assert "That link no longer works" in visit(browser, earlier_link, follow=True)
+    assert "first sign in with Campus ID" in visit(browser, "/accounts/signup/")
+    for user in (alice, world.admin):
+        submit(browser, RESET, email=user.email)
+    assert [mail.to for mail in mailoutbox] == [[world.admin.email]]
+
+
+def test_the_provider_cannot_take_away_the_emergency_admins_address(world, provider, browser, settings):
+    settings.SSO_ONLY = True
+    with_password(world.admin)
+    for email in (world.admin.email, "renamed@example.org"):
+        provider.sign_in(browser, email=email)
+    assert is_signed_in(sign_in(world.admin))
+
+
+def test_someone_held_on_the_password_page_is_let_go_when_passwords_are_turned_off(world, provider, settings, alice):
+    assign_password(alice, PASSWORD, actor=world.admin)
+    browser = sign_in(alice)
+    settings.SSO_ONLY = True
+    assert "Continue with Campus ID" in visit(browser, "/", follow=True)
