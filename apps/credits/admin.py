@@ -1,5 +1,6 @@
 import secrets
 from collections.abc import Callable
+from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
@@ -7,6 +8,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
+from apps.accounts.models import Group, Organization
 from apps.core.admin import ReadOnlyAdmin, ReadOnlyInline, actor_of, answer_of, credits_column
 from apps.core.amounts import format_credits
 from apps.core.errors import Refusal, describe
@@ -15,7 +17,8 @@ from apps.core.idempotency import run_once
 from apps.core.limits import MAX_CREDITS, MAX_NOTE_LENGTH
 from apps.core.wording import counted
 from apps.credits import services
-from apps.credits.models import SYSTEM_WALLET_ID, Entry, Hold, Transfer, Wallet
+from apps.credits.models import SYSTEM_WALLET_ID, Budget, CreditRequest, Entry, Hold, Refill, Share, Transfer, Wallet
+from apps.credits.services import rules
 
 
 class AdjustmentForm(forms.Form):
@@ -34,6 +37,16 @@ class WalletAdmin(ReadOnlyAdmin[Wallet]):
 
     held = credits_column("held_micros", "held")
     available = credits_column("available_micros", "available", sortable=False)
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        # So that a group or an organization is there to be chosen before it has ever had credit.
+        groups = Group.objects.filter(wallet=None, personal_for=None)
+        services.wallets_of([*groups, *Organization.objects.filter(wallet=None)])
+        return super().changelist_view(request, extra_context)
+
+    def has_delete_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        """Django asks this before it deletes a group or an organization with its unused wallet."""
+        return isinstance(obj, Wallet) and bool(obj.group_id or obj.organization_id) and not obj.entries.exists()
 
     @admin.display(ordering="owner__email")
     def holder(self, wallet: Wallet) -> str:
@@ -81,6 +94,44 @@ class HoldAdmin(ReadOnlyAdmin[Hold]):
     search_fields = ["=reference", "wallet__owner__email"]
 
     amount = credits_column("amount_micros", "amount")
+
+
+@admin.register(Share)
+class ShareAdmin(ReadOnlyAdmin[Share]):
+    fields = list_display = ("wallet", "funder_id", "origin_id", "left")
+    list_select_related = ["wallet__owner", "wallet__group"]
+    search_fields = ["=funder_id", "wallet__owner__email", "wallet__group__name"]
+
+    left = credits_column("left_micros", "left")
+
+
+@admin.register(CreditRequest)
+class CreditRequestAdmin(ReadOnlyAdmin[CreditRequest]):
+    list_display = ("created_at", "requester", "group", "for_group", "amount", "state", "granted")
+    fields = (*list_display, "reason", "note", "closed_at")
+    list_filter = ["state", "for_group"]
+    list_select_related = ["requester", "group"]
+    search_fields = ["requester__email", "group__name"]
+
+    amount = credits_column("amount_micros", "amount")
+    granted = credits_column("granted_micros", "granted")
+
+
+@admin.register(Refill, Budget)
+class MonthlyRuleAdmin(ReadOnlyAdmin[Any]):
+    """They are set on their scope's Credits page."""
+
+    fields = list_display = ("scope", "from_above", "mode", "amount", "month_began")
+    list_select_related = ["group", "organization"]
+    search_fields = ["group__name", "organization__name"]
+
+    amount = credits_column("amount_micros", "amount")
+
+    def has_delete_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        return obj is not None
+
+    def delete_model(self, request: HttpRequest, obj: Refill | Budget) -> None:
+        rules.remove_rule(obj, actor=actor_of(request))
 
 
 class EntryInline(ReadOnlyInline):

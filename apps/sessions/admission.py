@@ -32,6 +32,11 @@ class IncompatibleImage(Refusal):
     status = HTTPStatus.UNPROCESSABLE_ENTITY
 
 
+class OverBudget(Refusal):
+    code = "over_budget"
+    status = HTTPStatus.PAYMENT_REQUIRED
+
+
 class QuotaExceeded(Refusal):
     code = "quota_exceeded"
 
@@ -88,6 +93,13 @@ def _check_entitled(session: Session, allowances: Allowances) -> None:
 def _check_affordable(session: Session, allowances: Allowances) -> None:
     _check_quota(session, allowances.limits_of(session), allowances.in_use[session.owner_id])
     needed, available = session.asking_price.hold_micros, allowances.available_micros[session.owner_id]
+    for scope_id in allowances.budgets_over(session):
+        if allowances.budget_micros[scope_id] < needed:
+            # Without figures: an organization's are not for the people of one of its groups.
+            whose = session.group if scope_id == session.group_id else f"the organization of {session.group}"
+            raise OverBudget(
+                f"Too little is left of this month's budget for {whose}. Ask an admin to raise it.", scope=scope_id
+            )
     if available < needed:
         raise InsufficientCredit(HOLD_PURPOSE, needed_micros=needed, available_micros=available)
 

@@ -1,4 +1,4 @@
-"""What people may still spend, in quota and in credit, read once for any number of their sessions."""
+"""What people may still spend, in quota, credit and budget, read once for any number of their sessions."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -10,7 +10,8 @@ from django.db.models.functions import Greatest
 
 from apps.accounts.models import WORKING_ROLES, Membership
 from apps.catalog.policies import Limits, Rulebook
-from apps.credits.models import Wallet
+from apps.credits.models import Budget, Wallet
+from apps.credits.models.monthly import BudgetQuerySet
 from apps.sessions.models import Run, RunQuerySet, Session, SessionQuerySet
 
 
@@ -31,20 +32,29 @@ class Allowances:
     in_use: defaultdict[str, Use]
     available_micros: Counter[str]
     with_hardware: set[str]  # Sessions whose last run is not yet known to be gone.
+    budget_micros: dict[str, int]  # What is left, by the id of each group and organization that has a blocking one.
 
     @classmethod
     def for_one(cls, session: Session) -> Self:
         """Leaves the session's own run out of what is in use, since a restart replaces it."""
         runs = Run.objects.exclude(session=session.pk)
-        return cls._load(Rulebook.for_one(session.owner, session.group), [session.owner_id], [session.pk], runs)
+        rules, budgets = Rulebook.for_one(session.owner, session.group), Budget.objects.over(session.group)
+        return cls._load(rules, [session.owner_id], [session.pk], runs, budgets)
 
     @classmethod
     def for_all(cls, sessions: SessionQuerySet) -> Self:
-        return cls._load(Rulebook.for_everyone(), sessions.values("owner"), sessions, Run.objects.all())
+        return cls._load(
+            Rulebook.for_everyone(), sessions.values("owner"), sessions, Run.objects.all(), Budget.objects.all()
+        )
 
     @classmethod
     def _load(
-        cls, rules: Rulebook, owners: Iterable[Any], sessions: Iterable[str] | QuerySet[Session], runs: RunQuerySet
+        cls,
+        rules: Rulebook,
+        owners: Iterable[Any],
+        sessions: Iterable[str] | QuerySet[Session],
+        runs: RunQuerySet,
+        budgets: BudgetQuerySet,
     ) -> Self:
         totals = (
             runs.unsettled()
@@ -65,10 +75,15 @@ class Allowances:
             defaultdict(Use, {owner_id: Use(*amounts) for owner_id, *amounts in totals}),
             Counter(dict(wallets)),
             set(Run.objects.live().filter(session__in=sessions).values_list("session", flat=True)),
+            budgets.blocking().left_by_scope(),
         )
 
     def limits_of(self, session: Session) -> Limits:
         return self.rules.limits_for(session.owner, session.group)
+
+    def budgets_over(self, session: Session) -> list[str]:
+        """The keys of `budget_micros` that it counts towards."""
+        return [pk for pk in (session.group_id, session.group.organization_id) if pk and pk in self.budget_micros]
 
     def spend(self, session: Session, hold_micros: int) -> None:
         use = self.in_use[session.owner_id]
@@ -77,3 +92,5 @@ class Allowances:
         use.cpu_millis += session.preset.cpu_millis
         use.memory_mib += session.preset.memory_mib
         self.available_micros[session.owner_id] -= hold_micros
+        for scope_id in self.budgets_over(session):
+            self.budget_micros[scope_id] -= hold_micros

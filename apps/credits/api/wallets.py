@@ -10,7 +10,7 @@ from apps.core.api.serializers import Credits, ModelSerializer, Strict
 from apps.core.api.views import ReadViewSet, idempotent
 from apps.core.limits import MAX_NOTE_LENGTH
 from apps.credits import services
-from apps.credits.models import Entry, Transfer, Wallet
+from apps.credits.models import SYSTEM_WALLET_ID, Entry, Transfer, Wallet
 
 
 class WalletSerializer(ModelSerializer[Wallet]):
@@ -20,7 +20,7 @@ class WalletSerializer(ModelSerializer[Wallet]):
 
     class Meta:
         model = Wallet
-        fields = ["id", "owner", "balance", "held", "available"]
+        fields = ["id", "owner", "group", "organization", "balance", "held", "available"]
 
 
 class EntrySerializer(serializers.Serializer[Entry]):
@@ -30,6 +30,10 @@ class EntrySerializer(serializers.Serializer[Entry]):
     balance_after = Credits(source="balance_after_micros", read_only=True)
     note = serializers.CharField(source="transfer.note")
     run = serializers.CharField(source="transfer.reference")
+    group = serializers.CharField(source="transfer.group_id", help_text="Where the cost arose.")
+    other_side = serializers.CharField(
+        allow_null=True, help_text="Whose wallet it came from or went to. Null is the system."
+    )
     period_start = serializers.DateTimeField(source="transfer.period_start", allow_null=True)
     period_end = serializers.DateTimeField(source="transfer.period_end", allow_null=True)
     created_at = serializers.DateTimeField(source="transfer.created_at")
@@ -41,9 +45,9 @@ class AdjustmentSerializer(Strict):
 
 
 class WalletViewSet(ReadViewSet[Wallet]):
-    queryset = Wallet.objects.exclude(owner=None)
+    queryset = Wallet.objects.exclude(pk=SYSTEM_WALLET_ID)
     serializer_class = WalletSerializer
-    filterset_fields = ["owner"]
+    filterset_fields = ["owner", "group", "organization"]
 
     @action(detail=False)
     def me(self, request: Request) -> Response:
@@ -52,7 +56,7 @@ class WalletViewSet(ReadViewSet[Wallet]):
     @extend_schema(responses=EntrySerializer(many=True), filters=False)
     @action(detail=True)
     def entries(self, request: Request, pk: str) -> Response:
-        return self.show_page(self.get_object().entries.select_related("transfer"), EntrySerializer)
+        return self.show_page(Entry.objects.filter(wallet=self.get_object()).for_statement(), EntrySerializer)
 
     @extend_schema(request=AdjustmentSerializer)
     @action(detail=True, methods=["post"])

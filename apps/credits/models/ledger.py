@@ -2,7 +2,8 @@ from collections import Counter
 from typing import Self, TypeAlias
 
 from django.db import models
-from django.db.models import F, Q, Sum
+from django.db.models import F, OuterRef, Q, Subquery, Sum
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from apps.accounts.models import Group, Organization, User
@@ -16,6 +17,10 @@ from apps.credits.purses import SYSTEM, Purse, Source
 SYSTEM_WALLET_ID = "wal_" + "0" * 26
 
 Holder: TypeAlias = User | Group | Organization
+
+_HOLDER_NAME = Coalesce(
+    "wallet__owner__email", "wallet__group__name", "wallet__organization__name", output_field=models.CharField()
+)
 
 
 class WalletQuerySet(LockingQuerySet["Wallet"]):
@@ -127,8 +132,21 @@ class TransferQuerySet(AppendOnlyQuerySet["Transfer"]):
     def visible_to(self, user: User) -> Self:
         if user.is_super_admin:
             return self
-        own = Entry.objects.visible_to(user).filter(transfer=models.OuterRef("pk"))
+        own = Entry.objects.visible_to(user).filter(transfer=OuterRef("pk"))
         return self.filter(Q(group_id__in=user.administered_groups().values("pk")) | models.Exists(own))
+
+    def charges(self) -> Self:
+        """With `payer` and `amount_micros`, and the `refunded_micros` that admins gave back of each."""
+        paid = Entry.objects.filter(transfer=OuterRef("pk"), amount_micros__lt=0)
+        given_back = Entry.objects.filter(transfer__refund_of=OuterRef("pk"), amount_micros__gt=0).order_by()
+        return self.filter(kind=Transfer.Kind.CHARGE).annotate(
+            payer=Subquery(paid.values(name=_HOLDER_NAME)),
+            amount_micros=Subquery(paid.values(micros=-F("amount_micros"))),
+            refunded_micros=Coalesce(
+                Subquery(given_back.values("transfer__refund_of").annotate(total=Sum("amount_micros")).values("total")),
+                0,
+            ),
+        )
 
 
 class Transfer(AppendOnlyModel):
@@ -174,6 +192,11 @@ class Transfer(AppendOnlyModel):
 class EntryQuerySet(AppendOnlyQuerySet["Entry"]):
     def visible_to(self, user: User) -> Self:
         return self.filter(wallet__in=Wallet.objects.visible_to(user))
+
+    def for_statement(self) -> Self:
+        """With the name of the `other_side`, which is None for the system."""
+        other = Entry.objects.filter(transfer=OuterRef("transfer")).exclude(pk=OuterRef("pk"))
+        return self.select_related("transfer").annotate(other_side=Subquery(other.values(name=_HOLDER_NAME)[:1]))
 
     def paid_for(self, reference: str, wallet_id: str) -> int:
         """Its charges, less all that was given back."""

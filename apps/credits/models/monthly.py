@@ -1,6 +1,6 @@
 """What a group or an organization has happen each month."""
 
-from datetime import date
+from datetime import date, datetime
 from typing import Self, TypeVar, cast
 
 from django.db import models
@@ -36,6 +36,23 @@ class MonthlyRuleQuerySet(LockingQuerySet[Rule]):
         return self.select_related("group__organization", "organization")
 
 
+class RefillQuerySet(MonthlyRuleQuerySet["Refill"]):
+    pass
+
+
+class BudgetQuerySet(MonthlyRuleQuerySet["Budget"]):
+    def blocking(self) -> Self:
+        return self.filter(mode=Budget.Mode.BLOCK).with_scopes()
+
+    def over(self, group: Group) -> Self:
+        """Those that what is spent in the group counts towards."""
+        return self.filter(Q(group=group.pk) | Q(organization=group.organization_id or ""))
+
+    def left_by_scope(self) -> dict[str, int]:
+        """Of a scope's two, the one that has less."""
+        return {b.scope.pk: b.left_micros for b in sorted(self, key=lambda b: b.left_micros, reverse=True)}
+
+
 class MonthlyRule(models.Model):
     """A scope can have one of its own, and one from the level above, which its own admins cannot change."""
 
@@ -43,6 +60,7 @@ class MonthlyRule(models.Model):
     organization = models.ForeignKey(Organization, models.CASCADE, null=True, blank=True, related_name="%(class)ss")
     from_above = models.BooleanField(default=False)
     amount_micros: "FixedPointField[int, int]" = FixedPointField("amount", places=6, maximum=MAX_CREDITS)
+    mode: "models.CharField[str, str]"  # Each kind has its own choices.
     # A month's name and not a moment, so that a change of time zone can neither repeat nor skip one.
     month_began = models.DateField(editable=False, help_text="The latest month that has been dealt with.")
 
@@ -85,7 +103,15 @@ class Refill(MonthlyRule):
         default=0, editable=False, help_text="What this month's takes, while it waits for its funder to have that."
     )
 
-    objects = MonthlyRuleQuerySet["Refill"].as_manager()
+    objects = RefillQuerySet.as_manager()
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.needed_micros > 0
+
+    @property
+    def next_at(self) -> datetime:
+        return self.month.end(self.scope.zone)
 
 
 class Budget(MonthlyRule):
@@ -101,7 +127,7 @@ class Budget(MonthlyRule):
     runs_out_at = models.DateTimeField(null=True, blank=True, editable=False)
     warned_percent = models.PositiveSmallIntegerField(default=0, editable=False)
 
-    objects = MonthlyRuleQuerySet["Budget"].as_manager()
+    objects = BudgetQuerySet.as_manager()
 
     @property
     def used_micros(self) -> int:

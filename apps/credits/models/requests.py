@@ -23,6 +23,9 @@ class CreditRequestQuerySet(LockingQuerySet["CreditRequest"]):
             return self.filter(group=scope, for_group=False)
         return self.filter(group__organization=scope, for_group=True)
 
+    def with_parties(self) -> Self:
+        return self.select_related("requester", "group__organization")
+
     def pending(self) -> Self:
         return self.filter(state=CreditRequest.State.PENDING)
 
@@ -73,5 +76,7 @@ class CreditRequest(models.Model):
 
     @property
     def funder(self) -> Scope | None:
-        """None is the system."""
+        """None is the system, which also answers for someone's group of their own."""
+        if self.group.personal_for_id:
+            return None
         return self.group.organization if self.for_group else self.group

@@ -51,14 +51,14 @@ def hand_out(source: Wallet, amounts: Mapping[Wallet, int], *, note: str = "", a
 
 def take_back(
     funder: Wallet, wallets: Iterable[Wallet], amount_micros: int | None = None, *, note: str = "", actor: User | None
-) -> int:
+) -> dict[Wallet, int]:
     """Take the amount from each, or else all that can be: what the funder gave, unused and not on hold.
 
-    Returns the total.
+    Returns what was taken, and from whom.
     """
     if amount_micros is not None:
         check_amount(amount_micros)
-    total, wallet_ids = 0, {wallet.pk for wallet in wallets}
+    taken, wallet_ids = {}, {wallet.pk for wallet in wallets}
     with open_books([funder.pk, *wallet_ids], actor=actor) as books:
         funder = books.wallets[funder.pk]
         for wallet_id, free in holdings.without_holds({pk: books.purses[pk] for pk in wallet_ids}).items():
@@ -70,8 +70,8 @@ def take_back(
             if micros:
                 transfer = Transfer(kind=Transfer.Kind.TAKE_BACK, note=note)
                 books.pay_up(transfer, funder, wallet, purses.draw(unused, micros))
-                total += micros
-    return total
+                taken[wallet] = micros
+    return taken
 
 
 def check_amount(micros: int) -> None:

@@ -1,0 +1,63 @@
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, status
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.core.api.serializers import Credits, ModelSerializer, Strict
+from apps.core.api.views import ReadViewSet, idempotent
+from apps.core.limits import MAX_NOTE_LENGTH
+from apps.credits.models import CreditRequest
+from apps.credits.services import requests
+
+
+class CreditRequestSerializer(ModelSerializer[CreditRequest]):
+    amount = Credits(source="amount_micros")
+    granted = Credits(source="granted_micros", read_only=True)
+    for_group = serializers.BooleanField(default=False, help_text="The group asks the level above it.")
+
+    class Meta:
+        model = CreditRequest
+        read_only_fields = ["id", "requester", "state", "granted", "note", "created_at", "closed_at"]
+        fields = ["group", "for_group", "amount", "reason", *read_only_fields]
+
+
+class NoteSerializer(Strict):
+    note = serializers.CharField(max_length=MAX_NOTE_LENGTH, allow_blank=True, default="")
+
+
+class ApprovalSerializer(NoteSerializer):
+    amount = Credits(source="amount_micros", required=False, help_text="Without it, what was asked for.")
+
+
+class CreditRequestViewSet(ReadViewSet[CreditRequest]):
+    queryset = CreditRequest.objects.with_parties()
+    serializer_class = CreditRequestSerializer
+    filterset_fields = ["group", "requester", "for_group", "state"]
+
+    @idempotent
+    def create(self, request: Request) -> Response:
+        return self.show(
+            requests.ask(**self.parse(CreditRequestSerializer), actor=self.caller), status.HTTP_201_CREATED
+        )
+
+    @extend_schema(request=ApprovalSerializer)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def approve(self, request: Request, pk: str) -> Response:
+        requests.approve(row := self.get_object(), **self.parse(ApprovalSerializer), actor=self.caller)
+        return self.show(row)
+
+    @extend_schema(request=NoteSerializer)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def decline(self, request: Request, pk: str) -> Response:
+        requests.decline(row := self.get_object(), **self.parse(NoteSerializer), actor=self.caller)
+        return self.show(row)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def withdraw(self, request: Request, pk: str) -> Response:
+        requests.withdraw(row := self.get_object(), actor=self.caller)
+        return self.show(row)

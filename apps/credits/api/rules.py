@@ -1,0 +1,88 @@
+from collections.abc import Callable
+from typing import Any
+
+from rest_framework import serializers, status
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.accounts.scopes import Scope
+from apps.core.api.serializers import Credits, ModelSerializer
+from apps.core.api.views import Fields, ReadViewSet, idempotent
+from apps.credits import levels
+from apps.credits.models import Budget, Refill
+from apps.credits.models.monthly import Rule
+from apps.credits.services import refills, rules
+from apps.sessions.services import spending
+
+_FIXED = {"group", "organization", "from_above"}
+_FIELDS = ["id", "group", "organization", "from_above", "amount", "mode"]
+
+
+class RuleSerializer(ModelSerializer[Rule]):
+    amount = Credits(source="amount_micros")
+
+    def validate(self, attrs: Fields) -> Fields:
+        if self.partial and _FIXED & attrs.keys():
+            raise serializers.ValidationError("Only `amount` and `mode` can be changed.")
+        if not self.partial and bool(attrs.get("group")) == bool(attrs.get("organization")):
+            raise serializers.ValidationError("Give either `group` or `organization`.")
+        return attrs
+
+
+class RefillSerializer(RuleSerializer[Refill]):
+    is_waiting = serializers.BooleanField(read_only=True, help_text="This month's waits for its funder to have enough.")
+    next_at = serializers.DateTimeField(read_only=True)
+
+    class Meta:
+        model = Refill
+        fields = [*_FIELDS, "is_waiting", "next_at"]
+        extra_kwargs = {"from_above": {"help_text": "It refills the scope itself, and not those below it."}}
+
+
+class BudgetSerializer(RuleSerializer[Budget]):
+    spent = Credits(source="used_micros", read_only=True, help_text="This month.")
+
+    class Meta:
+        model = Budget
+        fields = [*_FIELDS, "spent"]
+        extra_kwargs = {"from_above": {"help_text": "Its own admins cannot change it. True for an admin above it."}}
+
+
+class RuleViewSet(ReadViewSet[Rule]):
+    filterset_fields = ["group", "organization", "from_above"]
+    set_rule: Callable[..., Any]
+
+    @idempotent
+    def create(self, request: Request) -> Response:
+        """Replaces the one that the scope has with the same `from_above`."""
+        fields = self.parse(self.get_serializer_class())
+        group, organization = fields.pop("group", None), fields.pop("organization", None)
+        fields.setdefault("from_above", self.is_from_above_by_default(scope := group or organization))
+        return self.show(self.set_rule(scope, **fields, actor=self.caller), status.HTTP_201_CREATED)
+
+    def partial_update(self, request: Request, pk: str) -> Response:
+        rule = self.get_object()
+        terms = {"amount_micros": rule.amount_micros, "mode": rule.mode} | self.parse(self.get_serializer_class(), rule)
+        return self.show(self.set_rule(rule.scope, from_above=rule.from_above, **terms, actor=self.caller))
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        rules.remove_rule(self.get_object(), actor=self.caller)
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+    def is_from_above_by_default(self, scope: Scope) -> bool:
+        return False
+
+
+class RefillViewSet(RuleViewSet[Refill]):
+    queryset = Refill.objects.with_scopes()
+    serializer_class = RefillSerializer
+    set_rule = staticmethod(refills.set_refill)
+
+
+class BudgetViewSet(RuleViewSet[Budget]):
+    queryset = Budget.objects.with_scopes()
+    serializer_class = BudgetSerializer
+    set_rule = staticmethod(spending.set_budget)
+
+    def is_from_above_by_default(self, scope: Scope) -> bool:
+        return levels.acts_for(self.caller, levels.above(scope))

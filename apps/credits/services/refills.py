@@ -1,0 +1,117 @@
+"""Monthly refills. An organization's and its groups' happen in one transaction."""
+
+from datetime import timedelta
+from datetime import timezone as fixed_zone
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from apps.accounts.models import Group, Organization, User
+from apps.accounts.scopes import Scope
+from apps.audit import services as audit
+from apps.core.amounts import credits_decimal, format_credits
+from apps.core.locks import Lock, take_turn
+from apps.core.months import Month
+from apps.core.tasks import for_each
+from apps.credits import holdings, levels, purses
+from apps.credits.models import Refill, Wallet
+from apps.credits.models.monthly import first_day
+from apps.credits.services import grants, news, rules
+from apps.credits.services.wallets import peek, wallet_of, wallets_of
+
+EARLIEST_ZONE = fixed_zone(timedelta(hours=14))
+
+
+@transaction.atomic
+def set_refill(scope: Scope, *, from_above: bool = False, amount_micros: int, mode: str, actor: User) -> Refill:
+    """It first happens when the next month begins."""
+    refill = rules.set_rule(Refill, scope, from_above=from_above, amount_micros=amount_micros, mode=mode, actor=actor)
+    if refill.needed_micros:  # On its new terms it may be affordable, so have the sweep work that out anew.
+        refill.needed_micros = 1
+        refill.save(update_fields=["needed_micros"])
+    return refill
+
+
+def run_due() -> None:
+    latest_month = first_day(Month.of(timezone.now(), EARLIEST_ZONE))
+    candidates = Refill.objects.with_scopes().filter(Q(month_began__lt=latest_month) | Q(needed_micros__gt=0))
+    due = (refill.scope for refill in candidates if _is_due(refill) or _can_stop_waiting(refill))
+    for_each({(levels.above(scope) or scope).pk for scope in due}, _run_all_in)
+
+
+def _is_due(refill: Refill) -> bool:
+    return refill.month < refill.current_month
+
+
+def _can_stop_waiting(refill: Refill) -> bool:
+    funder = _funder(refill)
+    return refill.needed_micros > 0 and (funder is None or peek(funder).balance_micros >= refill.needed_micros)
+
+
+@transaction.atomic
+def _run_all_in(scope_id: str) -> None:
+    take_turn(Lock.FLEET)
+    family = Q(organization=scope_id) | Q(group__organization=scope_id) | Q(group=scope_id)
+    refills = sorted(Refill.objects.locked().with_scopes().filter(family), key=_depth)
+    # Lowest first, so that what people did not use lapses with their group's credit and is not added to it.
+    for refill in reversed(refills):
+        if _is_due(refill) and refill.mode == Refill.Mode.RESET:
+            wallets, note = _wallets(refill, with_former=True), "Unused at the end of the month"
+            grants.take_back(wallet_of(_funder(refill)), wallets, note=note, actor=None)
+    for refill in refills:
+        if _is_due(refill) or _can_stop_waiting(refill):
+            _pay(refill)
+
+
+def _pay(refill: Refill) -> None:
+    """However many months were missed, one refill leaves everyone where all of them would have."""
+    funder, amounts, is_first_try = _funder(refill), _amounts(refill), _is_due(refill)
+    source, total = wallet_of(funder), sum(amounts.values())
+    source = Wallet.objects.locked().get(pk=source.pk) if funder else source
+    refill.month_began = first_day(max(refill.month, refill.current_month))
+    refill.needed_micros = total if funder and total > source.available_micros else 0
+    refill.save(update_fields=["month_began", "needed_micros"])
+    facts = {"month": str(refill.month), "total": credits_decimal(total), "recipients": len(amounts)}
+    if not refill.needed_micros:
+        note = f"Refill for {refill.month}"
+        grants.hand_out(source, amounts, note=note, actor=None)
+        audit.record("refill.run", refill, actor=None, after=facts)
+        news.tell_holders(amounts, funder, "granted", note)
+    elif funder and is_first_try:
+        audit.record("refill.wait", refill, actor=None, after=facts)
+        body = (
+            f"It takes {format_credits(total)} credits, and {funder} has {format_credits(source.available_micros)}. "
+            "Nobody was refilled. It happens by itself once the wallet has enough, or the refill is lowered."
+        )
+        news.tell(levels.admins_at(funder), f"The {refill} for {refill.month} is waiting", body, news.page_of(funder))
+
+
+def _amounts(refill: Refill) -> dict[Wallet, int]:
+    wallets, funder = _wallets(refill), _funder(refill)
+    amounts = dict.fromkeys(wallets, refill.amount_micros)
+    if refill.mode == Refill.Mode.TOP_UP:
+        by_wallet = holdings.purses_of(wallets)
+        for wallet in wallets:
+            amounts[wallet] -= purses.given_by(funder.pk if funder else purses.SYSTEM, by_wallet[wallet.pk]).total()
+    return {wallet: micros for wallet, micros in amounts.items() if micros > 0}
+
+
+def _wallets(refill: Refill, *, with_former: bool = False) -> list[Wallet]:
+    scope = refill.scope
+    if refill.from_above:
+        return [wallet_of(scope)]
+    rows = levels.recipients_of(scope) if with_former else levels.below(scope)
+    if isinstance(scope, Organization):
+        rows = rows.exclude(refills__from_above=True)  # These have an amount of their own.
+    holders: list[User | Group] = list(rows)
+    return list(wallets_of(holders).values())
+
+
+def _funder(refill: Refill) -> Scope | None:
+    return rules.setter_of(refill.scope, from_above=refill.from_above)
+
+
+def _depth(refill: Refill) -> int:
+    """How far below an organization its recipients are."""
+    return bool(refill.group_id) + (not refill.from_above)

@@ -1,0 +1,105 @@
+"""Asking for credit, and answering."""
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.urls import reverse
+from django.utils import timezone
+
+from apps.accounts.models import Group, User
+from apps.accounts.scopes import administers, admins_of, check_administers
+from apps.audit import services as audit
+from apps.core.amounts import credits_decimal, format_credits
+from apps.core.errors import Forbidden, Refusal
+from apps.core.locks import Lock, take_turn
+from apps.credits import levels
+from apps.credits.models import CreditRequest
+from apps.credits.services import grants, news
+from apps.credits.services.wallets import wallet_of
+
+State = CreditRequest.State
+
+
+class AlreadyAsked(Refusal):
+    code = "already_asked"
+
+
+class AlreadyClosed(Refusal):
+    code = "already_closed"
+
+
+@transaction.atomic
+def ask(group: Group, amount_micros: int, *, reason: str, for_group: bool = False, actor: User) -> CreditRequest:
+    if for_group:
+        check_administers(actor, group)
+    elif not actor.may_work_in(group):
+        raise Forbidden(f"Only members of {group} can ask it for credits.")
+    grants.check_amount(amount_micros)
+    if not reason.strip():
+        raise ValidationError({"reason": "Say what the credits are for."})
+    asker = {} if for_group else {"requester": actor}
+    request, is_new = CreditRequest.objects.pending().get_or_create(
+        {"requester": actor, "amount_micros": amount_micros, "reason": reason},
+        group=group,
+        for_group=for_group,
+        **asker,
+    )
+    if not is_new:
+        raise AlreadyAsked(f"A request for {request} is still waiting. Withdraw it to ask anew.", request=request.pk)
+    after = {"amount": credits_decimal(amount_micros), "reason": reason}
+    audit.record("credit_request.create", request, actor=actor, after=after)
+    title = f"{request.recipient} asks for {format_credits(amount_micros)} credits"
+    news.tell(levels.admins_at(request.funder), title, reason, reverse("answer_credit_request", args=[request.pk]))
+    return request
+
+
+@transaction.atomic
+def approve(request: CreditRequest, amount_micros: int | None = None, *, note: str = "", actor: User) -> None:
+    levels.check_acts_for(actor, request.funder)
+    take_turn(Lock.FLEET)  # Paying will need it, and it comes before any row's lock.
+    request = _lock_pending(request)
+    if not (request.for_group or request.requester.may_work_in(request.group)):
+        raise Refusal(f"{request.requester} is no longer a member of {request.group}. Decline the request.")
+    granted = request.amount_micros if amount_micros is None else amount_micros
+    amounts = {wallet_of(request.recipient): granted}
+    grants.hand_out(wallet_of(request.funder), amounts, note=note or "As requested", actor=actor)
+    request.granted_micros = granted
+    _close(request, State.APPROVED, "approve", note, actor)
+    _tell_asker(request, f"{format_credits(granted)} credits were granted. {note}")
+
+
+@transaction.atomic
+def decline(request: CreditRequest, *, note: str = "", actor: User) -> None:
+    levels.check_acts_for(actor, request.funder)
+    _close(request := _lock_pending(request), State.DECLINED, "decline", note, actor)
+    _tell_asker(request, note or "No reason was given.")
+
+
+@transaction.atomic
+def withdraw(request: CreditRequest, *, actor: User) -> None:
+    if not (administers(actor, request.group) if request.for_group else actor == request.requester):
+        raise Forbidden("Only whoever asked can withdraw a request.")
+    _close(request := _lock_pending(request), State.WITHDRAWN, "withdraw", "", actor)
+    page = news.page_of(request.funder or request.group)
+    news.tell(levels.admins_at(request.funder), f"The request for {request} is withdrawn", "It needs no answer.", page)
+
+
+def _lock_pending(request: CreditRequest) -> CreditRequest:
+    request = CreditRequest.objects.locked().get(pk=request.pk)
+    if request.state != State.PENDING:
+        raise AlreadyClosed(f"This request has already been {request.state}.", state=request.state)
+    return request
+
+
+def _close(request: CreditRequest, state: State, verb: str, note: str, actor: User) -> None:
+    request.state, request.note, request.closed_at = state, note, timezone.now()
+    request.save(update_fields=["state", "note", "closed_at", "granted_micros"])
+    after = {"state": state, "granted": credits_decimal(request.granted_micros), "note": note}
+    audit.record(f"credit_request.{verb}", request, actor=actor, before={"state": State.PENDING}, after=after)
+
+
+def _tell_asker(request: CreditRequest, body: str) -> None:
+    title = f"The request for {request} is {request.state}"
+    if request.for_group:
+        news.tell(admins_of(request.group), title, body, news.page_of(request.group))
+    else:
+        news.tell([request.requester], title, body, reverse("wallet"))
