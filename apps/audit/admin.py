@@ -1,6 +1,6 @@
 from django.contrib import admin
 
-from apps.audit.models import AuditEntry
+from apps.audit.models import AuditEntry, Seal
 from apps.core.admin import ReadOnlyAdmin
 
 
@@ -14,3 +14,8 @@ class AuditEntryAdmin(ReadOnlyAdmin[AuditEntry]):
         if not (entry.before and entry.after):
             return str(entry.after.get("attempt", ""))
         return "; ".join(f"{name}: {old} → {entry.after.get(name)}" for name, old in entry.before.items())[:200]
+
+
+@admin.register(Seal)
+class SealAdmin(ReadOnlyAdmin[Seal]):
+    list_display = ["number", "created_at", "entry_count", "signature"]

@@ -31,11 +31,11 @@ def record(
     after: Changes | None = None,
     scope: models.Model | None = None,
 ) -> None:
-    entry(action, target, actor=actor, before=before, after=after, scope=scope).save(force_insert=True)
+    entry(action, target, actor=actor, before=before, after=after, scope=scope).signed().save(force_insert=True)
 
 
 def record_all(entries: Iterable[AuditEntry]) -> None:
-    AuditEntry.objects.bulk_create(entries)
+    AuditEntry.objects.bulk_create(each.signed() for each in entries)
 
 
 def entry(
@@ -68,18 +68,19 @@ def record_denial(*, actor: Actor | None, target: str, target_id: str, attempt: 
     now = timezone.now()
     actor_id = actor.pk if actor else ""
     identity = f"{actor_id} {target_id or target} {int(now.timestamp()) // 60}"
-    AuditEntry.objects.exclude(dedupe_key="").get_or_create(  # Naming its condition lets the index be used.
+    denial = AuditEntry(
+        created_at=now,
+        action="access.denied",
+        actor_id=actor_id,
+        actor=str(actor or "anonymous"),
+        target_id=target_id,
+        target=target[:MAX_LABEL_LENGTH],
+        after={"attempt": attempt[:MAX_LABEL_LENGTH]},
+        request_id=current_request_id.get(),
         dedupe_key=hashlib.sha256(identity.encode()).hexdigest(),
-        defaults={
-            "created_at": now,
-            "action": "access.denied",
-            "actor_id": actor_id,
-            "actor": str(actor or "anonymous"),
-            "target_id": target_id,
-            "target": target[:MAX_LABEL_LENGTH],
-            "after": {"attempt": attempt[:MAX_LABEL_LENGTH]},
-            "request_id": current_request_id.get(),
-        },
+    )
+    AuditEntry.objects.exclude(dedupe_key="").get_or_create(  # Naming its condition lets the index be used.
+        dedupe_key=denial.dedupe_key, defaults=_columns(denial.signed())
     )
 
 

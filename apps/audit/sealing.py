@@ -1,0 +1,54 @@
+"""Sealing committed entries into a chain, behind their writers' backs, so that no writer waits for another."""
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from apps.audit import head, signatures
+from apps.audit.head import Head
+from apps.audit.models import AuditEntry, Seal
+
+BATCH_SIZE = 1000
+_MOST_BATCHES = 100  # In one sweep, so that a backlog does not keep a worker for long.
+
+
+def seal_new_entries() -> None:
+    for _ in range(_MOST_BATCHES):
+        if _seal_batch() < BATCH_SIZE:
+            break
+    # Read afresh, so that a sweep that died before this line is made up for.
+    if (newest := Seal.objects.first()) and newest.is_genuine:
+        head.keep(newest.head)
+
+
+def _seal_batch() -> int:
+    """The end of the chain is read first: if another sealer takes these entries, it takes this number too."""
+    end = _end_of_chain()
+    # By its mark and not by its id, since an entry can commit long after entries with later ids.
+    entries = list(AuditEntry.objects.unsealed().values(*signatures.SIGNED_FIELDS)[:BATCH_SIZE])
+    if not entries:
+        return 0
+    seal = Seal(
+        number=end.number + 1,
+        previous=end.signature,
+        created_at=timezone.now(),
+        entry_count=len(entries),
+        digest=signatures.of_batch(map(signatures.of_entry, entries)),
+    )
+    seal.signature = seal.expected_signature
+    try:
+        with transaction.atomic():
+            seal.save(force_insert=True)
+            AuditEntry._base_manager.filter(pk__in=[entry["id"] for entry in entries]).update(seal_number=seal.number)
+    except IntegrityError:
+        if not Seal.objects.filter(number=seal.number).exists():
+            raise
+        return 0
+    return len(entries)
+
+
+def _end_of_chain() -> Head:
+    """If seals were cut off, the next follows the kept head. That leaves a gap, which no later seal can heal."""
+    kept, newest = head.kept(), Seal.objects.first()
+    if newest and (kept is None or newest.number > kept.number):
+        return newest.head
+    return kept or Head(0, "")

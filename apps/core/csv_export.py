@@ -1,0 +1,89 @@
+"""CSV downloads that stream, and that a spreadsheet opens without running or rewriting anything in them."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from decimal import Decimal
+from itertools import islice
+from typing import Any, TypeVar, cast
+
+from asgiref.sync import sync_to_async
+from django.db import connection
+from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+
+BATCH_SIZE = 2000
+
+_Item = TypeVar("_Item")
+
+_FORMULA_SIGN = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"  # Some editions take the full-width ones too.
+_NUMBER_OR_DATE = r"\s*[.,]?\d[\d\s.,:/%eE+-]*$"
+# Where semicolons part columns, a spreadsheet overlooks our quotes, and begins a cell after each one and each line.
+_NEEDS_APOSTROPHE = re.compile(
+    rf"^(?=[\t\r\n]|\s*{_FORMULA_SIGN}|{_NUMBER_OR_DATE}|(?i:true|false)$)|(?<=[;\t\r\n])(?=[ \"]*{_FORMULA_SIGN})"
+)
+
+
+class CsvResponse(StreamingHttpResponse):
+    """A `str` is text, whatever it looks like. Give amounts as `Decimal`, and None for an empty cell.
+
+    The database connection is let go between batches, so `rows` must not keep a cursor open: see `in_batches`.
+    """
+
+    def __init__(self, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        super().__init__(_chunks(header, iter(rows)), content_type="text/csv; charset=utf-8")
+        filename = f"{slugify(name, allow_unicode=True)}.csv"
+        self["Content-Disposition"] = content_disposition_header(as_attachment=True, filename=filename) or ""
+        self["Cache-Control"] = "no-store"
+        self["X-Accel-Buffering"] = "no"
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        """Django's own would read all of a synchronous iterator before it sent any."""
+        chunks = cast(Iterator[bytes], self.streaming_content)
+
+        @sync_to_async
+        def next_chunk() -> bytes:
+            chunk = next(chunks, b"")
+            if not connection.in_atomic_block:
+                connection.close()  # Back to the pool: the client may take hours over this chunk.
+            return chunk
+
+        while chunk := await next_chunk():
+            yield chunk
+
+
+def in_batches(rows: QuerySet[Any, _Item], key_of: Callable[[_Item], object]) -> Iterator[list[_Item]]:
+    """In the order of their primary keys, with a short query of its own for each batch."""
+    rest = rows = rows.order_by("pk")
+    while batch := list(rest[:BATCH_SIZE]):
+        yield batch
+        if len(batch) < BATCH_SIZE:
+            return
+        rest = rows.filter(pk__gt=key_of(batch[-1]))
+
+
+def _chunks(header: Sequence[str], rows: Iterator[Sequence[object]]) -> Iterator[bytes]:
+    yield codecs.BOM_UTF8 + _encoded([header])  # Without the mark, Excel assumes a Windows encoding.
+    while chunk := _encoded(islice(rows, BATCH_SIZE)):
+        yield chunk
+
+
+def _encoded(rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
+    return text.getvalue().encode(errors="replace")
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return _NEEDS_APOSTROPHE.sub("'", value)
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="seconds")
+    return value
