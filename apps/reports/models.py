@@ -34,7 +34,7 @@ class UsageReading(models.Model):
 class UsageHistory(models.Model):
     """A run's use in at most `MOST_POINTS` points, whose width doubles whenever they would be too many."""
 
-    run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="+")
+    run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="usage_history")
     since = models.DateTimeField(null=True, blank=True)
     until = models.DateTimeField(null=True, blank=True)
     point_seconds = models.PositiveIntegerField(default=_FIRST_POINT_SECONDS)

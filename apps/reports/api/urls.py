@@ -1,8 +1,16 @@
+from django.urls import re_path
 from rest_framework.routers import SimpleRouter
 
 from apps.audit import api as audit
+from apps.reports.api import spending
+from apps.reports.views.question import SUBJECT_PATTERN
 
 router = SimpleRouter(trailing_slash=False)
 router.register("audit-log", audit.AuditEntryViewSet)
 
-urlpatterns = router.urls
+urlpatterns = [
+    *router.urls,
+    re_path(f"^reports/{SUBJECT_PATTERN}$", spending.report, name="report"),
+    re_path(f"^reports/{SUBJECT_PATTERN}/bill$", spending.bill, name="report-bill"),
+    re_path(f"^reports/{SUBJECT_PATTERN}/summary$", spending.summary, name="report-summary"),
+]

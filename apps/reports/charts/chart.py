@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
+from apps.reports.charts.month_axis import MonthAxis
 from apps.reports.charts.time_axis import Tick, TimeAxis
 from apps.reports.charts.units import Unit
 
@@ -24,7 +25,7 @@ class Line:
 class Chart:
     title: str
     unit: Unit
-    axis: TimeAxis
+    axis: TimeAxis | MonthAxis
     lines: Sequence[Line]
 
     @property

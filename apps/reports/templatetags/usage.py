@@ -6,9 +6,11 @@ from django.urls import reverse
 from apps.accounts.models import User
 from apps.core.amounts import MICROS_PER_CREDIT, format_credits, format_milli
 from apps.reports.charts.units import Unit
+from apps.reports.spending.tally import Figures
 from apps.reports.usage.advice import Advice, advice_for
 from apps.reports.usage.charts import charts_of
-from apps.reports.usage.history import usage_of
+from apps.reports.usage.history import LEAST_COVERAGE, usage_of
+from apps.reports.usage.idle_cost import GpuTime
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.models import Session
 
@@ -36,6 +38,23 @@ def spelled_in(amount: float, unit: Unit) -> str:
 def rough_credits(micros: int) -> str:
     """For an estimate, which is cut to hundredths."""
     return format_credits(micros - micros % (MICROS_PER_CREDIT // 100))
+
+
+@register.filter
+def utilization(time: GpuTime) -> str:
+    if time.utilization_percent is None:
+        return "Unknown" if time.hours else "No GPU"
+    return f"{time.utilization_percent:.0f}%"
+
+
+@register.filter
+def is_patchy(time: GpuTime) -> bool:
+    return time.is_measured and time.measured_hours < LEAST_COVERAGE * time.hours
+
+
+@register.filter
+def idle_credits(figures: Figures) -> str:
+    return "Unknown" if figures.idle_micros is None else rough_credits(figures.idle_micros)
 
 
 @register.filter
