@@ -11,6 +11,7 @@ _PERIOD_SECONDS = {
     "check_health": 15,
     "reap": 30,
     "tidy": 60,
+    "keep_storage": 60,
     "fold_usage": 60,
     "watch_ledger": 60,
 }

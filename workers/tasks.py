@@ -12,7 +12,7 @@ from django.db import DatabaseError
 
 from apps.core import idempotency
 from apps.core.tasks import Task, note_begun, single_flight
-from apps.fleet.services import clusters, nodes
+from apps.fleet.services import clusters, nodes, storage_classes
 from apps.health.services import history as health_history
 from apps.health.services import sweep as health_sweep
 from apps.metric_delivery.services import accesses, delivery, resources
@@ -20,7 +20,18 @@ from apps.notifications import services as notifications
 from apps.reaper.services import sweep
 from apps.reports.services import history, ledger_checks, task_records
 from apps.runtimes.protocol import RuntimeFailure
-from apps.sessions.services import billing, deregistration, gate, maintenance, queue, reconcile, reports, workspaces
+from apps.sessions.services import (
+    billing,
+    deregistration,
+    expiry,
+    gate,
+    maintenance,
+    queue,
+    reconcile,
+    reports,
+    workspaces,
+)
+from apps.storage.services import rent, sharing, upkeep
 from apps.tenant_metrics.services import health as backend_health
 
 logger = logging.getLogger(__name__)
@@ -84,6 +95,10 @@ _remote_task(Task.CHECK_ROUTE, reports.check_route)
 _remote_task(Task.RECONCILE_RUN, reconcile.reconcile)
 _remote_task(Task.LOCATE_WORKSPACE, workspaces.locate)
 _remote_task(Task.PURGE_WORKSPACE, workspaces.purge)
+_remote_task(Task.DISCOVER_STORAGE, storage_classes.discover)
+_remote_task(Task.EXPAND_VOLUME, upkeep.expand)
+_remote_task(Task.LOCATE_VOLUME, upkeep.locate)
+_remote_task(Task.PURGE_VOLUME, upkeep.purge)
 _remote_task(Task.SYNC_METRIC_ACCESS, resources.sync)
 _remote_task(Task.SWEEP_CLUSTER, sweep_and_record)
 _remote_task(Task.CHECK_BACKENDS, backend_health.check)
@@ -155,6 +170,15 @@ def fold_usage() -> None:
 @_task("watch_ledger")
 def watch_ledger() -> None:
     ledger_checks.check_if_due()
+
+
+@_task("keep_storage")
+def keep_storage() -> None:
+    storage_classes.nudge_discoveries()
+    upkeep.nudge_unfinished()
+    rent.charge_due()
+    sharing.forget_former_members()
+    expiry.sweep()
 
 
 @_task("tidy")

@@ -11,6 +11,16 @@ from enum import StrEnum
 from typing import Protocol
 
 from apps.runtimes.usage import Activity, CpuCounter, GpuUsage, HostUsage, PodName
+from apps.runtimes.volumes import (
+    ExistingClaim,
+    Identity,
+    NfsExport,
+    Source,
+    SourceReport,
+    StorageClassReport,
+    VolumeMount,
+    VolumeRef,
+)
 
 # No single request that a runtime makes may take longer. The creation lease is sized from it.
 REQUEST_TIMEOUT_SECONDS = 10
@@ -230,6 +240,9 @@ class WorkloadSpec:
     gate: Gate | None = None
     registry_credentials: str = field(default="", repr=False)  # A .dockerconfigjson document.
     resources: Mapping[str, int] = field(default_factory=dict)  # Extended ones, by name.
+    volumes: tuple[VolumeMount, ...] = ()
+    identity: Identity = field(default_factory=Identity)
+    former_uid: int | None = None  # Whose the workspace's files are, if not `identity`'s.
 
 
 class Runtime(Protocol):
@@ -243,7 +256,7 @@ class Runtime(Protocol):
         """Look one workload up directly. None is a promise that none of its processes is left."""
 
     def apply(self, spec: WorkloadSpec) -> None:
-        """Create the workspace and the workload unless they exist, and return without waiting."""
+        """Create the workspace, the volumes and the workload unless they exist, and return without waiting."""
 
     def remove(self, ref: WorkloadRef, *, force: bool = False) -> None:
         """Begin to stop the workload, clear away all but its workspace, and return without waiting.
@@ -260,6 +273,21 @@ class Runtime(Protocol):
 
     def delete_workspace(self, ref: WorkspaceRef) -> None:
         """Delete the person's files for good. A missing workspace is no error."""
+
+    def storage_classes(self) -> tuple[StorageClassReport, ...]:
+        """List what new volumes can be made on."""
+
+    def examine_source(self, source: NfsExport | ExistingClaim) -> SourceReport:
+        """Say how files that exist already can be mounted, or raise `Rejected` if they cannot."""
+
+    def volume_nodes(self, ref: VolumeRef) -> frozenset[str] | None:
+        """As `workspace_nodes`."""
+
+    def expand_volume(self, ref: VolumeRef, size_gib: int) -> bool:
+        """Begin to grow a volume unless it is this large. Return False if it is not made yet."""
+
+    def delete_volume(self, ref: VolumeRef, source: Source) -> None:
+        """Delete what the runtime made for it, which for the site's own files is only the way to them."""
 
     def remove_stray(self, handle: str) -> bool:
         """Begin to remove a reported workload that has no live run, but never a workspace.

@@ -7,6 +7,8 @@ NAMES_SHOWN = 3
 
 
 def no_node(request: Request) -> Impossible:
+    if request.node_names == frozenset():
+        return Impossible("Its workspace and its volumes are tied to different nodes, at least while those are in use.")
     if request.node_names:
         return Impossible(f"The workspace can be mounted only on {_names(request)}, which is gone or closed to you.")
     return Impossible("There is no node that you may use. An admin has to add one.")

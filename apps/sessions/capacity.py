@@ -21,8 +21,8 @@ from apps.scheduling.demand import Demand
 from apps.scheduling.placement import Decision, Place, Placer
 from apps.scheduling.reservations import ReservationBook
 from apps.scheduling.snapshot import WHOLE_CARD, Card, Entitlement, Machine, Request, Stock
-from apps.sessions.models import LearnedDemand, Reservation, Run, Session
-from apps.sessions.states import StopCause
+from apps.sessions.models import LearnedDemand, Mount, Reservation, Run, Session
+from apps.sessions.states import RunPhase, StopCause
 
 SHUN_FOR = timedelta(minutes=5)
 NODE_STATUS_LAG = timedelta(seconds=20)  # By default, a kubelet tells the API server of a change within 10 s.
@@ -140,7 +140,7 @@ class Fleet:
             clusters=clusters,
             gpu=session.gpu_on(session.usable_offerings or session.offerings),
             cuda_major=cuda.major(session.image.cuda_version),
-            node_names=None if session.workspace_nodes is None else frozenset(session.workspace_nodes),
+            node_names=self._nodes_with_files_of(session),
             has_workspace=bool(session.namespace),
             entitlement=self._entitlement(session.owner, session.group),
             shunned=frozenset(self.shunned.get(session.pk, ())),
@@ -151,6 +151,24 @@ class Fleet:
             if session.gpu_later and not (session.offering or session.namespace)
             else request
         )
+
+    def _nodes_with_files_of(self, session: Session) -> frozenset[str] | None:
+        ties = [session.workspace_nodes]
+        for volume in session.chosen_volumes:
+            ties += [volume.nodes, None if volume.any_node else self._volume_holders.get(volume.pk)]
+        homes = [frozenset(names) for names in ties if names is not None]
+        return frozenset.intersection(*homes) if homes else None
+
+    @cached_property
+    def _volume_holders(self) -> dict[str, list[str]]:
+        """The node that has each volume which is for one node at a time, or else that is about to."""
+        starting = Run.objects.filter(phase=RunPhase.STARTING, session__volumes__any_node=False)
+        mounted = Mount.objects.live().filter(volume__any_node=False)
+        holders = [
+            *starting.values_list("session__volumes", "node__name"),
+            *mounted.values_list("volume", "run__node__name"),
+        ]
+        return {volume_id: [name] for volume_id, name in holders}
 
     def _machines_for(self, user: User) -> list[Machine]:
         machines = self.book.placer.machines if self.reservations else self.machines

@@ -1,6 +1,6 @@
 """Turning what someone asks for into a draft of a session."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -15,7 +15,10 @@ from apps.core.errors import Refusal
 from apps.core.limits import MAX_CARDS_PER_SESSION, MAX_MODELS_PER_SESSION
 from apps.fleet.models import Cluster
 from apps.scheduling.snapshot import WHOLE_CARD
+from apps.sessions import storage_checks
 from apps.sessions.models import Session
+from apps.storage import access
+from apps.storage.models import Volume
 
 DEFAULT_WORKSPACE_GIB = 10
 SMALLEST_SHARE = Decimal("0.01")  # HAMi counts cores in whole percent, and 0 means no limit.
@@ -86,6 +89,13 @@ def _distinct(offerings: Iterable[Offering]) -> tuple[Offering, ...]:
     return distinct
 
 
+def _default_group(owner: User, volumes: Sequence[Volume]) -> Group | None:
+    """The first in which they can mount these."""
+    groups = list(owner.working_groups())
+    suitable = (group for group in groups if all(volume.pk in access.rights(owner, group) for volume in volumes))
+    return next(suitable, groups[0] if groups else None)
+
+
 def draft_session(
     owner: User,
     *,
@@ -97,6 +107,7 @@ def draft_session(
     cluster: Cluster | None = None,
     workspace_gib: int | None = None,
     gpu_later: bool = False,
+    volumes: Sequence[Volume] = (),
 ) -> Session:
     """Fill in the defaults and return an unsaved session, to be quoted or created."""
     image = image or Image.objects.enabled().first()
@@ -104,10 +115,11 @@ def draft_session(
     if image is None or preset is None:
         raise NotOffered("The catalogue has no enabled image or no enabled preset. An admin has to add one.")
     # An unsaved group stands for the one of their own that a person without any is about to get.
-    group = group or owner.working_groups().first() or Group(personal_for=owner)
+    group = group or _default_group(owner, volumes) or Group(personal_for=owner)
     if workspace_gib is None:
         cap = limits_for(owner, group).max_workspace_gib
         workspace_gib = min(DEFAULT_WORKSPACE_GIB, cap or DEFAULT_WORKSPACE_GIB)
     session = Session(name=name, owner=owner, group=group, cluster=cluster, workspace_gib=workspace_gib)
     session.cluster_was_chosen, session.gpu_later = cluster is not None, gpu_later
+    storage_checks.ask_for(session, volumes)
     return Size(gpu, preset, image).given_to(session)

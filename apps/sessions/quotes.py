@@ -5,7 +5,7 @@ from typing import Literal
 from apps.core.errors import Refusal
 from apps.credits.models import Wallet
 from apps.scheduling.placement import Wait
-from apps.sessions import admission
+from apps.sessions import admission, storage_checks
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Session
 from apps.sessions.pricing import Price
@@ -25,6 +25,7 @@ def quote(draft: Session, fleet: Fleet | None = None) -> Quote:
     """What creating this session would do right now."""
     price, affordable_time = draft.asking_price, _affordable_time(draft)
     try:
+        storage_checks.check_new(draft)
         decision = admission.admit(draft, fleet or Fleet.load())
     except Refusal as refusal:
         return Quote("refused", refusal.message, price, affordable_time)

@@ -25,7 +25,7 @@ NEXT_STATES = {
     State.PAUSED: {State.QUEUED, State.TERMINATING},
     State.FAILED: {State.QUEUED, State.TERMINATING},
     State.TERMINATING: {State.TERMINATED},
-    State.TERMINATED: set(),
+    State.TERMINATED: {State.PAUSED},  # Restored, while its files are still kept.
 }
 
 
@@ -45,6 +45,7 @@ class StopCause(models.TextChoices):
     MAX_RUNTIME = "max_runtime"
     ADMIN = "admin"
     NO_ACCESS = "no_access"
+    VOLUME_LOST = "volume_lost"
     FAULT = "fault"
     DRAIN = "drain"
     DRAIN_TERMINATE = "drain_terminate"

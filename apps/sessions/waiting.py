@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Self
 
 from django.conf import settings
-from django.db.models import DurationField, F, Q, Sum, Value
+from django.db.models import DurationField, F, Q, Sum, Value, prefetch_related_objects
 from django.db.models.functions import Greatest
 from django.utils import timezone
 
@@ -154,4 +154,5 @@ def _with_related(queued: SessionQuerySet) -> dict[str, Session]:
         session.cluster = clusters[session.cluster_id] if session.cluster_id else None
         session.offering = offerings[session.offering_id] if session.offering_id else None
         session.offerings = [session.offering, *others[session.pk]] if session.offering else []
+    prefetch_related_objects([session for session in sessions.values() if session.cluster_was_chosen], "volumes")
     return sessions

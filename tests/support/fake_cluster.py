@@ -22,6 +22,7 @@ from apps.runtimes.protocol import (
     WorkloadStatus,
 )
 from apps.runtimes.usage import Activity, CardUsage, GpuUsage, GpuUse, HostUsage, HostUse
+from apps.runtimes.volumes import NewStorage, SourceReport, StorageClassReport, VolumeRef
 
 A100 = "NVIDIA A100-SXM4-40GB"
 
@@ -57,6 +58,10 @@ class FakeCluster:
         self.pods = {}
         self.created = []  # Every spec that made a pod, in order.
         self.workspaces = {}  # Session id to the node that first mounted it.
+        self.classes = [StorageClassReport("shared", "nfs", expandable=True), StorageClassReport("node-local", "disk")]
+        self.volumes = {}  # A `VolumeRef`, to its source and the node that first mounted it.
+        self.source_report = SourceReport(can_be_written=True)
+        self.volume_error = None
         self.down_since = {}
         self.checks = ()
         self.node_local_storage = False
@@ -135,6 +140,9 @@ class FakeCluster:
             self.pods[spec.ref.run_id] = Pod(spec)
             self.created.append(spec)
             self.workspaces.setdefault(spec.ref.workspace.session_id, spec.node)
+            for mount in spec.volumes:
+                ref = VolumeRef(spec.ref.workspace.namespace, mount.volume_id)
+                self.volumes.setdefault(ref, (mount.source, spec.node))
 
     def remove(self, ref, *, force=False):
         self._answer()
@@ -155,6 +163,30 @@ class FakeCluster:
     def delete_workspace(self, ref):
         self._answer()
         self.workspaces.pop(ref.session_id, None)
+
+    def storage_classes(self):
+        self._answer()
+        return tuple(self.classes)
+
+    def examine_source(self, source):
+        self._answer_about_volumes()
+        return self.source_report
+
+    def volume_nodes(self, ref):
+        self._answer()
+        source, home = self.volumes.get(ref, (None, None))
+        return frozenset([home]) if isinstance(source, NewStorage) and source.storage_class == "node-local" else None
+
+    def expand_volume(self, ref, size_gib):
+        self._answer_about_volumes()
+        if ref in self.volumes:
+            source, home = self.volumes[ref]
+            self.volumes[ref] = replace(source, size_gib=max(size_gib, source.size_gib)), home
+        return ref in self.volumes
+
+    def delete_volume(self, ref, source):
+        self._answer_about_volumes()
+        self.volumes.pop(ref, None)
 
     def remove_stray(self, handle):
         self._answer()
@@ -208,6 +240,11 @@ class FakeCluster:
         if self.unreachable:
             self.unanswered += 1
             raise NoAnswer("The API server did not answer.")
+
+    def _answer_about_volumes(self):
+        self._answer()
+        if self.volume_error:
+            raise self.volume_error
 
     def _status(self, pod):
         unschedulable = pod.spec.node in self.unschedulable_nodes

@@ -1,3 +1,3 @@
-from apps.fleet.admin import clusters, nodes
+from apps.fleet.admin import clusters, nodes, storage_classes
 
-__all__ = ["clusters", "nodes"]
+__all__ = ["clusters", "nodes", "storage_classes"]

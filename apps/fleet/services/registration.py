@@ -14,9 +14,10 @@ from apps.core.errors import Refusal
 from apps.fleet import prometheus_credentials, runtimes
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
-from apps.fleet.services import inventory
+from apps.fleet.services import inventory, storage_classes
 from apps.runtimes.kubernetes import kubeconfig as kubeconfigs
 from apps.runtimes.protocol import Check, Rejected, Report, RuntimeFailure, Verdict
+from apps.runtimes.volumes import StorageClassReport
 
 
 class ProbeFailed(Refusal):
@@ -55,6 +56,7 @@ class Candidate:
     report: Report
     kubeconfig: str = field(repr=False)
     credentials: Credentials  # For its Prometheus.
+    storage_classes: tuple[StorageClassReport, ...] = ()
 
 
 def examine(cluster: Cluster, access: Access, credentials: Credentials | None = None) -> Candidate:
@@ -68,7 +70,7 @@ def examine(cluster: Cluster, access: Access, credentials: Credentials | None = 
         probe = runtime.probe()
         if probe.failures:
             raise ProbeFailed(probe.failures)
-        report = runtime.observe()
+        report, classes = runtime.observe(), runtime.storage_classes()
     except RuntimeFailure as error:
         raise ProbeFailed((Check("API server", Verdict.FAILED, str(error)),)) from None
 
@@ -76,7 +78,7 @@ def examine(cluster: Cluster, access: Access, credentials: Credentials | None = 
     if probe.has_nvidia_runtime_class:
         cluster.runtime_class = cluster.runtime_class or "nvidia"
     cluster.checks, cluster.probed_at = [asdict(check) for check in probe.checks], timezone.now()
-    return Candidate(cluster, report, kubeconfig.text, credentials)
+    return Candidate(cluster, report, kubeconfig.text, credentials, classes)
 
 
 @transaction.atomic
@@ -90,6 +92,7 @@ def register(candidate: Candidate, *, actor: User | None) -> Cluster:
     cluster.prometheus_credentials_reference = prometheus_credentials.store(candidate.credentials)
     audit.create(cluster, actor=actor)
     inventory.take_in(cluster, candidate.report)
+    storage_classes.take_in(cluster, candidate.storage_classes)
     return cluster
 
 
@@ -106,4 +109,5 @@ def register_local_runtime(*, simulated: bool) -> Cluster:
         actor=None,
     )
     inventory.take_in(cluster, runtimes.runtime_for(cluster).observe())
+    storage_classes.discover(cluster.pk)
     return cluster

@@ -119,10 +119,11 @@ class Client:
         except ApiError as error:
             raise _as_refusal(error, manifest) from None
 
-    def patch(self, resource: Resource, name: str, changes: Json) -> None:
-        """Change these fields of a cluster-wide object, if it exists."""
+    def patch(self, resource: Resource, name: str, changes: Json, *, namespace: str = "") -> None:
+        """Change these fields of an object, if it exists."""
+        path = resource.path(name, namespace=namespace)
         try:
-            self._request("PATCH", resource.path(name), changes, content_type="application/merge-patch+json")
+            self._request("PATCH", path, changes, content_type="application/merge-patch+json")
         except ApiError as error:
             if not error.is_missing_object:
                 raise

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from importlib import resources
 from urllib.parse import urlsplit
 
-from apps.runtimes.kubernetes import hami
+from apps.runtimes.kubernetes import hami, volume_manifests
 from apps.runtimes.kubernetes.config import ClusterConfig
-from apps.runtimes.kubernetes.objects import Json, annotation, label, name_of
+from apps.runtimes.kubernetes.objects import MANAGED, Json, annotation, dns_label, label, name_of
 from apps.runtimes.protocol import Gate, GateKind, WorkloadRef, WorkloadSpec, WorkspaceRef
+from apps.runtimes.volumes import Identity
 
 GROUP_LABEL = "gshare.io/group"
 SESSION_LABEL = "gshare.io/session"
@@ -22,14 +23,13 @@ CONTAINER = "session"
 
 SUPERVISOR_SOURCE = resources.files(__package__).joinpath("supervisor.py").read_text(encoding="utf-8")
 
-_MANAGED = {"app.kubernetes.io/managed-by": "gshare"}
 _PORT = 8888
 _STARTUP_SECONDS = 600
 _TLS_COPY = "gshare-tls"
 _NGINX = "nginx.ingress.kubernetes.io/"
 _TRAEFIK_MIDDLEWARES = "traefik.ingress.kubernetes.io/router.middlewares"
-# The account in Jupyter's own images, and so in ours.
-_UID, _GID, _HOME = 1000, 100, "/home/jovyan"
+_ACCOUNT = "jovyan"  # In Jupyter's own images, and so in ours.
+_HOME = f"/home/{_ACCOUNT}"
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class _Address:
     def of(cls, workspace: WorkspaceRef, config: ClusterConfig) -> "_Address":
         domain = config.session_domain.lower()
         if domain.startswith("*."):
-            return cls(_dns_label(workspace.session_id) + domain.removeprefix("*"), "/")
+            return cls(dns_label(workspace.session_id) + domain.removeprefix("*"), "/")
         return cls(domain, f"/s/{workspace.session_id}/")
 
     @property
@@ -56,7 +56,7 @@ class _Address:
 
 
 def claim_name(workspace: WorkspaceRef) -> str:
-    return _dns_label(workspace.session_id)
+    return dns_label(workspace.session_id)
 
 
 def run_name(ref: WorkloadRef) -> str:
@@ -86,7 +86,7 @@ def issued_secret_name(workspace: WorkspaceRef) -> str:
 
 
 def namespace(spec: WorkloadSpec) -> Json:
-    labels = {**_MANAGED, GROUP_LABEL: spec.group_id, "pod-security.kubernetes.io/enforce": "restricted"}
+    labels = {**MANAGED, GROUP_LABEL: spec.group_id, "pod-security.kubernetes.io/enforce": "restricted"}
     return {
         "apiVersion": "v1",
         "kind": "Namespace",
@@ -106,10 +106,10 @@ def network_policy(spec: WorkloadSpec, config: ClusterConfig) -> Json:
         "metadata": {
             "name": "gshare-sessions",
             "namespace": spec.ref.workspace.namespace,
-            "labels": _MANAGED,
+            "labels": MANAGED,
         },
         "spec": {
-            "podSelector": {"matchLabels": _MANAGED},
+            "podSelector": {"matchLabels": MANAGED},
             "policyTypes": ["Ingress"],
             "ingress": [
                 {
@@ -129,7 +129,7 @@ def claim(spec: WorkloadSpec, config: ClusterConfig) -> Json:
         "metadata": {
             "name": claim_name(workspace),
             "namespace": workspace.namespace,
-            "labels": {**_MANAGED, SESSION_LABEL: workspace.session_id},
+            "labels": {**MANAGED, SESSION_LABEL: workspace.session_id},
         },
         "spec": {
             "accessModes": ["ReadWriteOnce"],
@@ -153,7 +153,7 @@ def tls_copy(spec: WorkloadSpec, original: Json) -> Json:
     return {
         "apiVersion": "v1",
         "kind": "Secret",
-        "metadata": {"name": _TLS_COPY, "namespace": spec.ref.workspace.namespace, "labels": _MANAGED},
+        "metadata": {"name": _TLS_COPY, "namespace": spec.ref.workspace.namespace, "labels": MANAGED},
         "type": "kubernetes.io/tls",
         "data": {key: original.get("data", {}).get(key, "") for key in ("tls.crt", "tls.key")},
     }
@@ -240,18 +240,21 @@ def pod(spec: WorkloadSpec, config: ClusterConfig) -> Json:
             "enableServiceLinks": False,
             "securityContext": {
                 "runAsNonRoot": True,
-                "runAsUser": _UID,
-                "runAsGroup": _GID,
-                "fsGroup": _GID,
+                "runAsUser": spec.identity.uid,
+                "runAsGroup": spec.identity.gid,
+                **_if_set(supplementalGroups=list(spec.identity.extra_gids)),
+                "fsGroup": volume_manifests.FS_GROUP,
                 # Otherwise every start walks the whole workspace, and makes SSH keys group-readable.
                 "fsGroupChangePolicy": "OnRootMismatch",
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
+            **_if_set(initContainers=[volume_manifests.handover(spec, _HOME)] if spec.former_uid else []),
             "containers": [_container(spec, address)],
             "volumes": [
                 {"name": "home", "persistentVolumeClaim": {"claimName": claim_name(spec.ref.workspace)}},
                 # Data loaders outgrow the default 64 MB at once. What is used counts as the pod's memory.
                 {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": f"{spec.memory_mib // 2}Mi"}},
+                *map(volume_manifests.pod_volume, spec.volumes),
             ],
         },
     }
@@ -318,6 +321,7 @@ def _container(spec: WorkloadSpec, address: _Address) -> Json:
         "volumeMounts": [
             {"name": "home", "mountPath": _HOME},
             {"name": "shm", "mountPath": "/dev/shm"},  # noqa: S108
+            *map(volume_manifests.container_mount, spec.volumes),
         ],
     }
 
@@ -329,6 +333,8 @@ def _environment(spec: WorkloadSpec) -> list[Json]:
         "JUPYTER_RUNTIME_DIR": "/tmp/jupyter-runtime",  # noqa: S108
         "GSHARE_SUPERVISOR": SUPERVISOR_SOURCE,
     }
+    if spec.identity.uid != Identity().uid:
+        values |= {"USER": _ACCOUNT, "LOGNAME": _ACCOUNT}  # The image has no name for the UID, and PyTorch needs one.
     if not spec.gpu:
         values["NVIDIA_VISIBLE_DEVICES"] = "none"  # CUDA images set it to "all".
     token = {"secretKeyRef": {"name": run_name(spec.ref), "key": "token"}}
@@ -353,12 +359,8 @@ def _metadata(ref: WorkloadRef) -> Json:
     return {
         "name": run_name(ref),
         "namespace": ref.workspace.namespace,
-        "labels": {**_MANAGED, SESSION_LABEL: ref.workspace.session_id, RUN_LABEL: ref.run_id},
+        "labels": {**MANAGED, SESSION_LABEL: ref.workspace.session_id, RUN_LABEL: ref.run_id},
     }
-
-
-def _dns_label(identifier: str) -> str:
-    return identifier.lower().replace("_", "-")
 
 
 def _if_set(**fields: object) -> Json:

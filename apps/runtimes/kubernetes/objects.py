@@ -9,6 +9,8 @@ from typing import Any
 
 Json = dict[str, Any]
 
+MANAGED = {"app.kubernetes.io/managed-by": "gshare"}
+
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
 _QUANTITY = re.compile(r"(?P<number>.+?)(?P<suffix>[KMGTPE]i|[numkMGTPE]?)")
 _FACTORS = {
@@ -34,6 +36,7 @@ class Resource:
 
 ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews")
 CLAIMS = Resource("v1", "persistentvolumeclaims")
+CSI_DRIVERS = Resource("storage.k8s.io/v1", "csidrivers")
 EVENTS = Resource("v1", "events")
 INGRESS_CLASSES = Resource("networking.k8s.io/v1", "ingressclasses")
 INGRESSES = Resource("networking.k8s.io/v1", "ingresses")
@@ -58,6 +61,10 @@ def name_of(item: Json) -> str:
 def is_name(text: str) -> bool:
     """Whether an object could have this name. Any other text could lead a request to another path."""
     return bool(_NAME.fullmatch(text))
+
+
+def dns_label(identifier: str) -> str:
+    return identifier.lower().replace("_", "-")
 
 
 def label(item: Json, key: str) -> str:

@@ -134,7 +134,10 @@ def _why_waiting(pod: Json, events: list[Json]) -> str:
         return f"The container cannot be created yet: {_detail(waiting)}"
     # To the pod's own status, a slow pull and a volume that will not mount look the same.
     latest = max(events, key=_event_order, default={})
-    return _EVENT_SENTENCES.get(latest.get("reason", ""), "Creating the container.").format(_detail(latest))
+    sentence = _EVENT_SENTENCES.get(latest.get("reason", ""), "Creating the container.")
+    if '"vol-' in _detail(latest):
+        sentence = sentence.replace("the workspace volume", "a volume")
+    return sentence.format(_detail(latest))
 
 
 def _event_order(event: Json) -> tuple[str, str]:

@@ -41,6 +41,11 @@ TEAM_METRICS_PERMISSIONS: dict[Resource, tuple[str, ...]] = {
     **dict.fromkeys([reviews.TOKEN_REVIEWS, reviews.ACCESS_REVIEWS], ("create",)),
     **dict.fromkeys([discovery.ENDPOINT_SLICES, objects.NAMESPACES, objects.SERVICES], ("list",)),
 }
+REGISTERED_VOLUME_PERMISSIONS: dict[Resource, tuple[str, ...]] = {
+    objects.VOLUMES: ("create", "delete"),
+    objects.CSI_DRIVERS: ("get",),
+}
+VOLUME_PERMISSIONS: dict[Resource, tuple[str, ...]] = {objects.CLAIMS: ("patch",), **REGISTERED_VOLUME_PERMISSIONS}
 
 _Finding = tuple[Verdict, str]
 
@@ -60,7 +65,7 @@ def run(client: Client, config: ClusterConfig) -> Probe:
 
     checks = [
         Check("API server", Verdict.OK, f"{client.server} answers."),
-        _check("Permissions", lambda: _permissions(client, PERMISSIONS)),
+        _check("Permissions", lambda: _general_permissions(client)),
         _check("RuntimeClass", check_runtime_class),
         _check("HAMi", lambda: _hami(client.items(objects.NODES, labels=config.node_selector), config)),
         _check("Storage class", lambda: _storage(client.items(objects.STORAGE_CLASSES), config.storage_class)),
@@ -80,6 +85,11 @@ def run_for_usage(client: Client, config: ClusterConfig) -> tuple[Check, ...]:
         _check("App activity", lambda: _activity(client), on_failure=Verdict.WARNING),
         _check("Teams' metrics", lambda: _team_metrics(client), on_failure=Verdict.WARNING),
     )
+
+
+def require(client: Client, needed: dict[Resource, tuple[str, ...]]) -> None:
+    if lacking := _lacking(client, needed):
+        raise NotAllowed(lacking)
 
 
 def _check(name: str, examine: Callable[[], _Finding], *, on_failure: Verdict = Verdict.FAILED) -> Check:
@@ -129,6 +139,13 @@ def _permissions(client: Client, needed: dict[Resource, tuple[str, ...]]) -> _Fi
     if lacking := _lacking(client, needed):
         return Verdict.FAILED, str(NotAllowed(lacking))
     return Verdict.OK, "The credential may do all that running sessions takes."
+
+
+def _general_permissions(client: Client) -> _Finding:
+    verdict, message = _permissions(client, PERMISSIONS)
+    if verdict is Verdict.OK and (lacking := _lacking(client, VOLUME_PERMISSIONS)):
+        return Verdict.WARNING, f"{NotAllowed(lacking)} Growing volumes and registering the site's own depend on these."
+    return verdict, message
 
 
 def _lacking(client: Client, needed: dict[Resource, tuple[str, ...]]) -> str:

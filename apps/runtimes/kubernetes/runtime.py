@@ -5,6 +5,7 @@ from http import HTTPStatus
 
 from apps.runtimes import activity
 from apps.runtimes.kubernetes import (
+    claims,
     execution,
     inventory,
     kubeconfig,
@@ -16,11 +17,12 @@ from apps.runtimes.kubernetes import (
     probe,
     routes,
     tls,
+    volume_manifests,
 )
 from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.runtimes.kubernetes.client import ApiError, Client
 from apps.runtimes.kubernetes.config import ClusterConfig
-from apps.runtimes.kubernetes.objects import Json, annotation, is_being_deleted, is_name, is_ready, label, name_of
+from apps.runtimes.kubernetes.objects import Json, is_being_deleted, is_name, is_ready, label, name_of
 from apps.runtimes.protocol import (
     Check,
     GateKind,
@@ -38,6 +40,7 @@ from apps.runtimes.protocol import (
     WorkspaceRef,
 )
 from apps.runtimes.usage import Activity, GpuUsage, HostUsage
+from apps.runtimes.volumes import ExistingClaim, NfsExport, Source, SourceReport, StorageClassReport, VolumeRef
 
 _LEASE_NAMESPACE = "kube-node-lease"
 _HOLDS_RESOURCES = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
@@ -107,6 +110,8 @@ class KubernetesRuntime:
         _check_deadline(spec)
         self._ensure_namespace(spec)
         self._ensure_workspace(spec)
+        for mount in spec.volumes:
+            claims.ensure(self._client, spec.ref.workspace.namespace, mount)
         self._client.ensure(objects.SECRETS, manifests.secret(spec))
         if spec.registry_credentials:
             self._client.ensure(objects.SECRETS, manifests.pull_secret(spec))
@@ -134,24 +139,27 @@ class KubernetesRuntime:
         return output[max(len(output) - max_bytes, 0) :].decode(errors="ignore")
 
     def workspace_nodes(self, ref: WorkspaceRef) -> frozenset[str] | None:
-        claim = self._client.find(objects.CLAIMS, manifests.claim_name(ref), namespace=ref.namespace)
-        if claim is None:
-            return None
-        if not claim["spec"].get("volumeName"):
-            # While a volume is being made for one node, the scheduler accepts no other.
-            selected = annotation(claim, "volume.kubernetes.io/selected-node")
-            return frozenset({selected}) if selected else None
-        volume = self._client.find(objects.VOLUMES, claim["spec"]["volumeName"])
-        if volume is None:
-            return frozenset()
-        required = volume["spec"].get("nodeAffinity", {}).get("required")
-        if required is None:
-            return None
-        return inventory.nodes_matching(self._client.items(objects.NODES), required["nodeSelectorTerms"])
+        return claims.nodes_of(self._client, manifests.claim_name(ref), ref.namespace)
 
     def delete_workspace(self, ref: WorkspaceRef) -> None:
         self._client.delete(objects.SECRETS, manifests.issued_secret_name(ref), namespace=ref.namespace)
         self._client.delete(objects.CLAIMS, manifests.claim_name(ref), namespace=ref.namespace)
+
+    def storage_classes(self) -> tuple[StorageClassReport, ...]:
+        return claims.storage_classes(self._client)
+
+    def examine_source(self, source: NfsExport | ExistingClaim) -> SourceReport:
+        probe.require(self._client, probe.REGISTERED_VOLUME_PERMISSIONS)
+        return claims.examine(self._client, source)
+
+    def volume_nodes(self, ref: VolumeRef) -> frozenset[str] | None:
+        return claims.nodes_of(self._client, volume_manifests.claim_name(ref.volume_id), ref.namespace)
+
+    def expand_volume(self, ref: VolumeRef, size_gib: int) -> bool:
+        return claims.expand(self._client, ref, size_gib)
+
+    def delete_volume(self, ref: VolumeRef, source: Source) -> None:
+        claims.delete(self._client, ref, source)
 
     def remove_stray(self, handle: str) -> bool:
         namespace, _, name = handle.partition("/")

@@ -36,6 +36,7 @@ class RunFolder:
         self.sweeper_lock = path / "sweeper.lock"
         self.log = path / "output.log"
         self.jupyter_data = path / "jupyter"
+        self.volumes = path / "volumes"
         self._launch = path / "launch.json"
         self._state = path / "state.json"
         self._port = path / "port"

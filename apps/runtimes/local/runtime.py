@@ -16,7 +16,7 @@ import psutil
 
 from apps.runtimes import activity
 from apps.runtimes.live import CardSample, Counters
-from apps.runtimes.local import cards, daemons, folders, log, processes, usage
+from apps.runtimes.local import cards, daemons, folders, links, log, processes, usage
 from apps.runtimes.local.environment import module_environment
 from apps.runtimes.local.run_folder import Launch, RunFolder, State
 from apps.runtimes.protocol import (
@@ -38,12 +38,23 @@ from apps.runtimes.protocol import (
     WorkspaceRef,
 )
 from apps.runtimes.usage import Activity, GpuUsage, HostUsage
+from apps.runtimes.volumes import (
+    ExistingClaim,
+    NewStorage,
+    NfsExport,
+    Source,
+    SourceReport,
+    StorageClassReport,
+    VolumeRef,
+)
 
 # Not the hostname, which changes on a laptop and would strand the workspaces.
 NODE_NAME = "localhost"
 SIMULATED_CPUS = 32
 SIMULATED_MEMORY_MIB = 256 * 1024
 ID_PATTERN = re.compile(r"\w+", re.ASCII)
+STORAGE_CLASS = StorageClassReport("local", "A folder on this machine", expandable=True)
+_NO_SOURCES = "The local runtime cannot mount an NFS export or a claim."
 
 
 class LocalRuntime:
@@ -75,6 +86,9 @@ class LocalRuntime:
             raise Rejected(f"The local runtime has no node named {spec.node}.")
         if not spec.secret:
             raise Rejected("A session cannot start without a secret.")
+        if not all(isinstance(mount.source, NewStorage) for mount in spec.volumes):
+            raise Rejected(_NO_SOURCES)
+        volumes = {mount.folder: self._volume(mount.volume_id) for mount in spec.volumes}
         run, workspace = self._run(spec.ref), self._workspace(spec.ref.workspace)
         launch = Launch(str(workspace), self._host, f"jupyter-{workspace.name}", spec.grace_seconds)
         env = module_environment() | {
@@ -87,9 +101,11 @@ class LocalRuntime:
                 return
             if datetime.now(UTC) > spec.create_before:
                 raise Unavailable("The time allowed for creating the session has passed.")
-            folders.make_private(workspace)
+            for folder in (workspace, *volumes.values()):
+                folders.make_private(folder)
             folders.delete(run.path)  # An earlier attempt may have been cut short.
             run.create(launch)
+            links.link_volumes(workspace, run.volumes, volumes)
             starter = daemons.start("apps.runtimes.local.supervisor", run, lock=run.supervisor_lock, env=env)
         daemons.wait_until_detached(starter)
 
@@ -106,6 +122,22 @@ class LocalRuntime:
     def delete_workspace(self, ref: WorkspaceRef) -> None:
         with _reporting_system_errors():
             folders.delete(self._workspace(ref))
+
+    def storage_classes(self) -> tuple[StorageClassReport, ...]:
+        return (STORAGE_CLASS,)
+
+    def examine_source(self, source: NfsExport | ExistingClaim) -> SourceReport:
+        raise Rejected(_NO_SOURCES)
+
+    def volume_nodes(self, ref: VolumeRef) -> frozenset[str] | None:
+        return None
+
+    def expand_volume(self, ref: VolumeRef, size_gib: int) -> bool:
+        return self._volume(ref.volume_id).is_dir()  # A folder has no size to change.
+
+    def delete_volume(self, ref: VolumeRef, source: Source) -> None:
+        with _reporting_system_errors():
+            folders.delete(self._volume(ref.volume_id))
 
     def remove_stray(self, handle: str) -> bool:
         run = RunFolder(self._runs / _folder_name(handle))
@@ -200,6 +232,9 @@ class LocalRuntime:
 
     def _workspace(self, ref: WorkspaceRef) -> Path:
         return self._workspaces / _folder_name(ref.session_id)
+
+    def _volume(self, volume_id: str) -> Path:
+        return self._root / "volumes" / _folder_name(volume_id)
 
     @contextmanager
     def _exclusively(self) -> Iterator[None]:

@@ -17,6 +17,7 @@ from apps.fleet.services.inventory import lock_fleet
 from apps.sessions.models import Run
 from apps.sessions.services import workspaces
 from apps.sessions.states import State
+from apps.storage.services import upkeep
 
 # After this long, a cluster that does not answer keeps the volumes of its terminated sessions.
 CLEAN_UP_PATIENCE = timedelta(days=1)
@@ -33,6 +34,7 @@ def deregister(cluster: Cluster, *, actor: User | None) -> None:
     cluster.nodes.update(deleted=True, present=False, pool=None, **NO_DRAIN)
     Device.objects.filter(node__cluster=cluster).update(present=False)
     cluster.sessions.exclude(purge_due_at=None).update(purge_due_at=now)  # This is the last chance.
+    cluster.volumes.exclude(purge_due_at=None).update(purge_due_at=now)
     nudge(Task.CLEAN_UP_CLUSTER, cluster.pk)
 
 
@@ -42,15 +44,19 @@ def nudge_clean_ups() -> None:
 
 
 def clean_up(cluster_id: str) -> None:
-    """Delete the files of a deregistered cluster's terminated sessions, and then its credential."""
+    """Delete the files of a deregistered cluster's terminated sessions and deleted volumes, and then its credential."""
     cluster = _awaiting_clean_up().filter(pk=cluster_id).first()
     if cluster is None or cluster.retired_at is None:
         return
     leftovers = cluster.sessions.exclude(purge_due_at=None).values_list("pk", flat=True)
+    volumes = cluster.volumes.exclude(purge_due_at=None)
     if timezone.now() - cluster.retired_at < CLEAN_UP_PATIENCE:
         for_each(leftovers.all(), workspaces.purge)
-        if leftovers.exists():
+        for_each(volumes.values_list("pk", flat=True), upkeep.purge)
+        if leftovers.exists() or volumes.exists():
             return
+    for volume in volumes:
+        upkeep.forget(volume, action="volume.abandon")
     with transaction.atomic():
         if abandoned := list(leftovers):
             audit.record("cluster.abandon_files", cluster, actor=None, after={"sessions": abandoned})
@@ -68,11 +74,14 @@ def _refuse_if_in_use(cluster: Cluster) -> None:
         list(living[:MAX_PAGE_SIZE]),
         list(Run.objects.live().filter(node__cluster=cluster)[:MAX_PAGE_SIZE]),
     )
+    volumes = list(cluster.volumes.filter(deleted_at=None)[:MAX_PAGE_SIZE])
     if sessions:
         names = listed([f"{session} ({session.owner}, {session.state})" for session in sessions])
         advice = f"It has {counted(living.count(), 'session')} to terminate first, with their workspaces: {names}."
     elif runs:
         advice = f"Lost runs still hold cards: {listed([run.pk for run in runs])}. Delete their nodes first."
+    elif volumes:
+        advice = f"It has volumes to delete first: {listed([volume.name for volume in volumes])}."
     else:
         return
     raise InUse(
@@ -80,4 +89,5 @@ def _refuse_if_in_use(cluster: Cluster) -> None:
         sessions=[{"id": s.pk, "name": s.name, "owner": s.owner_id, "state": s.state} for s in sessions],
         workspaces=[session.pk for session in sessions if session.namespace],
         allocations=[{"run": run.pk, "session": run.session_id, "node": run.node_id} for run in runs],
+        volumes=[volume.pk for volume in volumes],
     )

@@ -1,20 +1,25 @@
 """What people ask of a session. Asking for what is already under way changes nothing."""
 
+from collections.abc import Sequence
+
 from django.db import transaction
 
 from apps.accounts.models import User
 from apps.accounts.services import personal_group
 from apps.audit import services as audit
-from apps.core.errors import Forbidden, Refusal
+from apps.core.errors import Forbidden, LimitReached, Refusal
+from apps.core.limits import MAX_SESSIONS_PER_PERSON
 from apps.core.tasks import Task, nudge
 from apps.credits.models import Hold
 from apps.fleet.services import inventory
-from apps.sessions import admission
+from apps.sessions import admission, storage_checks
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Run, Session
 from apps.sessions.orders import Size
-from apps.sessions.services import queue, runs, timeline
+from apps.sessions.services import mounts, queue, runs, timeline
 from apps.sessions.states import ACTIVE_STATES, MOVING_CAUSES, RunPhase, State, StopCause
+from apps.storage import quotas
+from apps.storage.models import Volume
 
 _JUST_QUEUED = "Looking for a place."
 
@@ -26,6 +31,10 @@ class WrongState(Refusal):
         super().__init__(f"A session that is {session.state} cannot be {attempt}.", state=session.state)
 
 
+class FilesErased(Refusal):
+    code = "files_erased"
+
+
 class WouldWait(Refusal):
     code = "would_wait"
 
@@ -35,11 +44,14 @@ def create(draft: Session) -> Session:
     """Save a session from `orders.draft_session`, and start it or queue it."""
     inventory.lock_fleet()
     fleet = Fleet.load()
+    storage_checks.check_volumes(draft)
     decision = admission.admit(draft, fleet)
+    quotas.check_room(draft.workspace_gib, group=draft.group, person=draft.owner)
     if draft.group._state.adding:
         draft.group = personal_group(draft.owner)
     session = audit.create(draft, actor=draft.owner)
     session.other_offerings.add(*session.offerings[1:])
+    session.volumes.add(*session.chosen_volumes)
     timeline.explain(session, _JUST_QUEUED)
     queue.join(session, decision, fleet)
     return session
@@ -61,6 +73,7 @@ def resume(session: Session, *, actor: User, size: Size | None = None) -> None:
         raise WrongState(session, "resumed at another size" if size else "resumed")
     if size:
         session = _resize(session, size, actor)
+    mounts.drop_forbidden(session)  # Or one that is gone would still decide where it can go.
     fleet = Fleet.load()
     decision = admission.admit(session, fleet)
     timeline.move(session, State.QUEUED, _JUST_QUEUED, actor=actor, action="resume")
@@ -114,6 +127,36 @@ def terminate(session: Session, *, actor: User | None, reason: str = "") -> None
         runs.finish_terminating(session)
     if actor != session.owner:
         timeline.tell_owner(session, "was terminated", reason)
+
+
+@transaction.atomic
+def restore(session: Session, *, actor: User) -> None:
+    """Bring a terminated session back as a paused one, while its files are still kept."""
+    inventory.lock_fleet()
+    session = timeline.lock_session(session.pk)
+    if not session.is_ended:
+        return
+    if session.state == State.TERMINATING:
+        raise WrongState(session, "restored yet")
+    if not session.can_restore:
+        raise FilesErased(f"The files of “{session}” are no longer kept, so it cannot be restored.")
+    if session.owner.sessions.exclude(state=State.TERMINATED).count() >= MAX_SESSIONS_PER_PERSON:
+        raise LimitReached(f"A person can keep {MAX_SESSIONS_PER_PERSON} sessions. Terminate one first.")
+    quotas.check_room(session.workspace_gib, group=session.group, person=session.owner, asker=actor)
+    session.purge_due_at, reason = None, f"Restored by {_who(session, actor)}."
+    timeline.move_all({session: reason}, State.PAUSED, actor=actor, action="restore", also=["purge_due_at"])
+    if actor != session.owner:
+        timeline.tell_owner(session, "was restored", reason)
+
+
+@transaction.atomic
+def choose_volumes(session: Session, volumes: Sequence[Volume], *, actor: User) -> None:
+    require_owner(session, actor, "choose the volumes of")
+    inventory.lock_fleet()
+    session = timeline.lock_session(session.pk)
+    if not session.can_resume:
+        raise WrongState(session, "given other volumes")
+    mounts.choose(session, volumes, actor=actor)
 
 
 def attest_node_is_off(run: Run, *, actor: User) -> None:

@@ -17,6 +17,7 @@ from apps.fleet.services.inventory import lock_fleet
 from apps.sessions.models import Session
 from apps.sessions.services import billing, planned_stops, runs, timeline
 from apps.sessions.states import ENDED_STATES, RunPhase
+from apps.storage.services import notices
 
 FURTHEST_DRAIN = timedelta(days=366)
 
@@ -71,6 +72,15 @@ def delete_node(node: Node, *, confirm: bool = False, actor: User | None) -> Non
             f"{listed([f'{session} ({session.owner})' for session in stranded])}. Confirm to delete it anyway.",
             sessions=[session.pk for session in stranded],
         )
+    volumes = [volume for volume in node.cluster.volumes.filter(deleted_at=None) if volume.nodes == [node.name]]
+    if volumes and not confirm:
+        raise WorkspacesOnNode(
+            f"These volumes are only on {node}: {listed([volume.name for volume in volumes])}. "
+            "Confirm to delete it anyway.",
+            volumes=[volume.pk for volume in volumes],
+        )
+    for volume in volumes:
+        notices.tell_managers(volume, "cannot be mounted", f"Its files are on {node}, which an admin has removed.")
     for run in node.runs.live():
         with timeline.locked_run(run) as run:
             runs.mark_lost(run)

@@ -13,7 +13,7 @@ from apps.core.errors import Forbidden
 from apps.core.wording import format_moment
 from apps.sessions import admission
 from apps.sessions.models import Run
-from apps.sessions.services import lifecycle, runs, timeline
+from apps.sessions.services import lifecycle, mounts, runs, timeline
 from apps.sessions.states import StopCause
 
 NOTICE = timedelta(minutes=15)
@@ -26,6 +26,7 @@ _WORDS = {
     StopCause.MAX_RUNTIME: ("pause", "it reaches its maximum runtime", "It reached its maximum runtime."),
     StopCause.ADMIN: ("pause", "an admin needs its hardware", "An admin needed its hardware."),
     StopCause.NO_ACCESS: ("pause", "your access to it ends", "Its owner may no longer use its group or cluster."),
+    StopCause.VOLUME_LOST: ("pause", "your access to one of its volumes ends", "Its owner's access to a volume ended."),
     StopCause.DRAIN: ("move", "its node is drained", "Its node was drained. It resumes by itself when there is room."),
     StopCause.DRAIN_TERMINATE: ("be terminated", "its node is drained", "Terminated, because its node was drained."),
 }
@@ -38,6 +39,7 @@ def review(run: Run, *, funded_until: datetime | None) -> None:
         StopCause.MAX_RUNTIME: runtime_deadline(run),
         StopCause.ADMIN: run.admin_deadline,
         StopCause.NO_ACCESS: None if _has_standing(run) else now,
+        StopCause.VOLUME_LOST: None if mounts.is_still_allowed(run) else now,
         run.drain_cause: run.node.drain_at,
     }
     near = [(moment, cause) for cause, moment in deadlines.items() if moment and moment <= now + NOTICE]

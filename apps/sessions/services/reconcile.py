@@ -35,8 +35,9 @@ from apps.runtimes.protocol import (
 )
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.models import Run
-from apps.sessions.services import access, runs, timeline, workspaces
+from apps.sessions.services import access, mounts, runs, timeline, workspaces
 from apps.sessions.states import RunPhase, StopCause
+from apps.storage.models import PosixIdentity
 
 logger = logging.getLogger(__name__)
 
@@ -106,9 +107,7 @@ def _help_start(run: Run, runtime: Runtime, status: WorkloadStatus | None) -> No
     elif status is None:
         _create(run, runtime)
     elif status.unschedulable and waited > timedelta(seconds=settings.UNSCHEDULABLE_SECONDS):
-        with timeline.locked_run(run) as run:
-            if run.phase == RunPhase.STARTING:
-                runs.interrupt(run, StopCause.UNSCHEDULABLE, f"Looking for another place. {status.reason}")
+        _move_on(run, status.reason)
     else:
         _explain_start(run, status.reason)
 
@@ -122,6 +121,9 @@ def _create(run: Run, runtime: Runtime) -> None:
     our_lease = row.filter(lease_until=now + CREATION_LEASE)
     try:
         runtime.apply(_spec(run, create_before=now + CREATION_WINDOW))
+    except mounts.HeldElsewhere as error:
+        _move_on(run, str(error))
+        our_lease.update(lease_until=None)
     except (Rejected, SecretUnreadable) as error:
         _fail(run, str(error))
         our_lease.update(lease_until=None)
@@ -181,6 +183,12 @@ def _lose_if_overdue(run: Run) -> None:
             runs.mark_lost(run)
 
 
+def _move_on(run: Run, reason: str) -> None:
+    with timeline.locked_run(run) as run:
+        if run.phase == RunPhase.STARTING:
+            runs.interrupt(run, StopCause.UNSCHEDULABLE, f"Looking for another place. {reason}")
+
+
 def _fail(run: Run, reason: str) -> None:
     with timeline.locked_run(run) as run:
         runs.interrupt(run, StopCause.FAULT, reason)
@@ -194,7 +202,7 @@ def _explain_start(run: Run, reason: str) -> None:
 
 
 def _spec(run: Run, *, create_before: datetime) -> WorkloadSpec:
-    session = run.session
+    session, identity = run.session, PosixIdentity.of(run.session.owner_id)
     return WorkloadSpec(
         ref=run.ref,
         group_id=session.group_id,
@@ -210,6 +218,9 @@ def _spec(run: Run, *, create_before: datetime) -> WorkloadSpec:
         resources=run.resources,
         gate=_gate(run),
         registry_credentials=registry_credentials(session.image),
+        volumes=mounts.grant(run),
+        identity=identity,
+        former_uid=workspaces.hand_over(run, identity.uid),
     )
 
 

@@ -46,9 +46,10 @@ def move_all(
         if state not in NEXT_STATES[previous]:
             raise RuntimeError(f"{session.pk} cannot go from {previous} to {state}.")
         session.state, session.reason, session.state_changed_at = state, reason, now
+        session.expires_at, session.expiry_warnings = None, 0  # They were about the pause that this ends.
         before, after = {"state": previous}, {"state": state, "reason": reason}
         entries.append(audit.entry(f"session.{action or state}", session, actor=actor, before=before, after=after))
-    _save_with_events(list(reasons), ["state", "reason", "state_changed_at", *also])
+    _save_with_events(list(reasons), ["state", "reason", "state_changed_at", "expires_at", "expiry_warnings", *also])
     audit.record_all(entries)
 
 

@@ -10,6 +10,8 @@ from apps.fleet import runtimes
 from apps.fleet.models import Node
 from apps.sessions.models import Run, Session, SessionQuerySet
 from apps.sessions.states import ENDED_STATES, State
+from apps.storage.models import Volume
+from apps.storage.services import upkeep
 
 
 def locate(session_id: str) -> None:
@@ -20,6 +22,17 @@ def locate(session_id: str) -> None:
     if names is None or names:  # With no node at all, what was last known says more: it may come back.
         unmoved = Session.objects.filter(pk=session_id, cluster=session.cluster)
         unmoved.update(workspace_nodes=None if names is None else sorted(names))
+    for volume in session.chosen_volumes:
+        upkeep.locate(volume.pk)
+
+
+def hand_over(run: Run, uid: int) -> int | None:
+    """Record the UID that a run gets, and return the one that last wrote to its workspace if that was another."""
+    if uid != run.uid:
+        Run.objects.filter(pk=run.pk).update(uid=uid)
+    earlier = run.session.runs.filter(ready_at__isnull=False).order_by("-ready_at", "-pk")
+    former = earlier.values_list("uid", flat=True).first()
+    return None if former == uid else former
 
 
 def nudge_stranded() -> None:
@@ -29,6 +42,10 @@ def nudge_stranded() -> None:
     for session_id, cluster_id, names in tied.values_list("pk", "cluster", "workspace_nodes"):
         if present.isdisjoint((cluster_id, name) for name in names or ()):
             nudge(Task.LOCATE_WORKSPACE, session_id)
+    volumes = Volume.objects.live().filter(nodes__isnull=False, cluster__last_error="").exclude(namespace="")
+    for volume_id, cluster_id, names in volumes.values_list("pk", "cluster", "nodes"):
+        if present.isdisjoint((cluster_id, name) for name in names or ()):
+            nudge(Task.LOCATE_VOLUME, volume_id)
 
 
 def nudge_purges() -> None:
@@ -38,7 +55,9 @@ def nudge_purges() -> None:
 
 
 def purge(session_id: str) -> None:
-    if (session := _due().filter(pk=session_id).first()) is None:
+    with transaction.atomic():  # The lock waits out a restore that began just in time.
+        session = _due().locked().filter(pk=session_id).first()
+    if session is None:
         return
     # More than one only if a first start left an empty volume behind in another cluster.
     places = {(run.node.cluster, run.ref.workspace) for run in session.runs.select_related("node__cluster")}

@@ -45,6 +45,13 @@ class VolumeQuerySet(LockingQuerySet["Volume"]):
         """Those that are not yet erased."""
         return self.filter(Q(deleted_at=None) | Q(purge_due_at__isnull=False))
 
+    def mounted(self) -> Self:
+        """Once for each run that has it, even a lost one, which may still be writing."""
+        return self.filter(mounts__run__phase__in=["starting", "running", "stopping", "lost"])
+
+    def leading_to_the_same_files_as(self, other: "Volume") -> Self:
+        return self.filter(cluster=other.cluster_id, nfs_export=other.nfs_export, claim=other.claim)
+
     def with_related(self) -> Self:
         return self.select_related("owner", "group__organization", "cluster", "storage_class")
 

@@ -4,7 +4,13 @@ from dataclasses import replace
 import pytest
 
 from apps.runtimes.kubernetes.config import ClusterConfig
-from apps.runtimes.kubernetes.probe import PERMISSIONS, TEAM_METRICS_PERMISSIONS, TRAEFIK_PERMISSIONS, USAGE_PERMISSIONS
+from apps.runtimes.kubernetes.probe import (
+    PERMISSIONS,
+    TEAM_METRICS_PERMISSIONS,
+    TRAEFIK_PERMISSIONS,
+    USAGE_PERMISSIONS,
+    VOLUME_PERMISSIONS,
+)
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
 from apps.runtimes.protocol import Verdict
 from tests.runtimes.kubernetes.api_server import Reply, failure, listing
@@ -160,7 +166,13 @@ def test_wildcard_certificate_and_traefiks_kinds_pass(server, probe, host):
 def test_manual_grants_exactly_what_the_probe_asks_for():
     needed = {
         (resource.group, resource.plural, verb)
-        for permissions in (PERMISSIONS, TRAEFIK_PERMISSIONS, USAGE_PERMISSIONS, TEAM_METRICS_PERMISSIONS)
+        for permissions in (
+            PERMISSIONS,
+            TRAEFIK_PERMISSIONS,
+            USAGE_PERMISSIONS,
+            TEAM_METRICS_PERMISSIONS,
+            VOLUME_PERMISSIONS,
+        )
         for resource, verbs in permissions.items()
         for verb in verbs
     }

@@ -1,0 +1,21 @@
+from apps.sessions.models.gpu import GpuColumns
+from apps.sessions.models.holdings import Allocation, ConnectLink, Mount
+from apps.sessions.models.queue import LearnedDemand, Reservation, ReservationQuerySet
+from apps.sessions.models.runs import Run, RunQuerySet, UpcomingStop
+from apps.sessions.models.sessions import Event, Session, SessionQuerySet
+
+__all__ = [
+    "Allocation",
+    "ConnectLink",
+    "Event",
+    "GpuColumns",
+    "LearnedDemand",
+    "Mount",
+    "Reservation",
+    "ReservationQuerySet",
+    "Run",
+    "RunQuerySet",
+    "Session",
+    "SessionQuerySet",
+    "UpcomingStop",
+]

@@ -1,0 +1,205 @@
+from datetime import timedelta
+from functools import cached_property
+from typing import Self
+
+from django.db import models
+from django.db.models import Prefetch, Q
+from django.urls import reverse
+from django.utils import timezone
+
+from apps.accounts.models import Group, User
+from apps.catalog import cuda
+from apps.catalog.models import App, Image, Offering, Preset
+from apps.core.fields import id_field
+from apps.core.limits import MAX_NAME_LENGTH
+from apps.core.models import LockingQuerySet
+from apps.fleet.models import Cluster
+from apps.runtimes.protocol import WorkspaceRef
+from apps.scheduling.snapshot import GpuRequest
+from apps.sessions.models.gpu import GpuColumns
+from apps.sessions.models.runs import Run
+from apps.sessions.pricing import Price
+from apps.sessions.states import ACTIVE_STATES, ENDED_STATES, RESTING_STATES, RunPhase, State
+from apps.storage.models import Volume
+
+
+class SessionQuerySet(LockingQuerySet["Session"]):
+    def visible_to(self, user: User) -> Self:
+        if user.is_super_admin:
+            return self
+        return self.filter(Q(owner=user) | Q(group__in=user.administered_groups()))
+
+    def with_related(self) -> Self:
+        return self.select_related("owner", "group", "image", "preset", "offering", "cluster")
+
+    def with_runs(self) -> Self:
+        """Everything that showing a session takes, in three queries."""
+        runs = Run.objects.defer("log_tail").select_related("offering")
+        return self.with_related().prefetch_related("other_offerings", Prefetch("runs", runs))
+
+
+class Session(GpuColumns):
+    """A person's workspace, and what it asks for each time it runs."""
+
+    id = id_field("ses")
+    name = models.CharField(max_length=MAX_NAME_LENGTH)
+    owner = models.ForeignKey(User, models.PROTECT, related_name="sessions")
+    group = models.ForeignKey(Group, models.PROTECT, related_name="sessions")
+    image = models.ForeignKey(Image, models.PROTECT, related_name="+")
+    preset = models.ForeignKey(Preset, models.PROTECT, related_name="+")
+    other_offerings = models.ManyToManyField(Offering, blank=True, related_name="+", help_text="These will do as well.")
+    cluster = models.ForeignKey(
+        Cluster,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="sessions",
+        help_text="Fixed by the first run.",
+    )
+    cluster_was_chosen = models.BooleanField(default=False, help_text="By its owner, rather than by placement.")
+    gpu_later = models.BooleanField(
+        "GPU later", default=False, help_text="Its first run goes to a node that has cards."
+    )
+    namespace = models.CharField(max_length=63, blank=True, help_text="Fixed by the first run.")
+    workspace_gib = models.PositiveIntegerField("workspace (GiB)")
+    workspace_nodes = models.JSONField(null=True, blank=True, help_text="The nodes that can mount it. Empty is any.")
+    volumes = models.ManyToManyField(
+        Volume, blank=True, related_name="+", help_text="Choosing any chooses the cluster."
+    )
+
+    state = models.CharField(max_length=20, choices=State, default=State.QUEUED)
+    reason = models.TextField(blank=True)
+    state_changed_at = models.DateTimeField(default=timezone.now)
+    runtime_used = models.DurationField(default=timedelta, help_text="By ended runs, towards the maximum runtime.")
+    created_at = models.DateTimeField(default=timezone.now)
+    purge_due_at = models.DateTimeField("files deleted after", null=True, blank=True, db_index=True)
+    expires_at = models.DateTimeField(null=True, blank=True, help_text="If it stays paused, as announced to its owner.")
+    expiry_warnings = models.PositiveSmallIntegerField(default=0)
+
+    objects = SessionQuerySet.as_manager()
+
+    class Meta(GpuColumns.Meta):
+        ordering = ["-id"]
+        indexes = [models.Index(fields=["state", "state_changed_at"], name="session_queue")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("session", args=[self.pk])
+
+    @cached_property
+    def offerings(self) -> list[Offering]:
+        """Every model that it accepts. A draft has no rows to read, so this is assigned to."""
+        return sorted([self.offering, *self.other_offerings.all()], key=str) if self.offering else []
+
+    @cached_property
+    def chosen_volumes(self) -> list[Volume]:
+        """Assigned to in a draft, as `offerings` is. Most sessions have none, and are spared the query."""
+        return list(self.volumes.all()) if self.cluster_was_chosen else []
+
+    @property
+    def gpu(self) -> GpuRequest | None:
+        return self.gpu_on(self.offerings)
+
+    def gpu_on(self, offerings: list[Offering]) -> GpuRequest | None:
+        if not offerings:
+            return None
+        first, *others = (offering.gpu_model for offering in offerings)
+        return GpuRequest(first, self.gpu_count, self.gpu_memory_milli, self.gpu_cores_milli, frozenset(others))
+
+    @property
+    def size_summary(self) -> str:
+        return f"{self.gpu or 'No GPU'}, {self.preset.size}"
+
+    @property
+    def usable_offerings(self) -> list[Offering]:
+        return [each for each in self.offerings if each.enabled and not cuda.is_too_old(self.image, each)]
+
+    @property
+    def asking_price(self) -> Price:
+        """At today's rates, on the dearest of the models that it may get."""
+        offerings = self.usable_offerings or self.offerings
+        return self.price_on(max(offerings, key=lambda offering: offering.hourly_rate_micros, default=None))
+
+    def price_on(self, offering: Offering | None) -> Price:
+        return Price(offering.hourly_rate_micros if offering else 0, self.gpu_milli, self.preset.hourly_rate_micros)
+
+    @property
+    def workspace(self) -> WorkspaceRef:
+        return WorkspaceRef(self.namespace, self.pk)
+
+    @property
+    def apps(self) -> list[App]:
+        """The local runtime ignores the image, and has only JupyterLab."""
+        is_local = self.cluster is not None and self.cluster.is_local
+        return [App.JUPYTERLAB] if is_local else [App(app) for app in self.image.apps]
+
+    @property
+    def can_pause(self) -> bool:
+        return self.state in ACTIVE_STATES
+
+    @property
+    def can_resume(self) -> bool:
+        return self.state in RESTING_STATES
+
+    @property
+    def can_resize(self) -> bool:
+        return self.can_resume or self.state == State.QUEUED
+
+    @property
+    def can_restore(self) -> bool:
+        return self.state == State.TERMINATED and self.purge_due_at is not None and self.purge_due_at > timezone.now()
+
+    @property
+    def is_out_of_touch(self) -> bool:
+        """Its cluster does not answer, so its state may be out of date and changes have to wait."""
+        return self.live_run is not None and self.cluster is not None and not self.cluster.is_connected
+
+    @property
+    def is_ended(self) -> bool:
+        return self.state in ENDED_STATES
+
+    # These read `runs.all()`, so that `with_runs` spares a list its queries.
+
+    @property
+    def live_run(self) -> "Run | None":
+        """The run that has hardware, if one does."""
+        return next((run for run in self.runs.all() if run.phase != RunPhase.ENDED), None)
+
+    @property
+    def current(self) -> "Run | Session":
+        """What has the GPU to show: the run that is under way, or else the request."""
+        return run if (run := self.live_run) and not run.is_settled else self
+
+    @property
+    def cost_micros(self) -> int:
+        return sum(run.cost_micros for run in self.runs.all())
+
+    @property
+    def running_time(self) -> timedelta:
+        return sum((run.billable_time for run in self.runs.all()), timedelta())
+
+    @property
+    def price(self) -> Price:
+        """What it is paying or, if it is not running, the most that it would pay."""
+        return run.price if (run := self.live_run) and not run.is_settled else self.asking_price
+
+    @property
+    def price_varies(self) -> bool:
+        return self.current is self and len({offering.hourly_rate_micros for offering in self.usable_offerings}) > 1
+
+
+class Event(models.Model):
+    """A row in a session's timeline: a change of state, or news within one."""
+
+    session = models.ForeignKey(Session, models.PROTECT, related_name="timeline")
+    state = models.CharField(max_length=20, choices=State)
+    reason = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"{self.state}: {self.reason}"

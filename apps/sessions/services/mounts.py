@@ -1,0 +1,91 @@
+"""Which volumes a session asks for, and which each of its runs is given."""
+
+from collections.abc import Iterable, Sequence
+
+from django.db import transaction
+
+from apps.accounts.models import User
+from apps.audit import services as audit
+from apps.core.wording import listed
+from apps.fleet.services import inventory
+from apps.runtimes.volumes import VolumeMount
+from apps.sessions import storage_checks
+from apps.sessions.models import Mount, Run, Session
+from apps.sessions.services import timeline
+from apps.sessions.states import RunPhase
+from apps.storage import access
+from apps.storage.models import Volume
+
+
+class HeldElsewhere(Exception):
+    """A volume that is for one node at a time is on another than the run's."""
+
+
+def choose(session: Session, volumes: Sequence[Volume], *, actor: User) -> None:
+    """The caller holds the fleet's lock and the session's."""
+    before = list(session.volumes.all())
+    if set(before) == set(volumes):
+        return
+    storage_checks.ask_for(session, volumes)
+    storage_checks.check_volumes(session)
+    session.save(update_fields=["cluster", "cluster_was_chosen"])
+    session.volumes.set(volumes)
+    audit.record("session.choose_volumes", session, actor=actor, before=_described(before), after=_described(volumes))
+    timeline.note(session, f"Its volumes are now: {_names(volumes) or 'none'}.")
+
+
+def drop_forbidden(session: Session) -> dict[str, bool]:
+    """Take from a locked session the volumes that its owner has lost, and return their rights to the rest."""
+    if not session.chosen_volumes:
+        return {}
+    rights = access.rights(session.owner, session.group)
+    if lost := [volume for volume in session.chosen_volumes if volume.pk not in rights]:
+        session.volumes.remove(*lost)
+        session.chosen_volumes = [volume for volume in session.chosen_volumes if volume.pk in rights]
+        news = f"It starts without what is deleted or no longer shared with its owner: {_names(lost)}."
+        audit.record("session.lose_volumes", session, actor=None, before=_described(lost))
+        timeline.note(session, news)
+        timeline.tell_owner(session, "has lost a volume", news)
+    return rights
+
+
+def grant(run: Run) -> tuple[VolumeMount, ...]:
+    """Decide what a run mounts, just before its pod is created. A second try gets the same answer."""
+    if not run.session.chosen_volumes:
+        return ()
+    with transaction.atomic():
+        inventory.lock_fleet()  # Which deleting a volume and unsharing one take too.
+        with timeline.locked_run(run) as run:
+            if run.phase == RunPhase.STARTING and not run.mounts.exists():
+                _mount(run, drop_forbidden(run.session))
+    mounts = run.mounts.select_related("volume__storage_class")
+    return tuple(VolumeMount(mount.volume_id, mount.folder, mount.volume.source, mount.read_only) for mount in mounts)
+
+
+def is_still_allowed(run: Run) -> bool:
+    if not (run.session.cluster_was_chosen and (mounts := list(run.mounts.all()))):
+        return True
+    rights = access.rights(run.session.owner, run.session.group)
+    return all(mount.volume_id in rights and (mount.read_only or rights[mount.volume_id]) for mount in mounts)
+
+
+def _mount(run: Run, rights: dict[str, bool]) -> None:
+    volumes = run.session.chosen_volumes
+    elsewhere = Mount.objects.live().filter(volume__in=volumes, volume__any_node=False).exclude(run__node=run.node_id)
+    if held := elsewhere.first():
+        raise HeldElsewhere(f"The volume “{held.volume}” is in use on another node.")
+    for volume in volumes:
+        if volume.size_gib and not volume.namespace:
+            Volume.objects.filter(pk=volume.pk).update(namespace=run.namespace, claimed_gib=volume.size_gib)
+    Mount.objects.bulk_create(
+        Mount(run=run, volume=volume, folder=folder, read_only=not rights[volume.pk])
+        for volume, folder in storage_checks.folders_of(volumes).items()
+    )
+
+
+def _described(volumes: Iterable[Volume]) -> dict[str, list[str]]:
+    return {"volumes": sorted(volume.pk for volume in volumes)}
+
+
+def _names(volumes: Iterable[Volume]) -> str:
+    return listed([f"“{volume}”" for volume in volumes])

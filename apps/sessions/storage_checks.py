@@ -1,0 +1,61 @@
+"""Admission's counterpart for storage: whether a session may have its workspace and its volumes. Nothing is written."""
+
+from collections.abc import Iterable
+from http import HTTPStatus
+
+from django.core.exceptions import ValidationError
+
+from apps.core.errors import Refusal
+from apps.core.wording import listed
+from apps.sessions.models import Session
+from apps.storage import access, quotas
+from apps.storage.limits import MAX_VOLUMES_PER_SESSION
+from apps.storage.models import Volume
+
+
+class VolumeOutOfReach(Refusal):
+    code = "volume_out_of_reach"
+    status = HTTPStatus.UNPROCESSABLE_ENTITY
+
+
+def ask_for(session: Session, volumes: Iterable[Volume]) -> None:
+    """Give a session in memory these volumes and, if it has no cluster yet, theirs."""
+    session.chosen_volumes = sorted(set(volumes), key=lambda volume: volume.pk)
+    if len(session.chosen_volumes) > MAX_VOLUMES_PER_SESSION:
+        raise ValidationError({"volumes": f"A session mounts at most {MAX_VOLUMES_PER_SESSION}."})
+    if session.chosen_volumes:
+        session.cluster, session.cluster_was_chosen = session.cluster or session.chosen_volumes[0].cluster, True
+
+
+def check_new(draft: Session) -> None:
+    check_volumes(draft)
+    quotas.check_room(draft.workspace_gib, group=draft.group, person=draft.owner)
+
+
+def check_volumes(session: Session) -> None:
+    if not (volumes := session.chosen_volumes):
+        return
+    rights = access.rights(session.owner, session.group)
+    for volume in volumes:
+        if volume.pk not in rights:
+            raise VolumeOutOfReach(f"You cannot mount “{volume}” in a session of {session.group}.", volume=volume.pk)
+        if volume.cluster_id != session.cluster_id:
+            where = f"“{volume}” is on {volume.cluster}, and the session or its other volumes are on {session.cluster}."
+            raise VolumeOutOfReach(where, volume=volume.pk)
+        if volume.namespace not in ("", session.namespace or volume.cluster.namespace_for(session.group)):
+            where = f"“{volume}” is in the namespace {volume.namespace}, and the session is in another."
+            raise VolumeOutOfReach(where, volume=volume.pk)
+    homes = [("The workspace", session.workspace_nodes), *((f"“{volume}”", volume.nodes) for volume in volumes)]
+    tied = [(name, nodes) for name, nodes in homes if nodes is not None]
+    if tied and not set.intersection(*(set(nodes) for _, nodes in tied)):
+        places = " ".join(f"{name} is on {listed(nodes, most=3)}." for name, nodes in tied)
+        raise VolumeOutOfReach(f"No one node has all of its files. {places}")
+
+
+def folders_of(volumes: Iterable[Volume]) -> dict[Volume, str]:
+    """Of namesakes, the oldest gets the plain name."""
+    folders: dict[Volume, str] = {}
+    for volume in sorted(volumes, key=lambda volume: (volume.created_at, volume.pk)):
+        is_taken = volume.folder in folders.values()
+        folders[volume] = f"{volume.folder}.{volume.pk[-6:].lower()}" if is_taken else volume.folder
+    return folders

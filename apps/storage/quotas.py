@@ -1,0 +1,67 @@
+"""How much storage a person and a group have taken. Exact while the reader holds the fleet lock."""
+
+from dataclasses import dataclass
+
+from django.db.models import Sum
+
+from apps.accounts.models import Group, User
+from apps.catalog.policies import Rulebook, limits_for
+from apps.core.errors import Refusal
+
+
+class StorageQuotaExceeded(Refusal):
+    code = "quota_exceeded"
+
+
+@dataclass(frozen=True)
+class Use:
+    volumes_gib: int
+    workspaces_gib: int  # Of every session that is not terminated, paused ones too.
+    limit_gib: int | None
+
+    @property
+    def total_gib(self) -> int:
+        return self.volumes_gib + self.workspaces_gib
+
+
+def use_of_person(user: User, group: Group) -> Use:
+    """In all their groups, against the limit that they have in this one."""
+    return _use(user, limits_for(user, group).max_storage_gib)
+
+
+def use_of_group(group: Group) -> Use:
+    return _use(group, _group_limit(group))
+
+
+def check_room(gib: int, *, group: Group, person: User | None, asker: User | None = None) -> None:
+    """Refuse to add this much to a group and, unless it is the group's own, to a person."""
+    if person and (limit := limits_for(person, group).max_storage_gib) is not None:
+        use = _use(person, limit)
+        if asker not in (None, person) and use.total_gib + gib > limit:  # The figures cover their other groups too.
+            raise StorageQuotaExceeded("Its owner has no room for it in their storage quota.", quota="storage")
+        _check(gib, use, "storage", "Your limit")
+    if (limit := _group_limit(group)) is not None:
+        _check(gib, _use(group, limit), "group_storage", "The group's limit")
+
+
+def _check(gib: int, use: Use, quota: str, whose: str) -> None:
+    if use.limit_gib is not None and use.total_gib + gib > use.limit_gib:
+        raise StorageQuotaExceeded(
+            f"{whose} for storage is {use.limit_gib} GiB, with {use.volumes_gib} GiB in volumes and "
+            f"{use.workspaces_gib} GiB in workspaces, paused ones too. This needs {gib} GiB more. "
+            "Delete a volume, terminate a session, or ask an admin to raise the limit.",
+            quota=quota,
+            limit=f"{use.limit_gib} GiB",
+            used=f"{use.total_gib} GiB",
+            requested=f"{gib} GiB",
+        )
+
+
+def _group_limit(group: Group) -> int | None:
+    return Rulebook.for_group(group).limits_of_group(group).max_group_storage_gib
+
+
+def _use(holder: User | Group, limit_gib: int | None) -> Use:
+    volumes = holder.volumes.filter(deleted_at=None).aggregate(gib=Sum("size_gib", default=0))
+    workspaces = holder.sessions.exclude(state="terminated").aggregate(gib=Sum("workspace_gib", default=0))
+    return Use(volumes["gib"], workspaces["gib"], limit_gib)

@@ -1,0 +1,98 @@
+"""Charging for volumes. A whole calendar month costs exactly the size times the price, however it is cut up."""
+
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from apps.accounts.models import Group
+from apps.core.months import Month
+from apps.core.tasks import for_each
+from apps.credits import services as credits
+from apps.credits.models import Wallet
+from apps.storage.models import Volume
+from apps.storage.services import notices
+
+POST_EVERY = timedelta(days=1)
+_TICK = timedelta(microseconds=1)
+_DAYS_IN_A_SHORT_MONTH = 28
+_RENT_COLUMNS = ["rent_until", "rent_remainder", "monthly_rate_micros", "charged_micros", "written_off_micros"]
+
+
+def charge_due() -> None:
+    """Each day, at the end of a month, and when the price has changed."""
+    now = timezone.now()
+    rented = (
+        Volume.objects.live().exclude(group=None).exclude(monthly_rate_micros=0, storage_class__monthly_rate_micros=0)
+    )
+    due = [
+        volume.pk
+        for volume in rented.select_related("group__organization").annotate(
+            rate=F("storage_class__monthly_rate_micros")
+        )
+        if volume.group
+        and (
+            volume.rate != volume.monthly_rate_micros
+            or now >= min(volume.rent_until + POST_EVERY, _month_of(volume, volume.group)[1])
+        )
+    ]
+    for_each(due, _charge)
+
+
+def settle(volume: Volume) -> None:
+    """Charge a locked volume up to now, and take up its class's price. What cannot be paid is written off."""
+    if volume.group is None or volume.storage_class is None:
+        return
+    now, was_unpaid = timezone.now(), volume.is_unpaid
+    while volume.rent_until < now:
+        _post(volume, volume.group, now)
+    volume.monthly_rate_micros = volume.storage_class.monthly_rate_micros
+    volume.is_unpaid &= volume.monthly_rate_micros > 0
+    volume.save(update_fields=[*_RENT_COLUMNS, "is_unpaid"])
+    if volume.is_unpaid and not was_unpaid:
+        notices.tell_managers(
+            volume,
+            "could not be paid for",
+            "Its files are kept. Priced volumes cannot be made or grown without credit.",
+        )
+
+
+def check_affordable(volume: Volume, size_gib: int) -> None:
+    needed = -(-volume.monthly_rate_micros * size_gib // _DAYS_IN_A_SHORT_MONTH)
+    if needed and (available := _wallet(volume).available_micros) < needed:
+        raise credits.InsufficientCredit("A day's rent", needed_micros=needed, available_micros=available)
+
+
+@transaction.atomic
+def _charge(volume_id: str) -> None:
+    if volume := Volume.objects.live().with_related().locked().filter(pk=volume_id).first():
+        settle(volume)
+
+
+def _post(volume: Volume, group: Group, now: datetime) -> None:
+    """Up to now or the end of the month. Carrying the remainder makes each posting the running total, rounded down."""
+    month_start, month_end = _month_of(volume, group)
+    start, end = volume.rent_until, min(now, month_end)
+    accrued = volume.rent_remainder + volume.monthly_cost_micros * ((end - start) // _TICK)
+    owed, remainder = divmod(accrued, (month_end - month_start) // _TICK)
+    volume.rent_until, volume.rent_remainder = end, 0 if end == month_end else remainder
+    if owed:
+        note = f"Volume “{volume}”, {volume.size_gib} GiB"
+        paid = credits.charge_rent(
+            _wallet(volume).pk, volume.pk, owed, group_id=group.pk, note=note, start=start, end=end
+        )
+        volume.charged_micros += paid
+        volume.written_off_micros += owed - paid
+        volume.is_unpaid = paid < owed
+
+
+def _month_of(volume: Volume, group: Group) -> tuple[datetime, datetime]:
+    month = Month.of(volume.rent_until, group.zone)
+    return month.start(group.zone), month.end(group.zone)
+
+
+def _wallet(volume: Volume) -> Wallet:
+    if (payer := volume.owner or volume.group) is None:
+        raise ValueError("Nobody pays for a registered volume.")
+    return credits.wallet_of(payer)

@@ -1,0 +1,79 @@
+"""Bringing clusters into line with volumes' rows: growing them, finding their nodes and erasing them."""
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from apps.audit import services as audit
+from apps.core.tasks import Task, nudge
+from apps.fleet import runtimes
+from apps.fleet.services.inventory import lock_fleet
+from apps.runtimes.protocol import Rejected
+from apps.runtimes.volumes import VolumeRef
+from apps.storage.models import Volume, VolumeQuerySet
+from apps.storage.services import notices, rent
+
+
+def nudge_unfinished() -> None:
+    for task, rows in [(Task.EXPAND_VOLUME, _growing()), (Task.PURGE_VOLUME, _due())]:
+        for volume_id in rows.filter(cluster__retired_at=None, cluster__last_error="").values_list("pk", flat=True):
+            nudge(task, volume_id)
+
+
+def expand(volume_id: str) -> None:
+    volume = _growing().with_related().filter(pk=volume_id).first()
+    if volume is None or volume.size_gib is None:
+        return
+    try:
+        runtime = runtimes.runtime_for(volume.cluster)
+        if runtime.expand_volume(VolumeRef(volume.namespace, volume.pk), volume.size_gib):
+            unfinished = Volume.objects.filter(pk=volume.pk, claimed_gib__lt=volume.size_gib)
+            unfinished.filter(size_gib__gte=volume.size_gib).update(claimed_gib=volume.size_gib)
+    except Rejected as refusal:
+        _give_up_growing(volume, str(refusal))
+
+
+def locate(volume_id: str) -> None:
+    if volume := Volume.objects.live().exclude(namespace="").select_related("cluster").filter(pk=volume_id).first():
+        names = runtimes.runtime_for(volume.cluster).volume_nodes(VolumeRef(volume.namespace, volume.pk))
+        if names is None or names:  # With no node at all, what was last known says more: it may come back.
+            Volume.objects.filter(pk=volume.pk).update(nodes=None if names is None else sorted(names))
+
+
+def purge(volume_id: str) -> None:
+    with transaction.atomic():  # The lock waits out a restore that began just in time.
+        volume = _due().with_related().locked().filter(pk=volume_id).first()
+    if volume is None:
+        return
+    for namespace in set(volume.mounts.values_list("run__namespace", flat=True)):
+        runtimes.runtime_for(volume.cluster).delete_volume(VolumeRef(namespace, volume.pk), volume.source)
+    forget(volume, action="volume.unregister" if volume.is_registered else "volume.erase")
+
+
+@transaction.atomic
+def forget(volume: Volume, *, action: str) -> None:
+    lock_fleet()
+    if _due().filter(pk=volume.pk).update(purge_due_at=None):
+        audit.record(action, volume, actor=None)
+        volume.shares.all().delete()
+        volume.grants.all().delete()
+        # With no history to name it in, its row would only stand in the way of deleting its group.
+        Volume.objects.filter(pk=volume.pk, charged_micros=0, mounts=None).delete()
+
+
+@transaction.atomic
+def _give_up_growing(asked: Volume, why: str) -> None:
+    """So that nobody pays, in credit or in quota, for room that they did not get."""
+    volume = _growing().with_related().locked().filter(pk=asked.pk, size_gib=asked.size_gib).first()
+    if volume:
+        rent.settle(volume)
+        audit.update(volume, {"size_gib": volume.claimed_gib}, actor=None)
+        notices.tell_managers(volume, "could not grow", f"It stays at {volume.claimed_gib} GiB. {why}")
+
+
+def _growing() -> VolumeQuerySet:
+    return Volume.objects.live().filter(claimed_gib__lt=F("size_gib"))
+
+
+def _due() -> VolumeQuerySet:
+    return Volume.objects.filter(purge_due_at__lte=timezone.now()).exclude(pk__in=Volume.objects.mounted())

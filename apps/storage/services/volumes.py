@@ -1,0 +1,161 @@
+"""What people ask of a volume. The fleet lock comes first, since sessions are admitted against the same quotas."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import timezone
+
+from apps.accounts.models import Group, User
+from apps.accounts.scopes import check_administers
+from apps.accounts.services import personal_group
+from apps.audit import services as audit
+from apps.core.errors import Forbidden, InUse, LimitReached, Refusal
+from apps.core.tasks import Task, nudge
+from apps.core.wording import counted, format_moment
+from apps.fleet.models import StorageClass
+from apps.fleet.services.inventory import lock_fleet
+from apps.storage import access, quotas
+from apps.storage.limits import MAX_VOLUMES_PER_HOLDER
+from apps.storage.models import Volume, VolumeQuerySet
+from apps.storage.services import notices, rent
+
+
+class NameTaken(Refusal):
+    code = "name_taken"
+
+
+class NotExpandable(Refusal):
+    code = "not_expandable"
+
+
+class Deleted(Refusal):
+    code = "deleted"
+
+
+@transaction.atomic
+def create(
+    *,
+    name: str,
+    size_gib: int,
+    storage_class: StorageClass,
+    group: Group | None = None,
+    personal: bool = True,
+    actor: User,
+) -> Volume:
+    """Its cluster hears of it only when a session first mounts it."""
+    lock_fleet()
+    group, owner = (_home_for(actor, group), actor) if personal else (_administered(actor, group), None)
+    offered = StorageClass.objects.offered().select_related("cluster").filter(pk=storage_class.pk).first()
+    if offered is None or not offered.cluster.is_open_to(actor):
+        raise Refusal(f"The storage class {storage_class.name} is not offered.")
+    volume = Volume(name=name, group=group, owner=owner, size_gib=size_gib, storage_class=offered)
+    volume.cluster, volume.any_node = offered.cluster, offered.any_node
+    volume.monthly_rate_micros = offered.monthly_rate_micros
+    volume.clean_fields()
+    held = Volume.objects.filter(owner=owner) if owner else Volume.objects.filter(group=group, owner=None)
+    if held.kept().count() >= MAX_VOLUMES_PER_HOLDER:
+        raise LimitReached(
+            f"{owner or group} can keep {MAX_VOLUMES_PER_HOLDER} volumes, until deleted ones are erased."
+        )
+    check_name_is_free(volume, held.filter(group=group))
+    quotas.check_room(size_gib, group=group, person=owner)
+    rent.check_affordable(volume, size_gib)
+    return audit.create(volume, actor=actor)
+
+
+@transaction.atomic
+def expand(volume: Volume, size_gib: int, *, actor: User) -> None:
+    access.check_manages(actor, volume)
+    volume = lock_live(volume)
+    if not (volume.group and volume.storage_class and volume.size_gib):
+        raise NotExpandable("A registered volume's size is not gShare's to change.")
+    if size_gib == volume.size_gib:
+        return
+    if size_gib < volume.size_gib:
+        raise NotExpandable(f"A volume never shrinks, and this one has {volume.size_gib} GiB.")
+    if not volume.storage_class.expandable:
+        raise NotExpandable(
+            f"The storage class {volume.storage_class.name} does not let volumes grow. "
+            "Make a larger one, and copy the files over in a session that has both."
+        )
+    quotas.check_room(size_gib - volume.size_gib, group=volume.group, person=volume.owner)
+    rent.settle(volume)
+    rent.check_affordable(volume, size_gib)
+    audit.update(volume, {"size_gib": size_gib}, actor=actor)
+    nudge(Task.EXPAND_VOLUME, volume.pk)
+
+
+@transaction.atomic
+def delete(volume: Volume, *, actor: User) -> None:
+    """Put it out of reach, to be erased after the grace period. Of a registered one, only gShare's record is."""
+    access.check_deletes(actor, volume)
+    volume = _lock(volume)
+    if volume.deleted_at:
+        return
+    if mounted := Volume.objects.filter(pk=volume.pk).mounted().count():
+        raise InUse(
+            f"“{volume}” is mounted in {counted(mounted, 'session')}. Pause them, or stop sharing it with their owners."
+        )
+    rent.settle(volume)
+    volume.deleted_at = timezone.now()
+    volume.purge_due_at = volume.deleted_at + timedelta(hours=settings.WORKSPACE_RETENTION_HOURS)
+    volume.save(update_fields=["deleted_at", "purge_due_at"])
+    audit.record("volume.delete", volume, actor=actor, after={"purge_due_at": volume.purge_due_at})
+    details = f"{actor} deleted it. It can be restored until {format_moment(volume.purge_due_at)}."
+    notices.tell_managers(volume, "was deleted", details, but=actor)
+
+
+@transaction.atomic
+def restore(volume: Volume, *, actor: User) -> None:
+    """With its shares. Its rent goes on from where it stopped, or deleting would be a way to keep files for free."""
+    access.check_deletes(actor, volume)
+    volume = _lock(volume)
+    if volume.deleted_at is None:
+        return
+    if not volume.can_restore:
+        raise Deleted(f"The time for restoring “{volume}” has passed.")
+    if volume.group and volume.size_gib:
+        quotas.check_room(volume.size_gib, group=volume.group, person=volume.owner, asker=actor)
+    elif Volume.objects.live().leading_to_the_same_files_as(volume).exists():
+        raise NameTaken("Its files have been registered again since.")
+    volume.deleted_at = volume.purge_due_at = None
+    volume.save(update_fields=["deleted_at", "purge_due_at"])
+    audit.record("volume.restore", volume, actor=actor)
+    notices.tell_managers(volume, "was restored", f"{actor} restored it.", but=actor)
+
+
+def lock_live(volume: Volume) -> Volume:
+    volume = _lock(volume)
+    if volume.deleted_at:
+        raise Deleted(f"“{volume}” is deleted. Restore it first.")
+    return volume
+
+
+def check_name_is_free(volume: Volume, neighbours: VolumeQuerySet) -> None:
+    if namesake := next((other for other in neighbours.live().only("name") if other.folder == volume.folder), None):
+        raise NameTaken(f"There is already a volume “{namesake}”. Choose another name.")
+
+
+def _lock(volume: Volume) -> Volume:
+    lock_fleet()
+    if (locked := Volume.objects.with_related().locked().filter(pk=volume.pk).first()) is None:
+        raise Deleted(f"“{volume}” has been erased.")
+    return locked
+
+
+def _home_for(user: User, group: Group | None) -> Group:
+    groups = user.working_groups()
+    if home := (groups.filter(pk=group.pk) if group else groups).first():
+        return home
+    if group or user.memberships.filter(group__isnull=False).exists():
+        raise Forbidden(f"Only members of {group or 'a group'} can keep volumes in it.")
+    return personal_group(user)
+
+
+def _administered(user: User, group: Group | None) -> Group:
+    if group is None:
+        raise ValidationError({"group": "Say which group the volume is for."})
+    check_administers(user, group)
+    return group
