@@ -5,7 +5,17 @@ from django.http import HttpRequest, HttpResponse
 from apps.catalog.resources import describe_resources
 from apps.core.admin import ReadOnlyAdmin, ReadOnlyInline, credits_column
 from apps.core.wording import format_duration
-from apps.sessions.models import Allocation, ConnectLink, Event, GpuColumns, LearnedDemand, Reservation, Run, Session
+from apps.sessions.models import (
+    Allocation,
+    ConnectLink,
+    Event,
+    GpuColumns,
+    LearnedDemand,
+    Mount,
+    Reservation,
+    Run,
+    Session,
+)
 from apps.sessions.services import billing, lifecycle
 
 
@@ -40,13 +50,13 @@ class EventInline(ReadOnlyInline):
 class SessionAdmin(ReadOnlyAdmin[Session]):
     fields = [
         *("id", "name", "owner", "group", "state", "reason", "gpu_size", "preset", "image", "cluster"),
-        *("workspace_gib", "workspace_nodes", "cost", "created_at", "purge_due_at"),
+        *("workspace_gib", "workspace_nodes", "volumes", "cost", "created_at", "expires_at", "purge_due_at"),
     ]
     inlines = [RunInline, EventInline]
     list_display = ["name", "owner", "group", "state", "gpu_size", "cluster", "cost", "state_changed_at"]
     list_filter = ["state", "cluster", "offering", "group__organization"]
     search_fields = ["name", "owner__email", "group__name", "=id"]
-    actions = ["pause_with_notice", "pause", "terminate"]
+    actions = ["pause_with_notice", "pause", "terminate", "restore"]
 
     gpu_size = gpu_column
     cost = credits_column("cost_micros", "cost", sortable=False)
@@ -65,8 +75,12 @@ class SessionAdmin(ReadOnlyAdmin[Session]):
 
     @admin.action(description="Terminate")
     def terminate(self, request: HttpRequest, sessions: QuerySet[Session]) -> HttpResponse | None:
-        warning = "These sessions cannot be resumed, and their files will be deleted."
+        warning = "Their files will be deleted, unless they are restored within the grace period."
         return self.confirm(request, sessions, lifecycle.terminate, warning=warning, done="Terminated")
+
+    @admin.action(description="Restore, as paused")
+    def restore(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
+        self.for_each(request, sessions, lifecycle.restore, "Restored")
 
 
 @admin.register(Run)
@@ -100,6 +114,14 @@ class AllocationAdmin(ReadOnlyAdmin[Allocation]):
     list_filter = ["run__phase", "device__offering"]
     list_select_related = ["device__offering", "device__node", "run__session__owner"]
     search_fields = ["device__uuid", "device__node__name", "run__session__owner__email"]
+
+
+@admin.register(Mount)
+class MountAdmin(ReadOnlyAdmin[Mount]):
+    list_display = ["volume", "run__session", "run__session__owner", "read_only", "run__phase", "run__created_at"]
+    list_filter = ["run__phase", "read_only"]
+    list_select_related = ["volume", "run__session__owner"]
+    search_fields = ["volume__name", "run__session__name", "run__session__owner__email"]
 
 
 @admin.register(Reservation)

@@ -91,8 +91,8 @@ def _distinct(offerings: Iterable[Offering]) -> tuple[Offering, ...]:
 
 def _default_group(owner: User, volumes: Sequence[Volume]) -> Group | None:
     """The first in which they can mount these."""
-    groups = list(owner.working_groups())
-    suitable = (group for group in groups if all(volume.pk in access.rights(owner, group) for volume in volumes))
+    groups, wanted = list(owner.working_groups()), {volume.pk for volume in volumes}
+    suitable = (group for group in groups if wanted and wanted <= access.rights(owner, group).keys())
     return next(suitable, groups[0] if groups else None)
 
 

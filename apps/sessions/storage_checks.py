@@ -25,6 +25,10 @@ def ask_for(session: Session, volumes: Iterable[Volume]) -> None:
         raise ValidationError({"volumes": f"A session mounts at most {MAX_VOLUMES_PER_SESSION}."})
     if session.chosen_volumes:
         session.cluster, session.cluster_was_chosen = session.cluster or session.chosen_volumes[0].cluster, True
+    for volume in session.chosen_volumes:
+        # Made before its cluster was given another prefix for namespaces, so the session has to go to it.
+        if not session.namespace and volume.namespace not in ("", volume.cluster.namespace_for(session.group)):
+            session.namespace = volume.namespace
 
 
 def check_new(draft: Session) -> None:

@@ -24,9 +24,9 @@ class Use:
         return self.volumes_gib + self.workspaces_gib
 
 
-def use_of_person(user: User, group: Group) -> Use:
-    """In all their groups, against the limit that they have in this one."""
-    return _use(user, limits_for(user, group).max_storage_gib)
+def use_of_person(user: User) -> Use:
+    """In all their groups, against the limit that they have in their default one."""
+    return _use(user, limits_for(user, user.working_groups().first() or Group()).max_storage_gib)
 
 
 def use_of_group(group: Group) -> Use:

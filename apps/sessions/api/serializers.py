@@ -11,15 +11,23 @@ from apps.core.limits import MAX_CARDS_PER_SESSION, MAX_MODELS_PER_SESSION, MAX_
 from apps.fleet.models import Cluster
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.capacity import Availability, DeviceAvailability
-from apps.sessions.models import Event, GpuColumns, Run, Session
+from apps.sessions.models import Event, GpuColumns, Mount, Run, Session
 from apps.sessions.orders import SMALLEST_SHARE, GpuOrder
 from apps.sessions.prospects import Prospects
 from apps.sessions.quotes import Quote
+from apps.storage.limits import MAX_VOLUMES_PER_SESSION
+from apps.storage.models import Volume
 
 
 def _share_field(help_text: str) -> serializers.DecimalField:
     return serializers.DecimalField(
         None, None, False, min_value=SMALLEST_SHARE, max_value=Decimal(1), required=False, help_text=help_text
+    )
+
+
+def _volumes_field(*, required: bool) -> VisibleRelations:
+    return VisibleRelations(
+        child=VisibleRelation(queryset=Volume.objects.all()), max_length=MAX_VOLUMES_PER_SESSION, required=required
     )
 
 
@@ -66,6 +74,11 @@ class OrderSerializer(Strict):
     group = VisibleRelation(queryset=Group.objects.all(), required=False, allow_null=True)
     gpu_later = serializers.BooleanField(required=False, help_text="Without a GPU, start on a node that has cards.")
     workspace_gib = serializers.IntegerField(min_value=1, max_value=MAX_WORKSPACE_GIB, required=False)
+    volumes = _volumes_field(required=False)
+
+
+class VolumeChoiceSerializer(Strict):
+    volumes = _volumes_field(required=True)
 
 
 class NewSessionSerializer(OrderSerializer):
@@ -100,7 +113,7 @@ class SessionSerializer(ModelSerializer[Session]):
         model = Session
         fields = ["id", "name", "state", "reason", "owner", "group", "cluster", "image", "preset", "gpu", "offerings"]
         fields += ["apps", "workspace_gib", "hourly_rate", "cost", "running_seconds", "planned_stop_at"]
-        fields += ["is_out_of_touch", "created_at", "state_changed_at"]
+        fields += ["is_out_of_touch", "created_at", "state_changed_at", "volumes", "expires_at", "purge_due_at"]
 
     def get_offerings(self, session: Session) -> list[str]:
         return [offering.pk for offering in session.offerings]
@@ -113,11 +126,18 @@ class SessionSerializer(ModelSerializer[Session]):
         return GpuSerializer(session.current).data if session.offering else None
 
 
+class MountSerializer(ModelSerializer[Mount]):
+    class Meta:
+        model = Mount
+        fields = ["volume", "folder", "read_only"]
+
+
 class RunSerializer(ModelSerializer[Run]):
     node = serializers.CharField(source="node.name")
     gpu = serializers.SerializerMethodField()
     resources = serializers.DictField(child=serializers.IntegerField(), help_text="Its other devices, such as NICs.")
     hourly_rate = Credits(source="price.hourly_micros", read_only=True)
+    mounts = MountSerializer(many=True)
     billed_until = serializers.DateTimeField(source="billable_until", allow_null=True)
     charged = Credits(source="charged_micros", read_only=True)
     written_off = Credits(source="written_off_micros", read_only=True)
@@ -126,7 +146,7 @@ class RunSerializer(ModelSerializer[Run]):
     class Meta:
         model = Run
         fields = ["id", "phase", "node", "devices", "hourly_rate", "created_at", "ready_at", "billed_until"]
-        fields += ["gpu", "resources", "charged", "written_off", "refunded"]
+        fields += ["gpu", "resources", "mounts", "uid", "charged", "written_off", "refunded"]
 
     @extend_schema_field(GpuSerializer(allow_null=True))
     def get_gpu(self, run: Run) -> dict[str, Any] | None:

@@ -21,7 +21,7 @@ from apps.sessions.states import State
 
 
 class SessionViewSet(ReadViewSet[Session]):
-    queryset = Session.objects.with_runs()
+    queryset = Session.objects.with_runs().prefetch_related("volumes")
     serializer_class = serializers.SessionSerializer
     filterset_fields = ["state", "owner", "group", "cluster"]
 
@@ -75,8 +75,24 @@ class SessionViewSet(ReadViewSet[Session]):
     @action(detail=True, methods=["post"])
     @idempotent
     def terminate(self, request: Request, pk: str) -> Response:
-        """End it for good. Its files are deleted."""
+        """End it. Its files are deleted after `purge_due_at`."""
         return self._ask(lifecycle.terminate)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def restore(self, request: Request, pk: str) -> Response:
+        """Bring a terminated session back as a paused one, until `purge_due_at`."""
+        return self._ask(lifecycle.restore)
+
+    @extend_schema(request=serializers.VolumeChoiceSerializer)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def volumes(self, request: Request, pk: str) -> Response:
+        """Replace the volumes of a paused session."""
+        session = self.get_object()
+        lifecycle.choose_volumes(session, **self.parse(serializers.VolumeChoiceSerializer), actor=self.caller)
+        return self.show(session)
 
     @extend_schema(request=serializers.ConnectSerializer, responses=serializers.LinkSerializer)
     @action(detail=True, methods=["post"])
@@ -98,7 +114,7 @@ class SessionViewSet(ReadViewSet[Session]):
     @extend_schema(responses=serializers.RunSerializer(many=True), filters=False)
     @action(detail=True)
     def runs(self, request: Request, pk: str) -> Response:
-        runs = self.get_object().runs.select_related("node", "offering").prefetch_related("devices")
+        runs = self.get_object().runs.select_related("node", "offering").prefetch_related("devices", "mounts")
         return self.show_page(runs, serializers.RunSerializer)
 
     def _ask(self, service: Callable[..., None]) -> Response:

@@ -5,50 +5,84 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('gpu_sessions', '0001_initial'),
-        ('storage', '0001_initial'),
+        ("gpu_sessions", "0001_initial"),
+        ("storage", "0001_initial"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='run',
-            name='uid',
-            field=models.PositiveIntegerField(default=1000, verbose_name='UID'),
+            model_name="run",
+            name="uid",
+            field=models.PositiveIntegerField(default=1000, verbose_name="UID"),
         ),
         migrations.AddField(
-            model_name='session',
-            name='expires_at',
-            field=models.DateTimeField(blank=True, help_text='If it stays paused, as announced to its owner.', null=True),
+            model_name="session",
+            name="expires_at",
+            field=models.DateTimeField(
+                blank=True, help_text="If it stays paused, as announced to its owner.", null=True
+            ),
         ),
         migrations.AddField(
-            model_name='session',
-            name='expiry_warnings',
+            model_name="session",
+            name="expiry_warnings",
             field=models.PositiveSmallIntegerField(default=0),
         ),
         migrations.AddField(
-            model_name='session',
-            name='volumes',
-            field=models.ManyToManyField(blank=True, help_text='Choosing any chooses the cluster.', related_name='+', to='storage.volume'),
+            model_name="session",
+            name="volumes",
+            field=models.ManyToManyField(
+                blank=True, help_text="Choosing any chooses the cluster.", related_name="+", to="storage.volume"
+            ),
         ),
         migrations.AlterField(
-            model_name='run',
-            name='stop_cause',
-            field=models.CharField(blank=True, choices=[('requested', 'Requested'), ('credit', 'Credit'), ('max_runtime', 'Max Runtime'), ('admin', 'Admin'), ('no_access', 'No Access'), ('volume_lost', 'Volume Lost'), ('fault', 'Fault'), ('drain', 'Drain'), ('drain_terminate', 'Drain Terminate'), ('unschedulable', 'Unschedulable'), ('device_fault', 'Device Fault'), ('idle', 'Idle'), ('gpu_unused', 'GPU unused')], max_length=20),
+            model_name="run",
+            name="stop_cause",
+            field=models.CharField(
+                blank=True,
+                choices=[
+                    ("requested", "Requested"),
+                    ("credit", "Credit"),
+                    ("max_runtime", "Max Runtime"),
+                    ("admin", "Admin"),
+                    ("no_access", "No Access"),
+                    ("volume_lost", "Volume Lost"),
+                    ("fault", "Fault"),
+                    ("drain", "Drain"),
+                    ("drain_terminate", "Drain Terminate"),
+                    ("unschedulable", "Unschedulable"),
+                    ("device_fault", "Device Fault"),
+                    ("idle", "Idle"),
+                    ("gpu_unused", "GPU unused"),
+                ],
+                max_length=20,
+            ),
         ),
         migrations.CreateModel(
-            name='Mount',
+            name="Mount",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('folder', models.CharField(max_length=64)),
-                ('read_only', models.BooleanField()),
-                ('run', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='mounts', to='gpu_sessions.run')),
-                ('volume', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='mounts', to='storage.volume')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("folder", models.CharField(max_length=64)),
+                ("read_only", models.BooleanField()),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="mounts", to="gpu_sessions.run"
+                    ),
+                ),
+                (
+                    "volume",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="mounts", to="storage.volume"
+                    ),
+                ),
             ],
             options={
-                'ordering': ['id'],
-                'constraints': [models.UniqueConstraint(fields=('run', 'volume'), name='volume_mounted_once_per_run'), models.UniqueConstraint(fields=('run', 'folder'), name='one_volume_per_folder')],
+                "ordering": ["id"],
+                "constraints": [
+                    models.UniqueConstraint(fields=("run", "volume"), name="volume_mounted_once_per_run"),
+                    models.UniqueConstraint(fields=("run", "folder"), name="one_volume_per_folder"),
+                ],
             },
         ),
     ]

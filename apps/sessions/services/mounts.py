@@ -8,6 +8,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.wording import listed
 from apps.fleet.services import inventory
+from apps.runtimes.protocol import Rejected
 from apps.runtimes.volumes import VolumeMount
 from apps.sessions import storage_checks
 from apps.sessions.models import Mount, Run, Session
@@ -28,7 +29,7 @@ def choose(session: Session, volumes: Sequence[Volume], *, actor: User) -> None:
         return
     storage_checks.ask_for(session, volumes)
     storage_checks.check_volumes(session)
-    session.save(update_fields=["cluster", "cluster_was_chosen"])
+    session.save(update_fields=["cluster", "cluster_was_chosen", "namespace"])
     session.volumes.set(volumes)
     audit.record("session.choose_volumes", session, actor=actor, before=_described(before), after=_described(volumes))
     timeline.note(session, f"Its volumes are now: {_names(volumes) or 'none'}.")
@@ -75,6 +76,8 @@ def _mount(run: Run, rights: dict[str, bool]) -> None:
     if held := elsewhere.first():
         raise HeldElsewhere(f"The volume “{held.volume}” is in use on another node.")
     for volume in volumes:
+        if volume.namespace not in ("", run.namespace):  # A claim of that name here would be a new, empty one.
+            raise Rejected(f"The volume “{volume}” is in the namespace {volume.namespace}. Start without it.")
         if volume.size_gib and not volume.namespace:
             Volume.objects.filter(pk=volume.pk).update(namespace=run.namespace, claimed_gib=volume.size_gib)
     Mount.objects.bulk_create(

@@ -15,6 +15,7 @@ from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.capacity import Availability
 from apps.sessions.models import Session
 from apps.sessions.orders import SMALLEST_SHARE, GpuOrder, Size, draft_session
+from apps.sessions.views.volume_field import VolumesField
 
 SHARES = {"0.125": "1/8", "0.25": "1/4", "0.5": "1/2", "0.75": "3/4"}
 SUGGESTED_SHARE = "0.25"
@@ -126,6 +127,7 @@ class OrderForm(SizeForm):
                 cast("forms.ModelChoiceField[Any]", self.fields[name]).queryset = rows
             else:
                 del self.fields[name]
+        self.fields["volumes"] = VolumesField(user, user.working_groups())
 
     def draft(self) -> Session:
         answers = {name: value for name, value in self.cleaned_data.items() if name not in {"gpu", *_GPU_FIELDS}}

@@ -14,7 +14,7 @@ from apps.catalog.models import App
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_message
-from apps.sessions.models import Session
+from apps.sessions.models import Mount, Session
 from apps.sessions.orders import Size
 from apps.sessions.prospects import prospects_of
 from apps.sessions.services import access, lifecycle
@@ -30,6 +30,7 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
         "session": session,
         "runs": paginate(request, session.runs.select_related("node", "offering"), "runs"),
         "timeline": paginate(request, session.timeline.all(), "timeline"),
+        "mounts": Mount.objects.live().filter(run__session=session).select_related("volume"),
     }
     if session.state == State.QUEUED:
         prospects = prospects_of(session, viewer=request.user)

@@ -1,3 +1,17 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from apps.sessions.views import session_files
+from apps.storage.views import lists, volume
+
+urlpatterns = [
+    path("volumes/", lists.mine, name="volumes"),
+    path("volumes/<id:pk>/", volume.detail, name="volume"),
+    path("volumes/<id:pk>/share/", volume.share, name="share_volume"),
+    path("volumes/<id:pk>/grow/", volume.grow, name="grow_volume"),
+    path("volumes/<id:pk>/delete/", volume.delete, name="delete_volume"),
+    path("volumes/<id:pk>/restore/", volume.restore, name="restore_volume"),
+    path("volumes/shares/<id:pk>/delete/", volume.unshare, name="unshare_volume"),
+    path("manage/<id:pk>/volumes/", lists.manage, name="manage_volumes"),
+    path("sessions/<id:pk>/volumes/", session_files.choose_volumes, name="session_volumes"),
+    path("sessions/<id:pk>/restore/", session_files.restore, name="restore_session"),
+]

@@ -1,0 +1,123 @@
+"""One volume's page, and its buttons."""
+
+from django.contrib import messages
+from django.db.models import F, Q
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from apps.accounts.models import Group, GroupQuerySet, User
+from apps.audit.access import get_visible_or_404
+from apps.core.errors import Forbidden
+from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.paging import paginate
+from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
+from apps.sessions.models import Mount, Session
+from apps.storage import access
+from apps.storage.models import Volume, VolumeShare
+from apps.storage.services import sharing, volumes
+from apps.storage.views.forms import GrowForm, ShareForm
+
+
+@signed_in
+@require_safe
+def detail(request: SignedInRequest, pk: str) -> HttpResponse:
+    return _show(request, _find(request, pk))
+
+
+@signed_in
+@require_POST
+def share(request: SignedInRequest, pk: str) -> HttpResponse:
+    volume = _find(request, pk)
+    form = ShareForm(request.POST, _groups_to_share_in(volume, request.user))
+    if not form.first_groups:
+        raise Forbidden(f"You cannot share “{volume}”.")
+    if form.is_valid():
+        with refusal_as_form_error(form):
+            sharing.share(volume, **form.answers(), actor=request.user)
+            messages.success(request, f"Shared “{volume}”.")
+            return redirect(volume)
+    return _show(request, volume, share_form=form)
+
+
+@signed_in
+@require_http_methods(["GET", "HEAD", "POST"])
+def unshare(request: SignedInRequest, pk: str) -> HttpResponse:
+    row = get_visible_or_404(request, VolumeShare.objects.visible_to(request.user), pk)
+    access.check_shares(request.user, row.volume, row.group)
+    if request.method != "POST":
+        return render(request, "storage/unshare.html", {"share": row, "way_back": row.volume.get_absolute_url()})
+    sharing.unshare(row, actor=request.user)
+    return redirect(row.volume)
+
+
+@signed_in
+@require_POST
+def grow(request: SignedInRequest, pk: str) -> HttpResponse:
+    volume, form = _find(request, pk), GrowForm(request.POST)
+    access.check_manages(request.user, volume)
+    if form.is_valid():
+        with refusal_as_form_error(form):
+            volumes.expand(volume, form.cleaned_data["size_gib"], actor=request.user)
+            return redirect(volume)
+    return _show(request, volume, grow_form=form)
+
+
+@signed_in
+@require_http_methods(["GET", "HEAD", "POST"])
+def delete(request: SignedInRequest, pk: str) -> HttpResponse:
+    volume = _find(request, pk)
+    access.check_deletes(request.user, volume)
+    if request.method != "POST":
+        return render(request, "storage/delete.html", {"volume": volume, "way_back": volume.get_absolute_url()})
+    with refusal_as_message(request):
+        volumes.delete(volume, actor=request.user)
+        return redirect(_list_of(volume, request.user))
+    return redirect(volume)
+
+
+@signed_in
+@require_POST
+def restore(request: SignedInRequest, pk: str) -> HttpResponse:
+    volume = _find(request, pk)
+    with refusal_as_message(request):
+        volumes.restore(volume, actor=request.user)
+    return redirect(volume)
+
+
+def _find(request: SignedInRequest, pk: str) -> Volume:
+    return get_visible_or_404(request, Volume.objects.visible_to(request.user).with_related(), pk)
+
+
+def _show(
+    request: SignedInRequest, volume: Volume, share_form: ShareForm | None = None, grow_form: GrowForm | None = None
+) -> HttpResponse:
+    user = request.user
+    shares = VolumeShare.objects.visible_to(user).filter(volume=volume).select_related("group", "user")
+    mounts = Mount.objects.live().filter(volume=volume, run__session__in=Session.objects.visible_to(user))
+    context = {
+        "volume": volume,
+        "way_back": _list_of(volume, user),
+        "may_manage": access.may_manage(user, volume),
+        "may_delete": access.may_delete(user, volume),
+        "shares": paginate(request, shares.order_by("group__name", F("user__email").asc(nulls_first=True)), "shares"),
+        "mounts": paginate(request, mounts.select_related("run__session__owner"), "mounts"),
+        "share_form": share_form or ShareForm(None, _groups_to_share_in(volume, user)),
+        "grow_form": grow_form or GrowForm(initial={"size_gib": volume.size_gib}),
+    }
+    return render(request, "storage/detail.html", context)
+
+
+def _groups_to_share_in(volume: Volume, user: User) -> GroupQuerySet:
+    if not volume.is_registered:
+        return Group.objects.filter(pk__in=[volume.group_id] if access.may_manage(user, volume) else [])
+    groups = Group.objects.all() if user.is_super_admin else user.administered_groups()
+    return groups.filter(
+        Q(pk__in=volume.grants.values("group")) | Q(organization__in=volume.grants.values("organization"))
+    )
+
+
+def _list_of(volume: Volume, user: User) -> str:
+    is_as_admin = volume.group_id and volume.owner_id != user.pk and access.may_delete(user, volume)
+    return reverse("manage_volumes", args=[volume.group_id]) if is_as_admin else reverse("volumes")
