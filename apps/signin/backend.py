@@ -39,7 +39,8 @@ class Backend(AuthenticationBackend):  # type: ignore[misc]  # allauth has no ty
         leads = Membership.objects.filter(user=OuterRef("pk"), role__in=ADMIN_ROLES)
         app = AuthenticatorApp.objects.filter(user=OuterRef("pk")).values("pk")
         people = User.objects.annotate(authenticator_id=Subquery(app), leads_something=Exists(leads))
-        return people.filter(pk=user_id, is_active=True).first()
+        user: User | None = people.filter(pk=user_id, is_active=True).first()
+        return user
 
 
 class TotpAdapter(DefaultMFAAdapter):  # type: ignore[misc]  # allauth has no types.

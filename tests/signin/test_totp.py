@@ -85,6 +85,13 @@ def test_a_password_alone_no_longer_signs_in(alice, phone):
     assert "API tokens" in Page(enter(browser, f"{phone.code()[:3]} {phone.code()[3:]}"))
 
 
+def test_a_sign_in_that_waits_for_a_code_starts_over_once_cancelled_or_reset(alice, phone):
+    cancelling, waiting = sign_in(alice), sign_in(alice)
+    assert "Forgot your password?" in Page(cancelling.post(CODE, {"cancel": ""}, follow=True))
+    call_command("reset_totp", alice.email)
+    assert "Forgot your password?" in visit(waiting, CODE, follow=True)
+
+
 def test_a_code_works_once_and_only_near_its_time(alice, phone):
     assert not gets_in(alice, phone.code(seconds_ahead=-30))  # It enrolled the phone.
     assert not gets_in(alice, phone.code(seconds_ahead=90))

@@ -33,7 +33,7 @@ class MappingForm(forms.Form):
         self.fields["role"] = forms.ChoiceField(choices=[(role, role.label) for role in roles], initial=Role.MEMBER)
         if not isinstance(scope, Group):
             self.fields["group"] = forms.ModelChoiceField(
-                groups_in(scope), label="Group here", required=False, empty_label="None, for an org admin"
+                groups_in(scope), label="Group here", required=False, help_text="Leave it out for an org admin."
             )
 
     def mapping(self) -> ClaimMapping:

@@ -59,10 +59,13 @@ def recently_signed_in(view: View) -> View:
 def ask_for_code(request: HttpRequest) -> HttpResponse:
     """Where allauth pauses a sign-in. Its own view would load WebAuthn's libraries into every process."""
     stage = LoginStageController.enter(request, "mfa_authenticate")
-    app = stage and AuthenticatorApp.objects.filter(user=stage.login.user).first()
-    if not app:
+    if stage is None:
         return redirect("account_login")
     user = stage.login.user
+    app = AuthenticatorApp.objects.filter(user=user).first()
+    if app is None or "cancel" in request.POST:
+        stage.abort()  # Or the sign-in page would lead back here.
+        return redirect("account_login")
     form = SignInForm(request.POST if request.method == "POST" else None, user=user)
     with refusal_as_form_error(form):
         if form.is_valid():
