@@ -80,7 +80,7 @@ class Verification:
 
 
 def _columns_of(entries: QuerySet[AuditEntry]) -> Iterator[Mapping[str, Any]]:
-    return entries.order_by().values(*signatures.SIGNED_FIELDS, "signature", "seal_number").iterator()
+    yield from entries.order_by().values(*signatures.SIGNED_FIELDS, "signature", "seal_number").iterator()
 
 
 def _check_entry(entry: Mapping[str, Any], signature: str) -> Iterator[str]:

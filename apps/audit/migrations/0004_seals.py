@@ -1,4 +1,6 @@
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 from apps.audit import signatures
 from apps.core.append_only import make_append_only
@@ -9,13 +11,13 @@ _MORE_THAN_SEALING = (
 )
 
 
-def on_postgresql(editor, *statements):
+def on_postgresql(editor: BaseDatabaseSchemaEditor, *statements: str) -> None:
     if editor.connection.vendor == "postgresql":
         for statement in statements:
             editor.execute(statement)
 
 
-def sign_and_allow_sealing(apps, editor):
+def sign_and_allow_sealing(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
     on_postgresql(editor, "DROP TRIGGER append_only ON audit_auditentry")
     model = apps.get_model("audit", "AuditEntry")
     entries, after = model.objects.using(editor.connection.alias).order_by("pk").values(), ""
@@ -31,7 +33,7 @@ def sign_and_allow_sealing(apps, editor):
     )
 
 
-def refuse_every_update(apps, editor):
+def refuse_every_update(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
     on_postgresql(
         editor,
         "DROP TRIGGER sealed_once ON audit_auditentry",
