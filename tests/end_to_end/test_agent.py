@@ -17,7 +17,7 @@ from tests.support.lab_server import serving_pods_of
 from tests.support.server import ADMIN, CHECKOUT, PASSWORD
 from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.cluster, pytest.mark.embedded]
+pytestmark = pytest.mark.cluster
 
 BURNING_CORES = 0.1  # Other tests compete for the machine's few cores.
 BURN = "import subprocess; subprocess.Popen(['timeout', '30', 'sh', '-c', 'while :; do :; done'])"
@@ -71,7 +71,11 @@ def signed_in(server):
     return browser
 
 
-def test_a_cpu_burn_shows_on_the_live_panel_within_three_seconds(server, api, agents):
+# Timing it takes a quiet machine, which only `make soak` has.
+@pytest.mark.parametrize(
+    "is_timed", [pytest.param(False, marks=pytest.mark.embedded), pytest.param(True, marks=pytest.mark.soak)]
+)
+def test_a_cpu_burn_shows_on_the_live_panel(server, api, agents, is_timed):
     session, browser = api.post("/sessions", {"name": "burner"}), signed_in(server)
     api.wait_until(session, "running")
 
@@ -96,7 +100,8 @@ def test_a_cpu_burn_shows_on_the_live_panel_within_three_seconds(server, api, ag
         delay, page = time.monotonic() - began, panel()
 
     print(f"The burn showed after {delay:.2f} s.")
-    assert delay < 2  # A browser asks once a second, which makes three.
+    if is_timed:
+        assert delay < 2  # A browser asks once a second, which makes three.
     assert re.search(r"<strong>[\d.]+ MiB</strong><span class=\"hint\">of its [\d.]+ GiB limit", page)
     assert "Carrying on without GPU figures" in (log := agents())
     assert not re.search("WARNING|Traceback", log)

@@ -8,7 +8,7 @@ import requests
 
 from apps.core.limits import MAX_BODY_BYTES
 from gshare_site.embedded import STOP_TIMEOUT_SECONDS
-from tests.support.server import free_port
+from tests.support.ports import free_port
 
 pytestmark = [pytest.mark.embedded, pytest.mark.unmigrated]
 

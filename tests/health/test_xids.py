@@ -14,7 +14,7 @@ from apps.runtimes.health import XidEvent
 from gshare_site import environment
 from tests.health.scene import CARD, OTHER_CARD, card_of, timeline
 from tests.support.fake_cluster import node
-from tests.support.server import free_port
+from tests.support.ports import free_port
 from tests.support.world import fresh, state
 from workers.agent.cards import NO_POD
 

@@ -8,7 +8,7 @@ import requests
 
 from tests.monitoring.scene import CHECKED_MINUTE
 from tests.support import needs, remote_write
-from tests.support.server import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import serving_until_killed
 
 

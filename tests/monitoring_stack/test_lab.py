@@ -13,7 +13,7 @@ from tests.monitoring_stack import shipped
 from tests.monitoring_stack.shipped import FOLDER
 from tests.support.lab import LabCluster
 from tests.support.lab_server import HOST, serving_pods_of
-from tests.support.server import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.embedded]

@@ -24,8 +24,8 @@ from apps.sessions.services import queue
 from gshare_site.celery import app
 from tests.site.test_health import redis_is_down  # noqa: F401  # A fixture.
 from tests.support import needs
+from tests.support.ports import free_port
 from tests.support.prometheus import running_prometheus
-from tests.support.server import free_port
 from tests.support.waiting import wait_for
 from tests.support.world import wallet
 

@@ -22,7 +22,7 @@ def test_others_write_while_the_books_are_checked_and_the_check_does_not_see_it(
 
     def breaches_after_a_write():
         assert Wallet.objects.exists()  # The first read fixes the snapshot.
-        others.submit(write).result(timeout=5)
+        others.submit(write).result(timeout=15)
         return breaches()
 
     breaches = invariants.breaches

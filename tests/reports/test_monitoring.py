@@ -16,8 +16,8 @@ from tests.pages.reading import count_queries, visit
 from tests.reports.support import GIB, readouts
 from tests.support import exporters
 from tests.support.fake_cluster import node
+from tests.support.ports import free_port
 from tests.support.prometheus import Feed
-from tests.support.server import free_port
 from tests.support.web_server import web_server
 
 pytestmark = pytest.mark.embedded

@@ -1,7 +1,7 @@
 import pytest
 from django.db import OperationalError, connection
 
-from tests.support.server import free_port
+from tests.support.ports import free_port
 
 
 @pytest.fixture

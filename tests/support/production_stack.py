@@ -13,7 +13,7 @@ import psycopg
 import redis
 
 from tests.support.needs import in_ci
-from tests.support.server import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import wait_for
 
 

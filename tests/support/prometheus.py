@@ -6,7 +6,6 @@ and go in by remote write. Tests share one server, and are kept apart as cluster
 
 import atexit
 import json
-import socket
 import subprocess
 import tempfile
 import uuid
@@ -23,6 +22,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from apps.fleet.models import Cluster
 from tests.support import exporters, needs, remote_write
+from tests.support.ports import free_port
 from tests.support.waiting import serving_until_killed
 
 SCRAPE_INTERVAL = timedelta(seconds=15)
@@ -34,8 +34,7 @@ _ONE_BLOCK = ["--storage.tsdb.min-block-duration=100y", "--storage.tsdb.max-bloc
 def running_prometheus(*, program=None, **config):
     """Yield the address of a new server, with these sections in its configuration file."""
     program = program or needs.program("prometheus")
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        address = f"127.0.0.1:{listener.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     with tempfile.TemporaryDirectory(prefix="gshare-prometheus-") as folder:
         settings, log = Path(folder, "prometheus.yml"), Path(folder, "log")
         settings.write_text(json.dumps(config))

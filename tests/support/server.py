@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import uuid
@@ -16,16 +15,12 @@ import requests
 
 from apps.runtimes.local.runtime import LocalRuntime
 from apps.runtimes.protocol import WorkloadRef, WorkspaceRef
+from tests.support.ports import free_port
 from tests.support.waiting import wait_for
 
 CHECKOUT = Path(__file__).parents[2]
 ADMIN = "admin@example.org"
 PASSWORD = "a password for tests"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class Api:

@@ -21,7 +21,7 @@ def serving_until_killed(process, ready_url, *, log=lambda: "It has exited."):
 
     def is_ready():
         assert process.poll() is None, log()
-        with suppress(requests.ConnectionError):
+        with suppress(requests.ConnectionError, requests.Timeout):
             return requests.get(ready_url, timeout=10).ok
 
     try:

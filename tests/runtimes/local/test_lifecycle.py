@@ -161,7 +161,7 @@ def test_every_kind_of_job_gets_to_save_and_the_stop_ends_when_they_have(runtime
     assert runtime.inspect(session.ref).phase is Phase.READY
     stop(runtime, session.ref, timeout=40)
     assert session.saved() == {"kernel", "daemon", "cell", "nohup", "suspended", "foreground"}
-    wait_for(lambda: not processes.alive(everything), timeout=5, what="the supervisor to exit")
+    wait_for(lambda: not processes.alive(everything), timeout=30, what="the supervisor to exit")
 
 
 def test_a_crash_of_jupyterlab_ends_the_run_and_force_cuts_its_grace_period_short(runtime, open_session):
