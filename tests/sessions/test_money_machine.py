@@ -16,14 +16,18 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
+from apps.accounts.models import Membership, Role
 from apps.audit.models import AuditEntry
 from apps.catalog.models import Offering, Preset
 from apps.core.errors import Refusal
 from apps.credits import services as credits
-from apps.credits.models import Entry
+from apps.credits.models import Entry, Share
+from apps.credits.services import delegation
 from apps.sessions.models import Run, Session
 from apps.sessions.services import lifecycle
 from tests.support.world import START, World, fresh, wallet
+
+GROUP_FUNDS = 60_000_000
 
 people = st.integers(0, 1)
 picks = st.integers(0, 7)
@@ -49,6 +53,12 @@ class Money(RuleBasedStateMachine):
         self.world = World(clock, self.stack.enter_context(pytest.MonkeyPatch.context()))
         self.people = [self.world.person(name, balance=0) for name in ("alice", "bob")]
         self.granted = dict.fromkeys(self.people, 0)
+        self.funders = [self.world.group, self.world.new_group("Robotics", self.world.organization)]
+        Membership.objects.bulk_create(Membership(user=person, group=self.funders[1]) for person in self.people)
+        self.lead = self.world.person("dean", balance=0, role=Role.ORG_ADMIN)
+        delegation.fund(self.world.organization, 2 * GROUP_FUNDS, actor=self.world.admin)
+        delegation.grant_to(self.world.organization, None, GROUP_FUNDS, actor=self.lead)
+        self.kept = dict.fromkeys(self.funders, GROUP_FUNDS)
         self.lived = {}  # Run id to how long its pod has truly been able to work.
 
     def teardown(self):
@@ -64,7 +74,8 @@ class Money(RuleBasedStateMachine):
     def open_for_business(self, rate, funds, size):
         self.change_rates(rate, 0)
         for person, amount in enumerate(funds):
-            self.grant(person, amount + rate)
+            self.grant(person, amount)
+            self.hand_out(person, person, rate)
             self.create(person, size)
 
     @rule(person=people, amount=amounts)
@@ -77,6 +88,23 @@ class Money(RuleBasedStateMachine):
         with suppress(Refusal):
             credits.deduct([wallet(self.people[person])], amount, actor=None)
             self.granted[self.people[person]] -= amount
+
+    @rule(group=people, person=people, amount=amounts)
+    def hand_out(self, group, person, amount):
+        funder, owner = self.funders[group], self.people[person]
+        with suppress(Refusal):
+            delegation.grant_to(funder, [owner.pk], amount, actor=self.lead)
+            self.granted[owner] += amount
+            self.kept[funder] -= amount
+
+    @rule(group=people)
+    def take_back(self, group):
+        others = Share.objects.exclude(funder_id=self.funders[group].pk).filter(wallet__owner__isnull=False)
+        before = set(others.values_list())
+        for taken_from, amount in delegation.take_back_from(self.funders[group], None, actor=self.lead).items():
+            self.granted[taken_from.owner] -= amount
+            self.kept[self.funders[group]] += amount
+        assert set(others.values_list()) == before
 
     @rule(gpu=rates, preset=st.sampled_from([0, 333_333]))
     def change_rates(self, gpu, preset):
@@ -145,6 +173,10 @@ class Money(RuleBasedStateMachine):
     def nothing_is_made_or_lost(self):
         self.world.assert_sound()
         assert Entry.objects.aggregate(total=Sum("amount_micros", default=0))["total"] == 0
+        for funder, kept in self.kept.items():
+            assert credits.wallet_of(funder).balance_micros == kept
+            shares = Share.objects.filter(funder_id=funder.pk)
+            assert shares.aggregate(left=Sum("left_micros", default=0))["left"] <= GROUP_FUNDS - kept
         for person in self.people:
             runs = Run.objects.filter(session__owner=person)
             assert wallet(person).balance_micros == self.granted[person] - sum(run.charged_micros for run in runs)
@@ -172,3 +204,4 @@ def test_no_sequence_of_events_makes_or_loses_a_micro_credit(db):
     run_state_machine_as_test(Money, settings=settings(max_examples=25, stateful_step_count=25))
     # A search that never reached the hard paths would prove little.
     assert {"wallet.charge", "wallet.refund", "wallet.deduction", "run.write_off", "session.restart"} <= Money.met
+    assert "wallet.take_back" in Money.met

@@ -52,10 +52,12 @@ def threshold_reached(budget: Budget) -> int:
 
 
 def _runs_out_at(budget: Budget, month_end: datetime, hourly_micros: int) -> datetime | None:
-    now, hour, left = budget.counted_at, timedelta(hours=1), budget.left_micros
+    now, left = budget.counted_at, budget.left_micros
     if not left:
         return now
-    return now + left / hourly_micros * hour if left < hourly_micros * ((month_end - now) / hour) else None
+    if left >= hourly_micros * ((month_end - now) / timedelta(hours=1)):
+        return None
+    return now + timedelta(seconds=left * 3600 // hourly_micros)
 
 
 def _warn(budget: Budget) -> None:

@@ -1,0 +1,122 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from apps.accounts.models import Organization
+from apps.audit.models import AuditEntry
+from apps.credits.services import refills
+from apps.sessions.services.spending import watch_credits
+from tests.credits.helpers import act, balance, give, left, news
+from tests.support.world import fresh, micros
+
+pytestmark = pytest.mark.embedded
+
+APRIL = datetime(2030, 4, 1, tzinfo=UTC)
+
+
+def set_refill(world, scope, amount, mode="top_up", **options):
+    refills.set_refill(fresh(scope), amount_micros=micros(amount), mode=mode, actor=world.admin, **options)
+
+
+def sweep_at(world, moment):
+    world.clock.move_to(moment)
+    watch_credits()
+
+
+def months_refilled():
+    return [entry.after["month"] for entry in AuditEntry.objects.filter(action="refill.run").order_by("pk")]
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("top_up", [10, 25]), ("reset", [10, 10])])
+def test_a_refill_counts_and_takes_only_the_groups_own_credit(world, lead, student, robotics, mode, expected):
+    give(world, lead, world.group, student, 4)
+    give(world, lead, world.group, lead, 25)
+    body = {"group": world.group.pk, "amount": "10", "mode": mode}
+    assert world.api(lead).post("/api/v1/refills", body).json()["next_at"] == "2030-04-01T00:00:00Z"
+
+    sweep_at(world, APRIL)
+
+    assert [left(person, world.group) for person in (student, lead)] == expected
+    assert (left(student, robotics), balance(world.group)) == (70, 100 - sum(expected))
+    world.assert_sound()
+
+
+@pytest.mark.parametrize(
+    ("zone", "midnight"),
+    [
+        ("Europe/Berlin", datetime(2030, 3, 31, 22, tzinfo=UTC)),  # Its clocks went forward that morning.
+        ("Pacific/Kiritimati", datetime(2030, 3, 31, 10, tzinfo=UTC)),
+        ("America/Havana", datetime(2037, 11, 1, 4, tzinfo=UTC)),  # Midnight comes again an hour later.
+    ],
+)
+def test_a_refill_happens_once_at_midnight_in_the_organizations_zone(world, lead, zone, midnight):
+    Organization.objects.update(time_zone=zone)
+    world.clock.move_to(midnight - timedelta(days=5))
+    set_refill(world, world.group, 10, "reset")
+
+    counts = []
+    for seconds in (-1, 0, 15, 3599, 3600, 86400):
+        sweep_at(world, midnight + timedelta(seconds=seconds))
+        counts.append(len(months_refilled()))
+
+    assert counts == [0, 1, 1, 1, 1, 1]
+
+
+def test_a_change_of_zone_neither_repeats_nor_skips_a_month(world, lead):
+    set_refill(world, world.group, 10, "reset")
+    for zone, moment in [
+        ("Asia/Tokyo", APRIL - timedelta(hours=9)),
+        ("America/Los_Angeles", APRIL),
+        ("America/Los_Angeles", APRIL + timedelta(hours=8)),
+        ("America/Los_Angeles", APRIL + timedelta(days=30)),
+        ("Asia/Tokyo", APRIL + timedelta(days=30)),
+    ]:
+        Organization.objects.update(time_zone=zone)
+        sweep_at(world, moment)
+    assert months_refilled() == ["2030-04", "2030-05"]
+
+
+def test_after_months_of_downtime_each_level_is_refilled_once_from_the_top(world, student):
+    set_refill(world, world.group, 10, "reset")
+    set_refill(world, world.organization, 40, "reset")
+    set_refill(world, world.organization, 100, "reset", from_above=True)
+
+    for moment in (APRIL, APRIL + timedelta(days=100), APRIL + timedelta(days=101)):
+        sweep_at(world, moment)
+        assert [balance(holder) for holder in (world.organization, world.group, student)] == [60, 30, 10]
+
+    assert months_refilled() == ["2030-04"] * 3 + ["2030-07"] * 3
+    world.assert_sound()
+
+
+def test_a_groups_refill_from_above_replaces_the_organizations_amount(world):
+    other = world.new_group("Robotics", world.organization)
+    act(world, world.admin, world.organization, "fund", amount="100")
+    set_refill(world, world.organization, 40)
+    set_refill(world, other, 5, from_above=True)
+    sweep_at(world, APRIL)
+    assert (balance(world.group), balance(other)) == (40, 5)
+
+
+@pytest.mark.parametrize("remedy", ["more credit", "a lower refill"])
+def test_a_funder_that_falls_short_is_told_once_and_pays_when_it_can(world, lead, student, remedy):
+    set_refill(world, world.group, 60, "reset")
+    sweep_at(world, APRIL)
+    sweep_at(world, APRIL + timedelta(days=1))
+    assert (balance(student), news(lead)) == (0, ["The refill of Vision for 2030-04 is waiting"])
+
+    if remedy == "more credit":
+        act(world, world.admin, world.group, "fund", amount="20")
+    else:
+        set_refill(world, world.group, 50, "reset")
+    watch_credits()
+    watch_credits()
+
+    assert (balance(world.group), balance(student)) == (0, balance(lead))
+    assert months_refilled() == ["2030-04"]
+
+
+def test_a_sweep_with_nothing_due_is_cheap(world, lead, django_assert_num_queries):
+    set_refill(world, world.group, 10)
+    with django_assert_num_queries(4):
+        watch_credits()
