@@ -8,7 +8,6 @@ from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from apps.accounts.models import Group, Organization
 from apps.core.admin import ReadOnlyAdmin, ReadOnlyInline, actor_of, answer_of, credits_column
 from apps.core.amounts import format_credits
 from apps.core.errors import Refusal, describe
@@ -19,6 +18,7 @@ from apps.core.wording import counted
 from apps.credits import services
 from apps.credits.models import SYSTEM_WALLET_ID, Budget, CreditRequest, Entry, Hold, Refill, Share, Transfer, Wallet
 from apps.credits.services import rules
+from apps.credits.services.wallets import open_for_all_scopes
 
 
 class AdjustmentForm(forms.Form):
@@ -40,8 +40,7 @@ class WalletAdmin(ReadOnlyAdmin[Wallet]):
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         # So that a group or an organization is there to be chosen before it has ever had credit.
-        groups = Group.objects.filter(wallet=None, personal_for=None)
-        services.wallets_of([*groups, *Organization.objects.filter(wallet=None)])
+        open_for_all_scopes()
         return super().changelist_view(request, extra_context)
 
     def has_delete_permission(self, request: HttpRequest, obj: object = None) -> bool:

@@ -21,8 +21,8 @@ def _unbalanced_transfers() -> Iterator[str]:
     if total := Entry.objects.aggregate(total=Sum("amount_micros", default=0))["total"]:
         yield f"All entries sum to {format_credits(total)}, not to zero."
     transfers = Transfer.objects.annotate(total=Sum("entries__amount_micros", default=0), sides=Count("entries"))
-    for transfer in transfers.filter(~Q(total=0) | ~Q(sides=2)):
-        yield f"Transfer {transfer.pk} has {transfer.sides} entries, which sum to {format_credits(transfer.total)}."
+    for pk, sides, total in transfers.filter(~Q(total=0) | ~Q(sides=2)).values_list("pk", "sides", "total"):
+        yield f"Transfer {pk} has {sides} entries, which sum to {format_credits(total)}."
 
 
 def _wrong_wallets() -> Iterator[str]:
@@ -48,7 +48,7 @@ def _broken_statements() -> Iterator[str]:
 
 
 def _wrong_shares() -> Iterator[str]:
-    entered: Counter[tuple[str, ...]] = Counter()
+    entered: Counter[tuple[str, str, str]] = Counter()
     for wallet_id, changes in Entry.objects.exclude(shares=[]).order_by().values_list("wallet", "shares").iterator():
         for funder, origin, micros in changes:
             entered[wallet_id, funder, origin] += micros
@@ -58,8 +58,9 @@ def _wrong_shares() -> Iterator[str]:
         if kept[key] != entered[key]:
             left, total = format_credits(kept[key]), format_credits(entered[key])
             yield f"Wallet {key[0]} has {left} left from {key[1]}, but its entries leave {total}."
-    for wallet in Wallet.objects.annotate(shared=Sum("shares__left_micros")).filter(shared__gt=F("balance_micros")):
-        yield f"Wallet {wallet.pk} has shares of {format_credits(wallet.shared)}, which is more than its balance."
+    totals = Share.objects.values_list("wallet").annotate(shared=Sum("left_micros"))
+    for wallet_id, shared in totals.filter(shared__gt=F("wallet__balance_micros")).values_list("wallet", "shared"):
+        yield f"Wallet {wallet_id} has shares of {format_credits(shared)}, which is more than its balance."
 
 
 def _excessive_refunds() -> Iterator[str]:

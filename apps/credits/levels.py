@@ -48,8 +48,10 @@ def recipients_of(scope: Scope) -> QuerySet[Any]:
     holder = "wallet__owner" if isinstance(scope, Group) else "wallet__group"
     shares = Share.objects.filter(funder_id=scope.pk, left_micros__gt=0)
     left = shares.filter(**{holder: OuterRef("pk")}).values("wallet").annotate(total=Sum("left_micros")).values("total")
-    rows: QuerySet[Any] = current.model.objects.filter(Q(pk__in=current) | Q(pk__in=shares.values(holder)))
-    return rows.annotate(left_micros=Coalesce(Subquery(left), 0), is_current=Exists(current.filter(pk=OuterRef("pk"))))
+    rows: QuerySet[Any] = current.model.objects.annotate(
+        left_micros=Coalesce(Subquery(left), 0), is_current=Exists(current.filter(pk=OuterRef("pk")))
+    )
+    return rows.filter(Q(pk__in=current) | Q(pk__in=shares.values(holder)))
 
 
 def choose(candidates: QuerySet[Any], chosen: Collection[str] | None, *, problem: str) -> list[Any]:

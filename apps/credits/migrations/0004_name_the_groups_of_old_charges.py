@@ -5,7 +5,7 @@ from django.db.models import OuterRef, Subquery
 
 from apps.core.append_only import make_append_only
 
-_TRIGGER = make_append_only("credits_transfer")
+_TRIGGER: Any = make_append_only("credits_transfer")
 
 
 def name_groups(apps: Any, editor: Any) -> None:

@@ -1,10 +1,11 @@
 """Finding wallets. Each is opened when it is first needed."""
 
 from collections.abc import Collection
+from typing import Any
 
 from django.db.models import Q
 
-from apps.accounts.models import Group, User
+from apps.accounts.models import Group, Organization, User
 from apps.credits.models import SYSTEM_WALLET_ID, Wallet
 from apps.credits.models.ledger import Holder
 
@@ -32,10 +33,16 @@ def wallets_of(holders: Collection[Holder]) -> dict[str, Wallet]:
     return found
 
 
+def open_for_all_scopes() -> None:
+    groups = Group.objects.filter(wallet=None, personal_for=None)
+    scopes: list[Holder] = [*groups, *Organization.objects.filter(wallet=None)]
+    Wallet.objects.bulk_create([Wallet(**_held_by(scope)) for scope in scopes], ignore_conflicts=True)
+
+
 def wallet_ids_of(users: Collection[User]) -> dict[str, str]:
     """By the id of the owner."""
     return {owner_id: wallet.pk for owner_id, wallet in wallets_of(users).items()}
 
 
-def _held_by(holder: Holder) -> dict[str, Holder]:
+def _held_by(holder: Holder) -> dict[str, Any]:
     return {"owner" if isinstance(holder, User) else "group" if isinstance(holder, Group) else "organization": holder}
