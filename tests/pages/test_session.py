@@ -37,7 +37,7 @@ def test_it_offers_only_what_the_state_allows(world, client, session, path):
     world.ask("pause", session)
     assert buttons(visit(client, path), session) == {"resume", "terminate"}
     world.ask("terminate", session)
-    assert buttons(visit(client, path), session) == set()
+    assert buttons(visit(client, path), session) == {"restore"}
 
 
 def test_an_admin_is_offered_only_ways_to_stop_it(world, session, path):

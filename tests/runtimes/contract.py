@@ -6,9 +6,11 @@ import zipfile
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from ulid import ULID
 
 from apps.runtimes.protocol import Phase, Unavailable, Verdict, Workload, WorkloadRef
 from apps.runtimes.usage import Activity
+from apps.runtimes.volumes import Identity, NewStorage, VolumeMount, VolumeRef
 from tests.support.jupyter import call, connect, run_code
 from tests.support.waiting import wait_for
 
@@ -71,6 +73,11 @@ def stop(runtime, ref, *, force=False, timeout=90):
     wait_for(nothing_is_left, timeout=timeout, interval=0.2)
 
 
+def new_volume(runtime):
+    storage = NewStorage(runtime.storage_classes()[0].name, size_gib=1, any_node=False)
+    return VolumeMount(f"vol_{ULID()}", "data", storage, read_only=False)
+
+
 def observed(runtime, ref):
     return [workload for workload in runtime.observe().workloads if workload.run_id == ref.run_id]
 
@@ -110,7 +117,11 @@ class RuntimeContract:
         runtime.remove(ref)
         runtime.remove(ref, force=True)
         runtime.delete_workspace(ref.workspace)
+        mount = new_volume(runtime)
+        volume = VolumeRef(ref.workspace.namespace, mount.volume_id)
+        runtime.delete_volume(volume, mount.source)
 
+        assert (runtime.volume_nodes(volume), runtime.expand_volume(volume, 2)) == (None, False)
         assert runtime.inspect(ref) is None
         assert runtime.logs(ref, max_bytes=1000) == ""
         assert runtime.host_usage([Workload(ref, make_spec().node)]).runs == {}
@@ -168,16 +179,20 @@ class RuntimeContract:
         runtime.set_cordoned("no-such-node", True)
 
     def test_work_outlives_a_run_until_the_workspace_is_deleted(self, runtime, make_spec):
-        first = make_spec(grace_seconds=60)
+        """So does a volume's, until the volume is, and both outlive a change of UID."""
+        mount = new_volume(runtime)
+        first = make_spec(grace_seconds=60, volumes=(mount,))
         workspace = first.ref.workspace
+        volume = VolumeRef(workspace.namespace, mount.volume_id)
 
-        def next_run():
+        def next_run(**overrides):
             run_id = make_spec().ref.run_id
-            return make_spec(ref=WorkloadRef(workspace, run_id), node=first.node)
+            return make_spec(ref=WorkloadRef(workspace, run_id), node=first.node, volumes=(mount,), **overrides)
 
         work = f"""
 import pathlib, subprocess, sys
 pathlib.Path("notes.txt").write_text("notes")
+pathlib.Path("volumes/data/kept.txt").write_text("kept")
 (pathlib.Path.home() / ".dotfile").write_text("settings")
 pathlib.Path({WHEEL_NAME!r}).write_bytes({sample_wheel()!r})
 pip = subprocess.run("pip install --no-index {WHEEL_NAME}", shell=True, capture_output=True, text=True)
@@ -190,22 +205,30 @@ assert job.stdout.readline() == b"training\\n"
         stop(runtime, first.ref, timeout=40)
         nodes = runtime.workspace_nodes(workspace)
         assert nodes is None or first.node in nodes
+        assert first.node in (runtime.volume_nodes(volume) or [first.node])
+        assert runtime.expand_volume(volume, 1)
 
-        second = next_run()
+        second = next_run(identity=Identity(5001, 5001), former_uid=first.identity.uid)
         read_back = """
 import contract_sample, pathlib
-names = ["notes.txt", ".dotfile", "checkpoint.txt"]
+names = ["notes.txt", ".dotfile", "checkpoint.txt", "volumes/data/kept.txt"]
+pathlib.Path("notes.txt").write_text(pathlib.Path("notes.txt").read_text() + "!")
 print(contract_sample.ANSWER, *[(pathlib.Path.home() / name).read_text() for name in names])
 """
-        assert run_code(start(runtime, second), second.secret, read_back) == "42 notes settings saved\n"
+        url = start(runtime, second)
+        assert run_code(url, second.secret, read_back) == "42 notes! settings saved kept\n"
+        assert call("GET", url, second.secret, "api/contents/volumes/data/kept.txt").json()["content"] == "kept"
         stop(runtime, second.ref, force=True)
 
-        runtime.delete_workspace(workspace)
-        runtime.delete_workspace(workspace)
+        for _ in range(2):
+            runtime.delete_workspace(workspace)
+            runtime.delete_volume(volume, mount.source)
 
         third = next_run()
         wait_for(lambda: _accepts(runtime, third), what="the old workspace to be gone")
-        assert call("GET", start(runtime, third), third.secret, "api/contents/notes.txt").status_code == 404
+        url = start(runtime, third)
+        assert call("GET", url, third.secret, "api/contents/notes.txt").status_code == 404
+        assert call("GET", url, third.secret, "api/contents/volumes/data").json()["content"] == []
 
 
 def _assert_only_work_is_activity(runtime, spec, url):

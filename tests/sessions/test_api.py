@@ -45,6 +45,9 @@ def test_a_session_is_created_shown_and_opened(world, alice, api):
         "is_out_of_touch": False,
         "created_at": "2030-03-10T09:00:00Z",
         "state_changed_at": "2030-03-10T09:00:00Z",
+        "volumes": [],
+        "expires_at": None,
+        "purge_due_at": None,
     }
     assert (
         api.post(f"{path}/connect").json()["url"].endswith(f".gpu.example.org/lab?token={world.lab.created[0].secret}")
@@ -136,5 +139,5 @@ def test_a_list_costs_the_same_however_long(world, alice, api, sessions, django_
     for _ in range(sessions):
         world.ask("restart", world.start(alice, share=0.125))
     api.get("/api/v1/users/me")  # The token's first use is recorded.
-    with django_assert_num_queries(4):
+    with django_assert_num_queries(5):
         assert len(api.get("/api/v1/sessions").json()["results"]) == sessions

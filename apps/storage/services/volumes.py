@@ -103,6 +103,7 @@ def delete(volume: Volume, *, actor: User) -> None:
     volume.purge_due_at = volume.deleted_at + timedelta(hours=settings.WORKSPACE_RETENTION_HOURS)
     volume.save(update_fields=["deleted_at", "purge_due_at"])
     audit.record("volume.delete", volume, actor=actor, after={"purge_due_at": volume.purge_due_at})
+    nudge(Task.PURGE_VOLUME, volume.pk)  # It is due at once where there is no grace period.
     details = f"{actor} deleted it. It can be restored until {format_moment(volume.purge_due_at)}."
     notices.tell_managers(volume, "was deleted", details, but=actor)
 

@@ -1,0 +1,88 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from apps.accounts.models import Organization
+from apps.credits import services as credits
+from apps.credits.models import Transfer
+from apps.storage.services import volumes
+from tests.storage.scene import error_of
+from tests.support.world import fresh, micros, wallet
+
+pytestmark = pytest.mark.embedded
+
+APRIL = datetime(2030, 4, 1, tzinfo=UTC)  # It has 30 days.
+
+
+def spent_by(user):
+    return micros(100) - wallet(user).balance_micros
+
+
+@pytest.mark.parametrize("sweeps", [1, 7, 29])
+def test_a_month_costs_size_times_price_however_it_is_cut_up(world, scene, sweeps):
+    world.clock.move_to(APRIL)
+    scene.price("0.333337")
+    scene.personal(scene.student, size_gib=7)
+    for _ in range(sweeps - 1):
+        scene.sweep(days=1, seconds=1234.567)
+    world.clock.move_to(datetime(2030, 5, 1, tzinfo=UTC))
+    scene.sweep()
+    scene.sweep()
+    assert spent_by(scene.student) == 7 * 333_337
+    world.assert_sound()
+
+
+def test_a_groups_wallet_pays_and_no_charge_crosses_a_months_end_in_its_zone(world, scene):
+    Organization.objects.update(time_zone="Europe/Berlin")
+    credits.grant([credits.wallet_of(world.group)], micros(100), actor=world.admin)
+    scene.price(1)
+    volume = scene.of_group()
+    scene.sweep(days=60)
+
+    charges = list(Transfer.objects.filter(reference=volume.pk, group_id=world.group.pk).order_by("period_start"))
+    ends = [datetime(2030, 3, 31, 22, tzinfo=UTC), datetime(2030, 4, 30, 22, tzinfo=UTC)]
+    assert [charge.period_end for charge in charges[:2]] == [charge.period_start for charge in charges[1:]] == ends
+    assert charges[1].entries.get(wallet=credits.wallet_of(world.group)).amount_micros == -micros(10)
+    assert spent_by(scene.lead) == 0
+
+
+def test_a_new_size_or_price_counts_only_from_then_on(world, scene):
+    world.clock.move_to(APRIL)
+    scene.price(3)
+    volume = scene.personal(scene.student)
+    world.outage(hours=12)
+    volumes.expand(volume, 20, actor=scene.student)
+    world.outage(hours=12)
+    scene.price(6)
+    scene.sweep()
+    assert spent_by(scene.student) == micros("1.5")
+    scene.sweep(days=1)
+    assert spent_by(scene.student) == micros("5.5")
+
+
+def test_rent_stops_at_deletion_unless_the_volume_is_restored(world, scene):
+    world.clock.move_to(APRIL)
+    scene.price(3)
+    volume = scene.personal(scene.student)
+    world.outage(hours=12)
+    volumes.delete(volume, actor=scene.student)
+    scene.sweep(days=2)
+    assert spent_by(scene.student) == micros("0.5")
+    volumes.restore(volume, actor=scene.student)
+    scene.sweep()
+    assert spent_by(scene.student) == micros("2.5")
+
+
+def test_running_out_of_credit_keeps_the_files_and_says_so_once(world, scene):
+    world.clock.move_to(APRIL)
+    scene.price(3)
+    poor = world.person("poor", balance="1.5")
+    volume = scene.personal(poor)
+    for _ in range(4):
+        scene.sweep(days=1)
+
+    volume = fresh(volume)
+    assert (volume.charged_micros, volume.written_off_micros, volume.deleted_at) == (micros("1.5"), micros("2.5"), None)
+    assert scene.news_for(poor) == ["The volume “Mine” could not be paid for"]
+    assert error_of(world.api(poor).patch(f"/api/v1/volumes/{volume.pk}", {"size_gib": 11})) == "insufficient_credit"
+    world.assert_sound()
