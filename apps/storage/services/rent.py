@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import Group
@@ -22,22 +22,9 @@ _RENT_COLUMNS = ["rent_until", "rent_remainder", "monthly_rate_micros", "charged
 
 def charge_due() -> None:
     """Each day, at the end of a month, and when the price has changed."""
-    now = timezone.now()
-    rented = (
-        Volume.objects.live().exclude(group=None).exclude(monthly_rate_micros=0, storage_class__monthly_rate_micros=0)
-    )
-    due = [
-        volume.pk
-        for volume in rented.select_related("group__organization").annotate(
-            rate=F("storage_class__monthly_rate_micros")
-        )
-        if volume.group
-        and (
-            volume.rate != volume.monthly_rate_micros
-            or now >= min(volume.rent_until + POST_EVERY, _month_of(volume, volume.group)[1])
-        )
-    ]
-    for_each(due, _charge)
+    rented = Volume.objects.live().filter(Q(monthly_rate_micros__gt=0) | Q(storage_class__monthly_rate_micros__gt=0))
+    volumes = rented.select_related("group__organization", "storage_class").iterator()
+    for_each((volume.pk for volume in volumes if _is_due(volume)), _charge)
 
 
 def settle(volume: Volume) -> None:
@@ -62,6 +49,14 @@ def check_affordable(volume: Volume, size_gib: int) -> None:
     needed = -(-volume.monthly_rate_micros * size_gib // _DAYS_IN_A_SHORT_MONTH)
     if needed and (available := _wallet(volume).available_micros) < needed:
         raise credits.InsufficientCredit("A day's rent", needed_micros=needed, available_micros=available)
+
+
+def _is_due(volume: Volume) -> bool:
+    if volume.group is None or volume.storage_class is None:
+        return False
+    _, month_end = _month_of(volume, volume.group)
+    has_new_price = volume.monthly_rate_micros != volume.storage_class.monthly_rate_micros
+    return has_new_price or timezone.now() >= min(volume.rent_until + POST_EVERY, month_end)
 
 
 @transaction.atomic

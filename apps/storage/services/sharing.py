@@ -34,8 +34,8 @@ def share(
     volume = volumes.lock_live(volume)
     _check_allowed(volume, group, writable)
     people: list[User | None] = [*_members(group, emails)] or [None]
-    had = {row.user_id: row for row in volume.shares.filter(group=group).select_related("user", "group")}
-    shares = [had.get(user and user.pk) or VolumeShare(volume=volume, group=group, user=user) for user in people]
+    had = {row.user: row for row in volume.shares.filter(group=group).select_related("user", "group")}
+    shares = [had.get(user) or VolumeShare(volume=volume, group=group, user=user) for user in people]
     changed = [row for row in shares if row._state.adding or row.writable != writable]
     newcomers = [row.user for row in changed if row._state.adding and row.user and row.user != actor]
     for row in changed:

@@ -56,12 +56,12 @@ api:session-restore                  POST    session         401  200   404  404
 api:session-volumes                  POST    session         401  409   404  404   404      403   403  403
 """
 ADMIN_MODELS = {
-    "fleet_storageclass": ["change"],
-    "gpu_sessions_mount": [],
-    "storage_volume": ["add"],
-    "storage_volumeshare": [],
-    "storage_volumegrant": ["add", "change", "delete", "blank"],
-    "storage_posixidentity": ["add", "change", "delete"],
+    "fleet_storageclass": "change",
+    "gpu_sessions_mount": "",
+    "storage_volume": "add",
+    "storage_volumeshare": "",
+    "storage_volumegrant": "add change delete blank",
+    "storage_posixidentity": "add change delete",
 }
 
 
