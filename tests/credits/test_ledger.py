@@ -47,11 +47,11 @@ def test_the_ledger_and_the_audit_log_cannot_be_edited(alice, model):
 
 
 @pytest.mark.postgres
-@pytest.mark.parametrize("model", [Entry, Transfer, AuditEntry])
-@pytest.mark.parametrize("statement", ["UPDATE {} SET id = id", "DELETE FROM {}"])
-def test_postgresql_itself_refuses_to_edit_them(alice, model, statement):
+@pytest.mark.parametrize(("model", "column"), [(Entry, "amount_micros"), (Transfer, "note"), (AuditEntry, "action")])
+@pytest.mark.parametrize("statement", ["UPDATE {} SET {} = '7'", "DELETE FROM {}"])
+def test_postgresql_itself_refuses_to_edit_them(alice, model, column, statement):
     with pytest.raises(IntegrityError, match="append-only"), connection.cursor() as cursor:
-        cursor.execute(statement.format(model._meta.db_table))
+        cursor.execute(statement.format(model._meta.db_table, column))
 
 
 def add_transfer(own, amount, *, other=None, balance_after=None, **fields):
