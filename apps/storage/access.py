@@ -48,13 +48,20 @@ def mountable(user: User, groups: Iterable[Group]) -> dict[Volume, dict[Group, b
 
 def may_manage(user: User, volume: Volume) -> bool:
     """To expand or share it. Admins cannot open a personal volume to others, or spend its owner's credit."""
+    if volume.group is None:
+        return user.is_super_admin
     if volume.owner_id:
-        return volume.owner_id == user.pk
-    return administers(user, volume.group) if volume.group else user.is_super_admin
+        return volume.owner_id == user.pk and user.may_work_in(volume.group)
+    return administers(user, volume.group)
+
+
+def may_restore(user: User, volume: Volume) -> bool:
+    return may_manage(user, volume) or (volume.group is not None and administers(user, volume.group))
 
 
 def may_delete(user: User, volume: Volume) -> bool:
-    return may_manage(user, volume) or (volume.group is not None and administers(user, volume.group))
+    """An owner who has left its group can still stop paying for it."""
+    return volume.owner_id == user.pk or may_restore(user, volume)
 
 
 def check_manages(user: User, volume: Volume) -> None:
@@ -62,9 +69,14 @@ def check_manages(user: User, volume: Volume) -> None:
         raise Forbidden(f"Only {_manager(volume)} can change “{volume}”.")
 
 
+def check_restores(user: User, volume: Volume) -> None:
+    if not may_restore(user, volume):
+        raise Forbidden(f"Only {_manager(volume)} can restore “{volume}”.")
+
+
 def check_deletes(user: User, volume: Volume) -> None:
     if not may_delete(user, volume):
-        raise Forbidden(f"Only {_manager(volume)} can delete or restore “{volume}”.")
+        raise Forbidden(f"Only {'its owner' if volume.owner_id else _manager(volume)} can delete “{volume}”.")
 
 
 def check_shares(user: User, volume: Volume, group: Group) -> None:
@@ -77,4 +89,4 @@ def check_shares(user: User, volume: Volume, group: Group) -> None:
 def _manager(volume: Volume) -> str:
     if volume.is_registered:
         return "a super_admin"
-    return "its owner" if volume.owner_id else f"an admin of {volume.group}"
+    return f"its owner, while in {volume.group}," if volume.owner_id else f"an admin of {volume.group}"

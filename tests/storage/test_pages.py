@@ -72,3 +72,9 @@ def test_lists_cost_the_same_however_long_they_are(world, scene):
 
     _, second, third = map(cost_with_one_more, range(3))
     assert second == third
+
+
+def test_too_many_ticks_are_refused_on_the_form(world, scene):
+    ticked = [scene.personal(scene.student, f"v{number}").pk for number in range(17)]
+    page = world.signed_in(scene.student).post(reverse("new_session"), {"name": "a", "gpu": "none", "volumes": ticked})
+    assert ("Tick at most 16." in text_of(page), Session.objects.count()) == (True, 0)

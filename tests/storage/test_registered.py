@@ -81,3 +81,10 @@ def test_the_admin_registers_one_and_shows_the_clusters_refusal(world, scene):
     world.lab.volume_error = None
     browser.post(url, form | {"groups": [world.group.pk]})
     assert Volume.objects.visible_to(scene.student).get().claim == "data/sets"
+
+
+def test_deleting_a_group_in_the_admin_takes_its_grants_and_shares_along(world, scene):
+    group = world.new_group("Brief")
+    volume = scene.registered(groups=[group.pk])
+    world.signed_in(world.admin).post(reverse("admin:accounts_group_delete", args=[group.pk]), {"post": "yes"})
+    assert (volume.grants.count(), volume.shares.count()) == (0, 0)

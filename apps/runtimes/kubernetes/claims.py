@@ -43,7 +43,7 @@ def ensure(client: Client, namespace: str, mount: VolumeMount) -> None:
         spec = _spec_for(client, mount.source)
         if not (mount.read_only or _can_be_written(client, spec)):
             raise Rejected(f"The volume {mount.folder} can now be mounted only read-only. Ask an admin to share it so.")
-        client.ensure(objects.VOLUMES, volume_manifests.stand_in(ref, spec))
+        _ensure_stand_in(client, volume_manifests.stand_in(ref, spec))
         manifest = volume_manifests.stand_in_claim(ref, spec)
     if is_being_deleted(client.ensure(objects.CLAIMS, manifest)):
         raise Unavailable(f"The claim of the volume {mount.folder} is being deleted.")
@@ -81,6 +81,12 @@ def delete(client: Client, ref: VolumeRef, source: Source) -> None:
     # Looked up first, since a credential that could not make it may not delete it either.
     if not isinstance(source, NewStorage) and client.find(objects.VOLUMES, volume_manifests.stand_in_name(ref)):
         client.delete(objects.VOLUMES, volume_manifests.stand_in_name(ref))
+
+
+def _ensure_stand_in(client: Client, manifest: Json) -> None:
+    if client.ensure(objects.VOLUMES, manifest).get("status", {}).get("phase") == "Released":
+        client.delete(objects.VOLUMES, name_of(manifest))  # Someone deleted its claim, and it binds to no other.
+        raise Unavailable("The way to a registered volume is being made anew.")
 
 
 def _spec_for(client: Client, source: NfsExport | ExistingClaim) -> Json:

@@ -138,6 +138,8 @@ def restore(session: Session, *, actor: User) -> None:
         return
     if session.state == State.TERMINATING:
         raise WrongState(session, "restored yet")
+    if actor == session.owner:
+        admission.check_standing(session)  # It takes room in the group's quota.
     if not session.can_restore:
         raise FilesErased(f"The files of “{session}” are no longer kept, so it cannot be restored.")
     if session.owner.sessions.exclude(state=State.TERMINATED).count() >= MAX_SESSIONS_PER_PERSON:

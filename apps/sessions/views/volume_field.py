@@ -6,6 +6,7 @@ from django import forms
 from apps.accounts.models import Group, User
 from apps.fleet.models import Cluster
 from apps.storage import access
+from apps.storage.limits import MAX_VOLUMES_PER_SESSION
 from apps.storage.models import Volume
 
 
@@ -23,5 +24,7 @@ class VolumesField(forms.MultipleChoiceField):
         )
 
     def clean(self, value: Any) -> list[Volume]:
-        ticked = super().clean(value)
+        ticked = set(super().clean(value))
+        if len(ticked) > MAX_VOLUMES_PER_SESSION:
+            raise forms.ValidationError(f"Tick at most {MAX_VOLUMES_PER_SESSION}.")
         return [volume for volume in self.offers if volume.pk in ticked]

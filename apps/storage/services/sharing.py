@@ -83,7 +83,8 @@ def _members(group: Group, emails: Collection[str]) -> list[User]:
     if len(emails) > MAX_PEOPLE_AT_ONCE:
         raise ValidationError(f"Name at most {MAX_PEOPLE_AT_ONCE} people at once.")
     wanted = {email.strip().lower() for email in emails}
-    found = list(User.objects.filter(email__in=wanted, memberships__group=group, memberships__role__in=WORKING_ROLES))
+    members = group.memberships.filter(role__in=WORKING_ROLES).values("user")
+    found = list(User.objects.filter(email__in=wanted, pk__in=members))
     if strangers := sorted(wanted - {user.email for user in found}):
         raise ValidationError(f"These are not members of {group}: {listed(strangers)}.")
     return found

@@ -111,7 +111,7 @@ def delete(volume: Volume, *, actor: User) -> None:
 @transaction.atomic
 def restore(volume: Volume, *, actor: User) -> None:
     """With its shares. Its rent goes on from where it stopped, or deleting would be a way to keep files for free."""
-    access.check_deletes(actor, volume)
+    access.check_restores(actor, volume)
     volume = _lock(volume)
     if volume.deleted_at is None:
         return

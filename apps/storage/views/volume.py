@@ -101,6 +101,7 @@ def _show(
         "way_back": _list_of(volume, user),
         "may_manage": access.may_manage(user, volume),
         "may_delete": access.may_delete(user, volume),
+        "may_restore": access.may_restore(user, volume),
         "shares": paginate(request, shares.order_by("group__name", F("user__email").asc(nulls_first=True)), "shares"),
         "mounts": paginate(request, mounts.select_related("run__session__owner"), "mounts"),
         "share_form": share_form or ShareForm(None, _groups_to_share_in(volume, user)),

@@ -139,3 +139,12 @@ def test_a_credential_without_the_rights_for_volumes_is_accepted_but_registers_n
     assert (check.verdict, "may not patch persistentvolumeclaims" in check.message) == (Verdict.WARNING, True)
     with pytest.raises(Unavailable, match="may not create persistentvolumes"):
         runtime.examine_source(NfsExport("nfs.example.org", "/sets"))
+
+
+def test_a_stand_in_whose_claim_was_deleted_is_made_anew(runtime, server):
+    server.replies["POST /api/v1/persistentvolumes"] = failure(409)
+    path = "/api/v1/persistentvolumes/vol-a.gshare-vision"
+    server.replies[f"GET {path}"] = Reply(200, {"kind": "Volume", "status": {"phase": "Released"}})
+    with pytest.raises(Unavailable, match="made anew"):
+        runtime.apply(replace(SPEC, volumes=(VolumeMount("vol_A", "sets", NfsExport("nfs.example.org", "/"), True),)))
+    assert writes(server)[-1] == ("DELETE", path)
