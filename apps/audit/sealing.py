@@ -1,4 +1,4 @@
-"""Sealing committed entries into a chain, behind their writers' backs, so that no writer waits for another."""
+"""Sealing committed entries into a chain, in the background, so that no writer waits for another."""
 
 from django.db import IntegrityError, transaction
 from django.utils import timezone

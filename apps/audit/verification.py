@@ -71,12 +71,13 @@ class Verification:
 
     def _check_strays(self) -> Iterator[str]:
         """Marked as sealed, so that no sweep looks at them, but in no seal."""
-        marked = AuditEntry.objects.filter(
-            seal_number__range=(self.first if self.first > 1 else -_BEYOND_ALL, self.last or _BEYOND_ALL)
-        )
-        strays = marked.filter(~Exists(Seal.objects.filter(number=OuterRef("seal_number"))))
+        marked = AuditEntry.objects.exclude(seal_number=None)
+        if self.first > 1 or self.last:
+            marked = marked.filter(seal_number__range=(self.first, self.last or _BEYOND_ALL))
+        in_chain = Seal.objects.filter(number__range=(1, _BEYOND_ALL))  # A seal 0 would never be looked at.
+        strays = marked.filter(~Exists(in_chain.filter(number=OuterRef("seal_number"))))
         for pk, number in strays.order_by().values_list("pk", "seal_number").iterator():
-            yield f"Entry {pk!a} names seal {number}, which does not exist."
+            yield f"Entry {pk!a} names seal {number!a}, which is not in the chain."
 
 
 def _columns_of(entries: QuerySet[AuditEntry]) -> Iterator[Mapping[str, Any]]:

@@ -106,7 +106,11 @@ TAMPERING = {
     "deleted": (lambda: ENTRIES.filter(action="b.1").delete(), [ONE_FEWER]),
     "inserted into a seal": (slip_in, [changed("x.1"), "Entries were added to seal 1: it has 3, and had 2."]),
     "inserted as a late commit": (lambda: slip_in(seal_number=None), [changed("x.1")]),
-    "marked to escape sealing": (edit("d.1", seal_number=99), ["Entry names seal 99, which does not exist."]),
+    "marked to escape sealing": (edit("d.1", seal_number=99), ["Entry names seal 99, which is not in the chain."]),
+    "inserted ahead of the chain": (
+        lambda: (slip_in(seal_number=0), SEALS.create(**SEALS.values().get(number=1) | {"number": 0})),
+        ["Entry names seal 0, which is not in the chain."],
+    ),
     "unmarked": (edit("b.1", seal_number=None), [ONE_FEWER]),
     "seal removed": (
         lambda: (ENTRIES.filter(seal_number=1).delete(), SEALS.filter(number=1).delete()),

@@ -19,7 +19,7 @@ RUN_PREFIX = "run_"
 
 Subject = Scope | User | None  # None is the whole site.
 
-_EARLIEST_POSTING = timedelta(days=32)  # Before its period, at the very most.
+_EARLIEST_POSTING = timedelta(days=32)  # A charge is never posted this long before its period.
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Question:
         if isinstance(self.subject, User):
             entries = entries.filter(wallet__owner=self.subject)
         elif self.subject:
-            entries = entries.filter(transfer__group_id__in=groups_in(self.subject).values("pk"))
+            entries = entries.filter(transfer__group_id__in=self.groups)
         start, end = self.boundaries[0], self.boundaries[-1]
         run = Run.objects.filter(pk=OuterRef("transfer__reference")).order_by()
         return entries.annotate(
@@ -71,8 +71,9 @@ class Question:
             moment=Coalesce("transfer__period_start", "transfer__created_at"),
             gpu_model=Subquery(run.values("offering__gpu_model")),
         ).filter(
-            moment__gte=start,
-            moment__lt=end,
+            # Not by `moment`: PostgreSQL would expect few rows, and sort the whole month for each batch of a bill.
+            Q(transfer__period_start__gte=start, transfer__period_start__lt=end)
+            | Q(transfer__period_start=None, transfer__created_at__gte=start, transfer__created_at__lt=end),
             transfer__created_at__gte=start - _EARLIEST_POSTING,  # Lets an index skip the years before.
         )
 
