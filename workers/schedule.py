@@ -9,6 +9,7 @@ _PERIOD_SECONDS = {
     "place_queued": 15,
     "watch_backends": 15,
     "check_health": 15,
+    "nudge_webhooks": 15,
     "reap": 30,
     "tidy": 60,
     "keep_storage": 60,

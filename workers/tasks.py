@@ -16,7 +16,7 @@ from apps.fleet.services import clusters, nodes, storage_classes
 from apps.health.services import history as health_history
 from apps.health.services import sweep as health_sweep
 from apps.metric_delivery.services import accesses, delivery, resources
-from apps.notifications import services as notifications
+from apps.notifications import mail, webhook_outbox
 from apps.reaper.services import sweep
 from apps.reports.services import history, ledger_checks, task_records
 from apps.runtimes.protocol import RuntimeFailure
@@ -66,7 +66,7 @@ def _task(name: str) -> Callable[[Callable[..., Outcome | None]], object]:
 
 
 def _remote_task(task: Task, service: Callable[..., object]) -> None:
-    """Register a task that waits on a cluster: one at a time for each id, and left to a sweep if it fails."""
+    """Register a task that waits on another machine: one at a time for each id, and left to a sweep if it fails."""
 
     @_task(task.value)
     def run(*ids: str) -> Outcome | None:
@@ -103,6 +103,7 @@ _remote_task(Task.SYNC_METRIC_ACCESS, resources.sync)
 _remote_task(Task.SWEEP_CLUSTER, sweep_and_record)
 _remote_task(Task.CHECK_BACKENDS, backend_health.check)
 _remote_task(Task.CHECK_CLUSTER_HEALTH, health_sweep.sweep)
+_remote_task(Task.SEND_WEBHOOKS, webhook_outbox.send_due)
 
 
 @_task(Task.PLACE_QUEUED.value)
@@ -113,7 +114,12 @@ def place_queued() -> None:
 
 @_task(Task.SEND_EMAIL.value)
 def send_email(notification_id: str) -> None:
-    notifications.send_email(notification_id)
+    mail.send_email(notification_id)
+
+
+@_task("nudge_webhooks")
+def nudge_webhooks() -> None:
+    webhook_outbox.nudge_due()
 
 
 @_task("poll_clusters")
@@ -183,7 +189,8 @@ def keep_storage() -> None:
 
 @_task("tidy")
 def tidy() -> None:
-    notifications.nudge_due_emails()
+    mail.nudge_due_emails()
+    webhook_outbox.forget_old()
     workspaces.nudge_purges()
     workspaces.nudge_stranded()
     deregistration.nudge_clean_ups()

@@ -6,7 +6,8 @@ from dataclasses import replace
 from django.core.exceptions import ValidationError
 
 from apps.core import secret_store
-from apps.metric_delivery.targets import HIDDEN, Target, Url, origin_of
+from apps.core.origins import origin_of
+from apps.metric_delivery.targets import HIDDEN, Target, Url
 
 
 def store(target: Target | None) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from apps.core.origins import origin_of
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
 from apps.metric_delivery import remote_write
-from apps.metric_delivery.targets import MAX_REPLICAS, WRITE_PATH, Replicas, Target, Url, origin_of
+from apps.metric_delivery.targets import MAX_REPLICAS, WRITE_PATH, Replicas, Target, Url
 from apps.runtimes import web
 from apps.runtimes.kubernetes import metric_access, tenant_pods
 from apps.runtimes.kubernetes.addresses import ServiceUrl

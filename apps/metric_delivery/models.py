@@ -12,9 +12,9 @@ from apps.core.fields import id_field
 from apps.core.ids import ID_LENGTH
 from apps.core.limits import MAX_NOTE_LENGTH
 from apps.core.models import LockingQuerySet
+from apps.core.origins import origin_of
 from apps.fleet import validators
 from apps.fleet.models import Cluster
-from apps.metric_delivery.targets import origin_of
 
 MAX_EXTRA_SERIES = 100_000
 

@@ -59,12 +59,6 @@ class Url:
 Target = Replicas | Url
 
 
-def origin_of(url: str) -> str:
-    """The scheme, the host and the port, which is left out if it is the usual one."""
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc}".removesuffix(":443" if parts.scheme == "https" else ":80")
-
-
 def read_target(write: Block, *, is_required: bool) -> Target | None:
     """The target's block may stand beside `target` or inside it."""
     with write.block("target") as inner:

@@ -1,16 +1,15 @@
-from collections.abc import Sequence
-from datetime import timedelta
+"""Telling people: always in their inbox, and by email and webhook as they have chosen."""
 
-from django.conf import settings
-from django.core.mail import send_mail
+from collections.abc import Collection, Sequence
+
+from django.db import transaction
 from django.utils import timezone
 
 from apps.accounts.models import User
-from apps.core.tasks import Task, nudge, nudge_first
-from apps.notifications.models import MAX_TITLE_LENGTH, Notification, Topic
-
-EMAIL_RETRY_DELAY = timedelta(minutes=2)
-EMAIL_GIVE_UP_AFTER = timedelta(hours=6)
+from apps.audit import services as audit
+from apps.core.tasks import Task, nudge_first
+from apps.notifications import webhook_outbox
+from apps.notifications.models import MAX_TITLE_LENGTH, MutedTopic, Notification, Topic
 
 
 def notify(user: User, title: str, body: str, *, path: str = "", topic: Topic = Topic.SESSIONS) -> None:
@@ -18,13 +17,16 @@ def notify(user: User, title: str, body: str, *, path: str = "", topic: Topic = 
 
 
 def notify_all(notifications: Sequence[Notification]) -> None:
-    now = timezone.now()
+    now, people = timezone.now(), {notification.user_id for notification in notifications}
+    muted = set(MutedTopic.objects.filter(user__in=people).values_list("user", "topic"))
     for notification in notifications:
         title = " ".join(notification.title.split())
         notification.title = title if len(title) <= MAX_TITLE_LENGTH else f"{title[: MAX_TITLE_LENGTH - 1]}…"
-        notification.body, notification.email_due_at = notification.body.strip(), now
+        notification.body = notification.body.strip()
+        notification.email_due_at = None if (notification.user_id, notification.topic) in muted else now
     Notification.objects.bulk_create(notifications)
-    nudge_first(Task.SEND_EMAIL, [notification.pk for notification in notifications])
+    webhook_outbox.add_for_subscribers(notifications)
+    nudge_first(Task.SEND_EMAIL, [notification.pk for notification in notifications if notification.email_due_at])
 
 
 def notify_super_admins(title: str, body: str, *, path: str = "") -> None:
@@ -36,19 +38,18 @@ def mark_all_read(user: User) -> None:
     Notification.objects.filter(user=user).unread().update(read_at=timezone.now())
 
 
-def send_email(notification_id: str) -> None:
-    row = Notification.objects.filter(pk=notification_id)
-    notification = row.select_related("user").get()
-    now = timezone.now()
-    # Claim it by booking the next try first, so that a crash or a refusal only delays the mail.
-    next_try = now + EMAIL_RETRY_DELAY if now - notification.created_at < EMAIL_GIVE_UP_AFTER else None
-    if not row.due_for_email().update(email_due_at=next_try):
-        return
-    message = f"{notification.body}\n\n{settings.PUBLIC_URL}{notification.path}\n"
-    send_mail(f"[gShare] {notification.title}", message, None, [notification.user.email])
-    row.update(email_due_at=None, emailed_at=timezone.now())
+def emailed_topics(user: User) -> list[Topic]:
+    muted = set(user.muted_topics.values_list("topic", flat=True))
+    return [topic for topic in Topic.open_to(user) if topic not in muted]
 
 
-def nudge_due_emails() -> None:
-    for notification_id in Notification.objects.due_for_email().values_list("pk", flat=True):
-        nudge(Task.SEND_EMAIL, notification_id)
+@transaction.atomic
+def choose_emailed_topics(user: User, topics: Collection[str]) -> None:
+    User.objects.locked().get(pk=user.pk)
+    before = emailed_topics(user)
+    user.muted_topics.all().delete()
+    MutedTopic.objects.bulk_create(
+        MutedTopic(user=user, topic=topic) for topic in Topic.open_to(user) if topic not in topics
+    )
+    if (after := emailed_topics(user)) != before:
+        audit.record("user.choose_email", user, actor=user, before={"email": before}, after={"email": after})

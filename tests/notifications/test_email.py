@@ -1,23 +1,77 @@
 import smtplib
 
 import pytest
-from django.core import mail
 
-from apps.notifications import services
+from apps.audit.models import AuditEntry
+from apps.notifications.models import Topic
+from apps.notifications.services import notify
+from tests.support.mail_server import MailServer
+
+pytestmark = pytest.mark.embedded
 
 
-def test_mail_that_the_server_refused_is_sent_later_and_once(world, alice, monkeypatch):
-    def refuse(*_):
-        raise smtplib.SMTPServerDisconnected
+@pytest.fixture
+def smtp(settings):
+    with MailServer() as server:
+        settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+        settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", server.port
+        yield server
 
-    services.notify(alice, "A name\r\nBcc: eve@example.org", "Details", path="/inbox/")
-    with monkeypatch.context() as patch, pytest.raises(smtplib.SMTPException):  # noqa: PT012
-        patch.setattr(services, "send_mail", refuse)
-        world.run_task("tidy")
+
+def let_retries_pass(world):
     for _ in range(3):
         world.outage(minutes=2)
         world.run_task("tidy")
 
-    [message] = mail.outbox
-    assert (message.recipients(), message.subject) == ([alice.email], "[gShare] A name Bcc: eve@example.org")
-    assert message.body == "Details\n\nhttp://127.0.0.1:8000/inbox/\n"
+
+def test_mail_that_the_server_put_off_is_sent_later_and_once(world, alice, smtp):
+    notify(alice, "A name\r\nBcc: eve@example.org 학습", "Details\n.\nand more, café", path="/inbox/")
+    smtp.refusal = "451 Try again later"
+    with pytest.raises(smtplib.SMTPException):
+        world.run_task("tidy")
+    smtp.refusal = None
+    let_retries_pass(world)
+
+    [(recipients, message)] = smtp.received
+    assert (recipients, message["Subject"].strip()) == ([alice.email], "[gShare] A name Bcc: eve@example.org 학습")
+    assert message["Auto-Submitted"] == "auto-generated"
+    assert message.get_content().splitlines() == [
+        *("Details", ".", "and more, café", ""),
+        *("http://127.0.0.1:8000/inbox/", ""),
+        "Choose what gShare emails you: http://127.0.0.1:8000/inbox/settings/",
+    ]
+
+
+def test_an_address_that_the_server_rejects_is_not_tried_again(world, alice, smtp):
+    notify(alice, "News", "Details")
+    smtp.refusal = "550 No such user"
+    world.run_task("tidy")
+    smtp.refusal = None
+    let_retries_pass(world)
+    assert (smtp.received, alice.notifications.get().emailed_at) == ([], None)
+
+
+def test_a_topic_that_is_unticked_reaches_only_the_inbox(world, alice, smtp):
+    bob = world.person("bob")
+    world.signed_in(alice).post("/inbox/settings/", {"topics": ["credits", "people"]})
+    for person in (alice, bob):
+        notify(person, "Paused", "", topic=Topic.SESSIONS)
+    notify(alice, "Low", "", topic=Topic.CREDITS)
+    world.run_task("tidy")
+
+    sent = {(recipients[0], message["Subject"]) for recipients, message in smtp.received}
+    assert sent == {(bob.email, "[gShare] Paused"), (alice.email, "[gShare] Low")}
+    assert alice.notifications.count() == 2
+    assert AuditEntry.objects.get(action="user.choose_email").after == {"email": ["credits", "people"]}
+
+
+def test_the_api_keeps_the_same_preferences_and_marks_only_the_callers_as_read(world, alice):
+    api, path = world.api(alice), "/api/v1/notifications/preferences"
+    assert api.get(path).json() == {"email": ["sessions", "credits", "storage", "people"]}
+    assert api.put(path, {"email": ["weather"]}).status_code == 400
+    assert api.put(path, {"email": ["storage"]}).json() == api.get(path).json() == {"email": ["storage"]}
+
+    for person in (alice, world.admin):
+        notify(person, "News", "")
+    world.api(world.admin).post("/api/v1/notifications/read")
+    assert (alice.notifications.unread().count(), world.admin.notifications.unread().count()) == (1, 0)

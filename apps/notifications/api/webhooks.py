@@ -1,0 +1,86 @@
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, status
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.core.api.serializers import ModelSerializer, Strict
+from apps.core.api.views import ManageViewSet, ReadViewSet, idempotent
+from apps.core.limits import MAX_NAME_LENGTH
+from apps.notifications import webhook_outbox, webhooks
+from apps.notifications.models import Topic, Webhook, WebhookHost, WebhookMessage
+
+
+class WebhookSerializer(ModelSerializer[Webhook]):
+    topics = serializers.ListField(child=serializers.ChoiceField(Topic.choices))
+
+    class Meta:
+        model = Webhook
+        fields = ["id", "user", "name", "origin", "topics", "created_at"]
+
+
+class CreatedWebhookSerializer(WebhookSerializer):
+    secret = serializers.CharField(read_only=True, help_text="What it is signed with. Shown only this once.")
+
+    class Meta(WebhookSerializer.Meta):
+        fields = [*WebhookSerializer.Meta.fields, "secret"]
+
+
+class NewWebhookSerializer(Strict):
+    name = serializers.CharField(max_length=MAX_NAME_LENGTH)
+    url = serializers.CharField(max_length=webhooks.MAX_URL_LENGTH)
+    topics = serializers.ListField(
+        child=serializers.ChoiceField(Topic.choices), min_length=1, max_length=len(Topic), default=Topic.values
+    )
+
+
+class WebhookMessageSerializer(ModelSerializer[WebhookMessage]):
+    state = serializers.CharField(read_only=True, help_text="waiting, delivered or abandoned.")
+
+    class Meta:
+        model = WebhookMessage
+        fields = ["id", "notification", "state", "attempts", "problem", "created_at", "due_at", "delivered_at"]
+
+
+class WebhookViewSet(ReadViewSet[Webhook]):
+    """Where the caller's notifications are posted."""
+
+    queryset = Webhook.objects.all()
+    serializer_class = WebhookSerializer
+    filterset_fields = ["user"]
+
+    @extend_schema(request=NewWebhookSerializer, responses={201: CreatedWebhookSerializer})
+    @idempotent
+    def create(self, request: Request) -> Response:
+        webhook = webhooks.create(self.caller, **self.parse(NewWebhookSerializer))
+        shown = {**WebhookSerializer(webhook).data, "secret": webhook_outbox.signing_secret(webhook)}
+        return Response(shown, status=status.HTTP_201_CREATED)
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        webhooks.delete(self.get_object(), actor=self.caller)
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+    @extend_schema(responses=WebhookMessageSerializer(many=True))
+    @action(["get"], detail=True, filter_backends=[])
+    def messages(self, request: Request, pk: str) -> Response:
+        return self.show_page(self.get_object().messages.all(), WebhookMessageSerializer)
+
+    @extend_schema(request=None, responses={202: WebhookMessageSerializer})
+    @action(["post"], detail=True)
+    @idempotent
+    def test(self, request: Request, pk: str) -> Response:
+        message = webhooks.send_test(self.get_object(), actor=self.caller)
+        return Response(WebhookMessageSerializer(message).data, status=status.HTTP_202_ACCEPTED)
+
+
+class WebhookHostSerializer(ModelSerializer[WebhookHost]):
+    class Meta:
+        model = WebhookHost
+        fields = ["id", "origin", "note", "created_at"]
+
+
+class WebhookHostViewSet(ManageViewSet[WebhookHost]):
+    """The hosts that webhooks may go to."""
+
+    queryset = WebhookHost.objects.all()
+    serializer_class = WebhookHostSerializer
