@@ -5,7 +5,7 @@ import email.policy
 
 from aiosmtpd.controller import Controller
 
-from tests.support.server import free_port
+from tests.support.ports import free_port
 
 
 class MailServer:
