@@ -6,6 +6,7 @@ _PERIOD_SECONDS = {
     "list_metric_access": 5,
     "poll_clusters": 15,
     "bill": 15,
+    "watch_credits": 15,
     "place_queued": 15,
     "watch_backends": 15,
     "check_health": 15,

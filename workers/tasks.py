@@ -29,6 +29,7 @@ from apps.sessions.services import (
     queue,
     reconcile,
     reports,
+    spending,
     workspaces,
 )
 from apps.storage.services import rent, sharing, upkeep
@@ -65,10 +66,10 @@ def _task(name: str) -> Callable[[Callable[..., Outcome | None]], object]:
     return celery.shared_task(name=name, base=RecordedTask)
 
 
-def _remote_task(task: Task, service: Callable[..., object]) -> None:
-    """Register a task that waits on another machine: one at a time for each id, and left to a sweep if it fails."""
+def _slow_task(task: Task | str, service: Callable[..., object]) -> None:
+    """Register a task that can take long: one at a time for each id, and left to a sweep if a machine fails it."""
 
-    @_task(task.value)
+    @_task(str(task))
     def run(*ids: str) -> Outcome | None:
         with single_flight(task, *ids) as is_first:
             if not is_first:
@@ -86,24 +87,26 @@ def sweep_and_record(cluster_id: str) -> None:
         history.record(cluster_id, usage)
 
 
-_remote_task(Task.POLL_CLUSTER, reports.poll)
-_remote_task(Task.PROBE_CLUSTER, clusters.probe)
-_remote_task(Task.CLEAN_UP_CLUSTER, deregistration.clean_up)
-_remote_task(Task.PUSH_CORDON, nodes.push_cordon)
-_remote_task(Task.REMOVE_STRAY, reports.remove_stray)
-_remote_task(Task.CHECK_ROUTE, reports.check_route)
-_remote_task(Task.RECONCILE_RUN, reconcile.reconcile)
-_remote_task(Task.LOCATE_WORKSPACE, workspaces.locate)
-_remote_task(Task.PURGE_WORKSPACE, workspaces.purge)
-_remote_task(Task.DISCOVER_STORAGE, storage_classes.discover)
-_remote_task(Task.EXPAND_VOLUME, upkeep.expand)
-_remote_task(Task.LOCATE_VOLUME, upkeep.locate)
-_remote_task(Task.PURGE_VOLUME, upkeep.purge)
-_remote_task(Task.SYNC_METRIC_ACCESS, resources.sync)
-_remote_task(Task.SWEEP_CLUSTER, sweep_and_record)
-_remote_task(Task.CHECK_BACKENDS, backend_health.check)
-_remote_task(Task.CHECK_CLUSTER_HEALTH, health_sweep.sweep)
-_remote_task(Task.SEND_WEBHOOKS, webhook_outbox.send_due)
+_slow_task(Task.POLL_CLUSTER, reports.poll)
+_slow_task(Task.PROBE_CLUSTER, clusters.probe)
+_slow_task(Task.CLEAN_UP_CLUSTER, deregistration.clean_up)
+_slow_task(Task.PUSH_CORDON, nodes.push_cordon)
+_slow_task(Task.REMOVE_STRAY, reports.remove_stray)
+_slow_task(Task.CHECK_ROUTE, reports.check_route)
+_slow_task(Task.RECONCILE_RUN, reconcile.reconcile)
+_slow_task(Task.LOCATE_WORKSPACE, workspaces.locate)
+_slow_task(Task.PURGE_WORKSPACE, workspaces.purge)
+_slow_task(Task.DISCOVER_STORAGE, storage_classes.discover)
+_slow_task(Task.EXPAND_VOLUME, upkeep.expand)
+_slow_task(Task.LOCATE_VOLUME, upkeep.locate)
+_slow_task(Task.PURGE_VOLUME, upkeep.purge)
+_slow_task(Task.SYNC_METRIC_ACCESS, resources.sync)
+_slow_task(Task.SWEEP_CLUSTER, sweep_and_record)
+_slow_task(Task.CHECK_BACKENDS, backend_health.check)
+_slow_task(Task.CHECK_CLUSTER_HEALTH, health_sweep.sweep)
+_slow_task(Task.SEND_WEBHOOKS, webhook_outbox.send_due)
+_slow_task("bill", billing.tick_all)
+_slow_task("watch_credits", spending.watch_credits)
 
 
 @_task(Task.PLACE_QUEUED.value)
@@ -147,15 +150,6 @@ def watch_changes() -> None:
     reports.nudge_changing_runs()
     billing.tick_overdue()
     maintenance.advance_drains()
-
-
-@_task("bill")
-def bill() -> Outcome | None:
-    with single_flight("bill") as is_first:
-        if not is_first:
-            return Outcome.SKIPPED
-        billing.tick_all()
-    return None
 
 
 @_task("list_metric_access")

@@ -42,6 +42,7 @@ class RunPhase(models.TextChoices):
 class StopCause(models.TextChoices):
     REQUESTED = "requested"
     CREDIT = "credit"
+    BUDGET = "budget"
     MAX_RUNTIME = "max_runtime"
     ADMIN = "admin"
     NO_ACCESS = "no_access"

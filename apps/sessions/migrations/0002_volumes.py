@@ -43,6 +43,7 @@ class Migration(migrations.Migration):
                 choices=[
                     ("requested", "Requested"),
                     ("credit", "Credit"),
+                    ("budget", "Budget"),
                     ("max_runtime", "Max Runtime"),
                     ("admin", "Admin"),
                     ("no_access", "No Access"),

@@ -9,7 +9,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.tasks import for_each
 from apps.sessions.models import Run, Session
-from apps.sessions.services import metering, planned_stops, spending, timeline
+from apps.sessions.services import metering, planned_stops, timeline
 from apps.sessions.services.lifecycle import WrongState
 from apps.sessions.states import RunPhase
 
@@ -30,8 +30,7 @@ def tick(run_id: str) -> None:
     with timeline.locked_run(Run.objects.get(pk=run_id)) as run:
         if run.phase == RunPhase.RUNNING:
             metering.post_due(run)
-            deadlines = metering.keep_hold(run), spending.budget_deadline(run)
-            planned_stops.review(run, funded_until=min(filter(None, deadlines), default=None))
+            planned_stops.review(run, funded_until=metering.keep_hold(run))
 
 
 @transaction.atomic

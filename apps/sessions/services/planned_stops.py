@@ -13,7 +13,7 @@ from apps.core.errors import Forbidden
 from apps.core.wording import format_moment
 from apps.sessions import admission
 from apps.sessions.models import Run
-from apps.sessions.services import lifecycle, mounts, runs, timeline
+from apps.sessions.services import lifecycle, mounts, runs, spending, timeline
 from apps.sessions.states import StopCause
 
 NOTICE = timedelta(minutes=15)
@@ -23,6 +23,7 @@ SHORTEST_NOTICE = timedelta(minutes=1)
 # What will happen, why, and what the timeline says afterwards.
 _WORDS = {
     StopCause.CREDIT: ("pause", "your credit runs out", "Its owner's credit ran out."),
+    StopCause.BUDGET: ("pause", "this month's budget runs out", "This month's budget ran out."),
     StopCause.MAX_RUNTIME: ("pause", "it reaches its maximum runtime", "It reached its maximum runtime."),
     StopCause.ADMIN: ("pause", "an admin needs its hardware", "An admin needed its hardware."),
     StopCause.NO_ACCESS: ("pause", "your access to it ends", "Its owner may no longer use its group or cluster."),
@@ -36,6 +37,7 @@ def review(run: Run, *, funded_until: datetime | None) -> None:
     now = timezone.now()
     deadlines = {
         StopCause.CREDIT: funded_until,
+        StopCause.BUDGET: spending.budget_deadline(run),
         StopCause.MAX_RUNTIME: runtime_deadline(run),
         StopCause.ADMIN: run.admin_deadline,
         StopCause.NO_ACCESS: None if _has_standing(run) else now,
