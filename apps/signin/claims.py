@@ -1,5 +1,6 @@
 """Reading what a provider says about a person. Providers differ, and nothing in it is taken on trust."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from apps.core.limits import MAX_NAME_LENGTH
 from apps.signin.models import MAX_CLAIM_LENGTH
 
 MAX_EMAIL_LENGTH = 254
+_UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")  # JSON can carry these, and a database cannot.
 
 Document = Mapping[str, Any]
 
@@ -28,7 +30,9 @@ class Claims:
 
 def read(id_token: Document, userinfo: Document) -> Claims:
     """Raises ValueError if the two do not name one person."""
-    subject, both = id_token.get("sub"), {**id_token, **userinfo}
+    # A null in one document must not hide what the other says, or it would end memberships.
+    both = {name: value for each in (id_token, userinfo) for name, value in each.items() if value is not None}
+    subject = id_token.get("sub")
     if not _is_text(subject) or both["sub"] != subject:
         raise ValueError("The ID token and the user info do not have the same, usable subject.")
     email = _email(userinfo) or _email(id_token)
@@ -44,7 +48,7 @@ def read(id_token: Document, userinfo: Document) -> Claims:
 
 
 def _is_text(value: object) -> bool:
-    return isinstance(value, str) and 0 < len(value) <= MAX_CLAIM_LENGTH and "\0" not in value
+    return isinstance(value, str) and 0 < len(value) <= MAX_CLAIM_LENGTH and not _UNSTORABLE.search(value)
 
 
 def _email(document: Document) -> str:
@@ -53,7 +57,9 @@ def _email(document: Document) -> str:
         validate_email(email)
     except ValidationError:
         return ""
-    return email.lower() if len(email) <= MAX_EMAIL_LENGTH else ""
+    # Django lets a few other letters by, and the Kelvin sign's lower case is the k of someone else's address.
+    is_plain = email.rpartition("@")[0].isascii() and email.isascii() == email.lower().isascii()
+    return email.lower() if is_plain and _is_text(email) and len(email) <= MAX_EMAIL_LENGTH else ""
 
 
 def _vouches(*documents: Document) -> bool:
@@ -71,7 +77,7 @@ def _groups(document: Document) -> frozenset[str] | None:
             return None if is_elsewhere else frozenset()
         case str(only):
             return frozenset(filter(_is_text, [only]))
-        case list(several):
+        case list(several) if not several or any(isinstance(each, str | int) for each in several):
             return frozenset(filter(_is_text, (str(each) if isinstance(each, int) else each for each in several)))
     return None
 

@@ -15,6 +15,8 @@ TOKEN = {"iss": "https://id.example.org", "sub": "1"}
         ("groups", {"groups": "only"}, {"only"}),
         ("groups", {"groups": ["a", 7, None, {"id": 1}, "nul\0", "x" * 256]}, {"a", "7"}),
         ("groups", {"groups": {"a": True}}, None),
+        ("groups", {"groups": [{"name": "a"}]}, None),
+        ("groups", {"groups": []}, set()),
         ("groups", {"hasgroups": True}, None),
         ("realm_access.roles", {"realm_access": {"roles": ["a"]}}, {"a"}),
         ("https://example.org/groups", {"https://example.org/groups": ["a"]}, {"a"}),
@@ -39,3 +41,17 @@ def test_what_does_not_fit_is_dropped_or_cut():
 def test_user_info_about_someone_else_is_refused():
     with pytest.raises(ValueError, match="subject"):
         claims.read(TOKEN, {"sub": "2"})
+
+
+def test_a_null_in_the_user_info_does_not_hide_the_groups_in_the_token():
+    assert claims.read(TOKEN | {"groups": ["a"]}, {"sub": "1", "groups": None}).groups == {"a"}
+
+
+@pytest.mark.parametrize("email", ["\N{KELVIN SIGN}im@example.org", "kim@\N{KELVIN SIGN}.example.org"])
+def test_an_address_that_only_looks_like_another_is_not_taken_for_it(email):
+    assert claims.read(TOKEN, {"email": email, "email_verified": True}).email == ""
+
+
+def test_text_that_no_database_can_store_is_dropped():
+    read = claims.read(TOKEN, {"email": "a@\ud83d.example.org", "name": "Cut \ud83d", "groups": ["a", "\ud83d"]})
+    assert (read.email, read.name, read.groups) == ("", "", {"a"})

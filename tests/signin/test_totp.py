@@ -5,6 +5,7 @@ import pytest
 from allauth.mfa.models import Authenticator
 from django.contrib.sessions.models import Session as BrowserSession
 from django.core import serializers
+from django.core.cache import cache
 from django.core.management import CommandError, call_command
 from django.test import Client
 
@@ -96,6 +97,14 @@ def test_a_code_works_once_and_only_near_its_time(alice, phone):
     assert not gets_in(alice, phone.code(seconds_ahead=-30))  # It enrolled the phone.
     assert not gets_in(alice, phone.code(seconds_ahead=90))
     assert [gets_in(alice, phone.code()) for _ in range(2)] == [True, False]
+
+
+def test_a_used_code_stays_used_when_the_cache_is_lost(world, alice, phone):
+    assert gets_in(alice, used := phone.code())
+    cache.clear()
+    assert "has been used" in Page(enter(sign_in(alice), used))
+    world.outage(seconds=30)
+    assert gets_in(alice, phone.code())
 
 
 def test_five_wrong_codes_stop_further_tries_from_any_browser_for_a_while(world, alice, phone):

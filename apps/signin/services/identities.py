@@ -11,7 +11,7 @@ from apps.accounts.signin import is_emergency_admin
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, Refusal
 from apps.fleet.services.inventory import lock_fleet
-from apps.onboarding.services import create_person
+from apps.onboarding.services import create_person, update_person
 from apps.signin.claims import Claims
 from apps.signin.models import Identity
 from apps.signin.services import mappings
@@ -39,8 +39,16 @@ def check_emergency_admin() -> None:
     if settings.SSO_ONLY and not (admin and admin.has_usable_password()):
         raise Refusal(
             f"With GSHARE_SSO_ONLY, {email} must be an active super_admin who has a password. Name another in "
-            "GSHARE_EMERGENCY_ADMIN_EMAIL, or run `gshare createsuperuser` or `gshare changepassword`."
+            "GSHARE_EMERGENCY_ADMIN_EMAIL, or run `gshare restore_emergency_admin`."
         )
+
+
+@transaction.atomic
+def restore_emergency_admin(password: str) -> User:
+    """Whether the account is missing, disabled or demoted. An authenticator app that it has stays."""
+    email = settings.EMERGENCY_ADMIN_EMAIL
+    user = User.objects.filter(email=email).first() or create_person(User(email=email), actor=None)
+    return update_person(user, {"is_active": True, "is_super_admin": True}, password=password, actor=None)
 
 
 def _link(claims: Claims) -> User:

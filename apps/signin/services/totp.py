@@ -1,8 +1,10 @@
-"""Authenticator apps and recovery codes. allauth computes and checks the codes, and refuses one that was used."""
+"""Authenticator apps and recovery codes. allauth computes and checks the codes."""
 
+from allauth.core.internal.cryptokit import compare_user_code
 from allauth.mfa.adapter import get_adapter
 from allauth.mfa.models import Authenticator
 from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
+from allauth.mfa.totp.internal.auth import format_hotp_value, hotp_value, yield_hotp_counters_from_time
 from django.conf import settings
 from django.db import transaction
 
@@ -18,18 +20,27 @@ def is_required_of(user: User) -> bool:
     return settings.REQUIRE_ADMIN_TOTP and user.is_admin
 
 
+@transaction.atomic
 def enrol(user: User, secret: str, code: str) -> AuthenticatorApp:
     """Replace whatever app and recovery codes they had, if `code` shows that the new app has the secret."""
-    app = AuthenticatorApp(user=user, type=Authenticator.Type.TOTP, data={"secret": get_adapter().encrypt(secret)})
-    if not app.wrap().validate_code(code):  # Outside the transaction, because it notes the code in Redis.
-        raise get_adapter().validation_error("incorrect_code")
-    with transaction.atomic():
-        _forget(user)
-        app.save()
-        RecoveryCodes.activate(user)
-        audit.record("user.enrol_totp", user, actor=user)
-        _tell(user, "An authenticator app was added to your account", "Signing in now takes a code from it.")
+    data = {"secret": get_adapter().encrypt(secret), "spent_period": _period_of(secret, code)}
+    _forget(user)
+    app: AuthenticatorApp = AuthenticatorApp.objects.create(user=user, type=Authenticator.Type.TOTP, data=data)
+    RecoveryCodes.activate(user)
+    audit.record("user.enrol_totp", user, actor=user)
+    _tell(user, "An authenticator app was added to your account", "Signing in now takes a code from it.")
     return app
+
+
+@transaction.atomic
+def spend_code(user: User, code: str) -> None:
+    """Use it up, with every earlier one. allauth notes a used code only in the cache, which a restart can empty."""
+    app = AuthenticatorApp.objects.select_for_update().filter(user=user).first()
+    if app is None:
+        raise get_adapter().validation_error("incorrect_code")
+    secret = get_adapter().decrypt(app.data["secret"])
+    app.data["spent_period"] = _period_of(secret, code, after=app.data.get("spent_period", 0))
+    app.save(update_fields=["data"])
 
 
 @transaction.atomic
@@ -68,6 +79,14 @@ def renew_recovery_codes(user: User) -> None:
 
 def note_recovery_code_used(user: User) -> None:
     audit.record("user.use_recovery_code", user, actor=user)
+
+
+def _period_of(secret: str, code: str, *, after: int = 0) -> int:
+    period: int
+    for period in yield_hotp_counters_from_time():
+        if period > after and compare_user_code(actual=code, expected=format_hotp_value(hotp_value(secret, period))):
+            return period
+    raise get_adapter().validation_error("incorrect_code")
 
 
 def _forget(user: User) -> bool:

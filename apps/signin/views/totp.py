@@ -44,6 +44,12 @@ class SignInForm(AuthenticateForm):  # type: ignore[misc]  # allauth has no type
 
     code = code_field(autofocus=True)
 
+    def clean_code(self) -> str:
+        code: str = super().clean_code()
+        if self.authenticator.type == Authenticator.Type.TOTP:
+            totp.spend_code(self.user, code)
+        return code
+
 
 def recently_signed_in(view: View) -> View:
     @wraps(view)
