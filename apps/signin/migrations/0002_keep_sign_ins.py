@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from django.apps.registry import Apps
 from django.contrib.auth import BACKEND_SESSION_KEY
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import migrations
@@ -11,7 +12,7 @@ ALLAUTHS = "allauth.account.auth_backends.AuthenticationBackend"
 OURS = "apps.signin.backend.Backend"
 
 
-def rename_backend(apps, schema_editor, *, old, new):
+def rename_backend(apps: Apps, schema_editor: object, *, old: str, new: str) -> None:
     store = SessionStore()
     for row in apps.get_model("sessions", "Session").objects.filter(expire_date__gt=timezone.now()).iterator():
         data = store.decode(row.session_data)
