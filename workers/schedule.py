@@ -11,6 +11,7 @@ _PERIOD_SECONDS = {
     "watch_backends": 15,
     "check_health": 15,
     "nudge_webhooks": 15,
+    "seal_audit_log": 15,
     "reap": 30,
     "tidy": 60,
     "keep_storage": 60,

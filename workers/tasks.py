@@ -10,6 +10,7 @@ import celery
 from celery import states
 from django.db import DatabaseError
 
+from apps.audit import sealing
 from apps.core import idempotency
 from apps.core.tasks import Task, note_begun, single_flight
 from apps.fleet.services import clusters, nodes, storage_classes
@@ -105,6 +106,7 @@ _slow_task(Task.SWEEP_CLUSTER, sweep_and_record)
 _slow_task(Task.CHECK_BACKENDS, backend_health.check)
 _slow_task(Task.CHECK_CLUSTER_HEALTH, health_sweep.sweep)
 _slow_task(Task.SEND_WEBHOOKS, webhook_outbox.send_due)
+_slow_task("seal_audit_log", sealing.seal_new_entries)
 _slow_task("bill", billing.tick_all)
 _slow_task("watch_credits", spending.watch_credits)
 

@@ -3,7 +3,7 @@ from functools import wraps
 
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.views.decorators.cache import never_cache
 from django_htmx.http import HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
@@ -11,7 +11,7 @@ from django_htmx.middleware import HtmxDetails
 from apps.accounts.models import User
 from apps.core.errors import Forbidden
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 
 class SignedInRequest(HttpRequest):
@@ -25,7 +25,7 @@ def signed_in(view: View) -> View:
     """Send strangers to sign in, answer `Forbidden` with 403, and keep the page out of every cache."""
 
     @wraps(view)
-    def guarded(request: SignedInRequest, **kwargs: str) -> HttpResponse:
+    def guarded(request: SignedInRequest, **kwargs: str) -> HttpResponseBase:
         if not request.user.is_authenticated:
             # htmx would follow a redirect and paste the sign-in page into this one. A reload leads there whole.
             return HttpResponseClientRefresh() if request.htmx else redirect_to_login(request.get_full_path())
