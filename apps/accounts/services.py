@@ -35,6 +35,20 @@ def create_user(user: User, *, actor: User | None) -> User:
 
 
 @transaction.atomic
+def create_users(users: list[User], *, actor: User | None) -> None:
+    """Many at once, without passwords. The caller has validated them."""
+    for user in users:
+        user.set_unusable_password()
+    User.objects.bulk_create(users)
+    EmailAddress.objects.bulk_create(
+        EmailAddress(user=user, email=user.email, verified=True, primary=True) for user in users
+    )
+    audit.record_all(
+        audit.entry("user.create", user, actor=actor, after={"email": user.email, "name": user.name}) for user in users
+    )
+
+
+@transaction.atomic
 def update_user(user: User, changes: audit.Changes, *, actor: User | None) -> User:
     take_turn(Lock.SUPER_ADMINS)  # Or two of them could each demote the other.
     admins = User.objects.filter(is_super_admin=True, is_active=True)

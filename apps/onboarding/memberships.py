@@ -18,6 +18,7 @@ from apps.audit import services as audit
 from apps.core.errors import Refusal
 from apps.core.tasks import Task, nudge
 from apps.fleet.services.inventory import lock_fleet
+from apps.onboarding.models import Invitation
 
 
 class LastAdmin(Refusal):
@@ -61,6 +62,8 @@ def remove_member(membership: Membership, *, actor: User | None) -> None:
     if current := Membership.objects.filter(pk=membership.pk).first():
         with _keeping_an_admin(current, actor):
             audit.delete(current, actor=actor)
+        invited = Invitation.objects.unanswered().filter(email=current.user.email, **scope_field(current.scope))
+        invited.update(revoked_at=timezone.now())  # Or an old link would let them back in.
         nudge(Task.PLACE_QUEUED)
 
 
@@ -97,3 +100,10 @@ def is_above(user: User, scope: Scope) -> bool:
     """Whether they run it without needing a membership of the scope itself."""
     organization = scope.organization if isinstance(scope, Group) else None
     return user.is_super_admin or (organization is not None and administers(user, organization))
+
+
+@transaction.atomic
+def remove_members(memberships: Sequence[Membership], *, actor: User | None) -> None:
+    """All of them, or none."""
+    for membership in memberships:
+        remove_member(membership, actor=actor)

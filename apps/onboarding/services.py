@@ -3,10 +3,14 @@
 from django.db import transaction
 
 from apps.accounts import services as accounts
-from apps.accounts.models import User
+from apps.accounts.models import Group, Membership, Organization, User
+from apps.audit import services as audit
 from apps.audit.services import Changes
+from apps.core.errors import InUse
+from apps.core.wording import counted
 from apps.credits.services import wallet_of
 from apps.fleet.services.inventory import lock_fleet
+from apps.onboarding.memberships import end_expired
 from apps.sessions.services import lifecycle
 from apps.sessions.states import ACTIVE_STATES
 
@@ -33,3 +37,20 @@ def update_person(user: User, changes: Changes, *, password: str = "", actor: Us
         for session in user.sessions.filter(state__in=ACTIVE_STATES).locked():
             lifecycle.pause(session, actor=actor, reason="Its owner's account was disabled.")
     return user
+
+
+@transaction.atomic
+def set_active(user: User, is_active: bool, *, organization: Organization, actor: User) -> None:
+    """Disable or enable someone for an organization, whose admins see the entry."""
+    if user.is_active != is_active:
+        update_person(user, {"is_active": is_active}, actor=actor)
+        audit.record("user.enable" if is_active else "user.disable", user, actor=actor, scope=organization)
+
+
+@transaction.atomic
+def delete_group(group: Group, *, actor: User | None) -> None:
+    lock_fleet()
+    if count := group.memberships.count():
+        raise InUse(f"{group} still has {counted(count, 'member')}. Remove them first.")
+    end_expired(list(Membership.including_expired.filter(group=group)))
+    audit.delete(group, actor=actor)

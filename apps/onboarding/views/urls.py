@@ -1,3 +1,23 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from apps.onboarding.views import imports, invitations, people, scopes
+
+urlpatterns = [
+    path("invitations/<id:pk>/", invitations.accept, name="invitation"),
+    path("manage/", scopes.manage, name="manage"),
+    path("manage/<id:pk>/delete/", scopes.delete_group, name="delete_group"),
+    path("manage/<id:pk>/groups/new/", scopes.new_group, name="new_group"),
+    path("manage/<id:pk>/people/", people.people, name="manage_people"),
+    path("manage/<id:pk>/people/add/", people.add, name="add_person"),
+    path("manage/<id:pk>/people/import/", imports.upload, name="import_people"),
+    path("manage/<id:pk>/people/remove/", people.remove, name="remove_people"),
+    path("manage/<id:pk>/rename/", scopes.rename_group, name="rename_group"),
+    path("manage/<id:pk>/sessions/", scopes.sessions, name="manage_sessions"),
+    path("manage/<id:pk>/time-zone/", scopes.time_zone, name="set_time_zone"),
+    path("manage/imports/<id:pk>/", imports.review, name="import"),
+    path("manage/invitations/<id:pk>/resend/", invitations.resend, name="resend_invitation"),
+    path("manage/invitations/<id:pk>/revoke/", invitations.revoke, name="revoke_invitation"),
+    path("manage/memberships/<id:pk>/", people.edit, name="edit_membership"),
+    path("manage/people/<id:pk>/disable/", people.set_active, {"is_active": False}, name="disable_person"),
+    path("manage/people/<id:pk>/enable/", people.set_active, {"is_active": True}, name="enable_person"),
+]

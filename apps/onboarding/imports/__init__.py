@@ -1,0 +1,1 @@
+"""Importing people from a spreadsheet: `files` gives cells, `rows` reads them, `plan` decides, `services` writes."""

@@ -1,0 +1,165 @@
+"""Turning a CSV or xlsx file into rows of cells, or saying why that cannot be done."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from charset_normalizer import from_bytes
+from django.core.exceptions import ValidationError
+from openpyxl import load_workbook
+from openpyxl.cell.read_only import EMPTY_CELL
+
+MAX_FILE_BYTES = 2_000_000  # With its form, this fits in a request's body.
+MAX_UNPACKED_BYTES = 20_000_000
+MAX_LINES = 50_000
+MAX_COLUMNS = 100
+MAX_SHEETS = 30
+HEADER_LINES = 50
+UNCALCULATED = object()  # The value of a formula that was saved without one.
+
+# A short list of names often fits several equally well. The earlier one is then taken.
+ENCODINGS = {
+    "cp1252": "Western European",
+    "cp1251": "Cyrillic",
+    "cp949": "Korean",
+    "cp932": "Japanese",
+    "gb18030": "Simplified Chinese",
+    "cp950": "Traditional Chinese",
+    "cp1250": "Central European",
+    "cp1253": "Greek",
+    "cp1254": "Turkish",
+    "cp1255": "Hebrew",
+    "cp1256": "Arabic",
+    "cp1257": "Baltic",
+}
+SAVE_AGAIN = "Save it as xlsx or CSV, and try again."
+
+Cells = list[Any]
+Score = Callable[[Cells], int]  # How many columns a row names, if it is a header.
+
+
+@dataclass
+class Table:
+    lines: list[Cells]  # The first is the spreadsheet's row 1.
+    notes: list[str] = field(default_factory=list)
+    is_text: bool = False
+
+
+def read_table(data: bytes, score: Score, *, encoding: str = "", sheet: str = "") -> Table:
+    if len(data) > MAX_FILE_BYTES:
+        raise ValidationError(f"A file can have at most {MAX_FILE_BYTES:,} bytes.")
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        if "EncryptedPackage".encode("utf-16-le") in data:
+            raise ValidationError("The file is protected by a password. Save a copy without one.")
+        raise ValidationError(f"This is an xls file, Excel's old format. {SAVE_AGAIN}")
+    if not data.startswith(b"PK\x03\x04"):
+        return _read_text(data, score, encoding)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions.
+            return _read_workbook(data, score, sheet)
+    except ValidationError:
+        raise
+    except Exception:  # openpyxl lets through whatever its parsers raise.
+        raise ValidationError(f"The xlsx file is damaged or cut short. {SAVE_AGAIN}") from None
+
+
+def _decode(data: bytes, encoding: str) -> tuple[str, list[str]]:
+    unicode = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    if b"\0" not in data or unicode == "utf-16":
+        try:
+            return data.decode(unicode), []
+        except UnicodeDecodeError:
+            pass
+    candidates = [encoding] if encoding else [*ENCODINGS, "utf_16_le", "utf_16_be"]
+    fits = [
+        (match.chaos, candidates.index(name), name)
+        for match in from_bytes(data, cp_isolation=candidates, threshold=1.0 if encoding else 0.3)
+        for name in match.could_be_from_charset
+        if name in candidates and (b"\0" in data) == name.startswith("utf")
+    ]
+    if not fits:
+        raise ValidationError("The file is not text in a known encoding. Save it as xlsx or as CSV UTF-8.")
+    name = min(fits)[2]
+    note = f"Read as {ENCODINGS.get(name, 'Unicode')} text ({name}). If names look wrong, choose the file's encoding."
+    return data.decode(name), [note] if name in ENCODINGS and not encoding else []
+
+
+def _read_text(data: bytes, score: Score, encoding: str) -> Table:
+    text, notes = _decode(data, encoding)
+    text, delimiters = text.rstrip("\x1a"), ",;\t|"
+    if hint := re.match(r'"?sep=([,;\t|])"?[,;]*(\r\n|\r|\n)', text, re.IGNORECASE):  # Excel shows no row for it.
+        text, delimiters = text[hint.end() :], hint[1]
+
+    def reader(delimiter: str, *, strict: bool) -> Iterator[Cells]:
+        tidied = re.sub(rf'" +(?={re.escape(delimiter)}|\r|\n|$)', '"', text)
+        return csv.reader(io.StringIO(tidied, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        head = islice(reader(delimiter, strict=False), HEADER_LINES)
+        return max(((score(cells), len(cells)) for cells in head), default=(0, 0))
+
+    lines: list[Cells] = []
+    try:
+        for cells in reader(max(delimiters, key=fit), strict=True):
+            lines.append(cells[:MAX_COLUMNS])
+            _check_length(lines)
+    except csv.Error:
+        raise ValidationError(
+            f"Row {len(lines) + 1} has a quotation mark that is not closed, or a huge cell."
+        ) from None
+    return Table(lines, notes, is_text=True)
+
+
+def _read_workbook(data: bytes, score: Score, wanted: str) -> Table:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise ValidationError(f"The file unpacks to more than {MAX_UNPACKED_BYTES:,} bytes. Keep only the people.")
+        if "[Content_Types].xml" not in archive.namelist():
+            kind = "an ods file" if "content.xml" in archive.namelist() else "a zip archive, not an xlsx file"
+            raise ValidationError(f"This is {kind}. {SAVE_AGAIN}")
+    values, formulas = (
+        load_workbook(io.BytesIO(data), read_only=True, data_only=data_only, keep_links=False)
+        for data_only in (True, False)
+    )
+    names = [sheet.title for sheet in values.worksheets if sheet.sheet_state == "visible"][:MAX_SHEETS]
+    if wanted and wanted not in names:
+        raise ValidationError(f"There is no sheet “{wanted}”, only {', '.join(names)}.")
+
+    def lines_of(name: str) -> Iterator[Cells]:
+        return _lines(values[name], formulas[name])
+
+    found = [wanted] if wanted else [name for name in names if any(map(score, islice(lines_of(name), HEADER_LINES)))]
+    if len(found) > 1:
+        raise ValidationError(f"Several sheets have an email column: {', '.join(found)}. Name the sheet to import.")
+    name = (found or names)[0]
+    lines: list[Cells] = []
+    for cells in lines_of(name):
+        lines.append(cells)
+        _check_length(lines)
+    return Table(lines, [f"Read the sheet “{name}”."] if len(names) > 1 else [])
+
+
+def _lines(values: Any, formulas: Any) -> Iterator[Cells]:
+    values.reset_dimensions()  # What a sheet claims about its size is often wrong.
+    formulas.reset_dimensions()
+    for shown, typed in zip(
+        values.iter_rows(max_col=MAX_COLUMNS), formulas.iter_rows(max_col=MAX_COLUMNS), strict=True
+    ):
+        if shown.count(EMPTY_CELL) == len(shown):
+            yield []
+        else:
+            yield [
+                UNCALCULATED if source.data_type == "f" and cell.value is None and cell.data_type == "n" else cell.value
+                for cell, source in zip(shown, typed, strict=True)
+            ]
+
+
+def _check_length(lines: list[Cells]) -> None:
+    if len(lines) > MAX_LINES:
+        raise ValidationError(f"The sheet goes on past row {MAX_LINES:,}. Copy only the rows with people to a new one.")

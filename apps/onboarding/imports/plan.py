@@ -1,0 +1,194 @@
+"""What an import would do to each row. The preview shows it, and the import carries it out."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from apps.accounts.models import Group, Membership, Organization, Role, User
+from apps.accounts.scopes import Scope, groups_in
+from apps.core.amounts import format_credits
+from apps.core.errors import Refusal
+from apps.credits.services.wallets import peek
+from apps.onboarding.authority import check_may_grant
+from apps.onboarding.imports.rows import Row
+from apps.onboarding.models import ImportedCredit
+
+
+@dataclass(frozen=True)
+class Target:
+    """Without an actor, it is the command line: the system pays, and there may be no scope."""
+
+    scope: Scope | None
+    actor: User | None
+    expires_at: datetime | None = None
+
+
+@dataclass
+class Result:
+    """It repeats only what the file says, so that it shows nothing about people outside the scope."""
+
+    row: int
+    email: str
+    name: str
+    group: str
+    role: str
+    outcome: str = "unchanged"  # Or added, updated, duplicate or error.
+    credits_micros: int = 0  # Given by this import.
+    message: str = ""
+
+
+@dataclass
+class Step:
+    row: Row
+    result: Result
+    group: Group | None = None
+    user: User | None = None
+    membership: Membership | None = None
+    given: ImportedCredit | None = None
+
+    @property
+    def changes_something(self) -> bool:
+        return self.result.outcome in ("added", "updated")
+
+    def refuse(self, message: str) -> None:
+        self.result.outcome, self.result.credits_micros, self.result.message = "error", 0, message
+
+
+@dataclass
+class Report:
+    results: list[Result]
+    problems: list[str] = field(default_factory=list)  # Any of these stops the whole import.
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(result.outcome for result in self.results)
+
+    @property
+    def credits_micros(self) -> int:
+        return sum(result.credits_micros for result in self.results)
+
+    @property
+    def can_apply(self) -> bool:
+        return not self.problems and bool(self.counts["added"] + self.counts["updated"])
+
+
+def preview(rows: list[Row], target: Target) -> Report:
+    steps = plan(rows, target)
+    return Report([step.result for step in steps], _shortfalls(steps) if target.actor else [])
+
+
+def plan(rows: list[Row], target: Target) -> list[Step]:
+    steps = [Step(row, Result(row.number, row.email, row.name, row.group, row.role)) for row in rows]
+    for step in steps:
+        if step.row.error:
+            step.refuse(step.row.error)
+    _find_groups(_open(steps), target.scope)
+    _mark_duplicates(_open(steps))
+    people = User.objects.filter(email__in={step.row.email for step in _open(steps)})
+    users = {user.email: user for user in people}
+    memberships = {
+        (row.user_id, row.group_id): row for row in Membership.objects.filter(user__in=people).exclude(group=None)
+    }
+    totals = {(row.user_id, row.group_id): row for row in ImportedCredit.objects.filter(user__in=people)}
+    for step in _open(steps):
+        if user := users.get(step.row.email):
+            key = (user.pk, step.group.pk if step.group else None)
+            step.user, step.membership, step.given = user, memberships.get(key), totals.get(key)
+        _decide(step)
+    _check_leads(steps, target)
+    return steps
+
+
+def _open(steps: list[Step]) -> list[Step]:
+    return [step for step in steps if step.result.outcome == "unchanged"]
+
+
+def _find_groups(steps: list[Step], scope: Scope | None) -> None:
+    known: defaultdict[str, list[Group]] = defaultdict(list)
+    for group in groups_in(scope) if scope else Group.objects.filter(personal_for=None):
+        known[" ".join(group.name.split()).casefold()].append(group)
+        known[group.pk.casefold()].append(group)
+    for step in steps:
+        name = step.row.group
+        found = known[name.casefold()]
+        if isinstance(scope, Group):
+            if name and not found:
+                step.refuse(f"It names the group “{name}”, but this import is into {scope}.")
+                continue
+            step.group = scope
+        elif not name:
+            if scope or step.row.role not in ("", Role.MEMBER):
+                step.refuse("It names no group.")
+            continue
+        elif len(found) > 1:
+            step.refuse(f"Several groups are called “{name}”. Give the group's id instead.")
+            continue
+        else:
+            if not found:
+                found.append(Group(name=name, organization=scope if isinstance(scope, Organization) else None))
+            step.group = found[0]
+        step.result.group = step.group.name
+
+
+def _mark_duplicates(steps: list[Step]) -> None:
+    same: defaultdict[tuple[str, Group | None], list[Step]] = defaultdict(list)
+    for step in steps:
+        same[step.row.email, step.group].append(step)
+    for first, *repeats in same.values():
+        asked = (first.row.role, first.row.credits_micros)
+        differing = next((step for step in repeats if (step.row.role, step.row.credits_micros) != asked), None)
+        for step in repeats:
+            step.result.outcome, step.result.message = "duplicate", f"The same as row {first.row.number}."
+        if differing:
+            for step in (first, *repeats):
+                step.refuse(f"Rows {first.row.number} and {differing.row.number} give them different roles or credits.")
+
+
+def _decide(step: Step) -> None:
+    row, result, held = step.row, step.result, step.membership
+    given = step.given.total_micros if step.given else 0
+    result.credits_micros = max(0, row.credits_micros - given)
+    result.role = row.role or (held.role if held else Role.MEMBER.value)
+    notes = ["The group is new."] if step.group and step.group._state.adding else []
+    if held and held.role == Role.GROUP_ADMIN != result.role:
+        result.role = held.role
+        notes.append("An import never demotes an admin.")
+    if given and row.credits_micros:
+        notes.append(f"Earlier imports gave {format_credits(given)} credits.")
+    if step.user is None or (step.group and held is None):
+        result.outcome = "added"
+    elif result.credits_micros or (held and held.role != result.role):
+        result.outcome = "updated"
+    result.message = " ".join(notes)
+
+
+def _check_leads(steps: list[Step], target: Target) -> None:
+    """Only a group's own lead can hold too little to appoint another."""
+    if target.actor is None or not isinstance(target.scope, Group):
+        return
+    for step in steps:
+        held = step.membership
+        if (
+            step.changes_something
+            and step.result.role == Role.GROUP_ADMIN
+            and not (held and held.role == Role.GROUP_ADMIN)
+        ):
+            try:
+                check_may_grant(
+                    target.actor, target.scope, Role.GROUP_ADMIN, held.expires_at if held else target.expires_at
+                )
+            except Refusal as refusal:
+                step.refuse(refusal.message)
+
+
+def _shortfalls(steps: list[Step]) -> list[str]:
+    needed: Counter[Group] = Counter()
+    for step in steps:
+        if step.group and step.result.credits_micros:
+            needed[step.group] += step.result.credits_micros
+    return [
+        f"This takes {format_credits(micros)} credits from {group}, whose wallet has {format_credits(available)}. "
+        "Fund the group first, or lower the credits in the file."
+        for group, micros in needed.items()
+        if (available := peek(group).available_micros) < micros
+    ]

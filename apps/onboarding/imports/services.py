@@ -1,0 +1,178 @@
+"""Carrying out an import, in batches that are each safe to repeat."""
+
+import time
+from collections import defaultdict
+from dataclasses import asdict
+
+from django.db import connection, transaction
+from django.utils import timezone
+
+from apps.accounts import services as accounts
+from apps.accounts.models import Group, Membership, User
+from apps.accounts.scopes import scope_field
+from apps.audit import services as audit
+from apps.core.amounts import credits_decimal
+from apps.core.errors import Refusal
+from apps.core.models import save_all
+from apps.credits.models import Wallet
+from apps.credits.services import hand_out, wallet_of, wallets_of
+from apps.fleet.services.inventory import lock_fleet
+from apps.notifications.models import Notification, Topic
+from apps.notifications.services import notify_all
+from apps.onboarding import invitations
+from apps.onboarding.imports.plan import Report, Result, Step, Target, plan, preview
+from apps.onboarding.imports.rows import Row
+from apps.onboarding.memberships import check_expiry, end_expired
+from apps.onboarding.models import Import, ImportedCredit, Invitation
+
+BATCH_SIZE = 250
+SQLITE_PAUSE_SECONDS = 0.11  # Writers that wait try again every 0.1 s, and would never find the lock free.
+
+
+class CannotImport(Refusal):
+    code = "cannot_import"
+
+
+@transaction.atomic
+def keep_upload(file_name: str, rows: list[Row], notes: list[str], target: Target) -> Import:
+    check_expiry(target.expires_at)
+    upload = Import.objects.create(
+        file_name=file_name,
+        rows=[asdict(row) for row in rows],
+        notes=notes,
+        created_by=target.actor,
+        membership_expires_at=target.expires_at,
+        **(scope_field(target.scope) if target.scope else {}),
+    )
+    audit.record("import.upload", upload, actor=target.actor, after={"rows": len(rows)})
+    return upload
+
+
+def report_of(upload: Import, viewer: User) -> Report:
+    """Its result or, until it has one, what it would do now."""
+    if upload.results is not None:
+        return Report([Result(**result) for result in upload.results])
+    return preview([Row(**row) for row in upload.rows], Target(upload.scope, viewer, upload.membership_expires_at))
+
+
+def apply_upload(upload: Import, *, actor: User) -> None:
+    if upload.applied_at:
+        return
+    report = run([Row(**row) for row in upload.rows], Target(upload.scope, actor, upload.membership_expires_at))
+    with transaction.atomic():
+        results = [asdict(result) for result in report.results]
+        if Import.objects.filter(pk=upload.pk, applied_at=None).update(applied_at=timezone.now(), results=results):
+            summary = {**report.counts, "credits": credits_decimal(report.credits_micros)}
+            audit.record("import.apply", upload, actor=actor, after=summary)
+
+
+def run(rows: list[Row], target: Target) -> Report:
+    """Rows with an error are left out. If a batch is refused, running the same rows again finishes the rest."""
+    check_expiry(target.expires_at)
+    report = preview(rows, target)
+    if report.problems:
+        raise CannotImport(" ".join(report.problems))
+    results = {result.row: result for result in report.results}
+    todo = [row for row in rows if results[row.number].outcome in ("added", "updated")]
+    for start in range(0, len(todo), BATCH_SIZE):
+        if start and connection.vendor == "sqlite":
+            time.sleep(SQLITE_PAUSE_SECONDS)
+        try:
+            results |= {step.result.row: step.result for step in _run_batch(todo[start : start + BATCH_SIZE], target)}
+        except Refusal as refusal:
+            if not start:
+                raise
+            for row in todo[start:]:
+                Step(row, results[row.number]).refuse(f"Not imported. {refusal.message}")
+            break
+    return Report(list(results.values()))
+
+
+@transaction.atomic
+def _run_batch(rows: list[Row], target: Target) -> list[Step]:
+    lock_fleet()
+    planned = plan(rows, target)  # Again, now that no other import can be under way.
+    steps = [step for step in planned if step.changes_something]
+    for group in {step.group for step in steps if step.group and step.group._state.adding}:
+        audit.create(group, actor=target.actor)
+    new = {step.row.email: User(email=step.row.email, name=step.row.name) for step in reversed(steps) if not step.user}
+    accounts.create_users(list(new.values()), actor=target.actor)
+    people = [(step, step.user or new[step.row.email]) for step in steps]
+    added = [(step, user) for step, user in people if step.result.outcome == "added"]
+    _add(added, target)
+    _change_roles(steps, target.actor)
+    _fund(people, target.actor)
+    _welcome(added, target)
+    return planned
+
+
+def _add(added: list[tuple[Step, User]], target: Target) -> None:
+    rows = [
+        Membership(user=user, group=step.group, role=step.result.role, expires_at=target.expires_at)
+        for step, user in added
+        if step.group
+    ]
+    expired = Membership.including_expired.expired().filter(user__in=[row.user for row in rows])
+    end_expired(list(expired.select_related("user", "group", "organization")))
+    Membership.objects.bulk_create(rows)
+    audit.record_all(
+        audit.entry(
+            "membership.create",
+            row,
+            actor=target.actor,
+            after={"user_id": row.user_id, "group_id": row.group_id, "role": row.role, "expires_at": row.expires_at},
+        )
+        for row in rows
+    )
+
+
+def _change_roles(steps: list[Step], actor: User | None) -> None:
+    changed, entries = [], []
+    for step in steps:
+        if (row := step.membership) and step.user and row.role != step.result.role:
+            before, row.role, row.user, row.group = {"role": row.role}, step.result.role, step.user, step.group
+            entries.append(audit.entry("membership.update", row, actor=actor, before=before, after={"role": row.role}))
+            changed.append(row)
+    save_all(changed, ["role"])
+    audit.record_all(entries)
+
+
+def _fund(people: list[tuple[Step, User]], actor: User | None) -> None:
+    wallets = wallets_of({user for _, user in people})
+    amounts: defaultdict[Group | None, dict[Wallet, int]] = defaultdict(dict)
+    totals = []
+    for step, user in people:
+        if step.result.credits_micros:
+            amounts[step.group][wallets[user.pk]] = step.result.credits_micros
+            total = step.given or ImportedCredit(user=user, group=step.group)
+            total.total_micros = step.row.credits_micros
+            totals.append(total)
+    for group, shares in amounts.items():
+        hand_out(wallet_of(group if actor else None), shares, note="Imported", actor=actor)
+    save_all(totals, ["total_micros"])
+
+
+def _welcome(added: list[tuple[Step, User]], target: Target) -> None:
+    drafts, news = [], []
+    for step, user in added:
+        if not invitations.is_unclaimed(user):
+            title, body = (
+                f"You were added to {step.group}",
+                f"{target.actor or 'An admin'} added you as {step.result.role}.",
+            )
+            news.append(Notification(user=user, topic=Topic.PEOPLE, title=title, body=body))
+        elif user.is_active:
+            drafts.append(Invitation(email=user.email, group=step.group, role=step.result.role, already_added=True))
+    invitations.send_all(drafts, actor=target.actor)
+    notify_all(news)
+
+
+def add_by_email(email: str, group: Group, role: str, target: Target) -> Membership:
+    """An import of one row. Someone who is in the group already is refused."""
+    email = email.lower()
+    if group.memberships.filter(user__email=email).exists():
+        raise CannotImport(f"{email} is already in {group}.")
+    [result] = run([Row(1, email, role=role)], target).results
+    if result.outcome == "error":
+        raise CannotImport(result.message)
+    return group.memberships.get(user__email=email)

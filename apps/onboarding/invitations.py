@@ -1,0 +1,126 @@
+"""Inviting someone by email. Nothing here tells the admin whether the address has an account."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from http import HTTPStatus
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import timezone
+
+from apps.accounts import services as accounts
+from apps.accounts.models import ADMIN_ROLES, User
+from apps.accounts.scopes import administers, scope_field
+from apps.audit import services as audit
+from apps.core.errors import Refusal
+from apps.core.tasks import Task, nudge, nudge_first
+from apps.fleet.services.inventory import lock_fleet
+from apps.onboarding.memberships import add_member, check_expiry
+from apps.onboarding.models import Invitation
+from apps.onboarding.services import create_person
+
+LIFETIME = timedelta(days=14)
+MAX_PER_ADMIN_PER_DAY = 10_000
+MAX_PER_ADDRESS_PER_DAY = 3
+MAX_RESENDS = 10
+RESEND_AFTER = timedelta(minutes=5)
+
+
+class TooManyInvitations(Refusal):
+    code = "too_many_invitations"
+    status = HTTPStatus.TOO_MANY_REQUESTS
+
+
+class InvitationEnded(Refusal):
+    code = "invitation_ended"
+
+
+@transaction.atomic
+def invite(draft: Invitation, *, actor: User) -> Invitation:
+    """It replaces any that the address has not answered."""
+    lock_fleet()
+    now = timezone.now()
+    draft.email, draft.expires_at = draft.email.lower(), now + LIFETIME
+    draft.full_clean()
+    check_expiry(draft.membership_expires_at)
+    if draft.scope.memberships.filter(user__email=draft.email).exists():
+        raise ValidationError(f"{draft.email} is already in {draft.scope}.")
+    earlier = Invitation.objects.filter(email=draft.email, **scope_field(draft.scope))
+    if earlier.filter(created_at__gt=now - timedelta(days=1)).count() >= MAX_PER_ADDRESS_PER_DAY:
+        raise TooManyInvitations(f"An address can be invited {MAX_PER_ADDRESS_PER_DAY} times a day. Try tomorrow.")
+    earlier.unanswered().update(revoked_at=now)
+    send_all([draft], actor=actor)
+    return draft
+
+
+def send_all(drafts: Sequence[Invitation], *, actor: User | None) -> None:
+    """Put them in the outbox, in the caller's transaction."""
+    now = timezone.now()
+    today = Invitation.objects.filter(created_by=actor, created_at__gt=now - timedelta(days=1))
+    if drafts and actor and today.count() + len(drafts) > MAX_PER_ADMIN_PER_DAY:
+        raise TooManyInvitations(f"An admin can invite {MAX_PER_ADMIN_PER_DAY:,} people a day. Try tomorrow.")
+    for draft in drafts:
+        draft.created_by, draft.email_due_at = actor, now
+        draft.expires_at = min(now + LIFETIME, draft.membership_expires_at or now + LIFETIME)
+    Invitation.objects.bulk_create(drafts)
+    audit.record_all(audit.entry("invitation.create", row, actor=actor, after={"role": row.role}) for row in drafts)
+    nudge_first(Task.SEND_INVITATION, [draft.pk for draft in drafts])
+
+
+@transaction.atomic
+def resend(invitation: Invitation, *, actor: User) -> None:
+    """The new link replaces the old."""
+    row, now = Invitation.objects.locked().get(pk=invitation.pk), timezone.now()
+    if row.accepted_at or row.revoked_at:
+        raise InvitationEnded(f"The invitation was {row.state}.")
+    if row.state == "sending":
+        return
+    check_expiry(row.membership_expires_at)
+    if row.times_resent >= MAX_RESENDS or (row.sent_at and now - row.sent_at < RESEND_AFTER):
+        raise TooManyInvitations(f"An invitation can be sent again after five minutes, and {MAX_RESENDS} times in all.")
+    row.expires_at = min(now + LIFETIME, row.membership_expires_at or now + LIFETIME)
+    row.digest, row.sent_at, row.email_due_at, row.created_by = "", None, now, actor
+    row.times_resent += 1
+    row.save()
+    audit.record("invitation.resend", row, actor=actor)
+    nudge(Task.SEND_INVITATION, row.pk)
+
+
+@transaction.atomic
+def revoke(invitation: Invitation, *, actor: User) -> None:
+    if Invitation.objects.filter(pk=invitation.pk).unanswered().update(revoked_at=timezone.now()):
+        audit.record("invitation.revoke", invitation, actor=actor)
+
+
+def is_unclaimed(user: User) -> bool:
+    """Nobody has ever been able to use the account, so a link that sets its password passes no other check."""
+    return not (user.has_usable_password() or user.last_login or user.is_super_admin)
+
+
+@transaction.atomic
+def accept(invitation: Invitation, *, signed_in: User | None, name: str = "", password: str = "") -> User:
+    lock_fleet()
+    row = Invitation.objects.usable().locked().filter(pk=invitation.pk, digest=invitation.digest).first()
+    if row is None or (row.role in ADMIN_ROLES and not row.already_added and not _inviter_still_may(row)):
+        raise InvitationEnded("This invitation no longer works. Ask for a new one.")
+    user = User.objects.locked().filter(email=row.email).first() or create_person(User(email=row.email), actor=None)
+    if not user.is_active:
+        raise InvitationEnded("This account is disabled. Ask an admin.")
+    if is_unclaimed(user):
+        if name:
+            user = audit.update(user, {"name": name}, actor=user)
+        if password:
+            accounts.change_own_password(user, password)
+    elif signed_in != user:
+        raise Refusal(f"Sign in as {row.email} to accept.")
+    if not row.already_added:
+        add_member(user, row.scope, row.role, expires_at=row.membership_expires_at, actor=user)
+    Invitation.objects.filter(pk=row.pk).update(accepted_at=timezone.now())
+    audit.record("invitation.accept", row, actor=user)
+    return user
+
+
+def _inviter_still_may(invitation: Invitation) -> bool:
+    """Otherwise an admin who is leaving could keep a way back in."""
+    inviter = invitation.created_by
+    return inviter is None or (inviter.is_active and administers(inviter, invitation.scope))

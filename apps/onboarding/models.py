@@ -1,0 +1,128 @@
+from typing import Self, cast
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from apps.accounts.models import GROUP_ROLES, MEMBERSHIP_ROLE_CHOICES, Group, Organization, Role, User
+from apps.core.fields import id_field
+from apps.core.models import LockingQuerySet, Row
+
+
+class ScopedQuerySet(LockingQuerySet[Row]):
+    def visible_to(self, user: User) -> Self:
+        if user.is_super_admin:
+            return self
+        return self.filter(
+            Q(group__in=user.administered_groups()) | Q(organization__in=user.administered_organizations())
+        )
+
+
+class Scoped(models.Model):
+    group = models.ForeignKey(Group, models.CASCADE, null=True, blank=True, related_name="+")
+    organization = models.ForeignKey(Organization, models.CASCADE, null=True, blank=True, related_name="+")
+    created_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, editable=False, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    membership_expires_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def scope(self) -> Group | Organization:
+        return cast(Group | Organization, self.group or self.organization)
+
+
+class InvitationQuerySet(ScopedQuerySet["Invitation"]):
+    def unanswered(self) -> Self:
+        return self.filter(accepted_at=None, revoked_at=None)
+
+    def usable(self) -> Self:
+        return self.unanswered().filter(expires_at__gt=timezone.now())
+
+    def due(self) -> Self:
+        return self.usable().filter(email_due_at__lte=timezone.now())
+
+
+class Invitation(Scoped):
+    """Its own outbox too. The link's secret is made when the mail is sent, and only its hash is kept."""
+
+    id = id_field("inv")
+    email = models.EmailField(db_index=True)
+    role = models.CharField(max_length=20, choices=MEMBERSHIP_ROLE_CHOICES, default=Role.MEMBER)
+    already_added = models.BooleanField(default=False, help_text="The link then only sets a first password.")
+    digest = models.CharField(max_length=64, blank=True, editable=False)
+    expires_at = models.DateTimeField()
+    email_due_at = models.DateTimeField(null=True, blank=True, db_index=True)
+    sent_at = models.DateTimeField(null=True, blank=True)
+    times_resent = models.PositiveSmallIntegerField(default=0)
+    accepted_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+
+    objects = InvitationQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(role=Role.ORG_ADMIN, organization__isnull=False, group=None)
+                | Q(role__in=GROUP_ROLES, organization=None, group__isnull=False)
+                | Q(already_added=True, organization=None, group=None),
+                name="invitation_role_matches_scope",
+                violation_error_message="An org_admin takes an organization; every other role takes a group.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.email
+
+    @property
+    def state(self) -> str:
+        if self.accepted_at or self.revoked_at:
+            return "accepted" if self.accepted_at else "revoked"
+        if self.expires_at <= timezone.now():
+            return "expired"
+        if self.email_due_at:
+            return "sending"
+        return "sent" if self.sent_at else "undeliverable"
+
+
+class ImportQuerySet(ScopedQuerySet["Import"]):
+    pass
+
+
+class Import(Scoped):
+    """An uploaded spreadsheet, between its preview and its result."""
+
+    id = id_field("imp")
+    file_name = models.CharField(max_length=255)
+    notes = models.JSONField(default=list, blank=True)
+    rows = models.JSONField(default=list, blank=True)
+    results = models.JSONField(null=True, blank=True)
+    applied_at = models.DateTimeField(null=True, blank=True)
+
+    objects = ImportQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return self.file_name
+
+
+class ImportedCredit(models.Model):
+    """What imports have given a person in a group. A balance cannot tell, since they spend it."""
+
+    id = id_field("imc")
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    group = models.ForeignKey(Group, models.CASCADE, null=True, blank=True, related_name="+")
+    total_micros = models.PositiveBigIntegerField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["user", "group"], name="one_imported_total_per_group"),
+            models.UniqueConstraint(fields=["user"], condition=Q(group=None), name="one_imported_total_without_group"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Credit imported for {self.user}"
