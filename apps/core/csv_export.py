@@ -18,15 +18,20 @@ from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
 BATCH_SIZE = 2000
+CUT_SHORT = "An error cut this file short. Download it again."
 
 _Item = TypeVar("_Item")
 
 _FORMULA_SIGN = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"  # Some editions take the full-width ones too.
-_NUMBER_OR_DATE = r"\s*[.,]?\d[\d\s.,:/%eE+-]*$"
-# Where semicolons part columns, a spreadsheet overlooks our quotes, and begins a cell after each one and each line.
-_NEEDS_APOSTROPHE = re.compile(
-    rf"^(?=[\t\r\n]|\s*{_FORMULA_SIGN}|{_NUMBER_OR_DATE}|(?i:true|false)$)|(?<=[;\t\r\n])(?=[ \"]*{_FORMULA_SIGN})"
+_NUMBER = r"[\s($€£¥]*[.,]?\d[\d\s.,:/%e+)$€£¥-]*(?:[ap]m\s*)?"  # Or a date or a time in figures.
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
+_DATE_IN_WORDS = rf"(?=.*\d)[\d\s.,/-]*{_MONTH}[\d\s.,/-]*"
+_VALUE = rf"(?i:{_NUMBER}|{_DATE_IN_WORDS}|true|false|#[a-z/0]+[!?]?)$"
+# Where semicolons part columns, a spreadsheet overlooks our quotes, and begins a cell after each one and each line.
+_NEEDS_APOSTROPHE = re.compile(rf"^(?=[\t\r\n]|\s*{_FORMULA_SIGN}|{_VALUE})|(?<=[;\t\r\n])(?=[ \"]*{_FORMULA_SIGN})")
 
 
 class CsvResponse(StreamingHttpResponse):
@@ -69,8 +74,13 @@ def in_batches(rows: QuerySet[Any, _Item], key_of: Callable[[_Item], object]) ->
 
 def _chunks(header: Sequence[str], rows: Iterator[Sequence[object]]) -> Iterator[bytes]:
     yield codecs.BOM_UTF8 + _encoded([header])  # Without the mark, Excel assumes a Windows encoding.
-    while chunk := _encoded(islice(rows, BATCH_SIZE)):
-        yield chunk
+    try:
+        while chunk := _encoded(islice(rows, BATCH_SIZE)):
+            yield chunk
+    except Exception:
+        # The status is long sent. Raising breaks the connection, but a proxy or a script may keep what it has.
+        yield _encoded([[CUT_SHORT]])
+        raise
 
 
 def _encoded(rows: Iterable[Sequence[object]]) -> bytes:

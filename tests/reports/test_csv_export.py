@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIHandler
-from django.db import connection
+from django.db import OperationalError, connection
 from django.db.models.signals import post_init
 
 from apps.accounts.services import issue_token
@@ -24,14 +24,15 @@ def cell(value):
 @pytest.mark.embedded
 def test_text_that_a_spreadsheet_would_run_or_rewrite_stays_text():
     formulas = ["=1+1", "+1", "-1", "@SUM(A1)", "\tx", "\rx", "\nx", "  =1", "\uff1d1"]
-    for text in [*formulas, "007", "1e5", "3-4", "2030-03-01", "true"]:
+    values = ["007", "1E5", "$5", "(5)", "3-4", "2030-03-01", "Sept 2", "MARCH1", "1-Dec", "9 PM", "true", "#N/A"]
+    for text in [*formulas, *values]:
         assert cell(text) == f"'{text}"
     assert cell("a;=1+1\n@b") == "a;'=1+1\n'@b"
 
 
 @pytest.mark.embedded
 def test_other_text_and_amounts_are_written_as_they_are():
-    for text in ['a "b", c\r\nd', "a-b@example.org", "3D vision", "Größe 研究", ""]:
+    for text in ['a "b", c\r\nd', "a-b@example.org", "3D vision", "May", "Marketing 101", "Größe 研究", ""]:
         assert cell(text) == text
     amounts = ["-0.000001", "99999999999.999999", "0.000000"]
     assert [cell(Decimal(amount)) for amount in amounts] == amounts
@@ -42,6 +43,19 @@ def test_excel_is_told_the_encoding_and_the_browser_a_safe_name():
     response = CsvResponse('Größe "../x"\r\n bill', ["a"], [])
     assert response.getvalue() == codecs.BOM_UTF8 + b"a\r\n"
     assert response["Content-Disposition"] == "attachment; filename*=utf-8''gr%C3%B6%C3%9Fe-x-bill.csv"
+
+
+@pytest.mark.embedded
+def test_a_file_that_an_error_cuts_short_says_so_and_breaks_the_download():
+    def rows():
+        yield ["first"]
+        raise OperationalError
+
+    received = bytearray()
+    with pytest.raises(OperationalError):  # noqa: PT012
+        for chunk in CsvResponse("name", ["a"], rows()):
+            received += chunk
+    assert received.decode().splitlines()[-1] == csv_export.CUT_SHORT
 
 
 @pytest.mark.django_db(transaction=True)

@@ -7,12 +7,16 @@ from django.urls import reverse
 
 from apps.accounts.models import Membership, Organization, Role, User
 from apps.audit.models import AuditEntry
+from apps.credits import services as credits
+from apps.credits.models import Transfer
+from apps.credits.services.refunds import refund_charge
 from apps.sessions.models import Run
 from apps.sessions.services import metering
+from apps.storage.services import rent, volumes
 from tests.pages.reading import count_queries, visit
 from tests.reports.downloads import lines_of
 from tests.reports.support import readouts, run_for
-from tests.support.world import START, fresh
+from tests.support.world import START, fresh, micros
 
 pytestmark = pytest.mark.embedded
 
@@ -49,6 +53,7 @@ def test_use_is_split_into_busy_idle_and_unmeasured_time_before_and_after_it_is_
             "session_credits": "2.000000",
             "storage_credits": "0.000000",
             "refunded_credits": "0.000000",
+            "reimbursed_credits": "0.000000",
             "unposted_credits": "0.000000",
             "gpu_hours": 0.5,
             "unmeasured_gpu_hours": 0.125,
@@ -95,6 +100,44 @@ def test_time_refunded_for_a_fault_is_neither_paid_nor_an_idle_cost(world, alice
     world.ask("pause", session)
     total = report(world, alice)["total"]
     assert (total["credits"], total["refunded_credits"], total["idle_credits"]) == ("0.000000", "2.000000", "0.000000")
+
+
+def test_a_super_admins_refund_lowers_the_bill_and_a_leads_is_shown_beside_it(world, alice, lead):
+    work(world, alice, count=1)
+    credits.grant([credits.wallet_of(world.group)], micros(10), actor=world.admin)
+    charge = Transfer.objects.get(kind="charge")
+    refund_charge(charge, micros(1), actor=world.admin)
+    refund_charge(charge, micros(2), actor=lead)
+
+    for person, subject in [(lead, world.group.pk), (alice, "me")]:
+        total = report(world, person, subject)["total"]
+        assert [micros(total[name]) for name in ("credits", "refunded_credits", "reimbursed_credits")] == [
+            micros(amount) for amount in (3, 1, 2)
+        ]
+    assert "Admins reimbursed 2.00" in page_of(world, lead, world.group)
+    bill = lines_of(world.signed_in(lead).get(reverse("export_bill", args=[world.group.pk])))
+    assert [(line["kind"], line["email"], line["credits"], line["reimbursed_credits"]) for line in bill] == [
+        ("charge", alice.email, "4.000000", "0.000000"),
+        ("refund", alice.email, "-1.000000", "0.000000"),
+        ("reimbursement", alice.email, "0.000000", "2.000000"),
+    ]
+
+
+def test_a_volumes_rent_is_billed_in_the_month_that_it_is_for(world, lead):
+    Organization.objects.update(time_zone="Europe/Berlin")
+    world.clock.move_to(datetime(2030, 2, 28, 23, tzinfo=UTC))
+    credits.grant([credits.wallet_of(world.group)], micros(100), actor=world.admin)
+    storage_class = world.cluster.storage_classes.create(name="fast", monthly_rate_micros=micros(1), enabled=True)
+    group = fresh(world.group)
+    volumes.create(name="data", size_gib=7, storage_class=storage_class, group=group, personal=False, actor=lead)
+    world.outage(days=33)
+    rent.charge_due()
+
+    [row] = report(world, lead, group.pk, first="2030-03")["results"]
+    assert (row["name"], row["figures"]["storage_credits"]) == ("Group volumes", "7.000000")
+    months = {"first": "2030-02", "last": "2030-03", "by": "month"}
+    summary = lines_of(world.signed_in(lead).get(reverse("export_summary", args=[group.pk]), months))
+    assert [(line["month"], line["credits"]) for line in summary] == [("2030-02", "0.000000"), ("2030-03", "7.000000")]
 
 
 def test_a_run_is_split_where_the_organizations_month_ends(world, alice, lead):

@@ -35,6 +35,9 @@ class ReportFiguresSerializer(serializers.Serializer[Any]):
     session_credits = Credits(source="session_micros", read_only=True)
     storage_credits = Credits(source="storage_micros", read_only=True)
     refunded_credits = Credits(source="refunded_micros", read_only=True, help_text="Already taken off `credits`.")
+    reimbursed_credits = Credits(
+        source="reimbursed_micros", read_only=True, help_text="Given back by a group or an organization. Not taken off."
+    )
     unposted_credits = Credits(source="unposted_micros", read_only=True, help_text="Not yet in `credits`.")
     gpu_hours = _number("gpu.hours", "A quarter card counts a quarter.")
     unmeasured_gpu_hours = _number("gpu.unmeasured_hours", "Never counted as idle.")
@@ -79,7 +82,7 @@ def report(request: Request, pk: str) -> Response:
 @api_view()
 @renderer_classes(CSV_RENDERERS)
 def bill(request: Request, pk: str) -> HttpResponseBase:
-    """CSV, with a line for each charge and refund."""
+    """CSV, with a line for each charge, refund and reimbursement."""
     return exports.bill(_valid_form(request, pk).question(), actor=cast(User, request.user))
 
 

@@ -11,16 +11,18 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.amounts import credits_decimal
 from apps.core.csv_export import CsvResponse, in_batches
+from apps.credits.models import Transfer
 from apps.reports.spending.breakdown import By, Report, Row
 from apps.reports.spending.question import RUN_PREFIX, Question
 
 _BILL_HEADER = [
     *("month", "kind", "item", "credits", "email", "name", "group", "organization", "gpu_model", "description"),
-    *("period_start", "period_end", "posted_at", "reference", "transfer_id", "group_id"),
+    *("period_start", "period_end", "posted_at", "reference", "transfer_id", "group_id", "reimbursed_credits"),
 ]
 _SUMMARY_HEADER = [
-    *("detail", "credits", "session_credits", "storage_credits", "refunded_credits", "unposted_credits"),
-    *("gpu_hours", "unmeasured_gpu_hours", "utilization_percent", "idle_gpu_hours", "idle_credits", "key"),
+    *("detail", "credits", "session_credits", "storage_credits", "refunded_credits", "reimbursed_credits"),
+    *("unposted_credits", "gpu_hours", "unmeasured_gpu_hours", "utilization_percent", "idle_gpu_hours"),
+    *("idle_credits", "key"),
 ]
 _POSTING_COLUMNS = {
     "email": F("wallet__owner__email"),
@@ -37,7 +39,11 @@ def bill(question: Question, *, actor: User) -> CsvResponse:
 
 
 def summary(report: Report, by: By, *, actor: User) -> CsvResponse:
-    lines = (_summary_line(row) for row in report.rows(by))
+    rows = report.rows(by)
+    lines = ([row.label, *_summary_figures(row), row.key] for row in rows)
+    if by == By.MONTH:  # As in the bill. Given as text, a month would get an apostrophe.
+        months = report.question.months
+        lines = ([month, *_summary_figures(row), month] for month, row in zip(months, rows, strict=True))
     return CsvResponse(_record(report.question, f"usage by {by}", actor), [by.value, *_SUMMARY_HEADER], lines)
 
 
@@ -62,10 +68,11 @@ def _bill_lines(question: Question) -> Iterator[list[object]]:
 def _bill_line(question: Question, posting: Any) -> list[object]:
     group, zone = question.groups.get(posting.group_id), question.zone_in(posting.group_id)
     organization = group.organization if group else None
+    reimbursed = posting.amount_micros if posting.kind == Transfer.Kind.REIMBURSEMENT else 0
     return [
         posting.kind,
         "session" if posting.reference.startswith(RUN_PREFIX) else "storage",
-        _credits(-posting.amount_micros),
+        _credits(reimbursed - posting.amount_micros),
         posting.email,
         posting.name,
         group and group.name,
@@ -79,19 +86,18 @@ def _bill_line(question: Question, posting: Any) -> list[object]:
         posting.reference,
         posting.transfer_id,
         posting.group_id,
+        _credits(reimbursed),
     ]
 
 
-def _summary_line(row: Row) -> list[object]:
+def _summary_figures(row: Row) -> list[object]:
     figures, gpu = row.figures, row.figures.gpu
     return [
-        row.label,
         row.detail,
         *map(_credits, [figures.micros, figures.session_micros, figures.storage_micros]),
-        *map(_credits, [figures.refunded_micros, figures.unposted_micros]),
+        *map(_credits, [figures.refunded_micros, figures.reimbursed_micros, figures.unposted_micros]),
         *map(_rounded, [gpu.hours, gpu.unmeasured_hours, gpu.utilization_percent, figures.idle_hours]),
         _credits(figures.idle_micros),
-        row.key,
     ]
 
 

@@ -16,6 +16,7 @@ from apps.sessions.models import Run
 
 MAX_MONTHS = 24
 RUN_PREFIX = "run_"
+IS_REIMBURSEMENT = Q(transfer__kind=Transfer.Kind.REIMBURSEMENT)
 
 Subject = Scope | User | None  # None is the whole site.
 
@@ -58,8 +59,12 @@ class Question:
         return month if self.first <= month <= self.last else None
 
     def postings(self) -> QuerySet[Entry]:
-        """The payer's side of each charge and refund. With several zones, `month_of` rules out those at the edges."""
-        entries = Entry.objects.filter(transfer__kind__in=Transfer.BILLED).exclude(wallet=SYSTEM_WALLET_ID)
+        """Charges, refunds and reimbursements, each on the side of whoever was charged.
+
+        With several zones, `month_of` rules out those at the edges.
+        """
+        entries = Entry.objects.filter(transfer__kind__in=[*Transfer.BILLED, Transfer.Kind.REIMBURSEMENT])
+        entries = entries.exclude(wallet=SYSTEM_WALLET_ID).exclude(IS_REIMBURSEMENT, amount_micros__lt=0)
         if isinstance(self.subject, User):
             entries = entries.filter(wallet__owner=self.subject)
         elif self.subject:

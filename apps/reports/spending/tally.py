@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
+from functools import cache
 from operator import add
 from typing import Any, NamedTuple, Self
 
@@ -11,11 +13,15 @@ from django.db.models import Case, F, Q, Sum, When
 from apps.core.months import Month
 from apps.credits.models import Transfer
 from apps.reports.models import UsageHistory, UsageReading
-from apps.reports.spending.question import RUN_PREFIX, Question
+from apps.reports.spending.question import IS_REIMBURSEMENT, RUN_PREFIX, Question
 from apps.reports.usage import idle_cost
 from apps.reports.usage.idle_cost import GpuTime
 
 _RUNS_AT_ONCE = 500
+_UNREAD_RUN_COLUMNS = [
+    *("created_at", "node", "wallet", "resources", "namespace", "image_reference", "pod_uid", "url", "gate"),
+    *("lease_until", "seen_at", "posted_until", "admin_deadline", "planned_stop_at", "log_tail"),
+]
 
 
 class Cell(NamedTuple):
@@ -31,6 +37,7 @@ class Figures:
     session_micros: int = 0  # These two are charges less refunds.
     storage_micros: int = 0
     refunded_micros: int = 0
+    reimbursed_micros: int = 0  # Given back by a group or an organization, which lowers no bill.
     unposted_micros: int = 0  # Run up by sessions that are running, and in none of the others.
     gpu: GpuTime = field(default_factory=GpuTime)
 
@@ -73,14 +80,15 @@ def _paid(question: Question) -> Iterator[tuple[Cell, Figures]]:
         is_storage=~Q(transfer__reference__startswith=RUN_PREFIX),
         span=span,
     ).annotate(
-        paid=-Sum("amount_micros"),
+        paid=-Sum("amount_micros", filter=~IS_REIMBURSEMENT, default=0),
         refunded=Sum("amount_micros", filter=Q(transfer__kind=Transfer.Kind.REFUND), default=0),
+        reimbursed=Sum("amount_micros", filter=IS_REIMBURSEMENT, default=0),
     )
     for row in sums:
         if month := question.month_of(question.boundaries[row["span"]], row["group_id"]):
             cell = Cell(row["person_id"] or "", row["group_id"], row["gpu_model"] or "", row["is_storage"], month)
             sessions, storage = (0, row["paid"]) if cell.is_storage else (row["paid"], 0)
-            yield cell, Figures(sessions, storage, row["refunded"])
+            yield cell, Figures(sessions, storage, row["refunded"], row["reimbursed"])
 
 
 def _used(question: Question, idle_percent: float) -> Iterator[tuple[Cell, Figures]]:
@@ -89,21 +97,26 @@ def _used(question: Question, idle_percent: float) -> Iterator[tuple[Cell, Figur
     readings = defaultdict(list)
     for reading in UsageReading.objects.filter(run__in=question.runs()):
         readings[reading.run_id].append(reading)
-    runs = question.runs().select_related("usage_history").defer("log_tail", "resources").order_by()
+    runs = question.runs().select_related("usage_history").defer(*_UNREAD_RUN_COLUMNS).order_by()
     labelled = runs.annotate(
         person_id=F("session__owner"), group_id=F("session__group"), gpu_model=F("offering__gpu_model")
     )
+
+    @cache
+    def months_in(zone: tzinfo) -> list[tuple[Month, datetime, datetime]]:
+        return [(month, month.start(zone), month.end(zone)) for month in question.months]
+
     for run in labelled.iterator(_RUNS_AT_ONCE):
-        if not (run.ready_at and run.billable_until):
+        if not (run.ready_at and (until := run.billable_until)):
             continue
         history = getattr(run, "usage_history", None) or UsageHistory()
         if run.pk in readings:
             history.add(readings[run.pk])
-        zone = question.zone_in(run.group_id)
-        first, last = Month.of(run.ready_at, zone), Month.of(run.billable_until, zone)
-        for month in (month for month in question.months if first <= month <= last):
-            time = idle_cost.of_run(run, history, month.start(zone), month.end(zone), idle_percent=idle_percent)
-            unposted = run.price.cost_of(run.billable_time) - run.posted_micros if month == last else 0
+        for month, start, end in months_in(question.zone_in(run.group_id)):
+            if until < start or end <= run.ready_at:
+                continue
+            time = idle_cost.of_run(run, history, start, end, idle_percent=idle_percent)
+            unposted = run.price.cost_of(run.billable_time) - run.posted_micros if until < end else 0
             if time.hours or unposted > 0:
                 cell = Cell(run.person_id, run.group_id, run.gpu_model or "", False, month)
                 yield cell, Figures(unposted_micros=max(0, unposted), gpu=time)
