@@ -23,6 +23,7 @@ class Jobs:
         self._outages = Outages()
         self._stopped = threading.Event()
         self._has_failed = False
+        self._giving_up = threading.Lock()
 
     def run(self, jobs: Iterable[Job]) -> bool:
         """Work until stopped, or return False on meeting what trying again cannot mend."""
@@ -55,15 +56,20 @@ class Jobs:
                     self._outages.note_success(job.__name__)
                     delay = self._first_retry_seconds
             except RuntimeFailure as error:
-                self._outages.note_failure(job.__name__, "The API server", error)
+                self._note_failure(job, "The API server", error)
             except ControlPlaneAway as error:
-                self._outages.note_failure(job.__name__, "gShare", error)
+                self._note_failure(job, "gShare", error)
             # Jittered, or every cluster would call a returning gShare in the same instant.
             self._stopped.wait(delay * random.uniform(0.5, 1))  # noqa: S311
             delay = min(delay * 2, self._longest_retry_seconds)
 
+    def _note_failure(self, job: Job, server: str, error: Exception) -> None:
+        if not self._stopped.is_set():  # Otherwise it will not be tried again.
+            self._outages.note_failure(job.__name__, server, error)
+
     def _give_up(self, reason: str) -> None:
-        if not self._has_failed:
-            self._has_failed = True
-            logger.error("%s", reason)
+        with self._giving_up:  # Or a second job could end the program before the first has said why.
+            if not self._has_failed:
+                self._has_failed = True
+                logger.error("%s", reason)
         self.stop()

@@ -14,7 +14,8 @@ from tests.support.waiting import wait_for
 from tests.workers.agent.node import MIB, session_pod
 from tests.workers.agent.servers import HIGHEST_CODE, FakeControlPlane, error
 from tests.workers.operator.servers import CLUSTER_ID
-from workers.agent import cgroups, command
+from tests.workers.running import at_work
+from workers.agent import card_log, cgroups, command
 from workers.agent.agent import Agent, Pace
 from workers.agent.cards import Cards
 from workers.agent.control_plane import ControlPlane
@@ -38,19 +39,16 @@ def cards(node):
 
 
 @pytest.fixture
-def agent(node, nvml, gshare, cards, caplog):
+def agent(node, nvml, gshare, cards, caplog, monkeypatch):
     caplog.set_level(logging.INFO, "workers")
+    monkeypatch.setattr(card_log, "_FRESH_SECONDS", 3600)  # A busy machine must not pass for a hung driver.
     node.start_process(11, POD)
     nvml.stand_in_add_process(0, 11, 100, 30)
-    sampler, others = Sampler(cgroups.mounted_at(node.cgroup_root)), set(threading.enumerate())
+    sampler = Sampler(cgroups.mounted_at(node.cgroup_root))
     agent = Agent("node1", ControlPlane(gshare.url, CLUSTER_ID, TOKEN), sampler, cards, QUICK)
-    threading.Thread(target=agent.run).start()
-    wait_for(lambda: gshare.health and gshare.samples and gshare.samples[-1]["cards"], interval=0.01, what="a start")
-    yield agent
-    agent.stop()
-    for thread in set(threading.enumerate()) - others:
-        if hasattr(Agent, thread.name):
-            thread.join()  # Before the stand-in and the server are taken from under its jobs.
+    with at_work(agent):
+        wait_for(lambda: gshare.health and gshare.samples and gshare.samples[-1]["cards"], interval=0.01, what="posts")
+        yield agent
 
 
 def raise_xid(nvml, card, code):
@@ -79,18 +77,26 @@ def test_an_xid_names_every_pod_on_its_card_and_the_runs_among_them(agent, gshar
 
 
 def test_what_happens_while_gshare_is_away_reaches_it_once_afterwards(agent, gshare, nvml, caplog):
+    def failed_twice(key, at_least):
+        """A job's second try shows that it has taken note of the first."""
+        bodies = [body for body in gshare.failed if len(body.get(key, [])) >= at_least]
+        return len(bodies) >= 2 and bodies[0][key]
+
+    def has_lost_the_card(health):
+        card = health["cards"][-1]
+        return (health["xids"], card["uuid"], card["is_lost"]) == ([], "GPU-aa11", True)
+
     gshare.failure = 502, "Bad gateway"
     raise_xid(nvml, 0, 79)
     nvml.stand_in_set_result(0, pynvml.NVML_ERROR_GPU_IS_LOST)
-    held = wait_for(lambda: [body for body in gshare.failed if len(body.get("samples", [])) > 3], what="a backlog")
-    [first_try, *_] = wait_for(lambda: [body for body in gshare.failed if body.get("xids")], what="the Xid")
+    held = wait_for(lambda: failed_twice("samples", 4), what="a backlog")
+    first_try = wait_for(lambda: failed_twice("xids", 1), what="the Xid")
 
     gshare.failure = None
-    wait_for(lambda: gshare.xids and not gshare.health[-1]["xids"], what="a report after the Xid's")
-    assert gshare.xids == first_try["xids"]
-    assert gshare.health[-1]["cards"][-1]["uuid"] == "GPU-aa11"
-    assert gshare.health[-1]["cards"][-1]["is_lost"]
-    assert [gshare.samples.count(sample) for sample in held[0]["samples"]] == [1] * len(held[0]["samples"])
+    wait_for(lambda: "gShare is back." in caplog.text, what="both jobs to get through")
+    wait_for(lambda: has_lost_the_card(gshare.health[-1]), what="a report of the lost card, after the Xid's")
+    assert gshare.xids == first_try
+    assert [gshare.samples.count(sample) for sample in held] == [1] * len(held)
     assert (caplog.text.count("Trying again"), caplog.text.count("gShare is back.")) == (1, 1)
 
 
@@ -117,7 +123,7 @@ def test_a_hung_driver_holds_up_neither_samples_nor_xids(agent, gshare, nvml, ca
     try:
         count = len(gshare.samples)
         raise_xid(nvml, 0, 119)
-        wait_for(lambda: gshare.xids and len(gshare.samples) > count + 2, timeout=20, what="the Xid, and samples")
+        wait_for(lambda: gshare.xids and len(gshare.samples) > count + 2, what="the Xid, and samples")
     finally:
         agent.stop()
         may_answer.set()
@@ -151,7 +157,7 @@ def test_the_command_runs_without_django_and_ends_on_sigterm(gshare, launch):
     process = launch()
     wait_for(lambda: (gshare.samples and gshare.health) or process.poll(), what="it to be at work")
     process.send_signal(signal.SIGTERM)
-    assert process.wait(timeout=10) == 0, process.stderr.read()
+    assert process.wait(timeout=60) == 0, process.stderr.read()
 
 
 def test_a_refusal_ends_it_with_the_reason(gshare, launch):

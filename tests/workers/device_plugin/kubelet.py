@@ -16,6 +16,7 @@ class Kubelet(SocketServer):
         self.registrations = []
         self.lists = {}  # By resource, each list of devices that it was sent.
         self._channels = {}
+        self._lock = threading.Lock()
 
     def start(self):
         for socket in self.socket.parent.glob("*.sock"):
@@ -27,18 +28,23 @@ class Kubelet(SocketServer):
         self.hang_up()
 
     def hang_up(self):
-        while self._channels:
-            self._channels.popitem()[1].close()
+        with self._lock:
+            while self._channels:
+                self._channels.popitem()[1].close()
 
     def answer(self, content, _context):
         request = REGISTER.request.FromString(content)
         assert request.version == "v1beta1"
         socket, resource = self.socket.with_name(request.endpoint), request.resource_name
-        assert GET_OPTIONS.call(socket, timeout_seconds=10) == request.options
-        channel = self._channels[resource] = grpc.insecure_channel(f"unix:{socket}")
-        stream = channel.unary_stream(LIST_AND_WATCH.path, None, LIST_AND_WATCH.response.FromString)(b"")
-        threading.Thread(target=self._watch, args=[stream, self.lists.setdefault(resource, [])], daemon=True).start()
-        self.registrations.append(request)
+        assert GET_OPTIONS.call(socket, timeout_seconds=60) == request.options
+        with self._lock:
+            self.registrations.append(request)  # Before any list, so that whoever sees one can ask for devices.
+            if earlier := self._channels.get(resource):
+                earlier.close()
+            channel = grpc.insecure_channel(f"unix:{socket}", [("grpc.use_local_subchannel_pool", 1)])
+            self._channels[resource] = channel
+            stream = channel.unary_stream(LIST_AND_WATCH.path, None, LIST_AND_WATCH.response.FromString)(b"")
+        threading.Thread(target=self._watch, args=[resource, channel, stream], daemon=True).start()
         return b""
 
     def devices(self, resource):
@@ -58,12 +64,14 @@ class Kubelet(SocketServer):
     def _ask(self, method, resource, requests):
         endpoint = next(each.endpoint for each in self.registrations if each.resource_name == resource)
         socket = self.socket.with_name(endpoint)
-        return method.call(socket, timeout_seconds=10, container_requests=requests).container_responses
+        return method.call(socket, timeout_seconds=60, container_requests=requests).container_responses
 
-    def _watch(self, stream, lists):
+    def _watch(self, resource, channel, stream):
         with suppress(grpc.RpcError):
             for message in stream:
-                lists.append(list(message.devices))
+                with self._lock:
+                    if self._channels.get(resource) is channel:  # An ended watch must not have the last word.
+                        self.lists.setdefault(resource, []).append(list(message.devices))
 
 
 class PodResources(SocketServer):

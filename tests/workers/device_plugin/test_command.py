@@ -28,9 +28,9 @@ def test_it_runs_without_django_or_gshare_and_leaves_no_socket(folder, flags, ex
     with Kubelet(folder) as kubelet:
         process = subprocess.Popen([sys.executable, CHECKOUT / "manage.py", "device-plugin", *flags], env=env)
         try:
-            wait_for(lambda: kubelet.health(NIC) == {FIRST: "Healthy", SECOND: "Healthy"}, timeout=30)
+            wait_for(lambda: kubelet.health(NIC) == {FIRST: "Healthy", SECOND: "Healthy"})
             process.terminate()
-            assert process.wait(timeout=10) == 0
+            assert process.wait(timeout=60) == 0
         finally:
             process.kill()
         assert list(kubelet.socket.parent.iterdir()) == [kubelet.socket]

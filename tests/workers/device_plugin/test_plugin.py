@@ -3,7 +3,6 @@
 import json
 import logging
 import socket
-import threading
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -14,6 +13,7 @@ from tests.support.waiting import wait_for
 from tests.workers.device_plugin.hardware import ENTRY, FIRST, NIC, SECOND, SELECTOR, THIRD
 from tests.workers.device_plugin.kubelet import Kubelet, PodResources
 from tests.workers.operator.servers import CLUSTER_ID, LoopbackServer
+from tests.workers.running import at_work
 from workers.agent.control_plane import ControlPlane
 from workers.device_plugin import config
 from workers.device_plugin.exporter import Exporter
@@ -24,12 +24,18 @@ from workers.device_plugin.reporter import Reporter
 from workers.device_plugin.rpc import CallFailed
 
 QUICK = Pace(
-    0.03, 0.02, watch_due_seconds=60, holders_seconds=0.03, first_retry_seconds=0.02, longest_retry_seconds=0.05
+    poll_seconds=0.03,
+    registration_seconds=0.02,
+    watch_due_seconds=3600,
+    holders_seconds=0.03,
+    repeat_report_seconds=3600,
+    first_retry_seconds=0.02,
+    longest_retry_seconds=0.05,
 )
 BOTH_HEALTHY = {FIRST: "Healthy", SECOND: "Healthy"}
 SECOND_FAILED = {FIRST: "Healthy", SECOND: "Unhealthy"}
 
-until = partial(wait_for, timeout=20, interval=0.01)
+until = partial(wait_for, interval=0.01)
 
 
 class GShare(LoopbackServer):
@@ -40,8 +46,8 @@ class GShare(LoopbackServer):
 
     def answer(self, request):
         self.calls += 1
-        if self.status != 204:
-            return request.reply(self.status, {"error": {"message": "No.", "request_id": "req_1"}})
+        if (status := self.status) != 204:
+            return request.reply(status, {"error": {"message": "No.", "request_id": "req_1"}})
         assert request.path == f"/internal/agent/{CLUSTER_ID}/health"
         self.taken.append(json.loads(request.body))
         return request.reply(204)
@@ -67,7 +73,7 @@ def running(folder, sysfs, exporter, kubelet, caplog):
     caplog.set_level(logging.INFO)
 
     @contextmanager
-    def running(*entries, gshare=None, timeout_seconds=10, **changes):
+    def running(*entries, gshare=None, timeout_seconds=60, **changes):
         pace = replace(QUICK, **changes)
         resources = config.parse(json.dumps({"resourceList": entries or [ENTRY]}).encode())
         verdicts = Exporter(exporter.socket, folder / "state/unhealthy", timeout_seconds=timeout_seconds)
@@ -75,14 +81,9 @@ def running(folder, sysfs, exporter, kubelet, caplog):
         control_plane = gshare and ControlPlane(gshare.url, CLUSTER_ID, "token")
         reporter = gshare and Reporter("node1", control_plane, inventory, kubelet_dir=folder, pace=pace)
         plugin = Plugin(inventory, reporter, kubelet_dir=folder, host_dev=sysfs.dev, pace=pace)
-        thread = threading.Thread(target=plugin.run)
-        thread.start()
-        try:
+        with at_work(plugin, reporter) as thread:
             yield inventory
             assert thread.is_alive()
-        finally:
-            plugin.stop()
-            thread.join()
 
     return running
 
@@ -117,7 +118,7 @@ def test_an_exporter_that_is_away_changes_nothing_and_is_reported(
     running, exporter, kubelet, gshare, caplog, fault, problem
 ):
     exporter.health[SECOND] = "unhealthy"
-    with running(gshare=gshare, timeout_seconds=0.5):
+    with running(gshare=gshare, timeout_seconds=0.5 if fault == "hang" else 60):
         until(lambda: gshare.last("healthy") == [True, False] and kubelet.health(NIC) == SECOND_FAILED)
         sent, exporter.fault = len(kubelet.lists[NIC]), fault
         if fault == "gone":

@@ -6,6 +6,7 @@ import json
 import socket
 import ssl
 import threading
+from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,6 +16,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.support.ports import free_port
+
 CLUSTER_ID = "clu_" + "0" * 26
 
 
@@ -22,7 +25,6 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def handle(self):
-        self.server.connections.append(self.connection)
         with suppress(OSError):
             super().handle()
 
@@ -47,8 +49,16 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+class Listener(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def process_request(self, request, client_address):
+        self.connections.append(request)  # Not in the request's own thread, which may begin only after a stop.
+        super().process_request(request, client_address)
+
+
 class LoopbackServer:
-    port = 0
+    port = None
     tls = None
 
     def __enter__(self):
@@ -63,8 +73,9 @@ class LoopbackServer:
         return f"{'https' if self.tls else 'http'}://127.0.0.1:{self.port}"
 
     def start(self):
-        server = self._server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
-        server.answer, server.connections, self.port = self.answer, [], server.server_port
+        self.port = self.port or free_port()  # One that nothing else is given while this is stopped.
+        server = self._server = Listener(("127.0.0.1", self.port), Handler)
+        server.answer, server.connections = self.answer, []
         if self.tls:
             server.socket = self.tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -81,15 +92,15 @@ class FakeControlPlane(LoopbackServer):
     def __init__(self):
         self.node_selector = ""
         self.failure = None  # A status and a body, to answer everything with.
-        self.failed_requests = 0
+        self.failed_requests = Counter()  # By route.
         self.reports = []
         self.hints = []
 
     def answer(self, request):
         route = request.path.removeprefix(f"/internal/operator/{CLUSTER_ID}/")
-        if self.failure:
-            self.failed_requests += 1
-            return request.reply(*self.failure)
+        if failure := self.failure:
+            self.failed_requests[route] += 1
+            return request.reply(*failure)
         if route == "settings":
             return request.reply(200, {"node_selector": self.node_selector})
         if route == "report":

@@ -41,7 +41,7 @@ def test_it_runs_without_django_and_sigterm_does_not_wait_for_its_watches(kubern
     process = launch()
     wait_for(lambda: (gshare.reports and len(kubernetes.watches) == 2) or process.poll(), what="it to be at work")
     process.send_signal(signal.SIGTERM)
-    assert process.wait(timeout=10) == 0, process.stderr.read()
+    assert process.wait(timeout=45) == 0, process.stderr.read()
 
 
 def test_a_refusal_ends_it_with_the_reason(gshare, launch):

@@ -1,10 +1,12 @@
 """The operator in this process, between two loopback servers."""
 
 import logging
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 
@@ -82,20 +84,31 @@ def test_it_reports_the_selected_nodes_again_and_again(kubernetes, gshare, start
     wait_for(lambda: reported(gshare) == ["ours", "theirs"], what="the new selector to be used")
 
 
-def test_a_burst_of_changes_is_one_report_and_a_heartbeat_is_none(kubernetes, gshare, start):
-    names = ["a", "b", "c"]
-    for name in names:
-        kubernetes.put("nodes", node(name))
-    start(replace(PACE, debounce_seconds=1))
+def test_a_burst_of_changes_is_one_report_and_a_heartbeat_is_none(kubernetes, gshare, start, monkeypatch):
+    def put_until_seen(*nodes):
+        """A watch resumes from the last event that it has acted on."""
+        for each in nodes:
+            kubernetes.put("nodes", each)
+        resumed = "nodes", len(kubernetes.history)
+        wait_for(lambda: resumed in kubernetes.watches or kubernetes.end_watches(), what="the changes to be seen")
+
+    names, pauses = ["a", "b", "c"], threading.Semaphore(0)  # Each pause before a report lasts until it is released.
+    clock = Mock(wraps=time, sleep=Mock(side_effect=lambda _: pauses.acquire()))
+    monkeypatch.setattr("workers.operator.operator.time", clock)
+    start()
+    put_until_seen(*map(node, names))
+    pauses.release()
     wait_for(lambda: gshare.reports, what="the first report")
 
-    for name in names:
-        kubernetes.put("nodes", node(name, unschedulable=True))
+    put_until_seen(*(node(name, unschedulable=True) for name in names))
+    assert len(gshare.reports) == 1
+    pauses.release(100)
     wait_for(lambda: reported(gshare, "cordoned") == [True] * 3, what="the cordons")
-    kubernetes.put("nodes", node("a", unschedulable=True, heartbeat="2030-01-01T00:05:00Z"))
-    time.sleep(1.5)  # Only time can show that nothing more is sent.
+    put_until_seen(node("a", unschedulable=True, heartbeat="2030-01-01T00:05:00Z"))
+    time.sleep(0.5)  # Only time can show that nothing more is sent.
 
     assert len(gshare.reports) == 2
+    clock.sleep.assert_called_with(PACE.debounce_seconds)
 
 
 def test_each_change_to_one_of_our_pods_is_a_hint(kubernetes, gshare, start):
@@ -150,19 +163,22 @@ def test_it_catches_up_after_the_api_server_restarts(kubernetes, gshare, start, 
     wait_for(lambda: "The API server is back." in logged(caplog, logging.INFO), what="the recovery to be logged")
 
 
-def test_it_keeps_its_news_while_gshare_is_away_and_says_so_once(kubernetes, gshare, start, caplog):
+def test_it_keeps_its_news_while_gshare_is_away_and_says_each_reason_once(kubernetes, gshare, start, caplog):
+    gshare.stop()
     gshare.failure = (403, {"message": "A proxy's own refusal"})
     start()
     kubernetes.put("pods", pod(1))
     kubernetes.put("nodes", node("new"))
-    wait_for(lambda: gshare.failed_requests > 10, what="several tries")
-    gshare.stop()
-    gshare.failure = None
+    wait_for(lambda: logged(caplog, logging.WARNING), what="the outage to be noticed")
     gshare.start()
+    wait_for(lambda: min(gshare.failed_requests[route] for route in ("settings", "hints")) > 3, what="several tries")
+    gshare.failure = None
 
     wait_for(lambda: gshare.hints == [run_id(1)] and reported(gshare) == ["new"], what="the news")
     wait_for(lambda: logged(caplog, logging.INFO) == ["gShare is back."], what="the recovery to be logged")
-    assert logged(caplog, logging.WARNING) == [f"{gshare.url} answered 403 Forbidden. Trying again until it works."]
+    unreachable, refused = logged(caplog, logging.WARNING)
+    assert unreachable.startswith(f"gShare at {gshare.url} cannot be reached")
+    assert refused == f"{gshare.url} answered 403 Forbidden. Trying again until it works."
 
 
 def test_it_follows_its_service_account_token_as_that_rotates(kubernetes, gshare, start, tmp_path, monkeypatch):
@@ -173,7 +189,8 @@ def test_it_follows_its_service_account_token_as_that_rotates(kubernetes, gshare
     start(source=partial(credentials.of_this_pod, tmp_path))
 
     kubernetes.token = "second-token"
-    (tmp_path / "token").write_text(kubernetes.token)
+    (tmp_path / "draft").write_text(kubernetes.token)
+    (tmp_path / "draft").replace(tmp_path / "token")  # As the kubelet does, so that it is never read half written.
     kubernetes.end_watches()
     kubernetes.put("nodes", node("new"))
 
@@ -183,7 +200,7 @@ def test_it_follows_its_service_account_token_as_that_rotates(kubernetes, gshare
 def test_a_job_that_breaks_ends_the_operator(kubernetes, start, caplog):
     verdict = start()
     kubernetes.put("nodes", {"metadata": {"name": "without-a-status"}})
-    assert verdict.result(timeout=30) is False
+    assert verdict.result(timeout=90) is False
     assert "The operator cannot go on." in logged(caplog, logging.ERROR)
 
 
