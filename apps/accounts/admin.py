@@ -9,6 +9,7 @@ from apps.accounts import services
 from apps.accounts.models import ApiToken, Group, Membership, Organization, User
 from apps.core.admin import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, count_column
 from apps.core.limits import MAX_PASSWORD_LENGTH
+from apps.onboarding import memberships
 from apps.onboarding import services as onboarding
 
 
@@ -95,10 +96,19 @@ class GroupAdmin(ServiceAdmin[Group]):
 @admin.register(Membership)
 class MembershipAdmin(ServiceAdmin[Membership]):
     autocomplete_fields = ["user", "group", "organization"]
-    list_display = ["user", "role", "group", "organization"]
+    list_display = ["user", "role", "group", "organization", "expires_at"]
     list_filter = ["role", "group__organization"]
     list_select_related = ["user", "group", "organization"]
     search_fields = ["user__email", "group__name"]
+
+    def create_row(self, row: Membership, form: Fields, actor: User) -> None:
+        row.pk = memberships.add_member(row.user, row.scope, row.role, expires_at=row.expires_at, actor=actor).pk
+
+    def update_row(self, row: Membership, changes: Fields, form: Fields, actor: User) -> None:
+        memberships.change_member(row, changes, actor=actor)
+
+    def delete_row(self, row: Membership, *, actor: User) -> None:
+        memberships.remove_member(row, actor=actor)
 
 
 @admin.register(ApiToken)

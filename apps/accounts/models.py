@@ -223,8 +223,8 @@ class CurrentMembershipManager(models.Manager["Membership"]):
     def get_queryset(self) -> MembershipQuerySet:
         return MembershipQuerySet(self.model, using=self._db).current()
 
-
-_CurrentMembershipManager = CurrentMembershipManager.from_queryset(MembershipQuerySet)
+    def visible_to(self, user: User) -> MembershipQuerySet:
+        return self.get_queryset().visible_to(user)
 
 
 class Membership(models.Model):
@@ -250,7 +250,7 @@ class Membership(models.Model):
     warned_of_expiry = models.BooleanField(default=False, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
-    objects: ClassVar[_CurrentMembershipManager] = _CurrentMembershipManager()
+    objects: ClassVar[CurrentMembershipManager] = CurrentMembershipManager()
     including_expired = MembershipQuerySet.as_manager()
 
     class Meta:

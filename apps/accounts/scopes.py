@@ -27,7 +27,7 @@ def within(scope: Scope) -> Q:
 
 
 def memberships_in(scope: Scope) -> MembershipQuerySet:
-    return Membership.objects.filter(within(scope))
+    return Membership.objects.get_queryset().filter(within(scope))
 
 
 def administers(user: User, scope: Scope) -> bool:

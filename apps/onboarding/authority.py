@@ -36,7 +36,7 @@ def check_may_change(actor: User, membership: Membership, changes: Changes) -> N
 
 def check_only(actor: User, row: object, changes: Changes, allowed: list[str]) -> None:
     others = [name for name, value in changes.items() if name not in allowed and getattr(row, name, None) != value]
-    if (others or "password" in changes) and not actor.is_super_admin:
+    if others and not actor.is_super_admin:
         raise Forbidden(f"Only a super_admin can change anything but {' and '.join(allowed)}.")
 
 

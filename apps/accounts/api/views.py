@@ -7,10 +7,15 @@ from rest_framework.response import Response
 
 from apps.accounts import services
 from apps.accounts.models import ApiToken, Group, Membership, Organization, Role, User
+from apps.accounts.scopes import check_administers
 from apps.core.api.serializers import ModelSerializer, Strict
 from apps.core.api.views import CreateViewSet, Fields, ManageViewSet, ReadViewSet, idempotent
+from apps.core.errors import Forbidden
 from apps.core.limits import MAX_NAME_LENGTH, MAX_PASSWORD_LENGTH, MAX_TOKEN_DAYS
+from apps.onboarding import authority, memberships
 from apps.onboarding import services as onboarding
+from apps.onboarding.imports.plan import Target
+from apps.onboarding.imports.services import add_by_email
 
 
 class UserSerializer(ModelSerializer[User]):
@@ -48,6 +53,18 @@ class UserViewSet(CreateViewSet[User]):
         password = fields.pop("password", "")
         return onboarding.create_person(User(**fields), password=password, actor=self.caller)
 
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """An org_admin can set `is_active`, for someone who belongs to nothing outside their organization."""
+        if self.caller.is_super_admin:
+            return super().partial_update(request, pk)
+        user = self.get_object()
+        organization = authority.organization_that_may_disable(self.caller, user)
+        if set(request.data) != {"is_active"}:  # Before parsing, which would say whether an address is taken.
+            raise Forbidden("Only a super_admin can change anything but is_active.")
+        is_active = self.parse(UserSerializer, user)["is_active"]
+        onboarding.set_active(user, is_active, organization=organization, actor=self.caller)
+        return self.show(user)
+
     def update_row(self, row: User, changes: Fields) -> None:
         password = changes.pop("password", "")
         onboarding.update_person(row, changes, password=password, actor=self.caller)
@@ -56,12 +73,21 @@ class UserViewSet(CreateViewSet[User]):
 class OrganizationSerializer(ModelSerializer[Organization]):
     class Meta:
         model = Organization
-        fields = ["id", "name", "created_at"]
+        fields = ["id", "name", "time_zone", "created_at"]
 
 
 class OrganizationViewSet(ManageViewSet[Organization]):
     queryset = Organization.objects.all()
     serializer_class = OrganizationSerializer
+
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """Its org_admins can set `time_zone`."""
+        organization = self.get_object()
+        check_administers(self.caller, organization)
+        if set(request.data) - {"time_zone"}:
+            self.require_super_admin()
+        self.update_row(organization, self.parse(OrganizationSerializer, organization))
+        return self.show(organization)
 
 
 class GroupSerializer(ModelSerializer[Group]):
@@ -75,19 +101,88 @@ class GroupViewSet(ManageViewSet[Group]):
     serializer_class = GroupSerializer
     filterset_fields = ["organization"]
 
+    @idempotent
+    def create(self, request: Request) -> Response:
+        """An org_admin names their `organization`."""
+        if not self.caller.administered_organizations().exists():
+            self.require_super_admin()
+        fields = self.parse(GroupSerializer)
+        self._require_above(Group(**fields))
+        return self.show(self.create_row(fields), status.HTTP_201_CREATED)
+
+    def get_object_to_change(self) -> Group:
+        self._require_above(group := self.get_object())
+        return group
+
+    def update_row(self, row: Group, changes: Fields) -> None:
+        authority.check_only(self.caller, row, changes, ["name"])
+        super().update_row(row, changes)
+
+    def delete_row(self, row: Group) -> None:
+        onboarding.delete_group(row, actor=self.caller)
+
+    def _require_above(self, group: Group) -> None:
+        if not memberships.is_above(self.caller, group):
+            raise Forbidden("Only an admin of the group's organization can do this.")
+
 
 class MembershipSerializer(ModelSerializer[Membership]):
     class Meta:
         model = Membership
-        fields = ["id", "user", "role", "group", "organization", "created_at"]
+        fields = ["id", "user", "role", "group", "organization", "expires_at", "created_at"]
+
+
+class NewMembershipSerializer(MembershipSerializer):
+    email = serializers.EmailField(
+        required=False, max_length=254, help_text="Instead of `user`, for a group. A new person gets an invitation."
+    )
+
+    class Meta(MembershipSerializer.Meta):
+        fields = [*MembershipSerializer.Meta.fields, "email"]
+        extra_kwargs = {"user": {"required": False}}
+
+    def validate(self, attrs: Fields) -> Fields:
+        if ("user" in attrs) == ("email" in attrs) or ("email" in attrs and not attrs.get("group")):
+            raise serializers.ValidationError("Give either a user, or an email and a group.")
+        Membership(**{name: value for name, value in attrs.items() if name != "email"}).validate_constraints(["user"])
+        return attrs
 
 
 class MembershipViewSet(ManageViewSet[Membership]):
     """An org_admin takes an `organization`; every other role takes a `group`."""
 
-    queryset = Membership.objects.all()
+    queryset = Membership.including_expired.all()  # `visible_to` leaves them out, at the time of the request.
     serializer_class = MembershipSerializer
     filterset_fields = ["user", "group", "organization"]
+
+    @extend_schema(request=NewMembershipSerializer)
+    @idempotent
+    def create(self, request: Request) -> Response:
+        if not self.caller.is_admin:
+            raise Forbidden("Only an admin can do this.")
+        fields = self.parse(NewMembershipSerializer)
+        scope = fields.get("group") or fields["organization"]
+        role, end = fields.get("role", Role.MEMBER), fields.get("expires_at")
+        authority.check_may_grant(self.caller, scope, role, end)
+        if "email" in fields:
+            row = add_by_email(fields["email"], scope, role, Target(scope, self.caller, end))
+        elif scope.memberships.filter(user=fields["user"]).exists():
+            raise serializers.ValidationError(f"{fields['user']} is already in {scope}.")
+        else:
+            row = memberships.add_member(fields["user"], scope, role, expires_at=end, actor=self.caller)
+        return self.show(row, status.HTTP_201_CREATED)
+
+    def get_object_to_change(self) -> Membership:
+        membership = self.get_object()
+        check_administers(self.caller, membership.scope)
+        return membership
+
+    def update_row(self, row: Membership, changes: Fields) -> None:
+        authority.check_may_change(self.caller, row, changes)
+        memberships.change_member(row, changes, actor=self.caller)
+
+    def delete_row(self, row: Membership) -> None:
+        memberships.remove_member(row, actor=self.caller)
 
 
 class TokenSerializer(ModelSerializer[ApiToken]):

@@ -24,7 +24,8 @@ def read_micros(cell: object, decimal_mark: str) -> int:
             raise ValidationError(f"The credits “{str(cell)[:40]}” are not a number of 0 or more.")
         if len(set(readings.values())) > 1 and not decimal_mark:
             raise ValidationError(
-                f"The credits “{cell}” could be thousands or decimals. Leave out the thousands mark, or write four decimals."
+                f"The credits “{cell}” could be thousands or decimals. "
+                "Leave out the thousands mark, or write four decimals."
             )
         number = readings.get(decimal_mark, next(iter(readings.values())))
     if not number.is_finite() or not 0 <= number <= MAX_CREDITS:
@@ -36,7 +37,8 @@ def _readings(text: str) -> dict[str, Decimal]:
     """What it means with a decimal point, and with a decimal comma, where it can mean anything."""
     text, found = " ".join(text.split()).lstrip("+'"), {}
     for mark, other in (".,", ",."):
-        pattern = rf"(\d{{1,20}}|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}}){{1,5}}|(?=[{mark}]\d))(?:[{mark}](\d{{0,20}}))?([eE][+-]?\d\d?)?"
+        whole = rf"(\d{{1,20}}|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}}){{1,5}}|(?=[{mark}]\d))"
+        pattern = rf"{whole}(?:[{mark}](\d{{0,20}}))?([eE][+-]?\d\d?)?"
         if match := re.fullmatch(pattern, text, re.ASCII):
             found[mark] = Decimal(f"0{re.sub(r'[^0-9]', '', match[1])}.{match[2] or 0}{match[3] or ''}")
     return found

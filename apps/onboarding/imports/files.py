@@ -151,7 +151,7 @@ def _lines(values: Any, formulas: Any) -> Iterator[Cells]:
     for shown, typed in zip(
         values.iter_rows(max_col=MAX_COLUMNS), formulas.iter_rows(max_col=MAX_COLUMNS), strict=True
     ):
-        if shown.count(EMPTY_CELL) == len(shown):
+        if all(cell is EMPTY_CELL for cell in shown):
             yield []
         else:
             yield [

@@ -32,7 +32,7 @@ def people(request: SignedInRequest, pk: str) -> HttpResponse:
     search = request.GET.get("q", "").strip()[:100]
     members = memberships_in(scope).filter(Q(user__email__icontains=search) | Q(user__name__icontains=search))
     invited = Invitation.objects.unanswered().filter(within(scope), email__icontains=search)
-    context = {
+    context: dict[str, object] = {
         "scope": scope,
         "search": search,
         "members": paginate(request, members.select_related("user", "group").order_by("user__email", "pk")),
@@ -93,7 +93,8 @@ def remove(request: SignedInRequest, pk: str) -> HttpResponse:
     if not chosen:
         messages.info(request, "Tick the people to remove first.")
     elif "confirmed" not in request.POST:
-        effect = f"{listed([row.user.email for row in chosen], 20)}: their sessions here pause after a minute's notice. Their files are kept."
+        emails = listed([row.user.email for row in chosen], 20)
+        effect = f"{emails}: their sessions here pause after a minute's notice. Their files are kept."
         return confirm(request, scope, f"Remove {counted(len(chosen), 'member')}?", effect, "Remove", members=chosen)
     else:
         with refusal_as_message(request):

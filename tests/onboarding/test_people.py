@@ -1,0 +1,129 @@
+import re
+from datetime import timedelta
+
+import pytest
+from django.contrib.auth import authenticate
+from django.test import Client
+
+from apps.accounts.models import Membership, User
+from apps.audit.models import AuditEntry
+from apps.onboarding import expiry, outbox
+from apps.onboarding.memberships import add_member, change_member
+from apps.onboarding.models import Invitation
+from tests.pages.reading import visit
+from tests.support.world import PASSWORD, START, fresh, state
+
+pytestmark = pytest.mark.embedded
+
+TOMORROW = START + timedelta(days=1)
+CHOSEN = {"password": "a password of my own", "again": "a password of my own"}
+
+
+@pytest.fixture
+def invite(world, lead, mailoutbox):
+    def invite(email, **more):
+        world.signed_in(lead).post(f"/manage/{world.group.pk}/people/add/", {"email": email, "role": "member", **more})
+        assert mailoutbox == []
+        outbox.send_due()
+        outbox.send_due()
+        [mail] = mailoutbox
+        return re.search(r"/invitations/\S+", mail.body)[0]
+
+    return invite
+
+
+@pytest.mark.parametrize("how", [{}, {"at_once": "1"}])
+def test_an_invitation_works_once_and_its_secret_is_not_kept(world, invite, client, how):
+    link = invite("new@example.org", **how)
+    assert client.post(client.get(link).url, CHOSEN).url == "/"
+    assert authenticate(email="new@example.org", password=CHOSEN["password"]).may_work_in(world.group)
+    assert link.partition("key=")[2] not in str([*Invitation.objects.values(), *AuditEntry.objects.values()])
+    assert Client().get(link, follow=True).status_code == 404
+
+
+def test_someone_with_an_account_must_sign_in_to_accept(world, invite, client):
+    known = world.person("known", role=None)
+    page = client.get(invite(known.email)).url
+    client.post(page, CHOSEN)
+    assert fresh(known).check_password(PASSWORD)
+    assert not known.may_work_in(world.group)
+    client.force_login(known)
+    client.post(page)
+    assert known.may_work_in(world.group)
+
+
+def test_with_only_single_sign_on_accepting_sets_no_password(invite, client, settings):
+    link = invite("new@example.org")
+    settings.SSO_ONLY = True
+    assert client.post(client.get(link).url, CHOSEN).url == "/accounts/login/"
+    assert not User.objects.get(email="new@example.org").has_usable_password()
+
+
+@pytest.mark.parametrize("end", ["expiry", "revoke", "resend"])
+def test_a_link_stops_working(world, lead, invite, client, end):
+    link = invite("new@example.org")
+    world.outage(days=14 if end == "expiry" else 1)
+    if end != "expiry":
+        world.signed_in(lead).post(f"/manage/invitations/{Invitation.objects.get().pk}/{end}/")
+    assert client.get(link, follow=True).status_code == 404
+
+
+def test_an_address_is_invited_only_so_often(world, lead):
+    api, body = world.api(lead), {"email": "new@example.org", "group": world.group.pk}
+    assert [api.post("/api/v1/invitations", body).status_code for _ in range(4)] == [201, 201, 201, 429]
+
+
+def test_an_expired_membership_grants_nothing_even_before_the_sweep(world, lead):
+    session = world.start(lead)
+    change_member(lead.memberships.get(), {"expires_at": START + timedelta(minutes=1)}, actor=None)
+    expiry.sweep()
+    expiry.sweep()
+    assert lead.notifications.filter(title__startswith="Your membership of Vision ends").count() == 1
+    world.advance(minutes=4, step=timedelta(minutes=1))
+    assert state(session) == "paused"
+    visit(world.signed_in(lead), f"/manage/{world.group.pk}/people/", status=404)
+    expiry.sweep()
+    assert not Membership.including_expired.exists()
+
+
+def test_the_last_lead_cannot_lock_the_group_out(world, lead):
+    api, path = world.api(lead), f"/api/v1/memberships/{lead.memberships.get().pk}"
+    answers = [api.delete(path), api.patch(path, {"role": "member"}), api.patch(path, {"expires_at": TOMORROW})]
+    assert [answer.json()["error"]["code"] for answer in answers] == ["last_admin"] * 3
+
+
+def test_a_lead_grants_no_more_than_they_hold(world, lead, alice):
+    own = change_member(lead.memberships.get(), {"expires_at": TOMORROW}, actor=None)
+    api, theirs = world.api(lead), f"/api/v1/memberships/{alice.memberships.get().pk}"
+    assert api.patch(f"/api/v1/memberships/{own.pk}", {"expires_at": None}).status_code == 409
+    assert api.patch(theirs, {"role": "group_admin"}).status_code == 409
+    assert api.patch(theirs, {"user": lead.pk}).status_code == 403
+    above = {"user": lead.pk, "role": "org_admin", "organization": world.organization.pk}
+    assert api.post("/api/v1/memberships", above).status_code == 403
+    assert api.patch(theirs, {"role": "guest"}).status_code == 200
+
+
+def test_a_lead_removes_only_their_own_members(world, lead, alice):
+    other = world.person("other", group=world.new_group("Other"))
+    ticked = {"member": [alice.memberships.get().pk, other.memberships.get().pk], "confirmed": "1"}
+    world.signed_in(lead).post(f"/manage/{world.group.pk}/people/remove/", ticked)
+    assert (alice.memberships.count(), other.memberships.count()) == (0, 1)
+
+
+def test_an_org_admin_disables_only_someone_who_is_wholly_theirs(world, dean, alice):
+    session, token, browser = world.start(alice), world.api(alice), world.signed_in(alice)
+    api, path = world.api(dean), f"/api/v1/users/{alice.pk}"
+    assert api.patch(path, {"email": "taken@example.org"}).status_code == 403
+    assert [api.patch(path, {"is_active": value}).status_code for value in (False, True)] == [200, 200]
+    world.settle()
+    assert (state(session), token.get(path).status_code, browser.get("/").status_code) == ("paused", 401, 302)
+    add_member(alice, world.new_group("Elsewhere"), "member", actor=None)
+    assert api.patch(path, {"is_active": False}).status_code == 403
+
+
+def test_an_org_admin_runs_groups_but_cannot_move_one_out(world, dean):
+    api = world.api(dean)
+    group = api.post("/api/v1/groups", {"name": "New", "organization": world.organization.pk}).json()
+    path = f"/api/v1/groups/{group['id']}"
+    assert api.patch(path, {"organization": None}).status_code == 403
+    assert (api.patch(path, {"name": "Renamed"}).status_code, api.delete(path).status_code) == (200, 204)
