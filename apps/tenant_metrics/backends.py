@@ -32,7 +32,8 @@ Form = Sequence[tuple[str, str]]
 FEDERATE = "/federate"
 BUILD_INFO = "/api/v1/status/buildinfo"
 SHUNNED_SECONDS = 30
-SILENT_SECONDS = 2.0
+SILENT_SECONDS = 2.0  # After this long, a replica is asked for a sign of life.
+SIGN_OF_LIFE_SECONDS = 2.0
 _TAKE_POST = ("/api/v1/query", "/api/v1/query_range", "/api/v1/series", "/api/v1/labels")
 _MAX_ERROR_LENGTH = 2000
 
@@ -117,7 +118,8 @@ class Store:
         pending = _threads.submit(self._ask_replica, address, request, seconds)
         while not wait([pending], SILENT_SECONDS).done:
             try:
-                self._send(address, Request(BUILD_INFO), SILENT_SECONDS)  # A query would wait its turn on a busy one.
+                # A query would wait its turn on a busy one.
+                self._send(address, Request(BUILD_INFO), SIGN_OF_LIFE_SECONDS)
             except RuntimeFailure:
                 if not pending.done():
                     raise

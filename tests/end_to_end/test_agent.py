@@ -1,5 +1,6 @@
 """The shipped DaemonSet on the lab's real kubelet and cgroups, watching a real session."""
 
+import math
 import re
 import shutil
 import time
@@ -83,10 +84,11 @@ def test_a_cpu_burn_shows_on_the_live_panel(server, api, agents, is_timed):
         return browser.get(f"{server.url}/sessions/{session['id']}/live/", timeout=60).text
 
     def cores():
+        """NaN, which is neither quiet nor burning, while the panel has no figure."""
         shown = re.search(r"<strong>([\d.]+) CPU</strong>", panel())
-        return float(shown[1]) if shown else None
+        return float(shown[1]) if shown else math.nan
 
-    wait_for(lambda: cores() is not None, what=lambda: f"a first sample. The agents said:\n{agents()}")
+    wait_for(lambda: cores() >= 0, what=lambda: f"a first sample. The agents said:\n{agents()}")
     url, _, token = api.post(f"/sessions/{session['id']}/connect")["url"].partition("lab?token=")
     wait_for(lambda: requests.get(f"{url}api", timeout=30).ok, what="the route")
     kernel = call("POST", url, token, "api/kernels").json()["id"]

@@ -59,7 +59,7 @@ def plugin(lab, server, folder, sysfs, exporter):  # noqa: F811
             yield
         finally:
             process.terminate()
-            status = process.wait(timeout=10)
+            status = process.wait(timeout=60)
             # A kubelet goes on counting a dead plugin's devices for minutes, unless the next one has none.
             successor = server.spawn(*command, f"--sysfs={empty_sysfs}")
             wait_for(lambda: counts_on(lab) == (0, 0), interval=0.3, what=server.output)
@@ -107,6 +107,7 @@ def test_a_nic_fails_and_recovers(lab, server, api, plugin, exporter):  # noqa: 
 
     with plugin(*gshare, "--node", NODE):
         wait_for_counts(2, 2)
+        wait_for(lambda: shown().keys() >= {FIRST, SECOND}, what=shown)  # The counts come by another way.
 
         exporter.health[SECOND] = "unhealthy"
         wait_for_counts(2, 1)

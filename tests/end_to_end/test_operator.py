@@ -90,6 +90,6 @@ def test_a_deleted_pod_and_a_cordon_reach_gshare_through_the_operator(server, ap
             kubectl("uncordon", node["name"])
 
         operator.terminate()
-        assert operator.wait(timeout=10) == 0
+        assert operator.wait(timeout=45) == 0
     assert "Trying again" not in server.output()
     assert "Traceback" not in server.output()

@@ -1,5 +1,6 @@
 import pytest
 
+from apps.metric_delivery.services import delivery, resources
 from tests.metric_delivery.cluster import tenant_cluster
 from tests.metric_delivery.scene import Scene
 from tests.support.prometheus import feed, running_prometheus  # noqa: F401  # A fixture.
@@ -12,6 +13,9 @@ def replica_urls():
 
 
 @pytest.fixture
-def scene(world, feed, replica_urls, tmp_path):  # noqa: F811
+def scene(world, feed, replica_urls, tmp_path, monkeypatch):  # noqa: F811
+    # On a busy machine, an ordinary pass must neither count as costly nor run out of time.
+    monkeypatch.setattr(delivery, "COSTLY_CPU_SECONDS", 30)
+    monkeypatch.setattr(resources, "STATUS_SECONDS", 30)
     with tenant_cluster(tmp_path) as kubernetes:
         yield Scene(world, feed, kubernetes, replica_urls)

@@ -14,6 +14,7 @@ from apps.metric_delivery import passes, remote_write, writer
 from apps.metric_delivery.models import AllowedHost, Cursor, MetricAccess
 from apps.metric_delivery.services import accesses, delivery
 from apps.metric_delivery.source import Source
+from apps.runtimes import web
 from apps.tenant_metrics.errors import TimedOut
 from tests.metric_delivery.scene import SERVICE, answering, receiver, spec, unreachable
 from tests.runtimes.kubernetes.api_server import Reply, failure
@@ -180,11 +181,12 @@ def test_a_replica_that_kept_its_disk_gets_nothing_twice(scene):
 
 
 @pytest.mark.django_db(transaction=True)
-def test_a_target_that_hangs_holds_up_no_task_and_no_other_tenant_and_has_one_writer(scene):
+def test_a_target_that_hangs_holds_up_no_task_and_no_other_tenant_and_has_one_writer(scene, monkeypatch):
+    monkeypatch.setattr(web, "REQUEST_TIMEOUT_SECONDS", 180)  # The first must still hang when the last has begun.
     world, may_answer = scene.world, threading.Event()
 
     def hang(_path):
-        may_answer.wait(30)
+        may_answer.wait(180)
         return 204, "", {}
 
     with receiver(hang) as slow:

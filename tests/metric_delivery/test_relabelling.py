@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,6 +10,7 @@ from apps.metric_delivery.relabelling import Relabeller, RelabellingFailed
 from apps.metric_delivery.spec import parse
 from tests.metric_delivery.scene import spec
 from tests.support import needs
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.embedded
 
@@ -62,9 +64,14 @@ def test_rules_do_what_they_do_in_prometheus(tmp_path):
     config = tmp_path / "prometheus.yml"
     config.write_text(json.dumps({"scrape_configs": [job(*each) for each in enumerate(CHAINS)]}))
     command = [needs.program("promtool"), "check", "service-discovery", "--timeout=1s", config]
-    runs = [subprocess.Popen([*command, str(number)], stdout=subprocess.PIPE) for number in range(len(CHAINS))]
-    for chain, run in zip(CHAINS, runs, strict=True):
-        [target] = json.loads(run.communicate()[0])
+
+    def targets_of(number):
+        """It lists what it has discovered when its second is up, which on a busy machine can be nothing yet."""
+        return wait_for(lambda: json.loads(subprocess.check_output([*command, str(number)])), what="a discovery")
+
+    with ThreadPoolExecutor(len(CHAINS)) as pool:
+        found = list(pool.map(targets_of, range(len(CHAINS))))
+    for chain, [target] in zip(CHAINS, found, strict=True):
         theirs = {name: value for name, value in target["labels"].items() if not re.match("job|instance|__[^n]", name)}
         assert relabel(LABELS, chain) == (theirs or None), chain
 

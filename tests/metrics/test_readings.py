@@ -264,9 +264,10 @@ def test_what_prometheus_scrapes_for_itself_reads_the_same(world, feed, start):
         target = {"targets": [f"127.0.0.1:{port}"], "labels": {"cluster": feed.label, **exporter}}
         return {"job_name": path, "metrics_path": path, "scrape_interval": "500ms", "static_configs": [target]}
 
-    def whole_reading():
-        reading = reading_of(pod, world, seconds=1)
-        return reading if reading.cpu_cores and reading.cards[0].has_loaded_cuda else None
+    def scraped():
+        return reading_of(pod, world, seconds=1)
+
+    expected = replace(pushed, cpu_cores=pytest.approx(1, abs=0.9))
 
     with (
         time_machine.travel(time_machine.escape_hatch.time.time(), tick=True),
@@ -274,6 +275,5 @@ def test_what_prometheus_scrapes_for_itself_reads_the_same(world, feed, start):
         running_prometheus(scrape_configs=[job(path, exporter.server_port) for path in pages]) as url,
     ):
         feed.set_url(url)
-        scraped = wait_for(whole_reading, timeout=30)
-
-    assert scraped == replace(pushed, cpu_cores=pytest.approx(1, abs=0.9))
+        # Each target has its own turn, and on a busy machine any one scrape can be late or fail.
+        wait_for(lambda: scraped() == expected, what=lambda: f"{expected}, and not {scraped()}")

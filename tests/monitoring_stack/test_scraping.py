@@ -196,6 +196,5 @@ def test_the_stack_sends_gshare_its_token_and_finds_an_alertmanager(fleet, store
     [gshare] = fleet.of("gshare")
 
     assert f"Bearer {TOKEN}" in {headers.get("Authorization") for _, headers in gshare.server.requests}
-    assert stores["stack"].api("alertmanagers")["activeAlertmanagers"] == [
-        {"url": f"{fleet.alertmanager.server.url}/api/v2/alerts"}
-    ]
+    found = wait_for(lambda: stores["stack"].api("alertmanagers")["activeAlertmanagers"], what="an Alertmanager")
+    assert found == [{"url": f"{fleet.alertmanager.server.url}/api/v2/alerts"}]

@@ -27,6 +27,7 @@ def touch(path, *, age):
 )
 def test_only_a_persons_own_files_count_as_saved(tmp_path, monkeypatch, name, age, counts):
     monkeypatch.setattr(activity_script, "MAX_ENTRIES", 50)
+    monkeypatch.setattr(activity_script, "SEARCH_SECONDS", 60)
     touch(tmp_path / name, age=age)
     for number in range(60):
         touch(tmp_path / f"data/{number}.jpg", age=DAY)

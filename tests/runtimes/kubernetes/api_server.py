@@ -68,6 +68,8 @@ class Handler(BaseHTTPRequestHandler):
 class ApiServer(ThreadingHTTPServer):
     """`replies` maps "GET /path" to a `Reply`, or to a function from the path and query to one."""
 
+    request_queue_size = 128  # Past the usual five, a connection waits seconds for its next try.
+
     def __init__(self, tls):
         super().__init__(("127.0.0.1", 0), Handler)
         self.socket = tls.wrap_socket(self.socket, server_side=True)

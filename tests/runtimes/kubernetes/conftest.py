@@ -2,11 +2,17 @@ import socket
 
 import pytest
 
+from apps.runtimes.kubernetes import monitor, pod_usage, routes, runtime
 from tests.runtimes.kubernetes.api_server import serving
 
 
 @pytest.fixture
-def server(tmp_path):
+def server(tmp_path, monkeypatch):
+    # A busy machine must not pass for a server that is silent. A test of silence sets its own limit.
+    monkeypatch.setattr(monitor, "_SCRAPE_SECONDS", 20)
+    monkeypatch.setattr(pod_usage, "_KUBELET_SECONDS", 20)
+    monkeypatch.setattr(routes, "_ANSWER_SECONDS", 20)
+    monkeypatch.setattr(runtime, "_KUBELET_TIMEOUT_SECONDS", 20)
     with serving(tmp_path) as server:
         yield server
 

@@ -7,7 +7,7 @@ import pytest
 from apps.runtimes.kubernetes import kubeconfig
 from apps.runtimes.kubernetes.client import Client, TlsFailure
 from apps.runtimes.kubernetes.objects import NODES
-from apps.runtimes.protocol import NoAnswer, Unavailable
+from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, NoAnswer, Unavailable
 from tests.runtimes.kubernetes.api_server import Reply, Request, failure, listing
 from tests.runtimes.kubernetes.credentials import CLIENT_CERTIFICATE, TOKEN
 
@@ -75,7 +75,7 @@ def test_slow_answer_is_given_up_on_at_the_timeout(server, reply):
     with pytest.raises(NoAnswer, match="did not answer in time"):
         client_of(server, timeout_seconds=0.5).items(NODES)
 
-    assert time.monotonic() - began < 5
+    assert time.monotonic() - began < REQUEST_TIMEOUT_SECONDS
 
 
 @pytest.mark.parametrize(

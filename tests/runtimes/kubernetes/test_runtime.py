@@ -1,10 +1,10 @@
 """What the runtime makes of answers that are hard to get from a healthy cluster."""
 
-import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import time_machine
 
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
@@ -44,15 +44,15 @@ def test_pod_is_created_after_everything_that_guards_or_serves_it(runtime, serve
 
 
 def test_pod_is_not_begun_if_the_deadline_passes_on_the_way(runtime, server):
-    deadline = datetime.now(UTC) + timedelta(seconds=2)
+    deadline = datetime.now(UTC) + timedelta(minutes=5)
 
     def slowly(_path):
-        time.sleep(max((deadline - datetime.now(UTC)).total_seconds(), 0))
+        clock.move_to(deadline)
         return Reply(201, {"kind": "Service"})
 
     server.replies[f"POST {NAMESPACE}/services"] = slowly
 
-    with pytest.raises(Unavailable, match="has run out"):
+    with time_machine.travel(datetime.now(UTC), tick=False) as clock, pytest.raises(Unavailable, match="has run out"):
         runtime.apply(replace(SPEC, create_before=deadline))
 
     assert created(server)[-1] == "ingresses"
@@ -117,8 +117,10 @@ def test_pod_stays_until_all_that_came_with_it_has_been_removed(runtime, server)
     ],
 )
 def test_without_the_kubelets_word_a_pod_is_alive_up_to_the_heartbeat(
-    runtime, server, node_reply, log_reply, node_down
+    runtime, server, monkeypatch, node_reply, log_reply, node_down
 ):
+    if log_reply.seconds_before_headers:
+        monkeypatch.setattr("apps.runtimes.kubernetes.runtime._KUBELET_TIMEOUT_SECONDS", 0.2)
     server.replies |= {
         f"GET {POD}": Reply(200, ready_pod()),
         f"GET {POD}/log": log_reply,

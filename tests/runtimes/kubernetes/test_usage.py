@@ -1,10 +1,12 @@
 """Measuring through an API server that answers as it is told."""
 
-import time
+import threading
+from concurrent.futures import FIRST_COMPLETED, wait
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from apps.runtimes import parallel
 from apps.runtimes.kubernetes import monitor
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
@@ -48,16 +50,21 @@ def page(number, **options):
 
 def test_every_monitor_is_scraped_once_and_side_by_side(server):
     server.replies["GET /api/v1/pods"] = listing(*map(monitor_pod, range(12)))
-    for number in range(12):
-        names = "old" if number % 2 else "new"
-        server.replies[scrape(number)] = Reply(200, page(number, names=names), seconds_before_headers=0.5)
-    began = time.monotonic()
+    all_asked = threading.Barrier(12, timeout=20)
+
+    def once_all_are_asked(number):
+        def reply(_path):
+            all_asked.wait()
+            return Reply(200, page(number, names="old" if number % 2 else "new"))
+
+        return reply
+
+    server.replies |= {scrape(number): once_all_are_asked(number) for number in range(12)}
 
     usage = gpu_usage(server)
 
     assert (usage.cards, usage.problems) == ({f"GPU-{number}": CARD for number in range(12)}, ())
     assert len(server.requests) == 13
-    assert time.monotonic() - began < 4
 
 
 @pytest.mark.parametrize(
@@ -72,7 +79,13 @@ def test_every_monitor_is_scraped_once_and_side_by_side(server):
     ],
 )
 def test_a_monitor_that_fails_costs_only_its_own_node(server, monkeypatch, reply, problem):
-    monkeypatch.setattr(monitor, "_ALL_SCRAPES_SECONDS", 2)
+    def wait_from_the_first_answer(scrapes, seconds):
+        wait(scrapes, return_when=FIRST_COMPLETED)
+        return wait(scrapes, seconds)
+
+    if reply.seconds_before_headers:
+        monkeypatch.setattr(monitor, "_ALL_SCRAPES_SECONDS", 0.2)
+        monkeypatch.setattr(parallel, "wait", wait_from_the_first_answer)
     pods = listing(monitor_pod(1), monitor_pod(2), monitor_pod(3, "Pending"))
     server.replies |= {"GET /api/v1/pods": pods, scrape(1): Reply(200, page(1)), scrape(2): reply}
 

@@ -44,6 +44,8 @@ import os, pathlib, signal, subprocess, sys, time
 def begin(name):
     def save(*_):
         subprocess.run(["sleep", "1.5"], check=True)
+        while os.path.exists("hold"):
+            time.sleep(0.05)
         print("saving", flush=True)
         with open(f"{name}.saved", "a") as file:
             file.write("once")
@@ -155,10 +157,12 @@ def test_every_kind_of_job_gets_to_save_and_the_stop_ends_when_they_have(runtime
             session.job(name)
         session.job("suspended").suspend()
     everything = session.processes()
+    (hold := session.home / "hold").touch()
 
     runtime.remove(session.ref)
 
     assert runtime.inspect(session.ref).phase is Phase.READY
+    hold.unlink()
     stop(runtime, session.ref, timeout=40)
     assert session.saved() == {"kernel", "daemon", "cell", "nohup", "suspended", "foreground"}
     wait_for(lambda: not processes.alive(everything), timeout=30, what="the supervisor to exit")

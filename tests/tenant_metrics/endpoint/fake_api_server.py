@@ -75,7 +75,7 @@ class FakeApiServer:
         self._answer()
         prefix, proxy, rest = path.partition("/proxy")
         try:
-            reply = requests.get(self.proxied[prefix + proxy] + rest, headers=headers, timeout=5)
+            reply = requests.get(self.proxied[prefix + proxy] + rest, headers=headers, timeout=30)
         except (KeyError, requests.ConnectionError):
             raise Unavailable("The API server answered 503: error trying to reach service.") from None
         return Reply(reply.status_code, reply.content)

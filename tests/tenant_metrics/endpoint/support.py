@@ -66,6 +66,7 @@ def store(answer):
     """A stand-in for a Prometheus, for the faults that a real one does not show on demand."""
     with web_server(answer) as server:
         server.RequestHandlerClass = type("Handler", (server.RequestHandlerClass,), {"do_POST": _as_get})
+        server.socket.listen(128)  # Past the usual five, a connection waits seconds for its next try.
         yield server
 
 

@@ -1,6 +1,7 @@
 """What keeps one tenant from wearing out the store."""
 
 import gzip
+import re
 import threading
 import time
 import uuid
@@ -79,22 +80,25 @@ def test_an_answer_that_is_too_large_is_refused(world, source, encoding):
 @pytest.mark.embedded
 def test_a_caller_can_shorten_the_time_limit_but_not_lengthen_it(world, source):
     released = threading.Event()
-    with store(lambda path: ("slow" not in path or released.wait(10)) and success(NO_SERIES)) as hanging:
+    with store(lambda path: ("slow" not in path or released.wait(60)) and success(NO_SERIES)) as hanging:
         configure(world.cluster, prometheus_url=hanging.url)
+        began = time.monotonic()
         source.get("query", query="quick", timeout="1h")
+        used = time.monotonic() - began
         response = source.get("query", query="slow", timeout="100ms")
         released.set()
-    assert "timeout=29." in hanging.requests[0][0]
+    assert 29.5 - used <= float(re.search(r"timeout=([\d.]+)", hanging.requests[0][0])[1]) <= 29.5
     assert refusal(response) == (503, "timeout")
 
 
 def test_a_team_past_its_rate_is_told_when_to_come_back(world, cards, rivals, source, source_of, settings):
     settings.TENANT_QUERIES_PER_MINUTE = 4
     teammate, rival = source_of(world.person("bob")), source_of(world.person("eve", group=rivals))
+    began = time.monotonic()
     responses = [each.get("labels") for each in (source, teammate, source, teammate, rival)]
     assert [response.status_code for response in responses] == [200, 200, 429, 429, 200]
     assert refusal(responses[2]) == (429, "too_many_requests")
-    assert 10 <= int(responses[2]["Retry-After"]) <= 15
+    assert 15 - (time.monotonic() - began) <= int(responses[2]["Retry-After"]) <= 15
 
 
 def test_a_place_is_waited_for_briefly_and_comes_back_after_a_failure(tenant, settings, monkeypatch):
@@ -103,7 +107,7 @@ def test_a_place_is_waited_for_briefly_and_comes_back_after_a_failure(tenant, se
         assert (is_let_in(limits, tenant), is_let_in(limits, f"not-{tenant}")) == (False, True)
         raise ConnectionError
 
-    monkeypatch.setattr(throttle, "WAIT_SECONDS", 10)
+    monkeypatch.setattr(throttle, "WAIT_SECONDS", 60)
     with ExitStack() as running:
         running.enter_context(limits.turn_of(tenant))
         threading.Timer(0.05, running.close).start()
@@ -129,7 +133,8 @@ def test_the_place_of_a_process_that_died_comes_back(tenant, settings, monkeypat
 
 
 @pytest.mark.embedded
-def test_while_redis_is_down_each_process_keeps_the_limits_alone(tenant, settings, caplog):
+def test_while_redis_is_down_each_process_keeps_the_limits_alone(tenant, settings, caplog, monkeypatch):
+    monkeypatch.setattr(throttle, "REDIS_PAUSE_SECONDS", 3600)
     settings.TENANT_QUERIES_AT_ONCE, settings.TENANT_QUERIES_PER_MINUTE = 1, 4
     limits = Throttle("redis://127.0.0.1:1")
     with limits.turn_of(tenant):

@@ -56,7 +56,8 @@ def test_a_failing_replica_is_passed_over_and_then_left_alone(world, cards, sour
 
 @pytest.mark.parametrize("hangs", [True, False])
 def test_a_replica_that_hangs_is_given_up_but_a_slow_query_is_waited_for(world, cards, source, monkeypatch, hangs):
-    monkeypatch.setattr(backends, "SILENT_SECONDS", 0.1 if hangs else 0.5)
+    monkeypatch.setattr(backends, "SILENT_SECONDS", 0.1)
+    monkeypatch.setattr(backends, "SIGN_OF_LIFE_SECONDS", 0.1 if hangs else 20)
     released = threading.Event()
 
     def answer(path):

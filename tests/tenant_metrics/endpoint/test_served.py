@@ -11,7 +11,6 @@ import pytest
 import requests
 import time_machine
 import uvicorn
-from django.conf import settings
 from django.db import connection
 
 from apps.tenant_metrics import throttle
@@ -67,10 +66,11 @@ def test_promtool_and_federation_work_through_it(world, address, rivals, source)
 
 
 def test_a_tenants_slow_queries_hold_up_neither_other_tenants_nor_the_console(
-    world, address, rivals, source, source_of, monkeypatch
+    world, address, rivals, source, source_of, monkeypatch, settings
 ):
     """Nothing here is timed: the slow queries are let go only once the others have been answered."""
     monkeypatch.setattr(throttle, "WAIT_SECONDS", 0.2)
+    settings.TENANT_QUERY_SECONDS = 120
     rival, released, places = (
         source_of(world.person("eve", group=rivals)),
         threading.Event(),
@@ -78,10 +78,10 @@ def test_a_tenants_slow_queries_hold_up_neither_other_tenants_nor_the_console(
     )
 
     def get(path, caller, **parameters):
-        return requests.get(f"http://{address}{path}", parameters, headers=caller.headers, timeout=60)
+        return requests.get(f"http://{address}{path}", parameters, headers=caller.headers, timeout=120)
 
     with (
-        store(lambda path: ("slow" not in path or released.wait(60)) and success(NO_SERIES)) as hanging,
+        store(lambda path: ("slow" not in path or released.wait(120)) and success(NO_SERIES)) as hanging,
         ThreadPoolExecutor(30) as threads,
     ):
         configure(world.cluster, prometheus_url=hanging.url)
