@@ -34,6 +34,7 @@ def archive(name, content):
 SAME = {
     "clean": "email,name,credits\na@example.org,Élève Muñoz,1200.5\n".encode(),
     "byte-order mark": SEMICOLONS.encode("utf-8-sig"),
+    "full-width digits": SEMICOLONS.replace("200", "\uff12\uff10\uff10").encode(),
     "cp1252": SEMICOLONS.encode("cp1252"),
     "Unicode text": SEMICOLONS.replace(";", "\t").encode("utf-16"),
     "sep": f"sep=;\r\n{SEMICOLONS}".encode(),
@@ -44,6 +45,7 @@ SAME = {
     ),
 }
 REFUSED = {
+    "is empty": b"\n",
     "an xls file": b"\xd0\xcf\x11\xe0",
     "password": b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"),
     "an ods file": archive("content.xml", ""),

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from unicodedata import normalize
 
 from django.core.exceptions import ValidationError
 
@@ -35,7 +36,7 @@ def read_micros(cell: object, decimal_mark: str) -> int:
 
 def _readings(text: str) -> dict[str, Decimal]:
     """What it means with a decimal point, and with a decimal comma, where it can mean anything."""
-    text, found = " ".join(text.split()).lstrip("+'"), {}
+    text, found = " ".join(normalize("NFKC", text).split()).lstrip("+'"), {}
     for mark, other in (".,", ",."):
         whole = rf"(\d{{1,20}}|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}}){{1,5}}|(?=[{mark}]\d))"
         pattern = rf"{whole}(?:[{mark}](\d{{0,20}}))?([eE][+-]?\d\d?)?"

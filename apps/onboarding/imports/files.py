@@ -52,6 +52,8 @@ class Table:
 
 
 def read_table(data: bytes, score: Score, *, encoding: str = "", sheet: str = "") -> Table:
+    if not data.strip():
+        raise ValidationError("The file is empty.")
     if len(data) > MAX_FILE_BYTES:
         raise ValidationError(f"A file can have at most {MAX_FILE_BYTES:,} bytes.")
     if data.startswith(b"\xd0\xcf\x11\xe0"):

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
+from unicodedata import normalize
 
 from apps.accounts.models import Group, Membership, Organization, Role, User
 from apps.accounts.scopes import Scope, groups_in
@@ -103,14 +104,18 @@ def _open(steps: list[Step]) -> list[Step]:
     return [step for step in steps if step.result.outcome == "unchanged"]
 
 
+def _folded(name: str) -> str:
+    return " ".join(normalize("NFKC", name).split()).casefold()
+
+
 def _find_groups(steps: list[Step], scope: Scope | None) -> None:
     known: defaultdict[str, list[Group]] = defaultdict(list)
     for group in groups_in(scope) if scope else Group.objects.filter(personal_for=None):
-        known[" ".join(group.name.split()).casefold()].append(group)
+        known[_folded(group.name)].append(group)
         known[group.pk.casefold()].append(group)
     for step in steps:
         name = step.row.group
-        found = known[name.casefold()]
+        found = known[_folded(name)]
         if isinstance(scope, Group):
             if name and not found:
                 step.refuse(f"It names the group “{name}”, but this import is into {scope}.")
