@@ -5,21 +5,9 @@ from django.test import Client
 
 from apps.accounts.services import issue_token
 from apps.fleet import runtimes
-from apps.tenant_metrics import backends, fan_out, throttle
-from apps.tenant_metrics.services import health
 from tests.support.prometheus import Feed, feed  # noqa: F401
 from tests.tenant_metrics.endpoint.fake_api_server import FakeApiServer
 from tests.tenant_metrics.endpoint.support import Source, push_cards
-
-
-@pytest.fixture(autouse=True)
-def patient(monkeypatch):
-    """A busy machine must not pass for a Redis or a replica that is down."""
-    monkeypatch.setattr(backends, "SILENT_SECONDS", 20)
-    monkeypatch.setattr(fan_out, "DOUBTFUL_SECONDS", 20)
-    monkeypatch.setattr(health, "CHECK_SECONDS", 20)
-    monkeypatch.setattr(throttle, "_REDIS_TIMEOUT_SECONDS", 20)
-    throttle.throttle.cache_clear()
 
 
 @pytest.fixture
