@@ -10,17 +10,30 @@ import celery
 from celery import states
 from django.db import DatabaseError
 
+from apps.audit import sealing
 from apps.core import idempotency
 from apps.core.tasks import Task, note_begun, single_flight
-from apps.fleet.services import clusters, nodes
+from apps.fleet.services import clusters, nodes, storage_classes
 from apps.health.services import history as health_history
 from apps.health.services import sweep as health_sweep
 from apps.metric_delivery.services import accesses, delivery, resources
-from apps.notifications import services as notifications
+from apps.notifications import mail, webhook_outbox
 from apps.reaper.services import sweep
 from apps.reports.services import history, ledger_checks, task_records
 from apps.runtimes.protocol import RuntimeFailure
-from apps.sessions.services import billing, deregistration, gate, maintenance, queue, reconcile, reports, workspaces
+from apps.sessions.services import (
+    billing,
+    deregistration,
+    expiry,
+    gate,
+    maintenance,
+    queue,
+    reconcile,
+    reports,
+    spending,
+    workspaces,
+)
+from apps.storage.services import rent, sharing, upkeep
 from apps.tenant_metrics.services import health as backend_health
 
 logger = logging.getLogger(__name__)
@@ -54,10 +67,10 @@ def _task(name: str) -> Callable[[Callable[..., Outcome | None]], object]:
     return celery.shared_task(name=name, base=RecordedTask)
 
 
-def _remote_task(task: Task, service: Callable[..., object]) -> None:
-    """Register a task that waits on a cluster: one at a time for each id, and left to a sweep if it fails."""
+def _slow_task(task: Task | str, service: Callable[..., object]) -> None:
+    """Register a task that can take long: one at a time for each id, and left to a sweep if a machine fails it."""
 
-    @_task(task.value)
+    @_task(str(task))
     def run(*ids: str) -> Outcome | None:
         with single_flight(task, *ids) as is_first:
             if not is_first:
@@ -75,19 +88,27 @@ def sweep_and_record(cluster_id: str) -> None:
         history.record(cluster_id, usage)
 
 
-_remote_task(Task.POLL_CLUSTER, reports.poll)
-_remote_task(Task.PROBE_CLUSTER, clusters.probe)
-_remote_task(Task.CLEAN_UP_CLUSTER, deregistration.clean_up)
-_remote_task(Task.PUSH_CORDON, nodes.push_cordon)
-_remote_task(Task.REMOVE_STRAY, reports.remove_stray)
-_remote_task(Task.CHECK_ROUTE, reports.check_route)
-_remote_task(Task.RECONCILE_RUN, reconcile.reconcile)
-_remote_task(Task.LOCATE_WORKSPACE, workspaces.locate)
-_remote_task(Task.PURGE_WORKSPACE, workspaces.purge)
-_remote_task(Task.SYNC_METRIC_ACCESS, resources.sync)
-_remote_task(Task.SWEEP_CLUSTER, sweep_and_record)
-_remote_task(Task.CHECK_BACKENDS, backend_health.check)
-_remote_task(Task.CHECK_CLUSTER_HEALTH, health_sweep.sweep)
+_slow_task(Task.POLL_CLUSTER, reports.poll)
+_slow_task(Task.PROBE_CLUSTER, clusters.probe)
+_slow_task(Task.CLEAN_UP_CLUSTER, deregistration.clean_up)
+_slow_task(Task.PUSH_CORDON, nodes.push_cordon)
+_slow_task(Task.REMOVE_STRAY, reports.remove_stray)
+_slow_task(Task.CHECK_ROUTE, reports.check_route)
+_slow_task(Task.RECONCILE_RUN, reconcile.reconcile)
+_slow_task(Task.LOCATE_WORKSPACE, workspaces.locate)
+_slow_task(Task.PURGE_WORKSPACE, workspaces.purge)
+_slow_task(Task.DISCOVER_STORAGE, storage_classes.discover)
+_slow_task(Task.EXPAND_VOLUME, upkeep.expand)
+_slow_task(Task.LOCATE_VOLUME, upkeep.locate)
+_slow_task(Task.PURGE_VOLUME, upkeep.purge)
+_slow_task(Task.SYNC_METRIC_ACCESS, resources.sync)
+_slow_task(Task.SWEEP_CLUSTER, sweep_and_record)
+_slow_task(Task.CHECK_BACKENDS, backend_health.check)
+_slow_task(Task.CHECK_CLUSTER_HEALTH, health_sweep.sweep)
+_slow_task(Task.SEND_WEBHOOKS, webhook_outbox.send_due)
+_slow_task("seal_audit_log", sealing.seal_new_entries)
+_slow_task("bill", billing.tick_all)
+_slow_task("watch_credits", spending.watch_credits)
 
 
 @_task(Task.PLACE_QUEUED.value)
@@ -98,7 +119,12 @@ def place_queued() -> None:
 
 @_task(Task.SEND_EMAIL.value)
 def send_email(notification_id: str) -> None:
-    notifications.send_email(notification_id)
+    mail.send_email(notification_id)
+
+
+@_task("nudge_webhooks")
+def nudge_webhooks() -> None:
+    webhook_outbox.nudge_due()
 
 
 @_task("poll_clusters")
@@ -128,15 +154,6 @@ def watch_changes() -> None:
     maintenance.advance_drains()
 
 
-@_task("bill")
-def bill() -> Outcome | None:
-    with single_flight("bill") as is_first:
-        if not is_first:
-            return Outcome.SKIPPED
-        billing.tick_all()
-    return None
-
-
 @_task("list_metric_access")
 def list_metric_access() -> None:
     resources.nudge_syncs()
@@ -157,9 +174,19 @@ def watch_ledger() -> None:
     ledger_checks.check_if_due()
 
 
+@_task("keep_storage")
+def keep_storage() -> None:
+    storage_classes.nudge_discoveries()
+    upkeep.nudge_unfinished()
+    rent.charge_due()
+    sharing.forget_former_members()
+    expiry.sweep()
+
+
 @_task("tidy")
 def tidy() -> None:
-    notifications.nudge_due_emails()
+    mail.nudge_due_emails()
+    webhook_outbox.forget_old()
     workspaces.nudge_purges()
     workspaces.nudge_stranded()
     deregistration.nudge_clean_ups()

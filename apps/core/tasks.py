@@ -29,11 +29,17 @@ class Task(StrEnum):
     PLACE_QUEUED = "place_queued"
     PURGE_WORKSPACE = "purge_workspace"
     LOCATE_WORKSPACE = "locate_workspace"
+    DISCOVER_STORAGE = "discover_storage"
+    EXPAND_VOLUME = "expand_volume"
+    LOCATE_VOLUME = "locate_volume"
+    PURGE_VOLUME = "purge_volume"
     SWEEP_CLUSTER = "sweep_cluster"
     CHECK_BACKENDS = "check_backends"
     CHECK_CLUSTER_HEALTH = "check_cluster_health"
     SYNC_METRIC_ACCESS = "sync_metric_access"
     SEND_EMAIL = "send_email"
+    SEND_INVITATION = "send_invitation"
+    SEND_WEBHOOKS = "send_webhooks"
 
 
 # One run of these does everything there is, so a nudge is dropped while another has yet to begin.

@@ -1,5 +1,6 @@
 import secrets
 from collections.abc import Callable
+from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
@@ -15,7 +16,9 @@ from apps.core.idempotency import run_once
 from apps.core.limits import MAX_CREDITS, MAX_NOTE_LENGTH
 from apps.core.wording import counted
 from apps.credits import services
-from apps.credits.models import SYSTEM_WALLET_ID, Entry, Hold, Transfer, Wallet
+from apps.credits.models import SYSTEM_WALLET_ID, Budget, CreditRequest, Entry, Hold, Refill, Share, Transfer, Wallet
+from apps.credits.services import rules
+from apps.credits.services.wallets import open_for_all_scopes
 
 
 class AdjustmentForm(forms.Form):
@@ -27,13 +30,22 @@ class AdjustmentForm(forms.Form):
 @admin.register(Wallet)
 class WalletAdmin(ReadOnlyAdmin[Wallet]):
     fields = list_display = ("holder", "balance", "held", "available")
-    list_select_related = ["owner"]
-    search_fields = ["owner__email", "owner__name", "=id"]
+    list_select_related = ["owner", "group", "organization"]
+    search_fields = ["owner__email", "owner__name", "group__name", "organization__name", "=id"]
     ordering = ["owner__email"]
     actions = ["grant", "deduct"]
 
     held = credits_column("held_micros", "held")
     available = credits_column("available_micros", "available", sortable=False)
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        # So that a group or an organization is there to be chosen before it has ever had credit.
+        open_for_all_scopes()
+        return super().changelist_view(request, extra_context)
+
+    def has_delete_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        """Django asks this before it deletes a group or an organization with its unused wallet."""
+        return isinstance(obj, Wallet) and bool(obj.group_id or obj.organization_id) and not obj.entries.exists()
 
     @admin.display(ordering="owner__email")
     def holder(self, wallet: Wallet) -> str:
@@ -83,6 +95,44 @@ class HoldAdmin(ReadOnlyAdmin[Hold]):
     amount = credits_column("amount_micros", "amount")
 
 
+@admin.register(Share)
+class ShareAdmin(ReadOnlyAdmin[Share]):
+    fields = list_display = ("wallet", "funder_id", "origin_id", "left")
+    list_select_related = ["wallet__owner", "wallet__group"]
+    search_fields = ["=funder_id", "wallet__owner__email", "wallet__group__name"]
+
+    left = credits_column("left_micros", "left")
+
+
+@admin.register(CreditRequest)
+class CreditRequestAdmin(ReadOnlyAdmin[CreditRequest]):
+    list_display = ("created_at", "requester", "group", "for_group", "amount", "state", "granted")
+    fields = (*list_display, "reason", "note", "closed_at")
+    list_filter = ["state", "for_group"]
+    list_select_related = ["requester", "group"]
+    search_fields = ["requester__email", "group__name"]
+
+    amount = credits_column("amount_micros", "amount")
+    granted = credits_column("granted_micros", "granted")
+
+
+@admin.register(Refill, Budget)
+class MonthlyRuleAdmin(ReadOnlyAdmin[Any]):
+    """They are set on their scope's Credits page."""
+
+    fields = list_display = ("scope", "from_above", "mode", "amount", "month_began")
+    list_select_related = ["group", "organization"]
+    search_fields = ["group__name", "organization__name"]
+
+    amount = credits_column("amount_micros", "amount")
+
+    def has_delete_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        return obj is not None
+
+    def delete_model(self, request: HttpRequest, obj: Refill | Budget) -> None:
+        rules.remove_rule(obj, actor=actor_of(request))
+
+
 class EntryInline(ReadOnlyInline):
     model = Entry
     fields = readonly_fields = ("wallet", "amount")
@@ -103,7 +153,7 @@ class EntryAdmin(ReadOnlyAdmin[Entry]):
     list_display = ["transfer__created_at", "wallet", "transfer__kind", "amount", "balance_after", "transfer__note"]
     fields = ["transfer", "wallet", "amount", "balance_after"]
     list_filter = ["transfer__kind", "transfer__created_at"]
-    list_select_related = ["transfer", "wallet__owner"]
+    list_select_related = ["transfer", "wallet__owner", "wallet__group", "wallet__organization"]
     search_fields = ["wallet__owner__email", "=transfer__reference"]
 
     amount = credits_column("amount_micros", "amount")

@@ -25,7 +25,7 @@ NEXT_STATES = {
     State.PAUSED: {State.QUEUED, State.TERMINATING},
     State.FAILED: {State.QUEUED, State.TERMINATING},
     State.TERMINATING: {State.TERMINATED},
-    State.TERMINATED: set(),
+    State.TERMINATED: {State.PAUSED},  # Restored, while its files are still kept.
 }
 
 
@@ -42,9 +42,11 @@ class RunPhase(models.TextChoices):
 class StopCause(models.TextChoices):
     REQUESTED = "requested"
     CREDIT = "credit"
+    BUDGET = "budget"
     MAX_RUNTIME = "max_runtime"
     ADMIN = "admin"
     NO_ACCESS = "no_access"
+    VOLUME_LOST = "volume_lost"
     FAULT = "fault"
     DRAIN = "drain"
     DRAIN_TERMINATE = "drain_terminate"

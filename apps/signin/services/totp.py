@@ -1,0 +1,98 @@
+"""Authenticator apps and recovery codes. allauth computes and checks the codes."""
+
+from allauth.core.internal.cryptokit import compare_user_code
+from allauth.mfa.adapter import get_adapter
+from allauth.mfa.models import Authenticator
+from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
+from allauth.mfa.totp.internal.auth import format_hotp_value, hotp_value, yield_hotp_counters_from_time
+from django.conf import settings
+from django.db import transaction
+
+from apps.accounts.models import User
+from apps.audit import services as audit
+from apps.core.errors import Forbidden, Refusal
+from apps.notifications.models import Topic
+from apps.notifications.services import notify
+from apps.signin.models import AuthenticatorApp
+
+
+def is_required_of(user: User) -> bool:
+    return settings.REQUIRE_ADMIN_TOTP and user.is_admin
+
+
+@transaction.atomic
+def enrol(user: User, secret: str, code: str) -> AuthenticatorApp:
+    """Replace whatever app and recovery codes they had, if `code` shows that the new app has the secret."""
+    data = {"secret": get_adapter().encrypt(secret), "spent_period": _period_of(secret, code)}
+    _forget(user)
+    app: AuthenticatorApp = AuthenticatorApp.objects.create(user=user, type=Authenticator.Type.TOTP, data=data)
+    RecoveryCodes.activate(user)
+    audit.record("user.enrol_totp", user, actor=user)
+    _tell(user, "An authenticator app was added to your account", "Signing in now takes a code from it.")
+    return app
+
+
+@transaction.atomic
+def spend_code(user: User, code: str) -> None:
+    """Use it up, with every earlier one. allauth notes a used code only in the cache, which a restart can empty."""
+    app = AuthenticatorApp.objects.select_for_update().filter(user=user).first()
+    if app is None:
+        raise get_adapter().validation_error("incorrect_code")
+    secret = get_adapter().decrypt(app.data["secret"])
+    app.data["spent_period"] = _period_of(secret, code, after=app.data.get("spent_period", 0))
+    app.save(update_fields=["data"])
+
+
+@transaction.atomic
+def remove(user: User) -> None:
+    if is_required_of(user):
+        raise Forbidden("Admins here must use an authenticator app. You can move to another device instead.")
+    if _forget(user):
+        audit.record("user.remove_totp", user, actor=user)
+        _tell(user, "Your authenticator app was removed", "Signing in no longer takes a code.")
+
+
+@transaction.atomic
+def reset(user: User, *, actor: User | None) -> None:
+    """For a lost device. It ends their sign-ins, since one may be on that device."""
+    if user == actor:
+        raise Refusal("Change your own under “Two-factor authentication” in the account menu.")
+    if not _forget(user):
+        raise Refusal(f"{user} has no authenticator app.")
+    audit.record("user.reset_totp", user, actor=actor)
+    _tell(user, "An admin removed your authenticator app", "Sign in without a code, and set up an app again.")
+
+
+def recovery_codes_of(user: User) -> list[str]:
+    """Those not yet used."""
+    row = Authenticator.objects.filter(user=user, type=Authenticator.Type.RECOVERY_CODES).first()
+    return RecoveryCodes(row).get_unused_codes() if row else []
+
+
+@transaction.atomic
+def renew_recovery_codes(user: User) -> None:
+    User.objects.locked().get(pk=user.pk)
+    if Authenticator.objects.filter(user=user, type=Authenticator.Type.RECOVERY_CODES).delete()[0]:
+        RecoveryCodes.activate(user)
+        audit.record("user.renew_recovery_codes", user, actor=user)
+
+
+def note_recovery_code_used(user: User) -> None:
+    audit.record("user.use_recovery_code", user, actor=user)
+
+
+def _period_of(secret: str, code: str, *, after: int = 0) -> int:
+    period: int
+    for period in yield_hotp_counters_from_time():
+        if period > after and compare_user_code(actual=code, expected=format_hotp_value(hotp_value(secret, period))):
+            return period
+    raise get_adapter().validation_error("incorrect_code")
+
+
+def _forget(user: User) -> bool:
+    User.objects.locked().get(pk=user.pk)  # There may be no authenticator to lock.
+    return bool(Authenticator.objects.filter(user=user).delete()[0])
+
+
+def _tell(user: User, title: str, body: str) -> None:
+    notify(user, title, f"{body} If you did not expect this, tell an admin at once.", topic=Topic.PEOPLE)
