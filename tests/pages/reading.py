@@ -1,9 +1,12 @@
 """Reading a page as a person and their browser would."""
 
+from collections import Counter
 from html.parser import HTMLParser
 
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+
+MARKUP = '<marquee title="x">R&D</marquee>'
 
 
 class Page(HTMLParser):
@@ -31,6 +34,23 @@ class Page(HTMLParser):
 
     def values_of(self, attribute):
         return [attrs[attribute] for _tag, attrs in self.elements if attribute in attrs]
+
+    def flaws(self):
+        """What no page of ours may have."""
+        ids = Counter(self.values_of("id"))
+        described = [name for names in self.values_of("aria-describedby") for name in names.split()]
+        flaws = [f"two of #{name}" for name, count in ids.items() if count > 1]
+        flaws += [f"no #{name} for a label" for name in [*self.values_of("for"), *described] if name not in ids]
+        if self.values_of("method").count("post") != self.values_of("name").count("csrfmiddlewaretoken"):
+            flaws.append("a form without its CSRF token")
+        for tag, attrs in self.elements:
+            if tag == "marquee":
+                flaws.append("someone's text as markup")
+            if tag == "style" or any(name == "style" or name.startswith(("on", "hx-on")) for name in attrs):
+                flaws.append(f"inline code in a <{tag}>")
+            if tag in ("script", "link", "img") and not attrs.get("src", attrs.get("href", "")).startswith("/static/"):
+                flaws.append(f"a <{tag}> from elsewhere")
+        return flaws
 
     @property
     def answers(self):

@@ -1,6 +1,5 @@
 """What the pages have in common."""
 
-from collections import Counter
 from datetime import timedelta
 
 import pytest
@@ -12,9 +11,8 @@ from apps.core.templatetags.ui import rough_duration
 from apps.fleet.models import Cluster
 from apps.sessions.capacity import Fleet
 from apps.sessions.services import billing
-from tests.pages.reading import Page, visit
+from tests.pages.reading import MARKUP, Page, visit
 
-MARKUP = '<marquee title="x">R&D</marquee>'
 FROM_HTMX = {"HX-Request": "true"}
 
 
@@ -34,32 +32,9 @@ def pages(world, alice, client):
     return {path: visit(client, path) for path in paths}
 
 
-def test_peoples_text_stays_text(pages):
+def test_peoples_text_stays_text_and_each_page_is_well_formed(pages):
     for path, page in pages.items():
-        assert MARKUP in page, path
-        assert "marquee" not in [tag for tag, _attrs in page.elements], path
-
-
-def test_nothing_is_inline_or_from_another_site(pages):
-    for path, page in pages.items():
-        for tag, attrs in page.elements:
-            assert tag != "style", path
-            assert not [name for name in attrs if name == "style" or name.startswith(("on", "hx-on"))], path
-            if tag in ("script", "link", "img"):
-                assert attrs.get("src", attrs.get("href", "")).startswith("/static/"), path
-
-
-def test_ids_are_unique_and_labels_point_at_them(pages):
-    for path, page in pages.items():
-        ids = Counter(page.values_of("id"))
-        assert max(ids.values()) == 1, path
-        described = [name for names in page.values_of("aria-describedby") for name in names.split()]
-        assert {*page.values_of("for"), *described} <= set(ids), path
-
-
-def test_every_form_that_posts_carries_a_csrf_token(pages):
-    for path, page in pages.items():
-        assert page.values_of("method").count("post") == page.values_of("name").count("csrfmiddlewaretoken"), path
+        assert (MARKUP in page, page.flaws()) == (True, []), path
 
 
 def test_a_demo_says_so_even_before_signing_in(client):

@@ -7,10 +7,12 @@ from datetime import timedelta
 import pytest
 from django.contrib.contenttypes.models import ContentType
 from django.db import transaction
+from django.db.models import Value
+from django.db.models.functions import Concat
 from django.test import Client
 from django.urls import get_resolver, reverse
 
-from apps.accounts.models import Membership, Organization, Role
+from apps.accounts.models import Group, Membership, Organization, Role, User
 from apps.accounts.services import issue_token
 from apps.audit.models import AuditEntry
 from apps.catalog.models import Boost, Image, Policy, Preset
@@ -21,12 +23,15 @@ from apps.fleet.models import NodePool
 from apps.health.models import Fault, HealthEvent, NodeWatch, XidWatch
 from apps.health.services import watches
 from apps.metric_delivery.models import AllowedHost, MetricAccess
+from apps.notifications.models import Webhook
 from apps.notifications.services import notify
 from apps.reaper.models import ClusterWatch, Reclamation, Watch
 from apps.reports.models import LedgerCheck, TaskRecord, UsageHistory, UsageReading
-from apps.sessions.models import ConnectLink, LearnedDemand, Reservation
+from apps.sessions.models import ConnectLink, LearnedDemand, Reservation, Session
+from apps.storage.models import Volume
 from apps.tenant_metrics.models import Backend, NamespaceBinding
 from apps.tenant_metrics.services import tokens as metrics_tokens
+from tests.pages.reading import MARKUP, Page
 from tests.site.routes import credits, notifications, people, platform, reports, signin, storage
 from tests.support.fake_cluster import FakeCluster, node
 from tests.support.kubeconfig import KUBECONFIG
@@ -157,6 +162,8 @@ class Scene:
         self.owner, self.session = owner, session
         for part in PARTS:
             part.add_to(self)
+        for model in (User, Group, Organization, Session, Volume, Webhook):
+            model.objects.update(name=Concat("name", Value(MARKUP)))
 
     def add(self, *rows):
         self.arguments |= {row._meta.model_name: [row.pk] for row in rows}
@@ -182,6 +189,9 @@ class Scene:
             return TURNED_AWAY[caller]
         if route.name == "admin:logout" and response.get("Location") == "/admin/":
             return TURNED_AWAY[caller]
+        is_our_page = ":" not in route.name and response.get("Content-Type", "").startswith("text/html")
+        if is_our_page and response.status_code == 200 and (flaws := Page(response).flaws()):
+            return f"a page with {', '.join(flaws)}"
         to_sign_in = response.get("Location", "").startswith(reverse("account_login"))
         return "in" if to_sign_in else str(response.status_code)
 
