@@ -86,6 +86,12 @@ def check_shares(user: User, volume: Volume, group: Group) -> None:
         raise Forbidden(f"Only an admin of {group} can decide who gets “{volume}” there.")
 
 
+def check_unshares(user: User, volume: Volume, group: Group) -> None:
+    """An owner who has left its group still can, or whoever has it mounted could keep them from deleting it."""
+    if volume.owner_id != user.pk:
+        check_shares(user, volume, group)
+
+
 def _manager(volume: Volume) -> str:
     if volume.is_registered:
         return "a super_admin"

@@ -44,6 +44,30 @@ def check_room(gib: int, *, group: Group, person: User | None, asker: User | Non
         _check(gib, _use(group, limit), "group_storage", "The group's limit")
 
 
+def check_room_for_more(gib: int, *, group: Group, person: User | None) -> None:
+    """As `check_room`, for a new or larger volume.
+
+    Deleting one makes room at once, though its files stay. So that deleting and restoring by turns cannot keep any
+    amount, volumes and deleted volumes together stay within twice the limit.
+    """
+    check_room(gib, group=group, person=person)
+    if person:
+        _check_kept(gib, person, limits_for(person, group).max_storage_gib, "storage")
+    _check_kept(gib, group, _group_limit(group), "group_storage")
+
+
+def _check_kept(gib: int, holder: User | Group, limit_gib: int | None, quota: str) -> None:
+    if limit_gib is None:
+        return
+    kept = holder.volumes.live() | holder.volumes.restorable_with_files()
+    if kept.aggregate(gib=Sum("size_gib", default=0))["gib"] + gib > 2 * limit_gib:
+        raise StorageQuotaExceeded(
+            f"With the deleted ones that can still be restored, the volumes of {holder} would take more than twice "
+            f"the limit of {limit_gib} GiB. Wait until those are erased, or ask an admin to raise the limit.",
+            quota=quota,
+        )
+
+
 def _check(gib: int, use: Use, quota: str, whose: str) -> None:
     if use.limit_gib is not None and use.total_gib + gib > use.limit_gib:
         raise StorageQuotaExceeded(
@@ -62,6 +86,6 @@ def _group_limit(group: Group) -> int | None:
 
 
 def _use(holder: User | Group, limit_gib: int | None) -> Use:
-    volumes = holder.volumes.filter(deleted_at=None).aggregate(gib=Sum("size_gib", default=0))
+    volumes = holder.volumes.live().aggregate(gib=Sum("size_gib", default=0))
     workspaces = holder.sessions.exclude(state="terminated").aggregate(gib=Sum("workspace_gib", default=0))
     return Use(volumes["gib"], workspaces["gib"], limit_gib)

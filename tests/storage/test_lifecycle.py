@@ -13,6 +13,7 @@ from apps.fleet.models import Cluster, Node
 from apps.runtimes.protocol import Rejected, Unavailable
 from apps.runtimes.volumes import StorageClassReport
 from apps.sessions.services import deregistration, maintenance
+from apps.storage import quotas
 from apps.storage.services import volumes
 from tests.storage.scene import error_of
 from tests.support.world import fresh, state
@@ -139,6 +140,20 @@ def test_paused_workspaces_and_volumes_share_a_persons_quota(world, scene):
     assert world.ask("resume", session).state == "running"
 
 
+@pytest.mark.parametrize("limit", ["max_storage_gib", "max_group_storage_gib"])
+def test_deleting_and_making_volumes_by_turns_keeps_at_most_twice_the_limit(world, scene, limit):
+    world.limit(**{limit: 40})
+    for _ in range(2):
+        volumes.delete(scene.personal(scene.student, size_gib=30), actor=scene.student)  # With no files to keep.
+        volumes.delete(used_once(scene, size_gib=30), actor=scene.student)
+    url, api = url_of(scene.personal(scene.student, size_gib=20)), world.api(scene.student)
+    assert "twice the limit" in api.patch(url, {"size_gib": 21}).json()["error"]["message"]
+    with pytest.raises(quotas.StorageQuotaExceeded, match="twice the limit"):
+        scene.personal(scene.student, "More", size_gib=1)
+    world.outage(hours=72)
+    assert api.patch(url, {"size_gib": 21}).status_code == 200
+
+
 def test_a_groups_quota_counts_everything_in_it(world, scene):
     Policy.objects.create(scope="group", group=world.group, max_group_storage_gib=30)
     scene.of_group(), scene.personal(scene.student), world.start(scene.lead)
@@ -173,12 +188,17 @@ def test_an_overdue_expiry_still_gives_full_notice_and_a_kinder_policy_calls_it_
     assert (state(session), fresh(session).expires_at) == ("paused", None)
 
 
-def test_a_cluster_is_deregistered_only_once_its_volumes_are_deleted_and_then_they_are_erased(world, scene):
+def test_a_cluster_is_deregistered_only_once_its_volumes_are_deleted_and_past_their_grace_period(world, scene):
     volume = used_once(scene)
     Cluster.objects.update(kubeconfig_reference=secret_store.put("kubeconfig"))
     with pytest.raises(InUse, match="volumes to delete first: Mine"):
         deregistration.deregister(fresh(world.cluster), actor=world.admin)
     volumes.delete(volume, actor=scene.student)
+    world.outage(hours=71)
+    with pytest.raises(InUse, match=r"can still be restored.*Mine"):
+        deregistration.deregister(fresh(world.cluster), actor=world.admin)
+    world.outage(hours=1)
+    volumes.delete(scene.personal(scene.student, "Never used"), actor=scene.student)
     deregistration.deregister(fresh(world.cluster), actor=world.admin)
     world.run_task("tidy")
     assert (world.lab.volumes, fresh(world.cluster).kubeconfig_reference) == ({}, "")
@@ -208,3 +228,14 @@ def test_a_former_member_can_delete_their_volume_but_take_no_more_of_the_groups_
     answers += [api.delete(url_of(volume)), api.post(f"{url_of(volume)}/restore")]
     answers += [api.post(f"/api/v1/sessions/{scene.student.sessions.get().pk}/restore")]
     assert [answer.status_code for answer in answers] == [403, 403, 204, 403, 403]
+
+
+def test_a_former_member_can_stop_sharing_what_others_keep_mounted(world, scene):
+    volume, api = scene.personal(scene.student), world.api(scene.student)
+    share = scene.share(volume)
+    scene.start(scene.lead, volume)
+    scene.student.memberships.all().delete()
+    assert error_of(api.delete(url_of(volume))) == "in_use"
+    assert api.delete(f"/api/v1/volume-shares/{share.pk}").status_code == 204
+    world.advance(minutes=2, step=timedelta(seconds=15))
+    assert api.delete(url_of(volume)).status_code == 204

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 from django.urls import reverse
 
@@ -6,6 +8,7 @@ from apps.runtimes.protocol import Rejected
 from apps.runtimes.volumes import ExistingClaim, NfsExport, SourceReport
 from apps.storage.models import Volume
 from tests.storage.scene import error_of
+from tests.support.world import fresh, state
 
 pytestmark = pytest.mark.embedded
 
@@ -50,6 +53,31 @@ def test_narrowing_a_grant_narrows_what_was_shared(world, scene):
     assert (scene.mounted_in(world.ask("restart", session)), volume.shares.get().writable) == ({"images": True}, False)
     api.delete(grant)
     assert (scene.mounted_in(world.ask("restart", session)), volume.shares.count()) == ({}, 0)
+
+
+def test_a_revoked_groups_claim_goes_once_its_sessions_let_go_and_other_groups_keep_theirs(world, scene):
+    other = world.new_group("Speech")
+    volume = scene.registered(groups=[world.group.pk, other.pk])
+    ours, theirs = scene.start(scene.student, volume), scene.start(world.person("outsider", group=other), volume)
+    world.ask("pause", theirs)
+    world.api(world.admin).delete(f"/api/v1/volume-grants/{volume.grants.get(group=world.group).pk}")
+    scene.sweep()
+    assert {ref.namespace for ref in world.lab.volumes} == {ours.namespace, theirs.namespace}
+
+    world.advance(minutes=2, step=timedelta(seconds=15))
+    scene.sweep()
+    assert (state(ours), {ref.namespace for ref in world.lab.volumes}) == ("paused", {theirs.namespace})
+    assert (fresh(volume).revoked_at, fresh(volume).deleted_at) == (None, None)
+
+
+def test_a_claim_outlives_the_nodes_that_could_mount_it_when_it_was_registered(world, scene):
+    world.lab.source_report = SourceReport(can_be_written=True, nodes=frozenset())
+    assert error_of(scene.register(claim="data/sets")) == "unusable_source"
+    world.lab.source_report = SourceReport(can_be_written=True, nodes=frozenset({"replaced"}))
+    volume = scene.registered(claim="data/sets")
+    world.lab.source_report = SourceReport(can_be_written=True, nodes=frozenset({"node1"}))
+    world.run_task("tidy")
+    assert scene.mounted_in(scene.start(scene.student, volume)) == {"images": True}
 
 
 def test_what_kubernetes_would_re_own_is_registered_only_for_reading(world, scene):

@@ -1,11 +1,13 @@
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
 from apps.accounts.models import Organization
 from apps.credits import services as credits
 from apps.credits.models import Transfer
-from apps.storage.services import volumes
+from apps.sessions.services import spending
+from apps.storage.services import rent, volumes
 from tests.storage.scene import error_of
 from tests.support.world import fresh, micros, wallet
 
@@ -86,3 +88,21 @@ def test_running_out_of_credit_keeps_the_files_and_says_so_once(world, scene):
     assert scene.news_for(poor) == ["The volume “Mine” could not be paid for"]
     assert error_of(world.api(poor).patch(f"/api/v1/volumes/{volume.pk}", {"size_gib": 11})) == "insufficient_credit"
     world.assert_sound()
+
+
+@pytest.mark.parametrize("scope", ["group", "organization"])
+def test_a_blocking_budget_that_rent_has_used_up_allows_only_free_volumes(world, scene, scope):
+    world.clock.move_to(APRIL)
+    scene.price(3)
+    volume, api = scene.personal(scene.student), world.api(scene.student)
+    scene.sweep(days=2)
+    budget = partial(spending.set_budget, getattr(world, scope), amount_micros=micros(2), actor=world.admin)
+    budget(mode="warn")
+    assert api.patch(f"/api/v1/volumes/{volume.pk}", {"size_gib": 11}).status_code == 200
+
+    budget(mode="block")
+    assert error_of(api.patch(f"/api/v1/volumes/{volume.pk}", {"size_gib": 12})) == "over_budget"
+    with pytest.raises(rent.OverBudget):
+        scene.personal(scene.student, "More")
+    scene.price(0)
+    assert scene.personal(scene.student, "More").monthly_cost_micros == 0

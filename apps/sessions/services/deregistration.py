@@ -10,7 +10,7 @@ from apps.audit import services as audit
 from apps.core.errors import InUse, Refusal
 from apps.core.limits import MAX_PAGE_SIZE
 from apps.core.tasks import Task, for_each, nudge
-from apps.core.wording import counted, listed
+from apps.core.wording import counted, format_moment, listed
 from apps.fleet.models import NO_DRAIN, Cluster, ClusterQuerySet, Device
 from apps.fleet.services import clusters
 from apps.fleet.services.inventory import lock_fleet
@@ -74,7 +74,7 @@ def _refuse_if_in_use(cluster: Cluster) -> None:
         list(living[:MAX_PAGE_SIZE]),
         list(Run.objects.live().filter(node__cluster=cluster)[:MAX_PAGE_SIZE]),
     )
-    volumes = list(cluster.volumes.filter(deleted_at=None)[:MAX_PAGE_SIZE])
+    volumes = list(cluster.volumes.live()[:MAX_PAGE_SIZE])
     if sessions:
         names = listed([f"{session} ({session.owner}, {session.state})" for session in sessions])
         advice = f"It has {counted(living.count(), 'session')} to terminate first, with their workspaces: {names}."
@@ -82,6 +82,9 @@ def _refuse_if_in_use(cluster: Cluster) -> None:
         advice = f"Lost runs still hold cards: {listed([run.pk for run in runs])}. Delete their nodes first."
     elif volumes:
         advice = f"It has volumes to delete first: {listed([volume.name for volume in volumes])}."
+    elif volumes := list(cluster.volumes.restorable_with_files().order_by("-purge_due_at")[:MAX_PAGE_SIZE]):
+        until, names = format_moment(volumes[0].purge_due_at), listed([volume.name for volume in volumes])
+        advice = f"Its deleted volumes can still be restored, the last of them until {until}: {names}."
     else:
         return
     raise InUse(

@@ -23,7 +23,8 @@ def locate(session_id: str) -> None:
         unmoved = Session.objects.filter(pk=session_id, cluster=session.cluster)
         unmoved.update(workspace_nodes=None if names is None else sorted(names))
     for volume in session.chosen_volumes:
-        upkeep.locate(volume.pk)
+        if not volume.is_registered:
+            upkeep.locate(volume.pk)
 
 
 def hand_over(run: Run, uid: int) -> int | None:
@@ -42,7 +43,7 @@ def nudge_stranded() -> None:
     for session_id, cluster_id, names in tied.values_list("pk", "cluster", "workspace_nodes"):
         if present.isdisjoint((cluster_id, name) for name in names or ()):
             nudge(Task.LOCATE_WORKSPACE, session_id)
-    volumes = Volume.objects.live().filter(nodes__isnull=False, cluster__last_error="").exclude(namespace="")
+    volumes = Volume.objects.live().filter(nodes__isnull=False, cluster__last_error="")
     for volume_id, cluster_id, names in volumes.values_list("pk", "cluster", "nodes"):
         if present.isdisjoint((cluster_id, name) for name in names or ()):
             nudge(Task.LOCATE_VOLUME, volume_id)

@@ -45,6 +45,10 @@ class VolumeQuerySet(LockingQuerySet["Volume"]):
         """Those that are not yet erased."""
         return self.filter(Q(deleted_at=None) | Q(purge_due_at__isnull=False))
 
+    def restorable_with_files(self) -> Self:
+        """One that was never mounted has none, and a registered one's are not gShare's."""
+        return self.filter(purge_due_at__gt=timezone.now()).exclude(namespace="")
+
     def mounted(self) -> Self:
         """Once for each run that has it, even a lost one, which may still be writing."""
         return self.filter(mounts__run__phase__in=["starting", "running", "stopping", "lost"])
@@ -86,6 +90,9 @@ class Volume(models.Model):
     nfs_export = models.CharField("NFS export", max_length=1000, blank=True, validators=[validate_export])
     claim = models.CharField(max_length=320, blank=True, validators=[validators.namespaced_name])
     can_be_written = models.BooleanField(default=True, help_text="Not if mounting it so would change its files' group.")
+    revoked_at = models.DateTimeField(
+        null=True, blank=True, help_text="When a grant was last taken back, until the claims made for it are deleted."
+    )
 
     monthly_rate_micros = models.PositiveBigIntegerField(default=0, help_text="For each GiB, since `rent_until`.")
     rent_until = models.DateTimeField(default=timezone.now)

@@ -5,6 +5,7 @@ from http import HTTPStatus
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils import timezone
 
 from apps.accounts.models import Group, Organization, User
 from apps.audit import services as audit
@@ -35,6 +36,8 @@ def examine(*, name: str, cluster: Cluster, nfs_export: str = "", claim: str = "
     except RuntimeFailure as error:
         raise Unusable(str(error)) from None
     volume.can_be_written = report.can_be_written
+    if report.nodes == frozenset():
+        raise Unusable(f"No node of {cluster} can mount {claim}.")
     volume.nodes = None if report.nodes is None else sorted(report.nodes)
     return volume
 
@@ -89,6 +92,7 @@ def revoke(row: VolumeGrant, *, actor: User) -> None:
     lock_fleet()
     audit.delete(row, actor=actor)
     _trim_shares(row.volume, actor)
+    Volume.objects.filter(pk=row.volume_id).update(revoked_at=timezone.now())  # For `upkeep`, which follows it up.
 
 
 def _check_writable(row: VolumeGrant) -> None:

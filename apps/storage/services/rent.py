@@ -1,16 +1,18 @@
 """Charging for volumes. A whole calendar month costs exactly the size times the price, however it is cut up."""
 
 from datetime import datetime, timedelta
+from http import HTTPStatus
 
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import Group
+from apps.core.errors import Refusal
 from apps.core.months import Month
 from apps.core.tasks import for_each
 from apps.credits import services as credits
-from apps.credits.models import Wallet
+from apps.credits.models import Budget, Wallet
 from apps.storage.models import Volume
 from apps.storage.services import notices
 
@@ -18,6 +20,11 @@ POST_EVERY = timedelta(days=1)
 _TICK = timedelta(microseconds=1)
 _DAYS_IN_A_SHORT_MONTH = 28
 _RENT_COLUMNS = ["rent_until", "rent_remainder", "monthly_rate_micros", "charged_micros", "written_off_micros"]
+
+
+class OverBudget(Refusal):
+    code = "over_budget"
+    status = HTTPStatus.PAYMENT_REQUIRED
 
 
 def charge_due() -> None:
@@ -45,9 +52,18 @@ def settle(volume: Volume) -> None:
         )
 
 
-def check_affordable(volume: Volume, size_gib: int) -> None:
-    needed = -(-volume.monthly_rate_micros * size_gib // _DAYS_IN_A_SHORT_MONTH)
-    if needed and (available := _wallet(volume).available_micros) < needed:
+def check_affordable(volume: Volume, group: Group, size_gib: int) -> None:
+    if not (needed := -(-volume.monthly_rate_micros * size_gib // _DAYS_IN_A_SHORT_MONTH)):
+        return
+    for scope_id, left_micros in Budget.objects.blocking().over(group).left_by_scope().items():
+        if left_micros < needed:
+            # Without figures: an organization's are not for the people of one of its groups.
+            whose = group if scope_id == group.pk else f"the organization of {group}"
+            raise OverBudget(
+                f"This month's budget for {whose} has less left than a day's rent. Ask an admin to raise it.",
+                scope=scope_id,
+            )
+    if (available := _wallet(volume).available_micros) < needed:
         raise credits.InsufficientCredit("A day's rent", needed_micros=needed, available_micros=available)
 
 

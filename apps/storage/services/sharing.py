@@ -51,7 +51,7 @@ def share(
 @transaction.atomic
 def unshare(row: VolumeShare, *, actor: User | None) -> None:
     if actor:
-        access.check_shares(actor, row.volume, row.group)
+        access.check_unshares(actor, row.volume, row.group)
     lock_fleet()
     if VolumeShare.objects.filter(pk=row.pk).delete()[0]:
         audit.record("volume.unshare", row.volume, actor=actor, before=_described(row), scope=row.group)

@@ -4,18 +4,20 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
+from apps.accounts.models import Group
 from apps.audit import services as audit
 from apps.core.tasks import Task, nudge
 from apps.fleet import runtimes
 from apps.fleet.services.inventory import lock_fleet
 from apps.runtimes.protocol import Rejected
-from apps.runtimes.volumes import VolumeRef
+from apps.runtimes.volumes import ExistingClaim, VolumeRef
+from apps.storage import access
 from apps.storage.models import Volume, VolumeQuerySet
 from apps.storage.services import notices, rent
 
 
 def nudge_unfinished() -> None:
-    for task, rows in [(Task.EXPAND_VOLUME, _growing()), (Task.PURGE_VOLUME, _due())]:
+    for task, rows in [(Task.EXPAND_VOLUME, _growing()), (Task.PURGE_VOLUME, _due() | _revoked())]:
         for volume_id in rows.filter(cluster__retired_at=None, cluster__last_error="").values_list("pk", flat=True):
             nudge(task, volume_id)
 
@@ -34,13 +36,22 @@ def expand(volume_id: str) -> None:
 
 
 def locate(volume_id: str) -> None:
-    if volume := Volume.objects.live().exclude(namespace="").select_related("cluster").filter(pk=volume_id).first():
-        names = runtimes.runtime_for(volume.cluster).volume_nodes(VolumeRef(volume.namespace, volume.pk))
-        if names is None or names:  # With no node at all, what was last known says more: it may come back.
-            Volume.objects.filter(pk=volume.pk).update(nodes=None if names is None else sorted(names))
+    volume = Volume.objects.live().exclude(namespace="", claim="").with_related().filter(pk=volume_id).first()
+    if volume is None:
+        return
+    runtime = runtimes.runtime_for(volume.cluster)
+    if isinstance(source := volume.source, ExistingClaim):
+        names = runtime.examine_source(source).nodes
+    else:
+        names = runtime.volume_nodes(VolumeRef(volume.namespace, volume.pk))
+    if names is None or names:  # With no node at all, what was last known says more: it may come back.
+        Volume.objects.filter(pk=volume.pk).update(nodes=None if names is None else sorted(names))
 
 
 def purge(volume_id: str) -> None:
+    """Delete the claims that a volume should no longer have: all after its grace period, or a revoked grant's."""
+    if revoked := _revoked().with_related().filter(pk=volume_id).first():
+        _withdraw(revoked)
     with transaction.atomic():  # The lock waits out a restore that began just in time.
         volume = _due().with_related().locked().filter(pk=volume_id).first()
     if volume is None:
@@ -61,6 +72,17 @@ def forget(volume: Volume, *, action: str) -> None:
         Volume.objects.filter(pk=volume.pk, charged_micros=0, mounts=None).delete()
 
 
+def _withdraw(volume: Volume) -> None:
+    """A claim left in a group's namespace would let any pod there reach the files."""
+    users = Group.objects.filter(pk__in=volume.mounts.values("run__session__group"))
+    theirs = volume.mounts.filter(run__session__group__in=[g for g in users if volume.pk not in access.ceilings(g)])
+    in_use = set(theirs.live().values_list("run__namespace", flat=True))
+    for namespace in set(theirs.values_list("run__namespace", flat=True)) - in_use:
+        runtimes.runtime_for(volume.cluster).delete_volume(VolumeRef(namespace, volume.pk), volume.source)
+    if not in_use:
+        Volume.objects.filter(pk=volume.pk, revoked_at=volume.revoked_at).update(revoked_at=None)
+
+
 @transaction.atomic
 def _give_up_growing(asked: Volume, why: str) -> None:
     """So that nobody pays, in credit or in quota, for room that they did not get."""
@@ -73,6 +95,10 @@ def _give_up_growing(asked: Volume, why: str) -> None:
 
 def _growing() -> VolumeQuerySet:
     return Volume.objects.live().filter(claimed_gib__lt=F("size_gib"))
+
+
+def _revoked() -> VolumeQuerySet:
+    return Volume.objects.kept().filter(group=None, revoked_at__isnull=False)
 
 
 def _due() -> VolumeQuerySet:

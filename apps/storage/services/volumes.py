@@ -60,8 +60,8 @@ def create(
             f"{owner or group} can keep {MAX_VOLUMES_PER_HOLDER} volumes, until deleted ones are erased."
         )
     check_name_is_free(volume, held.filter(group=group))
-    quotas.check_room(size_gib, group=group, person=owner)
-    rent.check_affordable(volume, size_gib)
+    quotas.check_room_for_more(size_gib, group=group, person=owner)
+    rent.check_affordable(volume, group, size_gib)
     return audit.create(volume, actor=actor)
 
 
@@ -80,9 +80,9 @@ def expand(volume: Volume, size_gib: int, *, actor: User) -> None:
             f"The storage class {volume.storage_class.name} does not let volumes grow. "
             "Make a larger one, and copy the files over in a session that has both."
         )
-    quotas.check_room(size_gib - volume.size_gib, group=volume.group, person=volume.owner)
+    quotas.check_room_for_more(size_gib - volume.size_gib, group=volume.group, person=volume.owner)
     rent.settle(volume)
-    rent.check_affordable(volume, size_gib)
+    rent.check_affordable(volume, volume.group, size_gib)
     audit.update(volume, {"size_gib": size_gib}, actor=actor)
     nudge(Task.EXPAND_VOLUME, volume.pk)
 

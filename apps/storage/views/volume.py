@@ -45,7 +45,7 @@ def share(request: SignedInRequest, pk: str) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def unshare(request: SignedInRequest, pk: str) -> HttpResponse:
     row = get_visible_or_404(request, VolumeShare.objects.visible_to(request.user), pk)
-    access.check_shares(request.user, row.volume, row.group)
+    access.check_unshares(request.user, row.volume, row.group)
     if request.method != "POST":
         return render(request, "storage/unshare.html", {"share": row, "way_back": row.volume.get_absolute_url()})
     sharing.unshare(row, actor=request.user)
