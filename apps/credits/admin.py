@@ -7,6 +7,8 @@ from django.contrib import admin, messages
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from django.utils.html import format_html
 
 from apps.core.admin import ReadOnlyAdmin, ReadOnlyInline, actor_of, answer_of, credits_column
 from apps.core.amounts import format_credits
@@ -106,7 +108,7 @@ class ShareAdmin(ReadOnlyAdmin[Share]):
 
 @admin.register(CreditRequest)
 class CreditRequestAdmin(ReadOnlyAdmin[CreditRequest]):
-    list_display = ("created_at", "requester", "group", "for_group", "amount", "state", "granted")
+    list_display = ("created_at", "requester", "group", "for_group", "amount", "state", "granted", "answer")
     fields = (*list_display, "reason", "note", "closed_at")
     list_filter = ["state", "for_group"]
     list_select_related = ["requester", "group"]
@@ -114,6 +116,11 @@ class CreditRequestAdmin(ReadOnlyAdmin[CreditRequest]):
 
     amount = credits_column("amount_micros", "amount")
     granted = credits_column("granted_micros", "granted")
+
+    def answer(self, asked: CreditRequest) -> str:
+        if asked.state != CreditRequest.State.PENDING:
+            return ""
+        return format_html('<a href="{}">Answer</a>', reverse("answer_credit_request", args=[asked.pk]))
 
 
 @admin.register(Refill, Budget)

@@ -1,15 +1,17 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import time_machine
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from apps.accounts.models import Organization
+from apps.credits import services as credits
 from apps.credits.models import Budget, Transfer
 from apps.sessions.admission import OverBudget
 from apps.sessions.services import queue, spending
 from tests.credits.helpers import news
-from tests.support.world import fresh, micros, state
+from tests.support.world import START, fresh, micros, state
 
 pytestmark = pytest.mark.embedded
 
@@ -95,6 +97,26 @@ def test_a_queue_pass_reads_all_budgets_in_one_query(world, alice):
             queue.place_queued()
         counts.append(len(queries))
     assert len(set(counts)) == 1
+
+
+def test_a_count_reads_only_the_newest_charges_and_the_whole_month_each_hour(world, lead):
+    def charge(reference, *, dated):
+        with time_machine.travel(dated, tick=False):
+            period = {"start": dated, "end": dated + timedelta(minutes=1)}
+            credits.charge_rent(payer, reference, micros(1), group_id=world.group.pk, note="Rent", **period)
+
+    def count_after(minutes):
+        world.clock.shift(timedelta(minutes=minutes))
+        spending.watch_credits()
+        return Budget.objects.get().spent_micros
+
+    payer = credits.wallet_of(world.group).pk
+    charge("vol_old", dated=START - timedelta(days=1))
+    set_budget(world, world.group, 50)
+    charge("vol_slow_to_commit", dated=START - timedelta(minutes=1))
+    charge("vol_unnoticed", dated=START - timedelta(days=2))
+
+    assert [count_after(minutes) for minutes in (10, 10, 40, 10)] == [micros(2), micros(2), micros(3), micros(3)]
 
 
 def test_a_lead_cannot_lift_a_budget_set_from_above(world, lead, dean, alice):

@@ -91,6 +91,19 @@ def test_a_lead_neither_sees_nor_takes_what_others_gave(world, lead, student, ro
     ]
 
 
+def test_a_lead_finds_the_organizations_grants_to_their_group_and_no_other_in_the_audit_log(world, lead, dean):
+    other = world.new_group("Robotics", world.organization)
+    act(world, dean, world.organization, "take-back", everyone=True)
+    give(world, dean, world.organization, other, 5)
+
+    def seen_by(admin):
+        entries = AuditEntry.objects.visible_to(admin).filter(action__startswith="wallet.").order_by("pk")
+        return list(entries.values_list("action", "target"))
+
+    assert seen_by(lead) == [("wallet.grant", "Vision"), ("wallet.take_back", "Vision")]
+    assert seen_by(dean) == [("wallet.grant", "University"), *seen_by(lead), ("wallet.grant", "Robotics")]
+
+
 def test_what_is_on_hold_stays_and_the_rest_comes_back_even_from_someone_who_left(world, lead, student, robotics):
     give(world, lead, world.group, student, 10)
     world.start(student, count=1, group=world.group)

@@ -65,6 +65,7 @@ def test_a_person_asks_on_the_wallet_page_and_a_lead_answers(world, lead, studen
     own.post("/wallet/", {"group": world.group.pk, "amount_micros": "5", "reason": "Thesis"})
     page, client = url("answer_credit_request", student.credit_requests.get()), world.signed_in(lead)
     assert page in client.get(url("manage_credits", world.group)).text
+    assert page in world.signed_in(world.admin).get("/admin/credits/creditrequest/").text
 
     client.post(page, {"amount_micros": "3", "note": "That is all", **button})
 

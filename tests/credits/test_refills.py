@@ -41,6 +41,17 @@ def test_a_refill_counts_and_takes_only_the_groups_own_credit(world, lead, stude
     world.assert_sound()
 
 
+def test_what_is_on_hold_does_not_lapse(world, lead, student):
+    give(world, lead, world.group, student, 25)
+    set_refill(world, world.group, 10, "reset")
+    world.start(student, count=1)
+
+    sweep_at(world, APRIL)
+
+    assert (balance(student), balance(world.group)) == (11, 79)
+    world.assert_sound()
+
+
 @pytest.mark.parametrize(
     ("zone", "midnight"),
     [
@@ -98,8 +109,11 @@ def test_a_groups_refill_from_above_replaces_the_organizations_amount(world):
     assert (balance(world.group), balance(other)) == (40, 5)
 
 
-@pytest.mark.parametrize("remedy", ["more credit", "a lower refill"])
-def test_a_funder_that_falls_short_is_told_once_and_pays_when_it_can(world, lead, student, remedy):
+@pytest.mark.parametrize(
+    ("remedy", "expected"),
+    [("more credit", [0, 60, 60]), ("a lower refill", [0, 50, 50]), ("fewer members", [40, 60, 0])],
+)
+def test_a_funder_that_falls_short_is_told_once_and_pays_when_it_can(world, lead, student, remedy, expected):
     set_refill(world, world.group, 60, "reset")
     sweep_at(world, APRIL)
     sweep_at(world, APRIL + timedelta(days=1))
@@ -107,12 +121,15 @@ def test_a_funder_that_falls_short_is_told_once_and_pays_when_it_can(world, lead
 
     if remedy == "more credit":
         act(world, world.admin, world.group, "fund", amount="20")
-    else:
+    elif remedy == "a lower refill":
         set_refill(world, world.group, 50, "reset")
+    else:
+        lead.memberships.all().delete()
+        world.clock.shift(timedelta(hours=1))
     watch_credits()
     watch_credits()
 
-    assert (balance(world.group), balance(student)) == (0, balance(lead))
+    assert [balance(holder) for holder in (world.group, student, lead)] == expected
     assert months_refilled() == ["2030-04"]
 
 

@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from django.urls import reverse
 from django.utils import timezone
 
 from apps.credits import services as credits
@@ -61,7 +62,9 @@ def test_what_a_group_paid_is_refunded_from_above(world, lead, dean):
     credits.charge_rent(payer, "vol_data", micros(5), group_id=world.group.pk, note="Data", **period)
     act(world, world.admin, world.organization, "fund", amount="5")
     rent = Transfer.objects.get(kind="charge")
+    page, button = reverse("manage_ledger", args=[world.group.pk]), reverse("refund_charge", args=[rent.pk])
 
+    assert [button in world.signed_in(admin).get(page).text for admin in (lead, dean)] == [False, True]
     assert [refund(world, admin, rent).status_code for admin in (lead, dean)] == [403, 200]
     assert (balance(world.organization), balance(world.group)) == (0, 100)
     world.assert_sound()

@@ -3,6 +3,7 @@
 Its own books hold what was granted and how long each pod truly lived, and it prices time with fractions.
 """
 
+from collections import Counter
 from contextlib import ExitStack, suppress
 from datetime import timedelta
 from fractions import Fraction
@@ -21,8 +22,8 @@ from apps.audit.models import AuditEntry
 from apps.catalog.models import Offering, Preset
 from apps.core.errors import Refusal
 from apps.credits import services as credits
-from apps.credits.models import Entry, Share
-from apps.credits.services import delegation
+from apps.credits.models import Entry, Share, Transfer
+from apps.credits.services import delegation, refunds
 from apps.sessions.models import Run, Session
 from apps.sessions.services import lifecycle
 from tests.support.world import START, World, fresh, wallet
@@ -59,15 +60,18 @@ class Money(RuleBasedStateMachine):
         delegation.fund(self.world.organization, 2 * GROUP_FUNDS, actor=self.world.admin)
         delegation.grant_to(self.world.organization, None, GROUP_FUNDS, actor=self.lead)
         self.kept = dict.fromkeys(self.funders, GROUP_FUNDS)
+        self.given_back = Counter()  # By admins, for each run.
         self.lived = {}  # Run id to how long its pod has truly been able to work.
 
     def teardown(self):
         with self.stack:
             self._stop_everything()
             self.met.update(AuditEntry.objects.values_list("action", flat=True))
+            self.met.update(f"unasked {each.kind}" for each in Transfer.objects.filter(refund_of=None))
+            self.met.update(f"admin's {each.kind}" for each in Transfer.objects.exclude(refund_of=None))
             for person in self.people:
                 runs = Run.objects.filter(session__owner=person)
-                paid = sum(self._cost(run, run.billable_time) - run.written_off_micros for run in runs)
+                paid = sum(self._net(run, self._cost(run, run.billable_time) - run.written_off_micros) for run in runs)
                 assert (wallet(person).balance_micros, wallet(person).held_micros) == (self.granted[person] - paid, 0)
 
     @initialize(rate=rates, funds=st.tuples(amounts, amounts), size=sizes)
@@ -105,6 +109,17 @@ class Money(RuleBasedStateMachine):
             self.granted[taken_from.owner] -= amount
             self.kept[self.funders[group]] += amount
         assert set(others.values_list()) == before
+
+    @rule(pick=picks, amount=st.none() | amounts, by_the_system=st.booleans())
+    def an_admin_refunds(self, pick, amount, by_the_system):
+        if charges := list(Transfer.objects.filter(kind="charge").order_by("pk")):
+            charge, actor = charges[pick % len(charges)], self.world.admin if by_the_system else self.lead
+            with suppress(Refusal):
+                given = refunds.refund_charge(charge, amount, actor=actor)
+                self.given_back[charge.reference] += given
+                assert self.given_back[charge.reference] <= Run.objects.get(pk=charge.reference).charged_micros
+                if not by_the_system:
+                    self.kept[next(group for group in self.funders if group.pk == charge.group_id)] -= given
 
     @rule(gpu=rates, preset=st.sampled_from([0, 333_333]))
     def change_rates(self, gpu, preset):
@@ -179,9 +194,14 @@ class Money(RuleBasedStateMachine):
             assert shares.aggregate(left=Sum("left_micros", default=0))["left"] <= GROUP_FUNDS - kept
         for person in self.people:
             runs = Run.objects.filter(session__owner=person)
-            assert wallet(person).balance_micros == self.granted[person] - sum(run.charged_micros for run in runs)
+            paid = sum(self._net(run, run.charged_micros) for run in runs)
+            assert wallet(person).balance_micros == self.granted[person] - paid
             for run in runs:
                 assert run.charged_micros <= self._cost(run, self.lived.get(run.pk, timedelta()))
+
+    def _net(self, run, bill):
+        """A bill that falls after an admin's refund is never refunded below nothing."""
+        return max(0, bill - self.given_back[run.pk])
 
     def _cost(self, run, duration):
         share = Fraction(max(run.gpu_memory_milli, run.gpu_cores_milli), 1000)
@@ -203,5 +223,5 @@ class Money(RuleBasedStateMachine):
 def test_no_sequence_of_events_makes_or_loses_a_micro_credit(db):
     run_state_machine_as_test(Money, settings=settings(max_examples=25, stateful_step_count=25))
     # A search that never reached the hard paths would prove little.
-    assert {"wallet.charge", "wallet.refund", "wallet.deduction", "run.write_off", "session.restart"} <= Money.met
-    assert "wallet.take_back" in Money.met
+    assert {"wallet.charge", "unasked refund", "wallet.deduction", "run.write_off", "session.restart"} <= Money.met
+    assert {"wallet.take_back", "admin's refund", "admin's reimbursement"} <= Money.met

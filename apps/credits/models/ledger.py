@@ -136,11 +136,12 @@ class TransferQuerySet(AppendOnlyQuerySet["Transfer"]):
         return self.filter(Q(group_id__in=user.administered_groups().values("pk")) | models.Exists(own))
 
     def charges(self) -> Self:
-        """With `payer` and `amount_micros`, and the `refunded_micros` that admins gave back of each."""
+        """With `payer`, `paying_group_id`, `amount_micros`, and the `refunded_micros` that admins gave back."""
         paid = Entry.objects.filter(transfer=OuterRef("pk"), amount_micros__lt=0)
         given_back = Entry.objects.filter(transfer__refund_of=OuterRef("pk"), amount_micros__gt=0).order_by()
         return self.filter(kind=Transfer.Kind.CHARGE).annotate(
             payer=Subquery(paid.values(name=_HOLDER_NAME)),
+            paying_group_id=Subquery(paid.values("wallet__group")),
             amount_micros=Subquery(paid.values(micros=-F("amount_micros"))),
             refunded_micros=Coalesce(
                 Subquery(given_back.values("transfer__refund_of").annotate(total=Sum("amount_micros")).values("total")),

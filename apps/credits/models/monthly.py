@@ -102,6 +102,7 @@ class Refill(MonthlyRule):
     needed_micros = models.PositiveBigIntegerField(
         default=0, editable=False, help_text="What this month's takes, while it waits for its funder to have that."
     )
+    retry_at = models.DateTimeField(null=True, blank=True, editable=False, help_text="When that is worked out anew.")
 
     objects = RefillQuerySet.as_manager()
 
@@ -126,6 +127,9 @@ class Budget(MonthlyRule):
     spent_micros = models.BigIntegerField(default=0, editable=False)
     runs_out_at = models.DateTimeField(null=True, blank=True, editable=False)
     warned_percent = models.PositiveSmallIntegerField(default=0, editable=False)
+    # The month's ledger up to a moment, so that a count reads only what came after.
+    subtotal_until = models.DateTimeField(null=True, blank=True, editable=False)
+    subtotal_micros = models.BigIntegerField(default=0, editable=False)
 
     objects = BudgetQuerySet.as_manager()
 

@@ -68,6 +68,7 @@ class Books:
         after = {"transfer": transfer.pk, "amount": credits_decimal(change.total())}
         # A funder's admins read its entries, and the whole balance is not theirs to know.
         entry = audit.entry(f"wallet.{transfer.kind}", wallet, actor=self._actor, after=after, scope=funder.holder)
+        entry.group_id = wallet.group_id or entry.group_id  # A group's admins see what reaches or leaves its wallet.
         if funder.is_system:
             entry.before = {"balance": credits_decimal(before)}
             entry.after = after | {"balance": credits_decimal(wallet.balance_micros)}

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from django.db.models import Sum
+from django.db.models import QuerySet, Sum
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -16,20 +16,20 @@ from apps.credits.models.monthly import first_day
 from apps.credits.services import news
 
 WARN_AT_PERCENT = (80, 100)
+# A transfer is dated before it commits, so the newest are left out of a subtotal.
+COMMITTED_AFTER = timedelta(minutes=5)
+# Adding up the whole month again catches what a subtotal cannot, such as a group that changed its organization.
+SUBTOTAL_LIFETIME = timedelta(hours=1)
 
 
-def posted_micros(scope: Scope, month: Month) -> int:
-    """Charges for time in the month, less the refunds made in it."""
-    start, end = month.start(scope.zone), month.end(scope.zone)
-    entries = Entry.objects.alias(moment=Coalesce("transfer__period_start", "transfer__created_at")).filter(
-        wallet=SYSTEM_WALLET_ID,
-        transfer__kind__in=Transfer.BILLED,
-        transfer__group_id__in=groups_in(scope).values("pk"),
-        transfer__created_at__gte=start,  # Implied by the next line, but this one has an index.
-        moment__gte=start,
-        moment__lt=end,
-    )
-    return int(entries.aggregate(total=Sum("amount_micros", default=0))["total"])
+def posted_micros(budget: Budget, month: Month) -> int:
+    """Charges for time in the month, less the refunds made in it. The caller holds the budget's lock."""
+    now, start, billed = timezone.now(), month.start(budget.scope.zone), _billed_in(budget.scope, month)
+    if not budget.subtotal_until or budget.subtotal_until < now - SUBTOTAL_LIFETIME or month != budget.month:
+        budget.subtotal_until = until = max(start, now - COMMITTED_AFTER)
+        budget.subtotal_micros = _total(billed.filter(transfer__created_at__gte=start, transfer__created_at__lt=until))
+        budget.save(update_fields=["subtotal_until", "subtotal_micros"])
+    return budget.subtotal_micros + _total(billed.filter(transfer__created_at__gte=budget.subtotal_until))
 
 
 def record_count(budget: Budget, month: Month, *, spent_micros: int, hourly_micros: int) -> None:
@@ -49,6 +49,20 @@ def threshold_reached(budget: Budget) -> int:
     if budget.runs_out_at and budget.runs_out_at <= timezone.now() + timedelta(minutes=1):
         return 100
     return max((p for p in WARN_AT_PERCENT if 100 * budget.spent_micros >= p * budget.amount_micros), default=0)
+
+
+def _billed_in(scope: Scope, month: Month) -> QuerySet[Entry]:
+    return Entry.objects.alias(moment=Coalesce("transfer__period_start", "transfer__created_at")).filter(
+        wallet=SYSTEM_WALLET_ID,
+        transfer__kind__in=Transfer.BILLED,
+        transfer__group_id__in=groups_in(scope).values("pk"),
+        moment__gte=month.start(scope.zone),
+        moment__lt=month.end(scope.zone),
+    )
+
+
+def _total(entries: QuerySet[Entry]) -> int:
+    return int(entries.aggregate(total=Sum("amount_micros", default=0))["total"])
 
 
 def _runs_out_at(budget: Budget, month_end: datetime, hourly_micros: int) -> datetime | None:

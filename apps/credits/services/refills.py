@@ -21,15 +21,16 @@ from apps.credits.services import grants, news, rules
 from apps.credits.services.wallets import peek, wallet_of, wallets_of
 
 EARLIEST_ZONE = fixed_zone(timedelta(hours=14))
+RETRY_AFTER = timedelta(hours=1)  # What a waiting refill takes also falls when people leave or are granted credit.
 
 
 @transaction.atomic
 def set_refill(scope: Scope, *, from_above: bool = False, amount_micros: int, mode: str, actor: User) -> Refill:
     """It first happens when the next month begins."""
     refill = rules.set_rule(Refill, scope, from_above=from_above, amount_micros=amount_micros, mode=mode, actor=actor)
-    if refill.needed_micros:  # On its new terms it may be affordable, so have the sweep work that out anew.
-        refill.needed_micros = 1
-        refill.save(update_fields=["needed_micros"])
+    if refill.is_waiting:  # On its new terms it may be affordable.
+        refill.retry_at = timezone.now()
+        refill.save(update_fields=["retry_at"])
     return refill
 
 
@@ -45,8 +46,10 @@ def _is_due(refill: Refill) -> bool:
 
 
 def _can_stop_waiting(refill: Refill) -> bool:
+    if refill.retry_at is None:
+        return False
     funder = _funder(refill)
-    return refill.needed_micros > 0 and (funder is None or peek(funder).balance_micros >= refill.needed_micros)
+    return refill.retry_at <= timezone.now() or not funder or peek(funder).balance_micros >= refill.needed_micros
 
 
 @transaction.atomic
@@ -71,9 +74,10 @@ def _pay(refill: Refill) -> None:
     source = Wallet.objects.locked().get(pk=source.pk) if funder else source
     refill.month_began = first_day(max(refill.month, refill.current_month))
     refill.needed_micros = total if funder and total > source.available_micros else 0
-    refill.save(update_fields=["month_began", "needed_micros"])
+    refill.retry_at = timezone.now() + RETRY_AFTER if refill.is_waiting else None
+    refill.save(update_fields=["month_began", "needed_micros", "retry_at"])
     facts = {"month": str(refill.month), "total": credits_decimal(total), "recipients": len(amounts)}
-    if not refill.needed_micros:
+    if not refill.is_waiting:
         note = f"Refill for {refill.month}"
         grants.hand_out(source, amounts, note=note, actor=None)
         audit.record("refill.run", refill, actor=None, after=facts)

@@ -8,6 +8,7 @@ from apps.accounts.scopes import Scope
 from apps.audit import services as audit
 from apps.core.amounts import credits_decimal, format_credits
 from apps.core.errors import Refusal
+from apps.core.locks import Lock, take_turn
 from apps.credits import levels
 from apps.credits.models import Entry, Transfer, Wallet
 from apps.credits.services import grants, news
@@ -44,6 +45,8 @@ def refund_charge(charge: Transfer, amount_micros: int | None = None, *, note: s
     payer = payer_of(charge, actor)
     if amount_micros is not None:
         grants.check_amount(amount_micros)
+    if payer:
+        take_turn(Lock.FLEET)  # Before its wallet is opened, which a refill that holds this lock may be opening too.
     wallet_id, source_id = _charged_wallet(charge).pk, wallet_of(payer).pk
     with open_books([wallet_id, source_id], actor=actor) as books:
         wallet, source, most = books.wallets[wallet_id], books.wallets[source_id], refundable_micros(charge)

@@ -44,7 +44,8 @@ def ask(group: Group, amount_micros: int, *, reason: str, for_group: bool = Fals
         **asker,
     )
     if not is_new:
-        raise AlreadyAsked(f"A request for {request} is still waiting. Withdraw it to ask anew.", request=request.pk)
+        earlier = f"An earlier request for {format_credits(request.amount_micros)} credits is still waiting."
+        raise AlreadyAsked(f"{earlier} Withdraw it to ask anew.", request=request.pk)
     after = {"amount": credits_decimal(amount_micros), "reason": reason}
     audit.record("credit_request.create", request, actor=actor, after=after)
     title = f"{request.recipient} asks for {format_credits(amount_micros)} credits"

@@ -48,6 +48,7 @@ def ledger(request: SignedInRequest, pk: str) -> HttpResponse:
         "scope": scope,
         "tab": "manage_credits",
         "entries": paginate(request, Entry.objects.filter(wallet=peek(scope).pk).for_statement(), "statement"),
+        "may_refund_groups": not isinstance(scope, Group) or levels.acts_for(request.user, scope.organization),
         "charges": paginate(request, charges, "charges"),
         "requests": paginate(request, answered, "requests"),
     }

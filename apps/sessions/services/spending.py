@@ -29,6 +29,7 @@ def watch_credits() -> None:
 def set_budget(scope: Scope, *, from_above: bool = False, amount_micros: int, mode: str, actor: User) -> Budget:
     """It holds at once, and counts what the month has cost so far."""
     budget = rules.set_rule(Budget, scope, from_above=from_above, amount_micros=amount_micros, mode=mode, actor=actor)
+    budget.subtotal_until = None
     _count(budget)
     if (reached := budgets.threshold_reached(budget)) < budget.warned_percent:  # Raised, so it can be neared anew.
         budget.warned_percent = reached
@@ -64,7 +65,7 @@ def _recount(budget_id: str) -> None:
 def _count(budget: Budget) -> None:
     scope, month = budget.scope, budget.current_month
     # The ledger first: an hour that is posted in between is then missed for one sweep, and never counted twice.
-    posted = budgets.posted_micros(scope, month)
+    posted = budgets.posted_micros(budget, month)
     runs = Run.objects.unsettled().filter(session__group__in=groups_in(scope)).defer("log_tail")
     burn = Burn.of(runs, since=month.start(scope.zone))
     budgets.record_count(budget, month, spent_micros=posted + burn.unposted_micros, hourly_micros=burn.hourly_micros)
