@@ -4,6 +4,7 @@ An actor of None is gShare itself, or an operator at the command line.
 """
 
 import hashlib
+import re
 from collections.abc import Iterable, Mapping
 
 from django.db import models, transaction
@@ -12,6 +13,7 @@ from django.utils.text import capfirst
 
 from apps.audit.models import MAX_LABEL_LENGTH, Actor, AuditEntry
 from apps.core.errors import InUse
+from apps.core.ids import ID_PATTERN
 from apps.core.models import Row
 from apps.core.request_id import current_request_id
 from apps.core.wording import counted
@@ -67,6 +69,8 @@ def record_denial(*, actor: Actor | None, target: str, target_id: str, attempt: 
     """Keep one entry for each actor, target and minute, however hard a client retries."""
     now = timezone.now()
     actor_id = actor.pk if actor else ""
+    if not re.fullmatch(ID_PATTERN, target_id):
+        target_id = ""  # It is from a URL. PostgreSQL might refuse it, or trim it once it is signed.
     identity = f"{actor_id} {target_id or target} {int(now.timestamp()) // 60}"
     denial = AuditEntry(
         created_at=now,

@@ -175,9 +175,11 @@ def test_the_database_alone_cannot_make_a_seal(chain, settings):
     assert {forged(1), forged(2), forged(3)} <= set(problems())
 
 
-@pytest.mark.parametrize("arguments", [["--head", "3"], ["--first", "0"], ["--last", "1", "--head", f"2:{'0' * 64}"]])
+@pytest.mark.parametrize(
+    "arguments", [["--head", "3"], ["--first", "0"], ["--first", "2"], ["--last", "1", "--head", f"2:{'0' * 64}"]]
+)
 def test_arguments_that_would_check_nothing_are_refused(arguments):
-    with pytest.raises(CommandError, match=r"head|numbered"):
+    with pytest.raises(CommandError, match=r"head|numbered|no seal was checked"):
         verify(*arguments)
 
 
@@ -194,6 +196,20 @@ def test_both_databases_sign_json_and_times_as_they_were_first_signed(settings):
 
     assert "intact" in verify()
     assert AuditEntry.objects.get().signature == "bd873980dc9f91e7eb974123bceed02b0a6aef4d66e86fb74c10960a6ecab497"
+
+
+@pytest.mark.parametrize("from_the_url", ["grp" + " " * 100, "x" * 100, "\0"], ids=["padded", "long", "NUL"])
+def test_a_denial_of_something_that_is_no_id_raises_no_alarm(from_the_url):
+    audit.record_denial(actor=None, target="group", target_id=from_the_url, attempt="GET /")
+    assert "intact. Seals: 0. Sealed entries: 0. Not sealed yet: 1." in verify()
+
+
+def test_a_sweep_that_died_before_it_kept_the_head_raises_no_alarm_and_is_made_up_for(chain):
+    head.path().write_text(str(Seal.objects.get(number=2).head))
+    assert "intact. Seals: 3." in verify()
+    seal_new_entries()
+    assert "intact. Seals: 4." in verify()
+    assert head.kept().number == 4
 
 
 def test_every_column_is_signed():

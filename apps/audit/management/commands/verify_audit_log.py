@@ -38,6 +38,8 @@ class Command(ServiceCommand):
             problems += 1
         if problems:
             raise CommandError(f"Found {counted(problems, 'problem')}.")
+        if first > 1 and not verification.seals:
+            raise CommandError(f"The chain ends before seal {first}, so no seal was checked.")
         self._sum_up(verification)
 
     def _sum_up(self, checked: Verification) -> None:
