@@ -96,7 +96,7 @@ def delete(volume: Volume, *, actor: User) -> None:
         return
     if mounted := Volume.objects.filter(pk=volume.pk).mounted().count():
         raise InUse(
-            f"“{volume}” is mounted in {counted(mounted, 'session')}. Pause them, or stop sharing it with their owners."
+            f"“{volume}” is mounted in {counted(mounted, 'session')}. Pause each, or stop sharing it with its owner."
         )
     rent.settle(volume)
     volume.deleted_at = timezone.now()
