@@ -6,7 +6,7 @@ KUBECTL ?= kubectl
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run demo test soak bench-placement bench-queue bench-billing bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
+.PHONY: run demo test soak bench-placement bench-queue bench-billing bench-reports bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
 .PHONY: deploy-monitoring deploy-dashboards monitoring-manifests
 
 run: .venv/.runtime
@@ -26,7 +26,7 @@ soak: .venv/.test
 bench-placement: .venv/.test
 	$(BIN)/python -m tests.benchmarks.placement $(TRACES) $(ARGS)
 
-bench-queue bench-billing: bench-%: .venv/.test
+bench-queue bench-billing bench-reports: bench-%: .venv/.test
 	GSHARE_TEST_TRACES=$(TRACES) $(BIN)/python -m tests.support.production_stack \
 		$(BIN)/python -m pytest --quiet --capture no tests/benchmarks/$*.py $(ARGS)
 

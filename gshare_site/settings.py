@@ -318,6 +318,7 @@ SPECTACULAR_SETTINGS = {
         "SessionState": "apps.sessions.states.State",
         "UserRole": "apps.accounts.models.Role",
         "MembershipRole": "apps.accounts.models.MEMBERSHIP_ROLE_CHOICES",
+        "Topic": "apps.notifications.models.Topic",
         "TransferKind": "apps.credits.models.Transfer.Kind",
     },
     "SWAGGER_UI_DIST": "SIDECAR",

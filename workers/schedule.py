@@ -11,10 +11,12 @@ _PERIOD_SECONDS = {
     "watch_backends": 15,
     "check_health": 15,
     "nudge_webhooks": 15,
+    "send_invitations": 15,
     "seal_audit_log": 15,
     "reap": 30,
     "tidy": 60,
     "keep_storage": 60,
+    "end_memberships": 60,
     "fold_usage": 60,
     "watch_ledger": 60,
 }

@@ -18,6 +18,8 @@ from apps.health.services import history as health_history
 from apps.health.services import sweep as health_sweep
 from apps.metric_delivery.services import accesses, delivery, resources
 from apps.notifications import mail, webhook_outbox
+from apps.onboarding import expiry as membership_expiry
+from apps.onboarding import outbox as invitation_outbox
 from apps.reaper.services import sweep
 from apps.reports.services import history, ledger_checks, task_records
 from apps.runtimes.protocol import RuntimeFailure
@@ -106,6 +108,9 @@ _slow_task(Task.SWEEP_CLUSTER, sweep_and_record)
 _slow_task(Task.CHECK_BACKENDS, backend_health.check)
 _slow_task(Task.CHECK_CLUSTER_HEALTH, health_sweep.sweep)
 _slow_task(Task.SEND_WEBHOOKS, webhook_outbox.send_due)
+_slow_task(Task.SEND_INVITATION, invitation_outbox.send_invitation)
+_slow_task("send_invitations", invitation_outbox.send_due)
+_slow_task("end_memberships", membership_expiry.sweep)
 _slow_task("seal_audit_log", sealing.seal_new_entries)
 _slow_task("bill", billing.tick_all)
 _slow_task("watch_credits", spending.watch_credits)

@@ -3,6 +3,7 @@ import secrets
 from datetime import datetime, timedelta
 
 from allauth.account.models import EmailAddress
+from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -52,10 +53,16 @@ def create_users(users: list[User], *, actor: User | None) -> None:
 def update_user(user: User, changes: audit.Changes, *, actor: User | None) -> User:
     take_turn(Lock.SUPER_ADMINS)  # Or two of them could each demote the other.
     admins = User.objects.filter(is_super_admin=True, is_active=True)
-    had_an_admin = admins.exists()
+    emergency_admin = admins.filter(email=settings.EMERGENCY_ADMIN_EMAIL)
+    had_an_admin, had_a_way_in = admins.exists(), settings.SSO_ONLY and emergency_admin.exists()
     user = audit.update(user, changes, actor=actor)
     if had_an_admin and not admins.exists():
         raise LastSuperAdmin(f"{user} is the only super_admin. Appoint another first.")
+    if had_a_way_in and not emergency_admin.exists():
+        raise LastSuperAdmin(
+            f"{settings.EMERGENCY_ADMIN_EMAIL} is the way in while single sign-on is down. "
+            "Name another super_admin in GSHARE_EMERGENCY_ADMIN_EMAIL first."
+        )
     if not user.is_active:
         User.objects.filter(pk=user.pk).update(times_disabled=F("times_disabled") + 1)
     if "email" in changes:

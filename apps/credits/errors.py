@@ -15,3 +15,8 @@ class InsufficientCredit(Refusal):
             needed=credits_decimal(needed_micros),
             available=credits_decimal(available_micros),
         )
+
+
+class OverBudget(Refusal):
+    code = "over_budget"
+    status = HTTPStatus.PAYMENT_REQUIRED

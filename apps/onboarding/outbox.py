@@ -11,7 +11,6 @@ from django.urls import reverse
 from django.utils import timezone
 
 from apps.accounts.services import token_digest
-from apps.core.tasks import single_flight
 from apps.core.wording import format_moment
 from apps.onboarding.models import Invitation
 
@@ -51,14 +50,11 @@ def send_invitation(invitation_id: str) -> bool:
 
 def send_due() -> None:
     """One at a time, so that thousands of invitations or a dead server keep only one worker busy."""
-    with single_flight("invitations") as is_first:
-        if not is_first:
-            return
-        deadline = timezone.now() + SWEEP_TIME
-        due = Invitation.objects.due().order_by("email_due_at").values_list("pk", flat=True)
-        for invitation_id in list(due[:SWEEP_SIZE]):
-            if timezone.now() > deadline or not send_invitation(invitation_id):
-                break
+    deadline = timezone.now() + SWEEP_TIME
+    due = Invitation.objects.due().order_by("email_due_at").values_list("pk", flat=True)
+    for invitation_id in list(due[:SWEEP_SIZE]):
+        if timezone.now() > deadline or not send_invitation(invitation_id):
+            break
 
 
 def _words(invitation: Invitation, secret: str) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from apps.core.amounts import format_memory, format_milli
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.limits import MAX_SESSIONS_PER_PERSON
 from apps.core.wording import format_duration
+from apps.credits.errors import OverBudget
 from apps.credits.services import InsufficientCredit
 from apps.scheduling.placement import Impossible, Place, Wait
 from apps.sessions.allowances import Allowances, Use
@@ -30,11 +31,6 @@ class NoSuchHardware(Refusal):
 class IncompatibleImage(Refusal):
     code = "incompatible_image"
     status = HTTPStatus.UNPROCESSABLE_ENTITY
-
-
-class OverBudget(Refusal):
-    code = "over_budget"
-    status = HTTPStatus.PAYMENT_REQUIRED
 
 
 class QuotaExceeded(Refusal):

@@ -7,8 +7,8 @@ from django.test.utils import CaptureQueriesContext
 
 from apps.accounts.models import Organization
 from apps.credits import services as credits
+from apps.credits.errors import OverBudget
 from apps.credits.models import Budget, Transfer
-from apps.sessions.admission import OverBudget
 from apps.sessions.services import queue, spending
 from tests.credits.helpers import news
 from tests.support.world import START, fresh, micros, state

@@ -7,7 +7,6 @@ from django.test import Client
 
 from apps.accounts.models import Membership, User
 from apps.audit.models import AuditEntry
-from apps.onboarding import expiry, outbox
 from apps.onboarding.memberships import add_member, change_member
 from apps.onboarding.models import Invitation
 from tests.pages.reading import visit
@@ -24,8 +23,8 @@ def invite(world, lead, mailoutbox):
     def invite(email, **more):
         world.signed_in(lead).post(f"/manage/{world.group.pk}/people/add/", {"email": email, "role": "member", **more})
         assert mailoutbox == []
-        outbox.send_due()
-        outbox.send_due()
+        world.run_task("send_invitations")
+        world.run_task("send_invitations")
         [mail] = mailoutbox
         return re.search(r"/invitations/\S+", mail.body)[0]
 
@@ -76,13 +75,13 @@ def test_an_address_is_invited_only_so_often(world, lead):
 def test_an_expired_membership_grants_nothing_even_before_the_sweep(world, lead):
     session = world.start(lead)
     change_member(lead.memberships.get(), {"expires_at": START + timedelta(minutes=1)}, actor=None)
-    expiry.sweep()
-    expiry.sweep()
+    world.run_task("end_memberships")
+    world.run_task("end_memberships")
     assert lead.notifications.filter(title__startswith="Your membership of Vision ends").count() == 1
     world.advance(minutes=4, step=timedelta(minutes=1))
     assert state(session) == "paused"
     visit(world.signed_in(lead), f"/manage/{world.group.pk}/people/", status=404)
-    expiry.sweep()
+    world.run_task("end_memberships")
     assert not Membership.including_expired.exists()
 
 

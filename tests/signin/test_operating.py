@@ -37,7 +37,19 @@ def test_a_sign_in_from_before_the_upgrade_lasts(alice):
     assert is_signed_in(browser)
 
 
-@pytest.mark.parametrize("mishap", [{"is_active": False}, {"is_super_admin": False}, {"email": "moved@example.org"}])
+MISHAPS = [{"is_active": False}, {"is_super_admin": False}, {"email": "moved@example.org"}]
+
+
+@pytest.mark.parametrize("mishap", MISHAPS)
+def test_with_only_single_sign_on_nobody_can_take_the_emergency_admin_away(world, settings, mishap):
+    api = world.api(User.objects.create_superuser("other@example.org"))
+    settings.SSO_ONLY = True
+    answer = api.patch(f"/api/v1/users/{world.admin.pk}", mishap)
+    assert "GSHARE_EMERGENCY_ADMIN_EMAIL" in answer.json()["error"]["message"]
+    assert User.objects.filter(email="admin@example.org", is_super_admin=True, is_active=True).exists()
+
+
+@pytest.mark.parametrize("mishap", MISHAPS)
 def test_an_operator_restores_the_emergency_admin(world, restore, mishap):
     other = User.objects.create_superuser("other@example.org")
     update_user(world.admin, mishap, actor=other)

@@ -2,9 +2,8 @@ import runpy
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError, call_command
 
-from apps.core.errors import Refusal
-from apps.signin.services.identities import check_emergency_admin
 from gshare_site import settings as module
 from tests.signin.steps import with_password
 
@@ -45,8 +44,8 @@ def test_lists_are_read_as_people_write_them(load):
 
 
 def test_single_sign_on_alone_needs_an_emergency_admin_with_a_password(world, settings):
-    settings.SSO_ONLY = True
-    with pytest.raises(Refusal, match="who has a password"):
-        check_emergency_admin()
+    settings.SSO_ONLY, settings.LOCAL_RUNTIME = True, "off"
+    with pytest.raises(CommandError, match="who has a password"):
+        call_command("bootstrap")
     with_password(world.admin)
-    check_emergency_admin()
+    call_command("bootstrap")

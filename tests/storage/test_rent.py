@@ -5,9 +5,10 @@ import pytest
 
 from apps.accounts.models import Organization
 from apps.credits import services as credits
+from apps.credits.errors import OverBudget
 from apps.credits.models import Transfer
 from apps.sessions.services import spending
-from apps.storage.services import rent, volumes
+from apps.storage.services import volumes
 from tests.storage.scene import error_of
 from tests.support.world import fresh, micros, wallet
 
@@ -102,7 +103,7 @@ def test_a_blocking_budget_that_rent_has_used_up_allows_only_free_volumes(world,
 
     budget(mode="block")
     assert error_of(api.patch(f"/api/v1/volumes/{volume.pk}", {"size_gib": 12})) == "over_budget"
-    with pytest.raises(rent.OverBudget):
+    with pytest.raises(OverBudget):
         scene.personal(scene.student, "More")
     scene.price(0)
     assert scene.personal(scene.student, "More").monthly_cost_micros == 0

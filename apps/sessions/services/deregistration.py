@@ -83,7 +83,8 @@ def _refuse_if_in_use(cluster: Cluster) -> None:
     elif volumes:
         advice = f"It has volumes to delete first: {listed([volume.name for volume in volumes])}."
     elif volumes := list(cluster.volumes.restorable_with_files().order_by("-purge_due_at")[:MAX_PAGE_SIZE]):
-        until, names = format_moment(volumes[0].purge_due_at), listed([volume.name for volume in volumes])
+        until = format_moment(max(volume.purge_due_at for volume in volumes if volume.purge_due_at))
+        names = listed([volume.name for volume in volumes])
         advice = f"Its deleted volumes can still be restored, the last of them until {until}: {names}."
     else:
         return

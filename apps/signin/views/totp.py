@@ -10,7 +10,7 @@ from allauth.mfa.totp.internal.auth import generate_totp_secret
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import ValidationError
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
@@ -53,7 +53,7 @@ class SignInForm(AuthenticateForm):  # type: ignore[misc]  # allauth has no type
 
 def recently_signed_in(view: View) -> View:
     @wraps(view)
-    def guarded(request: SignedInRequest) -> HttpResponse:
+    def guarded(request: SignedInRequest) -> HttpResponseBase:
         return demand_recent_sign_in(request, request.user) or view(request)
 
     return signed_in(guarded)

@@ -1,17 +1,16 @@
 """Charging for volumes. A whole calendar month costs exactly the size times the price, however it is cut up."""
 
 from datetime import datetime, timedelta
-from http import HTTPStatus
 
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import Group
-from apps.core.errors import Refusal
 from apps.core.months import Month
 from apps.core.tasks import for_each
 from apps.credits import services as credits
+from apps.credits.errors import OverBudget
 from apps.credits.models import Budget, Wallet
 from apps.storage.models import Volume
 from apps.storage.services import notices
@@ -20,11 +19,6 @@ POST_EVERY = timedelta(days=1)
 _TICK = timedelta(microseconds=1)
 _DAYS_IN_A_SHORT_MONTH = 28
 _RENT_COLUMNS = ["rent_until", "rent_remainder", "monthly_rate_micros", "charged_micros", "written_off_micros"]
-
-
-class OverBudget(Refusal):
-    code = "over_budget"
-    status = HTTPStatus.PAYMENT_REQUIRED
 
 
 def charge_due() -> None:

@@ -5,6 +5,7 @@ from django.core.management import call_command
 
 from apps.core.management.base import ServiceCommand
 from apps.onboarding.bootstrap import bootstrap, ways_to_sign_in
+from apps.signin.services.identities import check_emergency_admin
 
 
 class Command(ServiceCommand):
@@ -17,5 +18,6 @@ class Command(ServiceCommand):
     def handle(self, *args: Any, demo: bool, **options: Any) -> None:
         call_command("migrate", interactive=False, verbosity=0)
         bootstrap(demo=demo)
+        check_emergency_admin()
         for sign_in in ways_to_sign_in():
             self.stdout.write(f"Sign in as {sign_in.email} with {sign_in.hint}")
