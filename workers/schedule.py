@@ -10,6 +10,7 @@ _PERIOD_SECONDS = {
     "place_queued": 15,
     "watch_backends": 15,
     "check_health": 15,
+    "nudge_emails": 15,
     "nudge_webhooks": 15,
     "send_invitations": 15,
     "seal_audit_log": 15,

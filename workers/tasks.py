@@ -107,6 +107,7 @@ _slow_task(Task.SYNC_METRIC_ACCESS, resources.sync)
 _slow_task(Task.SWEEP_CLUSTER, sweep_and_record)
 _slow_task(Task.CHECK_BACKENDS, backend_health.check)
 _slow_task(Task.CHECK_CLUSTER_HEALTH, health_sweep.sweep)
+_slow_task(Task.SEND_EMAIL, mail.send_due)
 _slow_task(Task.SEND_WEBHOOKS, webhook_outbox.send_due)
 _slow_task(Task.SEND_INVITATION, invitation_outbox.send_invitation)
 _slow_task("send_invitations", invitation_outbox.send_due)
@@ -122,9 +123,9 @@ def place_queued() -> None:
     queue.place_queued()
 
 
-@_task(Task.SEND_EMAIL.value)
-def send_email(notification_id: str) -> None:
-    mail.send_email(notification_id)
+@_task("nudge_emails")
+def nudge_emails() -> None:
+    mail.nudge_due()
 
 
 @_task("nudge_webhooks")
@@ -190,7 +191,6 @@ def keep_storage() -> None:
 
 @_task("tidy")
 def tidy() -> None:
-    mail.nudge_due_emails()
     webhook_outbox.forget_old()
     workspaces.nudge_purges()
     workspaces.nudge_stranded()

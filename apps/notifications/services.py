@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
-from apps.core.tasks import Task, nudge_first
+from apps.core.tasks import Task, nudge
 from apps.notifications import webhook_outbox
 from apps.notifications.models import MAX_TITLE_LENGTH, MutedTopic, Notification, Topic
 
@@ -16,9 +16,14 @@ def notify(user: User, title: str, body: str, *, path: str = "", topic: Topic = 
     notify_all([Notification(user=user, topic=topic, title=title, body=body, path=path)])
 
 
-def notify_all(notifications: Sequence[Notification]) -> None:
+def notify_of_account(user: User, title: str, body: str, *, path: str) -> None:
+    """Always emailed, because whoever has broken into an account can also change what it is told."""
+    notify_all([Notification(user=user, topic=Topic.PEOPLE, title=title, body=body, path=path)], can_be_muted=False)
+
+
+def notify_all(notifications: Sequence[Notification], *, can_be_muted: bool = True) -> None:
     now, people = timezone.now(), {notification.user_id for notification in notifications}
-    muted = set(MutedTopic.objects.filter(user__in=people).values_list("user", "topic"))
+    muted = set(MutedTopic.objects.filter(user__in=people).values_list("user", "topic")) if can_be_muted else ()
     for notification in notifications:
         title = " ".join(notification.title.split())
         notification.title = title if len(title) <= MAX_TITLE_LENGTH else f"{title[: MAX_TITLE_LENGTH - 1]}…"
@@ -26,7 +31,8 @@ def notify_all(notifications: Sequence[Notification]) -> None:
         notification.email_due_at = None if (notification.user_id, notification.topic) in muted else now
     Notification.objects.bulk_create(notifications)
     webhook_outbox.add_for_subscribers(notifications)
-    nudge_first(Task.SEND_EMAIL, [notification.pk for notification in notifications if notification.email_due_at])
+    if any(notification.email_due_at for notification in notifications):
+        nudge(Task.SEND_EMAIL)
 
 
 def notify_super_admins(title: str, body: str, *, path: str = "") -> None:

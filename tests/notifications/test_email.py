@@ -1,4 +1,5 @@
-import smtplib
+import socketserver
+import threading
 
 import pytest
 
@@ -21,14 +22,14 @@ def smtp(settings):
 def let_retries_pass(world):
     for _ in range(3):
         world.outage(minutes=2)
-        world.run_task("tidy")
+        world.run_task("nudge_emails")
 
 
 def test_mail_that_the_server_put_off_is_sent_later_and_once(world, alice, smtp):
     notify(alice, "A name\r\nBcc: eve@example.org 학습", "Details\n.\nand more, café", path="/inbox/")
     smtp.refusal = "451 Try again later"
-    with pytest.raises(smtplib.SMTPException):
-        world.run_task("tidy")
+    world.run_task("nudge_emails")
+    assert smtp.received == []
     smtp.refusal = None
     let_retries_pass(world)
 
@@ -45,10 +46,36 @@ def test_mail_that_the_server_put_off_is_sent_later_and_once(world, alice, smtp)
 def test_an_address_that_the_server_rejects_is_not_tried_again(world, alice, smtp):
     notify(alice, "News", "Details")
     smtp.refusal = "550 No such user"
-    world.run_task("tidy")
+    world.run_task("nudge_emails")
     smtp.refusal = None
     let_retries_pass(world)
     assert (smtp.received, alice.notifications.get().emailed_at) == ([], None)
+
+
+def test_one_message_that_is_put_off_holds_up_no_other(world, alice, smtp):
+    for title in ("First", "Second"):
+        notify(alice, title, "")
+    smtp.refusal = "451 Try again later"
+    world.run_task("nudge_emails")
+    assert not alice.notifications.due_for_email().exists()
+
+
+def test_a_dead_server_is_tried_once_a_round_and_then_gets_news_of_sessions_first(world, alice, smtp, settings):
+    for number in range(3):
+        notify(alice, f"Grant {number}", "", topic=Topic.CREDITS)
+    notify(alice, "Pausing", "", topic=Topic.SESSIONS)
+    calls = []
+    with socketserver.TCPServer(("127.0.0.1", 0), lambda *call: calls.append(call)) as hangs_up:
+        threading.Thread(target=hangs_up.serve_forever, args=[0.01], daemon=True).start()
+        settings.EMAIL_PORT = hangs_up.server_address[1]
+        world.run_task("nudge_emails")
+        hangs_up.shutdown()
+    assert len(calls) == 1
+
+    settings.EMAIL_PORT = smtp.port
+    let_retries_pass(world)
+    subjects = [message["Subject"].removeprefix("[gShare] ") for _, message in smtp.received]
+    assert (subjects[0], sorted(subjects[1:])) == ("Pausing", ["Grant 0", "Grant 1", "Grant 2"])
 
 
 def test_a_topic_that_is_unticked_reaches_only_the_inbox(world, alice, smtp):
@@ -57,7 +84,7 @@ def test_a_topic_that_is_unticked_reaches_only_the_inbox(world, alice, smtp):
     for person in (alice, bob):
         notify(person, "Paused", "", topic=Topic.SESSIONS)
     notify(alice, "Low", "", topic=Topic.CREDITS)
-    world.run_task("tidy")
+    world.run_task("nudge_emails")
 
     sent = {(recipients[0], message["Subject"]) for recipients, message in smtp.received}
     assert sent == {(bob.email, "[gShare] Paused"), (alice.email, "[gShare] Low")}

@@ -232,6 +232,13 @@ def test_a_super_admin_resets_a_lost_device_which_signs_it_out_but_not_their_own
     assert "Change your own" in reset_in_admin(admin, world.admin)
 
 
+def test_a_change_of_app_is_emailed_even_if_every_topic_is_unticked(world, alice, browser, mailoutbox):
+    browser.post("/inbox/settings/", {})
+    enrol(world, browser)
+    world.run_task("nudge_emails")
+    assert [mail.subject for mail in mailoutbox] == ["[gShare] An authenticator app was added to your account"]
+
+
 def test_an_operator_resets_one_at_the_command_line(alice, phone):
     call_command("reset_totp", alice.email)
     assert (Authenticator.objects.exists(), is_signed_in(sign_in(alice))) == (False, True)

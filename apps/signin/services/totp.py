@@ -7,12 +7,12 @@ from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
 from allauth.mfa.totp.internal.auth import format_hotp_value, hotp_value, yield_hotp_counters_from_time
 from django.conf import settings
 from django.db import transaction
+from django.urls import reverse
 
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, Refusal
-from apps.notifications.models import Topic
-from apps.notifications.services import notify
+from apps.notifications.services import notify_of_account
 from apps.signin.models import AuthenticatorApp
 
 
@@ -95,4 +95,6 @@ def _forget(user: User) -> bool:
 
 
 def _tell(user: User, title: str, body: str) -> None:
-    notify(user, title, f"{body} If you did not expect this, tell an admin at once.", topic=Topic.PEOPLE)
+    notify_of_account(
+        user, title, f"{body} If you did not expect this, tell an admin at once.", path=reverse("two_factor")
+    )
