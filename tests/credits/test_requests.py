@@ -28,6 +28,7 @@ def test_a_request_is_approved_once_and_both_sides_are_told(world, lead, student
         assert error(answer(world, user, asked, verb))["code"] == "already_closed"
     assert (balance(student), balance(world.group)) == (15, 85)
     assert news(lead) == ["student@example.org asks for 20.00 credits"]
+    assert news(student) == ["Your request to Vision for 20.00 credits is approved"]
     assert student.notifications.get().body == "15.00 credits were granted. For now"
     assert AuditEntry.objects.visible_to(lead).filter(action__startswith="credit_request.").count() == 2
 

@@ -12,6 +12,19 @@ def test_a_newcomer_sees_their_credit_what_is_free_and_how_to_begin(client):
     assert "NVIDIA A100-SXM4-40GB 2 of 2 cards free 4.00 credits/h" in page
 
 
+def test_someone_without_credit_is_led_to_ask_only_if_they_have_a_group_to_ask(world):
+    for role, can_ask in [(Role.MEMBER, True), (Role.GUEST, False)]:
+        page = visit(world.signed_in(world.person(role, balance=0, role=role)), "/")
+        assert ("/wallet/#requests" in page.values_of("href")) == can_ask
+
+
+def test_the_navigation_marks_the_one_section_that_a_page_is_in(world):
+    client = world.signed_in(world.person("lead", role=Role.GROUP_ADMIN))
+    tab = f"/manage/{world.group.pk}/sessions/"
+    for path, marked in [("/sessions/new/", ["/"]), (tab, ["/manage/", tab]), ("/webhooks/new/", ["/inbox/"])]:
+        assert [attrs["href"] for _, attrs in visit(client, path).elements if "aria-current" in attrs] == marked
+
+
 def test_a_running_session_shows_its_size_price_cost_and_hold(world, alice, client):
     world.start(alice, share=0.25)
     world.advance(minutes=30)

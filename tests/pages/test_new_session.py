@@ -109,7 +109,8 @@ def test_without_credit_it_says_how_much_is_needed_and_the_same_form_works_once_
     bob = world.person("bob", balance=0)
     client = world.signed_in(bob)
     page = visit(client, NEW)
-    assert "takes 0.25 credits, but only 0.00 are available. An admin can add credit." in page
+    assert "takes 0.25 credits, but only 0.00 are available. Ask for credits." in page
+    assert "/wallet/#requests" in page.values_of("href")
     assert "only 0.00 are available" in Page(client.post(NEW, page.answers))
 
     world.grant(bob, 1)

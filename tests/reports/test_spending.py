@@ -76,6 +76,11 @@ def test_time_without_data_is_unknown_and_never_idle(world, alice, lead):
     assert (line["gpu_hours"], line["utilization_percent"], line["idle_credits"]) == ("1.0000", "", "")
 
 
+def test_a_moment_without_data_is_not_called_zero_hours(world, alice, lead):
+    work(world, alice, share=0.25, minutes=1)
+    assert "There is no data on less than 0.01 GPU-hours" in page_of(world, lead, world.group)
+
+
 def test_a_running_sessions_unposted_cost_stands_apart_from_the_ledgers(world, alice, lead):
     world.start(alice, count=1)
     world.advance(minutes=90, step=timedelta(minutes=90))

@@ -38,6 +38,9 @@ _BADGES = {
     "refused": ("cross", "danger"),
 }
 
+# Pages whose address does not begin with the section of the navigation that leads to them.
+_SECTIONS = {"charges": "manage", "credit-requests": "manage", "webhooks": "inbox"}
+
 register = template.Library()
 
 register.filter("credits", format_credits)
@@ -95,6 +98,12 @@ def submission_key() -> SafeString:
     return format_html(
         '<input type="hidden" name="{}" value="{}" autocomplete="off">', KEY_FIELD, secrets.token_hex(16)
     )
+
+
+@register.filter
+def section(path: str) -> str:
+    first = path.removeprefix("/").partition("/")[0]
+    return _SECTIONS.get(first, first)
 
 
 @register.filter

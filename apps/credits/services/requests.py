@@ -81,7 +81,12 @@ def withdraw(request: CreditRequest, *, actor: User) -> None:
         raise Forbidden("Only whoever asked can withdraw a request.")
     _close(request := _lock_pending(request), State.WITHDRAWN, "withdraw", "", actor)
     page = news.page_of(request.funder or request.group)
-    news.tell(levels.admins_at(request.funder), f"The request for {request} is withdrawn", "It needs no answer.", page)
+    news.tell(
+        levels.admins_at(request.funder),
+        f"The request of {request.recipient} is withdrawn",
+        "It needs no answer.",
+        page,
+    )
 
 
 def _lock_pending(request: CreditRequest) -> CreditRequest:
@@ -99,8 +104,10 @@ def _close(request: CreditRequest, state: State, verb: str, note: str, actor: Us
 
 
 def _tell_asker(request: CreditRequest, body: str) -> None:
-    title = f"The request for {request} is {request.state}"
+    outcome = f"for {format_credits(request.amount_micros)} credits is {request.state}"
     if request.for_group:
-        news.tell(admins_of(request.group), title, body, news.page_of(request.group))
+        news.tell(
+            admins_of(request.group), f"The request of {request.group} {outcome}", body, news.page_of(request.group)
+        )
     else:
-        news.tell([request.requester], title, body, reverse("wallet"))
+        news.tell([request.requester], f"Your request to {request.group} {outcome}", body, reverse("wallet"))
