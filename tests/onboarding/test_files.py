@@ -7,6 +7,7 @@ import pytest
 from django.core.exceptions import ValidationError
 from openpyxl import Workbook
 
+from apps.onboarding.imports.files import MAX_CELL_LENGTH, read_table
 from apps.onboarding.imports.rows import read_rows
 
 pytestmark = pytest.mark.embedded
@@ -24,10 +25,12 @@ def workbook(*sheets):
     return file.getvalue()
 
 
-def archive(name, content):
+def archive(name, content, others=()):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as zipped:
         zipped.writestr(name, content)
+        for other in others:
+            zipped.writestr(other, "")
     return file.getvalue()
 
 
@@ -43,6 +46,9 @@ SAME = {
     "xlsx": workbook(
         [["Notes"]], [["Title"], [], ["Email", "Name", "Credits"], ["a@example.org", "Élève Muñoz", 1200.5]]
     ),
+    "xlsx with a line break": workbook(
+        [["email", "name", "credits"], ["a@example.org", "Élève_x000D_\nMuñoz", 1200.5]]
+    ),
 }
 REFUSED = {
     "is empty": b"\n",
@@ -50,6 +56,10 @@ REFUSED = {
     "password": b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"),
     "an ods file": archive("content.xml", ""),
     "unpacks to more": archive("[Content_Types].xml", " " * 20_000_001),
+    "too many cells": archive("[Content_Types].xml", "<c/>" * 500_001),
+    "cells or styles": archive("xl/styles.xml", "<xf/>" * 100_001, ["[Content_Types].xml"]),
+    "NUL bytes": b"email,name\na@example.org,A\0B\n",
+    "Row 3 has a quotation mark": b'email,name\na@example.org,A\nb@example.org,"Open\n' + b"c@example.org,C\n" * 9000,
     "damaged": SAME["xlsx"][:500],
     "Several sheets": workbook([["email"]], [["email"]]),
     "no column headed": b"a@example.org\n",
@@ -83,3 +93,16 @@ def test_an_ambiguous_amount_is_refused_unless_its_column_settles_it():
 def test_a_formula_without_its_value_is_not_taken_for_a_blank():
     [row], _ = read_rows(workbook([["Title"], ["email", "credits"], ["a@example.org", "=2*3"]]))
     assert (row.number, "formula" in row.error) == (3, True)
+
+
+def test_a_failed_formula_becomes_nobodys_name_and_no_group():
+    rows, _ = read_rows(
+        workbook([["email", "name", "group"], ["a@example.org", "#N/A"], ["b@example.org", "B", "#REF!"]])
+    )
+    assert [row.error.partition(",")[0] for row in rows] == ["Its “name” is #N/A", "Its “group” is #REF!"]
+
+
+def test_a_huge_cell_is_cut_and_is_still_too_long():
+    data = workbook([["email", "name"], ["a@example.org", "x" * 30_000]])
+    assert len(read_table(data, len).lines[1][1]) == MAX_CELL_LENGTH
+    assert "at most 100 characters" in read_rows(data)[0][0].error

@@ -6,6 +6,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -17,6 +18,9 @@ from openpyxl.cell.read_only import EMPTY_CELL
 
 MAX_FILE_BYTES = 2_000_000  # With its form, this fits in a request's body.
 MAX_UNPACKED_BYTES = 20_000_000
+MAX_XML_ELEMENTS = 500_000  # They, and not the bytes, take the time. A filled cell is two to four.
+MAX_STYLE_ELEMENTS = 100_000  # These take several times as long.
+MAX_CELL_LENGTH = 1000  # Longer than any valid value. A workbook can show one huge text in every cell.
 MAX_LINES = 50_000
 MAX_COLUMNS = 100
 MAX_SHEETS = 30
@@ -86,7 +90,8 @@ def _decode(data: bytes, encoding: str) -> tuple[str, list[str]]:
         if name in candidates and (b"\0" in data) == name.startswith("utf")
     ]
     if not fits:
-        raise ValidationError("The file is not text in a known encoding. Save it as xlsx or as CSV UTF-8.")
+        cause = "has NUL bytes, so it is damaged or not text" if b"\0" in data else "is not text in a known encoding"
+        raise ValidationError(f"The file {cause}. Save it as xlsx or as CSV UTF-8.")
     name = min(fits)[2]
     note = f"Read as {ENCODINGS.get(name, 'Unicode')} text ({name}). If names look wrong, choose the file's encoding."
     return data.decode(name), [note] if name in ENCODINGS and not encoding else []
@@ -103,8 +108,11 @@ def _read_text(data: bytes, score: Score, encoding: str) -> Table:
         return csv.reader(io.StringIO(tidied, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
     def fit(delimiter: str) -> tuple[int, int]:
-        head = islice(reader(delimiter, strict=False), HEADER_LINES)
-        return max(((score(cells), len(cells)) for cells in head), default=(0, 0))
+        best = (0, 0)
+        with suppress(csv.Error):  # The reading below says in which row.
+            for cells in islice(reader(delimiter, strict=False), HEADER_LINES):
+                best = max(best, (score(cells[:MAX_COLUMNS]), len(cells)))
+        return best
 
     lines: list[Cells] = []
     try:
@@ -118,23 +126,35 @@ def _read_text(data: bytes, score: Score, encoding: str) -> Table:
     return Table(lines, notes, is_text=True)
 
 
-def _read_workbook(data: bytes, score: Score, wanted: str) -> Table:
+def _unpack(data: bytes) -> list[bytes]:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise ValidationError(f"The file unpacks to more than {MAX_UNPACKED_BYTES:,} bytes. Keep only the people.")
         if "[Content_Types].xml" not in archive.namelist():
             kind = "an ods file" if "content.xml" in archive.namelist() else "a zip archive, not an xlsx file"
             raise ValidationError(f"This is {kind}. {SAVE_AGAIN}")
-    values, formulas = (
-        load_workbook(io.BytesIO(data), read_only=True, data_only=data_only, keep_links=False)
-        for data_only in (True, False)
-    )
+        parts = {}
+        for member in archive.infolist():
+            with archive.open(member) as part:
+                parts[member.filename] = part.read(member.file_size)  # Or more than it claims would be inflated.
+    elements = {name: part.count(b"<") - part.count(b"</") for name, part in parts.items()}
+    if sum(elements.values()) > MAX_XML_ELEMENTS or elements.get("xl/styles.xml", 0) > MAX_STYLE_ELEMENTS:
+        raise ValidationError("The workbook has too many cells or styles. Copy only the people to a new one, or a CSV.")
+    return list(parts.values())
+
+
+def _read_workbook(data: bytes, score: Score, wanted: str) -> Table:
+    def load(*, data_only: bool) -> Any:
+        return load_workbook(io.BytesIO(data), read_only=True, data_only=data_only, keep_links=False)
+
+    has_formulas = any(re.search(rb"[<:]f[\s/>]", part) for part in _unpack(data))
+    values, formulas = load(data_only=True), load(data_only=False) if has_formulas else None
     names = [sheet.title for sheet in values.worksheets if sheet.sheet_state == "visible"][:MAX_SHEETS]
     if wanted and wanted not in names:
         raise ValidationError(f"There is no sheet “{wanted}”, only {', '.join(names)}.")
 
     def lines_of(name: str) -> Iterator[Cells]:
-        return _lines(values[name], formulas[name])
+        return _lines(values[name], formulas[name] if formulas else None)
 
     found = [wanted] if wanted else [name for name in names if any(map(score, islice(lines_of(name), HEADER_LINES)))]
     if len(found) > 1:
@@ -148,18 +168,22 @@ def _read_workbook(data: bytes, score: Score, wanted: str) -> Table:
 
 
 def _lines(values: Any, formulas: Any) -> Iterator[Cells]:
-    values.reset_dimensions()  # What a sheet claims about its size is often wrong.
-    formulas.reset_dimensions()
-    for shown, typed in zip(
-        values.iter_rows(max_col=MAX_COLUMNS), formulas.iter_rows(max_col=MAX_COLUMNS), strict=True
-    ):
-        if all(cell is EMPTY_CELL for cell in shown):
-            yield []
-        else:
-            yield [
-                UNCALCULATED if source.data_type == "f" and cell.value is None and cell.data_type == "n" else cell.value
-                for cell, source in zip(shown, typed, strict=True)
-            ]
+    """`formulas` is the same sheet as it was typed, or None if the workbook has none."""
+
+    def rows_of(sheet: Any) -> Any:
+        sheet.reset_dimensions()  # What a sheet claims about its size is often wrong.
+        return sheet.iter_rows(max_col=MAX_COLUMNS)
+
+    typed_rows = rows_of(formulas) if formulas else None
+    for shown in rows_of(values):
+        typed = next(typed_rows) if typed_rows else shown
+        yield [] if all(cell is EMPTY_CELL for cell in shown) else list(map(_value, shown, typed))
+
+
+def _value(shown: Any, typed: Any) -> object:
+    if isinstance(shown.value, str):
+        return shown.value[:MAX_CELL_LENGTH].replace("_x000D_", " ")  # Excel's spelling of a carriage return.
+    return UNCALCULATED if typed.data_type == "f" and shown.value is None and shown.data_type == "n" else shown.value
 
 
 def _check_length(lines: list[Cells]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
+from openpyxl.cell.cell import ERROR_CODES
 
 from apps.accounts.models import Role
 from apps.core.limits import MAX_NAME_LENGTH
@@ -84,6 +85,8 @@ def read_rows(data: bytes, *, encoding: str = "", sheet: str = "") -> tuple[list
 def _fill(row: Row, values: dict[str, Any], decimal_mark: str) -> None:
     if UNCALCULATED in values.values():
         raise ValidationError("It has a formula that was saved without its value. Open the file and save it again.")
+    if failed := [column for column, cell in values.items() if cell in ERROR_CODES]:
+        raise ValidationError(f"Its “{failed[0]}” is {values[failed[0]]}, the result of a formula that failed.")
     if not row.email:
         raise ValidationError("It has no email address.")
     if len(row.email) > MAX_EMAIL_LENGTH:
