@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError, call_command
@@ -6,9 +8,12 @@ from django.test.utils import CaptureQueriesContext
 
 from apps.accounts.models import User
 from apps.credits import services as credits
+from apps.onboarding.imports import services
+from apps.onboarding.imports.plan import Target
+from apps.onboarding.imports.rows import Row
 from apps.onboarding.models import Invitation
 from tests.pages.reading import Page
-from tests.support.world import micros, wallet
+from tests.support.world import START, fresh, micros, wallet
 
 
 def roster(count, prefix="s"):
@@ -73,3 +78,50 @@ def test_the_command_previews_then_imports_the_good_rows(world, tmp_path):
         assert (
             User.objects.filter(memberships__group__name="New lab", wallet__balance_micros=micros(5)).count() == count
         )
+
+
+@pytest.mark.embedded
+def test_credits_go_only_to_those_whom_a_grant_could_reach_and_they_are_told(world, lead, alice):
+    fund(world, 100)
+    User.objects.filter(pk=world.person("away").pk).update(is_active=False)
+    file = b"email,role,credits\nalice@example.org,,5\naway@example.org,,5\nvisitor@example.org,guest,5\n"
+    results = run(world, world.api(lead), SimpleUploadedFile("a.csv", file)).json()["results"]
+    assert [(row["outcome"], row["message"]) for row in results] == [
+        ("updated", ""),
+        ("unchanged", "A disabled person is given no credits."),
+        ("added", "A guest is given no credits."),
+    ]
+    assert credits.wallet_of(world.group).balance_micros == micros(95)
+    assert alice.notifications.get().title == "Vision granted 5.00 credits"
+
+
+@pytest.mark.embedded
+def test_a_last_day_reaches_those_who_are_in_the_group_already_but_not_its_leads(world, lead, alice):
+    rows, end = [Row(2, alice.email), Row(3, lead.email)], START + timedelta(days=30)
+    alice.memberships.update(expires_at=START + timedelta(days=1), warned_of_expiry=True)
+    for expires_at, updated in [(end, 1), (end, 0), (None, 0)]:
+        assert services.run(rows, Target(world.group, lead, expires_at)).counts["updated"] == updated
+        assert alice.memberships.values_list("expires_at", "warned_of_expiry").get() == (end, False)
+    assert lead.memberships.get().expires_at is None
+
+
+@pytest.mark.embedded
+def test_a_group_that_does_not_exist_yet_has_to_be_made_before_it_can_pay(world, dean):
+    with pytest.raises(services.CannotImport, match="Make and fund the group"):
+        services.run([Row(2, "a@example.org", group="New", credits_micros=1)], Target(world.organization, dean))
+
+
+@pytest.mark.embedded
+def test_the_result_of_a_double_click_has_what_both_requests_did(world, lead, monkeypatch):
+    fund(world, 100)
+    rows = [Row(number, f"s{number}@example.org", credits_micros=micros(10)) for number in range(2)]
+    upload = services.keep_upload("a.csv", rows, [], Target(world.group, lead))
+
+    def second_click(_seconds):
+        services.apply_upload(fresh(upload), actor=lead)
+
+    monkeypatch.setattr(services, "BATCH_SIZE", 1)
+    monkeypatch.setattr(services.time, "sleep", second_click)  # Between the first request's batches.
+    services.apply_upload(upload, actor=lead)
+    report = services.report_of(fresh(upload), lead)
+    assert (report.counts, report.credits_micros) == ({"added": 2}, micros(20))

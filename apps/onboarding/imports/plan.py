@@ -37,6 +37,10 @@ class Result:
     credits_micros: int = 0  # Given by this import.
     message: str = ""
 
+    @property
+    def changes_something(self) -> bool:
+        return self.outcome in ("added", "updated")
+
 
 @dataclass
 class Step:
@@ -46,10 +50,7 @@ class Step:
     user: User | None = None
     membership: Membership | None = None
     given: ImportedCredit | None = None
-
-    @property
-    def changes_something(self) -> bool:
-        return self.result.outcome in ("added", "updated")
+    expires_at: datetime | None = None  # Of the membership, afterwards.
 
     def refuse(self, message: str) -> None:
         self.result.outcome, self.result.credits_micros, self.result.message = "error", 0, message
@@ -95,7 +96,7 @@ def plan(rows: list[Row], target: Target) -> list[Step]:
         if user := users.get(step.row.email):
             key = (user.pk, step.group.pk if step.group else None)
             step.user, step.membership, step.given = user, memberships.get(key), totals.get(key)
-        _decide(step)
+        _decide(step, target.expires_at)
     _check_leads(steps, target)
     return steps
 
@@ -149,7 +150,7 @@ def _mark_duplicates(steps: list[Step]) -> None:
                 step.refuse(f"Rows {first.row.number} and {differing.row.number} give them different roles or credits.")
 
 
-def _decide(step: Step) -> None:
+def _decide(step: Step, expires_at: datetime | None) -> None:
     row, result, held = step.row, step.result, step.membership
     given = step.given.total_micros if step.given else 0
     result.credits_micros = max(0, row.credits_micros - given)
@@ -158,11 +159,18 @@ def _decide(step: Step) -> None:
     if held and held.role == Role.GROUP_ADMIN != result.role:
         result.role = held.role
         notes.append("An import never demotes an admin.")
-    if given and row.credits_micros:
+    step.expires_at = held.expires_at if held and (held.role == Role.GROUP_ADMIN or not expires_at) else expires_at
+    if held and held.expires_at != step.expires_at:
+        notes.append("Their last day changes.")
+    # As with a grant. That someone is disabled is told only to a group that they are in.
+    if result.credits_micros and (result.role == Role.GUEST or (held and step.user and not step.user.is_active)):
+        result.credits_micros = 0
+        notes.append(f"A {'guest' if result.role == Role.GUEST else 'disabled person'} is given no credits.")
+    elif given and row.credits_micros:
         notes.append(f"Earlier imports gave {format_credits(given)} credits.")
     if step.user is None or (step.group and held is None):
         result.outcome = "added"
-    elif result.credits_micros or (held and held.role != result.role):
+    elif result.credits_micros or (held and (held.role, held.expires_at) != (result.role, step.expires_at)):
         result.outcome = "updated"
     result.message = " ".join(notes)
 
@@ -174,14 +182,12 @@ def _check_leads(steps: list[Step], target: Target) -> None:
     for step in steps:
         held = step.membership
         if (
-            step.changes_something
+            step.result.changes_something
             and step.result.role == Role.GROUP_ADMIN
             and not (held and held.role == Role.GROUP_ADMIN)
         ):
             try:
-                check_may_grant(
-                    target.actor, target.scope, Role.GROUP_ADMIN, held.expires_at if held else target.expires_at
-                )
+                check_may_grant(target.actor, target.scope, Role.GROUP_ADMIN, step.expires_at)
             except Refusal as refusal:
                 step.refuse(refusal.message)
 
@@ -193,7 +199,7 @@ def _shortfalls(steps: list[Step]) -> list[str]:
             needed[step.group] += step.result.credits_micros
     return [
         f"This takes {format_credits(micros)} credits from {group}, whose wallet has {format_credits(available)}. "
-        "Fund the group first, or lower the credits in the file."
+        f"{'Make and fund' if group._state.adding else 'Fund'} the group first, or lower the credits in the file."
         for group, micros in needed.items()
         if (available := peek(group).available_micros) < micros
     ]

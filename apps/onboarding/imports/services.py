@@ -16,6 +16,7 @@ from apps.core.errors import Refusal
 from apps.core.models import save_all
 from apps.credits.models import Wallet
 from apps.credits.services import hand_out, wallet_of, wallets_of
+from apps.credits.services.news import tell_holders
 from apps.fleet.services.inventory import lock_fleet
 from apps.notifications.models import Notification, Topic
 from apps.notifications.services import notify_all
@@ -59,11 +60,21 @@ def apply_upload(upload: Import, *, actor: User) -> None:
     if upload.applied_at:
         return
     report = run([Row(**row) for row in upload.rows], Target(upload.scope, actor, upload.membership_expires_at))
-    with transaction.atomic():
-        results = [asdict(result) for result in report.results]
-        if Import.objects.filter(pk=upload.pk, applied_at=None).update(applied_at=timezone.now(), results=results):
-            summary = {**report.counts, "credits": credits_decimal(report.credits_micros)}
-            audit.record("import.apply", upload, actor=actor, after=summary)
+    _keep_results(upload, report, actor)
+
+
+@transaction.atomic
+def _keep_results(upload: Import, report: Report, actor: User) -> None:
+    """After a double click, two requests share the rows, and each finds the other's unchanged."""
+    kept = Import.objects.locked().defer("rows").get(pk=upload.pk)
+    done = {result.row: asdict(result) for result in report.results if result.changes_something}
+    if kept.applied_at and not done:
+        return
+    kept.results = [done.get(result["row"], result) for result in kept.results or map(asdict, report.results)]
+    kept.applied_at = timezone.now()
+    kept.save(update_fields=["results", "applied_at"])
+    summary = {**report.counts, "credits": credits_decimal(report.credits_micros)}
+    audit.record("import.apply", upload, actor=actor, after=summary)
 
 
 def run(rows: list[Row], target: Target) -> Report:
@@ -73,7 +84,7 @@ def run(rows: list[Row], target: Target) -> Report:
     if report.problems:
         raise CannotImport(" ".join(report.problems))
     results = {result.row: result for result in report.results}
-    todo = [row for row in rows if results[row.number].outcome in ("added", "updated")]
+    todo = [row for row in rows if results[row.number].changes_something]
     for start in range(0, len(todo), BATCH_SIZE):
         if start and connection.vendor == "sqlite":
             time.sleep(SQLITE_PAUSE_SECONDS)
@@ -92,7 +103,7 @@ def run(rows: list[Row], target: Target) -> Report:
 def _run_batch(rows: list[Row], target: Target) -> list[Step]:
     lock_fleet()
     planned = plan(rows, target)  # Again, now that no other import can be under way.
-    steps = [step for step in planned if step.changes_something]
+    steps = [step for step in planned if step.result.changes_something]
     for group in {step.group for step in steps if step.group and step.group._state.adding}:
         audit.create(group, actor=target.actor)
     new = {step.row.email: User(email=step.row.email, name=step.row.name) for step in reversed(steps) if not step.user}
@@ -100,7 +111,7 @@ def _run_batch(rows: list[Row], target: Target) -> list[Step]:
     people = [(step, step.user or new[step.row.email]) for step in steps]
     added = [(step, user) for step, user in people if step.result.outcome == "added"]
     _add(added, target)
-    _change_roles(steps, target.actor)
+    _change_memberships(steps, target.actor)
     _fund(people, target.actor)
     _welcome(added, target)
     return planned
@@ -126,14 +137,19 @@ def _add(added: list[tuple[Step, User]], target: Target) -> None:
     )
 
 
-def _change_roles(steps: list[Step], actor: User | None) -> None:
+def _change_memberships(steps: list[Step], actor: User | None) -> None:
     changed, entries = [], []
     for step in steps:
-        if (row := step.membership) and step.user and row.role != step.result.role:
-            before, row.role, row.user, row.group = {"role": row.role}, step.result.role, step.user, step.group
-            entries.append(audit.entry("membership.update", row, actor=actor, before=before, after={"role": row.role}))
+        if (row := step.membership) is None or step.user is None:
+            continue
+        wanted = {"role": step.result.role, "expires_at": step.expires_at}
+        if after := {name: value for name, value in wanted.items() if getattr(row, name) != value}:
+            before = {name: getattr(row, name) for name in after}
+            row.role, row.expires_at, row.user, row.group = step.result.role, step.expires_at, step.user, step.group
+            row.warned_of_expiry &= "expires_at" not in after
+            entries.append(audit.entry("membership.update", row, actor=actor, before=before, after=after))
             changed.append(row)
-    save_all(changed, ["role"])
+    save_all(changed, ["role", "expires_at", "warned_of_expiry"])
     audit.record_all(entries)
 
 
@@ -147,8 +163,11 @@ def _fund(people: list[tuple[Step, User]], actor: User | None) -> None:
             total = step.given or ImportedCredit(user=user, group=step.group)
             total.total_micros = step.row.credits_micros
             totals.append(total)
+    known = {user.pk for _, user in people if not invitations.is_unclaimed(user)}  # The others get only their link.
     for group, shares in amounts.items():
-        hand_out(wallet_of(group if actor else None), shares, note="Imported", actor=actor)
+        funder = group if actor else None
+        hand_out(wallet_of(funder), shares, note="Imported", actor=actor)
+        tell_holders({wallet: shares[wallet] for wallet in shares if wallet.owner_id in known}, funder, "granted", "")
     save_all(totals, ["total_micros"])
 
 

@@ -72,6 +72,10 @@ class UploadForm(LastDayForm):
 
     field_order = ["file"]
 
+    def __init__(self, scope: Scope, *args: Any, **kwargs: Any) -> None:
+        super().__init__(scope, *args, **kwargs)
+        self.fields["last_day"].help_text = "For everyone in the file who is not a lead already. Blank sets none."
+
 
 class GroupForm(forms.Form):
     name = forms.CharField(max_length=MAX_NAME_LENGTH)
