@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from apps.accounts.models import Membership
+from apps.accounts.models import Membership, User
 from apps.accounts.scopes import Scope, admins_of
 from apps.core.wording import counted, format_moment, listed
 from apps.fleet.services.inventory import lock_fleet
@@ -25,9 +25,12 @@ BATCH_SIZE = 500
 def sweep() -> None:
     lock_fleet()
     now = timezone.now()
-    rows = Membership.including_expired.select_related("user", "group", "organization")
+    rows = Membership.including_expired.select_related("user", "group__organization", "organization")
     _end(list(rows.expired()[:BATCH_SIZE]))
     _warn(list(rows.current().filter(expires_at__lte=now + WARNING, warned_of_expiry=False)[:BATCH_SIZE]))
+    # Whoever came in by single sign-on, a password reset or another link needs no first password.
+    signed_in = User.objects.exclude(last_login=None).values("email")
+    Invitation.objects.unanswered().filter(already_added=True, email__in=signed_in).update(accepted_at=now)
     Import.objects.filter(created_at__lt=now - IMPORTS_KEPT).delete()
     Invitation.objects.filter(expires_at__lt=now - INVITATIONS_KEPT).delete()
 
@@ -47,7 +50,8 @@ def _warn(ending: list[Membership]) -> None:
     news = []
     emails: defaultdict[Scope, list[str]] = defaultdict(list)
     for row in ending:
-        title = f"Your membership of {row.scope} ends on {format_moment(row.expires_at or timezone.now())}"
+        with timezone.override(row.scope.zone):  # In another, its last day can be a different date.
+            title = f"Your membership of {row.scope} ends on {format_moment(row.expires_at or timezone.now())}"
         body = "Your sessions in it then pause and cannot be resumed. Copy your files out, or ask for more time."
         news.append(Notification(user=row.user, topic=Topic.PEOPLE, title=title, body=body))
         emails[row.scope].append(row.user.email)

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from datetime import timedelta
 from http import HTTPStatus
 
+from django.contrib.auth.hashers import make_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from apps.accounts import services as accounts
 from apps.accounts.models import ADMIN_ROLES, User
 from apps.accounts.scopes import administers, scope_field
 from apps.audit import services as audit
 from apps.core.errors import Refusal
-from apps.core.tasks import Task, nudge, nudge_first
+from apps.core.tasks import Task, nudge
 from apps.fleet.services.inventory import lock_fleet
 from apps.onboarding.memberships import add_member, check_expiry
 from apps.onboarding.models import Invitation
@@ -64,7 +64,8 @@ def send_all(drafts: Sequence[Invitation], *, actor: User | None) -> None:
         draft.expires_at = min(now + LIFETIME, draft.membership_expires_at or now + LIFETIME)
     Invitation.objects.bulk_create(drafts)
     audit.record_all(audit.entry("invitation.create", row, actor=actor, after={"role": row.role}) for row in drafts)
-    nudge_first(Task.SEND_INVITATION, [draft.pk for draft in drafts])
+    if drafts:  # The sweep sends the rest, or a mail server that hangs would keep every worker waiting.
+        nudge(Task.SEND_INVITATION, drafts[0].pk)
 
 
 @transaction.atomic
@@ -97,8 +98,14 @@ def is_unclaimed(user: User) -> bool:
     return not (user.has_usable_password() or user.last_login or user.is_super_admin)
 
 
-@transaction.atomic
 def accept(invitation: Invitation, *, signed_in: User | None, name: str = "", password: str = "") -> User:
+    # Hashing is slow on purpose. Under the lock, a class that signs up together would hold up every session.
+    account = {"password": make_password(password), "must_change_password": False} if password else {}
+    return _accept(invitation, signed_in, account | {"name": name} if name else account)
+
+
+@transaction.atomic
+def _accept(invitation: Invitation, signed_in: User | None, account: audit.Changes) -> User:
     lock_fleet()
     row = Invitation.objects.usable().locked().filter(pk=invitation.pk, digest=invitation.digest).first()
     if row is None or (row.role in ADMIN_ROLES and not row.already_added and not _inviter_still_may(row)):
@@ -107,10 +114,7 @@ def accept(invitation: Invitation, *, signed_in: User | None, name: str = "", pa
     if not user.is_active:
         raise InvitationEnded("This account is disabled. Ask an admin.")
     if is_unclaimed(user):
-        if name:
-            user = audit.update(user, {"name": name}, actor=user)
-        if password:
-            accounts.change_own_password(user, password)
+        user = audit.update(user, account, actor=user)
     elif signed_in != user:
         raise Refusal(f"Sign in as {row.email} to accept.")
     if not row.already_added:

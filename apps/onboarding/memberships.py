@@ -10,6 +10,7 @@ from datetime import datetime
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from apps.accounts.models import ADMIN_ROLES, Group, Membership, User
@@ -74,7 +75,11 @@ def end_expired(expired: Sequence[Membership]) -> None:
             audit.entry("membership.expire", row, actor=None, before={"user_id": row.user_id, "role": row.role})
             for row in expired
         )
-        Membership.including_expired.filter(pk__in=[row.pk for row in expired]).delete()
+        rows = Membership.including_expired.filter(pk__in=[row.pk for row in expired])
+        in_its_scope = Q(group=OuterRef("group")) | Q(organization=OuterRef("organization"))
+        ended_since = rows.filter(in_its_scope, user__email=OuterRef("email"), expires_at__gt=OuterRef("created_at"))
+        Invitation.objects.unanswered().filter(Exists(ended_since)).update(revoked_at=timezone.now())  # As on removal.
+        rows.delete()
 
 
 def check_expiry(expires_at: datetime | None) -> None:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from smtplib import SMTPRecipientsRefused
 
 from django.conf import settings
-from django.core.mail import send_mail
+from django.core.mail import EmailMessage
 from django.urls import reverse
 from django.utils import timezone
 
@@ -36,7 +36,7 @@ def send_invitation(invitation_id: str) -> bool:
     row = Invitation.objects.filter(pk=invitation_id, digest=digest)
     invitation = row.select_related("group", "organization", "created_by").get()
     try:
-        send_mail(*_words(invitation, secret), None, [invitation.email])
+        _message_of(invitation, secret).send()
     except SMTPRecipientsRefused as error:
         if all(code >= PERMANENT_SMTP_CODE for code, _ in error.recipients.values()):
             row.update(email_due_at=None)
@@ -57,11 +57,12 @@ def send_due() -> None:
             break
 
 
-def _words(invitation: Invitation, secret: str) -> tuple[str, str]:
+def _message_of(invitation: Invitation, secret: str) -> EmailMessage:
     place = " ".join(str(invitation.scope or "gShare").split())
     link = f"{settings.PUBLIC_URL}{reverse('invitation', args=[invitation.pk])}?key={secret}"
     body = (
         f"{invitation.created_by or 'An admin'} invites you to {place}. To accept, open this link:\n\n{link}\n\n"
         f"It works once, until {format_moment(invitation.expires_at)}. If you did not expect it, ignore this mail.\n"
     )
-    return f"[gShare] You are invited to {place}", body
+    headers = {"Auto-Submitted": "auto-generated"}  # So that no out-of-office reply quotes the link.
+    return EmailMessage(f"[gShare] You are invited to {place}", body, to=[invitation.email], headers=headers)

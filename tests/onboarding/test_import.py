@@ -1,4 +1,5 @@
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -121,7 +122,7 @@ def test_the_result_of_a_double_click_has_what_both_requests_did(world, lead, mo
         services.apply_upload(fresh(upload), actor=lead)
 
     monkeypatch.setattr(services, "BATCH_SIZE", 1)
-    monkeypatch.setattr(services.time, "sleep", second_click)  # Between the first request's batches.
+    monkeypatch.setattr(services, "time", SimpleNamespace(sleep=second_click))  # Between the first request's batches.
     services.apply_upload(upload, actor=lead)
     report = services.report_of(fresh(upload), lead)
     assert (report.counts, report.credits_micros) == ({"added": 2}, micros(20))

@@ -3,13 +3,16 @@ from datetime import timedelta
 
 import pytest
 from django.contrib.auth import authenticate
+from django.contrib.auth.hashers import MD5PasswordHasher
 from django.test import Client
 
-from apps.accounts.models import Membership, User
+from apps.accounts.models import Membership, Organization, User
 from apps.audit.models import AuditEntry
+from apps.onboarding import invitations
 from apps.onboarding.memberships import add_member, change_member
 from apps.onboarding.models import Invitation
-from tests.pages.reading import visit
+from tests.pages.reading import Page, visit
+from tests.signin.steps import ENROL, enrol
 from tests.support.world import PASSWORD, START, fresh, state
 
 pytestmark = pytest.mark.embedded
@@ -65,6 +68,53 @@ def test_a_link_stops_working(world, lead, invite, client, end):
     if end != "expiry":
         world.signed_in(lead).post(f"/manage/invitations/{Invitation.objects.get().pk}/{end}/")
     assert client.get(link, follow=True).status_code == 404
+
+
+def test_a_new_admin_sets_up_an_app_before_anything_else(world, invite, client, settings):
+    link = invite("new@example.org", role="group_admin")
+    settings.REQUIRE_ADMIN_TOTP = True
+    client.post(client.get(link).url, CHOSEN)
+    people = f"/manage/{world.group.pk}/people/"
+    assert client.get(people).url == ENROL
+    enrol(world, client)
+    assert "new@example.org" in visit(client, people)
+
+
+def test_a_password_is_hashed_before_the_fleet_is_locked(invite, client, monkeypatch):
+    page, steps = client.get(invite("new@example.org")).url, []
+    monkeypatch.setattr(MD5PasswordHasher, "encode", lambda *_: steps.append("hash") or "hashed")
+    monkeypatch.setattr(invitations, "lock_fleet", lambda: steps.append("lock"))
+    client.post(page, CHOSEN)
+    assert steps == ["hash", "lock"]
+
+
+def test_someone_who_was_added_and_came_in_another_way_is_no_longer_awaited(world, invite, client):
+    invite("new@example.org", at_once="1")
+    world.run_task("end_memberships")
+    assert Invitation.objects.get().state == "sent"
+    client.force_login(User.objects.get(email="new@example.org"))
+    world.run_task("end_memberships")
+    assert Invitation.objects.get().state == "accepted"
+
+
+def test_a_link_from_before_a_membership_ended_does_not_bring_it_back(world, lead, invite):
+    person = world.person("known", role=None)
+    invite(person.email)
+    invitations.invite(Invitation(email=person.email, group=world.new_group("Other")), actor=None)
+    add_member(person, world.group, "member", expires_at=TOMORROW, actor=lead)
+    world.outage(days=2)
+    world.run_task("end_memberships")
+    assert [row.group.name for row in Invitation.objects.usable()] == ["Other"]
+
+
+def test_a_last_day_is_shown_as_the_day_that_was_chosen(world, lead, alice):
+    Organization.objects.update(time_zone="America/Los_Angeles")
+    client = world.signed_in(lead)
+    edited = {"role": "member", "last_day": "2030-03-14"}
+    page = Page(client.post(f"/manage/memberships/{alice.memberships.get().pk}/", edited, follow=True))
+    world.run_task("end_memberships")
+    assert "14 Mar 2030, 23:59:59 PDT" in page
+    assert "14 Mar 2030" in alice.notifications.get().title
 
 
 def test_an_address_is_invited_only_so_often(world, lead):
