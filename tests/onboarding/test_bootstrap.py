@@ -8,6 +8,7 @@ from apps.core.errors import Refusal
 from apps.credits.models import SYSTEM_WALLET_ID, Wallet
 from apps.fleet.models import Cluster
 from apps.onboarding.bootstrap import bootstrap, ways_to_sign_in
+from tests.pages.reading import submit, visit
 from tests.support.world import micros, wallet
 
 
@@ -51,6 +52,15 @@ def test_the_demo_has_two_funded_people_in_different_groups_and_simulated_cards(
         ("Simulated A100 40GB", True),
         ("Simulated T4 16GB", True),
     }
+
+
+def test_the_demo_names_a_lead_and_an_org_admin_who_have_credit_to_hand_out(client):
+    bootstrap(demo=True)
+    named = {sign_in.role: sign_in for sign_in in ways_to_sign_in()}
+    for role, funds in [("group_admin of Language lab", "1,000.00"), ("org_admin of Demo University", "10,000.00")]:
+        client.logout()
+        submit(client, "/accounts/login/", login=named[role].email, password=named[role].hint.removeprefix("password "))
+        assert f"To hand out {funds}" in visit(client, client.get("/manage/").url.replace("people", "credits"))
 
 
 def test_the_demo_refuses_to_move_in_with_real_data():

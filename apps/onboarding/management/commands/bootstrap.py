@@ -20,4 +20,5 @@ class Command(ServiceCommand):
         bootstrap(demo=demo)
         check_emergency_admin()
         for sign_in in ways_to_sign_in():
-            self.stdout.write(f"Sign in as {sign_in.email} with {sign_in.hint}")
+            who = f"{sign_in.email} ({sign_in.role})" if sign_in.role else sign_in.email
+            self.stdout.write(f"Sign in as {who} with {sign_in.hint}")
