@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from http import HTTPStatus
 from typing import Any
 
+from django.template.loader import render_to_string
+
 from apps.core.ids import new_id
 from apps.core.limits import MAX_BODY_BYTES
 
@@ -28,7 +30,7 @@ def limit_body(application: Application) -> Application:
             received += len(message.get("body", b""))
             if received <= limit:
                 return message
-            await _refuse(send, limit)
+            await _refuse(send, limit, as_page=b"text/html" in dict(scope["headers"]).get(b"accept", b""))
             return {"type": "http.disconnect"}
 
         await application(scope, counting_receive, send)
@@ -36,9 +38,13 @@ def limit_body(application: Application) -> Application:
     return limited
 
 
-async def _refuse(send: Send, limit: int) -> None:
-    message = f"A request body can have at most {limit:,} bytes."
-    error = {"code": "body_too_large", "message": message, "details": {}, "request_id": new_id("req")}
-    status, headers = HTTPStatus.REQUEST_ENTITY_TOO_LARGE, [(b"content-type", b"application/json")]
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": json.dumps({"error": error}).encode()})
+async def _refuse(send: Send, limit: int, *, as_page: bool) -> None:
+    if as_page:
+        content_type, body = b"text/html; charset=utf-8", render_to_string("413.html", {"limit": limit})
+    else:
+        message = f"A request body can have at most {limit:,} bytes."
+        error = {"code": "body_too_large", "message": message, "details": {}, "request_id": new_id("req")}
+        content_type, body = b"application/json", json.dumps({"error": error})
+    status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+    await send({"type": "http.response.start", "status": status, "headers": [(b"content-type", content_type)]})
+    await send({"type": "http.response.body", "body": body.encode()})

@@ -37,6 +37,8 @@ def test_a_second_server_and_an_oversized_body_are_refused(server):
 
     response = requests.post(f"{server.url}/api/v1/sessions", data=b"x" * (MAX_BODY_BYTES + 1), timeout=30)
     assert (response.status_code, response.json()["error"]["code"]) == (413, "body_too_large")
+    page = requests.post(server.url, data=b"x" * (MAX_BODY_BYTES + 1), headers={"Accept": "text/html"}, timeout=30)
+    assert (page.status_code, "<h1>That is too large</h1>" in page.text) == (413, True)
     assert "Traceback" not in server.output()
 
 
