@@ -1,12 +1,14 @@
 """Bringing people in and out, which touches their wallet, tokens and sessions too."""
 
 from django.db import transaction
+from django.db.models import Q
 
 from apps.accounts import services as accounts
 from apps.accounts.models import Group, Membership, Organization, User
 from apps.audit import services as audit
+from apps.audit.models import AuditEntry
 from apps.audit.services import Changes
-from apps.core.errors import InUse
+from apps.core.errors import Forbidden, InUse
 from apps.core.wording import counted
 from apps.credits.services import wallet_of
 from apps.fleet.services.inventory import lock_fleet
@@ -42,9 +44,18 @@ def update_person(user: User, changes: Changes, *, password: str = "", actor: Us
 @transaction.atomic
 def set_active(user: User, is_active: bool, *, organization: Organization, actor: User) -> None:
     """Disable or enable someone for an organization, whose admins see the entry."""
+    if is_active and not user.is_active and _was_disabled_by_the_site(user):
+        raise Forbidden("A super_admin disabled this account, so only a super_admin can enable it.")
     if user.is_active != is_active:
         update_person(user, {"is_active": is_active}, actor=actor)
         audit.record("user.enable" if is_active else "user.disable", user, actor=actor, scope=organization)
+
+
+def _was_disabled_by_the_site(user: User) -> bool:
+    """An organization's own entry follows the change that it made."""
+    switches = Q(action="user.disable") | Q(action="user.update", after__has_key="is_active")
+    latest = AuditEntry.objects.filter(switches, target_id=user.pk).first()
+    return latest is None or latest.action != "user.disable"
 
 
 @transaction.atomic

@@ -5,6 +5,7 @@ import pytest
 from django.contrib.auth import authenticate
 from django.contrib.auth.hashers import MD5PasswordHasher
 from django.test import Client
+from django.urls import reverse
 
 from apps.accounts.models import Membership, Organization, User
 from apps.audit.models import AuditEntry
@@ -168,6 +169,17 @@ def test_an_org_admin_disables_only_someone_who_is_wholly_theirs(world, dean, al
     assert (state(session), token.get(path).status_code, browser.get("/").status_code) == ("paused", 401, 302)
     add_member(alice, world.new_group("Elsewhere"), "member", actor=None)
     assert api.patch(path, {"is_active": False}).status_code == 403
+
+
+def test_an_org_admin_cannot_enable_someone_whom_a_super_admin_disabled(world, dean, alice):
+    def switch(actor, is_active):
+        return world.api(actor).patch(f"/api/v1/users/{alice.pk}", {"is_active": is_active}).status_code
+
+    assert [switch(dean, False), switch(world.admin, True), switch(world.admin, False)] == [200, 200, 200]
+    assert [switch(dean, False), switch(dean, True)] == [200, 403]
+    assert world.signed_in(dean).post(reverse("enable_person", args=[alice.pk])).status_code == 403
+    alice.refresh_from_db()
+    assert not alice.is_active
 
 
 def test_an_org_admin_runs_groups_but_cannot_move_one_out(world, dean):
