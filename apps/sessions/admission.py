@@ -155,7 +155,9 @@ def _check_quota(session: Session, limits: Limits, used: Use) -> None:
         limit, in_use, asked = map(quota.spell, (quota.limit, quota.used, quota.asked))
         fits_alone = quota.asked <= quota.limit
         refusal = QuotaInUse if fits_alone else QuotaExceeded
-        advice = "Pause another session first." if fits_alone else "Ask for less, or ask an admin to raise the limit."
+        advice = (
+            "Pause another session first." if fits_alone else "Ask for less, or ask a super_admin to raise the limit."
+        )
         raise refusal(
             f"Your limit for {quota.noun} is {limit}, with {in_use} in use, and this needs {asked}. {advice}",
             quota=quota.name,

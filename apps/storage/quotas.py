@@ -63,7 +63,7 @@ def _check_kept(gib: int, holder: User | Group, limit_gib: int | None, quota: st
     if kept.aggregate(gib=Sum("size_gib", default=0))["gib"] + gib > 2 * limit_gib:
         raise StorageQuotaExceeded(
             f"With the deleted ones that can still be restored, the volumes of {holder} would take more than twice "
-            f"the limit of {limit_gib} GiB. Wait until those are erased, or ask an admin to raise the limit.",
+            f"the limit of {limit_gib} GiB. Wait until those are erased, or ask a super_admin to raise the limit.",
             quota=quota,
         )
 
@@ -73,7 +73,7 @@ def _check(gib: int, use: Use, quota: str, whose: str) -> None:
         raise StorageQuotaExceeded(
             f"{whose} for storage is {use.limit_gib} GiB, with {use.volumes_gib} GiB in volumes and "
             f"{use.workspaces_gib} GiB in workspaces, paused ones too. This needs {gib} GiB more. "
-            "Delete a volume, terminate a session, or ask an admin to raise the limit.",
+            "Delete a volume, terminate a session, or ask a super_admin to raise the limit.",
             quota=quota,
             limit=f"{use.limit_gib} GiB",
             used=f"{use.total_gib} GiB",
