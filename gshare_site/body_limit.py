@@ -40,11 +40,11 @@ def limit_body(application: Application) -> Application:
 
 async def _refuse(send: Send, limit: int, *, as_page: bool) -> None:
     if as_page:
-        content_type, body = b"text/html; charset=utf-8", render_to_string("413.html", {"limit": limit})
+        content_type, body = b"text/html; charset=utf-8", render_to_string("413.html", {"limit": limit}).encode()
     else:
         message = f"A request body can have at most {limit:,} bytes."
         error = {"code": "body_too_large", "message": message, "details": {}, "request_id": new_id("req")}
-        content_type, body = b"application/json", json.dumps({"error": error})
+        content_type, body = b"application/json", json.dumps({"error": error}).encode()
     status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
     await send({"type": "http.response.start", "status": status, "headers": [(b"content-type", content_type)]})
-    await send({"type": "http.response.body", "body": body.encode()})
+    await send({"type": "http.response.body", "body": body})
