@@ -25,6 +25,7 @@ class Shutdown:
         self._app_pid = app_pid
         self._known: set[Process] = set()
         self._asked: set[Process] = set()
+        self._asked_later: set[Process] = set()
 
     def carry_out(self, *, grace_seconds: int, pause: Callable[[], None]) -> None:
         """Return once no process is left, calling `pause` between looks."""
@@ -41,7 +42,9 @@ class Shutdown:
         """Yield for as long as there is something to wait for."""
         everyone = self._all_but_app()
         jobs = everyone - processes.select(everyone, _is_interactive_shell)
-        self._ask(jobs - _terminal_holders(jobs))
+        asked_first = jobs - _terminal_holders(jobs)
+        self._asked_later = everyone - asked_first
+        self._ask(asked_first)
         while processes.select(self._still_saving(), Process.terminal):
             yield
 
@@ -65,7 +68,7 @@ class Shutdown:
         # What a process starts once it has been asked, such as tar, is part of how it saves.
         # What JupyterLab starts is a kernel in place of one that has just ended.
         savers = {process for process in self._asked if process.pid != self._app_pid}
-        self._asked |= processes.with_descendants(savers) - self._known
+        self._asked |= processes.with_descendants(savers) - self._asked_later
         self._asked = processes.alive(self._asked)
         return self._asked
 
