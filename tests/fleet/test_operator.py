@@ -208,7 +208,8 @@ def test_only_a_report_may_be_larger_than_other_requests(route, size, statuses):
     async def send(message):
         sent.append(message)
 
-    asyncio.run(limit_body(application)({"path": f"/internal/operator/{new_id('clu')}/{route}"}, receive, send))
+    scope = {"type": "http", "path": f"/internal/operator/{new_id('clu')}/{route}", "headers": []}
+    asyncio.run(limit_body(application)(scope, receive, send))
     assert [message["status"] for message in sent if "status" in message] == statuses
 
 
