@@ -7,14 +7,16 @@ import socket
 import sys
 from pathlib import Path
 
-from jupyter_server.serverapp import ServerApp
-from jupyterlab.labapp import LabApp
-
 from apps.runtimes.local import environment, personal_python
 from apps.runtimes.local.run_folder import Launch, RunFolder
 
 
 def serve(run: RunFolder) -> None:
+    # jsonschema does without this checker of a format that Jupyter never uses. Loading it is half of a start.
+    sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]  # This is how an import is made to fail.
+    from jupyter_server.serverapp import ServerApp
+    from jupyterlab.labapp import LabApp
+
     class SessionServer(ServerApp):
         """Writes down its port, in place of the two files in which Jupyter would store the token."""
 

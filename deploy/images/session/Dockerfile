@@ -13,7 +13,9 @@ RUN python3 /tmp/conda_install.py /opt/code-server "code-server>=4.100,<5" \
 
 FROM ${BASE}
 # Notebook is here for its full-page terminal, and the proxy starts VS Code when it is first asked for.
-RUN python3 -m pip install --no-cache-dir "jupyterlab>=4.3,<5" "notebook>=7.3,<8" "jupyter-server-proxy>=4.4,<5"
+# rfc3987-syntax checks a format that Jupyter never uses, and loading it would add over a second to every start.
+RUN python3 -m pip install --no-cache-dir "jupyterlab>=4.3,<5" "notebook>=7.3,<8" "jupyter-server-proxy>=4.4,<5" \
+    && python3 -m pip uninstall --yes rfc3987-syntax
 COPY --from=code-server /opt/code-server /opt/code-server
 COPY --chmod=755 code-server /usr/local/bin/
 COPY --chmod=644 jupyter_server_config.json /etc/jupyter/
