@@ -28,6 +28,7 @@ def main() -> None:
 
 def _run_django_command() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "gshare_site.settings")
+    gc.set_threshold(50_000)  # Collecting after every 700 new objects, the default, is a third of a migration's time.
     atexit.register(gc.freeze)  # Collecting Django's objects on the way out is a quarter of a short command's time.
     if sys.argv[1:2] == ["up"]:
         _settle_environment_for_up(sys.argv[2:])

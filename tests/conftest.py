@@ -11,6 +11,8 @@ from hypothesis.internal.conjecture import providers
 from tests.support.server import Server
 from tests.support.world import START, World
 
+gc.set_threshold(50_000)  # By default, every 700 new objects start a collection.
+
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 # It would also draw the literals of whichever of our modules are loaded, so that one seed gave different examples.
