@@ -26,6 +26,8 @@ from tests.support.fake_cluster import A100, FakeCluster, node
 START = datetime(2030, 3, 10, 9, 0, tzinfo=UTC)
 PASSWORD = "correct horse battery"
 
+app.loader.import_default_modules()  # Once, since it also runs all of Django's system checks.
+
 
 def micros(credits):
     return int(Decimal(str(credits)) * 1_000_000)
@@ -50,7 +52,6 @@ class World:
         self.clock = clock
         self.fakes = {}
         self.messages = []
-        app.loader.import_default_modules()
         monkeypatch.setattr(app, "send_task", lambda name, args, **_: self.messages.append((name, *args)))
         monkeypatch.setattr(runtimes, "runtime_for", lambda cluster, **_: self.fakes[cluster.name])
 
