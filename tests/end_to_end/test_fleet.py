@@ -41,6 +41,12 @@ def lab():
 
 
 @pytest.fixture
+def second_lab():
+    with LabCluster(2).running() as lab:
+        yield lab
+
+
+@pytest.fixture
 def api(lab, server):
     server.env |= {
         "GSHARE_LOCAL_RUNTIME": "off",
@@ -281,7 +287,7 @@ def test_strays_are_removed_and_everything_else_is_left_alone_and_counted(lab, a
     assert (Decimal(node2["foreign_cpus"]), node2["devices"][0]["foreign_cores_percent"]) == (Decimal("0.3"), 25)
 
 
-def test_an_admin_cordons_narrows_rotates_and_deregisters(lab, api):
+def test_an_admin_cordons_narrows_rotates_and_deregisters(lab, second_lab, api):
     cluster = f"/clusters/{api.results('/clusters')[0]['id']}"
     assert (api.get(cluster)["state"], api.get(cluster)["warnings"]) == ("connected", [])
 
@@ -294,7 +300,7 @@ def test_an_admin_cordons_narrows_rotates_and_deregisters(lab, api):
         lambda: [node_named(api, name)["state"] for name in ("node1", "node2")] == ["ready", "cordoned"], what="both"
     )
 
-    wrong = {"kubeconfig": LabCluster(2).kubeconfig.read_text()}
+    wrong = {"kubeconfig": second_lab.kubeconfig.read_text()}
     answer = requests.patch(api.url + cluster, json=wrong, headers=api.headers, timeout=60)
     assert answer.json()["error"]["code"] == "different_cluster"
 

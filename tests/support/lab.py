@@ -20,7 +20,7 @@ STATE = Path(os.environ.get("KUBELAB_STATE", "/var/lib/kubelab"))
 class LabCluster:
     def __init__(self, number):
         if os.environ.get("GSHARE_TEST_KUBELAB") != "true":
-            needs.missing("needs the lab's two clusters: set GSHARE_TEST_KUBELAB=true (see docs/kubernetes.md)")
+            needs.missing("needs the lab: set GSHARE_TEST_KUBELAB=true (see docs/kubernetes.md)")
         self.number = number
         self.name = f"lab{number}"
         self.kubeconfig = STATE / f"c{number}/kubeconfig"
@@ -40,6 +40,18 @@ class LabCluster:
 
     def pods_of(self, session):
         return self.get("pods", "-A", "-l", f"gshare.io/session={session['id']}")["items"]
+
+    @contextmanager
+    def running(self):
+        """Start a control plane for just this long, unless there is one: even an idle one is costly."""
+        if self.kubeconfig.exists():
+            yield self
+            return
+        try:
+            self._kubelab("up", "0")
+            yield self
+        finally:
+            self._kubelab("down")
 
     @contextmanager
     def stopped(self, part):
