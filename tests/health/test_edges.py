@@ -40,6 +40,14 @@ def test_the_api_shows_fences_and_returns_a_card_by_the_id_that_its_node_shows(w
     assert [entry.action for entry in audited] == ["device.return", "device.fence"]
 
 
+def test_a_new_card_can_be_fenced_before_any_sweep_has_seen_it(world):
+    api = world.api(world.admin)
+    card = api.get("/api/v1/nodes").json()["results"][0]["devices"][0]
+
+    assert api.get(f"/api/v1/devices/{card['id']}/history").status_code == 200
+    assert api.post(f"/api/v1/devices/{card['id']}/fence").json()["status"] == "fenced"
+
+
 def test_the_admin_fences_and_returns_from_both_lists_and_shows_the_history(world, scene):
     browser, device = world.signed_in(world.admin), scene.device()
     for model in ("health_devicehealth", "fleet_device"):

@@ -155,8 +155,7 @@ class DeviceAdmin(DeviceColumns, ReadOnlyAdmin[Device]):
 
     @admin.display(description="Health")
     def health_link(self, card: Device) -> str:
-        if (device := DeviceHealth.objects.with_standing().filter(card=card).first()) is None:
-            return "-"
+        device = watches.of_card(card)
         path, standing = reverse("admin:health_devicehealth_change", args=[device.pk]), standing_of(device)
         return format_html('{}. {} <a href="{}">History</a>', standing.state.label, standing.explanation, path)
 

@@ -34,7 +34,6 @@ def take_in(cluster: Cluster, report: NodeHealth) -> None:
     if node is None:
         raise UnknownNode(f"{cluster} has not reported a node “{report.node}”, or its node selector leaves that out.")
     report = _on_our_clock(report)
-    watches.register(node.devices.filter(health=None))
     # Nearly every post only refreshes figures, and those must not queue for the fleet lock.
     with transaction.atomic():
         watch, devices = watches.lock_node(node.pk), list(node.device_healths.all())

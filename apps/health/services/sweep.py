@@ -12,7 +12,7 @@ from apps.core.tasks import Task, for_each, nudge
 from apps.fleet.models import Cluster, Device
 from apps.health import dcgm
 from apps.health.models import DeviceHealth, Fault, XidWatch
-from apps.health.services import assessment, inventory_signs, notices, watches
+from apps.health.services import assessment, inventory_signs, notices
 from apps.metrics.prometheus import PrometheusError, prometheus_for
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,6 @@ def nudge_sweeps() -> None:
 def sweep(cluster_id: str) -> None:
     if (cluster := Cluster.objects.registered().filter(pk=cluster_id).first()) is None:
         return
-    watches.register(Device.objects.filter(node__cluster=cluster, health=None))
     now, watch = timezone.now(), XidWatch.objects.filter(cluster=cluster).first() or XidWatch(cluster=cluster)
     is_first_reading = watch.read_at is None
     traces, changed = _sort_by_node(cluster, _read_xids(watch, cluster, now), now)

@@ -1,6 +1,6 @@
 """The rows that everything else hangs on, and their lock."""
 
-from collections.abc import Iterable
+from typing import Any
 
 from apps.fleet.models import Device, Node
 from apps.health.models import DeviceHealth, NodeWatch, Source
@@ -20,22 +20,18 @@ def devices_of(node: Node) -> list[DeviceHealth]:
     return devices
 
 
-def register(cards: Iterable[Device]) -> None:
-    rows = (
-        DeviceHealth(
-            id=card.pk,
-            node_id=card.node_id,
-            card=card,
+def watch_new_card(instance: Device, *, created: bool, raw: bool, **_: Any) -> None:
+    if created and not raw:  # A dump that is being loaded brings its own rows.
+        DeviceHealth.objects.create(
+            id=instance.pk,
+            node_id=instance.node_id,
+            card=instance,
             kind=DeviceHealth.Kind.GPU,
-            name=card.uuid,
+            name=instance.uuid,
             resource=hami.SLOTS,
             reporter=Source.AGENT,
         )
-        for card in cards
-    )
-    DeviceHealth.objects.bulk_create(rows, ignore_conflicts=True)
 
 
 def of_card(card: Device) -> DeviceHealth:
-    register([card])
     return DeviceHealth.objects.with_standing().get(card=card)
