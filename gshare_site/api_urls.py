@@ -35,8 +35,10 @@ app_name = "api"
 urlpatterns = [
     *router.urls,
     path("", include("apps.credits.api.urls")),
+    path("", include("apps.disks.api.urls")),
     path("", include("apps.notifications.api.urls")),
     path("", include("apps.onboarding.api.urls")),
+    path("", include("apps.personal.api.urls")),
     path("", include("apps.reports.api.urls")),
     path("", include("apps.signin.api")),
     path("", include("apps.storage.api.urls")),

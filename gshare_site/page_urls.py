@@ -39,8 +39,10 @@ urlpatterns = [
     path("teams/<id:pk>/data-source/", data_source.data_source, name="team_data_source"),
     path("metrics-tokens/<id:pk>/revoke/", data_source.revoke_token, name="revoke_metrics_token"),
     path("", include("apps.credits.views.urls")),
+    path("", include("apps.disks.views.urls")),
     path("", include("apps.notifications.views.urls")),
     path("", include("apps.onboarding.views.urls")),
+    path("", include("apps.personal.views.urls")),
     path("", include("apps.reports.views.urls")),
     path("", include("apps.storage.views.urls")),
 ]

@@ -12,6 +12,7 @@ from typing import Protocol
 
 from apps.runtimes.usage import Activity, CpuCounter, GpuUsage, HostUsage, PodName
 from apps.runtimes.volumes import (
+    DiskUsage,
     ExistingClaim,
     Identity,
     NfsExport,
@@ -270,6 +271,15 @@ class Runtime(Protocol):
 
     def workspace_nodes(self, ref: WorkspaceRef) -> frozenset[str] | None:
         """Name the nodes that can mount the workspace. None means any, also if it is not made yet."""
+
+    def workspace_class(self, ref: WorkspaceRef) -> StorageClassReport | None:
+        """Say what the workspace is stored on. None if it is not made yet."""
+
+    def expand_workspace(self, ref: WorkspaceRef, size_gib: int) -> bool:
+        """As `expand_volume`."""
+
+    def disk_usage(self, ref: WorkloadRef, folders: Sequence[str]) -> DiskUsage:
+        """Measure a running workload's workspace, and its volumes at these folders. This is not activity."""
 
     def delete_workspace(self, ref: WorkspaceRef) -> None:
         """Delete the person's files for good. A missing workspace is no error."""

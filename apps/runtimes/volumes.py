@@ -1,6 +1,7 @@
 """The part of the runtime protocol's vocabulary that is about volumes."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 
@@ -65,3 +66,19 @@ class Identity:
     uid: int = 1000
     gid: int = 100
     extra_gids: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class DiskUse:
+    """A file system, as a person's programs find it."""
+
+    used_bytes: int
+    free_bytes: int  # What they can still write, which leaves out root's reserve.
+    used_files: int = 0
+    free_files: int = 0  # Both are 0 on a file system that does not count them.
+
+
+@dataclass(frozen=True)
+class DiskUsage:
+    workspace: DiskUse
+    volumes: Mapping[str, DiskUse] = field(default_factory=dict)  # By folder. One that gave no answer is left out.

@@ -22,7 +22,7 @@ from apps.runtimes.protocol import (
     WorkloadStatus,
 )
 from apps.runtimes.usage import Activity, CardUsage, GpuUsage, GpuUse, HostUsage, HostUse
-from apps.runtimes.volumes import NewStorage, SourceReport, StorageClassReport, VolumeRef
+from apps.runtimes.volumes import DiskUsage, DiskUse, NewStorage, SourceReport, StorageClassReport, VolumeRef
 
 A100 = "NVIDIA A100-SXM4-40GB"
 
@@ -49,6 +49,7 @@ class Pod:
     cpu_cores: float = 0.002
     memory_bytes: int = 200 * 2**20
     activity: Activity | None = field(default_factory=Activity)  # With None, its apps do not answer.
+    disks: DiskUsage | None = field(default_factory=lambda: DiskUsage(DiskUse(2**30, 9 * 2**30)))  # Likewise.
 
 
 class FakeCluster:
@@ -58,6 +59,7 @@ class FakeCluster:
         self.pods = {}
         self.created = []  # Every spec that made a pod, in order.
         self.workspaces = {}  # Session id to the node that first mounted it.
+        self.grown_workspaces = {}  # Session id to GiB.
         self.classes = [StorageClassReport("shared", "nfs", expandable=True), StorageClassReport("node-local", "disk")]
         self.volumes = {}  # A `VolumeRef`, to its source and the node that first mounted it.
         self.source_report = SourceReport(can_be_written=True)
@@ -159,6 +161,23 @@ class FakeCluster:
         self._answer()
         home = self.workspaces.get(ref.session_id)
         return frozenset([home]) if home and self.node_local_storage else None
+
+    def workspace_class(self, ref):
+        self._answer()
+        return self.classes[1 if self.node_local_storage else 0] if ref.session_id in self.workspaces else None
+
+    def expand_workspace(self, ref, size_gib):
+        self._answer_about_volumes()
+        if ref.session_id in self.workspaces:
+            self.grown_workspaces[ref.session_id] = max(size_gib, self.grown_workspaces.get(ref.session_id, 0))
+        return ref.session_id in self.workspaces
+
+    def disk_usage(self, ref, folders):
+        self._answer()
+        pod = self.pods.get(ref.run_id)
+        if not (pod and pod.disks) or pod.spec.node in self.down_since:
+            raise Unavailable("The session did not say how full its disks are.")
+        return replace(pod.disks, volumes={name: use for name, use in pod.disks.volumes.items() if name in folders})
 
     def delete_workspace(self, ref):
         self._answer()

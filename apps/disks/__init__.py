@@ -1,0 +1,1 @@
+"""How full workspaces and volumes are, and growing a workspace."""

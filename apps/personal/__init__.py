@@ -1,0 +1,1 @@
+"""What a person brings to their sessions: variables, SSH keys and images of their own."""
