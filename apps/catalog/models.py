@@ -8,6 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import Group, Organization, User
+from apps.catalog import references
 from apps.catalog.resources import describe_resources, validate_resources
 from apps.core import limits
 from apps.core.amounts import MIB_PER_GIB, format_memory, format_milli
@@ -19,6 +20,7 @@ MAX_MEMORY_MIB = limits.MAX_MEMORY_GIB * MIB_PER_GIB
 MAX_POLICY_GPUS = 100_000
 MAX_POLICY_CPUS = 1_000_000
 MAX_POLICY_GIB = 2**30
+MAX_OWN_IMAGES = 100
 
 validate_cuda_version = RegexValidator(r"\A[0-9]{1,2}\.[0-9]{1,2}\Z", "Give a CUDA version such as 12.4.")
 validate_image_reference = RegexValidator(
@@ -136,8 +138,28 @@ def validate_apps(value: object) -> None:
         raise ValidationError(f"Give a list of different apps, from: {', '.join(App.values)}.")
 
 
+class ImageQuerySet(CatalogQuerySet["Image"]):
+    def visible_to(self, user: User) -> Self:
+        kept = self.filter(deleted_at=None)
+        return kept if user.is_super_admin else kept.filter(Q(owner=None, enabled=True) | Q(owner=user))
+
+    def choosable_by(self, user: User) -> Self:
+        """What a request of theirs can name. A super_admin sees other people's own images, but cannot run them."""
+        return self.visible_to(user).filter(Q(owner=None) | Q(owner=user))
+
+    def in_catalog(self) -> Self:
+        return self.filter(owner=None)
+
+    def owned_by(self, user: User) -> Self:
+        return self.filter(owner=user, deleted_at=None)
+
+
 class Image(Choice):
+    """One of the catalogue's, or with an owner, one person's own."""
+
     id = id_field("img")
+    name = models.CharField(max_length=limits.MAX_NAME_LENGTH)
+    owner = models.ForeignKey(User, models.PROTECT, null=True, blank=True, editable=False, related_name="images")
     reference = models.CharField(max_length=500, validators=[validate_image_reference])
     cuda_version = models.CharField(
         "CUDA version",
@@ -146,17 +168,74 @@ class Image(Choice):
         validators=[validate_cuda_version],
         help_text="Of the CUDA libraries inside. Leave empty if it has none.",
     )
-    apps = models.JSONField(default=default_apps, validators=[validate_apps], help_text="What it can be opened in.")
+    apps = models.JSONField(
+        default=default_apps, blank=True, validators=[validate_apps], help_text="What it can be opened in."
+    )
     credentials_reference = models.CharField(max_length=30, blank=True, editable=False)
+    deleted_at = models.DateTimeField(null=True, blank=True, editable=False)  # Kept for the sessions that had it.
 
-    objects = CatalogQuerySet["Image"].as_manager()
+    objects = ImageQuerySet.as_manager()
 
     class Meta:
         ordering = ["-is_default", "name"]
+        constraints = [
+            models.UniqueConstraint(fields=["name"], condition=Q(owner=None), name="one_catalog_image_per_name"),
+            models.UniqueConstraint(
+                fields=["owner", "name"], condition=Q(deleted_at=None), name="one_own_image_per_name"
+            ),
+            models.CheckConstraint(
+                condition=Q(owner=None) | Q(is_default=False),
+                name="own_image_is_not_default",
+                violation_error_message="A person's own image cannot be the default.",
+            ),
+        ]
+
+    def clean(self) -> None:
+        namesakes = Image.objects.filter(owner=self.owner_id, name=self.name, deleted_at=None).exclude(pk=self.pk)
+        if namesakes.exists():
+            raise ValidationError({"name": "An image with this name already exists."})
+        if not self.apps and not self.owner_id:
+            raise ValidationError({"apps": "An image in the catalogue needs at least one."})
 
     @property
     def has_credentials(self) -> bool:
         return bool(self.credentials_reference)
+
+
+class AllowedRegistryQuerySet(models.QuerySet["AllowedRegistry"]):
+    def visible_to(self, user: User) -> Self:
+        return self
+
+    def prefixes(self) -> list[str]:
+        return list(self.values_list("prefix", flat=True))
+
+
+class AllowedRegistry(models.Model):
+    """Where people's own images may come from."""
+
+    id = id_field("reg")
+    prefix = models.CharField(
+        max_length=references.MAX_REPOSITORY_LENGTH,
+        unique=True,
+        help_text="A host, such as ghcr.io, or a host and the start of a path, such as docker.io/pytorch.",
+    )
+    note = models.CharField(max_length=limits.MAX_NOTE_LENGTH, blank=True, help_text="Everyone can see it.")
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    objects = AllowedRegistryQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["prefix"]
+        verbose_name_plural = "allowed registries"
+
+    def __str__(self) -> str:
+        return self.prefix
+
+    def clean(self) -> None:
+        try:
+            self.prefix = self.prefix and references.normalize_prefix(self.prefix)
+        except ValidationError as error:
+            raise ValidationError({"prefix": error.messages}) from None
 
 
 class PolicyQuerySet(models.QuerySet["Policy"]):
@@ -208,6 +287,7 @@ class Policy(models.Model):
     max_group_storage_gib = _cap(
         "storage of a whole group (GiB)", MAX_POLICY_GIB, "All the volumes and workspaces in one group, together."
     )
+    max_own_images = _cap("own images", MAX_OWN_IMAGES, "How many they may add, from allowed registries. 0 if unset.")
     max_paused_seconds = _cap(
         "paused session expiry (seconds)",
         limits.MAX_POLICY_SECONDS,

@@ -28,6 +28,7 @@ class Limits:
     spill_over: bool | None = None
     move_off_faulty_devices: bool | None = None
     priority: int | None = None
+    max_own_images: int | None = None  # Unlike the other limits, None allows none.
 
 
 class Rulebook:

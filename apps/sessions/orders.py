@@ -110,7 +110,7 @@ def draft_session(
     volumes: Sequence[Volume] = (),
 ) -> Session:
     """Fill in the defaults and return an unsaved session, to be quoted or created."""
-    image = image or Image.objects.enabled().first()
+    image = image or Image.objects.in_catalog().enabled().first()
     preset = preset or Preset.objects.enabled().first()
     if image is None or preset is None:
         raise NotOffered("The catalogue has no enabled image or no enabled preset. An admin has to add one.")

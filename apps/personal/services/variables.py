@@ -1,0 +1,87 @@
+"""A person's environment variables. No value ever reaches a row, an audit entry or a message."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.audit import services as audit
+from apps.core import secret_store
+from apps.core.errors import LimitReached
+from apps.personal.models import Variable
+from apps.personal.variable_names import objection_to
+
+MAX_VARIABLES_PER_PERSON = 100
+MAX_VALUE_KIB = 32  # Linux starts no program with one of over 128 KiB.
+MAX_TOTAL_KIB = 128  # They share one Kubernetes Secret, of at most 1 MiB, with the run's own.
+SHORTEST_HIDDEN_VALUE = 8  # Masking "1" or "true" would make a log unreadable.
+
+
+def environment_of(user_id: str) -> dict[str, str]:
+    """What to set in their sessions, without names that have since been reserved. May raise `SecretUnreadable`."""
+    try:
+        return _read_environment(user_id)
+    except secret_store.SecretUnreadable:
+        return _read_environment(user_id)  # One may have been replaced between reading its row and its file.
+
+
+def hidden_values_of(user_id: str) -> list[str]:
+    """What to mask in their logs, longest first so that one inside another leaves nothing showing."""
+    values = _readable_values(Variable.objects.filter(user=user_id, hide_in_logs=True))
+    return sorted((value for value in values if len(value) >= SHORTEST_HIDDEN_VALUE), key=len, reverse=True)
+
+
+@transaction.atomic
+def set_variable(user: User, *, name: str, value: str, hide_in_logs: bool = True) -> Variable:
+    """Create it, or replace the one of that name."""
+    if objection := objection_to(name):
+        raise ValidationError({"name": objection})
+    _check_value(value)
+    User.objects.locked().get(pk=user.pk)
+    _check_room(list(user.variables.exclude(name=name)), value)
+    fields = {"hide_in_logs": hide_in_logs, "value_reference": secret_store.put(value), "updated_at": timezone.now()}
+    if replaced := user.variables.filter(name=name).first():
+        secret_store.discard(replaced.value_reference)
+        return audit.update(replaced, fields, actor=user)
+    return audit.create(Variable(user=user, name=name, **fields), actor=user)
+
+
+@transaction.atomic
+def delete_variable(variable: Variable, *, actor: User) -> None:
+    User.objects.locked().get(pk=variable.user_id)
+    if current := Variable.objects.filter(pk=variable.pk).first():  # It may have another value by now.
+        secret_store.discard(current.value_reference)
+        audit.delete(current, actor=actor)
+
+
+def _read_environment(user_id: str) -> dict[str, str]:
+    references = Variable.objects.filter(user=user_id).values_list("name", "value_reference")
+    return {name: secret_store.get(reference) for name, reference in references if not objection_to(name)}
+
+
+def _readable_values(variables: Iterable[Variable]) -> Iterator[str]:
+    for variable in variables:
+        with suppress(secret_store.SecretUnreadable):
+            yield secret_store.get(variable.value_reference)
+
+
+def _check_value(value: str) -> None:
+    try:
+        size = len(value.encode())
+    except UnicodeEncodeError:
+        raise ValidationError({"value": "A value has to be valid Unicode text."}) from None
+    if "\0" in value:
+        raise ValidationError({"value": "A value cannot hold a NUL character. Encode binary data as base64."})
+    if size > MAX_VALUE_KIB * 1024:
+        raise ValidationError({"value": f"A value is at most {MAX_VALUE_KIB} KiB. Keep a larger one in a file."})
+
+
+def _check_room(others: list[Variable], value: str) -> None:
+    if len(others) >= MAX_VARIABLES_PER_PERSON:
+        raise LimitReached(f"A person can have {MAX_VARIABLES_PER_PERSON} variables. Delete one first.")
+    # Read back, so that the database does not learn even the length of a secret.
+    if sum(len(each.encode()) for each in [value, *_readable_values(others)]) > MAX_TOTAL_KIB * 1024:
+        raise LimitReached(f"A person's values can take {MAX_TOTAL_KIB} KiB together. Delete a large one first.")
