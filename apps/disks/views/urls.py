@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from apps.disks.views import workspace
+
+urlpatterns = [path("sessions/<id:pk>/disk/", workspace.grow, name="grow_workspace")]

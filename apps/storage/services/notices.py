@@ -5,9 +5,12 @@ from apps.notifications.services import notify_all
 from apps.storage.models import Volume
 
 
+def managers_of(volume: Volume) -> list[User]:
+    return [volume.owner] if volume.owner else list(admins_of(volume.group)) if volume.group else []
+
+
 def tell_managers(volume: Volume, news: str, details: str, *, but: User | None = None) -> None:
-    managers = [volume.owner] if volume.owner else admins_of(volume.group) if volume.group else []
-    tell([manager for manager in managers if manager != but], volume, news, details)
+    tell([manager for manager in managers_of(volume) if manager != but], volume, news, details)
 
 
 def tell(people: list[User], volume: Volume, news: str, details: str) -> None:
