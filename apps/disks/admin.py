@@ -5,8 +5,8 @@ from apps.disks import wording
 from apps.disks.models import Disk, VolumeDisk, WorkspaceDisk
 
 
-def use(disk: Disk) -> str | None:
-    return wording.use(disk) if disk.measured_at else None
+def use(disk: Disk) -> str:
+    return wording.use(disk) if disk.measured_at else "Not measured"
 
 
 @admin.register(WorkspaceDisk)
