@@ -1,0 +1,126 @@
+import json
+import os
+import ssl
+from collections.abc import Iterator
+from functools import cached_property
+from http.client import HTTPException
+from typing import Any
+from urllib import request
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from gsharectl import credentials, output
+from gsharectl.clock import Deadline
+from gsharectl.errors import Exit, Failure
+
+Row = dict[str, Any]
+
+PAGE_SIZE = 200
+ANSWER_SECONDS = 30
+READ_RETRY_SECONDS = 2
+WRITE_RETRY_SECONDS = 60
+_EXITS = {400: Exit.USAGE, 401: Exit.NOT_SIGNED_IN, 402: Exit.NO_CREDIT, 404: Exit.NOT_FOUND}
+
+
+class Outage(Failure):
+    """Worth another try."""
+
+
+class Api:
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url
+        self._token = token
+        # Without the handler for redirects, which would take the token along.
+        self._opener = request.OpenerDirector()
+        self._opener.add_handler(request.ProxyHandler({} if credentials.is_loopback(url) else None))
+        self._opener.add_handler(request.HTTPHandler())
+        if url.startswith("https:") or not credentials.is_loopback(url):
+            self._opener.add_handler(request.HTTPSHandler(context=ssl.create_default_context()))
+
+    @classmethod
+    def signed_in(cls) -> "Api":
+        return cls(*credentials.load())
+
+    @cached_property
+    def me(self) -> Row:
+        return self.get("/users/me")
+
+    def get(self, path: str, **query: object) -> Row:
+        query = {name: value for name, value in query.items() if value is not None}
+        return self._call("GET", f"{path}?{urlencode(query)}" if query else path, READ_RETRY_SECONDS)
+
+    def get_once(self, path: str, answer_seconds: float) -> Row:
+        return self._send("GET", path, None, {}, answer_seconds)
+
+    def rows(self, path: str, **query: object) -> Iterator[Row]:
+        query["limit"] = PAGE_SIZE
+        while True:
+            page = self.get(path, **query)
+            yield from page["results"]
+            if not page["next"]:
+                return
+            query = dict(parse_qsl(urlsplit(page["next"]).query))  # Not its host: the token goes only to ours.
+
+    def post(self, path: str, body: Row | None = None, retry_seconds: float = WRITE_RETRY_SECONDS) -> Row:
+        """Every try has the same key, so one whose answer was lost is not carried out again."""
+        return self._call("POST", path, retry_seconds, body or {}, {"Idempotency-Key": os.urandom(16).hex()})
+
+    def delete(self, path: str) -> None:
+        try:
+            self._call("DELETE", path, WRITE_RETRY_SECONDS)
+        except Failure as failure:
+            if failure.status != Exit.NOT_FOUND:  # Callers have just seen it, so an earlier try got through.
+                raise
+
+    def _call(self, method: str, path: str, seconds: float, body: Row | None = None, headers: Row | None = None) -> Row:
+        deadline, has_said_so = Deadline(seconds), False
+        while True:
+            try:
+                return self._send(method, path, body, headers or {}, ANSWER_SECONDS)
+            except Outage as outage:
+                is_long = seconds > READ_RETRY_SECONDS
+                if is_long and not has_said_so:
+                    output.remark(f"{outage} Trying again.")
+                    has_said_so = True
+                if deadline.pause():
+                    continue
+                if is_long and outage.code == "unreachable":
+                    message = f"{outage} The request may have been carried out: look before you repeat it."
+                    raise Outage(Exit.UNREACHABLE, message) from None
+                raise
+
+    def _send(self, method: str, path: str, body: Row | None, headers: Row, answer_seconds: float) -> Row:
+        headers = headers | {
+            "Authorization": f"Bearer {self._token}",
+            "Accept": "application/json",
+            "Content-Type": "application/json",
+            "User-Agent": "gsharectl",
+        }
+        data = None if body is None else json.dumps(body).encode()
+        call = request.Request(f"{self.url}/api/v1{path}", data, headers, method=method)  # noqa: S310 (http or https)
+        try:
+            with self._opener.open(call, timeout=answer_seconds) as response:
+                content = response.read()
+        except (OSError, HTTPException) as error:
+            reason = getattr(error, "reason", None) or error
+            kind = Failure if isinstance(reason, ssl.SSLCertVerificationError) else Outage
+            raise kind(Exit.UNREACHABLE, f"Cannot reach {self.url}: {reason}.") from None
+        if 300 <= response.status < 400:
+            message = f"{self.url} redirects to {response.headers['Location']}. Sign in at gShare's own address."
+            raise Failure(Exit.UNREACHABLE, message, "redirected")
+        return {} if response.status == 204 else self._read(response.status, content)
+
+    def _read(self, status: int, content: bytes) -> Row:
+        try:
+            answer = json.loads(content)
+        except ValueError:
+            answer = None
+        if status < 300 and isinstance(answer, dict):
+            return answer
+        kind = Outage if status in (502, 503, 504) else Failure
+        match answer:
+            case {"error": {"code": str(code), "message": str(message), **more}}:
+                exit_status = Exit.UNREACHABLE if status >= 500 else _EXITS.get(status, Exit.REFUSED)
+                if status == 401:
+                    message += f" Run `gsharectl login {self.url}`."
+                raise kind(exit_status, message, code, more.get("details"), more.get("request_id"))
+        raise kind(Exit.UNREACHABLE, f"{self.url} answered HTTP {status}, and not as gShare's API does.")

@@ -1,0 +1,93 @@
+"""Results go to stdout and remarks to stderr. Whatever the server says may have been typed by someone else."""
+
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+
+from gsharectl.errors import Failure
+
+_CONTROLS = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+# All of the above that a terminal acts on, but for tabs, line ends and colours.
+_LOG_CONTROLS = r"(\x1b\[[0-9;]*m)|\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
+
+
+def plain(value: object) -> str:
+    return "-" if value is None or value == "" else re.sub(_CONTROLS, "", re.sub(r"[\t\n]", " ", str(value)))
+
+
+def remark(text: str) -> None:
+    sys.stderr.write(plain(text) + "\n")
+
+
+def write(text: str) -> None:
+    encoding = sys.stdout.encoding
+    sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
+    sys.stdout.flush()
+
+
+def as_json(data: object) -> None:
+    import json
+
+    write(json.dumps(data) + "\n")
+
+
+def result(args: Namespace, data: object, text: str) -> None:
+    if args.json:
+        as_json(data)
+    else:
+        write(plain(text) + "\n")
+
+
+def table(args: Namespace, data: object, rows: Iterable[Sequence[object]], header: str = "") -> None:
+    if args.json:
+        as_json(data)
+        return
+    cells = [header.split()] if header else []
+    cells += [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    write("".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in cells))
+
+
+def log(args: Namespace, text: str) -> None:
+    """A file or a pipe gets a log as it is."""
+    if text and args.json:
+        as_json({"text": text})
+    elif text:
+        write(re.sub(_LOG_CONTROLS, r"\1", text) if sys.stdout.isatty() else text)
+
+
+def complain(failure: Failure, *, as_json: bool) -> None:
+    if as_json:
+        import json
+
+        sys.stderr.write(json.dumps({"error": failure.error}) + "\n")
+        return
+    remark(f"gsharectl: {failure}")
+    if failure.code == "invalid":
+        for problem in _problems(failure.details):
+            if problem.rpartition(": ")[2] not in str(failure):
+                remark(f"  {problem}")
+
+
+def _problems(details: object) -> list[str]:
+    if isinstance(details, dict):
+        return [f"{field}: {problem}" for field, inner in details.items() for problem in _problems(inner)]
+    if isinstance(details, list):
+        return [problem for inner in details for problem in _problems(inner)]
+    return [str(details)]
+
+
+def money(amount: str) -> str:
+    return f"{float(amount):.2f}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def moment(stamp: str | None) -> str | None:
+    from datetime import datetime
+
+    return stamp and datetime.fromisoformat(stamp).astimezone().strftime("%Y-%m-%d %H:%M")

@@ -1,0 +1,1 @@
+"""OpenSSH to a session, through a websocket."""

@@ -1,0 +1,21 @@
+import re
+from pathlib import Path
+
+from gsharectl import orders
+from gsharectl.api import Api, Row
+from gsharectl.errors import Exit, Failure
+
+NONE_FOUND = "There is no public key in ~/.ssh. Make one with `ssh-keygen -t ed25519`, then run `gsharectl keys add`."
+
+
+def default_public_key() -> Path | None:
+    """One that ssh offers without being told to."""
+    paths = (Path.home() / ".ssh" / f"id_{kind}.pub" for kind in ("ed25519", "ecdsa", "ed25519_sk", "ecdsa_sk", "rsa"))
+    return next(filter(Path.is_file, paths), None)
+
+
+def upload(api: Api, text: str, name: str | None = None) -> Row:
+    # Checked here too, so that a private key given by mistake never leaves this computer.
+    if not re.fullmatch(r"[\w@.-]+ AAAA[A-Za-z0-9+/=]+([ \t].*)?", text.strip()):
+        raise Failure(Exit.USAGE, "That is not one OpenSSH public key. Give the file whose name ends in .pub.")
+    return api.post("/ssh-keys", orders.given(public_key=text.strip(), name=name))
