@@ -1,7 +1,7 @@
 import re
 from dataclasses import fields
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from django import forms
 from django.contrib import admin
@@ -10,8 +10,8 @@ from django.http import HttpRequest
 
 from apps.accounts.models import User
 from apps.audit import services as audit
-from apps.catalog import services
-from apps.catalog.models import App, Boost, Image, Offering, Policy, Preset, default_apps
+from apps.catalog import own_images, services
+from apps.catalog.models import AllowedRegistry, App, Boost, Image, Offering, Policy, Preset, default_apps
 from apps.catalog.policies import Limits
 from apps.core.admin import Fields, ServiceAdmin, count_column, credits_column
 from apps.core.amounts import format_milli
@@ -20,7 +20,7 @@ from apps.core.models import Row
 
 
 class CatalogAdmin(ServiceAdmin[Row]):
-    list_filter = ["enabled"]
+    list_filter: ClassVar[Any] = ["enabled"]
     actions = ["enable", "disable"]
 
     @admin.action(description="Offer")
@@ -120,17 +120,33 @@ class ImageAdmin(CatalogAdmin[Image]):
         ("Registry login", {"fields": ["has_login", "registry_username", "registry_password", "forget_login"]}),
     ]
     readonly_fields = ["has_login"]
-    list_display = ["name", "reference", "cuda_version", "has_login", "is_default", "enabled"]
-    search_fields = ["name", "reference"]
+    list_display = ["name", "reference", "cuda_version", "has_login", "owner", "is_default", "enabled"]
+    list_filter = ["enabled", ("owner", admin.EmptyFieldListFilter)]
+    list_select_related = ["owner"]
+    search_fields = ["name", "reference", "owner__email"]
+    shown_of_own = ["name", "owner", "reference", "cuda_version", "apps", "has_login"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Image]:
+        return super().get_queryset(request).filter(deleted_at=None)
+
+    def get_fieldsets(self, request: HttpRequest, obj: Image | None = None) -> Any:
+        if obj and obj.owner_id:
+            return [(None, {"fields": [*self.shown_of_own, "enabled"]})]
+        return super().get_fieldsets(request, obj)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Image | None = None) -> Any:
+        return self.shown_of_own if obj and obj.owner_id else super().get_readonly_fields(request, obj)
 
     def create_row(self, row: Image, form: Fields, actor: User) -> None:
         services.create_image(row, self._login(form), actor=actor)
 
     def update_row(self, row: Image, changes: Fields, form: Fields, actor: User) -> None:
-        services.update_image(row, changes, self._login(form), actor=actor)
+        update = own_images.change if row.owner_id else services.update_image
+        update(row, changes, self._login(form), actor=actor)
 
     def delete_row(self, row: Image, *, actor: User) -> None:
-        services.delete_image(row, actor=actor)
+        delete = own_images.delete if row.owner_id else services.delete_image
+        delete(row, actor=actor)
 
     @admin.display(boolean=True)
     def has_login(self, image: Image) -> bool:
@@ -139,6 +155,12 @@ class ImageAdmin(CatalogAdmin[Image]):
     def _login(self, form: Fields) -> services.RegistryLogin | None:
         login = services.RegistryLogin(form["registry_username"], form["registry_password"])
         return login if login.username or login.password or form["forget_login"] else None
+
+
+@admin.register(AllowedRegistry)
+class AllowedRegistryAdmin(ServiceAdmin[AllowedRegistry]):
+    list_display = ["prefix", "note", "created_at"]
+    search_fields = ["prefix"]
 
 
 @admin.register(Policy)

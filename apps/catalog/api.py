@@ -1,14 +1,27 @@
+from collections.abc import Mapping
 from typing import Any
 
-from drf_spectacular.utils import extend_schema_field
-from rest_framework import serializers
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import serializers, status
+from rest_framework.request import Request
+from rest_framework.response import Response
 
-from apps.catalog import services
-from apps.catalog.models import MAX_POLICY_CPUS, MAX_POLICY_GPUS, App, Boost, Image, Offering, Policy, Preset
+from apps.catalog import own_images, services
+from apps.catalog.models import (
+    MAX_POLICY_CPUS,
+    MAX_POLICY_GPUS,
+    AllowedRegistry,
+    App,
+    Boost,
+    Image,
+    Offering,
+    Policy,
+    Preset,
+)
 from apps.catalog.resources import validate_resources
 from apps.core import limits
 from apps.core.api.serializers import Credits, FixedPoint, ModelSerializer
-from apps.core.api.views import EditViewSet, Fields, ManageViewSet
+from apps.core.api.views import EditViewSet, Fields, ManageViewSet, idempotent
 
 
 class OfferingSerializer(ModelSerializer[Offering]):
@@ -68,14 +81,43 @@ class ImageSerializer(ModelSerializer[Image]):
     class Meta:
         model = Image
         fields = ["id", "name", "reference", "cuda_version", "apps", "enabled", "is_default", "has_credentials"]
-        fields += ["registry_username", "registry_password"]
+        fields += ["owner", "registry_username", "registry_password"]
+        extra_kwargs: dict[str, Any] = {"name": {"validators": []}}  # The model knows among which it has to be unique.
+
+
+class NewImageSerializer(ImageSerializer):
+    private = serializers.BooleanField(
+        write_only=True, required=False, help_text="Makes it the caller's own, and not one of the catalogue's."
+    )
+
+    class Meta(ImageSerializer.Meta):
+        fields = [*ImageSerializer.Meta.fields, "private"]
 
 
 class ImageViewSet(ManageViewSet[Image]):
-    """A private image takes a registry login, which is never shown again. Two empty strings drop it."""
+    """The catalogue's images and the caller's own. A registry login is never shown again; two empty strings drop it."""
 
     queryset = Image.objects.all()
     serializer_class = ImageSerializer
+    filterset_fields = ["owner"]
+
+    @extend_schema(request=NewImageSerializer, responses={201: ImageSerializer})
+    @idempotent
+    def create(self, request: Request) -> Response:
+        if not (isinstance(request.data, Mapping) and "private" in request.data):
+            self.require_super_admin()  # Before saying what else is wrong.
+        fields = self.parse(NewImageSerializer)
+        if fields.pop("private", False):
+            login = self._pop_login(fields)
+            return self.show(own_images.add(self.caller, fields, login), status.HTTP_201_CREATED)
+        self.require_super_admin()
+        return self.show(self.create_row(fields), status.HTTP_201_CREATED)
+
+    def get_object_to_change(self) -> Image:
+        image = self.get_object()
+        if image.owner_id != self.caller.pk:
+            self.require_super_admin()
+        return image
 
     def create_row(self, fields: Fields) -> Image:
         login = self._pop_login(fields)
@@ -83,14 +125,29 @@ class ImageViewSet(ManageViewSet[Image]):
 
     def update_row(self, row: Image, changes: Fields) -> None:
         login = self._pop_login(changes)
-        services.update_image(row, changes, login, actor=self.caller)
+        update = own_images.change if row.owner_id else services.update_image
+        update(row, changes, login, actor=self.caller)
 
     def delete_row(self, row: Image) -> None:
-        services.delete_image(row, actor=self.caller)
+        delete = own_images.delete if row.owner_id else services.delete_image
+        delete(row, actor=self.caller)
 
     def _pop_login(self, fields: Fields) -> services.RegistryLogin | None:
         parts = {part: fields.pop(key) for part in ("username", "password") if (key := f"registry_{part}") in fields}
         return services.RegistryLogin(**parts) if parts else None
+
+
+class AllowedRegistrySerializer(ModelSerializer[AllowedRegistry]):
+    class Meta:
+        model = AllowedRegistry
+        fields = ["id", "prefix", "note", "created_at"]
+
+
+class AllowedRegistryViewSet(ManageViewSet[AllowedRegistry]):
+    """Where people's own images may come from."""
+
+    queryset = AllowedRegistry.objects.all()
+    serializer_class = AllowedRegistrySerializer
 
 
 class PolicySerializer(ModelSerializer[Policy]):

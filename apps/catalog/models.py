@@ -193,7 +193,7 @@ class Image(Choice):
     def clean(self) -> None:
         namesakes = Image.objects.filter(owner=self.owner_id, name=self.name, deleted_at=None).exclude(pk=self.pk)
         if namesakes.exists():
-            raise ValidationError({"name": "An image with this name already exists."})
+            raise ValidationError({"name": "Image with this name already exists."})
         if not self.apps and not self.owner_id:
             raise ValidationError({"apps": "An image in the catalogue needs at least one."})
 

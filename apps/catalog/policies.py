@@ -1,12 +1,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 from django.db.models import Q
 
 from apps.accounts.models import Group, User
-from apps.catalog.models import Boost, Policy
+from apps.catalog.models import AllowedRegistry, Boost, Policy
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,11 @@ class Rulebook:
     @classmethod
     def for_group(cls, group: Group) -> Self:
         return cls(Policy.objects.filter(_applying_to(group)))
+
+    @cached_property
+    def allowed_registries(self) -> list[str]:
+        """Read when the first own image is asked about, since most starts have none."""
+        return AllowedRegistry.objects.prefixes()
 
     def limits_for(self, user: User, group: Group) -> Limits:
         if (key := (user.pk, group.pk)) not in self._merged:

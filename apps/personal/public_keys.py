@@ -45,8 +45,12 @@ class PublicKey:
         return f"SHA256:{base64.b64encode(hashlib.sha256(self.blob).digest()).decode().rstrip('=')}"
 
 
+def is_private(text: str) -> bool:
+    return bool(_PRIVATE.search(text))
+
+
 def refuse_private_key(text: str) -> None:
-    if _PRIVATE.search(text):
+    if is_private(text):
         raise ValidationError(
             "This is a private key, which should never leave your computer. It was not stored. "
             "Give the public one, from the file whose name ends in .pub."

@@ -26,7 +26,7 @@ _RESERVED = {
     "it loads code ahead of what enforces GPU limits": ["LD_PRELOAD", "LD_AUDIT"],
     "it decides which devices a session sees": [r"NVIDIA_\w*", r"\w+_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"],
     "gShare sets it, or needs it to start a session": [
-        "HOME|USER|LOGNAME|PATH|VIRTUAL_ENV|PYTHONHOME|PYTHONUSERBASE",
+        "HOME|USER|LOGNAME|PATH|VIRTUAL_ENV|PYTHONHOME|PYTHONUSERBASE|SESSION_RUN_ID",
         "JUPYTER_(TOKEN|TOKEN_FILE|RUNTIME_DIR|CONFIG_PATH|PATH)",
         r"GSHARE_\w*",
     ],

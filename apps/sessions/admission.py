@@ -4,6 +4,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import NamedTuple
 
+from apps.catalog import own_images
 from apps.catalog.policies import Limits
 from apps.core.amounts import format_memory, format_milli
 from apps.core.errors import Forbidden, LimitReached, Refusal
@@ -83,6 +84,8 @@ def check_standing(session: Session) -> None:
 
 def _check_entitled(session: Session, allowances: Allowances) -> None:
     _check_standing(session, is_member=(session.owner_id, session.group_id) in allowances.memberships)
+    if session.image.owner_id:
+        _check_own_image(session, allowances)
     _check_catalog(session)
 
 
@@ -111,6 +114,16 @@ def _check_standing(session: Session, *, is_member: bool) -> None:
         raise Forbidden(f"Only members of {group} can run sessions in it.")
     if session.cluster and not session.cluster.is_open_to(owner):
         raise Forbidden(f"{session.cluster} is not open to you.")
+
+
+def _check_own_image(session: Session, allowances: Allowances) -> None:
+    image = session.image
+    if image.owner_id != session.owner_id:
+        raise NotOffered("That image is another person's own. Choose another.")
+    if image.deleted_at or not image.enabled:
+        fate = "deleted" if image.deleted_at else "disabled by an admin"
+        raise NotOffered(f"Your image “{image}” was {fate}. Choose another image under “Change size”.")
+    own_images.check_start(image, session.owner, session.group, allowances.rules)
 
 
 def _check_catalog(session: Session) -> None:

@@ -133,7 +133,8 @@ def _freed_by(run: Run, rules: Rulebook) -> datetime | None:
 
 def _runtime_left(session: Session, limits: Limits) -> timedelta | None:
     seconds = limits.max_runtime_seconds
-    return timedelta(seconds=seconds) - session.runtime_used if seconds else None
+    used = timedelta() if session.job_id else session.runtime_used
+    return timedelta(seconds=seconds) - used if seconds else None
 
 
 def _with_related(queued: SessionQuerySet) -> dict[str, Session]:
@@ -141,13 +142,15 @@ def _with_related(queued: SessionQuerySet) -> dict[str, Session]:
     sessions = queued.in_bulk()
     owners = User.objects.filter(pk__in=queued.values("owner")).in_bulk()
     groups = Group.objects.filter(pk__in=queued.values("group")).in_bulk()
-    images, presets, offerings = Image.objects.in_bulk(), Preset.objects.in_bulk(), Offering.objects.in_bulk()
-    clusters = Cluster.objects.in_bulk()
+    images = Image.objects.filter(Q(owner=None) | Q(pk__in=queued.values("image"))).in_bulk()
+    presets, offerings, clusters = Preset.objects.in_bulk(), Offering.objects.in_bulk(), Cluster.objects.in_bulk()
     others = defaultdict(list)
     for session_id, offering_id in queued.filter(other_offerings__isnull=False).values_list("pk", "other_offerings"):
         others[session_id].append(offerings[offering_id])
     # One that left the queue between these queries may have lost its rows. It is no longer our business.
-    sessions = {pk: s for pk, s in sessions.items() if s.owner_id in owners and s.group_id in groups}
+    sessions = {
+        pk: s for pk, s in sessions.items() if s.owner_id in owners and s.group_id in groups and s.image_id in images
+    }
     for session in sessions.values():
         session.owner, session.group = owners[session.owner_id], groups[session.group_id]
         session.image, session.preset = images[session.image_id], presets[session.preset_id]

@@ -52,11 +52,16 @@ class VisibleRelation(serializers.PrimaryKeyRelatedField[Any]):
     def to_internal_value(self, data: Any) -> Model:
         key = serializers.CharField(max_length=200).run_validation(data)
         rows: Any = self.get_queryset()
-        visible = rows.visible_to(self.context["request"].user)
-        row: Model | None = visible.filter(Q(pk=key) | Q(**{self.alias: key})).first()
-        if row is None:
-            raise serializers.ValidationError(f"There is no {visible.model._meta.verbose_name} “{key}”.")
-        return row
+        # A model has `choosable_by` if some who see a row may not use it.
+        visible = getattr(rows, "choosable_by", rows.visible_to)(self.context["request"].user)
+        found: list[Model] = list(visible.filter(Q(pk=key) | Q(**{self.alias: key}))[:3])
+        found = [row for row in found if row.pk == key] or found
+        noun = visible.model._meta.verbose_name
+        if not found:
+            raise serializers.ValidationError(f"There is no {noun} “{key}”.")
+        if len(found) > 1:
+            raise serializers.ValidationError(f"More than one {noun} is called “{key}”. Give its id.")
+        return found[0]
 
 
 class VisibleRelations(serializers.ListField):

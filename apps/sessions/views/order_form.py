@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any, cast
 
 from django import forms
+from django.db.models import Q
 from django.http import QueryDict
 
 from apps.accounts.models import Group, User
@@ -22,6 +23,17 @@ SUGGESTED_SHARE = "0.25"
 CUSTOM_SHARE = "custom"
 
 _GPU_FIELDS = {"offering", "share", "percent", "count"}
+
+
+class ImageField(forms.ModelChoiceField[Image]):
+    default_error_messages = {"invalid_choice": "That image is no longer available. Choose another."}
+
+    def label_from_instance(self, obj: Image) -> str:
+        return f"{obj} (yours)" if obj.owner_id else str(obj)
+
+    def offer_to(self, user: User, *, current_id: str | None = None) -> None:
+        """Leaves out those that only run jobs, unless the session already has it."""
+        self.queryset = Image.objects.choosable_by(user).enabled().filter(~Q(apps=[]) | Q(pk=current_id))
 
 
 class SizeForm(forms.Form):
@@ -48,7 +60,7 @@ class SizeForm(forms.Form):
     preset = forms.ModelChoiceField(
         Preset.objects.enabled(), label="CPU and memory", required=False, empty_label=None, widget=forms.RadioSelect
     )
-    image = forms.ModelChoiceField(Image.objects.enabled(), required=False, empty_label=None)
+    image = ImageField(Image.objects.in_catalog().enabled(), required=False, empty_label=None)
 
     def clean(self) -> None:
         # The page hides the GPU fields that do not apply, so whatever was left in them must not count.
@@ -93,6 +105,11 @@ class ResizeForm(SizeForm):
     memory_milli = forms.IntegerField(required=False, min_value=10, max_value=WHOLE_CARD, widget=forms.HiddenInput)
     cores_milli = forms.IntegerField(required=False, min_value=10, max_value=WHOLE_CARD, widget=forms.HiddenInput)
 
+    def __init__(self, *args: Any, session: Session | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if session:
+            cast(ImageField, self.fields["image"]).offer_to(session.owner, current_id=session.image_id)
+
     def size_for(self, session: Session) -> Size:
         answers, gpu = self.cleaned_data, self.gpu_order()
         memory_milli, cores_milli = answers["memory_milli"], answers["cores_milli"]
@@ -122,6 +139,7 @@ class OrderForm(SizeForm):
     def __init__(self, answers: QueryDict | dict[str, Any], *, user: User) -> None:
         super().__init__(answers)
         self.user = user
+        cast(ImageField, self.fields["image"]).offer_to(user)
         for name, rows in [("group", user.working_groups()), ("cluster", Cluster.objects.visible_to(user))]:
             if rows.count() > 1:
                 cast("forms.ModelChoiceField[Any]", self.fields[name]).queryset = rows

@@ -20,7 +20,7 @@ def resize(request: SignedInRequest, pk: str) -> HttpResponse:
     """A POST with `preview` only asks for the price. A link can suggest answers in its query string."""
     session = get_visible_or_404(request, Session.objects.visible_to(request.user).with_runs(), pk)
     lifecycle.require_owner(session, request.user, "resume")
-    form = ResizeForm(request.POST)
+    form = ResizeForm(request.POST, session=session)
     if request.method == "POST" and "preview" not in request.POST and form.is_valid():
         with refusal_as_form_error(form):
             lifecycle.resume(session, actor=request.user, size=form.size_for(session))
@@ -31,7 +31,8 @@ def resize(request: SignedInRequest, pk: str) -> HttpResponse:
     if request.method != "POST":
         suggested = {name: values if name == "offering" else values[-1] for name, values in request.GET.lists()}
         form = ResizeForm(
-            {"offering": suggested_offering(capacity)} | size_answers(Size.usable_by(session)) | suggested
+            {"offering": suggested_offering(capacity)} | size_answers(Size.usable_by(session)) | suggested,
+            session=session,
         )
     context = {"session": session, "form": form, "capacity": capacity, "wallet": wallet_of(request.user)}
     if session.can_resize and form.can_be_priced():

@@ -163,6 +163,7 @@ ADMIN_MODELS = {
     "catalog_offering": "change",
     "catalog_preset": "add change delete",
     "catalog_image": "add change delete",
+    "catalog_allowedregistry": "add change delete",
     "catalog_policy": "add change delete",
     "catalog_boost": "add change delete",
     "core_idempotencykey": "",
