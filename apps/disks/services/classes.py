@@ -20,7 +20,8 @@ ASK_AGAIN_AFTER = timedelta(minutes=5)
 
 
 def learn(cluster: Cluster, runtime: Runtime) -> None:
-    _follow_changes(cluster)
+    if not cluster.is_local:  # Whose one class lets volumes grow, but not workspaces.
+        _follow_changes(cluster)
     now, rows = timezone.now(), []
     # Until it has run, a session may yet go to another cluster. After that, its class never changes.
     has_run = Exists(Run.objects.filter(session=OuterRef("pk"), ready_at__isnull=False))
