@@ -86,7 +86,7 @@ def _from_rfc_4716(text: str) -> PublicKey:
     headers = {name.lower(): value for name, colon, value in (line.partition(":") for line in lines) if colon}
     blob = _decode("".join(line for line in lines[1:-1] if ":" not in line))
     key_type = blob[4 : 4 + int.from_bytes(blob[:4], "big")].decode(errors="replace")
-    return PublicKey(key_type, blob, headers.get("comment", "").strip().strip('"'))
+    return PublicKey(key_type, blob, " ".join(headers.get("comment", "").split()).strip('"'))
 
 
 def _decode(encoded: str) -> bytes:
