@@ -34,7 +34,9 @@ def session(api: Api, text: str) -> Row:
     """A name is only ever one of the caller's own, so that an admin's slip cannot end someone else's work."""
     if session_id := as_id("ses", text):
         return api.get(f"/sessions/{session_id}")
-    rows = [row for row in api.rows("/sessions", name=text, owner=api.me["id"]) if row["name"] == text]
+    rows = [
+        row for row in api.rows("/sessions", name=text, owner=api.me["id"]) if row["name"] == text
+    ]  # "" is no filter.
     return only("session", text, [row for row in rows if row["state"] not in ENDED_STATES] or rows)
 
 
@@ -50,7 +52,7 @@ def session_id_of_host(api: Api, label: str) -> str:
 def job(api: Api, text: str) -> Row:
     if job_id := as_id("job", text):
         return api.get(f"/jobs/{job_id}")
-    return among("job", text, api.rows("/jobs", owner=api.me["id"]))
+    return among("job", text, api.rows("/jobs", name=text, owner=api.me["id"]))
 
 
 def session_or_job(api: Api, text: str) -> Row:
@@ -61,7 +63,7 @@ def session_or_job(api: Api, text: str) -> Row:
     except Failure as failure:
         if failure.code != "not_found" or as_id("ses", text):
             raise
-    return among("session or job", text, api.rows("/jobs", owner=api.me["id"]))
+    return among("session or job", text, api.rows("/jobs", name=text, owner=api.me["id"]))
 
 
 def is_job(row: Row) -> bool:

@@ -1,4 +1,3 @@
-import shlex
 from argparse import Namespace
 
 from gsharectl import lookup, orders, output, watching
@@ -66,17 +65,26 @@ def logs(args: Namespace) -> None:
     follow = bool(args.follow or args.timeout)
     watcher = Watcher(api, args, is_patient=follow)
     with watching.detaching(f"See `gsharectl show {row['id']}`."):
-        if job_id := row["id"] if lookup.is_job(row) else row.get("job"):
+        if job_id := _job_to_read(api, row, args.target):
             watcher.print_job(job_id, follow=follow)
         else:
             watcher.print_session(row, follow=follow)
 
 
+def _job_to_read(api: Api, row: Row, target: str) -> str | None:
+    if lookup.is_job(row) or row["job"]:
+        return str(row.get("job") or row["id"])
+    if row["name"] != target or row["state"] in ("queued", "starting", "running"):
+        return None
+    # A job's new workspace takes its name, and the job is what the person means.
+    return max((job["id"] for job in api.rows("/jobs", session=row["id"], name=target)), default=None)
+
+
 def _order(api: Api, args: Namespace) -> Row:
     fields = orders.given(command=args.rest, name=args.name, directory=args.cwd, requeue=args.requeue)
     if args.session:
-        session = lookup.session(api, args.session)
-        return fields | {"session": session["id"]} | orders.size(api, args, session)
+        # Not sized from the session, which may now have the size of the job before.
+        return fields | {"session": lookup.session(api, args.session)["id"]} | orders.size(api, args)
     return fields | {"discard_workspace": args.rm} | orders.size(api, args) | orders.workspace(api, args)
 
 
@@ -89,9 +97,8 @@ def _exit_status(job: Row) -> int:
 
 def _table(args: Namespace, jobs: list[Row]) -> None:
     def cells(job: Row) -> list[object]:
-        command = shlex.join(job["command"])
         spent = [output.duration(job["running_seconds"]), output.money(job["cost"])]
-        shortened = command if len(command) <= 40 else command[:37] + "..."
-        return [job["id"], job["name"], job["state"], job["exit_code"], *spent, shortened]
+        name = job["name"] if len(job["name"]) <= 48 else job["name"][:45] + "..."
+        return [job["id"], job["state"], job["exit_code"], *spent, name]
 
-    output.table(args, jobs, map(cells, jobs), "ID NAME STATE EXIT TIME COST COMMAND")
+    output.table(args, jobs, map(cells, jobs), "ID STATE EXIT TIME COST NAME")

@@ -46,6 +46,8 @@ def set_secret(args: Namespace) -> None:
         raise Failure(Exit.USAGE, "Give only the name. The value comes from a hidden prompt or stdin.")
     api = Api.signed_in()
     fields: Row = {"name": args.name, "value": credentials.read_secret(f"Value of {args.name}")}
+    if not fields["value"]:  # Most likely an unset variable in the pipe, which must not replace a good value.
+        raise Failure(Exit.USAGE, "The value is empty. To drop a secret, use `gsharectl secrets remove`.")
     if args.show_in_logs:
         fields["hide_in_logs"] = False
     variable = api.post("/variables", fields)

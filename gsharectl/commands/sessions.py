@@ -24,7 +24,7 @@ def show(args: Namespace) -> None:
         facts |= {"Exit code": row["exit_code"], "Attempt": row["attempt"]}
     else:
         facts |= {"GPU": _gpu(row), "Disk": f"{row['workspace_gib']} GiB", "Apps": ", ".join(row["apps"])}
-        facts |= {"Job": row.get("job"), "Per hour": output.money(row["hourly_rate"])}
+        facts |= {"Job": row["job"], "Per hour": output.money(row["hourly_rate"])}
         facts |= {"Stops at": output.moment(row["planned_stop_at"])}
     facts |= {"Cost": output.money(row["cost"]), "Ran for": output.duration(row["running_seconds"])}
     facts |= {"Created": output.moment(row["created_at"])}

@@ -5,9 +5,11 @@ import os
 import select
 import socket
 import ssl
+import struct
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -72,7 +74,7 @@ class Tunnel:
     def _send_from(self, source: int) -> None:
         with suppress(*_BROKEN):  # The receiver has what the server sent before it went, and says why.
             while data := os.read(source, MAX_MESSAGE_BYTES):
-                self._websocket.send_binary(data)
+                self._websocket.send_frame(_Binary(data))
             self._websocket.send_close()
         threading.Event().wait(CLOSE_SECONDS)
 
@@ -96,6 +98,30 @@ class Tunnel:
             payload = self._pings.get()
             with suppress(*_BROKEN):
                 self._websocket.pong(payload)
+
+
+class _Binary(websocket.ABNF):
+    """Masks by table, in half the time that the library takes with big integers."""
+
+    def __init__(self, payload: bytes) -> None:
+        super().__init__(fin=1, opcode=Frame.OPCODE_BINARY)
+        self._payload = payload
+
+    def format(self) -> bytes:
+        key, masked, size = os.urandom(4), bytearray(self._payload), len(self._payload)
+        for lane, byte in enumerate(key):
+            masked[lane::4] = masked[lane::4].translate(_xor_table(byte))
+        # RFC 6455, 5.2: the last frame of a binary message, masked, with its length in the shortest form.
+        if size < 126:
+            return struct.pack("!BB", 0x82, 0x80 | size) + key + masked
+        if size < 2**16:
+            return struct.pack("!BBH", 0x82, 0x80 | 126, size) + key + masked
+        return struct.pack("!BBQ", 0x82, 0x80 | 127, size) + key + masked
+
+
+@cache
+def _xor_table(key: int) -> bytes:
+    return bytes(byte ^ key for byte in range(256))
 
 
 class _SharedSocket:
