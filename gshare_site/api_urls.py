@@ -8,12 +8,14 @@ from apps.fleet.api import views as fleet
 from apps.health.api import views as health
 from apps.metric_delivery import api as metric_delivery
 from apps.reports import api as reports
+from apps.sessions.api import jobs
 from apps.sessions.api import views as sessions
 from apps.tenant_metrics.api import team
 from apps.tenant_metrics.api import views as tenant_metrics
 
 router = SimpleRouter(trailing_slash=False)
 router.register("sessions", reports.SessionViewSet)  # That of `sessions`, with the actions of the apps above it.
+router.register("jobs", jobs.JobViewSet)
 router.register("offerings", catalog.OfferingViewSet)
 router.register("presets", catalog.PresetViewSet)
 router.register("images", catalog.ImageViewSet)

@@ -5,7 +5,7 @@ from apps.accounts import views as accounts
 from apps.core.ids import ID_PATTERN
 from apps.metric_delivery.views import deliveries
 from apps.reaper import views as reaper
-from apps.sessions.views import home, new, resize, session
+from apps.sessions.views import home, jobs, new, remote, resize, session
 from apps.tenant_metrics.views import data_source, team
 
 
@@ -20,13 +20,19 @@ urlpatterns = [
     path("sessions/new/", new.new_session, name="new_session"),
     path("sessions/<id:pk>/", session.detail, name="session"),
     path("sessions/<id:pk>/connect/", session.connect, name="connect_session"),
+    path("sessions/<id:pk>/jobs/new/", jobs.new_job, name="new_job"),
     path("sessions/<id:pk>/keep-running/", reaper.keep_running, name="keep_session_running"),
     path("sessions/<id:pk>/log/", session.log, name="session_log"),
     path("sessions/<id:pk>/pause/", session.pause, name="pause_session"),
     path("sessions/<id:pk>/resize/", resize.resize, name="resize_session"),
     path("sessions/<id:pk>/restart/", session.restart, name="restart_session"),
     path("sessions/<id:pk>/resume/", session.resume, name="resume_session"),
+    path("sessions/<id:pk>/ssh-and-ports/", remote.ssh_and_ports, name="ssh_and_ports"),
     path("sessions/<id:pk>/terminate/", session.terminate, name="terminate_session"),
+    path("jobs/", jobs.job_list, name="jobs"),
+    path("jobs/<id:pk>/", jobs.detail, name="job"),
+    path("jobs/<id:pk>/cancel/", jobs.cancel, name="cancel_job"),
+    path("jobs/<id:pk>/log/", jobs.download_log, name="download_job_log"),
     path("teams/", team.teams, name="teams"),
     path("teams/<id:pk>/", team.usage, name="team_usage"),
     path("teams/<id:pk>/deliveries/", deliveries.deliveries, name="team_deliveries"),

@@ -51,6 +51,7 @@ if _harmless := sorted(FATAL_XIDS & xids.CAUSED_BY_PROGRAMS):
 HEALTH_HISTORY_DAYS = env.number("GSHARE_HEALTH_HISTORY_DAYS", 90, least=7, most=3660)
 DELIVERY_LAG_SECONDS = env.number("GSHARE_DELIVERY_LAG_SECONDS", 15, least=0, most=3600)
 DELIVERY_MAX_SERIES = env.number("GSHARE_DELIVERY_MAX_SERIES", 10_000, least=1, most=100_000)
+JOB_LOG_DAYS = env.number("GSHARE_JOB_LOG_DAYS", 180, least=1, most=3660)
 LOCAL_RUNTIME = env.choice("GSHARE_LOCAL_RUNTIME", ["off", "admins", "everyone"], "off" if IS_PRODUCTION else "admins")
 METRICS_TOKEN = env.text("GSHARE_METRICS_TOKEN")
 NODE_STALE_SECONDS = env.number("GSHARE_NODE_STALE_SECONDS", 90, least=1, most=86_400)
@@ -318,6 +319,7 @@ SPECTACULAR_SETTINGS = {
         "DrainMode": "apps.fleet.models.Node.DrainMode",
         "ClusterRole": "apps.fleet.models.Cluster.Role",
         "SessionState": "apps.sessions.states.State",
+        "JobState": "apps.sessions.states.JobState",
         "UserRole": "apps.accounts.models.Role",
         "MembershipRole": "apps.accounts.models.MEMBERSHIP_ROLE_CHOICES",
         "Topic": "apps.notifications.models.Topic",

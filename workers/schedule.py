@@ -15,6 +15,8 @@ _PERIOD_SECONDS = {
     "send_invitations": 15,
     "seal_audit_log": 15,
     "reap": 30,
+    "collect_outputs": 30,
+    "watch_disks": 30,
     "tidy": 60,
     "keep_storage": 60,
     "end_memberships": 60,

@@ -13,6 +13,7 @@ from django.db import DatabaseError
 from apps.audit import sealing
 from apps.core import idempotency
 from apps.core.tasks import Task, note_begun, single_flight
+from apps.disks.services import growth, measuring
 from apps.fleet.services import clusters, nodes, storage_classes
 from apps.health.services import history as health_history
 from apps.health.services import sweep as health_sweep
@@ -28,6 +29,8 @@ from apps.sessions.services import (
     deregistration,
     expiry,
     gate,
+    job_output,
+    jobs,
     maintenance,
     queue,
     reconcile,
@@ -97,6 +100,9 @@ _slow_task(Task.PUSH_CORDON, nodes.push_cordon)
 _slow_task(Task.REMOVE_STRAY, reports.remove_stray)
 _slow_task(Task.CHECK_ROUTE, reports.check_route)
 _slow_task(Task.RECONCILE_RUN, reconcile.reconcile)
+_slow_task(Task.COLLECT_OUTPUT, job_output.collect)
+_slow_task(Task.MEASURE_DISKS, measuring.measure)
+_slow_task(Task.EXPAND_WORKSPACE, growth.expand)
 _slow_task(Task.LOCATE_WORKSPACE, workspaces.locate)
 _slow_task(Task.PURGE_WORKSPACE, workspaces.purge)
 _slow_task(Task.DISCOVER_STORAGE, storage_classes.discover)
@@ -121,6 +127,22 @@ _slow_task("watch_credits", spending.watch_credits)
 def place_queued() -> None:
     note_begun(Task.PLACE_QUEUED)
     queue.place_queued()
+
+
+@_task(Task.ADVANCE_JOBS.value)
+def advance_jobs(session_id: str) -> None:
+    jobs.advance(session_id)
+
+
+@_task("collect_outputs")
+def collect_outputs() -> None:
+    job_output.nudge_collections()
+
+
+@_task("watch_disks")
+def watch_disks() -> None:
+    measuring.nudge_measurements()
+    growth.nudge_unfinished()
 
 
 @_task("nudge_emails")
@@ -156,6 +178,7 @@ def reap() -> None:
 @_task("watch_changes")
 def watch_changes() -> None:
     reports.nudge_changing_runs()
+    jobs.nudge_stalled()
     billing.tick_overdue()
     maintenance.advance_drains()
 
@@ -198,5 +221,6 @@ def tidy() -> None:
     accesses.forget_retired_clusters()
     sweep.forget_ended_runs()
     health_history.forget_old()
+    job_output.forget_old()
     gate.forget_expired_links()
     idempotency.forget_old_keys()

@@ -24,3 +24,10 @@ MAX_SESSIONS_PER_PERSON = 500  # Those not yet terminated.
 MAX_TOKENS_PER_PERSON = 100  # Those that still work.
 MAX_TOKEN_DAYS = 366
 MAX_LOG_BYTES = 64 * 1024
+
+MAX_COMMAND_WORDS = 4096
+MAX_COMMAND_BYTES = 60 * 1024  # Linux allows one argument twice that, and Kubernetes needs each $ doubled.
+MAX_PATH_LENGTH = 1024
+MAX_JOBS_PER_SESSION = 200  # Those not yet finished.
+MAX_JOB_ATTEMPTS = 10
+MAX_JOB_LOG_LENGTH = 4 * 1024 * 1024  # In characters. The end is kept.

@@ -30,6 +30,7 @@ PSEUDO_TERMINAL_MAJOR = 136
 SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "tcsh", "zsh"}
 # VS Code keeps a copy of each file that it saves, so this tells of a save that the search would not reach.
 VS_CODE_HISTORY = ".local/share/code-server/User/History"
+SSH_MARK = "/dev/shm/.gshare-ssh/used"  # noqa: S108 - touched when a command begins over SSH, and when a tunnel closes
 
 
 class Seat(NamedTuple):
@@ -50,9 +51,9 @@ def main(url: str, token: str, home: str | None = None, pids: list[int] | None =
     typed = input_times(terminals) if sys.platform == "linux" else activity_times(ask_jupyter(url, token, "terminals"))
     found = {
         "busy_kernels": sum(kernel["execution_state"] == "busy" for kernel in kernels),
-        "running_commands": sum(map(is_in_line_mode, working)),
+        "running_commands": sum(map(is_in_line_mode, working)) + (count_ssh_commands() if pids is None else 0),
         "kernel_age": age_of_latest(activity_times(kernels)),
-        "typed_age": age_of_latest(typed),
+        "typed_age": age_of_latest([*typed, *ssh_times()]),
         "saved_age": age_of_latest(save_times(Path(home or Path.home()))),
     }
     json.dump(found, sys.stdout)
@@ -77,6 +78,25 @@ def find_seats(pids: list[int] | None) -> Iterator[Seat]:
             if os.major(int(device)) == PSEUDO_TERMINAL_MAJOR and state != b"Z":
                 argv = os.fsdecode((folder / "cmdline").read_bytes()).split("\0")[:-1]
                 yield Seat(f"/dev/pts/{os.minor(int(device))}", group == foreground, argv)
+
+
+def count_ssh_commands() -> int:
+    """Those without a terminal, such as rsync. A bare shell is not one: VS Code keeps one open while connected."""
+    servers, children = set(), []
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # It has just ended.
+            name, _, rest = (folder / "stat").read_bytes().partition(b"(")[2].rpartition(b")")
+            state, parent, _, _, device = rest.split()[:5]
+            if name in (b"sshd", b"sshd-session"):
+                servers.add(int(folder.name))
+            elif device == b"0" and state != b"Z":
+                children.append((int(parent), os.fsdecode((folder / "cmdline").read_bytes()).split("\0")[:-1]))
+    return sum(parent in servers and not is_prompt(argv) for parent, argv in children)
+
+
+def ssh_times() -> Iterator[float]:
+    with suppress(OSError):
+        yield Path(SSH_MARK).stat().st_mtime
 
 
 def is_prompt(argv: list[str]) -> bool:

@@ -10,6 +10,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Protocol
 
+from apps.runtimes.jobs import JobSpec, Output
 from apps.runtimes.usage import Activity, CpuCounter, GpuUsage, HostUsage, PodName
 from apps.runtimes.volumes import (
     DiskUsage,
@@ -134,7 +135,7 @@ class NodeReport:
 
 class Phase(StrEnum):
     STARTING = "starting"
-    READY = "ready"  # The app has answered. It stays READY while it shuts down.
+    READY = "ready"  # The app has answered, or the job has begun. It stays READY while it shuts down.
     ENDED = "ended"  # It has exited, or can never start. It still has to be removed.
 
 
@@ -150,6 +151,8 @@ class WorkloadStatus:
     unschedulable: bool = False  # The cluster has tried to put it on its node, and could not.
     handle: str = ""  # Names it to `remove_stray`, and to a reader of the audit log.
     pod_uid: str = ""  # What its node's cgroups call it. Set once READY, by a runtime that has pods.
+    started_at: datetime | None = None  # When a job's command began.
+    exit_code: int | None = None  # Of a job that ended by itself. None if it was stopped, evicted or lost.
 
     @property
     def is_over(self) -> bool:
@@ -244,6 +247,10 @@ class WorkloadSpec:
     volumes: tuple[VolumeMount, ...] = ()
     identity: Identity = field(default_factory=Identity)
     former_uid: int | None = None  # Whose the workspace's files are, if not `identity`'s.
+    job: JobSpec | None = None  # With one, there is no app and no address.
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)  # The person's own variables.
+    required_programs: Mapping[str, str] = field(default_factory=dict)  # Each with the app that fails without it.
+    always_pull: bool = False  # Ask the registry even if the node has the image, which may be someone else's.
 
 
 class Runtime(Protocol):
@@ -268,6 +275,9 @@ class Runtime(Protocol):
 
     def logs(self, ref: WorkloadRef, *, max_bytes: int) -> str:
         """Return the end of the app's output, or "" if there is none."""
+
+    def output(self, ref: WorkloadRef, *, after: str = "") -> Output:
+        """Return what a job has printed since this cursor, as far as the runtime still has it."""
 
     def workspace_nodes(self, ref: WorkspaceRef) -> frozenset[str] | None:
         """Name the nodes that can mount the workspace. None means any, also if it is not made yet."""

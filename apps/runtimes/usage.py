@@ -60,9 +60,9 @@ class Activity:
     """What a person has going in a session, in any of its apps. A time is None if that never happened."""
 
     busy_kernels: int = 0
-    running_commands: int = 0  # In a terminal's foreground, other than prompts, editors and the likes of `top`.
+    running_commands: int = 0  # Over SSH or in a terminal's foreground, but no prompt, editor or `top`.
     kernel_at: datetime | None = None
-    typed_at: datetime | None = None  # In a terminal.
+    typed_at: datetime | None = None  # In a terminal, or a command sent over SSH.
     saved_at: datetime | None = None  # A file of the workspace.
 
     @property

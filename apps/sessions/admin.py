@@ -10,13 +10,16 @@ from apps.sessions.models import (
     ConnectLink,
     Event,
     GpuColumns,
+    Job,
     LearnedDemand,
     Mount,
+    OutputPiece,
     Reservation,
     Run,
+    SavedSize,
     Session,
 )
-from apps.sessions.services import billing, lifecycle
+from apps.sessions.services import billing, jobs, lifecycle
 
 
 @admin.display(description="GPU")
@@ -106,6 +109,40 @@ class RunAdmin(RunColumns, ReadOnlyAdmin[Run]):
     def attest_node_is_off(self, request: HttpRequest, runs: QuerySet[Run]) -> HttpResponse | None:
         warning = "If the node is in fact still running, two runs may write to one workspace and damage it."
         return self.confirm(request, runs, lifecycle.attest_node_is_off, warning=warning, done="Freeing")
+
+
+@admin.register(Job)
+class JobAdmin(ReadOnlyAdmin[Job]):
+    fields = [
+        *("id", "name", "session", "command_line", "directory", "size", "state", "reason", "exit_code"),
+        *("requeue", "attempt", "cost", "created_at", "started_at", "ended_at"),
+    ]
+    list_display = ["name", "session", "session__owner", "state", "exit_code", "cost", "created_at"]
+    list_filter = ["state", "session__cluster"]
+    search_fields = ["=id", "name", "session__name", "session__owner__email"]
+    actions = ["cancel"]
+
+    cost = credits_column("cost_micros", "cost", sortable=False)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
+        return Job.objects.with_runs().select_related("session__owner")
+
+    @admin.action(description="Cancel")
+    def cancel(self, request: HttpRequest, chosen: QuerySet[Job]) -> HttpResponse | None:
+        warning = "Those that are running are stopped, and do not begin again. Files are kept."
+        return self.confirm(request, chosen, jobs.cancel, warning=warning, done="Cancelled")
+
+
+@admin.register(OutputPiece)
+class OutputPieceAdmin(ReadOnlyAdmin[OutputPiece]):
+    list_display = ["job", "start"]
+    search_fields = ["=job__id"]
+
+
+@admin.register(SavedSize)
+class SavedSizeAdmin(ReadOnlyAdmin[SavedSize]):
+    list_select_related = ["offering", "preset", "image"]
+    search_fields = ["image__name"]
 
 
 @admin.register(Allocation)

@@ -16,7 +16,7 @@ from apps.core.limits import MAX_CARDS_PER_SESSION, MAX_MODELS_PER_SESSION
 from apps.fleet.models import Cluster
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions import storage_checks
-from apps.sessions.models import Session
+from apps.sessions.models import SavedSize, Session
 from apps.storage import access
 from apps.storage.models import Volume
 
@@ -61,7 +61,7 @@ class Size:
     COLUMNS = ("offering", "gpu_count", "gpu_memory_milli", "gpu_cores_milli", "preset", "image", "gpu_later")
 
     @classmethod
-    def of(cls, session: Session) -> Self:
+    def of(cls, session: Session | SavedSize) -> Self:
         gpu = GpuOrder(tuple(session.offerings), session.gpu_count, session.gpu_memory_milli, session.gpu_cores_milli)
         return cls(gpu if session.offering else None, session.preset, session.image)
 

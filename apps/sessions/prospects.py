@@ -55,7 +55,7 @@ def prospects_of(session: Session, *, viewer: User) -> Prospects:
         waiting,
         reserved_node=fleet.machines[reservation.place.machine_id].name if reservation else None,
         starts_by=starts_by,
-        alternatives=_alternatives(session, fleet, allowances) if is_owner else [],
+        alternatives=_alternatives(session, fleet, allowances) if is_owner and session.can_resize else [],
     )
 
 

@@ -15,6 +15,7 @@ class State(models.TextChoices):
 ACTIVE_STATES = {State.QUEUED, State.STARTING, State.RUNNING}
 RESTING_STATES = {State.PAUSED, State.FAILED}
 ENDED_STATES = {State.TERMINATING, State.TERMINATED}
+STILL_STATES = {*RESTING_STATES, State.TERMINATED}  # Nothing more happens unless someone asks.
 
 NEXT_STATES = {
     State.QUEUED: {State.STARTING, State.PAUSED, State.FAILED, State.TERMINATING},
@@ -54,7 +55,20 @@ class StopCause(models.TextChoices):
     DEVICE_FAULT = "device_fault"
     IDLE = "idle"
     GPU_UNUSED = "gpu_unused", "GPU unused"
+    FINISHED = "finished"  # A job's command ended by itself.
 
 
 # After these, a session goes back into the queue by itself.
 MOVING_CAUSES = {StopCause.DRAIN, StopCause.UNSCHEDULABLE, StopCause.DEVICE_FAULT}
+
+
+class JobState(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"  # With an exit code other than 0, or with none if it could not start.
+    CANCELLED = "cancelled"
+    INTERRUPTED = "interrupted"  # By a drain, a fault or a limit.
+
+
+UNFINISHED_JOB_STATES = {JobState.QUEUED, JobState.RUNNING}

@@ -2,12 +2,15 @@
 
 import io
 import json
+import shlex
 import zipfile
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from ulid import ULID
 
+from apps.runtimes.jobs import JobSpec
 from apps.runtimes.protocol import Phase, Unavailable, Verdict, Workload, WorkloadRef
 from apps.runtimes.usage import Activity
 from apps.runtimes.volumes import Identity, NewStorage, VolumeMount, VolumeRef
@@ -71,6 +74,21 @@ def stop(runtime, ref, *, force=False, timeout=90):
         return runtime.inspect(ref) is None
 
     wait_for(nothing_is_left, timeout=timeout, interval=0.2)
+
+
+def new_job(script, *arguments):
+    return JobSpec(f"job_{ULID()}", 1, ("sh", "-c", script, "sh", *arguments))
+
+
+def run_job(runtime, spec):
+    """Return how it ended, and all that it printed."""
+    runtime.apply(spec)
+    wait_for(
+        lambda: runtime.inspect(spec.ref).phase is Phase.ENDED, timeout=180, what=lambda: runtime.inspect(spec.ref)
+    )
+    ended = runtime.inspect(spec.ref), runtime.output(spec.ref).text
+    stop(runtime, spec.ref, force=True)
+    return ended
 
 
 def new_volume(runtime):
@@ -165,6 +183,48 @@ class RuntimeContract:
 
         stop(runtime, spec.ref, force=True)
         assert observed(runtime, spec.ref) == []
+
+    def test_a_job_gets_its_words_and_variables_unchanged_and_begins_only_once(self, runtime, make_spec):
+        words, value = ["$(HOME)", "$$", "a b", "", "é\n'"], "two\n$(HOME) 'lines'"
+        script = 'printf "[%s]" "$@" "$MINE"; yes | head -1 >&2; printf "%s" "${PWD#$HOME}end"; exit 3'
+        spec = make_spec(job=new_job(script, *words), environment={"MINE": value})
+        began = datetime.now(UTC) - timedelta(seconds=1)
+
+        status, printed = run_job(runtime, spec)
+
+        assert printed == "".join(f"[{word}]" for word in [*words, value]) + "y\nend"
+        assert (status.exit_code, status.reason) == (3, "The command exited with code 3.")
+        assert began <= status.started_at <= status.ended_at
+        again = make_spec(ref=replace(spec.ref, run_id=make_spec().ref.run_id), node=spec.node, job=spec.job)
+        status, printed = run_job(runtime, again)
+        assert (status.exit_code, "had already begun" in printed) == (125, True)
+
+    def test_a_job_that_is_stopped_can_save_and_never_passes_for_one_that_succeeded(self, runtime, make_spec):
+        saver = SLOW_SAVER.replace("time.sleep(3)", "print('saving', flush=True); time.sleep(3)")
+        spec = make_spec(job=new_job(f"exec python3 -c {shlex.quote(saver)}"))
+        runtime.apply(spec)
+        assert wait_until_ready(runtime, spec.ref).url == ""
+        first = wait_for(lambda: (output := runtime.output(spec.ref)).text and output)
+        assert runtime.output(spec.ref, after=first.cursor) == replace(first, text="")
+        assert runtime.activity(spec.ref, secret=spec.secret).is_busy
+        assert runtime.disk_usage(spec.ref, ["missing"]).workspace.free_bytes > 0
+
+        runtime.remove(spec.ref)
+
+        assert wait_for(lambda: runtime.output(spec.ref, after=first.cursor).text) == "saving\n"
+
+        def is_over():
+            status = runtime.inspect(spec.ref)
+            assert status is None or status.exit_code is None
+            return status is None or status.phase is Phase.ENDED
+
+        wait_for(is_over)
+        stop(runtime, spec.ref)
+        reader = new_job("cat checkpoint.txt")
+        again = make_spec(ref=replace(spec.ref, run_id=make_spec().ref.run_id), node=spec.node, job=reader)
+        assert (first.text, run_job(runtime, again)[1]) == ("training\n", "saved")
+        assert runtime.workspace_class(spec.ref.workspace).name in {each.name for each in runtime.storage_classes()}
+        assert runtime.expand_workspace(spec.ref.workspace, 1)
 
     def test_stray_is_removed_by_its_handle(self, runtime, make_spec):
         spec = make_spec()

@@ -8,6 +8,7 @@ from uuid import NAMESPACE_OID, uuid5
 from django.db import connection
 from django.utils import timezone
 
+from apps.runtimes.jobs import Output, why_exited
 from apps.runtimes.protocol import (
     DeviceReport,
     NoAnswer,
@@ -43,6 +44,9 @@ class Pod:
     reason: str = ""
     ended_at: datetime | None = None
     log: str = "JupyterLab is up\n"
+    started_at: datetime | None = None  # These three are a job's.
+    exit_code: int | None = None
+    output: str = ""
     # What it does. Its cards' figures are None until it loads CUDA, and then the same on each.
     gpu_percent: float | None = None
     gpu_memory_bytes: int = 2**30
@@ -72,6 +76,7 @@ class FakeCluster:
         self.unreachable = False
         self.unanswered = 0  # Each such request may have kept a worker waiting for its whole timeout.
         self.apply_error = None
+        self.log_error = None
         self.unschedulable_nodes = set()
         self.cordoned = set()
         self.strays = set()
@@ -90,6 +95,10 @@ class FakeCluster:
     def crash(self, session, reason="It ran out of memory.", at=None):
         pod = self.pod_of(session)
         pod.phase, pod.reason, pod.ended_at = Phase.ENDED, reason, at or timezone.now()
+
+    def finish(self, session, exit_code=0):
+        self.crash(session, why_exited(exit_code))
+        self.pod_of(session).exit_code = exit_code
 
     def lose_pod(self, session):
         del self.pods[self.pod_of(session).spec.ref.run_id]
@@ -156,6 +165,13 @@ class FakeCluster:
         self._answer()
         pod = self.pods.get(ref.run_id)
         return pod.log[-max_bytes:] if pod else ""
+
+    def output(self, ref, *, after=""):
+        self._answer()
+        if self.log_error:
+            raise self.log_error
+        pod = self.pods.get(ref.run_id)
+        return Output(pod.output[int(after or 0) :], str(len(pod.output))) if pod else Output("", after)
 
     def workspace_nodes(self, ref):
         self._answer()
@@ -269,6 +285,7 @@ class FakeCluster:
         unschedulable = pod.spec.node in self.unschedulable_nodes
         if pod.phase is Phase.STARTING and not (self.slow_to_start or unschedulable):
             pod.phase, pod.reason = Phase.READY, ""
+            pod.started_at = timezone.now() if pod.spec.job else None
         is_ready = pod.phase is Phase.READY
         return WorkloadStatus(
             pod.spec.ref.run_id,
@@ -280,5 +297,7 @@ class FakeCluster:
             node_down=pod.spec.node in self.down_since,
             unschedulable=unschedulable,
             handle=pod.spec.ref.run_id,
+            started_at=pod.started_at,
+            exit_code=pod.exit_code,
             pod_uid=str(uuid5(NAMESPACE_OID, pod.spec.ref.run_id)) if is_ready else "",
         )

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import tarfile
+from base64 import b64encode
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -66,28 +67,60 @@ class LabCluster:
     def slow_registry(self, image):
         """Serve a built image under another name, holding its manifest back until the event is set."""
         may_answer = Event()
+
+        def admits(_authorization):
+            may_answer.wait(timeout=25)
+            return True
+
+        with self._registry(image, admits):
+            yield may_answer
+
+    def private_registry(self, image, *, login):
+        return self._registry(
+            image, lambda authorization: authorization == f"Basic {b64encode(login.encode()).decode()}"
+        )
+
+    @contextmanager
+    def _registry(self, image, admits):
         with tarfile.open(STATE / "images" / f"{image.replace('/', '_').replace(':', '_')}.tar") as archive:
             manifest = _manifest_of(archive)
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                self.do_HEAD()
-                self.wfile.write(manifest)  # The node has every blob already.
+                if self.do_HEAD():
+                    self.wfile.write(manifest)  # The node has every blob already.
 
             def do_HEAD(self):
-                may_answer.wait(timeout=25)
+                if not admits(self.headers["Authorization"]):
+                    self.send_response(401)
+                    self.send_header("WWW-Authenticate", 'Basic realm="lab"')
+                    self.end_headers()
+                    return False
                 self.send_response(200)
                 self.send_header("Content-Type", json.loads(manifest)["mediaType"])
                 self.send_header("Content-Length", str(len(manifest)))
                 self.send_header("Docker-Content-Digest", f"sha256:{hashlib.sha256(manifest).hexdigest()}")
                 self.end_headers()
+                return True
 
         with ThreadingHTTPServer((f"10.7{self.number}.0.1", 5000), Handler) as registry:
             Thread(target=registry.serve_forever, daemon=True).start()
             try:
-                yield may_answer
+                yield
             finally:
                 registry.shutdown()
+
+    @contextmanager
+    def small_disk(self, node, session):
+        """Put an empty file system of 1 MiB in place of a paused session's workspace."""
+        [claim] = self.get("pvc", "-A", "-l", f"gshare.io/session={session['id']}")["items"]
+        folder = STATE / f"c{self.number}/volumes" / claim["spec"]["volumeName"]
+        on_node = ["nsenter", "--mount", "--target", (STATE / f"c{self.number}/run/{node}.pid").read_text().split()[0]]
+        subprocess.run([*on_node, "mount", "-n", "-t", "tmpfs", "-o", "size=1m", "tmpfs", folder], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run([*on_node, "umount", "-n", "-c", "--lazy", folder], check=False)
 
     def _kubelab(self, *arguments):
         env = os.environ | {"KUBELAB_CLUSTER": str(self.number)}

@@ -15,7 +15,7 @@ from apps.core.wording import counted, format_duration, format_moment
 
 KEY_FIELD = "submission_key"
 
-# A badge's icon, and its tone in the stylesheet, for each state of a session or a token, and each verdict.
+# A badge's icon, and its tone in the stylesheet, for each state of a session, job or token, and each verdict.
 _BADGES = {
     "queued": ("clock", "warning"),
     "starting": ("busy", "info"),
@@ -25,6 +25,9 @@ _BADGES = {
     "failed": ("alert", "danger"),
     "terminating": ("busy", "info"),
     "terminated": ("cross", ""),
+    "succeeded": ("success", "success"),
+    "cancelled": ("cross", ""),
+    "interrupted": ("alert", "warning"),
     "active": ("success", "success"),
     "expired": ("clock", ""),
     "revoked": ("cross", ""),

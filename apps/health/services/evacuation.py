@@ -54,7 +54,7 @@ def _deal_with(run: Run, device: DeviceHealth, fault: Fault, since: datetime) ->
     is_billed = run.ready_at is not None and run.price.hourly_micros > 0
     news = f"{what}The time since then is refunded." if is_billed else what.strip()
     if run.phase in _UNDER_WAY and limits_for(session.owner, session.group).move_off_faulty_devices is not False:
-        runs.interrupt(run, StopCause.DEVICE_FAULT, f"{news} {_outlook(session, device)}")
+        runs.interrupt(run, StopCause.DEVICE_FAULT, news if run.job_id else f"{news} {_outlook(session, device)}")
     elif run.phase in _UNDER_WAY:
         news += " From now on it is billed as usual. To move it, save your work and restart it."
         _tell(session, "is on a faulty device", news)

@@ -30,6 +30,14 @@ def storage_classes(client: Client) -> tuple[StorageClassReport, ...]:
     )
 
 
+def class_of(client: Client, name: str, namespace: str) -> StorageClassReport | None:
+    if (claim := client.find(objects.CLAIMS, name, namespace=namespace)) is None:
+        return None
+    class_name = claim["spec"].get("storageClassName") or ""
+    known = {each.name: each for each in storage_classes(client)}
+    return known.get(class_name, StorageClassReport(class_name, provisioner=""))
+
+
 def examine(client: Client, source: NfsExport | ExistingClaim) -> SourceReport:
     spec = _spec_for(client, source)
     return SourceReport(_can_be_written(client, spec), _nodes_for(client, spec))
@@ -62,13 +70,16 @@ def nodes_of(client: Client, name: str, namespace: str) -> frozenset[str] | None
 
 
 def expand(client: Client, ref: VolumeRef, size_gib: int) -> bool:
-    name = volume_manifests.claim_name(ref.volume_id)
-    claim = client.find(objects.CLAIMS, name, namespace=ref.namespace)
+    return expand_claim(client, volume_manifests.claim_name(ref.volume_id), ref.namespace, size_gib)
+
+
+def expand_claim(client: Client, name: str, namespace: str, size_gib: int) -> bool:
+    claim = client.find(objects.CLAIMS, name, namespace=namespace)
     if claim is None or claim["status"].get("phase") != "Bound":  # Until then its size cannot be changed.
         return False
     if objects.quantity(claim["spec"]["resources"]["requests"]["storage"]) < size_gib * 2**30:
         try:
-            client.patch(objects.CLAIMS, name, {"spec": volume_manifests.size(size_gib)}, namespace=ref.namespace)
+            client.patch(objects.CLAIMS, name, {"spec": volume_manifests.size(size_gib)}, namespace=namespace)
         except ApiError as error:
             if error.is_final:
                 raise Rejected(f"The cluster refused: {error.detail}.") from None

@@ -11,7 +11,7 @@ from http.client import HTTPException
 from urllib.parse import unquote, urlencode, urlsplit
 
 import urllib3
-import websocket  # The kubernetes package depends on it.
+import websocket
 from kubernetes.client import ApiClient, ApiException, Configuration
 from urllib3.connection import HTTPSConnection, ProxyConfig
 

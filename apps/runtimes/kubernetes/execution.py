@@ -49,6 +49,6 @@ def output_of(
 def can_run_in(client: Client, pod: PodName, *, seconds: float) -> bool:
     """Only a container that is running can print anything."""
     try:
-        return bool(output_of(client, pod, ["python3", "-I", "-S", "-c", "print()"], stdin=b"", seconds=seconds))
+        return bool(output_of(client, pod, ["sh", "-c", "echo"], stdin=b"", seconds=seconds))
     except Unavailable:
         return False

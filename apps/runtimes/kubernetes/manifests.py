@@ -4,32 +4,27 @@ import base64
 import ipaddress
 import re
 from dataclasses import dataclass
-from importlib import resources
 from urllib.parse import urlsplit
 
-from apps.runtimes.kubernetes import hami, volume_manifests
+from apps.runtimes.kubernetes import container, hami, volume_manifests
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.objects import MANAGED, Json, annotation, dns_label, label, name_of
+from apps.runtimes.kubernetes.session_files import HOME
 from apps.runtimes.protocol import Gate, GateKind, WorkloadRef, WorkloadSpec, WorkspaceRef
-from apps.runtimes.volumes import Identity
 
 GROUP_LABEL = "gshare.io/group"
 SESSION_LABEL = "gshare.io/session"
 RUN_LABEL = "gshare.io/run"
+JOB_LABEL = "gshare.io/job"
 OWNER_LABEL = "gshare.io/owner"
 URL_ANNOTATION = "gshare.io/url"
 TOLERATED_TAINT = "nvidia.com/gpu"
-CONTAINER = "session"
+CONTAINER = container.NAME
+SUPERVISOR_SOURCE = container.SUPERVISOR_SOURCE
 
-SUPERVISOR_SOURCE = resources.files(__package__).joinpath("supervisor.py").read_text(encoding="utf-8")
-
-_PORT = 8888
-_STARTUP_SECONDS = 600
 _TLS_COPY = "gshare-tls"
 _NGINX = "nginx.ingress.kubernetes.io/"
 _TRAEFIK_MIDDLEWARES = "traefik.ingress.kubernetes.io/router.middlewares"
-_ACCOUNT = "jovyan"  # In Jupyter's own images, and so in ours.
-_HOME = f"/home/{_ACCOUNT}"
 
 
 @dataclass(frozen=True)
@@ -73,7 +68,7 @@ def ref_of(pod: Json) -> WorkloadRef | None:
 
 def inside_url(pod: Json) -> str:
     """The app's address as the pod itself reaches it."""
-    return f"http://127.0.0.1:{_PORT}{urlsplit(annotation(pod, URL_ANNOTATION)).path}"
+    return f"http://127.0.0.1:{container.PORT}{urlsplit(annotation(pod, URL_ANNOTATION)).path}"
 
 
 def pull_secret_name(ref: WorkloadRef) -> str:
@@ -114,7 +109,7 @@ def network_policy(spec: WorkloadSpec, config: ClusterConfig) -> Json:
             "ingress": [
                 {
                     "from": [{"namespaceSelector": {"matchExpressions": [callers]}}],
-                    "ports": [{"protocol": "TCP", "port": _PORT}],
+                    "ports": [{"protocol": "TCP", "port": container.PORT}],
                 }
             ],
         },
@@ -140,12 +135,12 @@ def claim(spec: WorkloadSpec, config: ClusterConfig) -> Json:
 
 
 def secret(spec: WorkloadSpec) -> Json:
-    return _secret(_metadata(spec.ref), "Opaque", "token", spec.secret)
+    return _secret(_metadata(spec.ref), "Opaque", container.secret_values(spec))
 
 
 def pull_secret(spec: WorkloadSpec) -> Json:
     metadata = _metadata(spec.ref) | {"name": pull_secret_name(spec.ref)}
-    return _secret(metadata, "kubernetes.io/dockerconfigjson", ".dockerconfigjson", spec.registry_credentials)
+    return _secret(metadata, "kubernetes.io/dockerconfigjson", {".dockerconfigjson": spec.registry_credentials})
 
 
 def tls_copy(spec: WorkloadSpec, original: Json) -> Json:
@@ -166,7 +161,7 @@ def service(spec: WorkloadSpec) -> Json:
         "metadata": _metadata(spec.ref),
         "spec": {
             "selector": {RUN_LABEL: spec.ref.run_id},
-            "ports": [{"name": "http", "port": _PORT}],
+            "ports": [{"name": "http", "port": container.PORT}],
             # Lets a controller learn the route while the app starts, and not only afterwards.
             "publishNotReadyAddresses": True,
         },
@@ -191,7 +186,7 @@ def ingress(spec: WorkloadSpec, config: ClusterConfig) -> Json:
     route = {
         "path": address.path.removesuffix("/") or "/",
         "pathType": "Prefix",
-        "backend": {"service": {"name": run_name(spec.ref), "port": {"number": _PORT}}},
+        "backend": {"service": {"name": run_name(spec.ref), "port": {"number": container.PORT}}},
     }
     # By default ingress-nginx closes a websocket after a quiet minute, and refuses uploads over 1 MB.
     annotations = {
@@ -222,15 +217,16 @@ def ingress(spec: WorkloadSpec, config: ClusterConfig) -> Json:
 
 def pod(spec: WorkloadSpec, config: ClusterConfig) -> Json:
     address = _Address.of(spec.ref.workspace, config)
-    annotations = {URL_ANNOTATION: f"{config.session_scheme}://{address.authority}{address.path}"}
+    annotations = {} if spec.job else {URL_ANNOTATION: f"{config.session_scheme}://{address.authority}{address.path}"}
     if spec.gpu:
         annotations |= hami.pinning(spec.gpu)
     pull_secrets = [{"name": pull_secret_name(spec.ref)}] if spec.registry_credentials else []
     metadata = _metadata(spec.ref)
+    labels = metadata["labels"] | {OWNER_LABEL: config.owner} | ({JOB_LABEL: spec.job.id} if spec.job else {})
     return {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": metadata | {"labels": metadata["labels"] | {OWNER_LABEL: config.owner}, "annotations": annotations},
+        "metadata": metadata | {"labels": labels, "annotations": annotations},
         "spec": {
             **_placement(spec, config),
             **_if_set(imagePullSecrets=pull_secrets),
@@ -248,12 +244,13 @@ def pod(spec: WorkloadSpec, config: ClusterConfig) -> Json:
                 "fsGroupChangePolicy": "OnRootMismatch",
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
-            **_if_set(initContainers=[volume_manifests.handover(spec, _HOME)] if spec.former_uid else []),
-            "containers": [_container(spec, address)],
+            **_if_set(initContainers=[volume_manifests.handover(spec, HOME)] if spec.former_uid else []),
+            "containers": [container.manifest(spec, base_path=address.path)],
             "volumes": [
                 {"name": "home", "persistentVolumeClaim": {"claimName": claim_name(spec.ref.workspace)}},
                 # Data loaders outgrow the default 64 MB at once. What is used counts as the pod's memory.
                 {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": f"{spec.memory_mib // 2}Mi"}},
+                container.files_volume(spec),
                 *map(volume_manifests.pod_volume, spec.volumes),
             ],
         },
@@ -284,74 +281,14 @@ def _placement(spec: WorkloadSpec, config: ClusterConfig) -> Json:
     return placement
 
 
-def _container(spec: WorkloadSpec, address: _Address) -> Json:
-    memory = f"{spec.memory_mib}Mi"
-    devices = {name: str(count) for name, count in spec.resources.items()}  # Kubernetes makes them requests too.
-    return {
-        "name": CONTAINER,
-        "image": spec.image,
-        # The source travels in the environment, which keeps it out of `ps` and out of reach of `pkill -f`.
-        "command": ["python3", "-I", "-c", "import os; exec(os.environ.pop('GSHARE_SUPERVISOR'))"],
-        "args": [
-            str(spec.grace_seconds),
-            "jupyter",
-            "lab",
-            "--no-browser",
-            "--ServerApp.ip=0.0.0.0",
-            f"--ServerApp.port={_PORT}",
-            f"--ServerApp.base_url={address.path}",
-            f"--ServerApp.root_dir={_HOME}",
-            "--ServerApp.trust_xheaders=True",
-        ],
-        "workingDir": _HOME,
-        "env": _environment(spec),
-        "ports": [{"name": "http", "containerPort": _PORT}],
-        "resources": {
-            "requests": {"cpu": f"{spec.cpu_millis}m", "memory": memory},
-            "limits": {"memory": memory, **devices, **(hami.limits(spec.gpu) if spec.gpu else {})},
-        },
-        # The only probe. Once it has passed, an app too busy to answer is neither unrouted nor killed.
-        "startupProbe": {
-            "httpGet": {"path": f"{address.path}api", "port": _PORT},
-            "periodSeconds": 1,
-            "timeoutSeconds": 5,
-            "failureThreshold": _STARTUP_SECONDS,
-        },
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-        "volumeMounts": [
-            {"name": "home", "mountPath": _HOME},
-            {"name": "shm", "mountPath": "/dev/shm"},  # noqa: S108
-            *map(volume_manifests.container_mount, spec.volumes),
-        ],
-    }
-
-
-def _environment(spec: WorkloadSpec) -> list[Json]:
-    values = {
-        "HOME": _HOME,
-        # Outside the workspace, so that a full one can still start and never holds the token.
-        "JUPYTER_RUNTIME_DIR": "/tmp/jupyter-runtime",  # noqa: S108
-        "GSHARE_SUPERVISOR": SUPERVISOR_SOURCE,
-    }
-    if spec.identity.uid != Identity().uid:
-        values |= {"USER": _ACCOUNT, "LOGNAME": _ACCOUNT}  # The image has no name for the UID, and PyTorch needs one.
-    if not spec.gpu:
-        values["NVIDIA_VISIBLE_DEVICES"] = "none"  # CUDA images set it to "all".
-    token = {"secretKeyRef": {"name": run_name(spec.ref), "key": "token"}}
-    return [
-        {"name": "JUPYTER_TOKEN", "valueFrom": token},
-        *({"name": name, "value": value} for name, value in values.items()),
-    ]
-
-
-def _secret(metadata: Json, secret_type: str, key: str, value: str) -> Json:
+def _secret(metadata: Json, secret_type: str, values: dict[str, str]) -> Json:
     return {
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": metadata,
         "type": secret_type,
         "immutable": True,
-        "data": {key: base64.b64encode(value.encode()).decode()},
+        "data": {key: base64.b64encode(value.encode()).decode() for key, value in values.items()},
     }
 
 

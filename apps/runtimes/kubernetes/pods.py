@@ -3,15 +3,17 @@
 from datetime import datetime
 from functools import partial
 
-from apps.runtimes.kubernetes.manifests import CONTAINER, URL_ANNOTATION, ref_of
-from apps.runtimes.kubernetes.objects import Json, annotation, condition, is_being_deleted, name_of, renewal_of
+from apps.runtimes import jobs
+from apps.runtimes.kubernetes.manifests import CONTAINER, JOB_LABEL, URL_ANNOTATION, ref_of
+from apps.runtimes.kubernetes.objects import Json, annotation, condition, is_being_deleted, label, name_of, renewal_of
 from apps.runtimes.protocol import Phase, WorkloadStatus
 
 # The kubelet would retry these for ever, with the card held.
 _IMAGE_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 # The kubelet found the container gone, as after a reboot. Its "finishedAt" is when it noticed.
 _UNWITNESSED_ENDS = ("Unknown", "ContainerStatusUnknown")
-_COMMAND_NOT_FOUND, _KILLED = 127, 137
+_FAILED_STARTS = ("StartError", "ContainerCannotRun")
+_COMMAND_NOT_FOUND, _KILLED, _TERMINATED = 127, 137, 143
 _EVENT_SENTENCES = {
     "Pulling": "Downloading the image.",
     "FailedAttachVolume": "Waiting for the workspace volume: {}",
@@ -27,15 +29,21 @@ def status(
     ref = ref_of(pod)
     handle = f"{pod['metadata']['namespace']}/{name_of(pod)}"
     found = partial(WorkloadStatus, ref.run_id if ref else "", node_down=node_down, handle=handle)
+    if is_job(pod):
+        found = partial(found, started_at=_started_at(pod), exit_code=_own_exit_code(pod))
     if reason := _why_ended(pod):
         ended_at = _ended_at(pod)
         return found(Phase.ENDED, reason, alive_at=ended_at, ended_at=ended_at)
     if not is_running(pod):
         return found(Phase.STARTING, _why_waiting(pod, events or []), unschedulable=_is_unschedulable(pod))
-    if not has_answered(pod):
+    if not (has_answered(pod) or is_job(pod)):
         return found(Phase.STARTING, "Waiting for JupyterLab to answer.", alive_at=alive_at)
     uid = pod["metadata"]["uid"]
     return found(Phase.READY, _why_disrupted(pod), annotation(pod, URL_ANNOTATION), alive_at, pod_uid=uid)
+
+
+def is_job(pod: Json) -> bool:
+    return bool(label(pod, JOB_LABEL))
 
 
 def is_running(pod: Json) -> bool:
@@ -78,6 +86,22 @@ def _state(pod: Json, name: str) -> Json:
     return dict(_container(pod).get("state", {}).get(name, {}))
 
 
+def _started_at(pod: Json) -> datetime | None:
+    state = _state(pod, "running") or _state(pod, "terminated")
+    if not state.get("startedAt") or state.get("reason") in _FAILED_STARTS:
+        return None
+    return datetime.fromisoformat(state["startedAt"])
+
+
+def _own_exit_code(pod: Json) -> int | None:
+    """The job's, if it ended by itself. The supervisor of one that was told to stop exits with 143."""
+    terminated = _state(pod, "terminated")
+    if not terminated or terminated.get("reason") in (*_UNWITNESSED_ENDS, *_FAILED_STARTS):
+        return None
+    exit_code: int = terminated["exitCode"]
+    return None if _why_disrupted(pod) and exit_code in (_TERMINATED, _KILLED) else exit_code
+
+
 def _ended_at(pod: Json) -> datetime | None:
     terminated = _state(pod, "terminated")
     if not terminated.get("finishedAt") or terminated.get("reason") in _UNWITNESSED_ENDS:
@@ -88,6 +112,8 @@ def _ended_at(pod: Json) -> datetime | None:
 def _why_ended(pod: Json) -> str:
     """Say why the pod is over, or nothing if it is not."""
     waiting = _state(pod, "waiting")
+    if is_job(pod) and (exit_code := _own_exit_code(pod)) is not None:
+        return jobs.why_exited(exit_code)
     if terminated := _state(pod, "terminated"):
         return _why_disrupted(pod) or _why_exited(terminated)
     if pod["status"].get("phase") in ("Failed", "Succeeded"):
@@ -114,13 +140,20 @@ def _why_exited(terminated: Json) -> str:
         return "The session used more memory than its limit, and was killed."
     if reason in _UNWITNESSED_ENDS:
         return "The node lost the session, most likely by restarting."
-    if reason in ("StartError", "ContainerCannotRun"):
-        return f"The image could not be started: {_detail(terminated)}"
-    if exit_code == _COMMAND_NOT_FOUND:
-        return "The image has no `jupyter` command."
+    if reason in _FAILED_STARTS:
+        return _why_not_started(terminated)
+    if exit_code == _COMMAND_NOT_FOUND:  # The supervisor may have left word of what is missing.
+        return _detail(terminated) if terminated.get("message") else "The image has no `jupyter` command."
     if exit_code == _KILLED:  # The container runtime can miss the kernel's notice.
         return "JupyterLab was killed, most likely because the session used more memory than its limit."
     return f"JupyterLab exited with code {exit_code}."
+
+
+def _why_not_started(terminated: Json) -> str:
+    for program, user in (("python3", "JupyterLab"), ("sh", "a job")):
+        if f'"{program}": executable file not found' in _detail(terminated):
+            return f"The image has no `{program}`, which {user} needs."
+    return f"The image could not be started: {_detail(terminated)}"
 
 
 def _why_waiting(pod: Json, events: list[Json]) -> str:
@@ -148,4 +181,4 @@ def _event_order(event: Json) -> tuple[str, str]:
 def _detail(source: Json) -> str:
     """Kubernetes' own words, as the end of a sentence."""
     words = str(source.get("message") or source.get("reason") or "no reason was given")
-    return " ".join(words.split()).rstrip(".") + "."
+    return " ".join(words.replace("\0", "").split()).rstrip(".") + "."

@@ -2,8 +2,10 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from http import HTTPStatus
+from urllib.parse import urlencode
 
-from apps.runtimes import activity
+from apps.runtimes import activity, disks
+from apps.runtimes.jobs import Output
 from apps.runtimes.kubernetes import (
     claims,
     execution,
@@ -12,6 +14,7 @@ from apps.runtimes.kubernetes import (
     manifests,
     monitor,
     objects,
+    output,
     pod_usage,
     pods,
     probe,
@@ -23,6 +26,7 @@ from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.runtimes.kubernetes.client import ApiError, Client
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.objects import Json, is_being_deleted, is_name, is_ready, label, name_of
+from apps.runtimes.kubernetes.session_files import HOME
 from apps.runtimes.protocol import (
     Check,
     GateKind,
@@ -40,7 +44,15 @@ from apps.runtimes.protocol import (
     WorkspaceRef,
 )
 from apps.runtimes.usage import Activity, GpuUsage, HostUsage
-from apps.runtimes.volumes import ExistingClaim, NfsExport, Source, SourceReport, StorageClassReport, VolumeRef
+from apps.runtimes.volumes import (
+    DiskUsage,
+    ExistingClaim,
+    NfsExport,
+    Source,
+    SourceReport,
+    StorageClassReport,
+    VolumeRef,
+)
 
 _LEASE_NAMESPACE = "kube-node-lease"
 _HOLDS_RESOURCES = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
@@ -115,7 +127,8 @@ class KubernetesRuntime:
         self._client.ensure(objects.SECRETS, manifests.secret(spec))
         if spec.registry_credentials:
             self._client.ensure(objects.SECRETS, manifests.pull_secret(spec))
-        self._ensure_route(spec)
+        if not spec.job:
+            self._ensure_route(spec)
         _check_deadline(spec)
         self._client.ensure(objects.PODS, manifests.pod(spec, self._config))
 
@@ -128,18 +141,29 @@ class KubernetesRuntime:
         self._client.delete(objects.PODS, name, namespace=namespace, at_once=force)
 
     def logs(self, ref: WorkloadRef, *, max_bytes: int) -> str:
-        try:
-            # The API can count bytes only from the start.
-            output = self._client.read(_log_path(ref, f"tailLines={_LOG_TAIL_LINES}"))
-        except ApiError as error:
-            has_not_started = error.code == HTTPStatus.BAD_REQUEST
-            if error.is_missing_object or has_not_started:
-                return ""
-            raise
-        return output[max(len(output) - max_bytes, 0) :].decode(errors="ignore")
+        log = self._log(ref, f"tailLines={_LOG_TAIL_LINES}")  # The API can count bytes only from the start.
+        return log[max(len(log) - max_bytes, 0) :].decode(errors="ignore")
+
+    def output(self, ref: WorkloadRef, *, after: str = "") -> Output:
+        pod = self._find_pod(ref)  # First: only a log that was read after the end is whole.
+        if pod is None:
+            return Output("", after)
+        is_final = pods.status(pod).phase is Phase.ENDED
+        return output.parse(self._log(ref, urlencode(output.query(after))), after, is_final=is_final)
 
     def workspace_nodes(self, ref: WorkspaceRef) -> frozenset[str] | None:
         return claims.nodes_of(self._client, manifests.claim_name(ref), ref.namespace)
+
+    def workspace_class(self, ref: WorkspaceRef) -> StorageClassReport | None:
+        return claims.class_of(self._client, manifests.claim_name(ref), ref.namespace)
+
+    def expand_workspace(self, ref: WorkspaceRef, size_gib: int) -> bool:
+        return claims.expand_claim(self._client, manifests.claim_name(ref), ref.namespace, size_gib)
+
+    def disk_usage(self, ref: WorkloadRef, folders: Sequence[str]) -> DiskUsage:
+        command = ["python3", *disks.PYTHON_ARGUMENTS]
+        stdin = disks.script_input(HOME, volume_manifests.MOUNT_ROOT, folders)
+        return disks.parse(execution.output_of(self._client, ref.pod, command, stdin=stdin), folders)
 
     def delete_workspace(self, ref: WorkspaceRef) -> None:
         self._client.delete(objects.SECRETS, manifests.issued_secret_name(ref), namespace=ref.namespace)
@@ -191,6 +215,8 @@ class KubernetesRuntime:
         pod = self._find_pod(ref)
         if pod is None or not pods.is_running(pod):
             raise Unavailable("The session is not running.")
+        if pods.is_job(pod):
+            return Activity(running_commands=1)
         command = ["python3", *activity.PYTHON_ARGUMENTS]
         stdin = activity.script_input(url=manifests.inside_url(pod), token=secret)
         return activity.parse(execution.output_of(self._client, ref.pod, command, stdin=stdin))
@@ -208,6 +234,15 @@ class KubernetesRuntime:
 
     def _find_pod(self, ref: WorkloadRef) -> Json | None:
         return self._client.find(objects.PODS, manifests.run_name(ref), namespace=ref.workspace.namespace)
+
+    def _log(self, ref: WorkloadRef, query: str) -> bytes:
+        try:
+            return self._client.read(_log_path(ref, query))
+        except ApiError as error:
+            has_not_started = error.code == HTTPStatus.BAD_REQUEST
+            if error.is_missing_object or has_not_started:
+                return b""
+            raise
 
     def _events(self, pod: Json) -> list[Json]:
         metadata = pod["metadata"]

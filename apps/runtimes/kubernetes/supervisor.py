@@ -6,11 +6,12 @@ writes to it. So programs that handle SIGTERM get it first, while all that they 
 get it afterwards, which costs them nothing, as it kills them on the spot.
 
 This file is sent with the pod and runs in the image's Python: standard library only, 3.8 or later.
-Its arguments are the grace period in seconds, then the app's command.
+Its arguments are the grace period in seconds, then the command of the app or the job.
 """
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import signal
@@ -25,6 +26,7 @@ POLL_SECONDS = 0.1
 APP_EXIT_SECONDS = 3
 SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "tcsh", "zsh"}
 MULTIPLEXERS = {"screen", "tmux"}
+TERMINATION_LOG = "/dev/termination-log"
 FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat
 VOLUMES = "/volumes"
 VOLUME_LINKS = ("volumes", "gshare-volumes")  # The second is for a person who has a folder by the first name.
@@ -37,6 +39,12 @@ class Process(NamedTuple):
 
 
 def main(grace_seconds: float, command: list[str]) -> int:
+    is_job = "GSHARE_JOB_ID" in os.environ
+    if missing := missing_programs():
+        sys.stderr.write(f"{missing}\n")
+        with suppress(OSError):
+            Path(TERMINATION_LOG).write_text(missing)
+        return 127
     with suppress(OSError):  # A full workspace must still start, or nobody could clear it.
         furnish_home()
     with suppress(OSError):
@@ -46,7 +54,10 @@ def main(grace_seconds: float, command: list[str]) -> int:
     # The image's own PATH finds the app; the person's commands come first only inside it.
     path = os.pathsep.join([str(Path.home() / ".local/bin"), *os.get_exec_path()])
     try:
-        app = os.posix_spawnp(command[0], command, {**os.environ, "PATH": path}, setsigmask=[])
+        # Python ignores SIGPIPE, and a pipeline in a job would inherit that.
+        app = os.posix_spawnp(
+            command[0], command, {**os.environ, "PATH": path}, setsigmask=[], setsigdef=[signal.SIGPIPE]
+        )
     except FileNotFoundError:
         sys.stderr.write(f"{command[0]} is not on this image's PATH\n")
         return 127
@@ -56,13 +67,21 @@ def main(grace_seconds: float, command: list[str]) -> int:
         # Only a sender outside the pod has no pid here. `pkill python` must not end the session.
         if received.si_signo == signal.SIGTERM and received.si_pid == 0:
             break
-    let_programs_save(app, deadline=time.monotonic() + grace_seconds)
+    let_programs_save(spared=None if is_job else app, deadline=time.monotonic() + grace_seconds)
     with suppress(ProcessLookupError):
         os.kill(-1, signal.SIGTERM)
     deadline = time.monotonic() + APP_EXIT_SECONDS
     while app in processes() and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
-    return exit_code or 0
+    if exit_code is None:  # A job that was cut short must never look as if it had succeeded.
+        return 128 + signal.SIGTERM if is_job else 0
+    return exit_code
+
+
+def missing_programs() -> str:
+    required: dict[str, str] = json.loads(os.environ.pop("GSHARE_REQUIRED_PROGRAMS", "{}"))
+    missing = [(program, app) for program, app in required.items() if not shutil.which(program)]
+    return " ".join(f"The image has no `{program}`, which {app} needs." for program, app in missing)
 
 
 def furnish_home() -> None:
@@ -101,14 +120,14 @@ def reap(app: int) -> int | None:
     return exit_code
 
 
-def let_programs_save(app: int, *, deadline: float) -> None:
+def let_programs_save(*, spared: int | None, deadline: float) -> None:
     """Signal each program that handles SIGTERM, with its descendants, and wait until they have gone."""
     saving: set[int] = set()
     while time.monotonic() < deadline:
         alive = processes()
         # What a program starts after its signal is part of saving: it is waited for, and not signalled.
         saving = with_descendants(saving & alive.keys(), alive)
-        handlers = {process.pid for process in alive.values() if process.wants_notice} - {app}
+        handlers = {process.pid for process in alive.values() if process.wants_notice and process.pid != spared}
         for pid in sorted(with_descendants(handlers, alive) - saving):
             saving.add(pid)
             with suppress(ProcessLookupError):
@@ -145,12 +164,17 @@ def processes() -> dict[int, Process]:
 
 
 def serves_a_terminal(argv: list[str], *, is_fork: bool) -> bool:
-    """Tell a prompt, which never leaves on SIGTERM, or a multiplexer, which would hang up on its panes."""
+    """Tell a prompt, which never leaves on SIGTERM, or sshd or a multiplexer, which would hang up on theirs."""
     program = Path(argv[0]).name.lstrip("-").lower() if argv else ""
     if program in SHELLS:
         # A job typed in parentheses is a fork of the prompt, with the same command line.
         return not is_fork and all(argument.startswith("-") for argument in argv[1:])
-    return program in MULTIPLEXERS
+    return program in MULTIPLEXERS or is_sshd(argv)
+
+
+def is_sshd(argv: list[str]) -> bool:
+    """It renames itself, to the likes of "sshd: jovyan@pts/0"."""
+    return bool(argv) and Path(argv[0].partition(":")[0]).name in ("sshd", "sshd-session")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,16 @@
 """What the processes that this runtime starts inherit from the server."""
 
+import json
 import os
+import shutil
 import site
 import sys
 from pathlib import Path
+
+from apps.runtimes.local import personal_python
+
+# A person's variables travel in this one, so that none of them can affect the supervisor.
+PERSONAL_VARIABLES = "GSHARE_PERSONAL_VARIABLES"
 
 # An allow-list, since no list of secrets is complete. Proxy addresses are off it: they can hold passwords.
 INHERITED = frozenset(
@@ -46,3 +53,15 @@ def module_environment() -> dict[str, str]:
 def forget_import_path() -> None:
     """Keep the server's import path from this process's children. Python has read it by now."""
     del os.environ["PYTHONPATH"], os.environ["PYTHONUSERBASE"]
+
+
+def enter_workspace(home: Path) -> Path:
+    """Turn this process's surroundings from the server's into the person's. Return the folder of their Python."""
+    os.chdir(home)
+    forget_import_path()
+    prefix = personal_python.prepare(home)
+    commands = [prefix / "bin", home / ".local" / "bin", *os.get_exec_path(), Path(sys.executable).parent]
+    os.environ["SHELL"] = shutil.which("bash") or "/bin/sh"
+    os.environ.update(json.loads(os.environ.pop(PERSONAL_VARIABLES, "{}")))
+    os.environ.update(PATH=os.pathsep.join(map(str, commands)), VIRTUAL_ENV=str(prefix))
+    return prefix

@@ -2,12 +2,11 @@
 
 import json
 import os
-import shutil
 import socket
 import sys
 from pathlib import Path
 
-from apps.runtimes.local import environment, personal_python
+from apps.runtimes.local import environment
 from apps.runtimes.local.run_folder import Launch, RunFolder
 
 
@@ -30,12 +29,9 @@ def serve(run: RunFolder) -> None:
             """The supervisor ends them. Jupyter would never exit if it found one that is being restarted."""
 
     launch = run.read_launch()
-    home = Path(launch.workspace)
-    os.chdir(home)
-    environment.forget_import_path()
-    prefix = personal_python.prepare(home)
+    prefix = environment.enter_workspace(Path(launch.workspace))
     _install_kernel(run, prefix)
-    os.environ.update(_session_variables(run, home, prefix))
+    os.environ.update(_jupyter_variables(run, prefix))
     LabApp.serverapp_class = SessionServer
     arguments = [f"--{name}={value}" for name, value in _options(launch).items()]
     LabApp.launch_instance(arguments)  # type: ignore[no-untyped-call]  # Jupyter left it unannotated.
@@ -55,13 +51,9 @@ def _install_kernel(run: RunFolder, prefix: Path) -> None:
     (folder / "kernel.json").write_text(json.dumps(kernel))
 
 
-def _session_variables(run: RunFolder, home: Path, prefix: Path) -> dict[str, str]:
-    commands = [prefix / "bin", home / ".local" / "bin", *os.get_exec_path(), Path(sys.executable).parent]
+def _jupyter_variables(run: RunFolder, prefix: Path) -> dict[str, str]:
     jupyter_data = [run.jupyter_data, prefix / "share" / "jupyter"]
     return {
-        "PATH": os.pathsep.join(map(str, commands)),
-        "SHELL": _shell(),
-        "VIRTUAL_ENV": str(prefix),
         "JUPYTER_PATH": os.pathsep.join(map(str, jupyter_data)),
         # It holds the key that signs cookies, so no cookie outlasts its run.
         "JUPYTER_RUNTIME_DIR": str(run.jupyter_data / "runtime"),
@@ -78,7 +70,7 @@ def _options(launch: Launch) -> dict[str, object]:
         "ServerApp.allow_root": True,
         "ServerApp.open_browser": False,
         # Not a login shell, because /etc/profile would reset PATH.
-        "ServerApp.terminado_settings": {"shell_command": [_shell()]},
+        "ServerApp.terminado_settings": {"shell_command": [os.environ["SHELL"]]},
         # Browsers share cookies among a host's ports. These close with the browser, so none pile up.
         "IdentityProvider.cookie_name": launch.cookie_name,
         "IdentityProvider.cookie_options": {"expires_days": None},
@@ -92,10 +84,6 @@ def _options(launch: Launch) -> dict[str, object]:
 def _free_port(host: str) -> int:
     with socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
         return int(listener.getsockname()[1])
-
-
-def _shell() -> str:
-    return shutil.which("bash") or "/bin/sh"
 
 
 if __name__ == "__main__":

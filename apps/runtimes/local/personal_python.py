@@ -5,6 +5,7 @@ changes nothing outside the environment it runs in.
 """
 
 import importlib.util
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -12,6 +13,7 @@ import venv
 from pathlib import Path
 
 VERSION = sysconfig.get_python_version()
+ROOM_NEEDED_BYTES = 2**20
 
 # The server's scripts of these names would run, and install, in the server's environment.
 COMMAND_MODULES = {
@@ -27,6 +29,13 @@ def prepare(home: Path) -> Path:
     """Create the environment or bring it up to date with the server's, and return its folder."""
     # One for each version of Python, since compiled packages do not carry over.
     prefix = home / ".gshare" / f"python{VERSION}"
+    # On a full disk, rewriting it would only empty its files. The last run's will do to make room with.
+    if shutil.disk_usage(home).free >= ROOM_NEEDED_BYTES:
+        _write(prefix)
+    return prefix
+
+
+def _write(prefix: Path) -> None:
     scripts = prefix / "bin"
     for name in ("python", "python3", f"python{VERSION}"):
         (scripts / name).unlink(missing_ok=True)  # The interpreter may have moved since the last run.
@@ -43,4 +52,3 @@ def prepare(home: Path) -> Path:
         script = scripts / command
         script.write_text(f'#!/bin/sh\nexec "$(dirname "$0")/python" -m {module} "$@"\n')
         script.chmod(0o755)
-    return prefix

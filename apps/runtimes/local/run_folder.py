@@ -13,6 +13,7 @@ class Launch:
     host: str
     cookie_name: str
     grace_seconds: int
+    job: list[str] | None = None  # The command that runs in place of JupyterLab.
 
 
 @dataclass
@@ -24,6 +25,8 @@ class State:
     ended_at: float | None = None
     end_reason: str = ""
     app_pid: int | None = None
+    started_at: float | None = None  # These two are a job's.
+    exit_code: int | None = None
     # A process is its id and its start time together, since ids alone are reused.
     processes: list[tuple[int, float]] = field(default_factory=list)
 
@@ -35,6 +38,7 @@ class RunFolder:
         self.supervisor_lock = path / "supervisor.lock"
         self.sweeper_lock = path / "sweeper.lock"
         self.log = path / "output.log"
+        self.job_output = path / "output"
         self.jupyter_data = path / "jupyter"
         self.volumes = path / "volumes"
         self._launch = path / "launch.json"

@@ -1,12 +1,14 @@
 """Runs sessions as processes on this machine, as the server's own user."""
 
 import importlib.util
+import json
 import os
 import re
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -14,10 +16,11 @@ from pathlib import Path
 import filelock
 import psutil
 
-from apps.runtimes import activity
+from apps.runtimes import activity, disks
+from apps.runtimes.jobs import Output
 from apps.runtimes.live import CardSample, Counters
-from apps.runtimes.local import cards, daemons, folders, links, log, processes, usage
-from apps.runtimes.local.environment import module_environment
+from apps.runtimes.local import cards, daemons, folders, job_output, links, log, processes, usage
+from apps.runtimes.local.environment import PERSONAL_VARIABLES, module_environment
 from apps.runtimes.local.run_folder import Launch, RunFolder, State
 from apps.runtimes.protocol import (
     HOST_USAGE_CHECK,
@@ -39,6 +42,7 @@ from apps.runtimes.protocol import (
 )
 from apps.runtimes.usage import Activity, GpuUsage, HostUsage
 from apps.runtimes.volumes import (
+    DiskUsage,
     ExistingClaim,
     NewStorage,
     NfsExport,
@@ -90,11 +94,18 @@ class LocalRuntime:
             raise Rejected(_NO_SOURCES)
         volumes = {mount.folder: self._volume(mount.volume_id) for mount in spec.volumes}
         run, workspace = self._run(spec.ref), self._workspace(spec.ref.workspace)
-        launch = Launch(str(workspace), self._host, f"jupyter-{workspace.name}", spec.grace_seconds)
+        launch = Launch(
+            str(workspace),
+            self._host,
+            f"jupyter-{workspace.name}",
+            spec.grace_seconds,
+            spec.job.argv if spec.job else None,
+        )
         env = module_environment() | {
             "HOME": str(workspace),
             "CUDA_VISIBLE_DEVICES": cards.cuda_visible_devices(spec.gpu),
-            "JUPYTER_TOKEN": spec.secret,
+            PERSONAL_VARIABLES: json.dumps(dict(spec.environment), ensure_ascii=False),
+            **(spec.job.environment if spec.job else {"JUPYTER_TOKEN": spec.secret}),
         }
         with self._exclusively():
             if _status(run):
@@ -116,8 +127,24 @@ class LocalRuntime:
         with _reporting_system_errors():
             return log.tail(self._run(ref).log, max_bytes)
 
+    def output(self, ref: WorkloadRef, *, after: str = "") -> Output:
+        with _reporting_system_errors():
+            state = self._run(ref).read_state() or State()
+            return job_output.read(self._run(ref).job_output, after, is_final=state.ended_at is not None)
+
     def workspace_nodes(self, ref: WorkspaceRef) -> frozenset[str]:
         return frozenset({NODE_NAME})
+
+    def workspace_class(self, ref: WorkspaceRef) -> StorageClassReport | None:
+        # Unlike a volume's, its size is only ever a number, and growing that would make no room.
+        return replace(STORAGE_CLASS, expandable=False) if self._workspace(ref).is_dir() else None
+
+    def expand_workspace(self, ref: WorkspaceRef, size_gib: int) -> bool:
+        return self._workspace(ref).is_dir()
+
+    def disk_usage(self, ref: WorkloadRef, folders: Sequence[str]) -> DiskUsage:
+        stdin = disks.script_input(str(self._workspace(ref.workspace)), str(self._run(ref).volumes), folders)
+        return disks.parse(_output_of_python(disks.PYTHON_ARGUMENTS, stdin), folders)
 
     def delete_workspace(self, ref: WorkspaceRef) -> None:
         with _reporting_system_errors():
@@ -170,21 +197,13 @@ class LocalRuntime:
 
     def activity(self, ref: WorkloadRef, *, secret: str) -> Activity:
         state, members = self._look_into(ref)
+        if state.started_at and members:
+            return Activity(running_commands=1)
         if not (state.url and members):
             raise Unavailable("The session is not running.")
         home, pids = self._workspace(ref.workspace), [process.pid for process in members]
-        try:
-            # Apart, as in a pod: a workspace on a stalled mount must not stall the caller.
-            finished = subprocess.run(  # noqa: S603 - our own script
-                [sys.executable, *activity.PYTHON_ARGUMENTS],
-                input=activity.script_input(url=state.url, token=secret, home=str(home), pids=pids),
-                env={},
-                capture_output=True,
-                timeout=REQUEST_TIMEOUT_SECONDS,
-            )
-        except (subprocess.SubprocessError, OSError):
-            raise Unavailable("The session's apps did not answer in time.") from None
-        return activity.parse(finished.stdout)
+        stdin = activity.script_input(url=state.url, token=secret, home=str(home), pids=pids)
+        return activity.parse(_output_of_python(activity.PYTHON_ARGUMENTS, stdin))
 
     def probe_usage(self) -> tuple[Check, ...]:
         return (Check(HOST_USAGE_CHECK, Verdict.OK, "They are read from each session's own processes."),)
@@ -272,6 +291,16 @@ class LocalRuntime:
         return Check("Cards", Verdict.OK, found)
 
 
+def _output_of_python(arguments: Sequence[str], stdin: bytes) -> bytes:
+    """Run a script apart, as in a pod: a workspace on a stalled mount must not stall the caller."""
+    try:
+        return subprocess.run(  # noqa: S603 - our own script
+            [sys.executable, *arguments], input=stdin, env={}, capture_output=True, timeout=REQUEST_TIMEOUT_SECONDS
+        ).stdout
+    except (subprocess.SubprocessError, OSError):
+        raise Unavailable("The session's apps did not answer in time.") from None
+
+
 def _check_jupyterlab() -> Check:
     if importlib.util.find_spec("jupyterlab"):
         return Check("JupyterLab", Verdict.OK, "JupyterLab is installed.")
@@ -286,16 +315,16 @@ def _status(run: RunFolder) -> WorkloadStatus | None:
     if state is None and not is_supervised:
         return None
     state = state or State()
-    found = partial(WorkloadStatus, run.run_id, handle=run.run_id)
+    found = partial(WorkloadStatus, run.run_id, handle=run.run_id, started_at=_moment(state.started_at))
 
     if ended_at := _moment(state.ended_at):
-        return found(Phase.ENDED, state.end_reason, alive_at=ended_at, ended_at=ended_at)
+        return found(Phase.ENDED, state.end_reason, alive_at=ended_at, ended_at=ended_at, exit_code=state.exit_code)
     if not is_supervised:
         reason = "The machine restarted, or the session's supervisor was killed."
         return found(Phase.ENDED, reason, alive_at=_moment(state.heartbeat_at))
-    if state.url:
+    if state.url or state.started_at:
         return found(Phase.READY, url=state.url, alive_at=now)
-    return found(Phase.STARTING, "JupyterLab is starting.", alive_at=now)
+    return found(Phase.STARTING, "" if run.read_launch().job else "JupyterLab is starting.", alive_at=now)
 
 
 def _moment(timestamp: float | None) -> datetime | None:

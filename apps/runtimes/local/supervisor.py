@@ -1,4 +1,4 @@
-"""The daemon that starts a run's JupyterLab, records how it is doing, and ends all of its processes."""
+"""The daemon that starts a run's JupyterLab or job, records how it is doing, and ends all of its processes."""
 
 import os
 import signal
@@ -7,13 +7,15 @@ import sys
 import threading
 import time
 from contextlib import closing, suppress
+from functools import partial
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 import psutil
 
-from apps.runtimes.local import daemons, log, processes
+from apps.runtimes import jobs
+from apps.runtimes.local import daemons, job_output, log, processes
 from apps.runtimes.local.environment import module_command
 from apps.runtimes.local.run_folder import RunFolder, State
 from apps.runtimes.local.shutdown import Shutdown
@@ -36,21 +38,21 @@ class Supervisor:
         processes.adopt_orphans()
         # From here on the run counts as created, so it is never started a second time.
         self._run.write_state(self._state)
-        app, recorder = self._start_app()
+        app = self._start_app()
         try:
             self._watch()
         finally:
-            shutdown = Shutdown(self._run, self._find_processes, app_pid=app.pid)
+            shutdown = Shutdown(self._run, self._find_processes, app_pid=None if self._launch.job else app.pid)
             shutdown.carry_out(grace_seconds=self._launch.grace_seconds, pause=self._pause)
             while self._state.ended_at is None:
                 self._pause()
-            recorder.join(timeout=1)
+            self._recorder.join(timeout=1)
 
-    def _start_app(self) -> tuple[subprocess.Popen[bytes], threading.Thread]:
-        """Start JupyterLab, and the thread that records its output."""
+    def _start_app(self) -> subprocess.Popen[bytes]:
+        """Start JupyterLab or the job, and the thread that records its output."""
         read_end, write_end = os.pipe()
         app = subprocess.Popen(  # noqa: S603 - our own module
-            module_command("apps.runtimes.local.lab", self._run.path),
+            module_command(f"apps.runtimes.local.{'job' if self._launch.job else 'lab'}", self._run.path),
             env=os.environ | {processes.RUN_VARIABLE: self._run.run_id},
             stdout=write_end,
             stderr=write_end,
@@ -60,14 +62,16 @@ class Supervisor:
         )
         os.close(write_end)
         self._state.app_pid = app.pid
-        recorder = threading.Thread(
-            target=log.record,
-            args=(os.fdopen(read_end, "rb"), self._run.log),
-            kwargs={"secret": os.environ["JUPYTER_TOKEN"]},
-            daemon=True,
-        )
-        recorder.start()
-        return app, recorder
+        output = os.fdopen(read_end, "rb")
+        if self._launch.job:
+            record = partial(job_output.record, output, self._run.job_output)
+            self._state.started_at = time.time()
+            self._save()
+        else:
+            record = partial(log.record, output, self._run.log, secret=os.environ["JUPYTER_TOKEN"])
+        self._recorder = threading.Thread(target=record, daemon=True)
+        self._recorder.start()
+        return app
 
     def _watch(self) -> None:
         while self._state.ended_at is None and not self._is_stopping():
@@ -98,9 +102,17 @@ class Supervisor:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 pid, wait_status = child
                 if pid == self._state.app_pid and self._state.ended_at is None:
-                    self._state.ended_at = time.time()
-                    self._state.end_reason = self._explain(os.waitstatus_to_exitcode(wait_status))
-                    self._save()
+                    self._note_end(os.waitstatus_to_exitcode(wait_status))
+
+    def _note_end(self, exit_code: int) -> None:
+        self._state.ended_at = time.time()
+        if self._launch.job and not self._is_stopping():
+            self._state.exit_code = exit_code if exit_code >= 0 else 128 - exit_code  # As a shell reports a signal.
+            self._state.end_reason = jobs.why_exited(self._state.exit_code)
+            self._recorder.join(timeout=1)  # Whoever sees the end will read the log at once.
+        else:
+            self._state.end_reason = self._explain(exit_code)
+        self._save()
 
     def _explain(self, exit_code: int) -> str:
         if self._terminated:

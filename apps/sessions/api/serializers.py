@@ -7,7 +7,13 @@ from rest_framework import serializers
 from apps.accounts.models import Group
 from apps.catalog.models import App, Image, Offering, Preset
 from apps.core.api.serializers import Credits, FixedPoint, ModelSerializer, Strict, VisibleRelation, VisibleRelations
-from apps.core.limits import MAX_CARDS_PER_SESSION, MAX_MODELS_PER_SESSION, MAX_NAME_LENGTH, MAX_WORKSPACE_GIB
+from apps.core.limits import (
+    MAX_CARDS_PER_SESSION,
+    MAX_MODELS_PER_SESSION,
+    MAX_NAME_LENGTH,
+    MAX_PATH_LENGTH,
+    MAX_WORKSPACE_GIB,
+)
 from apps.fleet.models import Cluster
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.capacity import Availability, DeviceAvailability
@@ -114,6 +120,7 @@ class SessionSerializer(ModelSerializer[Session]):
         fields = ["id", "name", "state", "reason", "owner", "group", "cluster", "image", "preset", "gpu", "offerings"]
         fields += ["apps", "workspace_gib", "hourly_rate", "cost", "running_seconds", "planned_stop_at"]
         fields += ["is_out_of_touch", "created_at", "state_changed_at", "volumes", "expires_at", "purge_due_at"]
+        fields += ["job"]
 
     def get_offerings(self, session: Session) -> list[str]:
         return [offering.pk for offering in session.offerings]
@@ -146,7 +153,7 @@ class RunSerializer(ModelSerializer[Run]):
     class Meta:
         model = Run
         fields = ["id", "phase", "node", "devices", "hourly_rate", "created_at", "ready_at", "billed_until"]
-        fields += ["gpu", "resources", "mounts", "uid", "charged", "written_off", "refunded"]
+        fields += ["gpu", "resources", "mounts", "uid", "charged", "written_off", "refunded", "job"]
 
     @extend_schema_field(GpuSerializer(allow_null=True))
     def get_gpu(self, run: Run) -> dict[str, Any] | None:
@@ -215,6 +222,17 @@ class CapacitySerializer(serializers.Serializer[Any]):
 
 class ConnectSerializer(Strict):
     app = serializers.ChoiceField(App.choices, required=False, help_text="Left out, the session's first.")
+    port = serializers.IntegerField(
+        min_value=1, max_value=65535, required=False, help_text="In place of an app, what listens on this port."
+    )
+    path = serializers.CharField(max_length=MAX_PATH_LENGTH, required=False, allow_blank=True, help_text="On `port`.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if "port" in attrs and "app" in attrs:
+            raise serializers.ValidationError("Give either `app` or `port`.")
+        if "path" in attrs and "port" not in attrs:
+            raise serializers.ValidationError({"path": "This goes with `port`."})
+        return attrs
 
     def validate_app(self, value: str) -> App:
         return App(value)
@@ -222,6 +240,12 @@ class ConnectSerializer(Strict):
 
 class LinkSerializer(serializers.Serializer[Any]):
     url = serializers.URLField()
+
+
+class TunnelSerializer(serializers.Serializer[Any]):
+    url = serializers.CharField(help_text="A websocket. Through a gate it opens once, within a minute.")
+    ticket = serializers.CharField(help_text="Its first message.")
+    user = serializers.CharField()
 
 
 class LogSerializer(serializers.Serializer[Any]):

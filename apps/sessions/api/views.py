@@ -23,7 +23,7 @@ from apps.sessions.states import State
 class SessionViewSet(ReadViewSet[Session]):
     queryset = Session.objects.with_runs().prefetch_related("volumes")
     serializer_class = serializers.SessionSerializer
-    filterset_fields = ["state", "owner", "group", "cluster"]
+    filterset_fields = ["state", "owner", "group", "cluster", "name"]
 
     @extend_schema(request=serializers.NewSessionSerializer, responses={201: serializers.SessionSerializer})
     @idempotent
@@ -99,7 +99,14 @@ class SessionViewSet(ReadViewSet[Session]):
     def connect(self, request: Request, pk: str) -> Response:
         """Get a secret link that opens it. With a gate it works once; without, until the session stops."""
         session, choice = self.get_object(), self.parse(serializers.ConnectSerializer)
-        return Response({"url": access.connect(session, actor=self.caller, console=request.get_host(), **choice)})
+        link_to: Callable[..., str] = access.connect_to_port if "port" in choice else access.connect
+        return Response({"url": link_to(session, actor=self.caller, console=request.get_host(), **choice)})
+
+    @extend_schema(request=None, responses=serializers.TunnelSerializer)
+    @action(detail=True, methods=["post"])
+    def ssh(self, request: Request, pk: str) -> Response:
+        """Get a tunnel for one SSH connection. `gsharectl` does this as a ProxyCommand."""
+        return Response(serializers.TunnelSerializer(access.open_tunnel(self.get_object(), actor=self.caller)).data)
 
     @extend_schema(responses=serializers.LogSerializer)
     @action(detail=True)

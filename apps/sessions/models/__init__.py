@@ -1,5 +1,6 @@
 from apps.sessions.models.gpu import GpuColumns
 from apps.sessions.models.holdings import Allocation, ConnectLink, Mount
+from apps.sessions.models.jobs import Job, JobQuerySet, OutputPiece, SavedSize
 from apps.sessions.models.queue import LearnedDemand, Reservation, ReservationQuerySet
 from apps.sessions.models.runs import Run, RunQuerySet, UpcomingStop
 from apps.sessions.models.sessions import Event, Session, SessionQuerySet
@@ -9,12 +10,16 @@ __all__ = [
     "ConnectLink",
     "Event",
     "GpuColumns",
+    "Job",
+    "JobQuerySet",
     "LearnedDemand",
     "Mount",
+    "OutputPiece",
     "Reservation",
     "ReservationQuerySet",
     "Run",
     "RunQuerySet",
+    "SavedSize",
     "Session",
     "SessionQuerySet",
     "UpcomingStop",

@@ -46,6 +46,11 @@ class Run(GpuColumns):
     phase = models.CharField(max_length=20, choices=RunPhase, default=RunPhase.STARTING, db_index=True)
     created_at = models.DateTimeField(default=timezone.now)
 
+    job = models.ForeignKey("Job", models.PROTECT, null=True, blank=True, related_name="runs")
+    job_attempt = models.PositiveSmallIntegerField(null=True, blank=True)
+    exit_code = models.IntegerField(null=True, blank=True, help_text="Of a job that ended by itself.")
+    output_cursor = models.CharField(max_length=40, blank=True, help_text="How far its log is copied.")
+
     node = models.ForeignKey(Node, models.PROTECT, related_name="runs")
     devices = models.ManyToManyField(Device, through="Allocation", related_name="runs")
     cpu_millis = models.PositiveIntegerField()

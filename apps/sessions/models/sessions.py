@@ -66,6 +66,9 @@ class Session(GpuColumns):
     volumes = models.ManyToManyField(
         Volume, blank=True, related_name="+", help_text="Choosing any chooses the cluster."
     )
+    job = models.ForeignKey(
+        "Job", models.PROTECT, null=True, blank=True, related_name="+", help_text="What it runs in place of an app."
+    )
 
     state = models.CharField(max_length=20, choices=State, default=State.QUEUED)
     reason = models.TextField(blank=True)
@@ -132,6 +135,8 @@ class Session(GpuColumns):
     @property
     def apps(self) -> list[App]:
         """The local runtime ignores the image, and has only JupyterLab."""
+        if self.job_id:
+            return []
         is_local = self.cluster is not None and self.cluster.is_local
         return [App.JUPYTERLAB] if is_local else [App(app) for app in self.image.apps]
 
@@ -141,11 +146,11 @@ class Session(GpuColumns):
 
     @property
     def can_resume(self) -> bool:
-        return self.state in RESTING_STATES
+        return self.state in RESTING_STATES and not self.job_id
 
     @property
     def can_resize(self) -> bool:
-        return self.can_resume or self.state == State.QUEUED
+        return self.can_resume or (self.state == State.QUEUED and not self.job_id)
 
     @property
     def can_restore(self) -> bool:

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from apps.core import secret_store
 from apps.fleet.models import Cluster
+from apps.runtimes import ssh
 from apps.sessions.models import ConnectLink, Run
 from apps.sessions.states import RunPhase
 
@@ -21,10 +22,16 @@ LINK_PARAMETER = "gshare_link"
 
 
 def issue_link(run: Run, app_path: str) -> str:
-    token = secrets.token_urlsafe(32)
-    ConnectLink.objects.create(digest=_digest(token), run=run, expires_at=timezone.now() + LINK_LIFETIME)
-    query = urlencode({"next": urlsplit(run.url).path + app_path, LINK_PARAMETER: token})
+    query = urlencode({"next": urlsplit(run.url).path + app_path, LINK_PARAMETER: _issue_token(run)})
     return f"{sign_in_url(run)}?{query}"
+
+
+def issue_tunnel_link(run: Run) -> str:
+    return f"{tunnel_url(run)}?{urlencode({LINK_PARAMETER: _issue_token(run)})}"
+
+
+def tunnel_url(run: Run) -> str:
+    return f"{run.url}{ssh.PATH}"
 
 
 def sign_in_url(run: Run) -> str:
@@ -34,7 +41,7 @@ def sign_in_url(run: Run) -> str:
 
 def open_run(run_id: str) -> Run | None:
     """Find the run if anyone may enter it now. This is asked for each request to a session."""
-    runs = Run.objects.filter(pk=run_id, phase=RunPhase.RUNNING, session__owner__is_active=True)
+    runs = Run.objects.filter(pk=run_id, phase=RunPhase.RUNNING, job=None, session__owner__is_active=True)
     return runs.exclude(gate=Cluster.Gate.PLAIN).only("url").first()
 
 
@@ -50,6 +57,12 @@ def cookie_value(run: Run) -> str:
 
 def forget_expired_links() -> None:
     ConnectLink.objects.filter(expires_at__lte=timezone.now()).delete()
+
+
+def _issue_token(run: Run) -> str:
+    token = secrets.token_urlsafe(32)
+    ConnectLink.objects.create(digest=_digest(token), run=run, expires_at=timezone.now() + LINK_LIFETIME)
+    return token
 
 
 def _digest(token: str) -> str:

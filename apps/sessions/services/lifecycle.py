@@ -1,8 +1,9 @@
 """What people ask of a session. Asking for what is already under way changes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from django.db import transaction
+from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.accounts.services import personal_group
@@ -12,12 +13,13 @@ from apps.core.limits import MAX_SESSIONS_PER_PERSON
 from apps.core.tasks import Task, nudge
 from apps.credits.models import Hold
 from apps.fleet.services import inventory
+from apps.scheduling.placement import Place, Wait
 from apps.sessions import admission, storage_checks
 from apps.sessions.capacity import Fleet
-from apps.sessions.models import Run, Session
+from apps.sessions.models import JobQuerySet, Run, Session
 from apps.sessions.orders import Size
 from apps.sessions.services import mounts, queue, runs, timeline
-from apps.sessions.states import ACTIVE_STATES, MOVING_CAUSES, RunPhase, State, StopCause
+from apps.sessions.states import ACTIVE_STATES, MOVING_CAUSES, JobState, RunPhase, State, StopCause
 from apps.storage import quotas
 from apps.storage.models import Volume
 
@@ -27,8 +29,16 @@ _JUST_QUEUED = "Looking for a place."
 class WrongState(Refusal):
     code = "wrong_state"
 
-    def __init__(self, session: Session, attempt: str) -> None:
-        super().__init__(f"A session that is {session.state} cannot be {attempt}.", state=session.state)
+    def __init__(self, session: Session, attempt: str, *, advice: str = "") -> None:
+        super().__init__(f"A session that is {session.state} cannot be {attempt}.{advice}", state=session.state)
+
+
+class HasJob(Refusal):
+    code = "has_job"
+
+
+class NoApp(Refusal):
+    code = "no_such_app"
 
 
 class FilesErased(Refusal):
@@ -42,10 +52,20 @@ class WouldWait(Refusal):
 @transaction.atomic
 def create(draft: Session) -> Session:
     """Save a session from `orders.draft_session`, and start it or queue it."""
+    _require_app(draft)
     inventory.lock_fleet()
     fleet = Fleet.load()
+    session, decision = enrol(draft, fleet, admit=admission.admit)
+    queue.join(session, decision, fleet)
+    return session
+
+
+def enrol(
+    draft: Session, fleet: Fleet, *, admit: Callable[[Session, Fleet], Place | Wait]
+) -> tuple[Session, Place | Wait]:
+    """Admit a draft and save it. The caller holds the fleet lock, and has the session join the queue."""
     storage_checks.check_volumes(draft)
-    decision = admission.admit(draft, fleet)
+    decision = admit(draft, fleet)
     quotas.check_room(draft.workspace_gib, group=draft.group, person=draft.owner)
     if draft.group._state.adding:
         draft.group = personal_group(draft.owner)
@@ -53,8 +73,7 @@ def create(draft: Session) -> Session:
     session.other_offerings.add(*session.offerings[1:])
     session.volumes.add(*session.chosen_volumes)
     timeline.explain(session, _JUST_QUEUED)
-    queue.join(session, decision, fleet)
-    return session
+    return session, decision
 
 
 @transaction.atomic
@@ -63,6 +82,7 @@ def resume(session: Session, *, actor: User, size: Size | None = None) -> None:
     require_owner(session, actor, "resume")
     inventory.lock_fleet()
     session = timeline.lock_session(session.pk)
+    require_no_job(session, "resumed")
     size = None if size == Size.of(session) else size
     if session.state in ACTIVE_STATES and not size:
         return
@@ -72,7 +92,8 @@ def resume(session: Session, *, actor: User, size: Size | None = None) -> None:
     if not session.can_resume:
         raise WrongState(session, "resumed at another size" if size else "resumed")
     if size:
-        session = _resize(session, size, actor)
+        session = resize(session, size, actor)
+    _require_app(session)
     mounts.drop_forbidden(session)  # Or one that is gone would still decide where it can go.
     fleet = Fleet.load()
     decision = admission.admit(session, fleet)
@@ -87,6 +108,7 @@ def restart(session: Session, *, actor: User) -> None:
     """Stop the run. Its release starts the next one on the same cards."""
     require_owner(session, actor, "restart")
     session = timeline.lock_session(session.pk)
+    require_no_job(session, "restarted")
     if session.state == State.STARTING:
         return
     run = _lock_unsettled_run(session)
@@ -105,15 +127,30 @@ def pause(session: Session, *, actor: User | None, reason: str = "") -> None:
     session = timeline.lock_session(session.pk)
     if session.is_ended:
         raise WrongState(session, "paused")
-    if not session.can_pause:
-        # One that is on its way to another node must now stay paused.
-        session.runs.unsettled().filter(stop_cause__in=MOVING_CAUSES).update(stop_cause=StopCause.REQUESTED)
-        return
-    reason = reason or f"Paused by {_who(session, actor)}."
+    reason = reason or f"Paused by {who(session, actor)}."
+    call_off(session, session.jobs.all(), reason)
+    if session.can_pause:
+        stop(session, reason, actor=actor)
+        if actor != session.owner:
+            timeline.tell_owner(session, "was paused", f"{reason} Your files are kept.")
+    else:
+        _keep_from_moving(session)
+
+
+def stop(session: Session, reason: str, *, actor: User | None) -> None:
+    """Pause a locked session that is active."""
     state = State.PAUSING if _stop_run(session) else State.PAUSED
     timeline.move(session, state, reason, actor=actor, action="pause")
-    if actor != session.owner:
-        timeline.tell_owner(session, "was paused", f"{reason} Your files are kept.")
+
+
+def call_off(session: Session, jobs: JobQuerySet, reason: str) -> None:
+    """Cancel these jobs of a locked session. The one whose turn it is is only marked, as it may be running."""
+    if not session.job_id:
+        return
+    waiting = jobs.unfinished().exclude(pk=session.job_id)
+    waiting.update(state=JobState.CANCELLED, end_reason=reason, ended_at=timezone.now())
+    if jobs.filter(pk=session.job_id).update(is_called_off=True):
+        _keep_from_moving(session)
 
 
 @transaction.atomic
@@ -121,7 +158,8 @@ def terminate(session: Session, *, actor: User | None, reason: str = "") -> None
     session = timeline.lock_session(session.pk)
     if session.is_ended:
         return
-    reason = reason or f"Terminated by {_who(session, actor)}."
+    reason = reason or f"Terminated by {who(session, actor)}."
+    call_off(session, session.jobs.all(), reason)
     timeline.move(session, State.TERMINATING, reason, actor=actor, action="terminate")
     if not _stop_run(session):
         runs.finish_terminating(session)
@@ -145,7 +183,7 @@ def restore(session: Session, *, actor: User) -> None:
     if session.owner.sessions.exclude(state=State.TERMINATED).count() >= MAX_SESSIONS_PER_PERSON:
         raise LimitReached(f"A person can keep {MAX_SESSIONS_PER_PERSON} sessions. Terminate one first.")
     quotas.check_room(session.workspace_gib, group=session.group, person=session.owner, asker=actor)
-    session.purge_due_at, reason = None, f"Restored by {_who(session, actor)}."
+    session.purge_due_at, reason = None, f"Restored by {who(session, actor)}."
     timeline.move_all({session: reason}, State.PAUSED, actor=actor, action="restore", also=["purge_due_at"])
     if actor != session.owner:
         timeline.tell_owner(session, "was restored", reason)
@@ -176,7 +214,14 @@ def require_owner(session: Session, actor: User, verb: str) -> None:
         raise Forbidden(f"Only its owner can {verb} a session.")
 
 
-def _resize(session: Session, size: Size, actor: User) -> Session:
+def require_no_job(session: Session, attempt: str) -> None:
+    if session.job_id:
+        raise HasJob(f"A session that has a job cannot be {attempt}. Wait for it, or cancel it.", job=session.job_id)
+
+
+def resize(session: Session, size: Size, actor: User) -> Session:
+    """The caller holds the session's lock, and goes on with the copy that this returns."""
+
     def described(session: Session) -> dict[str, str]:
         return {"gpu": str(session.gpu or "no GPU"), "preset": str(session.preset), "image": str(session.image)}
 
@@ -186,6 +231,16 @@ def _resize(session: Session, size: Size, actor: User) -> Session:
     resized.other_offerings.set(resized.offerings[1:])
     timeline.explain(resized, f"Changed its size: {resized.size_summary}, with the image “{resized.image}”.")
     return resized
+
+
+def _require_app(session: Session) -> None:
+    if not session.image.apps:
+        raise NoApp(f"The image “{session.image}” has no JupyterLab, so it can only run jobs.", apps=[])
+
+
+def _keep_from_moving(session: Session) -> None:
+    """One that is on its way to another node must now stay paused."""
+    session.runs.unsettled().filter(stop_cause__in=MOVING_CAUSES).update(stop_cause=StopCause.REQUESTED)
 
 
 def _lock_unsettled_run(session: Session) -> Run | None:
@@ -201,5 +256,5 @@ def _stop_run(session: Session) -> bool:
     return run is not None
 
 
-def _who(session: Session, actor: User | None) -> str:
+def who(session: Session, actor: User | None) -> str:
     return "its owner" if actor == session.owner else str(actor or "an operator")

@@ -47,7 +47,7 @@ def drain(
         billing.tick(run.pk)  # Announces the stop, if it is near and no other comes first.
         run.refresh_from_db(fields=["phase", "stop_cause"])
         if run.phase != RunPhase.STOPPING and run.stop_cause != run.drain_cause:
-            notice = planned_stops.describe(deadline, run.drain_cause)
+            notice = planned_stops.describe(deadline, run.drain_cause, run)
             timeline.tell_owner(run.session, f"must leave {node} by {format_moment(deadline)}", f"{notice} {note}")
 
 

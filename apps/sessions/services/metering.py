@@ -33,6 +33,8 @@ def settle(run: Run) -> None:
         post_due(run)
         _post(run, until)
     credits.release(run.wallet_id, run.pk)
+    if run.job_id:
+        return  # Each job has the whole of it, having had its own wait in the queue.
     session = run.session
     # Reaching the maximum sends a session through the queue again; it does not lock its files away.
     reached_maximum = run.stop_cause == StopCause.MAX_RUNTIME

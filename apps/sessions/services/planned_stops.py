@@ -59,21 +59,28 @@ def review(run: Run, *, funded_until: datetime | None) -> None:
 
 
 def carry_out(run: Run, cause: StopCause) -> None:
-    _, _, reason = _WORDS[cause]
+    _, _, reason = _words(cause, run)
     if cause == StopCause.DRAIN_TERMINATE:
         lifecycle.terminate(run.session, actor=None, reason=reason)
     else:
         runs.interrupt(run, cause, reason)
 
 
-def describe(stop_at: datetime, cause: StopCause) -> str:
-    what, why, _ = _WORDS[cause]
+def describe(stop_at: datetime, cause: StopCause, run: Run | None = None) -> str:
+    what, why, _ = _words(cause, run)
     files = "will be deleted, so copy them out" if cause == StopCause.DRAIN_TERMINATE else "are kept"
     return (
         f"It will {what} at {format_moment(stop_at)}, when {why}. "
         f"What is in memory will be lost; your files {files}. "
         f"Its processes get SIGTERM and {settings.STOP_GRACE_SECONDS} seconds to save."
     )
+
+
+def _words(cause: StopCause, run: Run | None) -> tuple[str, str, str]:
+    what, why, afterwards = _WORDS[cause]
+    if run and run.job and cause == StopCause.DRAIN:
+        return "begin its job again" if run.job.requeue else "stop its job", why, "Its node was drained."
+    return what, why, afterwards
 
 
 def _has_standing(run: Run) -> bool:
@@ -87,15 +94,16 @@ def _has_standing(run: Run) -> bool:
 def runtime_deadline(run: Run) -> datetime | None:
     session = run.session
     seconds = limits_for(session.owner, session.group).max_runtime_seconds
-    return run.ready_at + timedelta(seconds=seconds) - session.runtime_used if seconds and run.ready_at else None
+    used = timedelta() if run.job_id else session.runtime_used
+    return run.ready_at + timedelta(seconds=seconds) - used if seconds and run.ready_at else None
 
 
 def _announce(run: Run, stop_at: datetime, cause: StopCause) -> None:
     run.planned_stop_at, run.stop_cause = stop_at, cause
     run.save(update_fields=["planned_stop_at", "stop_cause"])
-    what, _, _ = _WORDS[cause]
+    what, _, _ = _words(cause, run)
     note = run.node.drain_note if cause == run.drain_cause else ""
-    notice = f"{describe(stop_at, cause)} {note}".strip()
+    notice = f"{describe(stop_at, cause, run)} {note}".strip()
     timeline.explain(run.session, notice)
     timeline.tell_owner(run.session, f"will {what} at {format_moment(stop_at)}", notice)
 

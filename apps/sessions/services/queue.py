@@ -23,6 +23,7 @@ from apps.sessions.waiting import Queue, Stints
 
 logger = logging.getLogger(__name__)
 
+WAITING_FOR_QUOTA = "Waiting for quota, which its owner's other sessions are using."
 _OUR_FAULT = "gShare failed to start it. The cause is in the server's log. Resume tries again."
 
 
@@ -56,7 +57,7 @@ def restart_in(session: Session, place: Place) -> None:
         admission.admit(session, fleet)
         starts.start_all({session: place}, fleet)
     except Refusal as refusal:
-        _turn_away(session, refusal)
+        turn_away(session, refusal)
 
 
 def _run_pass(fleet: Fleet, *, newcomer: str = "") -> None:
@@ -73,7 +74,7 @@ def _run_pass(fleet: Fleet, *, newcomer: str = "") -> None:
     _explain({session: reason for session, reason in reasons.items() if session.pk in still_queued}, outcome)
     for session, refusal in refusals.items():
         if session.pk in still_queued:
-            _turn_away(session, refusal)
+            turn_away(session, refusal)
     started = _start({session: place for session, place in places.items() if session.pk in still_queued}, fleet)
     _announce([session for session in started if session.pk != newcomer])
     transaction.on_commit(partial(prospects.remember, queue.order_of(outcome.blocked)))
@@ -88,7 +89,7 @@ def _explanations(queue: Queue, outcome: Outcome) -> tuple[dict[Session, str], d
         if session_id in queue.allowances.with_hardware:
             reasons[session] = admission.WORKSPACE_LOCKED.reason
         elif isinstance(refusal, admission.QuotaInUse):
-            reasons[session] = "Waiting for quota, which its owner's other sessions are using."
+            reasons[session] = WAITING_FOR_QUOTA
         elif session_id in outcome.blocked:  # Credit matters only when there is room: it may be fine again by then.
             reasons[session] = _why_blocked(session, outcome.blocked[session_id], queue.fleet)
         elif refusal:
@@ -148,7 +149,7 @@ def _start(places: dict[Session, Place], fleet: Fleet) -> list[Session]:
         if not isinstance(error, Refusal):
             logger.exception("Could not start %s", sessions[0].pk)
         # Left in the queue, it would win the same place in every pass.
-        _turn_away(sessions[0], error if isinstance(error, Refusal) else Refusal(_OUR_FAULT))
+        turn_away(sessions[0], error if isinstance(error, Refusal) else Refusal(_OUR_FAULT))
         nudge(Task.PLACE_QUEUED)
         return []
     return sessions
@@ -158,13 +159,14 @@ def _announce(started: list[Session]) -> None:
     """Not to those whose start only took a little longer, because their first place would not take the pod."""
     misplaced = Run.objects.filter(stop_cause=StopCause.UNSCHEDULABLE, stopped_at__gt=timezone.now() - SHUN_FOR)
     moved = set(misplaced.filter(session__in=started).values_list("session", flat=True))
-    waited = [session for session in started if session.pk not in moved]
+    waited = [session for session in started if session.pk not in moved and not session.job_id]
     timeline.tell_owners(dict.fromkeys(waited, "Its wait is over. It is billed from when it is ready."), "is starting")
 
 
-def _turn_away(session: Session, refusal: Refusal) -> None:
+def turn_away(session: Session, refusal: Refusal) -> None:
     # A group's admins read the reason, and what is in a wallet is not theirs to know.
     is_about_credit = isinstance(refusal, InsufficientCredit)
     reason = "Its owner has too little credit to start it." if is_about_credit else refusal.message
     timeline.come_to_rest(session, reason, start_failed=True)
-    timeline.tell_owner(session, "could not start", refusal.message)
+    if not session.job_id:  # A job's owner is told when it is judged.
+        timeline.tell_owner(session, "could not start", refusal.message)

@@ -13,6 +13,7 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from apps.catalog.models import App
 from apps.catalog.services import registry_credentials
 from apps.core.secret_store import SecretUnreadable
 from apps.core.tasks import Task, nudge
@@ -20,6 +21,7 @@ from apps.core.wording import format_duration
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, stale_after
 from apps.fleet.services import inventory, liveness
+from apps.personal.services.variables import environment_of
 from apps.runtimes.protocol import (
     REQUEST_TIMEOUT_SECONDS,
     Gate,
@@ -35,7 +37,7 @@ from apps.runtimes.protocol import (
 )
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.models import Run
-from apps.sessions.services import access, mounts, runs, timeline, workspaces
+from apps.sessions.services import access, job_output, mounts, runs, timeline, workspaces
 from apps.sessions.states import RunPhase, StopCause
 from apps.storage.models import PosixIdentity
 
@@ -44,10 +46,12 @@ logger = logging.getLogger(__name__)
 CREATION_WINDOW = timedelta(seconds=15)
 # A creation that begins at the window's very end still finishes inside the lease.
 CREATION_LEASE = CREATION_WINDOW + timedelta(seconds=REQUEST_TIMEOUT_SECONDS + 5)
+LOG_PATIENCE = timedelta(minutes=1)  # How long a finished job's pod is kept for the sake of its log.
+APP_PROGRAMS = {App.JUPYTERLAB: "jupyter-lab", App.TERMINAL: "jupyter-notebook", App.VSCODE: "code-server"}
 
 
 def reconcile(run_id: str) -> None:
-    run = Run.objects.live().select_related("node__cluster", "session__image").filter(pk=run_id).first()
+    run = Run.objects.live().select_related("node__cluster", "session__image", "job").filter(pk=run_id).first()
     if run is None:
         return
     # A cluster that does not answer is left to its next report, so that it keeps no worker waiting.
@@ -80,6 +84,9 @@ def _keep_up(run: Run, runtime: Runtime) -> None:
         _fail(run, "It was deleted or evicted by something other than gShare.")
     elif status and status.node_down:
         _lose_if_overdue(run)
+    elif status and status.exit_code is not None:
+        with timeline.locked_run(run) as locked:
+            runs.interrupt(locked, StopCause.FINISHED, status.reason)
     elif status and status.is_over:
         _fail(run, status.reason or "It ended by itself.")
     elif status and status.phase is Phase.READY:
@@ -92,7 +99,7 @@ def _become_ready(run: Run, url: str) -> None:
     if run.phase == RunPhase.STARTING:
         with timeline.locked_run(run) as locked:
             runs.mark_ready(locked, url)
-        if not run.node.cluster.route_verified:
+        if not (run.node.cluster.route_verified or run.job):
             nudge(Task.CHECK_ROUTE, run.pk)
         nudge(Task.LOCATE_WORKSPACE, run.session_id)
 
@@ -136,9 +143,8 @@ def _create(run: Run, runtime: Runtime) -> None:
 def _wind_down(run: Run, runtime: Runtime) -> None:
     may_yet_be_created = _may_yet_be_created(run)
     status = _look_up(run, runtime)
-    if status and not status.node_down and not run.log_tail:
-        with suppress(RuntimeFailure):  # A missing log must not keep a card busy.
-            Run.objects.filter(pk=run.pk).update(log_tail=access.live_log(run, runtime))
+    if status and not status.node_down:
+        _keep_log(run, runtime, status)
     runtime.remove(run.ref, force=run.node_is_off)
     if status and status.node_down:
         _lose_if_overdue(run)
@@ -146,6 +152,18 @@ def _wind_down(run: Run, runtime: Runtime) -> None:
         with suppress(RuntimeFailure):  # At worst, its next pod is unschedulable and placed again.
             workspaces.locate(run.session_id)
         _release(run)
+
+
+def _keep_log(run: Run, runtime: Runtime, status: WorkloadStatus) -> None:
+    try:
+        if run.job:
+            job_output.collect_from(runtime, run)
+        elif not run.log_tail:
+            Run.objects.filter(pk=run.pk).update(log_tail=access.live_log(run, runtime))
+    except RuntimeFailure:
+        # A missing log must not keep a card busy for long, or a process from being stopped.
+        if status.exit_code is not None and run.stopped_at and timezone.now() - run.stopped_at < LOG_PATIENCE:
+            raise
 
 
 def _may_yet_be_created(run: Run) -> bool:
@@ -168,6 +186,10 @@ def _look_up(run: Run, runtime: Runtime) -> WorkloadStatus | None:
         Run.objects.filter(pk=run.pk, seen_at=None).update(seen_at=timezone.now())
     if status.pod_uid and not run.pod_uid:
         Run.objects.filter(pk=run.pk).update(pod_uid=status.pod_uid)
+    if status.started_at and not run.ready_at:
+        runs.note_job_began(run, status.started_at)
+    if status.exit_code is not None and run.exit_code is None:
+        Run.objects.filter(pk=run.pk).update(exit_code=status.exit_code)
     if status.alive_at:
         runs.note_signs_of_life(Run.objects.filter(pk=run.pk), status.alive_at)
     if status.ended_at:
@@ -203,6 +225,7 @@ def _explain_start(run: Run, reason: str) -> None:
 
 def _spec(run: Run, *, create_before: datetime) -> WorkloadSpec:
     session, identity = run.session, PosixIdentity.of(run.session.owner_id)
+    is_own_image = session.image.owner_id is not None
     return WorkloadSpec(
         ref=run.ref,
         group_id=session.group_id,
@@ -221,6 +244,11 @@ def _spec(run: Run, *, create_before: datetime) -> WorkloadSpec:
         volumes=mounts.grant(run),
         identity=identity,
         former_uid=workspaces.hand_over(run, identity.uid),
+        job=run.job.spec if run.job else None,
+        environment=environment_of(session.owner_id),
+        # An admin has tried the catalogue's images. Nobody has tried a person's own.
+        required_programs={APP_PROGRAMS[app]: app.label for app in session.apps} if is_own_image else {},
+        always_pull=is_own_image,
     )
 
 

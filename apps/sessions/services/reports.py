@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import Q
@@ -18,6 +19,8 @@ from apps.sessions.services import runs, timeline
 from apps.sessions.states import RunPhase
 
 logger = logging.getLogger(__name__)
+
+YOUNG_JOB = timedelta(seconds=30)  # Most mistakes show at once, and their owner is still watching.
 
 
 def poll(cluster_id: str) -> None:
@@ -71,6 +74,12 @@ def nudge_changing_runs() -> None:
     changing = Run.objects.filter(
         Q(phase__in=[RunPhase.STARTING, RunPhase.STOPPING], node__cluster__last_error="")
         | Q(phase=RunPhase.LOST, node_is_off=True)
+        | Q(
+            phase=RunPhase.RUNNING,
+            job__isnull=False,
+            ready_at__gt=timezone.now() - YOUNG_JOB,
+            node__cluster__last_error="",
+        )
     )
     for run_id in changing.values_list("pk", flat=True):
         nudge(Task.RECONCILE_RUN, run_id)

@@ -9,9 +9,9 @@ from django.utils import timezone
 from apps.core.tasks import Task, nudge
 from apps.fleet.services import inventory
 from apps.scheduling.placement import Place
-from apps.sessions.models import Run, RunQuerySet, Session
+from apps.sessions.models import Job, Run, RunQuerySet, Session
 from apps.sessions.services import metering, queue, timeline
-from apps.sessions.states import MOVING_CAUSES, RunPhase, State, StopCause
+from apps.sessions.states import MOVING_CAUSES, JobState, RunPhase, State, StopCause
 
 
 def note_signs_of_life(runs: RunQuerySet, alive_at: datetime) -> None:
@@ -21,12 +21,23 @@ def note_signs_of_life(runs: RunQuerySet, alive_at: datetime) -> None:
 
 
 def mark_ready(run: Run, url: str) -> None:
-    """The bill starts now, when its owner can open it, even if the app was up a little earlier."""
+    """The bill starts now, when its owner can open it, even if the app was up a little earlier.
+
+    A job's starts when its command did, which `note_job_began` has recorded by now.
+    """
     if run.phase == RunPhase.STARTING:
-        run.phase, run.url = RunPhase.RUNNING, url
-        run.ready_at = run.alive_at = timezone.now()
+        run.phase, run.url, run.alive_at = RunPhase.RUNNING, url, timezone.now()
+        run.ready_at = run.ready_at or run.alive_at
         run.save(update_fields=["phase", "url", "ready_at", "alive_at"])
-        timeline.move(run.session, State.RUNNING, "Ready to open.")
+        timeline.move(run.session, State.RUNNING, "Running a job." if run.job_id else "Ready to open.")
+        if run.job_id:
+            Job.objects.filter(pk=run.job_id).update(state=JobState.RUNNING)
+
+
+def note_job_began(run: Run, started_at: datetime) -> None:
+    """Needs no lock either. A short job may be over before it is ever seen to run."""
+    started_at = min(max(started_at, run.created_at), timezone.now())  # It may come from a node's clock.
+    Run.objects.unsettled().filter(pk=run.pk, ready_at=None).update(ready_at=started_at)
 
 
 def begin_stop(run: Run, cause: StopCause) -> None:
@@ -42,6 +53,8 @@ def interrupt(run: Run, cause: StopCause, reason: str) -> None:
     if run.phase in (RunPhase.STARTING, RunPhase.RUNNING):
         begin_stop(run, cause)
         timeline.move(run.session, State.PAUSING, reason)
+        if run.job_id:
+            return  # Its owner is told once, when the job is judged.
         if cause == StopCause.DEVICE_FAULT:
             timeline.tell_owner(run.session, "has to leave a faulty device", f"{reason} Your files are kept.")
         elif cause != StopCause.UNSCHEDULABLE:  # That only makes the start take longer.
@@ -109,5 +122,6 @@ def _finish_stop(run: Run) -> None:
         finish_terminating(session)
     else:
         timeline.come_to_rest(session, session.reason, start_failed=run.stop_cause == StopCause.FAULT)
-        if run.stop_cause in MOVING_CAUSES:
+        may_have_begun = run.job_id and (run.ready_at or run.phase == RunPhase.LOST)  # Then `jobs.advance` decides.
+        if run.stop_cause in MOVING_CAUSES and not may_have_begun:
             timeline.move(session, State.QUEUED, "Looking for another place.")

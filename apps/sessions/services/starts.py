@@ -47,6 +47,8 @@ def _run(session: Session, place: Place, fleet: Fleet, wallet_id: str) -> Run:
     price = session.price_on(offering)
     return Run(
         session=session,
+        job=session.job,
+        job_attempt=session.job.attempt if session.job else None,
         node_id=place.machine_id,
         offering=offering,
         gpu_count=session.gpu_count,

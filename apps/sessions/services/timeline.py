@@ -9,10 +9,11 @@ from django.utils import timezone
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.models import save_all
+from apps.core.tasks import Task, nudge_first
 from apps.notifications.models import Notification
 from apps.notifications.services import notify_all
 from apps.sessions.models import Event, Run, Session
-from apps.sessions.states import NEXT_STATES, State
+from apps.sessions.states import NEXT_STATES, STILL_STATES, State
 
 
 def lock_session(session_id: str) -> Session:
@@ -51,6 +52,8 @@ def move_all(
         entries.append(audit.entry(f"session.{action or state}", session, actor=actor, before=before, after=after))
     _save_with_events(list(reasons), ["state", "reason", "state_changed_at", "expires_at", "expiry_warnings", *also])
     audit.record_all(entries)
+    if state in STILL_STATES:
+        nudge_first(Task.ADVANCE_JOBS, [session.pk for session in reasons if session.job_id])
 
 
 def explain(session: Session, reason: str) -> None:

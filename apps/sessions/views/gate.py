@@ -65,6 +65,9 @@ class _Visit:
         stays_here = url_has_allowed_host_and_scheme(self.query.get("next", "/"), allowed_hosts=None)
         return self.method == "GET" and self.path == urlsplit(gate.sign_in_url(run)).path and stays_here
 
+    def is_tunnel_to(self, run: Run) -> bool:
+        return self.method == "GET" and self.path == urlsplit(gate.tunnel_url(run)).path
+
 
 @csrf_exempt
 @never_cache
@@ -79,6 +82,8 @@ def decide(request: HttpRequest, run_id: str) -> HttpResponse:
     link = visit.query.get(gate.LINK_PARAMETER)
     if is_sign_in and link and gate.use_link(run, link):
         return _welcome(run, visit)
+    if link and visit.is_tunnel_to(run) and gate.use_link(run, link):
+        return _admission("")  # For this one connection. The pod then asks for a ticket, and sshd for a key.
     if not constant_time_compare(request.COOKIES.get(_cookie_name(run), ""), gate.cookie_value(run)):
         return _refusal()
     # Jupyter skips its XSRF and origin checks for a request that has the secret, so only signing in is lent it.

@@ -13,7 +13,8 @@ from apps.sessions import quotes
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Session
 from apps.sessions.orders import NotOffered
-from apps.sessions.services import lifecycle
+from apps.sessions.services import jobs, lifecycle
+from apps.sessions.views.job_form import OptionalJobForm
 from apps.sessions.views.order_form import OrderForm, suggested_answers
 
 
@@ -24,13 +25,20 @@ def new_session(request: SignedInRequest) -> HttpResponse:
     try:
         if request.method != "POST":
             return _show(request)
-        form = OrderForm(request.POST, user=request.user)
-        if "preview" not in request.POST and form.is_valid():
+        form, job_form = OrderForm(request.POST, user=request.user), OptionalJobForm(request.POST)
+        if "preview" not in request.POST and form.is_valid() and job_form.is_valid():
             with refusal_as_form_error(form):
-                return redirect("session", create_once(request, lambda: lifecycle.create(form.draft()).pk))
+                page = "job" if job_form.is_wanted else "session"
+                return redirect(page, create_once(request, lambda: _create(form.draft(), job_form)))
         return _show(request, form)
     except NotOffered as refusal:
         return render(request, "sessions/new.html", {"empty_catalog": refusal.message})
+
+
+def _create(draft: Session, job_form: OptionalJobForm) -> str:
+    if job_form.is_wanted:
+        return jobs.submit_in_new_workspace(job_form.job(draft.name), draft).pk
+    return lifecycle.create(draft).pk
 
 
 def _show(request: SignedInRequest, form: OrderForm | None = None) -> HttpResponse:
@@ -39,6 +47,7 @@ def _show(request: SignedInRequest, form: OrderForm | None = None) -> HttpRespon
     form = form or OrderForm(suggested_answers(user, capacity), user=user)
     context = {
         "form": form,
+        "job_form": OptionalJobForm(request.POST),
         "capacity": capacity,
         "wallet": wallet_of(user),
         "has_cluster": any(cluster.is_open_to(user) for cluster in fleet.clusters.values()),

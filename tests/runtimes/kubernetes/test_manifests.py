@@ -38,8 +38,11 @@ def cpu_only_pod():
         "env": [
             {"name": "JUPYTER_TOKEN", "valueFrom": {"secretKeyRef": {"name": RUN, "key": "token"}}},
             {"name": "HOME", "value": "/home/jovyan"},
-            {"name": "JUPYTER_RUNTIME_DIR", "value": "/tmp/jupyter-runtime"},
+            {"name": "USER", "value": "jovyan"},
+            {"name": "LOGNAME", "value": "jovyan"},
             {"name": "GSHARE_SUPERVISOR", "value": manifests.SUPERVISOR_SOURCE},
+            {"name": "JUPYTER_RUNTIME_DIR", "value": "/tmp/jupyter-runtime"},
+            {"name": "JUPYTER_CONFIG_PATH", "value": "/run/gshare"},
             {"name": "NVIDIA_VISIBLE_DEVICES", "value": "none"},
         ],
         "ports": [{"name": "http", "containerPort": 8888}],
@@ -54,8 +57,12 @@ def cpu_only_pod():
         "volumeMounts": [
             {"name": "home", "mountPath": "/home/jovyan"},
             {"name": "shm", "mountPath": "/dev/shm"},
+            {"name": "gshare", "mountPath": "/run/gshare"},
+            {"name": "gshare", "mountPath": "/etc/passwd", "subPath": "passwd"},
         ],
     }
+    paths = ["passwd", "gshare_ssh.py", "shell", "jupyter_server_config.py", "jupyter_server_config.d/gshare.json"]
+    files = [{"key": f"file.{path.replace('/', '.')}", "path": path} for path in paths]
     terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["gpu-1"]}]}]
     return {
         "apiVersion": "v1",
@@ -86,6 +93,7 @@ def cpu_only_pod():
             "volumes": [
                 {"name": "home", "persistentVolumeClaim": {"claimName": SESSION}},
                 {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "4096Mi"}},
+                {"name": "gshare", "secret": {"secretName": RUN, "items": files, "defaultMode": 0o555}},
             ],
         },
     }
@@ -122,6 +130,18 @@ def test_other_devices_are_limits_and_need_no_hami():
     expected["spec"]["containers"][0]["resources"]["limits"] |= {"amd.com/nic": "2"}
 
     assert manifests.pod(replace(SPEC, resources={"amd.com/nic": 2}), CONFIG) == expected
+
+
+def test_a_persons_variables_stay_in_the_secret_and_never_replace_ours():
+    spec = replace(SPEC, environment={"HF_TOKEN": "hf_secret", "NVIDIA_VISIBLE_DEVICES": "all"})
+
+    pod = manifests.pod(spec, CONFIG)
+
+    variables = {each.pop("name"): each for each in pod["spec"]["containers"][0]["env"]}
+    assert variables["HF_TOKEN"] == {"valueFrom": {"secretKeyRef": {"name": RUN, "key": "variable.HF_TOKEN"}}}
+    assert variables["NVIDIA_VISIBLE_DEVICES"] == {"value": "none"}
+    assert "hf_secret" not in f"{pod} {spec}"
+    assert manifests.secret(spec)["data"]["variable.HF_TOKEN"] == "aGZfc2VjcmV0"
 
 
 def test_registry_credentials_become_the_pods_pull_secret():

@@ -104,11 +104,11 @@ def test_a_pod_names_only_claims_and_keeps_its_fs_group_under_any_uid():
     spec = replace(SPEC, volumes=mounts, identity=Identity(5001, 600, (7,)), former_uid=1000)
     pod = manifests.pod(spec, ClusterConfig("", "*.gpu.test", "https"))["spec"]
 
-    assert pod["volumes"][2:] == [
+    assert pod["volumes"][3:] == [
         {"name": "vol-a", "persistentVolumeClaim": {"claimName": "vol-a", "readOnly": True}},
         {"name": "vol-b", "persistentVolumeClaim": {"claimName": "vol-b", "readOnly": False}},
     ]
-    assert pod["containers"][0]["volumeMounts"][2:] == [
+    assert pod["containers"][0]["volumeMounts"][4:] == [
         {"name": "vol-a", "mountPath": "/volumes/sets", "readOnly": True},
         {"name": "vol-b", "mountPath": "/volumes/course", "readOnly": True},
     ]

@@ -1,0 +1,57 @@
+"""How either runtime starts a job's command."""
+
+from dataclasses import dataclass
+
+# Exits with 125, as `env` and `docker run` do when the trouble is not the command's.
+_LAUNCHER = """\
+exec 2>&1
+mark="$HOME/.gshare-last-job" attempt="$GSHARE_JOB_ID $GSHARE_JOB_ATTEMPT"
+if [ -f "$mark" ] && read -r last <"$mark" && [ "$last" = "$attempt" ]; then
+  echo "gShare: this job had already begun once, so it was not run again."
+  exit 125
+fi
+{ echo "$attempt" >"$mark"; } 2>/dev/null
+cd "$HOME" && cd "$1" || exit 125
+shift
+exec "$@"
+"""
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    """A command that runs in place of the app."""
+
+    id: str
+    attempt: int
+    command: tuple[str, ...]
+    directory: str = ""  # Relative to the home folder, or absolute.
+
+    @property
+    def argv(self) -> list[str]:
+        """The command, behind a mark in the workspace that keeps an attempt from beginning twice.
+
+        A pod can begin and vanish between two lookups, and then only the workspace knows. On a full disk the job
+        runs without the mark, since it may be the one that makes room.
+        """
+        directory = self.directory if self.directory.startswith("/") else f"./{self.directory}"
+        return ["sh", "-c", _LAUNCHER, "sh", directory, *self.command]
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {"GSHARE_JOB_ID": self.id, "GSHARE_JOB_ATTEMPT": str(self.attempt), "PYTHONUNBUFFERED": "1"}
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    cursor: str  # Asks for what comes after `text`.
+
+
+def why_exited(exit_code: int) -> str:
+    hints = {
+        125: " Its log says whether it began at all.",
+        126: " That is what a shell answers for a file that it cannot run.",
+        127: " That is what a shell answers for a command that it cannot find.",
+        137: " It was killed, most likely because it used more memory than its limit.",
+    }
+    return f"The command exited with code {exit_code}.{hints.get(exit_code, '')}"

@@ -1,0 +1,132 @@
+"""A pod's one container: what it runs, and what it is told."""
+
+import json
+from importlib import resources
+
+from apps.runtimes import ssh
+from apps.runtimes.jobs import JobSpec
+from apps.runtimes.kubernetes import hami, session_files, volume_manifests
+from apps.runtimes.kubernetes.objects import Json
+from apps.runtimes.kubernetes.session_files import HOME
+from apps.runtimes.protocol import WorkloadSpec
+
+NAME = "session"
+PORT = 8888
+SUPERVISOR_SOURCE = resources.files(__package__).joinpath("supervisor.py").read_text(encoding="utf-8")
+
+_STARTUP_SECONDS = 600
+# The source travels in the environment, which keeps it out of `ps` and out of reach of `pkill -f`.
+_RUN_SUPERVISOR = "import os; exec(os.environ.pop('GSHARE_SUPERVISOR'))"
+# A job needs no Python. Without one, every process gets SIGTERM at once when the pod is stopped.
+_SUPERVISE_JOB = f"""\
+if python3 -I -S -c 'import sys; sys.exit(sys.version_info < (3, 8))' 2>/dev/null; then
+  exec python3 -I -c "{_RUN_SUPERVISOR}" "$@"
+fi
+unset GSHARE_SUPERVISOR
+shift
+trap 'kill -TERM -1; while kill -0 -1 2>/dev/null; do sleep 1; done; exit 143' TERM
+"$@" &
+wait $!
+"""
+
+
+def manifest(spec: WorkloadSpec, *, base_path: str) -> Json:
+    memory = f"{spec.memory_mib}Mi"
+    devices = {name: str(count) for name, count in spec.resources.items()}  # Kubernetes makes them requests too.
+    return {
+        "name": NAME,
+        "image": spec.image,
+        **({"imagePullPolicy": "Always"} if spec.always_pull else {}),
+        **(_job(spec, spec.job) if spec.job else _app(spec, base_path)),
+        "workingDir": HOME,
+        "env": _environment(spec),
+        "resources": {
+            "requests": {"cpu": f"{spec.cpu_millis}m", "memory": memory},
+            "limits": {"memory": memory, **devices, **(hami.limits(spec.gpu) if spec.gpu else {})},
+        },
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [
+            {"name": "home", "mountPath": HOME},
+            {"name": "shm", "mountPath": "/dev/shm"},  # noqa: S108
+            {"name": "gshare", "mountPath": session_files.FOLDER},
+            {"name": "gshare", "mountPath": "/etc/passwd", "subPath": session_files.ACCOUNTS},
+            *map(volume_manifests.container_mount, spec.volumes),
+        ],
+    }
+
+
+def secret_values(spec: WorkloadSpec) -> dict[str, str]:
+    """What the container reads from the run's secret, by key."""
+    return {
+        "token": spec.secret,
+        **{_variable_key(name): value for name, value in spec.environment.items()},
+        **{_file_key(path): text for path, text in session_files.contents(spec.identity).items()},
+    }
+
+
+def files_volume(spec: WorkloadSpec) -> Json:
+    items = [{"key": _file_key(path), "path": path} for path in session_files.contents(spec.identity)]
+    return {"name": "gshare", "secret": {"secretName": spec.ref.pod.name, "items": items, "defaultMode": 0o555}}
+
+
+def _app(spec: WorkloadSpec, base_path: str) -> Json:
+    return {
+        "command": ["python3", "-I", "-c", _RUN_SUPERVISOR],
+        "args": [
+            str(spec.grace_seconds),
+            "jupyter",
+            "lab",
+            "--no-browser",
+            "--ServerApp.ip=0.0.0.0",
+            f"--ServerApp.port={PORT}",
+            f"--ServerApp.base_url={base_path}",
+            f"--ServerApp.root_dir={HOME}",
+            "--ServerApp.trust_xheaders=True",
+        ],
+        "ports": [{"name": "http", "containerPort": PORT}],
+        # The only probe. Once it has passed, an app too busy to answer is neither unrouted nor killed.
+        "startupProbe": {
+            "httpGet": {"path": f"{base_path}api", "port": PORT},
+            "periodSeconds": 1,
+            "timeoutSeconds": 5,
+            "failureThreshold": _STARTUP_SECONDS,
+        },
+    }
+
+
+def _job(spec: WorkloadSpec, job: JobSpec) -> Json:
+    return {
+        "command": ["sh", "-c", _literal(_SUPERVISE_JOB), "sh"],
+        "args": [str(spec.grace_seconds), *map(_literal, job.argv)],
+    }
+
+
+def _environment(spec: WorkloadSpec) -> list[Json]:
+    def from_secret(key: str) -> Json:
+        return {"valueFrom": {"secretKeyRef": {"name": spec.ref.pod.name, "key": key}}}
+
+    ours = {"HOME": HOME, "USER": ssh.USER, "LOGNAME": ssh.USER, "GSHARE_SUPERVISOR": SUPERVISOR_SOURCE}
+    # Outside the workspace, so that a full one can still start and never holds the token.
+    ours["JUPYTER_RUNTIME_DIR"] = "/tmp/jupyter-runtime"  # noqa: S108
+    ours |= spec.job.environment if spec.job else {"JUPYTER_CONFIG_PATH": session_files.FOLDER}
+    if spec.required_programs:
+        ours["GSHARE_REQUIRED_PROGRAMS"] = json.dumps(dict(spec.required_programs))
+    if not spec.gpu:
+        ours["NVIDIA_VISIBLE_DEVICES"] = "none"  # CUDA images set it to "all".
+    variables = {name: from_secret(_variable_key(name)) for name in spec.environment}
+    variables |= {} if spec.job else {"JUPYTER_TOKEN": from_secret("token")}
+    variables |= {name: {"value": _literal(value)} for name, value in ours.items()}
+    return [{"name": name, **source} for name, source in variables.items()]
+
+
+def _literal(text: str) -> str:
+    """Kubernetes would put a variable's value in place of $(NAME), and $ in place of $$."""
+    return text.replace("$", "$$")
+
+
+def _variable_key(name: str) -> str:
+    return f"variable.{name}"
+
+
+def _file_key(path: str) -> str:
+    return f"file.{path.replace('/', '.')}"

@@ -1,0 +1,32 @@
+"""The files that every pod finds in /run/gshare, so that an image needs nothing of gShare's."""
+
+import json
+from importlib import resources
+
+from apps.runtimes import ssh
+from apps.runtimes.volumes import Identity
+
+FOLDER = "/run/gshare"
+HOME = f"/home/{ssh.USER}"
+ACCOUNTS = "passwd"
+
+_SOURCES = {name: resources.files(__name__).joinpath(name).read_text("utf-8") for name in ("gshare_ssh.py", "shell")}
+# Jupyter reads these because JUPYTER_CONFIG_PATH names the folder. They leave the image's own settings alone.
+_JUPYTER_SETTINGS = {
+    "jupyter_server_config.py": f"import sys\nsys.path.append({FOLDER!r})\n",
+    "jupyter_server_config.d/gshare.json": json.dumps({"ServerApp": {"jpserver_extensions": {"gshare_ssh": True}}}),
+}
+
+
+def contents(identity: Identity) -> dict[str, str]:
+    """By path within the folder."""
+    return {ACCOUNTS: _passwd(identity), **_SOURCES, **_JUPYTER_SETTINGS}
+
+
+def _passwd(identity: Identity) -> str:
+    """It replaces the image's, which may have no name for the UID. OpenSSH, git and PyTorch all need one."""
+    return (
+        "root:x:0:0:root:/root:/bin/sh\n"
+        "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n"
+        f"{ssh.USER}:x:{identity.uid}:{identity.gid}::{HOME}:{FOLDER}/shell\n"
+    )

@@ -1,0 +1,126 @@
+from typing import Any
+
+import django_filters
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, status
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.core.api.serializers import Credits, ModelSerializer, Strict, VisibleRelation
+from apps.core.api.views import ReadViewSet, idempotent
+from apps.core.limits import MAX_COMMAND_BYTES, MAX_COMMAND_WORDS, MAX_PATH_LENGTH
+from apps.sessions.api.serializers import OrderSerializer, SizeSerializer
+from apps.sessions.models import Job, Session
+from apps.sessions.orders import draft_session
+from apps.sessions.services import job_output, jobs
+
+_JOB_FIELDS = ("name", "command", "directory", "requeue", "discard_workspace")
+
+
+class CommandField(serializers.ListField):
+    child = serializers.CharField(allow_blank=True, trim_whitespace=False)
+
+    def to_internal_value(self, data: Any) -> list[str]:
+        if isinstance(data, str):
+            raise serializers.ValidationError('Give a list, such as ["python", "train.py"] or ["sh", "-c", "a && b"].')
+        if isinstance(data, list) and len(data) > MAX_COMMAND_WORDS:
+            raise serializers.ValidationError(f"A command has at most {MAX_COMMAND_WORDS:,} words.")
+        command = super().to_internal_value(data)
+        if not (command and command[0].strip()):
+            raise serializers.ValidationError("Name a program to run.")
+        if sum(len(word.encode()) for word in command) > MAX_COMMAND_BYTES:
+            raise serializers.ValidationError(f"A command has at most {MAX_COMMAND_BYTES:,} bytes. Put it in a script.")
+        return command
+
+
+class NewJobSerializer(OrderSerializer):
+    """With `session`, it runs in that workspace, and `gpu`, `image` and `preset` apply to this job alone."""
+
+    command = CommandField(help_text="The program and its arguments. No shell reads them.")
+    session = VisibleRelation(queryset=Session.objects.all(), required=False, allow_null=True)
+    directory = serializers.CharField(
+        max_length=MAX_PATH_LENGTH, required=False, allow_blank=True, help_text="Relative to the home folder."
+    )
+    requeue = serializers.BooleanField(required=False, help_text="Begin again after a drain or a node's fault.")
+    discard_workspace = serializers.BooleanField(required=False, help_text="Terminate its new session afterwards.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if attrs.get("session"):
+            for_new = attrs.keys() - {"session", *SizeSerializer().fields, *_JOB_FIELDS} | {"discard_workspace"}
+            if misplaced := {name: "This is only for a new workspace." for name in for_new if attrs.get(name)}:
+                raise serializers.ValidationError(misplaced)
+        return attrs
+
+
+class JobSerializer(ModelSerializer[Job]):
+    owner = serializers.CharField(source="session.owner_id")
+    command = serializers.ListField(child=serializers.CharField(allow_blank=True))
+    reason = serializers.CharField()
+    cost = Credits(source="cost_micros", read_only=True, help_text="Of all its attempts.")
+    running_seconds = serializers.SerializerMethodField()
+    started_at = serializers.DateTimeField(allow_null=True, help_text="Of its latest attempt.")
+
+    class Meta:
+        model = Job
+        fields = ["id", "name", "session", "owner", "command", "directory", "state", "reason", "exit_code", "requeue"]
+        fields += ["attempt", "cost", "running_seconds", "created_at", "started_at", "ended_at"]
+
+    def get_running_seconds(self, job: Job) -> float:
+        return job.running_time.total_seconds()
+
+
+class OffsetSerializer(Strict):
+    offset = serializers.IntegerField(min_value=0, max_value=2**62, default=0, help_text="In characters.")
+
+
+class JobLogSerializer(serializers.Serializer[job_output.Page]):
+    text = serializers.CharField(allow_blank=True)
+    offset = serializers.IntegerField(help_text="Where `text` begins: later than was asked, if that part is dropped.")
+    next_offset = serializers.IntegerField()
+    is_complete = serializers.BooleanField(help_text="The job is over, and nothing follows.")
+
+
+class JobFilter(django_filters.FilterSet):  # type: ignore[misc]  # django-filter has no types.
+    session = django_filters.CharFilter()
+    owner = django_filters.CharFilter("session__owner")
+
+    class Meta:
+        model = Job
+        fields = ["state", "name"]
+
+
+class JobViewSet(ReadViewSet[Job]):
+    queryset = Job.objects.with_runs()
+    serializer_class = JobSerializer
+    filterset_class = JobFilter
+
+    @extend_schema(request=NewJobSerializer, responses={201: JobSerializer})
+    @idempotent
+    def create(self, request: Request) -> Response:
+        """Run a command in a new workspace, or in a paused session's. The jobs of one session take turns."""
+        order = self.parse(NewJobSerializer)
+        job = Job(**{name: order.pop(name) for name in _JOB_FIELDS if name in order})
+        if session := order.pop("session", None):
+            resized = {name: value for name, value in order.items() if value or name == "gpu"}
+            jobs.submit(job, session, actor=self.caller, resized=resized)
+        else:
+            jobs.submit_in_new_workspace(job, draft_session(self.caller, **order))
+        return self.show(job, status.HTTP_201_CREATED)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def cancel(self, request: Request, pk: str) -> Response:
+        """Stop it, or take it out of line. Its session's other jobs go on."""
+        job = self.get_object()
+        jobs.cancel(job, actor=self.caller)
+        return self.show(job)
+
+    @extend_schema(parameters=[OffsetSerializer], responses=JobLogSerializer)
+    @action(detail=True)
+    def logs(self, request: Request, pk: str) -> Response:
+        """A page of what it printed. To follow it, ask again from `next_offset` until `is_complete`."""
+        job, query = self.get_object(), OffsetSerializer(data=request.query_params.dict())
+        query.is_valid(raise_exception=True)
+        return Response(JobLogSerializer(job_output.read(job, query.validated_data["offset"])).data)

@@ -1,0 +1,129 @@
+import shlex
+from datetime import datetime, timedelta
+from typing import Self
+
+from django.db import models
+from django.db.models import Prefetch
+from django.urls import reverse
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.catalog.models import Image, Offering, Preset
+from apps.core.fields import id_field
+from apps.core.limits import MAX_NAME_LENGTH, MAX_PATH_LENGTH
+from apps.runtimes.jobs import JobSpec
+from apps.sessions.models.gpu import GpuColumns
+from apps.sessions.models.runs import Run
+from apps.sessions.states import UNFINISHED_JOB_STATES, JobState, State
+
+
+class SavedSize(GpuColumns):
+    """A size that a session does not have just now: a job's, or its own while a job has another."""
+
+    preset = models.ForeignKey(Preset, models.PROTECT, related_name="+")
+    image = models.ForeignKey(Image, models.PROTECT, related_name="+")
+    other_offerings = models.ManyToManyField(Offering, blank=True, related_name="+")
+
+    def __str__(self) -> str:
+        return f"{self.gpu or 'No GPU'}, {self.preset.size}, {self.image}"
+
+    @property
+    def offerings(self) -> list[Offering]:
+        return sorted([self.offering, *self.other_offerings.all()], key=str) if self.offering else []
+
+
+class JobQuerySet(models.QuerySet["Job"]):
+    def visible_to(self, user: User) -> Self:
+        """A command can hold secrets, so a group's admins see only the session."""
+        return self if user.is_super_admin else self.filter(session__owner=user)
+
+    def unfinished(self) -> Self:
+        return self.filter(state__in=UNFINISHED_JOB_STATES)
+
+    def with_runs(self) -> Self:
+        return self.select_related("session").prefetch_related(Prefetch("runs", Run.objects.defer("log_tail")))
+
+
+class Job(models.Model):
+    """A command that a session runs in place of an app. A session's jobs take turns, under its lock."""
+
+    id = id_field("job")
+    session = models.ForeignKey("Session", models.PROTECT, related_name="jobs")
+    turn = models.PositiveIntegerField(help_text="Among its session's jobs.")
+    name = models.CharField(max_length=MAX_NAME_LENGTH)
+    command = models.JSONField(help_text="The program and its arguments.")
+    directory = models.CharField(max_length=MAX_PATH_LENGTH, blank=True, help_text="Empty is the home folder.")
+    requeue = models.BooleanField(default=False, help_text="Whether it may begin again after a drain or a fault.")
+    discard_workspace = models.BooleanField(default=False, help_text="Whether its session is terminated afterwards.")
+    size = models.OneToOneField(SavedSize, models.PROTECT, null=True, blank=True, related_name="+")
+    former_size = models.OneToOneField(SavedSize, models.SET_NULL, null=True, blank=True, related_name="+")
+
+    state = models.CharField(max_length=20, choices=JobState, default=JobState.QUEUED, db_index=True)
+    attempt = models.PositiveSmallIntegerField(default=1)
+    is_called_off = models.BooleanField(default=False, help_text="It is cancelled, unless it has ended by itself.")
+    end_reason = models.TextField(blank=True)
+    exit_code = models.IntegerField(null=True, blank=True)
+    output_length = models.PositiveBigIntegerField(default=0, help_text="In characters, with those that were dropped.")
+    created_at = models.DateTimeField(default=timezone.now)
+    ended_at = models.DateTimeField(null=True, blank=True)
+
+    objects = JobQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+        constraints = [models.UniqueConstraint(fields=["session", "turn"], name="one_job_per_turn")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("job", args=[self.pk])
+
+    @property
+    def spec(self) -> JobSpec:
+        return JobSpec(self.pk, self.attempt, tuple(self.command), self.directory)
+
+    @property
+    def command_line(self) -> str:
+        return shlex.join(self.command)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state not in UNFINISHED_JOB_STATES
+
+    @property
+    def reason(self) -> str:
+        if self.is_finished:
+            return self.end_reason
+        if self.session.job_id != self.pk:
+            return "Waiting for its session's earlier jobs."
+        return f"Ending. {self.session.reason}" if self.session.state == State.PAUSING else self.session.reason
+
+    # These read `runs.all()`, so that `with_runs` spares a list its queries.
+
+    @property
+    def started_at(self) -> datetime | None:
+        return max((run.ready_at for run in self.runs.all() if run.ready_at), default=None)
+
+    @property
+    def cost_micros(self) -> int:
+        return sum(run.cost_micros for run in self.runs.all())
+
+    @property
+    def running_time(self) -> timedelta:
+        return sum((run.billable_time for run in self.runs.all()), timedelta())
+
+
+class OutputPiece(models.Model):
+    """Part of what a job printed. It is copied out while the job runs, so that it outlives the pod and its node."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="output", db_index=False)
+    start = models.PositiveBigIntegerField()
+    text = models.TextField()
+
+    class Meta:
+        ordering = ["start"]
+        constraints = [models.UniqueConstraint(fields=["job", "start"], name="one_piece_per_offset")]
+
+    def __str__(self) -> str:
+        return f"{self.job_id} from {self.start}"

@@ -1,0 +1,110 @@
+"""A job's log: copying it from the runtime, keeping the end of it, and reading it by offset."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from apps.core.limits import MAX_JOB_LOG_LENGTH
+from apps.core.tasks import Task, nudge, single_flight
+from apps.fleet import runtimes
+from apps.runtimes.protocol import Runtime, RuntimeFailure
+from apps.sessions.models import Job, OutputPiece, Run, RunQuerySet
+from apps.sessions.redaction import redacted
+from apps.sessions.states import RunPhase
+
+PAGE_LENGTH = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Page:
+    text: str
+    offset: int  # Past the one that was asked for, if what lay between has been dropped.
+    is_complete: bool  # The job is over, and nothing follows.
+
+    @property
+    def next_offset(self) -> int:
+        return self.offset + len(self.text)
+
+
+def read(job: Job, offset: int) -> Page:
+    """A reader who has caught up brings the log up to date, and has the job's end noticed at once."""
+    if not job.is_finished and job.output_length - offset < PAGE_LENGTH:
+        for run_id in _reachable().filter(job=job).values_list("pk", flat=True):
+            with single_flight(Task.COLLECT_OUTPUT, run_id) as is_first, suppress(RuntimeFailure):
+                if is_first:
+                    collect(run_id)
+                    nudge(Task.RECONCILE_RUN, run_id)
+    job.refresh_from_db(fields=["state", "output_length"])
+    starts = job.output.values_list("start", flat=True)
+    if (first := starts.filter(start__lte=offset).last()) is None:
+        first = starts.first()
+    if first is None:
+        return Page("", job.output_length, job.is_finished)
+    offset = min(max(offset, first), job.output_length)
+    pieces = list(job.output.filter(start__gte=first, start__lt=offset + PAGE_LENGTH))
+    first = pieces[0].start if pieces else offset  # It may just have been dropped.
+    offset = max(offset, first)
+    text = "".join(piece.text for piece in pieces)[offset - first :][:PAGE_LENGTH]
+    return Page(text, offset, job.is_finished and offset + len(text) >= job.output_length)
+
+
+def read_end(job: Job, length: int) -> str:
+    page = read(job, max(job.output_length - length, 0))
+    if page.next_offset < job.output_length:  # Reading brought in more than a page.
+        page = read(job, max(job.output_length - length, 0))
+    return page.text[-length:]
+
+
+def read_all(job: Job) -> str:
+    return "".join(job.output.values_list("text", flat=True))
+
+
+def nudge_collections() -> None:
+    for run_id in _reachable().values_list("pk", flat=True):
+        nudge(Task.COLLECT_OUTPUT, run_id)
+
+
+def collect(run_id: str) -> None:
+    if run := _reachable().select_related("node__cluster", "session").filter(pk=run_id).first():
+        collect_from(runtimes.runtime_for(run.node.cluster), run)
+
+
+def collect_from(runtime: Runtime, run: Run) -> None:
+    """Of several that read from one cursor, one is kept. The rest read again, since they may have seen more."""
+    row = Run.objects.filter(pk=run.pk)
+    while True:
+        cursor = row.values_list("output_cursor", flat=True).get()
+        output = runtime.output(run.ref, after=cursor)
+        if output.cursor == cursor or run.job_id is None:
+            return
+        text = redacted(output.text, run)
+        with transaction.atomic():
+            if row.filter(output_cursor=cursor).update(output_cursor=output.cursor):
+                append(run.job_id, text)
+                return
+
+
+@transaction.atomic
+def append(job_id: str, text: str) -> None:
+    job = Job.objects.filter(pk=job_id)
+    job.update(output_length=F("output_length") + len(text))
+    end, kept = job.values_list("output_length", flat=True).get(), text[-MAX_JOB_LOG_LENGTH:]
+    OutputPiece.objects.bulk_create(
+        OutputPiece(job_id=job_id, start=end - len(kept) + at, text=kept[at : at + PAGE_LENGTH])
+        for at in range(0, len(kept), PAGE_LENGTH)
+    )
+    OutputPiece.objects.filter(job=job_id, start__lt=end - MAX_JOB_LOG_LENGTH).delete()
+
+
+def forget_old() -> None:
+    ended_before = timezone.now() - timedelta(days=settings.JOB_LOG_DAYS)
+    OutputPiece.objects.filter(job__ended_at__lt=ended_before).delete()
+
+
+def _reachable() -> RunQuerySet:
+    return Run.objects.filter(job__isnull=False, phase=RunPhase.RUNNING, node__cluster__last_error="", node__ready=True)

@@ -1,0 +1,194 @@
+"""Submitting and cancelling jobs, and giving a session's jobs their turns.
+
+A job is an ordinary run of its session, which `Session.job` marks from when it is queued. Once that session has come
+to rest, by whatever path, `advance` judges the job by its last run and queues the next.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Max
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.audit import services as audit
+from apps.core.errors import LimitReached, Refusal
+from apps.core.limits import MAX_JOB_ATTEMPTS, MAX_JOBS_PER_SESSION, MAX_NAME_LENGTH
+from apps.core.tasks import Task, nudge
+from apps.fleet.services import inventory
+from apps.notifications.services import notify
+from apps.runtimes.jobs import why_exited
+from apps.scheduling.placement import Place, Wait
+from apps.sessions import admission
+from apps.sessions.capacity import Fleet
+from apps.sessions.models import Job, Run, SavedSize, Session
+from apps.sessions.orders import Size
+from apps.sessions.services import job_output, lifecycle, mounts, queue, timeline
+from apps.sessions.states import MOVING_CAUSES, STILL_STATES, JobState, RunPhase, State, StopCause
+
+_NEWS = {
+    JobState.SUCCEEDED: "succeeded",
+    JobState.FAILED: "failed",
+    JobState.CANCELLED: "was cancelled",
+    JobState.INTERRUPTED: "was interrupted",
+}
+
+
+def default_name(command: list[str]) -> str:
+    return " ".join(" ".join(command).split())[:MAX_NAME_LENGTH].strip()
+
+
+@transaction.atomic
+def submit_in_new_workspace(job: Job, draft: Session) -> Job:
+    """Save a job together with a session from `orders.draft_session`, and start it or queue it."""
+    inventory.lock_fleet()
+    fleet = Fleet.load()
+    draft.name = job.name or f"job-{job.pk[-6:].lower()}"  # Not the command: a group's admins read this.
+    session, decision = lifecycle.enrol(draft, fleet, admit=_admit)
+    _save(job, session)
+    _hand_over(session, job)
+    queue.join(session, decision, fleet)
+    return job
+
+
+@transaction.atomic
+def submit(job: Job, session: Session, *, actor: User, resized: Mapping[str, Any] | None = None) -> Job:
+    """Save a job for a paused session, or behind that session's other jobs. `resized` holds fields of a `Size`."""
+    lifecycle.require_owner(session, actor, "run a job in")
+    inventory.lock_fleet()
+    session = timeline.lock_session(session.pk)
+    if session.is_ended or not (session.can_resume or session.job):
+        advice = "" if session.is_ended else " Pause it first."
+        raise lifecycle.WrongState(session, "given a job", advice=advice)
+    if session.jobs.unfinished().count() >= MAX_JOBS_PER_SESSION:
+        raise LimitReached(f"A session can have {MAX_JOBS_PER_SESSION} unfinished jobs. Wait for some, or cancel them.")
+    own_size = Size.of((session.job and session.job.former_size) or session)
+    size, fleet = replace(own_size, **(resized or {})), Fleet.load()
+    mounts.drop_forbidden(session)
+    _admit(size.given_to(session), fleet)  # What could never start is refused now, and not in the night.
+    job.size = None if size == own_size else _saved(size)
+    _save(job, session)
+    if session.job is None:
+        _queue(_hand_over(session, job), fleet)
+    return job
+
+
+@transaction.atomic
+def cancel(job: Job, *, actor: User) -> None:
+    """The session's other jobs go on."""
+    session = timeline.lock_session(job.session_id)
+    job = Job.objects.get(pk=job.pk)
+    if job.is_finished or job.is_called_off:
+        return
+    audit.record("job.cancel", session, actor=actor, after={"job": job.pk})
+    reason = f"Cancelled by {lifecycle.who(session, actor)}."
+    lifecycle.call_off(session, Job.objects.filter(pk=job.pk), reason)
+    if session.job_id == job.pk and session.can_pause:
+        lifecycle.stop(session, reason, actor=actor)
+
+
+@transaction.atomic
+def advance(session_id: str) -> None:
+    inventory.lock_fleet()
+    session = timeline.lock_session(session_id)
+    if (job := session.job) is None or session.state not in STILL_STATES:
+        return
+    run = job.runs.filter(job_attempt=job.attempt).first()
+    if run and _may_begin_again(job, run, session):
+        _requeue(job, session)
+        return
+    _conclude(job, run, session)
+    session = _hand_over(session, session.jobs.unfinished().order_by("turn").first())
+    if session.job:
+        _queue(session, Fleet.load())
+    elif session.jobs.filter(discard_workspace=True).update(discard_workspace=False):  # Once: it may be restored.
+        lifecycle.terminate(session, actor=session.owner, reason="Its workspace was only for its job.")
+
+
+def nudge_stalled() -> None:
+    for session_id in Session.objects.filter(job__isnull=False, state__in=STILL_STATES).values_list("pk", flat=True):
+        nudge(Task.ADVANCE_JOBS, session_id)
+
+
+def _admit(session: Session, fleet: Fleet) -> Place | Wait:
+    """Nobody sits in front of a job, so it waits for quota where a session would be refused."""
+    try:
+        return admission.admit(session, fleet)
+    except admission.QuotaInUse:
+        return Wait(queue.WAITING_FOR_QUOTA)
+
+
+def _save(job: Job, session: Session) -> None:
+    job.session, job.turn = session, session.jobs.aggregate(last=Max("turn", default=0))["last"] + 1
+    job.name = job.name or default_name(job.command)
+    job.full_clean()
+    job.save(force_insert=True)
+    # Without the command, and by way of the session: a group's admins read the audit log.
+    audit.record("job.submit", session, actor=session.owner, after={"job": job.pk, "requeue": job.requeue})
+
+
+def _hand_over(session: Session, job: Job | None) -> Session:
+    """Give the session to its next job, or back to its owner, at the size that goes with that."""
+    kept = session.job and session.job.former_size
+    own_size = Size.of(kept or session)
+    if kept:
+        kept.delete()
+    size = Size.of(job.size) if job and job.size else own_size
+    if job and size != own_size:
+        job.former_size = _saved(own_size)
+        job.save(update_fields=["former_size"])
+    session.job = job
+    session.save(update_fields=["job"])
+    return session if size == Size.of(session) else lifecycle.resize(session, size, session.owner)
+
+
+def _saved(size: Size) -> SavedSize:
+    columns = size.given_to(Session())
+    saved = SavedSize.objects.create(**{name: getattr(columns, name) for name in Size.COLUMNS if name != "gpu_later"})
+    saved.other_offerings.set(columns.offerings[1:])
+    return saved
+
+
+def _queue(session: Session, fleet: Fleet) -> None:
+    mounts.drop_forbidden(session)
+    timeline.move(session, State.QUEUED, "Looking for a place for a job.")
+    try:
+        decision = _admit(session, fleet)
+    except Refusal as refusal:
+        queue.turn_away(session, refusal)  # Which brings it to rest, and so to `advance` again.
+    else:
+        queue.join(session, decision, fleet)
+
+
+def _may_begin_again(job: Job, run: Run, session: Session) -> bool:
+    is_lost = run.phase == RunPhase.LOST or run.node_is_off
+    was_cut_short = run.stop_cause in {*MOVING_CAUSES, StopCause.FAULT} and (run.ready_at is not None or is_lost)
+    is_wanted = job.requeue and not job.is_called_off and not session.is_ended
+    return is_wanted and was_cut_short and run.exit_code is None and job.attempt < MAX_JOB_ATTEMPTS
+
+
+def _requeue(job: Job, session: Session) -> None:
+    job.attempt, job.state = job.attempt + 1, JobState.QUEUED
+    job.save(update_fields=["attempt", "state"])
+    job_output.append(job.pk, f"\n[gShare: {session.reason} Attempt {job.attempt} follows.]\n")
+    notify(session.owner, f"Job “{job}” is queued again", session.reason, path=job.get_absolute_url())
+    _queue(session, Fleet.load())
+
+
+def _conclude(job: Job, run: Run | None, session: Session) -> None:
+    job.exit_code, job.end_reason = run.exit_code if run else None, session.reason
+    if job.exit_code is not None:  # It ended by itself, even if something was about to stop it.
+        job.state = JobState.FAILED if job.exit_code else JobState.SUCCEEDED
+        job.end_reason = why_exited(job.exit_code)
+    elif job.is_called_off:
+        job.state = JobState.CANCELLED
+    elif run and (run.ready_at or run.phase == RunPhase.LOST):
+        job.state = JobState.INTERRUPTED
+    else:
+        job.state = JobState.FAILED
+    job.ended_at = (run and run.died_at) or timezone.now()
+    job.save(update_fields=["state", "exit_code", "end_reason", "ended_at"])
+    audit.record("job.end", session, actor=None, after={"job": job.pk, "state": job.state, "exit_code": job.exit_code})
+    notify(session.owner, f"Job “{job}” {_NEWS[job.state]}", job.end_reason, path=job.get_absolute_url())

@@ -1,0 +1,66 @@
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_safe
+
+from apps.audit.access import get_visible_or_404
+from apps.core.limits import MAX_LOG_BYTES
+from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.paging import paginate
+from apps.core.views.refusals import refusal_as_form_error
+from apps.core.views.submissions import create_once
+from apps.sessions.models import Job, Session
+from apps.sessions.services import job_output, jobs, lifecycle
+from apps.sessions.views.job_form import JobForm
+
+
+@signed_in
+@require_safe
+def job_list(request: SignedInRequest) -> HttpResponse:
+    own = Job.objects.filter(session__owner=request.user).with_runs()
+    return render(request, "jobs/list.html", {"jobs": paginate(request, own)})
+
+
+@signed_in
+@require_safe
+def detail(request: SignedInRequest, pk: str) -> HttpResponse:
+    job = _find(request, pk)
+    is_finished = job.is_finished  # Before the log is read, so that the last refresh shows all of it.
+    text = job_output.read_end(job, MAX_LOG_BYTES)
+    context = {"job": job, "text": text, "is_cut": job.output_length > len(text), "is_finished": is_finished}
+    return render(request, "jobs/detail.html", context)
+
+
+@signed_in
+@require_safe
+def download_log(request: SignedInRequest, pk: str) -> HttpResponse:
+    job = _find(request, pk)
+    headers = {"Content-Disposition": f'attachment; filename="{job.pk}.log"'}
+    return HttpResponse(job_output.read_all(job), content_type="text/plain; charset=utf-8", headers=headers)
+
+
+@signed_in
+@require_http_methods(["GET", "HEAD", "POST"])
+def new_job(request: SignedInRequest, pk: str) -> HttpResponse:
+    session = get_visible_or_404(request, Session.objects.visible_to(request.user).with_runs(), pk)
+    lifecycle.require_owner(session, request.user, "run a job in")
+    form = JobForm(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        with refusal_as_form_error(form):
+            return redirect(
+                "job", create_once(request, lambda: jobs.submit(form.job(), session, actor=request.user).pk)
+            )
+    return render(request, "jobs/new.html", {"session": session, "form": form})
+
+
+@signed_in
+@require_http_methods(["GET", "HEAD", "POST"])
+def cancel(request: SignedInRequest, pk: str) -> HttpResponse:
+    job = _find(request, pk)
+    if request.method != "POST":
+        return render(request, "jobs/cancel.html", {"job": job, "way_back": job.get_absolute_url()})
+    jobs.cancel(job, actor=request.user)
+    return redirect(job)
+
+
+def _find(request: SignedInRequest, pk: str) -> Job:
+    return get_visible_or_404(request, Job.objects.visible_to(request.user).with_runs(), pk)

@@ -1,0 +1,96 @@
+import ast
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from apps.runtimes import disks, ssh
+from apps.runtimes.jobs import Output
+from apps.runtimes.kubernetes import output, pods, supervisor
+from apps.runtimes.kubernetes.session_files import gshare_ssh
+from apps.runtimes.protocol import Phase, Unavailable
+from tests.runtimes.kubernetes.samples import RUNNING, pod
+from tests.runtimes.kubernetes.test_pods import DRAINED, terminated
+
+BEGAN = {"startedAt": "2026-03-01T10:00:00Z"}
+
+
+def job_pod(state, **options):
+    found = pod(state, **options)
+    found["metadata"]["labels"]["gshare.io/job"] = "job_1"
+    return found
+
+
+@pytest.mark.parametrize(
+    ("ended", "exit_code", "reason"),
+    [
+        (job_pod(terminated("Completed", 0, **BEGAN)), 0, "exited with code 0"),
+        (job_pod(terminated("Completed", 0, **BEGAN), deleted=True), 0, "exited with code 0"),
+        (job_pod(terminated("OOMKilled", 137, **BEGAN)), 137, "more memory"),
+        (job_pod(terminated("Error", 143, **BEGAN), conditions=[DRAINED]), None, "evicted"),
+        (job_pod(terminated("Error", 137, **BEGAN), deleted=True), None, "deleted"),
+        (job_pod(terminated("Unknown", 255, **BEGAN)), None, "lost the session"),
+    ],
+)
+def test_only_a_job_that_ended_by_itself_has_an_exit_code(ended, exit_code, reason):
+    status = pods.status(ended)
+
+    assert (status.phase, status.exit_code, status.started_at.hour) == (Phase.ENDED, exit_code, 10)
+    assert reason in status.reason
+
+
+def test_a_job_is_ready_as_soon_as_it_runs_and_one_that_could_not_start_never_began():
+    failed = terminated("StartError", 128, message='exec: "sh": executable file not found in $PATH', **BEGAN)
+
+    assert pods.status(job_pod(RUNNING)).phase is Phase.READY
+    status = pods.status(job_pod(failed))
+    assert (status.started_at, status.exit_code) == (None, None)
+    assert status.reason == "The image has no `sh`, which a job needs."
+
+
+def test_an_image_that_lacks_an_apps_program_is_told_which(monkeypatch):
+    monkeypatch.setenv("GSHARE_REQUIRED_PROGRAMS", '{"sh": "Terminal", "no-such-program": "VS Code"}')
+
+    message = supervisor.missing_programs()
+
+    assert message == "The image has no `no-such-program`, which VS Code needs."
+    assert pods.status(pod(terminated("Error", 127, message=message))).reason == message
+
+
+def test_a_log_is_read_on_from_its_last_whole_line_in_any_time_zone():
+    log = b"2026-03-01T19:00:00.5+09:00 one\n2026-03-01T19:00:00.75+09:00 \xff\rtwo\n2026-03-01T19:00:01+09:00 thr"
+
+    first = output.parse(log, "", is_final=False)
+
+    assert first == Output("one\n\ufffd\rtwo\n", "2026-03-01T10:00:00.750000000Z")
+    assert output.query(first.cursor)["sinceTime"] == "2026-03-01T10:00:00Z"
+    assert output.parse(log + b"ee", first.cursor, is_final=True).text == "three"
+    assert output.parse(b"unable to retrieve container logs", "", is_final=True) == Output("", "")
+
+
+@pytest.mark.parametrize("printed", [b"", b"null", b"[1]", b"[1, 2]\n[3, 4]", b'["a", 2]', b"[1e999, 2]"])
+def test_nonsense_about_a_disk_is_no_reading(printed):
+    with pytest.raises(Unavailable):
+        disks.parse(printed, [])
+
+
+def test_a_pod_takes_only_a_fresh_ticket_that_is_for_its_own_run():
+    now = datetime.now(UTC)
+    ticket = ssh.ticket(["ssh-ed25519 AAAA"], secret="ours", expires_at=now + timedelta(hours=1))
+    stale = ssh.ticket([], secret="ours", expires_at=now - timedelta(seconds=1))
+    unsigned = ssh.ticket([], secret="", expires_at=now + timedelta(hours=1))
+
+    assert gshare_ssh.keys_in(ticket, "ours") == ["ssh-ed25519 AAAA"]
+    for refused in [(ticket, "theirs"), (ticket.replace("AAAA", "BBBB"), "ours"), (stale, "ours"), (unsigned, "")]:
+        with pytest.raises(gshare_ssh.Refused):
+            gshare_ssh.keys_in(*refused)
+
+
+def test_the_extension_runs_on_python_3_8_and_agrees_with_the_files_around_it():
+    source = Path(gshare_ssh.__file__)
+    readers = [source.with_name("shell"), source.parents[2] / "activity_script.py"]
+
+    ast.parse(source.read_text(), feature_version=(3, 8))
+    assert [re.search(r"/dev/shm/[\w.-]+", each.read_text())[0] for each in readers] == [str(gshare_ssh.STATE)] * 2
+    assert f"{{base}}{ssh.PATH}" in source.read_text()
