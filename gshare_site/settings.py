@@ -11,7 +11,7 @@ import environ
 from apps.core import limits
 from apps.health import xids
 from gshare_site import environment as env
-from gshare_site import folders
+from gshare_site import folders, retention, session_network
 from workers.schedule import BEAT_SCHEDULE
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[User] be evaluated.
@@ -59,6 +59,8 @@ OPEN_SIGNUP = env.flag("GSHARE_OPEN_SIGNUP")
 PROBATION_SECONDS = env.number("GSHARE_PROBATION_SECONDS", 1800, least=0, most=limits.MAX_POLICY_SECONDS)
 REAPER_DRY_RUN = env.flag("GSHARE_REAPER_DRY_RUN")
 RESERVE_AFTER_SECONDS = env.number("GSHARE_RESERVE_AFTER_SECONDS", 1800, least=1, most=limits.MAX_POLICY_SECONDS)
+RETENTION_DAYS = retention.days_from_environment()
+SESSION_NETWORK = session_network.from_environment()
 START_TIMEOUT_SECONDS = env.number("GSHARE_START_TIMEOUT_SECONDS", 1800, least=1, most=86_400)
 STOP_GRACE_SECONDS = env.number("GSHARE_STOP_GRACE_SECONDS", 30, least=1, most=3600)
 TENANT_QUERIES_AT_ONCE = env.number("GSHARE_TENANT_QUERIES_AT_ONCE", 5, least=1, most=100)
@@ -122,6 +124,7 @@ INSTALLED_APPS = [
     "apps.monitoring",
     "apps.onboarding",
     "apps.signin",
+    "apps.operations",
     "gshare_site.apps.GshareAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",

@@ -32,12 +32,24 @@ from apps.storage.models import Volume
 from apps.tenant_metrics.models import Backend, NamespaceBinding
 from apps.tenant_metrics.services import tokens as metrics_tokens
 from tests.pages.reading import MARKUP, Page
-from tests.site.routes import credits, disks, jobs, notifications, people, personal, platform, reports, signin, storage
+from tests.site.routes import (
+    credits,
+    disks,
+    jobs,
+    notifications,
+    operations,
+    people,
+    personal,
+    platform,
+    reports,
+    signin,
+    storage,
+)
 from tests.support.fake_cluster import FakeCluster, node
 from tests.support.kubeconfig import KUBECONFIG
 from tests.support.world import wallet
 
-PARTS = [people, signin, credits, storage, reports, notifications, personal, disks, jobs]
+PARTS = [people, signin, credits, storage, reports, notifications, personal, disks, jobs, operations]
 ADMIN_MODELS = {model: allowed for part in [platform, *PARTS] for model, allowed in part.ADMIN_MODELS.items()}
 
 

@@ -1,0 +1,1 @@
+"""What an operator does to the whole installation: attaching, checking, backing up and restoring."""

@@ -1,0 +1,5 @@
+"""What sessions may reach, and how."""
+
+
+def from_environment() -> object:
+    return None
