@@ -11,7 +11,7 @@ from celery import states
 from django.db import DatabaseError
 
 from apps.audit import sealing
-from apps.core import idempotency
+from apps.core import idempotency, secret_store
 from apps.core.tasks import Task, note_begun, single_flight
 from apps.disks.services import growth, measuring
 from apps.fleet.services import clusters, nodes, storage_classes
@@ -224,3 +224,4 @@ def tidy() -> None:
     job_output.forget_old()
     gate.forget_expired_links()
     idempotency.forget_old_keys()
+    secret_store.adopt_files()

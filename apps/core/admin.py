@@ -16,7 +16,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.amounts import format_credits
 from apps.core.errors import Refusal, describe
-from apps.core.models import IdempotencyKey, Row
+from apps.core.models import IdempotencyKey, Row, StoredSecret
 
 Fields = dict[str, Any]
 
@@ -177,3 +177,9 @@ class ServiceAdmin(BaseAdmin[Row]):
 class IdempotencyKeyAdmin(ReadOnlyAdmin[IdempotencyKey]):
     fields = list_display = ("key", "caller_id", "created_at")
     search_fields = ["key", "caller_id"]
+
+
+@admin.register(StoredSecret)
+class StoredSecretAdmin(ReadOnlyAdmin[StoredSecret]):
+    fields = list_display = ("reference",)
+    search_fields = ["reference"]

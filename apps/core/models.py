@@ -4,6 +4,7 @@ from typing import Any, NoReturn, Self, TypeVar
 from django.db import models
 from django.utils import timezone
 
+from apps.core.fields import id_field
 from apps.core.ids import ID_LENGTH
 from apps.core.limits import MAX_IDEMPOTENCY_KEY_LENGTH
 
@@ -63,3 +64,31 @@ class IdempotencyKey(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class StoredSecret(models.Model):
+    """Only `secret_store` reads and writes these."""
+
+    reference = models.CharField(primary_key=True, max_length=ID_LENGTH)
+    ciphertext = models.TextField()
+
+    def __str__(self) -> str:
+        return self.reference
+
+
+class Restore(models.Model):
+    """A backup that was put back. gShare is suspended until it has been confirmed."""
+
+    id = id_field("rst")
+    backup_made_at = models.DateTimeField("backup made")
+    restored_at = models.DateTimeField("restored", default=timezone.now)
+    confirmed_at = models.DateTimeField("confirmed", null=True, blank=True)
+    # What the backup left open, by kind and id. Whatever people begin after the restore is not in doubt.
+    in_doubt = models.JSONField(default=dict, blank=True, editable=False)
+    differences = models.JSONField(default=list, blank=True, editable=False)  # As they were confirmed.
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"Restore of the backup of {self.backup_made_at:%Y-%m-%d %H:%M %Z}"

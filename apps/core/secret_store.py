@@ -1,25 +1,29 @@
-"""Secrets live in encrypted files; the database keeps only references to them."""
+"""Secrets are kept encrypted in a table of their own. Other rows hold only references to them."""
 
 import base64
-import os
+import re
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
-from django.db import transaction
+from django.core.cache.backends.locmem import LocMemCache
+from django.db import connection, transaction
 from django.utils.crypto import salted_hmac
 
 from apps.core.errors import Refusal
-from apps.core.ids import new_id
+from apps.core.ids import ID_PATTERN, new_id
+from apps.core.models import StoredSecret
+
+# A changed secret gets a new reference, so nothing here can be out of date.
+_ciphertexts = LocMemCache("stored-secrets", {"TIMEOUT": None, "OPTIONS": {"MAX_ENTRIES": 500}})
 
 
 class SecretUnreadable(Refusal):
     code = "secret_unreadable"
 
     def __init__(self) -> None:
-        super().__init__(
-            "A stored secret cannot be read. Every gShare process needs the same GSHARE_SECRET_KEY and GSHARE_DATA_DIR."
-        )
+        super().__init__("A stored secret cannot be read. Every gShare process needs the same GSHARE_SECRET_KEY.")
 
 
 def derive(purpose: str, subject: str) -> str:
@@ -39,28 +43,54 @@ def decrypt(token: str) -> str:
 
 
 def put(text: str) -> str:
-    reference = new_id("sec")
-    path = _path(reference)
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.touch(mode=0o600)
-    with path.open("w") as file:
-        file.write(encrypt(text))
-        file.flush()
-        os.fsync(file.fileno())  # The reference is about to be committed.
-    return reference
+    secret = StoredSecret.objects.create(reference=new_id("sec"), ciphertext=encrypt(text))
+    _ciphertexts.set(secret.reference, secret.ciphertext)
+    return secret.reference
 
 
 def get(reference: str) -> str:
-    try:
-        return decrypt(_path(reference).read_text())
-    except OSError:
-        raise SecretUnreadable from None
+    if (ciphertext := _ciphertexts.get(reference)) is None:
+        ciphertext = _from_database(reference) or _from_file(reference)
+        _ciphertexts.set(reference, ciphertext)
+    return decrypt(ciphertext)
 
 
 def discard(reference: str) -> None:
     """Delete a secret once the transaction that dropped its reference has committed."""
+
+    def erase() -> None:
+        _path(reference).unlink(missing_ok=True)  # First, or it could be adopted again.
+        StoredSecret.objects.filter(pk=reference).delete()
+        _ciphertexts.delete(reference)
+
     if reference:
-        transaction.on_commit(lambda: _path(reference).unlink(missing_ok=True))
+        transaction.on_commit(erase, robust=True)
+
+
+def adopt_files() -> None:
+    """Copy in what an earlier release left in this data folder, which the migration may not have been able to see."""
+    for path in _path("").glob("sec_*"):
+        if re.fullmatch(ID_PATTERN, path.name) and not StoredSecret.objects.filter(pk=path.name).exists():
+            with suppress(OSError, ValueError):
+                if ciphertext := path.read_text("ascii"):  # Empty while that release is still writing it.
+                    StoredSecret.objects.get_or_create(reference=path.name, defaults={"ciphertext": ciphertext})
+
+
+def _from_database(reference: str) -> str | None:
+    had_connection = connection.connection is not None
+    try:
+        return StoredSecret.objects.filter(pk=reference).values_list("ciphertext", flat=True).first()
+    finally:
+        if not had_connection:  # Threads that only ask clusters would never give one back to the pool.
+            connection.close()
+
+
+def _from_file(reference: str) -> str:
+    """Left by an earlier release, and not adopted yet."""
+    try:
+        return _path(reference).read_text("ascii")
+    except (OSError, ValueError):
+        raise SecretUnreadable from None
 
 
 def _path(reference: str) -> Path:

@@ -1,11 +1,11 @@
 """Editing, checking and deregistering clusters."""
 
 import pytest
-from django.conf import settings as django_settings
 from django.core.management import CommandError, call_command
 
 from apps.audit.models import AuditEntry
 from apps.core import secret_store
+from apps.core.models import StoredSecret
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, Device
 from apps.runtimes.protocol import Check, Verdict
@@ -38,7 +38,7 @@ def test_a_credential_is_rotated_in_place_and_the_old_one_erased(world, api, pat
     with django_capture_on_commit_callbacks(execute=True):
         assert api.patch(path, {"kubeconfig": ROTATED}).json()["id"] == world.cluster.pk
     assert "the-next-token" in stored_kubeconfig(world)
-    assert not (django_settings.DATA_DIR / "secrets" / old).exists()
+    assert not StoredSecret.objects.filter(pk=old).exists()
 
 
 def test_a_new_api_server_keeps_the_credential(world, api, path):

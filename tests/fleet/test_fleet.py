@@ -1,13 +1,12 @@
 from dataclasses import replace
 
 import pytest
-from django.conf import settings
 from django.core.management import CommandError, call_command
 
 from apps.audit.models import AuditEntry
 from apps.catalog.models import Offering
 from apps.core import secret_store
-from apps.core.models import IdempotencyKey
+from apps.core.models import IdempotencyKey, StoredSecret
 from apps.fleet.models import Cluster, Device, Node
 from apps.fleet.services import inventory, liveness
 from apps.runtimes.protocol import Check, Verdict
@@ -47,9 +46,8 @@ def test_a_kubeconfig_is_nowhere_in_plain_text(world, new):
     first, second = (api.post("/api/v1/clusters", body, headers={"Idempotency-Key": "k"}) for _ in range(2))
 
     assert (first.status_code, first.json()) == (second.status_code, second.json())
-    rows = [row for model in (Cluster, AuditEntry, IdempotencyKey) for row in model.objects.values()]
-    files = [path.read_text() for path in (settings.DATA_DIR / "secrets").iterdir()]
-    assert TOKEN not in str([first.json(), rows, files])
+    rows = [row for model in (Cluster, AuditEntry, IdempotencyKey, StoredSecret) for row in model.objects.values()]
+    assert TOKEN not in str([first.json(), rows])
     assert TOKEN in secret_store.get(Cluster.objects.get(name="new").kubeconfig_reference)
 
 

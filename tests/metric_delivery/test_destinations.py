@@ -1,12 +1,12 @@
 """A tenant cannot aim delivery at an address of their choice."""
 
 import base64
-from pathlib import Path
 
 import pytest
 from django.core.exceptions import ValidationError
 
 from apps.audit.models import AuditEntry
+from apps.core.models import StoredSecret
 from apps.fleet.models import Cluster
 from apps.metric_delivery.models import AllowedHost, Cursor, MetricAccess
 from apps.metric_delivery.services import accesses
@@ -120,12 +120,14 @@ def test_a_login_and_headers_are_sent_and_are_in_plain_text_nowhere(
     assert (headers["Content-Encoding"], headers["X-Prometheus-Remote-Write-Version"]) == ("snappy", "0.1.0")
     assert "(hidden) and (hidden) are wrong" in fresh(access).last_error
 
-    file = Path(settings.DATA_DIR, "secrets", fresh(access).secrets_reference)
-    kept = str([file.read_text(), *(list(model.objects.values()) for model in (MetricAccess, Cursor, AuditEntry))])
+    stored = StoredSecret.objects.filter(pk=fresh(access).secrets_reference)
+    kept = str(
+        [stored.get().ciphertext, *(list(model.objects.values()) for model in (MetricAccess, Cursor, AuditEntry))]
+    )
     assert ("hunter22" in kept, "k3y-value" in kept) == (False, False)
     with django_capture_on_commit_callbacks(execute=True):
         accesses.delete(access, actor=scene.lead)
-    assert not file.exists()
+    assert not stored.exists()
 
 
 def test_a_stored_password_does_not_follow_the_url_to_another_host(scene, host):

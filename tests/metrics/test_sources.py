@@ -3,13 +3,12 @@
 import json
 
 import pytest
-from django.conf import settings
 from django.core.management import CommandError, call_command
 from django.urls import reverse
 
 from apps.audit.models import AuditEntry
 from apps.core import secret_store
-from apps.core.models import IdempotencyKey
+from apps.core.models import IdempotencyKey, StoredSecret
 from apps.fleet import prometheus_credentials
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
@@ -119,9 +118,8 @@ def test_credentials_reach_prometheus_and_are_nowhere_else_in_plain_text(world, 
     assert [headers["Authorization"] for _, headers in server.requests] == ["Bearer the-bearer-token"] * 2
     assert probed["has_prometheus_credentials"]
     page = world.signed_in(world.admin).get(reverse("admin:fleet_cluster_change", args=[probed["id"]])).content
-    rows = [row for model in (Cluster, AuditEntry, IdempotencyKey) for row in model.objects.values()]
-    files = [file.read_text() for file in (settings.DATA_DIR / "secrets").iterdir()]
-    everything = str([created.json(), probed, page, rows, files, caplog.text])
+    rows = [row for model in (Cluster, AuditEntry, IdempotencyKey, StoredSecret) for row in model.objects.values()]
+    everything = str([created.json(), probed, page, rows, caplog.text])
     assert "the-bearer-token" not in everything
     assert "the-tenant-key" not in everything
 
@@ -138,7 +136,7 @@ def test_credentials_do_not_follow_the_url_to_another_server(world, api, path, d
     with django_capture_on_commit_callbacks(execute=True):
         api.patch(path, {"prometheus_url": "https://127.0.0.1:2", "prometheus_credentials": {"token": "next"}})
     assert stored(world) == Credentials("next")
-    assert not (settings.DATA_DIR / "secrets" / reference).exists()
+    assert not StoredSecret.objects.filter(pk=reference).exists()
     assert not api.patch(path, {"prometheus_url": ""}).json()["has_prometheus_credentials"]
 
 

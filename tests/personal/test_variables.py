@@ -1,10 +1,8 @@
-from pathlib import Path
-
 import pytest
 
 from apps.audit.models import AuditEntry
 from apps.core.errors import LimitReached
-from apps.core.models import IdempotencyKey
+from apps.core.models import IdempotencyKey, StoredSecret
 from apps.core.secret_store import SecretUnreadable
 from apps.personal.models import Variable
 from apps.personal.services import variables
@@ -16,9 +14,8 @@ SECRET = "hf_s3cr3tvalue"
 
 
 @pytest.fixture
-def stored(settings, tmp_path):
-    settings.DATA_DIR = tmp_path
-    return lambda: list(Path(tmp_path, "secrets").glob("*"))
+def stored():
+    return lambda: list(StoredSecret.objects.values())
 
 
 def test_a_value_is_kept_exactly_and_shown_nowhere(world, alice, stored):
@@ -30,7 +27,7 @@ def test_a_value_is_kept_exactly_and_shown_nowhere(world, alice, stored):
     pages = [world.signed_in(alice).get("/variables/"), admin.get("/admin/personal/variable/")]
     assert all("HF_TOKEN" in page.text for page in pages)
     rows = [*Variable.objects.values(), *AuditEntry.objects.values(), *IdempotencyKey.objects.values()]
-    assert SECRET not in str([rows, [page.text for page in pages], [file.read_text() for file in stored()]])
+    assert SECRET not in str([rows, [page.text for page in pages], stored()])
     assert world.api(world.admin).get(PATH).json()["results"] == []
 
 
@@ -88,9 +85,9 @@ def test_count_and_total_size_are_limited_but_replacing_still_works(alice, monke
         set_variable(alice, name="E", value="x")
 
 
-def test_logs_hide_long_marked_values_even_if_another_is_unreadable(alice, stored):
+def test_logs_hide_long_marked_values_even_if_another_is_unreadable(alice):
     set_variable(alice, name="LOST", value="unreadable")
-    stored()[0].unlink()
+    Variable.objects.update(value_reference="sec_lost")
     for name, value, hide in [("A", "12345678", True), ("B", "1234567", True), ("C", SECRET, False)]:
         set_variable(alice, name=name, value=value, hide_in_logs=hide)
     assert hidden_values_of(alice.pk) == ["12345678"]
