@@ -44,6 +44,10 @@ def _run_django_command() -> None:
 
 def add_up_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--demo", action="store_true", help="add simulated cards and sample people")
+    add_address_arguments(parser)
+
+
+def add_address_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", type=address, default="127.0.0.1", help="the IP address to listen on")
     parser.add_argument("--port", type=port, default=8000)
 

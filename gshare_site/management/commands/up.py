@@ -1,4 +1,3 @@
-import signal
 import socket
 from argparse import ArgumentParser
 from contextlib import suppress
@@ -6,7 +5,6 @@ from io import StringIO
 from ipaddress import ip_address
 from typing import Any
 
-import uvicorn
 from django.conf import settings
 from django.core.management import CommandError, call_command
 from django.db import connection
@@ -15,6 +13,7 @@ from filelock import FileLock, Timeout
 from apps.core.management.base import ServiceCommand
 from apps.onboarding.bootstrap import is_demo
 from apps.sessions.services.reports import nudge_polls
+from gshare_site import database_pool, serving
 from gshare_site.cli import add_up_arguments
 from gshare_site.embedded import background_work
 
@@ -36,7 +35,7 @@ class Command(ServiceCommand):
             lock = FileLock(settings.DATA_DIR / "up.lock").acquire(timeout=0)
         except Timeout:
             raise CommandError(f"gShare is already running on the data in {settings.DATA_DIR}.") from None
-        with lock, self._bind(host, port) as listener:
+        with lock, serving.listen(host, port) as listener:
             call_command("bootstrap", demo=demo, stdout=(ways_to_sign_in := StringIO()))
             has_local_runtime = settings.LOCAL_RUNTIME != "off" or is_demo()
             if has_local_runtime and not ip_address(host).is_loopback and not options["expose_local_runtime"]:
@@ -46,29 +45,9 @@ class Command(ServiceCommand):
                 )
             self._serve(listener, ways_to_sign_in.getvalue())
 
-    def _bind(self, host: str, port: int) -> socket.socket:
-        try:
-            listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-        except OSError as error:
-            raise CommandError(f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port.") from None
-        # asyncio sets this only on its own sockets. Without it, each answer's body waits 40 ms behind its headers.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return listener
-
     def _serve(self, listener: socket.socket, ways_to_sign_in: str) -> None:
-        # No access log: password reset links carry their secret in the path.
-        config = uvicorn.Config(
-            "gshare_site.asgi:application",
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            timeout_graceful_shutdown=5,
-        )
-        config.load()
-        # uvicorn raises the signal again once it has stopped. By default that would skip our clean-up.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        database_pool.keep_fresh()
+        server = serving.server("gshare_site.asgi:application", grace_seconds=5)
         with suppress(KeyboardInterrupt), background_work():
             nudge_polls()  # Sessions that outlived the last server are adopted at once.
             connection.close()
@@ -76,4 +55,4 @@ class Command(ServiceCommand):
             self.stdout.write(ways_to_sign_in)
             self.stdout.write(f"Its data is in {settings.DATA_DIR}. Ctrl-C stops it; sessions keep running.")
             self.stdout.flush()
-            uvicorn.Server(config).run([listener])
+            server.run([listener])

@@ -1,0 +1,40 @@
+import logging
+from argparse import ArgumentParser
+from contextlib import suppress
+from typing import Any
+
+from django.conf import settings
+from django.urls import get_resolver
+
+from apps.core.management.base import ServiceCommand
+from gshare_site import database_pool, serving
+from gshare_site.cli import add_address_arguments
+from gshare_site.tenant_metrics_only import tenant_metrics_only
+
+logger = logging.getLogger(__name__)
+
+GRACE_SECONDS = 20  # Kubernetes kills after 30.
+
+
+class Command(ServiceCommand):
+    help = "Serve the pages and the API. Run `gshare worker` and `gshare beat` beside it."
+    needs_migrated_database = False  # It starts while the database is away, and /readyz says so.
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add_address_arguments(parser)
+        parser.add_argument(
+            "--only-tenant-metrics", action="store_true", help="serve only /prometheus/, /healthz and /readyz"
+        )
+
+    def handle(self, *args: Any, host: str, port: int, only_tenant_metrics: bool, **options: Any) -> None:
+        from gshare_site.asgi import application
+
+        if not settings.REDIS_URL:
+            logger.warning("Without REDIS_URL no worker hears from this process. `gshare up` needs no Redis.")
+        if only_tenant_metrics:
+            application = tenant_metrics_only(application)
+        else:
+            get_resolver().check()  # Loads every view now, or a replica would be ready before it is quick.
+        database_pool.keep_fresh()
+        with serving.listen(host, port) as listener, suppress(KeyboardInterrupt):
+            serving.server(application, grace_seconds=GRACE_SECONDS).run([listener])
