@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from enum import StrEnum
+from functools import wraps
 from typing import Any
 
 import celery
@@ -12,6 +13,7 @@ from django.db import DatabaseError
 
 from apps.audit import sealing
 from apps.core import idempotency, secret_store
+from apps.core.suspension import is_suspended
 from apps.core.tasks import Task, note_begun, single_flight
 from apps.disks.services import growth, measuring
 from apps.fleet.services import clusters, nodes, storage_classes
@@ -21,6 +23,7 @@ from apps.metric_delivery.services import accesses, delivery, resources
 from apps.notifications import mail, webhook_outbox
 from apps.onboarding import expiry as membership_expiry
 from apps.onboarding import outbox as invitation_outbox
+from apps.operations.retention import sweep as retention
 from apps.reaper.services import sweep
 from apps.reports.services import history, ledger_checks, task_records
 from apps.runtimes.protocol import RuntimeFailure
@@ -42,6 +45,23 @@ from apps.storage.services import rent, sharing, upkeep
 from apps.tenant_metrics.services import health as backend_health
 
 logger = logging.getLogger(__name__)
+
+# Until a restore is confirmed, only these run. None of them starts, stops, bills or deletes anyone's work.
+SAFE_WHILE_SUSPENDED = {
+    "poll_clusters",
+    Task.POLL_CLUSTER,
+    Task.PROBE_CLUSTER,
+    "watch_backends",
+    Task.CHECK_BACKENDS,
+    "nudge_emails",
+    Task.SEND_EMAIL,
+    "nudge_webhooks",
+    Task.SEND_WEBHOOKS,
+    "send_invitations",
+    Task.SEND_INVITATION,
+    "seal_audit_log",
+    "watch_ledger",
+}
 
 
 class Outcome(StrEnum):
@@ -69,7 +89,16 @@ class RecordedTask(celery.Task):  # type: ignore[type-arg]  # Generic only in it
 
 
 def _task(name: str) -> Callable[[Callable[..., Outcome | None]], object]:
-    return celery.shared_task(name=name, base=RecordedTask)
+    def register(function: Callable[..., Outcome | None]) -> object:
+        @wraps(function)
+        def run(*ids: str) -> Outcome | None:
+            if name not in SAFE_WHILE_SUSPENDED and is_suspended():
+                return Outcome.SKIPPED
+            return function(*ids)
+
+        return celery.shared_task(name=name, base=RecordedTask)(run)
+
+    return register
 
 
 def _slow_task(task: Task | str, service: Callable[..., object]) -> None:
@@ -119,6 +148,7 @@ _slow_task(Task.SEND_INVITATION, invitation_outbox.send_invitation)
 _slow_task("send_invitations", invitation_outbox.send_due)
 _slow_task("end_memberships", membership_expiry.sweep)
 _slow_task("seal_audit_log", sealing.seal_new_entries)
+_slow_task("apply_retention", retention.sweep)
 _slow_task("bill", billing.tick_all)
 _slow_task("watch_credits", spending.watch_credits)
 

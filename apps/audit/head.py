@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 from django.conf import settings
 from filelock import FileLock
 
+RESTORE_ACTION = "restore.begin"
 _LOCK_SECONDS = 10
 
 
@@ -29,21 +30,30 @@ def path() -> Path:
     return Path(settings.DATA_DIR, "audit_head")
 
 
-def kept() -> Head | None:
-    try:
-        return Head.parse(path().read_text())
-    except (FileNotFoundError, ValueError):
-        return None
+def kept(*, since_restore: str = "") -> Head | None:
+    """A head from before this restore is of a chain that the restore replaced, and does not count."""
+    head, restore_id = _read()
+    return head if restore_id >= since_restore else None
 
 
-def keep(head: Head) -> None:
+def keep(head: Head, *, since_restore: str = "") -> None:
     """It only moves forward, whichever of two sealers comes last."""
     with FileLock(path().with_suffix(".lock"), timeout=_LOCK_SECONDS):
-        if (old := kept()) and old.number >= head.number:
+        old, restore_id = _read()
+        if old and restore_id >= since_restore and old.number >= head.number:
             return
         draft = path().with_suffix(".new")
         with draft.open("w") as file:
-            file.write(f"{head}\n")
+            file.write(f"{head}\n{since_restore}".strip() + "\n")
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path())
+
+
+def _read() -> tuple[Head | None, str]:
+    """The head, and the id of the latest restore before it."""
+    try:
+        head, _, restore_id = path().read_text().strip().partition("\n")
+        return Head.parse(head), restore_id
+    except (FileNotFoundError, ValueError):
+        return None, ""

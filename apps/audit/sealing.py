@@ -3,7 +3,7 @@
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from apps.audit import head, signatures
+from apps.audit import head, marks, signatures
 from apps.audit.head import Head
 from apps.audit.models import AuditEntry, Seal
 
@@ -12,17 +12,18 @@ _MOST_BATCHES = 100  # In one sweep, so that a backlog does not keep a worker fo
 
 
 def seal_new_entries() -> None:
+    restore_id = marks.latest_restore()
     for _ in range(_MOST_BATCHES):
-        if _seal_batch() < BATCH_SIZE:
+        if _seal_batch(restore_id) < BATCH_SIZE:
             break
     # Read afresh, so that a sweep that died before this line is made up for.
     if (newest := Seal.objects.first()) and newest.is_genuine:
-        head.keep(newest.head)
+        head.keep(newest.head, since_restore=restore_id)
 
 
-def _seal_batch() -> int:
+def _seal_batch(restore_id: str) -> int:
     """The end of the chain is read first: if another sealer takes these entries, it takes this number too."""
-    end = _end_of_chain()
+    end = _end_of_chain(restore_id)
     # By its mark and not by its id, since an entry can commit long after entries with later ids.
     entries = list(AuditEntry.objects.unsealed().values(*signatures.SIGNED_FIELDS)[:BATCH_SIZE])
     if not entries:
@@ -46,9 +47,9 @@ def _seal_batch() -> int:
     return len(entries)
 
 
-def _end_of_chain() -> Head:
+def _end_of_chain(restore_id: str) -> Head:
     """If seals were cut off, the next follows the kept head. That leaves a gap, which no later seal can heal."""
-    kept, newest = head.kept(), Seal.objects.first()
+    kept, newest = head.kept(since_restore=restore_id), Seal.objects.first()
     if newest and (kept is None or newest.number > kept.number):
         return newest.head
     return kept or Head(0, "")

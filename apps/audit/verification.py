@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import Exists, OuterRef, QuerySet
 
-from apps.audit import signatures
+from apps.audit import marks, signatures
 from apps.audit.head import Head
 from apps.audit.models import AuditEntry, Seal
 from apps.core.wording import format_moment
@@ -28,8 +28,12 @@ class Verification:
     sealed_entries: int = 0
     unsealed_entries: int = 0
     newest: Seal | None = None
+    pruned: Head | None = None  # The last seal that retention has deleted.
 
     def problems(self) -> Iterator[str]:
+        self.pruned = marks.pruned_through()
+        if self.pruned and self.pruned.number in {head.number for head in self.heads if head != self.pruned}:
+            yield f"The chain was replaced: seal {self.pruned.number}, since pruned, was not the head that was kept."
         if self.last is None:  # These first: one that is sealed meanwhile is then seen twice, rather than not at all.
             for entry in _columns_of(AuditEntry.objects.unsealed()):
                 self.unsealed_entries += 1
@@ -42,7 +46,11 @@ class Verification:
 
     @property
     def _reached(self) -> int:
-        return self.newest.number if self.newest else self.first - 1
+        return self.newest.number if self.newest else max(self.first - 1, self._pruned_number)
+
+    @property
+    def _pruned_number(self) -> int:
+        return self.pruned.number if self.pruned else 0
 
     def _check_seals(self, seals: list[Seal]) -> Iterator[str]:
         found = defaultdict(list)
@@ -57,9 +65,10 @@ class Verification:
             self.newest = seal
 
     def _check_link(self, seal: Seal) -> Iterator[str]:
+        before = self.newest.head if self.newest else self.pruned
         if seal.number > self._reached + 1:
             yield f"{_missing(self._reached + 1, seal.number - 1)}, before {_named(seal)}."
-        elif self.newest and seal.previous != self.newest.signature:
+        elif before and before.number == seal.number - 1 and seal.previous != before.signature:
             yield f"The chain is broken: {_named(seal)} was not made after the seal that stands before it."
         if any(head.number == seal.number and head != seal.head for head in self.heads):
             yield f"The chain was replaced: {_named(seal)} is not the head that was kept."
@@ -74,7 +83,7 @@ class Verification:
         marked = AuditEntry.objects.exclude(seal_number=None)
         if self.first > 1 or self.last:
             marked = marked.filter(seal_number__range=(self.first, self.last or _BEYOND_ALL))
-        in_chain = Seal.objects.filter(number__range=(1, _BEYOND_ALL))  # A seal 0 would never be looked at.
+        in_chain = Seal.objects.filter(number__gt=self._pruned_number)  # An earlier seal would never be looked at.
         strays = marked.filter(~Exists(in_chain.filter(number=OuterRef("seal_number"))))
         for pk, number in strays.order_by().values_list("pk", "seal_number").iterator():
             yield f"Entry {pk!a} names seal {number!a}, which is not in the chain."

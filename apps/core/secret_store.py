@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -67,13 +68,21 @@ def discard(reference: str) -> None:
         transaction.on_commit(erase, robust=True)
 
 
-def adopt_files() -> None:
-    """Copy in what an earlier release left in this data folder, which the migration may not have been able to see."""
+def files() -> Iterator[tuple[str, str]]:
+    """The reference and ciphertext of each secret that an earlier release left in this data folder."""
     for path in _path("").glob("sec_*"):
-        if re.fullmatch(ID_PATTERN, path.name) and not StoredSecret.objects.filter(pk=path.name).exists():
-            with suppress(OSError, ValueError):
-                if ciphertext := path.read_text("ascii"):  # Empty while that release is still writing it.
-                    StoredSecret.objects.get_or_create(reference=path.name, defaults={"ciphertext": ciphertext})
+        with suppress(SecretUnreadable):
+            # One is empty while that release is still writing it.
+            if re.fullmatch(ID_PATTERN, path.name) and (ciphertext := _from_file(path.name)):
+                yield path.name, ciphertext
+
+
+def adopt_files() -> None:
+    """Copy those into the database, in case the migration ran where it could not see them."""
+    if found := dict(files()):
+        missing = found.keys() - set(StoredSecret.objects.values_list("pk", flat=True))
+        rows = [StoredSecret(reference=reference, ciphertext=found[reference]) for reference in missing]
+        StoredSecret.objects.bulk_create(rows, ignore_conflicts=True, batch_size=100)
 
 
 def _from_database(reference: str) -> str | None:

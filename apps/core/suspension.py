@@ -1,6 +1,5 @@
 """After a restore, the database is older than the clusters. Nothing acts on it until an admin has confirmed."""
 
-from apps.core.errors import Refusal
 from apps.core.models import Restore
 
 EXPLANATION = (
@@ -9,18 +8,6 @@ EXPLANATION = (
 )
 
 
-class Suspended(Refusal):
-    code = "suspended"
-
-    def __init__(self) -> None:
-        super().__init__(f"{EXPLANATION} Try again after that.")
-
-
 def is_suspended() -> bool:
     """One query of a table with a row for each restore. Not cached, since a stale no could delete someone's work."""
     return Restore.objects.filter(confirmed_at=None).exists()
-
-
-def refuse_if_suspended() -> None:
-    if is_suspended():
-        raise Suspended

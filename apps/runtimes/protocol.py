@@ -174,6 +174,15 @@ class WorkspaceRef:
 
 
 @dataclass(frozen=True)
+class Claim:
+    """Where a workspace's or a volume's files are."""
+
+    owner_id: str  # The session's or the volume's.
+    handle: str  # Names it to an admin.
+    namespace: str = ""
+
+
+@dataclass(frozen=True)
 class WorkloadRef:
     workspace: WorkspaceRef
     run_id: str  # "run_" and a ULID in upper case
@@ -293,6 +302,9 @@ class Runtime(Protocol):
 
     def delete_workspace(self, ref: WorkspaceRef) -> None:
         """Delete the person's files for good. A missing workspace is no error."""
+
+    def claims(self) -> tuple[Claim, ...]:
+        """List the workspaces and volumes that any gShare has made here, or raise `Rejected` if it may not."""
 
     def storage_classes(self) -> tuple[StorageClassReport, ...]:
         """List what new volumes can be made on."""

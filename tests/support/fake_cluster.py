@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from apps.runtimes.jobs import Output, why_exited
 from apps.runtimes.protocol import (
+    Claim,
     DeviceReport,
     NoAnswer,
     NodeReport,
@@ -198,6 +199,13 @@ class FakeCluster:
     def delete_workspace(self, ref):
         self._answer()
         self.workspaces.pop(ref.session_id, None)
+
+    def claims(self):
+        self._answer_about_volumes()
+        namespaces = {spec.ref.workspace.session_id: spec.ref.workspace.namespace for spec in self.created}
+        owners = [(session_id, namespaces.get(session_id, "")) for session_id in self.workspaces]
+        owners += [(ref.volume_id, ref.namespace) for ref in self.volumes]
+        return tuple(Claim(owner_id, f"{namespace}/{owner_id}", namespace) for owner_id, namespace in owners)
 
     def storage_classes(self):
         self._answer()

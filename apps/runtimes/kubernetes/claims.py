@@ -4,10 +4,12 @@ A pod can mount only a claim in its own namespace, and `restricted` forbids nami
 namespace reaches the site's own files through a stand-in: a PersistentVolume and a claim of gShare's that lead there.
 """
 
-from apps.runtimes.kubernetes import inventory, objects, volume_manifests
+from http import HTTPStatus
+
+from apps.runtimes.kubernetes import inventory, manifests, objects, volume_manifests
 from apps.runtimes.kubernetes.client import ApiError, Client
 from apps.runtimes.kubernetes.objects import MANAGED, Json, annotation, is_being_deleted, is_name, label, name_of
-from apps.runtimes.protocol import Rejected, Unavailable
+from apps.runtimes.protocol import Claim, Rejected, Unavailable
 from apps.runtimes.volumes import (
     ExistingClaim,
     NewStorage,
@@ -28,6 +30,16 @@ def storage_classes(client: Client) -> tuple[StorageClassReport, ...]:
         StorageClassReport(name_of(each), each["provisioner"], bool(each.get("allowVolumeExpansion")))
         for each in client.items(objects.STORAGE_CLASSES)
     )
+
+
+def managed(client: Client) -> tuple[Claim, ...]:
+    try:
+        found = client.items(objects.CLAIMS, labels=",".join(f"{key}={value}" for key, value in MANAGED.items()))
+    except ApiError as error:
+        if error.code == HTTPStatus.FORBIDDEN:
+            raise Rejected("The credential may not list persistentvolumeclaims. Add `list` to its role.") from None
+        raise
+    return tuple(_described(claim) for claim in found if not is_being_deleted(claim))
 
 
 def class_of(client: Client, name: str, namespace: str) -> StorageClassReport | None:
@@ -92,6 +104,12 @@ def delete(client: Client, ref: VolumeRef, source: Source) -> None:
     # Looked up first, since a credential that could not make it may not delete it either.
     if not isinstance(source, NewStorage) and client.find(objects.VOLUMES, volume_manifests.stand_in_name(ref)):
         client.delete(objects.VOLUMES, volume_manifests.stand_in_name(ref))
+
+
+def _described(claim: Json) -> Claim:
+    namespace = claim["metadata"]["namespace"]
+    owner_id = label(claim, manifests.SESSION_LABEL) or label(claim, volume_manifests.VOLUME_LABEL)
+    return Claim(owner_id, f"{namespace}/{name_of(claim)}", namespace)
 
 
 def _ensure_stand_in(client: Client, manifest: Json) -> None:

@@ -29,6 +29,7 @@ from apps.runtimes.kubernetes.objects import Json, is_being_deleted, is_name, is
 from apps.runtimes.kubernetes.session_files import HOME
 from apps.runtimes.protocol import (
     Check,
+    Claim,
     GateKind,
     Phase,
     Probe,
@@ -168,6 +169,9 @@ class KubernetesRuntime:
     def delete_workspace(self, ref: WorkspaceRef) -> None:
         self._client.delete(objects.SECRETS, manifests.issued_secret_name(ref), namespace=ref.namespace)
         self._client.delete(objects.CLAIMS, manifests.claim_name(ref), namespace=ref.namespace)
+
+    def claims(self) -> tuple[Claim, ...]:
+        return claims.managed(self._client)
 
     def storage_classes(self) -> tuple[StorageClassReport, ...]:
         return claims.storage_classes(self._client)

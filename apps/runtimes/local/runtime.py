@@ -26,6 +26,7 @@ from apps.runtimes.protocol import (
     HOST_USAGE_CHECK,
     REQUEST_TIMEOUT_SECONDS,
     Check,
+    Claim,
     NodeReport,
     Phase,
     Probe,
@@ -149,6 +150,11 @@ class LocalRuntime:
     def delete_workspace(self, ref: WorkspaceRef) -> None:
         with _reporting_system_errors():
             folders.delete(self._workspace(ref))
+
+    def claims(self) -> tuple[Claim, ...]:
+        with _reporting_system_errors():
+            found = [*self._workspaces.glob("ses_*"), *(self._root / "volumes").glob("vol_*")]
+        return tuple(Claim(folder.name, str(folder)) for folder in sorted(found))
 
     def storage_classes(self) -> tuple[StorageClassReport, ...]:
         return (STORAGE_CLASS,)

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.db import OperationalError, transaction
 from django.utils import timezone
 
+from apps.core import suspension
 from apps.core.errors import Refusal
 from apps.core.tasks import Task, nudge
 from apps.credits.services import InsufficientCredit
@@ -29,7 +30,9 @@ _OUR_FAULT = "gShare failed to start it. The cause is in the server's log. Resum
 
 def join(session: Session, decision: Place | Wait, fleet: Fleet) -> None:
     """Start a session that was just admitted, unless it has to wait or it is someone else's turn."""
-    if isinstance(decision, Wait):
+    if suspension.is_suspended():
+        timeline.explain(session, suspension.EXPLANATION)
+    elif isinstance(decision, Wait):
         timeline.explain(session, decision.reason)
     elif Session.objects.filter(state=State.QUEUED).exclude(pk=session.pk).exists():
         _run_pass(fleet, newcomer=session.pk)

@@ -1,8 +1,18 @@
+from django.utils import timezone
+
+from apps.core import secret_store
+from apps.core.models import Restore, StoredSecret
+
 TABLE = """
-route method about anon owner peer guest stranger group org super
+route                       method  about  anon owner peer guest stranger group org  super
+admin:core_restore_confirm  GET     -      in   403   403  403   403      403   403  200
+admin:core_restore_confirm  POST    -      in   403   403  403   403      403   403  302
 """
-ADMIN_MODELS = {}
+ADMIN_MODELS = {"core_restore": "", "core_storedsecret": ""}
 
 
 def add_to(scene):
-    pass
+    scene.add(
+        Restore.objects.create(backup_made_at=timezone.now(), confirmed_at=timezone.now()),
+        StoredSecret.objects.get(pk=secret_store.put("secret")),
+    )

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from apps.audit import head
+from apps.audit import head, marks
 from apps.audit.head import Head
 from apps.audit.verification import Verification
 from apps.core.management.base import ServiceCommand
@@ -29,7 +29,7 @@ class Command(ServiceCommand):
             raise CommandError(str(error)) from None
         if any(given.number < first or given.number > (last or given.number) for given in heads):
             raise CommandError("A head outside --first and --last would not be checked.")
-        if kept := head.kept():
+        if kept := head.kept(since_restore=marks.latest_restore()):
             heads.append(kept)
 
         verification, problems = Verification(heads, first, last), 0
@@ -47,6 +47,10 @@ class Command(ServiceCommand):
             f"The audit log is intact. Seals: {checked.seals}. Sealed entries: {checked.sealed_entries}. "
             f"Not sealed yet: {checked.unsealed_entries}."
         )
+        if pruned := checked.pruned:
+            self.stdout.write(f"Pruned through seal {pruned.number}.")
+            for too_old in (each for each in checked.heads if each.number < pruned.number):
+                self.stderr.write(f"Seal {too_old.number} was pruned, so that head could not be checked.")
         if not checked.heads:
             self.stderr.write(f"{head.path()} holds no head and none was given, so a cut-off end would not show.")
         if newest := checked.newest:

@@ -1,0 +1,1 @@
+"""Writing the database to a file, and putting such a file back."""

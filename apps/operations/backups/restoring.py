@@ -1,0 +1,103 @@
+"""Putting a backup back, wholly or not at all."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from django.conf import settings
+from django.contrib.contenttypes.models import ContentType
+from django.db import DataError, IntegrityError, connection, transaction
+from filelock import FileLock, Timeout
+
+from apps.audit.verification import Verification
+from apps.core.errors import Refusal
+from apps.core.models import StoredSecret
+from apps.operations.backups import archive, key, rows, schema, target
+from apps.operations.backups.archive import BadBackup, Record
+from apps.operations.backups.manifest import Manifest
+from apps.operations.recovery import beginning
+from apps.sessions.invariants import all_breaches
+
+_MOST_PROBLEMS = 50
+
+
+@dataclass(frozen=True)
+class Contents:
+    manifest: Manifest
+    row_count: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    contents: Contents
+    problems: list[str]
+    has_new_key: bool
+
+
+def check(file: IO[bytes], *, passphrase: str = "") -> Contents:
+    """Read all of it, without the database."""
+    records = archive.read(file, passphrase=passphrase)
+    try:
+        manifest = Manifest.of(next(records))
+        row_count = sum(len(record.get("rows", ())) for record in records)
+    except (StopIteration, KeyError, TypeError, ValueError):
+        raise BadBackup("The backup's checksums hold, but gShare did not write what is in it.") from None
+    if newer := sorted(manifest.migrations - schema.known()):
+        raise BadBackup(f"A newer gShare made this backup: it has the migration {'.'.join(newer[0])}. Upgrade first.")
+    return Contents(manifest, row_count)
+
+
+def restore(file: IO[bytes], *, passphrase: str = "", replace: bool = False, accept_problems: bool = False) -> Outcome:
+    """`file` is read twice."""
+    contents = check(file, passphrase=passphrase)
+    manifest = contents.manifest
+    has_new_key = manifest.secret_key != settings.SECRET_KEY
+    file.seek(0)
+    with _without_embedded_server(), key.taken_over(manifest.secret_key), _transaction():
+        target.claim(replace=replace)
+        _load(manifest, islice(archive.read(file, passphrase=passphrase), 1, None))
+        problems = [*all_breaches()[:_MOST_PROBLEMS], *islice(Verification().problems(), _MOST_PROBLEMS)]
+        if problems and not accept_problems:
+            advice = "The backup has these problems, so nothing was restored. --accept-problems restores it as it is."
+            raise Refusal("\n".join([advice, *problems]))
+        beginning.begin(backup_made_at=manifest.made_at)
+        key.store()
+    return Outcome(contents, problems, has_new_key)
+
+
+def _load(manifest: Manifest, records: Iterable[Record]) -> None:
+    tables, secret_files = target.prepare(manifest.migrations), []
+    try:
+        for record in records:
+            if "secret" in record:
+                secret_files.append(StoredSecret(reference=record["secret"], ciphertext=record["ciphertext"]))
+            else:
+                rows.load(tables[record["table"]], record)
+        target.finish_loading(tables)
+    except (DataError, IntegrityError) as error:  # SQLite holds text that PostgreSQL will not.
+        raise Refusal(f"This database refuses a row of the backup, so nothing was restored: {error}") from None
+    except KeyError as error:
+        raise BadBackup(f"The backup has {error}, which its own migrations do not make.") from None
+    ContentType.objects.clear_cache()
+    schema.migrate_to(schema.known())
+    StoredSecret.objects.bulk_create(secret_files, ignore_conflicts=True, batch_size=100)
+
+
+@contextmanager
+def _transaction() -> Iterator[None]:
+    # SQLite changes tables only with its foreign keys off, and turns them off only outside a transaction.
+    with connection.constraint_checks_disabled(), transaction.atomic():
+        yield
+
+
+@contextmanager
+def _without_embedded_server() -> Iterator[None]:
+    try:
+        lock = FileLock(Path(settings.DATA_DIR, "up.lock")).acquire(timeout=0)
+    except Timeout:
+        raise Refusal(f"gShare is running on the data in {settings.DATA_DIR}. Stop it first.") from None
+    with lock:
+        yield

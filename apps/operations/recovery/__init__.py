@@ -1,0 +1,1 @@
+"""From a restored database to one that may act on the clusters again."""

@@ -1,0 +1,1 @@
+"""Deleting history that is older than the site wants to keep."""
