@@ -46,11 +46,15 @@ def issue_agent_token(cluster: Cluster, *, actor: User | None) -> str:
     return _issue(cluster, Program.AGENT, NoAgent, actor=actor)
 
 
+def is_current(cluster: Cluster, token: str, program: Program) -> bool:
+    return secrets.compare_digest(getattr(cluster, program.digest_field), _digest(token))
+
+
 def authenticate(cluster_id: str, token: str, program: Program = Program.OPERATOR) -> Cluster | None:
     cluster = Cluster.objects.filter(pk=cluster_id).first()
     if cluster is None:
         return None  # Anyone can invent ids, so these share the entry that each route's denials get.
-    if not secrets.compare_digest(getattr(cluster, program.digest_field), _digest(token)):
+    if not is_current(cluster, token, program):
         _record_denial(cluster, f"An {program} called with a wrong token.")
         return None
     if cluster.retired_at:

@@ -73,7 +73,7 @@ def rebuild(raw: str | bytes, *, context: str = "", server: str = "") -> Kubecon
     connection = read(raw, context=context)
     if server:
         connection = replace(connection, server=_server({"server": server}))
-    return Kubeconfig(server=connection.server, text=_write(connection))
+    return Kubeconfig(server=connection.server, text=write(connection))
 
 
 def read(raw: str | bytes, *, context: str = "") -> Connection:
@@ -98,7 +98,7 @@ def read(raw: str | bytes, *, context: str = "") -> Connection:
     return connection
 
 
-def _write(connection: Connection) -> str:
+def write(connection: Connection) -> str:
     cluster = {
         "server": connection.server,
         "tls-server-name": connection.tls_server_name,

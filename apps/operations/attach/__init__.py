@@ -1,0 +1,1 @@
+"""Bringing a cluster into the fleet in one pass that is safe to repeat. docs/installing.md describes it."""

@@ -1,0 +1,79 @@
+"""The service account through which gShare uses a cluster."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import yaml
+
+from apps.operations.attach import manifests
+from apps.operations.attach.errors import CannotAttach
+from apps.runtimes.kubernetes import kubeconfig
+from apps.runtimes.kubernetes.client import Client
+from apps.runtimes.kubernetes.kubeconfig import Connection
+from apps.runtimes.kubernetes.objects import Json
+
+# The names in docs/kubernetes.md and deploy/metric-access, so that an account made by hand is taken over.
+NAMESPACE = ACCOUNT = "gshare"
+SECRET = "gshare-credential"  # noqa: S105 (a name)
+_TOKEN_SECONDS = 30
+
+
+def manifests_from(deploy: Path) -> list[Json]:
+    role = yaml.safe_load((deploy / "helm/gshare/files/role.yaml").read_text())
+    return [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
+        {
+            "apiVersion": "v1",
+            "kind": "ServiceAccount",
+            "metadata": {"name": ACCOUNT, "namespace": NAMESPACE},
+            "automountServiceAccountToken": False,
+        },
+        role,
+        {
+            "apiVersion": role["apiVersion"],
+            "kind": "ClusterRoleBinding",
+            "metadata": role["metadata"],
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", **role["metadata"]},
+            "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": NAMESPACE}],
+        },
+        # Unlike a requested token, this one does not expire. Deleting the Secret revokes it.
+        {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": "kubernetes.io/service-account-token",
+            "metadata": {
+                "name": SECRET,
+                "namespace": NAMESPACE,
+                "annotations": {"kubernetes.io/service-account.name": ACCOUNT},
+            },
+        },
+    ]
+
+
+def find_token(client: Client) -> str:
+    return manifests.read_secret(client, NAMESPACE, SECRET).get("token", "")
+
+
+def await_token(client: Client) -> str:
+    deadline = time.monotonic() + _TOKEN_SECONDS
+    while not (token := find_token(client)):
+        if time.monotonic() > deadline:
+            raise CannotAttach(
+                f"Kubernetes has put no token in the Secret {NAMESPACE}/{SECRET}. Check its controller manager."
+            )
+        time.sleep(0.2)
+    return token
+
+
+def with_token(route: Connection, token: str) -> str:
+    """A kubeconfig that goes the same way, with nothing of the administrator's identity."""
+    return kubeconfig.write(replace(route, token=token, client_certificate="", client_key=""))
+
+
+def from_mounted_secret(folder: Path, server: str) -> str:
+    try:
+        authority, token = ((folder / name).read_text().strip() for name in ("ca.crt", "token"))
+    except (OSError, UnicodeError):
+        raise CannotAttach(f"{folder} must hold a service account's token and ca.crt.") from None
+    return kubeconfig.write(Connection(server, "", authority, "", token, "", ""))

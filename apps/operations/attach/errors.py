@@ -1,0 +1,5 @@
+from apps.core.errors import Refusal
+
+
+class CannotAttach(Refusal):
+    code = "cannot_attach"

@@ -1,0 +1,25 @@
+{{- if and .Values.controlPlane.enabled .Values.ingress.enabled }}
+{{- $host := (urlParse .Values.publicUrl).hostname }}
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  {{- include "gshare.metadata" (list . "console") | nindent 2 }}
+  annotations: {{ toJson .Values.ingress.annotations }}
+spec:
+  {{- with .Values.ingress.className }}
+  ingressClassName: {{ . | quote }}
+  {{- end }}
+  {{- with .Values.ingress.tlsSecret }}
+  tls: [{hosts: [{{ $host | quote }}], secretName: {{ . | quote }}}]
+  {{- end }}
+  rules:
+    - host: {{ $host | quote }}
+      http:
+        paths:
+          - path: /prometheus/
+            pathType: Prefix
+            backend: {service: {name: {{ .Release.Name }}-tenant-metrics, port: {name: http}}}
+          - path: /
+            pathType: Prefix
+            backend: {service: {name: {{ .Release.Name }}, port: {name: http}}}
+{{- end }}

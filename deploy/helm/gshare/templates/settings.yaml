@@ -1,0 +1,25 @@
+{{- if .Values.controlPlane.enabled }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "gshare.metadata" (list . "settings") | nindent 2 }}
+data: {{- include "gshare.settings" . | nindent 2 }}
+{{- if not .Values.existingSecret }}
+{{- $name := include "gshare.secretName" . }}
+{{- $kept := (lookup "v1" "Secret" .Release.Namespace $name).data | default dict }}
+{{- $claim := printf "data-%s-postgresql-0" .Release.Name }}
+{{- if and .Values.postgresql.enabled (not $kept) (lookup "v1" "PersistentVolumeClaim" .Release.Namespace $claim) }}
+{{- fail (printf "The claim %s holds a database that new secrets would not open. Put the Secret %s back, or delete the claim." $claim $name) }}
+{{- end }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "gshare.metadata" (list . "secrets") | nindent 2 }}
+  annotations:
+    helm.sh/resource-policy: keep # The database outlives the release, and is of no use without these.
+data:
+  {{- range list "secret-key" "admin-password" "metrics-token" "postgresql-password" "redis-password" }}
+  {{ . }}: {{ get $kept . | default (randAlphaNum (eq . "secret-key" | ternary 64 32) | b64enc) | quote }}
+  {{- end }}
+{{- end }}
+{{- end }}
