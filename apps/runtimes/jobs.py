@@ -45,6 +45,7 @@ class JobSpec:
 class Output:
     text: str
     cursor: str  # Asks for what comes after `text`.
+    has_more: bool = False  # The answer was cut short, so ask again at once.
 
 
 def why_exited(exit_code: int) -> str:

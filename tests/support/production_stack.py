@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from signal import SIGINT
 
@@ -18,74 +18,83 @@ from tests.support.waiting import wait_for
 
 
 def main(command):
-    # Debian keeps PostgreSQL's server programs off PATH.
-    path = os.pathsep.join([os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))])
-    programs = {name: shutil.which(name, path=path) for name in ("initdb", "postgres", "redis-server")}
-    if missing := [name for name, found in programs.items() if not found]:
+    if missing := [name for name, found in find_programs().items() if not found]:
         print(f"{'FAILED' if in_ci() else 'SKIPPED'} the pass on PostgreSQL and Redis: {missing[0]} is not installed")
         return int(in_ci())
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gshare-stack-")))
-        stores = {
-            "GSHARE_TEST_DATABASE_URL": start_postgres(stack, folder, programs),
-            "GSHARE_TEST_REDIS_URL": start_redis(stack, folder, programs),
-        }
+    with running_stores() as (postgres, broker):
+        stores = {"GSHARE_TEST_DATABASE_URL": postgres.url, "GSHARE_TEST_REDIS_URL": broker.url}
         return subprocess.call(command, env=os.environ | stores)
 
 
-def start_postgres(stack, folder, programs):
-    user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
-    if user:
-        shutil.chown(folder, user)
-    data, port = folder / "postgres", free_port()
-    initdb = [
-        programs["initdb"],
-        "-D",
-        data,
-        "-U",
-        "gshare",
-        "-A",
-        "trust",
-        "-E",
-        "UTF8",
-        "--locale=C",
-        "--no-sync",
-    ]
-    subprocess.run(initdb, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-    options = ["-p", str(port), "-h", "127.0.0.1", "-k", "", "-c", "fsync=off", "-c", "max_connections=200"]
-    serve(stack, [programs["postgres"], "-D", data, *options], user=user, cwd=folder)
-    url = f"postgresql://gshare@127.0.0.1:{port}/postgres"
+def find_programs():
+    # Debian keeps PostgreSQL's server programs off PATH.
+    path = os.pathsep.join([os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))])
+    return {name: shutil.which(name, path=path) for name in ("initdb", "postgres", "redis-server")}
 
-    def postgres_answers():
-        with suppress(psycopg.OperationalError), psycopg.connect(url):
+
+@contextmanager
+def running_stores():
+    with tempfile.TemporaryDirectory(prefix="gshare-stack-") as folder:
+        programs = find_programs()
+        with Postgres(Path(folder), programs) as postgres, Redis(Path(folder), programs) as broker:
+            yield postgres, broker
+
+
+class Store:
+    """It can be stopped and started again, at the same address."""
+
+    user = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.process = subprocess.Popen(self.command, user=self.user, cwd=self.folder, **quiet)
+        try:
+            wait_for(self.answers, what=self.url)
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self, signal=SIGINT):
+        self.process.send_signal(signal)
+        self.process.wait()
+
+
+class Postgres(Store):
+    def __init__(self, folder, programs):
+        if os.geteuid() == 0:  # It refuses to run as root.
+            self.user = "nobody"
+            shutil.chown(folder, self.user)
+        data, port = folder / "postgres", free_port()
+        initdb = [programs["initdb"], "-D", data, "-U", "gshare", "-A", "trust", "-E", "UTF8", "--locale=C"]
+        subprocess.run([*initdb, "--no-sync"], user=self.user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        options = ["-p", str(port), "-h", "127.0.0.1", "-k", "", "-c", "fsync=off", "-c", "max_connections=200"]
+        self.folder, self.command = folder, [programs["postgres"], "-D", data, *options]
+        self.url = f"postgresql://gshare@127.0.0.1:{port}/postgres"
+
+    def answers(self):
+        with suppress(psycopg.OperationalError), psycopg.connect(self.url):
             return True
 
-    wait_for(postgres_answers)
-    return url
 
+class Redis(Store):
+    def __init__(self, folder, programs):
+        port = free_port()
+        self.folder, self.url = folder, f"redis://127.0.0.1:{port}"
+        self.command = [programs["redis-server"], "--port", str(port), "--bind", "127.0.0.1", "--save", ""]
 
-def start_redis(stack, folder, programs):
-    port = free_port()
-    serve(
-        stack,
-        [programs["redis-server"], "--port", str(port), "--bind", "127.0.0.1", "--save", ""],
-        cwd=folder,
-    )
-    url = f"redis://127.0.0.1:{port}"
-
-    def redis_answers():
+    def answers(self):
         with suppress(redis.ConnectionError):
-            return redis.Redis.from_url(url).ping()
+            return redis.Redis.from_url(self.url).ping()
 
-    wait_for(redis_answers)
-    return url
-
-
-def serve(stack, command, **options):
-    process = stack.enter_context(
-        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
-    )
-    stack.callback(process.send_signal, SIGINT)
+    def flush(self):
+        redis.Redis.from_url(self.url).flushall()
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from typing import NamedTuple
 
 POLL_SECONDS = 0.1
 APP_EXIT_SECONDS = 3
+LAST_WORDS_SECONDS = 3
 SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "tcsh", "zsh"}
 MULTIPLEXERS = {"screen", "tmux"}
 TERMINATION_LOG = "/dev/termination-log"
@@ -73,9 +74,10 @@ def main(grace_seconds: float, command: list[str]) -> int:
     deadline = time.monotonic() + APP_EXIT_SECONDS
     while app in processes() and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
-    if exit_code is None:  # A job that was cut short must never look as if it had succeeded.
-        return 128 + signal.SIGTERM if is_job else 0
-    return exit_code
+    if exit_code is None and is_job:
+        time.sleep(LAST_WORDS_SECONDS)  # A deleted pod's log goes with it, and gShare reads that every second.
+        return 128 + signal.SIGTERM  # A job that was cut short must never look as if it had succeeded.
+    return exit_code or 0
 
 
 def missing_programs() -> str:

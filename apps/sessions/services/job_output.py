@@ -15,6 +15,7 @@ from apps.fleet import runtimes
 from apps.runtimes.protocol import Runtime, RuntimeFailure
 from apps.sessions.models import Job, OutputPiece, Run, RunQuerySet
 from apps.sessions.redaction import redacted
+from apps.sessions.services import timeline
 from apps.sessions.states import RunPhase
 
 PAGE_LENGTH = 256 * 1024
@@ -83,10 +84,11 @@ def collect_from(runtime: Runtime, run: Run) -> None:
         if output.cursor == cursor or run.job_id is None:
             return
         text = redacted(output.text, run)
-        with transaction.atomic():
+        with timeline.locked_run(run):  # The session first, since cancelling writes the job and then the run.
             if row.filter(output_cursor=cursor).update(output_cursor=output.cursor):
                 append(run.job_id, text)
-                return
+                if not output.has_more:
+                    return
 
 
 @transaction.atomic

@@ -69,6 +69,30 @@ def test_a_log_is_read_on_from_its_last_whole_line_in_any_time_zone():
     assert output.parse(b"unable to retrieve container logs", "", is_final=True) == Output("", "")
 
 
+def stamped(*seconds):
+    return b"".join(b"2026-03-01T10:00:%02dZ %d\n" % (second, second) for second in seconds)
+
+
+def test_a_log_says_where_lines_may_be_missing(monkeypatch):
+    monkeypatch.setattr(output, "MOST_LINES", 3)
+    cursor = output.parse(stamped(1), "", is_final=False).cursor
+
+    assert output.query(cursor)["tailLines"] == "3"
+    assert output.parse(stamped(1, 2, 3), cursor, is_final=False).text == "2\n3\n"
+    assert output.parse(stamped(7), cursor, is_final=False).text == f"{output.GAP}7\n"
+    assert output.parse(stamped(7, 8, 9), "", is_final=False).text == f"{output.GAP}7\n8\n9\n"
+
+
+def test_an_answer_that_was_cut_short_is_followed_by_the_end_of_the_log(monkeypatch):
+    monkeypatch.setattr(output, "MOST_BYTES", 45)
+
+    first = output.parse(stamped(1, 22)[:45], "", is_final=True)
+    rest = output.parse(stamped(59), first.cursor, is_final=True)
+
+    assert (first.text, first.has_more, rest.text, rest.has_more) == ("1\n", True, f"{output.GAP}59\n", False)
+    assert [output.query(each.cursor)["tailLines"] for each in (first, rest)] == ["256", "50000"]
+
+
 @pytest.mark.parametrize("printed", [b"", b"null", b"[1]", b"[1, 2]\n[3, 4]", b'["a", 2]', b"[1e999, 2]"])
 def test_nonsense_about_a_disk_is_no_reading(printed):
     with pytest.raises(Unavailable):
