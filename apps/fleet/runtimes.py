@@ -25,10 +25,11 @@ def runtime_for(cluster: Cluster, *, kubeconfig: str = "") -> Runtime:
     return _kubernetes_runtime(
         ClusterConfig(
             kubeconfig=kubeconfig or _stored_kubeconfig(cluster.kubeconfig_reference),
-            session_domain=cluster.session_domain or urlsplit(settings.PUBLIC_URL).hostname or "localhost",
+            session_domain=session_domain_of(cluster),
             session_scheme=cluster.session_scheme,
             ingress_class=cluster.ingress_class,
             ingress_namespace=cluster.ingress_namespace,
+            control_plane_namespace=settings.SESSION_NETWORK.control_plane_namespace,
             storage_class=cluster.storage_class,
             runtime_class=cluster.runtime_class,
             owner=cluster.pk,  # Minted at registration, so no other installation has it.
@@ -38,8 +39,13 @@ def runtime_for(cluster: Cluster, *, kubeconfig: str = "") -> Runtime:
             tls_issuer=cluster.tls_issuer,
             gate="" if cluster.gate == Cluster.Gate.PLAIN else cluster.gate,
             hami_monitor_url=cluster.hami_monitor_url,
+            network=settings.SESSION_NETWORK,
         )
     )
+
+
+def session_domain_of(cluster: Cluster) -> str:
+    return cluster.session_domain or urlsplit(settings.PUBLIC_URL).hostname or "localhost"
 
 
 def client_for(cluster: Cluster) -> "Client":

@@ -1,5 +1,7 @@
 from dataclasses import dataclass, field
 
+from apps.runtimes.kubernetes.network import OPEN, SessionNetwork
+
 
 @dataclass(frozen=True)
 class ClusterConfig:
@@ -21,3 +23,4 @@ class ClusterConfig:
     tls_issuer: str = ""  # A cert-manager ClusterIssuer.
     gate: str = ""  # A `GateKind`, for the probe. Each workload's own is in its spec.
     hami_monitor_url: str = ""  # Empty is wherever HAMi's chart put it.
+    network: SessionNetwork = OPEN

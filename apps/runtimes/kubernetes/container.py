@@ -6,6 +6,7 @@ from importlib import resources
 from apps.runtimes import ssh
 from apps.runtimes.jobs import JobSpec
 from apps.runtimes.kubernetes import hami, session_files, volume_manifests
+from apps.runtimes.kubernetes.network import OPEN, SessionNetwork
 from apps.runtimes.kubernetes.objects import Json
 from apps.runtimes.kubernetes.session_files import HOME
 from apps.runtimes.protocol import WorkloadSpec
@@ -30,16 +31,19 @@ wait $!
 """
 
 
-def manifest(spec: WorkloadSpec, *, base_path: str) -> Json:
+def manifest(spec: WorkloadSpec, *, base_path: str, network: SessionNetwork = OPEN) -> Json:
+    program = _job(spec, spec.job) if spec.job else _app(spec, base_path)
+    if network.ca_bundle:
+        program["command"] = ["sh", f"{session_files.FOLDER}/{session_files.TRUST}", *program["command"]]
     memory = f"{spec.memory_mib}Mi"
     devices = {name: str(count) for name, count in spec.resources.items()}  # Kubernetes makes them requests too.
     return {
         "name": NAME,
         "image": spec.image,
         **({"imagePullPolicy": "Always"} if spec.always_pull else {}),
-        **(_job(spec, spec.job) if spec.job else _app(spec, base_path)),
+        **program,
         "workingDir": HOME,
-        "env": _environment(spec),
+        "env": _environment(spec, network),
         "resources": {
             "requests": {"cpu": f"{spec.cpu_millis}m", "memory": memory},
             "limits": {"memory": memory, **devices, **(hami.limits(spec.gpu) if spec.gpu else {})},
@@ -55,17 +59,18 @@ def manifest(spec: WorkloadSpec, *, base_path: str) -> Json:
     }
 
 
-def secret_values(spec: WorkloadSpec) -> dict[str, str]:
+def secret_values(spec: WorkloadSpec, network: SessionNetwork = OPEN) -> dict[str, str]:
     """What the container reads from the run's secret, by key."""
     return {
         "token": spec.secret,
-        **{_variable_key(name): value for name, value in spec.environment.items()},
-        **{_file_key(path): text for path, text in session_files.contents(spec.identity).items()},
+        **{_variable_key(name): value for name, value in network.environment(spec.environment).items()},
+        **{_file_key(path): text for path, text in session_files.contents(spec.identity, network.ca_bundle).items()},
     }
 
 
-def files_volume(spec: WorkloadSpec) -> Json:
-    items = [{"key": _file_key(path), "path": path} for path in session_files.contents(spec.identity)]
+def files_volume(spec: WorkloadSpec, network: SessionNetwork = OPEN) -> Json:
+    paths = session_files.contents(spec.identity, network.ca_bundle)
+    items = [{"key": _file_key(path), "path": path} for path in paths]
     return {"name": "gshare", "secret": {"secretName": spec.ref.pod.name, "items": items, "defaultMode": 0o555}}
 
 
@@ -101,7 +106,7 @@ def _job(spec: WorkloadSpec, job: JobSpec) -> Json:
     }
 
 
-def _environment(spec: WorkloadSpec) -> list[Json]:
+def _environment(spec: WorkloadSpec, network: SessionNetwork) -> list[Json]:
     def from_secret(key: str) -> Json:
         return {"valueFrom": {"secretKeyRef": {"name": spec.ref.pod.name, "key": key}}}
 
@@ -113,7 +118,7 @@ def _environment(spec: WorkloadSpec) -> list[Json]:
         ours["GSHARE_REQUIRED_PROGRAMS"] = json.dumps(dict(spec.required_programs))
     if not spec.gpu:
         ours["NVIDIA_VISIBLE_DEVICES"] = "none"  # CUDA images set it to "all".
-    variables = {name: from_secret(_variable_key(name)) for name in spec.environment}
+    variables = {name: from_secret(_variable_key(name)) for name in network.environment(spec.environment)}
     variables |= {} if spec.job else {"JUPYTER_TOKEN": from_secret("token")}
     variables |= {name: {"value": _literal(value)} for name, value in ours.items()}
     return [{"name": name, **source} for name, source in variables.items()]

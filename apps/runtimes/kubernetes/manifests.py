@@ -1,4 +1,7 @@
-"""Every object that gShare makes in a cluster, as a pure function of the spec and the cluster's settings."""
+"""Every object that gShare makes in a cluster, as a function of the spec and the cluster's settings.
+
+All are pure, except that the NetworkPolicy looks up the address of a proxy.
+"""
 
 import base64
 import ipaddress
@@ -6,8 +9,9 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from apps.runtimes.kubernetes import container, hami, volume_manifests
+from apps.runtimes.kubernetes import container, egress, hami, volume_manifests
 from apps.runtimes.kubernetes.config import ClusterConfig
+from apps.runtimes.kubernetes.network import OPEN, SessionNetwork
 from apps.runtimes.kubernetes.objects import MANAGED, Json, annotation, dns_label, label, name_of
 from apps.runtimes.kubernetes.session_files import HOME
 from apps.runtimes.protocol import Gate, GateKind, WorkloadRef, WorkloadSpec, WorkspaceRef
@@ -95,6 +99,7 @@ def network_policy(spec: WorkloadSpec, config: ClusterConfig) -> Json:
         callers: Json = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": trusted}
     else:
         callers = {"key": GROUP_LABEL, "operator": "DoesNotExist"}
+    outgoing = {"egress": egress.rules(config.network)} if config.network.only_internet else {}
     return {
         "apiVersion": "networking.k8s.io/v1",
         "kind": "NetworkPolicy",
@@ -105,7 +110,8 @@ def network_policy(spec: WorkloadSpec, config: ClusterConfig) -> Json:
         },
         "spec": {
             "podSelector": {"matchLabels": MANAGED},
-            "policyTypes": ["Ingress"],
+            "policyTypes": ["Ingress", "Egress"] if outgoing else ["Ingress"],
+            **outgoing,
             "ingress": [
                 {
                     "from": [{"namespaceSelector": {"matchExpressions": [callers]}}],
@@ -134,8 +140,8 @@ def claim(spec: WorkloadSpec, config: ClusterConfig) -> Json:
     }
 
 
-def secret(spec: WorkloadSpec) -> Json:
-    return _secret(_metadata(spec.ref), "Opaque", container.secret_values(spec))
+def secret(spec: WorkloadSpec, network: SessionNetwork = OPEN) -> Json:
+    return _secret(_metadata(spec.ref), "Opaque", container.secret_values(spec, network))
 
 
 def pull_secret(spec: WorkloadSpec) -> Json:
@@ -245,12 +251,12 @@ def pod(spec: WorkloadSpec, config: ClusterConfig) -> Json:
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
             **_if_set(initContainers=[volume_manifests.handover(spec, HOME)] if spec.former_uid else []),
-            "containers": [container.manifest(spec, base_path=address.path)],
+            "containers": [container.manifest(spec, base_path=address.path, network=config.network)],
             "volumes": [
                 {"name": "home", "persistentVolumeClaim": {"claimName": claim_name(spec.ref.workspace)}},
                 # Data loaders outgrow the default 64 MB at once. What is used counts as the pod's memory.
                 {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": f"{spec.memory_mib // 2}Mi"}},
-                container.files_volume(spec),
+                container.files_volume(spec, config.network),
                 *map(volume_manifests.pod_volume, spec.volumes),
             ],
         },

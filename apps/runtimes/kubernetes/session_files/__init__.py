@@ -9,8 +9,10 @@ from apps.runtimes.volumes import Identity
 FOLDER = "/run/gshare"
 HOME = f"/home/{ssh.USER}"
 ACCOUNTS = "passwd"
+TRUST = "trust"
 
 _SOURCES = {name: resources.files(__name__).joinpath(name).read_text("utf-8") for name in ("gshare_ssh.py", "shell")}
+_TRUST_SOURCE = resources.files(__name__).joinpath(TRUST).read_text("utf-8")
 # Jupyter reads these because JUPYTER_CONFIG_PATH names the folder. They leave the image's own settings alone.
 _JUPYTER_SETTINGS = {
     "jupyter_server_config.py": f"import sys\nsys.path.append({FOLDER!r})\n",
@@ -18,9 +20,10 @@ _JUPYTER_SETTINGS = {
 }
 
 
-def contents(identity: Identity) -> dict[str, str]:
+def contents(identity: Identity, ca_bundle: str = "") -> dict[str, str]:
     """By path within the folder."""
-    return {ACCOUNTS: _passwd(identity), **_SOURCES, **_JUPYTER_SETTINGS}
+    trust = {TRUST: _TRUST_SOURCE, "ca.pem": ca_bundle} if ca_bundle else {}
+    return {ACCOUNTS: _passwd(identity), **_SOURCES, **_JUPYTER_SETTINGS, **trust}
 
 
 def _passwd(identity: Identity) -> str:
