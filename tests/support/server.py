@@ -58,7 +58,7 @@ class Api:
 
 
 class Server:
-    """On SQLite this is `gshare up`. On PostgreSQL it is uvicorn, a Celery worker and beat."""
+    """On SQLite this is `gshare up`. On PostgreSQL it is `gshare web`, `gshare worker` and `gshare beat`."""
 
     def __init__(self, folder, *, template=None):
         self.template = template
@@ -100,9 +100,9 @@ class Server:
         if self.postgres:
             self.env["PYTHONPATH"] = str(CHECKOUT)  # Whichever checkout the environment has installed.
             self.spawn(*self.command, "bootstrap", *flags).wait()
-            self.spawn(sys.executable, "-m", "uvicorn", "gshare_site.asgi:application", "--port", str(self.port))
-            self.spawn(sys.executable, "-m", "celery", "-A", "gshare_site", "worker", "--concurrency", "2")
-            self.spawn(sys.executable, "-m", "celery", "-A", "gshare_site", "beat")
+            self.spawn(*self.command, "web", "--port", str(self.port))
+            self.spawn(*self.command, "worker")
+            self.spawn(*self.command, "beat")
         else:
             self.spawn(*self.command, "up", "--port", str(self.port), *flags)
         self.wait_until_ready()

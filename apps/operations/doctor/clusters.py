@@ -1,0 +1,65 @@
+"""Each cluster as it is now, and the ways to and from its sessions."""
+
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from django.conf import settings
+
+from apps.fleet import runtimes
+from apps.fleet.models import Cluster
+from apps.runtimes.kubernetes import egress, routes
+from apps.runtimes.kubernetes.config import ClusterConfig
+from apps.runtimes.protocol import Check, RuntimeFailure, Verdict
+
+REACH_CLUSTER = "Check that its API server runs, and that no firewall stands between it and gShare."
+REACH_DOMAIN = "Point the session domain at the cluster's ingress controller."
+REACH_PROXY = (
+    "Sessions cannot reach it at a private address, as their NetworkPolicy needs that address. Give it in "
+    "GSHARE_SESSION_HTTP_PROXY, or add it to GSHARE_SESSION_ALLOWED_RANGES."
+)
+NONE = Check("Clusters", Verdict.WARNING, "None is registered, so no session can run. See `gshare attach_cluster -h`.")
+
+
+def name_of(cluster: Cluster) -> str:
+    return f"Cluster {cluster.name}"
+
+
+def domain_name_of(cluster: Cluster) -> str:
+    return f"Session domain of {cluster.name}"
+
+
+def probe(cluster: Cluster) -> list[Check]:
+    name = name_of(cluster)
+    try:
+        found = runtimes.runtime_for(cluster).probe()
+    except RuntimeFailure as failure:
+        fix = "Or give it a new kubeconfig with `gshare cluster edit`."
+        return [Check(name, Verdict.FAILED, f"{failure} {fix}")]
+    if found.uid and found.uid != cluster.uid:
+        problem = "Its address now leads to another cluster. If it was rebuilt, deregister it and attach it anew."
+        return [Check(name, Verdict.FAILED, problem)]
+    checks = [check for check in found.checks if check.name != "Session domain"]  # That has a line of its own.
+    troubles = [replace(each, name=f"{name}: {each.name}") for each in checks if each.verdict is not Verdict.OK]
+    if cluster.last_error and not found.failures:
+        problem = f"It answers here, but a worker last met this: {cluster.last_error} Check the workers' way to it."
+        troubles.append(Check(name, Verdict.WARNING, problem))
+    return troubles or [Check(name, Verdict.OK, f"Passed: {', '.join(check.name for check in checks)}.")]
+
+
+def session_domain(cluster: Cluster) -> list[Check]:
+    domain = runtimes.session_domain_of(cluster)
+    config = ClusterConfig(kubeconfig="", session_domain=domain, session_scheme=cluster.session_scheme)
+    if problem := routes.problem_with_domain(config) or cluster.route_problem:
+        # As at registration: browsers may see another network than gShare does.
+        return [Check(domain_name_of(cluster), Verdict.WARNING, problem)]
+    return [Check(domain_name_of(cluster), Verdict.OK, f"Something answers {cluster.session_scheme} at {domain}.")]
+
+
+def proxy() -> list[Check]:
+    network = settings.SESSION_NETWORK
+    if not (network.http_proxy and network.only_internet):
+        return []
+    host = urlsplit(network.http_proxy).hostname
+    if egress.proxy_peers(network.http_proxy):
+        return [Check("Sessions' proxy", Verdict.OK, f"Their NetworkPolicy lets them reach {host}.")]
+    return [Check("Sessions' proxy", Verdict.WARNING, f"{host} has no usable address here. {REACH_PROXY}")]
