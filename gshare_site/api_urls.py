@@ -1,9 +1,10 @@
 from django.urls import include, path
-from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
+from drf_spectacular.views import SpectacularSwaggerView
 from rest_framework.routers import SimpleRouter
 
 from apps.accounts.api import views as accounts
 from apps.catalog import api as catalog
+from apps.core.api.schema_view import SchemaView
 from apps.fleet.api import views as fleet
 from apps.health.api import views as health
 from apps.metric_delivery import api as metric_delivery
@@ -46,6 +47,6 @@ urlpatterns = [
     path("", include("apps.storage.api.urls")),
     path("capacity", sessions.capacity, name="capacity"),
     path("groups/<str:pk>/gpu-usage", team.gpu_usage, name="group-gpu-usage"),
-    path("schema", SpectacularAPIView.as_view(), name="schema"),
-    path("docs", SpectacularSwaggerView.as_view(url_name="api:schema"), name="docs"),
+    path("schema", SchemaView.as_view(), name="schema"),
+    path("docs", SpectacularSwaggerView.as_view(url_name="api:schema", template_name="api/viewer.html"), name="docs"),
 ]

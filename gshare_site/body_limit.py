@@ -1,15 +1,20 @@
 """Django spools a whole request to disk before it looks at its size, so the limit has to come first."""
 
 import json
+import logging
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from http import HTTPStatus
 from typing import Any
 
+from csp.utils import build_policy
 from django.template.loader import render_to_string
 
 from apps.core.ids import new_id
 from apps.core.limits import MAX_BODY_BYTES
+from gshare_site.logs import ACCESS
+
+logger = logging.getLogger(ACCESS)
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
@@ -39,12 +44,19 @@ def limit_body(application: Application) -> Application:
 
 
 async def _refuse(send: Send, limit: int, *, as_page: bool) -> None:
+    status, request_id = HTTPStatus.REQUEST_ENTITY_TOO_LARGE, new_id("req")
+    extra = {"request_id": request_id, "fields": {"status": status}}
+    logger.info("Refused a body of more than %s bytes", limit, extra=extra)
     if as_page:
         content_type, body = b"text/html; charset=utf-8", render_to_string("413.html", {"limit": limit}).encode()
     else:
         message = f"A request body can have at most {limit:,} bytes."
-        error = {"code": "body_too_large", "message": message, "details": {}, "request_id": new_id("req")}
+        error = {"code": "body_too_large", "message": message, "details": {}, "request_id": request_id}
         content_type, body = b"application/json", json.dumps({"error": error}).encode()
-    status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
-    await send({"type": "http.response.start", "status": status, "headers": [(b"content-type", content_type)]})
+    headers = [
+        (b"content-type", content_type),
+        (b"content-security-policy", build_policy().encode()),
+        (b"x-request-id", request_id.encode()),
+    ]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

@@ -36,8 +36,8 @@ def email(name: str) -> str:
     return value if not value or re.fullmatch(r"[^@\s,]+@[^@\s,]+", value) else refuse(name, "one email address")
 
 
-def flag(name: str) -> bool:
-    return choice(name, ["true", "false", "1", "0"], "false") in ("true", "1")
+def flag(name: str, *, default: bool = False) -> bool:
+    return choice(name, ["true", "false", "1", "0"], str(default)) in ("true", "1")
 
 
 def number(name: str, default: int, *, least: int, most: int, places: int = 0) -> int:

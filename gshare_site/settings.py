@@ -11,7 +11,7 @@ import environ
 from apps.core import limits
 from apps.health import xids
 from gshare_site import environment as env
-from gshare_site import folders, retention, session_network
+from gshare_site import folders, logs, retention, session_network
 from workers.schedule import BEAT_SCHEDULE
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[User] be evaluated.
@@ -39,6 +39,8 @@ IS_PRODUCTION = bool(DATABASE_URL)
 
 # gShare
 
+ANONYMOUS_REQUESTS_PER_MINUTE = env.number("GSHARE_ANONYMOUS_REQUESTS_PER_MINUTE", 1200, least=0, most=10**7)
+API_REQUESTS_PER_MINUTE = env.number("GSHARE_API_REQUESTS_PER_MINUTE", 12_000, least=0, most=10**7)
 BOOTSTRAP_ADMIN_EMAIL = env.text("GSHARE_BOOTSTRAP_ADMIN_EMAIL", "admin@example.org").lower()
 BOOTSTRAP_ADMIN_PASSWORD = env.text("GSHARE_BOOTSTRAP_ADMIN_PASSWORD")
 DEFAULT_GPU_RATE_MICROS = env.number(
@@ -48,6 +50,7 @@ DEFAULT_IMAGE = env.text("GSHARE_DEFAULT_IMAGE", "quay.io/jupyter/base-notebook:
 FATAL_XIDS = env.numbers("GSHARE_FATAL_XIDS", xids.FATAL_BY_DEFAULT, least=1, most=xids.HIGHEST_CODE)
 if _harmless := sorted(FATAL_XIDS & xids.CAUSED_BY_PROGRAMS):
     env.refuse("GSHARE_FATAL_XIDS", f"without {_harmless[0]}, which anyone's program can cause")
+FORMS_PER_MINUTE = env.number("GSHARE_FORMS_PER_MINUTE", 1200, least=0, most=10**7)
 HEALTH_HISTORY_DAYS = env.number("GSHARE_HEALTH_HISTORY_DAYS", 90, least=7, most=3660)
 DELIVERY_LAG_SECONDS = env.number("GSHARE_DELIVERY_LAG_SECONDS", 15, least=0, most=3600)
 DELIVERY_MAX_SERIES = env.number("GSHARE_DELIVERY_MAX_SERIES", 10_000, least=1, most=100_000)
@@ -150,6 +153,9 @@ MIDDLEWARE = [
     "apps.sessions.views.gate.gate_middleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "gshare_site.access_log.access_log_middleware",
+    "gshare_site.content_policy.ContentPolicyMiddleware",
+    "gshare_site.https.https_redirect_middleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -160,6 +166,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "gshare_site.errors.nul_middleware",
     "apps.audit.access.denial_middleware",
+    "gshare_site.rate_limits.rate_limit_middleware",
     "apps.signin.views.middleware.SignInRulesMiddleware",
     "apps.accounts.signin.ForcePasswordChangeMiddleware",
     "django_prometheus.middleware.PrometheusAfterMiddleware",
@@ -184,14 +191,10 @@ TEMPLATES = [
 STATIC_URL = "static/"
 WHITENOISE_USE_FINDERS = True  # No collectstatic step.
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["console"], "level": "WARNING"},
-    "loggers": {"django": {"handlers": [], "level": "WARNING"}, "django.request": {"level": "ERROR"}},
-}
+LOG_FORMAT = env.choice("GSHARE_LOG_FORMAT", ["text", "json"], "text")
+# In the terminal of `gshare up`, pages that update themselves would scroll the first password away.
+_logs_access = env.flag("GSHARE_ACCESS_LOG", default=IS_PRODUCTION or LOG_FORMAT == "json")
+LOGGING = logs.configuration(LOG_FORMAT, logs_access=_logs_access)
 
 # Stores
 
@@ -263,6 +266,34 @@ CSRF_COOKIE_NAME = f"{_cookie_prefix}_csrf"
 ALLAUTH_TRUSTED_PROXY_COUNT = env.number("GSHARE_TRUSTED_PROXIES", 0, least=0, most=10)
 if ALLAUTH_TRUSTED_PROXY_COUNT:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+
+# HSTS binds every port of a host, and local sessions that others can reach use plain HTTP on the console's.
+_shares_host = LOCAL_RUNTIME != "off" and LISTEN_HOST not in _LOOPBACK
+_hsts = env.choice("GSHARE_HSTS", ["off", "host", "subdomains", "preload"], "off" if _shares_host else "host")
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if _public.scheme == "https" and _hsts != "off" else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = _hsts in ("subdomains", "preload")
+SECURE_HSTS_PRELOAD = _hsts == "preload"
+SILENCED_SYSTEM_CHECKS = []
+if _public.scheme == "https":
+    SILENCED_SYSTEM_CHECKS += [
+        "security.W008",  # gshare_site.https redirects instead.
+        # The hosts below the console's may serve plain HTTP, sessions among them, and a browser remembers for a year.
+        *([] if SECURE_HSTS_INCLUDE_SUBDOMAINS else ["security.W005"]),
+        *([] if SECURE_HSTS_PRELOAD else ["security.W021"]),
+    ]
+
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'none'"],
+        "script-src": ["'self'"],
+        "style-src": ["'self'"],
+        "img-src": ["'self'", "data:"],  # The QR code of an authenticator app, and the API viewer's icons.
+        "connect-src": ["'self'"],
+        "form-action": ["'self'"],
+        "base-uri": ["'none'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
 
 AUTH_USER_MODEL = "accounts.User"
 AUTHENTICATION_BACKENDS = ["apps.signin.backend.Backend"]

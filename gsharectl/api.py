@@ -18,11 +18,27 @@ PAGE_SIZE = 200
 ANSWER_SECONDS = 30
 READ_RETRY_SECONDS = 2
 WRITE_RETRY_SECONDS = 60
+RATE_LIMIT_PATIENCE_SECONDS = 180
 _EXITS = {400: Exit.USAGE, 401: Exit.NOT_SIGNED_IN, 402: Exit.NO_CREDIT, 404: Exit.NOT_FOUND}
 
 
 class Outage(Failure):
     """Worth another try."""
+
+
+class RateLimited(Outage):
+    """Nothing was carried out. The server says when to come back."""
+
+    wait_seconds = 5  # A proxy's limit may not say.
+
+
+_KINDS: dict[int, type[Failure]] = {429: RateLimited, 502: Outage, 503: Outage, 504: Outage}
+
+
+def _wait(seconds: float) -> None:
+    deadline = Deadline(seconds)
+    while deadline.pause():
+        pass
 
 
 class Api:
@@ -49,7 +65,11 @@ class Api:
         return self._call("GET", f"{path}?{urlencode(query)}" if query else path, READ_RETRY_SECONDS)
 
     def get_once(self, path: str, answer_seconds: float) -> Row:
-        return self._send("GET", path, None, {}, answer_seconds)
+        try:
+            return self._send("GET", path, None, {}, answer_seconds)
+        except RateLimited as limited:
+            _wait(min(limited.wait_seconds, answer_seconds))  # The caller tries again, as after any outage.
+            raise
 
     def rows(self, path: str, **query: object) -> Iterator[Row]:
         query["limit"] = PAGE_SIZE
@@ -73,9 +93,15 @@ class Api:
 
     def _call(self, method: str, path: str, seconds: float, body: Row | None = None, headers: Row | None = None) -> Row:
         deadline, has_said_so = Deadline(seconds), False
+        patience = Deadline(RATE_LIMIT_PATIENCE_SECONDS)
         while True:
             try:
                 return self._send(method, path, body, headers or {}, ANSWER_SECONDS)
+            except RateLimited as limited:
+                if limited.wait_seconds > patience.seconds_left:
+                    raise
+                output.remark(f"{limited} Waiting.")
+                _wait(limited.wait_seconds)
             except Outage as outage:
                 is_long = seconds > READ_RETRY_SECONDS
                 if is_long and not has_said_so:
@@ -107,7 +133,12 @@ class Api:
         if 300 <= response.status < 400:
             message = f"{self.url} redirects to {response.headers['Location']}. Sign in at gShare's own address."
             raise Failure(Exit.UNREACHABLE, message, "redirected")
-        return {} if response.status == 204 else self._read(response.status, content)
+        try:
+            return {} if response.status == 204 else self._read(response.status, content)
+        except RateLimited as limited:
+            if (seconds := response.headers.get("Retry-After", "")).isdecimal():
+                limited.wait_seconds = max(int(seconds[:9]), 1)
+            raise
 
     def _read(self, status: int, content: bytes) -> Row:
         try:
@@ -116,7 +147,7 @@ class Api:
             answer = None
         if status < 300 and isinstance(answer, dict):
             return answer
-        kind = Outage if status in (502, 503, 504) else Failure
+        kind = _KINDS.get(status, Failure)
         match answer:
             case {"error": {"code": str(code), "message": str(message), **more}}:
                 exit_status = Exit.UNREACHABLE if status >= 500 else _EXITS.get(status, Exit.REFUSED)

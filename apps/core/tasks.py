@@ -4,12 +4,15 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from enum import StrEnum
+from typing import Any
 
-from celery import current_app
+from celery import current_app, signals
 from django.core.cache import cache
 from django.db import transaction
 from kombu.exceptions import OperationalError
 from redis import RedisError
+
+from apps.core.request_id import ID_KEY, current_request_id, nudging_request_id
 
 logger = logging.getLogger(__name__)
 
@@ -52,16 +55,27 @@ _COALESCED = {Task.PLACE_QUEUED}
 
 def nudge(task: Task, *ids: str) -> None:
     """Have a task run once the current transaction commits. If that fails, a sweep finds the work."""
+    headers = {ID_KEY: current_request_id.get() or nudging_request_id.get()}
 
     def send() -> None:
         if task in _COALESCED and _is_pending(task):
             return
         try:
-            current_app.send_task(task.value, ids, retry=False, ignore_result=True)
+            current_app.send_task(task.value, ids, headers=headers, retry=False, ignore_result=True)
         except OperationalError as error:
             logger.warning("Could not send %s, which is left to the next sweep: %s", task, error)
 
     transaction.on_commit(send)
+
+
+@signals.task_prerun.connect
+def _take_up_request_id(task: Any, **_: object) -> None:
+    nudging_request_id.set(task.request.get(ID_KEY) or "")
+
+
+@signals.task_postrun.connect
+def _drop_request_id(**_: object) -> None:
+    nudging_request_id.set("")
 
 
 def nudge_first(task: Task, ids: Sequence[str]) -> None:

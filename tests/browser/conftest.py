@@ -28,9 +28,21 @@ def chromium():
         browser.close()
 
 
+def report_policy_violations(context, report):
+    """In every tab of this window, whatever the content security policy blocks."""
+    context.expose_function("reportViolation", report)
+    context.add_init_script(
+        """addEventListener("securitypolicyviolation", (event) =>
+            reportViolation(`${event.effectiveDirective} blocked ${event.blockedURI} on ${event.documentURI}`))"""
+    )
+
+
 @pytest.fixture
 def open_page(server, chromium):
-    """Open gShare in a new window. The test fails if that window logs an error or asks another host for anything."""
+    """Open gShare in a new window.
+
+    The test fails if that window logs an error, breaks the content security policy or asks another host for anything.
+    """
     problems = []
 
     def on_console(message):
@@ -44,6 +56,7 @@ def open_page(server, chromium):
     def open_page(**options):
         context = chromium.new_context(base_url=server.url, **options)
         context.set_default_timeout(PATIENCE_MS)
+        report_policy_violations(context, lambda violation: problems.append(violation))
         page = context.new_page()
         page.on("console", on_console)
         page.on("pageerror", problems.append)

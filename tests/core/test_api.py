@@ -1,10 +1,13 @@
 """What all endpoints share."""
 
 import pytest
+import requests
+import schemathesis
 from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.validation import validate_schema
 
 from apps.accounts.models import ApiToken, Organization
+from apps.core.api.schema_view import document
 from apps.core.models import IdempotencyKey
 from apps.sessions.models import Session
 from tests.support.world import micros, wallet
@@ -26,6 +29,8 @@ def api(world):
         ("GET", f"/api/v1/sessions/ses_{'0' * 26}", "", 404, "not_found"),
         ("GET", "/api/v1/sessions?state=asleep", "", 400, "invalid"),
         ("GET", "/api/v1/sessions?owner=%00", "", 400, "invalid"),
+        ("GET", "/api/v1/users?is_active=no", "", 400, "invalid"),
+        ("GET", "/api/v1/nodes?present=null", "", 400, "invalid"),
         ("GET", "/api/v1/sessions?limit=201", "", 400, "invalid"),
         ("GET", "/api/v1/sessions?after=7", "", 400, "invalid"),
         ("PUT", "/api/v1/sessions", "{}", 405, "method_not_allowed"),
@@ -93,7 +98,19 @@ def test_an_overlong_key_is_refused(api):
 
 def test_the_schema_is_valid_and_needs_no_guessing(client, db):
     GENERATOR_STATS.reset()
+    document.cache_clear()
     schema = client.get("/api/v1/schema?format=json").json()
     validate_schema(schema)
     assert not GENERATOR_STATS
     assert "Idempotency-Key" in [each["name"] for each in schema["paths"]["/api/v1/sessions"]["post"]["parameters"]]
+
+
+@pytest.mark.embedded
+def test_blank_values_in_answers_are_as_the_schema_says(api):
+    schema = schemathesis.openapi.from_dict(api.get("/api/v1/schema?format=json").json())
+    for path, blank in (("/api/v1/clusters", "prometheus_matcher"), ("/api/v1/nodes", "drain_mode")):
+        answer = api.get(path)
+        assert answer.json()["results"][0][blank] == ""
+        headers = {"content-type": ["application/json"]}
+        request = requests.Request("GET", f"http://testserver{path}").prepare()
+        schema[path]["GET"].validate_response(schemathesis.Response(200, headers, answer.content, request, 0, False))

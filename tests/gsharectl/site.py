@@ -38,7 +38,8 @@ class Handler(BaseHTTPRequestHandler):
             }
             response = Client().generic(self.command, self.path, body, "application/json", headers=headers)
             if fault != LOST_ANSWER:
-                self.answer(response.status_code, response.content)
+                relayed = {name: value for name, value in response.items() if name == "Retry-After"}
+                self.answer(response.status_code, response.content, **relayed)
 
     do_POST = do_DELETE = do_GET  # noqa: N815
 

@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.conf import settings
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
@@ -7,6 +8,7 @@ from rest_framework.request import Request
 
 from apps.accounts.models import ApiToken, User
 from apps.accounts.services import use_token
+from apps.core import rate_limits
 
 
 class BearerAuthentication(BaseAuthentication):
@@ -15,6 +17,8 @@ class BearerAuthentication(BaseAuthentication):
         if scheme.lower() != "bearer":
             return None
         if token := use_token(secret.strip()):
+            # For the person and not the token, since anyone can make a hundred of those.
+            rate_limits.spend("API requests", token.user_id, per_minute=settings.API_REQUESTS_PER_MINUTE)
             return token.user, token
         raise AuthenticationFailed("The token is unknown, expired or revoked.")
 

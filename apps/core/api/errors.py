@@ -28,9 +28,16 @@ def error_response(status: int, code: str, message: str, details: Mapping[str, A
     return JsonResponse({"error": error}, status=status)
 
 
+def refusal_response(refusal: Refusal) -> JsonResponse:
+    response = error_response(refusal.status, refusal.code, refusal.message, refusal.details)
+    if seconds := refusal.details.get("retry_after_seconds"):
+        response["Retry-After"] = str(seconds)
+    return response
+
+
 def handle_exception(error: Exception, context: Mapping[str, Any]) -> JsonResponse | None:
     if isinstance(error, Refusal):
-        return error_response(error.status, error.code, error.message, error.details)
+        return refusal_response(error)
     if isinstance(error, ModelValidationError | exceptions.ValidationError):
         fields = as_serializer_error(error)
         return error_response(HTTPStatus.BAD_REQUEST, "invalid", " ".join(_sentences(fields)), fields)

@@ -40,6 +40,12 @@ class AutoSchema(openapi.AutoSchema):
             operation["responses"]["default"] = {"description": "A refusal or a failure.", "content": content}
         return operation
 
+    def _insert_field_validators(self, field: Any, schema: dict[str, Any]) -> None:
+        super()._insert_field_validators(field, schema)  # type: ignore[no-untyped-call]
+        # It writes "this, or blank" as oneOf, which a blank fails whenever the first alternative allows one too.
+        if {"type": "string", "maxLength": 0} in schema.get("oneOf", []):
+            schema["anyOf"] = schema.pop("oneOf")
+
     def get_description(self) -> str:  # type: ignore[override]  # As drf-spectacular has it, not DRF.
         """Only a view's own words: the base classes' are about code."""
         action = getattr(self.view, getattr(self.view, "action", ""), None)

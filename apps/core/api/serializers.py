@@ -85,5 +85,10 @@ class Strict(serializers.Serializer[Any]):
 class ModelSerializer(Strict, serializers.ModelSerializer[Row]):
     serializer_related_field = VisibleRelation
 
+    def include_extra_kwargs(self, kwargs: Any, extra_kwargs: Any) -> Any:
+        """A read-only choice may still be blank, and the schema has to say so."""
+        blank = {"allow_blank": True} if "choices" in kwargs and kwargs.get("allow_blank") else {}
+        return {**super().include_extra_kwargs(kwargs, extra_kwargs), **blank}
+
     def get_unique_together_constraints(self, model: type[Model]) -> Any:
         return []  # Services validate constraints, with the model's own messages.

@@ -6,6 +6,7 @@ import django_filters
 from django.db import models
 from django_filters.rest_framework import DjangoFilterBackend, FilterSet
 from rest_framework import mixins, status
+from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
@@ -52,6 +53,14 @@ class _FilterSet(FilterSet):  # type: ignore[misc]  # django-filter has no types
 
 class FilterBackend(DjangoFilterBackend):  # type: ignore[misc]  # django-filter has no types.
     filterset_base = _FilterSet
+
+    def filter_queryset(self, request: Request, queryset: Any, view: Any) -> Any:
+        """The stock filter ignores a boolean that it cannot read, so `is_active=no` would list everyone."""
+        for name, each in getattr(self.get_filterset_class(view, queryset), "base_filters", {}).items():
+            is_boolean = isinstance(each, django_filters.BooleanFilter)
+            if is_boolean and request.query_params.get(name, "").lower() not in ("", "true", "false", "1", "0"):
+                raise ValidationError({name: ["Give true or false."]})
+        return super().filter_queryset(request, queryset, view)
 
 
 class ReadViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, GenericViewSet[Row]):

@@ -14,6 +14,7 @@ from apps.core.amounts import format_credits, format_memory, format_milli
 from apps.core.wording import counted, format_duration, format_moment
 
 KEY_FIELD = "submission_key"
+FORMS_MAY_LEAVE = "gshare.forms_may_leave"  # In a request's META.
 
 # A badge's icon, and its tone in the stylesheet, for each state of a session, job or token, and each verdict.
 _BADGES = {
@@ -112,3 +113,10 @@ def section(path: str) -> str:
 @register.filter
 def lookup(mapping: Mapping[str, object], key: str) -> object:
     return mapping.get(key)
+
+
+@register.simple_tag(takes_context=True)
+def forms_may_leave(context: template.RequestContext) -> str:
+    """For a page that has a form whose answer redirects to another site, or may get one as it updates itself."""
+    context.request.META[FORMS_MAY_LEAVE] = True
+    return ""
