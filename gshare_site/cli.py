@@ -6,8 +6,10 @@ import gc
 import os
 import socket
 import sys
+import tempfile
 from importlib import import_module
 from ipaddress import ip_address
+from pathlib import Path
 
 from gshare_site.folders import default_data_dir
 
@@ -32,6 +34,7 @@ def _run_django_command() -> None:
     atexit.register(gc.freeze)  # Collecting Django's objects on the way out is a quarter of a short command's time.
     if sys.argv[1:2] == ["up"]:
         _settle_environment_for_up(sys.argv[2:])
+    _find_scratch_folder()
 
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line
@@ -60,6 +63,16 @@ def port(text: str) -> int:
     if not 1 <= int(text) <= 65535:
         raise ValueError(text)
     return int(text)
+
+
+def _find_scratch_folder() -> None:
+    """With its data and its key elsewhere, gShare can run in a container whose home folder is read-only."""
+    keeps_nothing = os.environ.get("DATABASE_URL") and os.environ.get("GSHARE_SECRET_KEY")
+    if keeps_nothing and not os.environ.get("GSHARE_DATA_DIR"):
+        try:
+            default_data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError:
+            os.environ["GSHARE_DATA_DIR"] = str(Path(tempfile.gettempdir(), "gshare"))
 
 
 def _settle_environment_for_up(arguments: list[str]) -> None:
