@@ -1,6 +1,7 @@
 """Measuring a cluster's runs and deciding what is due. This waits on the network, and writes nothing."""
 
 import logging
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -17,7 +18,7 @@ from apps.reaper.verdicts import NO_ANSWER, NO_DATA, NO_SOURCE, Verdict
 from apps.runtimes import parallel
 from apps.runtimes.protocol import RuntimeFailure, Unavailable, Workload
 from apps.runtimes.usage import Activity
-from apps.sessions.models import Run
+from apps.sessions.models import Allocation, Run
 from apps.sessions.states import RunPhase
 
 logger = logging.getLogger(__name__)
@@ -85,7 +86,7 @@ def examine(cluster: Cluster) -> Examination | None:
     if not (cases := _cases(cluster)):
         return None
     since = max(swept_at or timezone.now() - FIRST_LOOK_BACK, min(case.run.created_at for case in cases))
-    usage = read_usage(cluster, [_workload(case) for case in cases], since=since)
+    usage = read_usage(cluster, _workloads(cluster, cases), since=since)
     for case in cases:
         _take_in_reading(case, usage)
     return Examination(swept_at, usage, cases, usage.problems + _ask_apps(cluster, cases, usage.until))
@@ -93,7 +94,8 @@ def examine(cluster: Cluster) -> Examination | None:
 
 def _cases(cluster: Cluster) -> list[Case]:
     running = Run.objects.filter(node__cluster=cluster, phase=RunPhase.RUNNING)
-    runs = running.select_related("node", "session__owner", "session__group").prefetch_related("devices")
+    # Runs share these, so fetching each once is far cheaper than joining them.
+    runs = running.select_related("session").prefetch_related("node", "session__owner", "session__group")
     watches, rules = Watch.objects.filter(run__in=running).in_bulk(), Rulebook.for_everyone()
     return [
         Case(
@@ -105,9 +107,15 @@ def _cases(cluster: Cluster) -> list[Case]:
     ]
 
 
-def _workload(case: Case) -> Workload:
-    run = case.run
-    return Workload(run.ref, run.node.name, tuple(card.uuid for card in run.devices.all()), case.watch.cpu_counter)
+def _workloads(cluster: Cluster, cases: list[Case]) -> list[Workload]:
+    # Live, and not only running: a run may have begun to stop since the cases were read.
+    allocations = Allocation.objects.filter(run__in=Run.objects.live(), device__node__cluster=cluster)
+    cards = defaultdict(list)
+    for run_id, uuid in allocations.order_by("device__index").values_list("run", "device__uuid"):
+        cards[run_id].append(uuid)
+    return [
+        Workload(case.run.ref, case.run.node.name, tuple(cards[case.run.pk]), case.watch.cpu_counter) for case in cases
+    ]
 
 
 def _take_in_reading(case: Case, usage: Usage) -> None:

@@ -1,8 +1,9 @@
 """Who may mount a volume, and who may change one."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
-from django.db.models import F, Q
+from django.db.models import Q
 
 from apps.accounts.models import Group, User
 from apps.accounts.scopes import administers
@@ -10,23 +11,36 @@ from apps.core.errors import Forbidden
 from apps.storage.models import Volume, VolumeGrant, VolumeShare
 
 
+class GroupVolumes:
+    """A group's volumes, grants and shares, read once so that they can be asked about many of its members."""
+
+    def __init__(self, group: Group, *, only_for: User | None = None) -> None:
+        self._granted = ceilings(group)
+        shares = VolumeShare.objects.filter(group=group, volume__deleted_at=None)
+        volumes = group.volumes.filter(deleted_at=None)
+        if only_for:
+            shares = shares.filter(Q(user=None) | Q(user=only_for))
+            volumes = volumes.filter(Q(owner=None) | Q(owner=only_for))
+        # Both are by person, and None is the whole group.
+        self._shared: defaultdict[str | None, dict[str, bool]] = defaultdict(dict)
+        self._owned: defaultdict[str | None, dict[str, bool]] = defaultdict(dict)
+        for user_id, volume_id, home, writable in shares.values_list("user", "volume", "volume__group", "writable"):
+            if home == group.pk or volume_id in self._granted:
+                self._shared[user_id][volume_id] = writable and self._granted.get(volume_id, True)
+        for owner_id, volume_id in volumes.values_list("owner", "pk"):
+            self._owned[owner_id][volume_id] = True
+
+    def rights_of(self, member: User, *, is_admin: bool) -> dict[str, bool]:
+        """Each part takes the place of those before it, so a person's own share replaces the group's."""
+        as_admin = self._granted | self._owned[None] if is_admin else {}
+        return self._shared[None] | self._shared[member.pk] | as_admin | self._owned[member.pk]
+
+
 def rights(user: User, group: Group) -> dict[str, bool]:
     """The volumes that a person can mount in their sessions of a group: each one's id, and whether to write."""
     if not user.may_work_in(group):
         return {}
-    granted = ceilings(group)
-    shares = VolumeShare.objects.filter(Q(user=None) | Q(user=user), group=group, volume__deleted_at=None)
-    # The group's share comes first, so that one for the person takes its place.
-    ordered = shares.order_by(F("user_id").asc(nulls_first=True)).values_list("volume", "volume__group", "writable")
-    found = {
-        volume_id: writable and granted.get(volume_id, True)
-        for volume_id, home, writable in ordered
-        if home == group.pk or volume_id in granted
-    }
-    own = Q(owner=user)
-    if administers(user, group):
-        found, own = found | granted, own | Q(owner=None)
-    return found | dict.fromkeys(group.volumes.filter(own, deleted_at=None).values_list("pk", flat=True), True)
+    return GroupVolumes(group, only_for=user).rights_of(user, is_admin=administers(user, group))
 
 
 def ceilings(group: Group) -> dict[str, bool]:

@@ -5,7 +5,7 @@ import pytest
 from apps.catalog.models import Offering, Preset
 from apps.credits.models import SYSTEM_WALLET_ID, Transfer, Wallet
 from apps.sessions.orders import GpuOrder, draft_session
-from apps.sessions.services import lifecycle
+from apps.sessions.services import billing, lifecycle
 from tests.support.fake_cluster import node
 from tests.support.world import START, fresh, micros, state, wallet
 
@@ -199,3 +199,18 @@ def test_a_free_session_needs_no_credit(world):
     world.advance(hours=3, step=timedelta(hours=1))
     assert state(session) == "running"
     assert not Transfer.objects.exists()
+
+
+@pytest.mark.parametrize("people", [1, 6])
+def test_a_tick_with_nothing_to_post_costs_the_same_for_any_number(world, people, django_assert_num_queries):
+    owners = [world.person(f"person{number}") for number in range(people)]
+    for owner in owners:
+        world.start(owner, share=0.25)
+    world.outage(minutes=3)
+    world.run_task("poll_clusters")
+
+    with django_assert_num_queries(20):
+        billing.tick_all()
+
+    assert {wallet(owner).held_micros for owner in owners} == {micros(0.3)}
+    world.assert_sound()

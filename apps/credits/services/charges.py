@@ -1,7 +1,7 @@
 """Holds, charges and their refunds. Each locks the paying wallet first."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from django.db import transaction
@@ -34,6 +34,31 @@ def hold_up_to(wallet_id: str, reference: str, target_micros: int) -> int:
     hold, _ = Hold.objects.get_or_create(reference=reference, defaults={"wallet": wallet, "amount_micros": 0})
     _resize(hold, wallet, min(target_micros, hold.amount_micros + wallet.available_micros))
     return hold.amount_micros
+
+
+@transaction.atomic
+def resize_holds(targets: Mapping[str, int]) -> set[str]:
+    """Set many holds, by reference, and return those that were set.
+
+    A wallet that cannot cover all of its targets is left as it is. So is one that is locked: since this waits for
+    none, it needs no fleet lock.
+    """
+    holds = Hold.objects.filter(reference__in=targets)
+    unlocked = Wallet.objects.filter(pk__in=holds.values("wallet")).select_for_update(skip_locked=True, no_key=True)
+    wallets, by_wallet = unlocked.in_bulk(), defaultdict(list)
+    for hold in holds.filter(wallet__in=wallets):
+        by_wallet[wallets[hold.wallet_id]].append(hold)
+    covered = {}
+    for wallet, its_holds in by_wallet.items():
+        if (change := sum(targets[hold.pk] - hold.amount_micros for hold in its_holds)) <= wallet.available_micros:
+            wallet.held_micros += change
+            covered[wallet] = its_holds
+    resized = [hold for its_holds in covered.values() for hold in its_holds]
+    for hold in resized:
+        hold.amount_micros = targets[hold.pk]
+    save_all(resized, ["amount_micros"])
+    save_all(list(covered), ["held_micros"])
+    return {hold.pk for hold in resized}
 
 
 @transaction.atomic

@@ -1,5 +1,6 @@
 """The billing tick: post what is due, keep the hold, and announce or carry out planned stops."""
 
+import logging
 from datetime import timedelta
 
 from django.db import transaction
@@ -7,17 +8,33 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
+from apps.catalog.policies import Rulebook
 from apps.core.tasks import for_each
+from apps.credits import services as credits
+from apps.sessions.circumstances import Circumstances
 from apps.sessions.models import Run, Session
 from apps.sessions.services import metering, planned_stops, timeline
 from apps.sessions.services.lifecycle import WrongState
 from apps.sessions.states import RunPhase
 
+logger = logging.getLogger(__name__)
+
+BATCH_SIZE = 500  # In one transaction, which on SQLite keeps every other writer waiting.
 ADMIN_NOTICE = timedelta(minutes=10)
 
 
 def tick_all() -> None:
-    for_each(Run.objects.filter(phase=RunPhase.RUNNING).values_list("pk", flat=True), tick)
+    """Most runs need only a larger hold, which is done in bulk. Each of the rest gets a `tick` of its own."""
+    running = Run.objects.filter(phase=RunPhase.RUNNING)
+    if not (run_ids := list(running.order_by("wallet").values_list("pk", flat=True))):
+        return
+    circumstances, done = Circumstances(running, Rulebook.for_everyone()), set()
+    for start in range(0, len(run_ids), BATCH_SIZE):
+        try:
+            done |= _tick_uneventful(run_ids[start : start + BATCH_SIZE], circumstances)
+        except Exception:
+            logger.exception("A batch of the billing tick failed, so its runs are taken one by one")
+    for_each((run_id for run_id in run_ids if run_id not in done), tick)
 
 
 def tick_overdue() -> None:
@@ -31,6 +48,23 @@ def tick(run_id: str) -> None:
         if run.phase == RunPhase.RUNNING:
             metering.post_due(run)
             planned_stops.review(run, funded_until=metering.keep_hold(run))
+
+
+@transaction.atomic
+def _tick_uneventful(run_ids: list[str], circumstances: Circumstances) -> set[str]:
+    """Return those that needed nothing else. It waits for no lock, so it cannot deadlock."""
+    rows = Run.objects.filter(pk__in=run_ids, phase=RunPhase.RUNNING, planned_stop_at=None).order_by()
+    runs = (
+        rows.select_for_update(of=["self"], skip_locked=True, no_key=True)
+        .select_related("session")
+        .defer("log_tail")
+        .prefetch_related("node", "session__owner", "session__cluster", "session__group__organization")
+    )
+    now = timezone.now()
+    uneventful = [
+        run for run in runs if not (metering.is_posting_due(run) or planned_stops.next_stop(run, circumstances, now))
+    ]
+    return credits.resize_holds({run.pk: metering.hold_target(run) for run in uneventful})
 
 
 @transaction.atomic

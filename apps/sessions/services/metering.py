@@ -18,9 +18,19 @@ def post_due(run: Run) -> None:
         _post(run, boundary)
 
 
+def is_posting_due(run: Run) -> bool:
+    until = run.billable_until
+    return until is not None and _next_boundary(run) <= until
+
+
+def hold_target(run: Run) -> int:
+    """The unposted cost and the next window."""
+    return max(0, run.price.cost_of(run.billable_time + HOLD_WINDOW) - run.posted_micros)
+
+
 def keep_hold(run: Run) -> datetime | None:
-    """Hold the unposted cost and the next window. If the wallet falls short, say when it runs out."""
-    target = max(0, run.price.cost_of(run.billable_time + HOLD_WINDOW) - run.posted_micros)
+    """Bring the hold to its target. If the wallet falls short, say when it runs out."""
+    target = hold_target(run)
     held = credits.hold_up_to(run.wallet_id, run.pk, target)
     if held == target or run.ready_at is None:
         return None

@@ -11,6 +11,7 @@ from apps.fleet.services import inventory
 from apps.runtimes.protocol import Rejected
 from apps.runtimes.volumes import VolumeMount
 from apps.sessions import storage_checks
+from apps.sessions.circumstances import are_allowed
 from apps.sessions.models import Mount, Run, Session
 from apps.sessions.services import timeline
 from apps.sessions.states import RunPhase
@@ -66,8 +67,7 @@ def grant(run: Run) -> tuple[VolumeMount, ...]:
 def is_still_allowed(run: Run) -> bool:
     if not (run.session.cluster_was_chosen and (mounts := list(run.mounts.all()))):
         return True
-    rights = access.rights(run.session.owner, run.session.group)
-    return all(mount.volume_id in rights and (mount.read_only or rights[mount.volume_id]) for mount in mounts)
+    return are_allowed(mounts, access.rights(run.session.owner, run.session.group))
 
 
 def _mount(run: Run, rights: dict[str, bool]) -> None:

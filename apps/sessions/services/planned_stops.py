@@ -8,12 +8,11 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from apps.catalog.policies import limits_for
-from apps.core.errors import Forbidden
+from apps.catalog.policies import Rulebook
 from apps.core.wording import format_moment
-from apps.sessions import admission
-from apps.sessions.models import Run
-from apps.sessions.services import lifecycle, mounts, runs, spending, timeline
+from apps.sessions.circumstances import Circumstances
+from apps.sessions.models import Run, UpcomingStop
+from apps.sessions.services import lifecycle, runs, timeline
 from apps.sessions.states import StopCause
 
 NOTICE = timedelta(minutes=15)
@@ -34,21 +33,12 @@ _WORDS = {
 
 
 def review(run: Run, *, funded_until: datetime | None) -> None:
-    now = timezone.now()
-    deadlines = {
-        StopCause.CREDIT: funded_until,
-        StopCause.BUDGET: spending.budget_deadline(run),
-        StopCause.MAX_RUNTIME: runtime_deadline(run),
-        StopCause.ADMIN: run.admin_deadline,
-        StopCause.NO_ACCESS: None if _has_standing(run) else now,
-        StopCause.VOLUME_LOST: None if mounts.is_still_allowed(run) else now,
-        run.drain_cause: run.node.drain_at,
-    }
-    near = [(moment, cause) for cause, moment in deadlines.items() if moment and moment <= now + NOTICE]
-    if not near:
+    now, session = timezone.now(), run.session
+    circumstances = Circumstances(Run.objects.filter(pk=run.pk), Rulebook.for_one(session.owner, session.group))
+    if (stop := next_stop(run, circumstances, now, funded_until=funded_until)) is None:
         _call_off(run)
         return
-    deadline, cause = min(near)
+    deadline, cause = stop
     announced = run.planned_stop_at if cause == run.stop_cause else None
     fair_warning = now + SHORTEST_NOTICE
     stop_at = max(deadline, min(announced or fair_warning, fair_warning))
@@ -56,6 +46,23 @@ def review(run: Run, *, funded_until: datetime | None) -> None:
         carry_out(run, cause)
     elif announced is None or abs(stop_at - announced) >= SHORTEST_NOTICE:
         _announce(run, stop_at, cause)
+
+
+def next_stop(
+    run: Run, circumstances: Circumstances, now: datetime, *, funded_until: datetime | None = None
+) -> UpcomingStop | None:
+    """The first that is near enough to announce. This writes nothing, and needs no lock."""
+    deadlines = {
+        StopCause.CREDIT: funded_until,
+        StopCause.BUDGET: circumstances.budget_end(run),
+        StopCause.MAX_RUNTIME: runtime_deadline(run, circumstances.rules),
+        StopCause.ADMIN: run.admin_deadline,
+        StopCause.NO_ACCESS: None if circumstances.has_standing(run) else now,
+        StopCause.VOLUME_LOST: None if circumstances.keeps_its_volumes(run) else now,
+        run.drain_cause: run.node.drain_at,
+    }
+    near = (UpcomingStop(moment, cause) for cause, moment in deadlines.items() if moment and moment <= now + NOTICE)
+    return min(near, default=None)
 
 
 def carry_out(run: Run, cause: StopCause) -> None:
@@ -83,17 +90,10 @@ def _words(cause: StopCause, run: Run | None) -> tuple[str, str, str]:
     return what, why, afterwards
 
 
-def _has_standing(run: Run) -> bool:
-    try:
-        admission.check_standing(run.session)
-    except Forbidden:
-        return False
-    return True
-
-
-def runtime_deadline(run: Run) -> datetime | None:
+def runtime_deadline(run: Run, rules: Rulebook | None = None) -> datetime | None:
     session = run.session
-    seconds = limits_for(session.owner, session.group).max_runtime_seconds
+    rules = rules or Rulebook.for_one(session.owner, session.group)
+    seconds = rules.limits_for(session.owner, session.group).max_runtime_seconds
     used = timedelta() if run.job_id else session.runtime_used
     return run.ready_at + timedelta(seconds=seconds) - used if seconds and run.ready_at else None
 

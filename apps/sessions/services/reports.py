@@ -2,10 +2,11 @@
 
 import logging
 from collections import defaultdict
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Case, Q, Value, When
+from django.db.models.functions import Coalesce, Greatest
 from django.utils import timezone
 
 from apps.audit import services as audit
@@ -15,11 +16,12 @@ from apps.fleet.models import Cluster
 from apps.fleet.services import clusters, inventory, liveness
 from apps.runtimes.protocol import Report, RuntimeFailure, WorkloadStatus
 from apps.sessions.models import Run
-from apps.sessions.services import runs, timeline
+from apps.sessions.services import timeline
 from apps.sessions.states import RunPhase
 
 logger = logging.getLogger(__name__)
 
+MOMENTS_AT_ONCE = 50
 YOUNG_JOB = timedelta(seconds=30)  # Most mistakes show at once, and their owner is still watching.
 
 
@@ -103,10 +105,18 @@ def _take_in_workloads(cluster: Cluster, workloads: tuple[WorkloadStatus, ...]) 
             alive[status.alive_at].append(status.run_id)
         if phases[status.run_id] == RunPhase.RUNNING and status.alive_at and not (status.is_over or status.node_down):
             untroubled.add(status.run_id)
-    for alive_at, run_ids in alive.items():
-        # Waiting for a locked run while holding others could deadlock. The next report catches it up.
-        unlocked = Run.objects.filter(pk__in=run_ids).select_for_update(skip_locked=True, no_key=True)
-        with transaction.atomic():
-            runs.note_signs_of_life(Run.objects.filter(pk__in=unlocked.values("pk")), alive_at)
+    moments = list(alive.items())
+    for start in range(0, len(moments), MOMENTS_AT_ONCE):
+        _note_signs_of_life(moments[start : start + MOMENTS_AT_ONCE])
     for run_id in phases.keys() - untroubled:
         nudge(Task.RECONCILE_RUN, run_id)
+
+
+@transaction.atomic
+def _note_signs_of_life(moments: list[tuple[datetime, list[str]]]) -> None:
+    """As `runs.note_signs_of_life`, for the runs of many nodes, each of which has its own last heartbeat."""
+    now, rows = timezone.now(), Run.objects.unsettled().filter(pk__in=[pk for _, ids in moments for pk in ids])
+    seen = Case(*(When(pk__in=run_ids, then=Value(min(alive_at, now))) for alive_at, run_ids in moments))
+    # Waiting for a locked run while holding others could deadlock. The next report catches it up.
+    unlocked = rows.select_for_update(skip_locked=True, no_key=True)
+    Run.objects.filter(pk__in=unlocked.values("pk")).update(alive_at=Greatest(Coalesce("alive_at", "created_at"), seen))
