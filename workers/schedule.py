@@ -22,7 +22,7 @@ _PERIOD_SECONDS = {
     "end_memberships": 60,
     "fold_usage": 60,
     "watch_ledger": 60,
-    "apply_retention": 300,
+    "apply_retention": 120,
 }
 
 BEAT_SCHEDULE = {

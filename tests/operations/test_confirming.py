@@ -1,0 +1,185 @@
+import re
+from datetime import timedelta
+from io import StringIO
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.urls import reverse
+
+from apps.core.management.base import ServiceCommand
+from apps.core.suspension import EXPLANATION, is_suspended
+from apps.fleet.models import Node, StorageClass
+from apps.operations.recovery import confirming
+from apps.operations.recovery.differences import Kind
+from apps.runtimes.protocol import Rejected
+from apps.sessions.models import Job, Session
+from apps.sessions.services import lifecycle
+from apps.storage.services import volumes
+from tests.operations.backups import back_up, go_back_to
+from tests.support.world import fresh, micros, state, wallet
+from workers.schedule import BEAT_SCHEDULE
+
+
+@pytest.fixture(autouse=True)
+def _own_data_folder(settings, tmp_path):
+    settings.DATA_DIR = tmp_path
+
+
+def sweep_everything(world):
+    for task in BEAT_SCHEDULE:
+        world.run_task(task)
+    world.settle()
+
+
+def listed():
+    return {(each.kind, each.subject) for each in confirming.review().differences}
+
+
+def confirm(world, **options):
+    confirming.confirm(confirming.review().code, actor=world.admin, **options)
+    world.run_task("poll_clusters")
+    world.settle()
+    sweep_everything(world)
+    world.assert_sound()
+
+
+def submit(world, user, **order):
+    answer = world.api(user).post("/api/v1/jobs", {"command": ["train"], **order})
+    assert answer.status_code == 201, answer.data
+    return Job.objects.get(pk=answer.data["id"])
+
+
+def test_newer_work_is_untouched_until_confirmed_and_its_files_are_kept_after(world, alice):
+    kept, ended = world.start(alice, share=0.25), world.start(alice, share=0.25)
+    revived = world.ask("terminate", world.start(alice))
+    backup = back_up()
+    world.advance(minutes=5)
+    world.ask("pause", ended)
+    world.ask("restore", revived)
+    newer = world.start(alice)
+    newer_run = newer.runs.get().pk
+    world.outage(days=4)  # Past the time for which a terminated session's files are kept.
+
+    go_back_to(backup)
+    pods, workspaces = set(world.lab.pods), set(world.lab.workspaces)
+    waiting = world.create(alice)
+    sweep_everything(world)
+    assert (set(world.lab.pods), set(world.lab.workspaces)) == (pods, workspaces)
+    assert (state(waiting), fresh(waiting).reason) == ("queued", EXPLANATION)
+    assert wallet(alice).balance_micros == micros(100)
+    assert listed() == {
+        (Kind.UNKNOWN_POD, newer_run),
+        (Kind.UNKNOWN_CLAIM, f"{newer.namespace}/{newer.pk}"),
+        (Kind.MISSING_POD, ended.pk),
+        (Kind.TERMINATED, revived.pk),
+    }
+
+    confirm(world)
+    assert [state(each) for each in (kept, ended, waiting)] == ["running", "paused", "running"]
+    assert (newer_run in world.lab.pods, set(world.lab.workspaces)) == (False, workspaces | {waiting.pk})
+    assert (ended.runs.get().charged_micros, kept.runs.get().charged_micros) == (0, micros(96))
+    assert state(world.ask("restore", revived)) == "paused"
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("progress", ["queued", "starting", "running"])
+def test_a_job_that_may_have_run_never_runs_again_and_its_results_stay(world, alice, progress):
+    if progress == "queued":
+        Node.objects.update(cordoned=True)
+    job = submit(world, alice, requeue=True, discard_workspace=True)
+    behind = submit(world, alice, session=job.session_id)
+    if progress == "running":
+        world.settle()
+    assert state(job.session) == progress
+    backup = back_up()
+    Node.objects.update(cordoned=False)
+    for _ in range(2):
+        world.settle()
+        world.lab.finish(job.session)
+        world.advance(seconds=5)
+    assert (fresh(behind).state, len(world.lab.created)) == ("succeeded", 2)
+
+    go_back_to(backup)
+    Node.objects.update(cordoned=False)
+    assert {(Kind.JOB, job.pk), (Kind.JOB, behind.pk)} <= listed()
+    confirm(world)
+    assert [(each.state, "may have run" in each.end_reason) for each in Job.objects.all()] == [("cancelled", True)] * 2
+    assert (len(world.lab.created), state(job.session), fresh(job.session).cluster) == (2, "paused", world.cluster)
+
+
+@pytest.mark.embedded
+def test_a_job_whose_pod_is_still_there_finishes_and_the_next_has_its_turn(world, alice):
+    job = submit(world, alice)
+    behind = submit(world, alice, session=job.session_id)
+    world.settle()
+    backup = back_up()
+    world.lab.finish(job.session)
+    go_back_to(backup)
+    assert listed() == set()
+    confirm(world)
+    assert (fresh(job).state, fresh(behind).state) == ("succeeded", "running")
+
+
+@pytest.mark.embedded
+def test_what_was_on_its_way_to_deletion_is_spared_and_no_rent_is_charged(world, alice):
+    world.run_task("keep_storage")
+    StorageClass.objects.update(enabled=True, monthly_rate_micros=micros(1))
+    shared = StorageClass.objects.get(name="shared")
+    rented, deleted = (volumes.create(name=name, size_gib=10, storage_class=shared, actor=alice) for name in "ab")
+    expiring = world.ask("pause", world.start(alice, volumes=[deleted]))
+    volumes.delete(deleted, actor=alice)
+    drained, terminating = world.start(alice), world.start(alice)
+    lifecycle.terminate(terminating, actor=alice)
+    world.limit(max_paused_seconds=86_400)
+    Session.objects.filter(pk=expiring.pk).update(expires_at=expiring.created_at + timedelta(days=1), expiry_warnings=2)
+    Node.objects.update(drain_at=expiring.created_at + timedelta(days=1), drain_mode="terminate", cordoned=True)
+    backup = back_up()
+    world.outage(days=10)
+
+    go_back_to(backup)
+    world.outage(days=2)
+    assert {kind for kind, _ in listed()} == {Kind.TERMINATING, Kind.DELETED_VOLUME, Kind.DRAIN}
+    confirm(world)
+    assert [state(each) for each in (expiring, drained, terminating)] == ["paused", "running", "paused"]
+    assert ([ref.volume_id for ref in world.lab.volumes], fresh(rented).charged_micros) == ([deleted.pk], 0)
+
+
+@pytest.mark.embedded
+def test_the_command_refuses_a_changed_list_and_a_silent_cluster(world, alice, monkeypatch):
+    def code():
+        call_command("confirm_restore", stdout=(output := StringIO()))
+        return re.search(r"--code (\w+)", output.getvalue())[1]
+
+    monkeypatch.setattr(ServiceCommand, "needs_migrated_database", False)  # The check takes longer than a test.
+    session = world.start(alice)
+    go_back_to(back_up())
+    read = code()
+    world.lab.strays.add("gshare-vision/newer")
+    with pytest.raises(CommandError, match="has changed"):
+        call_command("confirm_restore", "--code", read)
+    world.lab.unreachable = True
+    with pytest.raises(CommandError, match="No answer from lab"):
+        call_command("confirm_restore", "--code", code())
+    assert is_suspended()
+
+    call_command("confirm_restore", "--code", code(), "--without", "lab")
+    assert (is_suspended(), state(session)) == (False, "pausing")
+    with pytest.raises(CommandError, match="No restore"):
+        call_command("confirm_restore")
+
+
+@pytest.mark.embedded
+def test_the_page_lists_the_differences_as_text_and_confirms_them(world, alice):
+    world.lab.lose_pod(world.start(alice, name="<b>mine</b>"))
+    world.lab.volume_error = Rejected("The credential may not list persistentvolumeclaims.")
+    go_back_to(back_up())
+    browser, url = world.signed_in(fresh(world.admin)), reverse("admin:core_restore_confirm")
+    assert url in browser.get(reverse("admin:core_restore_changelist")).text
+    page = browser.get(url).text
+    assert ("&lt;b&gt;mine" in page, "may not list persistentvolumeclaims" in page) == (True, True)
+
+    assert "has changed" in browser.post(url, {"code": "other"}, follow=True).text
+    assert world.signed_in(fresh(alice)).post(url, {"code": confirming.review().code}).status_code == 302
+    assert is_suspended()
+    browser.post(url, {"code": re.search(r'name="code" value="(\w+)"', page)[1]})
+    assert not is_suspended()
