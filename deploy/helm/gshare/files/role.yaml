@@ -21,6 +21,8 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [patch]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [create, delete]}
   - {apiGroups: [storage.k8s.io], resources: [csidrivers], verbs: [get]}
+  # For comparing a restored backup with the cluster.
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
   # The rest is for measuring use. Without it sessions run, but are not found idle.
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}  # Also for signs of life after an outage.
   - {apiGroups: [""], resources: [pods/proxy, services/proxy], verbs: [get]}

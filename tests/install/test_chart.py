@@ -1,0 +1,217 @@
+"""What the chart renders. test_life.py installs it."""
+
+import json
+import subprocess
+from functools import cache
+
+import pytest
+import yaml
+
+from apps.operations.attach import credential
+from apps.runtimes.kubernetes import probe
+from tests.install.release import CHART
+from tests.runtimes.kubernetes.manual import documented_role
+from tests.support import needs
+from tests.support.server import CHECKOUT
+
+pytestmark = pytest.mark.embedded
+
+LEAST = (
+    "image.repository=registry.example.org/gshare",
+    "image.tag=v1",
+    "publicUrl=https://gshare.example.org",
+    "localCluster.sessionDomain=*.sessions.example.org",
+)
+EVERYTHING = ("agent.enabled=true", "devicePlugin.enabled=true", "sessions.caBundle.configMap=campus-ca")
+CLUSTER_ID = "clu_01ARZ3NDEKTSV4RRFFQ69G5FAV"
+
+
+def helm(verb, *values, flags=()):
+    settings = [f"--set={value}" for value in (*LEAST, *values)]
+    name = ["gshare"] if verb == "template" else []
+    command = [needs.program("helm"), verb, *name, CHART, "--namespace=gshare", *settings, *flags]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60)
+
+
+@cache
+def render(*values):
+    result = helm("template", *values)
+    assert result.returncode == 0, result.stderr
+    documents = filter(None, yaml.load_all(result.stdout, yaml.CSafeLoader))
+    return {(document["kind"], document["metadata"]["name"]): document for document in documents}
+
+
+def pods(*values):
+    templates = (document.get("spec", {}).get("template") for document in render(*values).values())
+    return {t["metadata"]["labels"]["app.kubernetes.io/component"]: t for t in templates if t}
+
+
+def containers_of(pod):
+    return [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
+
+
+def variables_of(pod):
+    return {entry["name"]: entry.get("value") or entry["valueFrom"] for entry in pod["spec"]["containers"][0]["env"]}
+
+
+def rights_in(role):
+    return {
+        (group, resource, verb, *rule.get("resourceNames", []))
+        for rule in role["rules"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+    }
+
+
+def test_it_passes_helm_s_lint():
+    result = helm("lint", *EVERYTHING, flags=["--strict"])
+    assert result.returncode == 0, result.stdout
+
+
+def test_every_container_is_confined():
+    every_pod = pods(*EVERYTHING) | pods("maintenance=true")
+    assert set(every_pod) == {
+        *("web", "tenant-metrics", "worker", "beat", "migrate", "register", "maintenance"),
+        *("postgresql", "redis", "operator", "agent", "device-plugin"),
+    }
+    for name, pod in every_pod.items():
+        spec = pod["spec"]
+        assert spec["securityContext"]["seccompProfile"] == {"type": "RuntimeDefault"}
+        assert spec["securityContext"]["runAsNonRoot"] is (name != "device-plugin")
+        assert spec.get("automountServiceAccountToken", True) is (name == "operator")
+        assert {key for key in spec if key.startswith("host")} == ({"hostPID"} if name == "agent" else set())
+        assert any("hostPath" in volume for volume in spec.get("volumes", [])) is (name in ("agent", "device-plugin"))
+        for container in containers_of(pod):
+            assert container["securityContext"] == {
+                "allowPrivilegeEscalation": False,
+                "readOnlyRootFilesystem": True,
+                "capabilities": {"drop": ["ALL"]},
+            }
+            assert container["resources"]["limits"]["memory"]
+
+
+def test_the_control_plane_waits_for_migrations_and_is_probed():
+    for name in ("web", "tenant-metrics", "worker", "beat"):
+        wait, main = containers_of(pods()[name])
+        assert wait["args"] == ["await_database", "--migrated"]
+        assert {"startupProbe", "livenessProbe"} <= main.keys()
+    replicas = {name: found["spec"]["replicas"] for (kind, name), found in render().items() if kind == "Deployment"}
+    assert (replicas["gshare-web"], replicas["gshare-worker"], replicas["gshare-beat"]) == (2, 2, 1)
+
+
+def test_maintenance_leaves_nothing_that_would_write_to_the_database():
+    found = render("maintenance=true")
+    running = {name for (_, name), document in found.items() if document.get("spec", {}).get("replicas")}
+    assert running == {"gshare-maintenance", "gshare-postgresql", "gshare-redis", "gshare-operator"}
+    assert "Job" not in {kind for kind, _ in found}
+
+
+def test_only_the_control_plane_reaches_the_stores():
+    def selects(selector, pod):
+        return selector["matchLabels"].items() <= pod["metadata"]["labels"].items()
+
+    every_pod, found = pods(*EVERYTHING), render(*EVERYTHING)
+    policies = [document["spec"] for (kind, _), document in found.items() if kind == "NetworkPolicy"]
+    for name, pod in every_pod.items():
+        own = [policy for policy in policies if selects(policy["podSelector"], pod)]
+        assert any("Ingress" in policy["policyTypes"] for policy in own)
+        peers = [peer for policy in own for rule in policy.get("ingress", []) for peer in rule["from"]]
+        if name in ("postgresql", "redis"):
+            [peer] = peers
+            assert list(peer) == ["podSelector"]  # So of this namespace.
+            admitted = {other for other in every_pod if selects(peer["podSelector"], every_pod[other])}
+            assert admitted == {"web", "tenant-metrics", "worker", "beat", "migrate", "register"}
+        elif name == "web":
+            not_a_group = {"matchExpressions": [{"key": "gshare.io/group", "operator": "DoesNotExist"}]}
+            assert peers == [{"namespaceSelector": not_a_group}]
+        else:
+            assert bool(peers) is (name == "tenant-metrics")
+
+
+def test_the_role_is_what_the_probe_asks_for_and_no_more():
+    tables = {name: table for name, table in vars(probe).items() if name.endswith("PERMISSIONS")}
+    asked = {
+        name: {(resource.group, resource.plural, verb) for resource, verbs in table.items() for verb in verbs}
+        for name, table in tables.items()
+    }
+    needed = set().union(*asked.values())
+    [attached] = [each for each in credential.manifests_from(CHECKOUT / "deploy") if each["kind"] == "ClusterRole"]
+    assert rights_in(render()["ClusterRole", "gshare"]) == rights_in(attached) == needed
+    assert needed - asked["RESTORE_PERMISSIONS"] <= rights_in(documented_role()) <= needed
+
+
+def test_the_operator_has_the_rights_of_its_plain_manifest():
+    plain = {
+        each["kind"]: each for each in yaml.safe_load_all((CHECKOUT / "deploy/operator/operator.yaml").read_text())
+    }
+    for kind in ("ClusterRole", "Role"):
+        assert rights_in(render()[kind, "gshare-operator"]) == rights_in(plain[kind])
+
+
+def test_values_reach_the_settings_the_cluster_and_the_device_plugin():
+    values = (
+        *("api.nodeStaleSec=45", "settings.GSHARE_TENANT_QUERIES_PER_MINUTE=1000000"),
+        *("sessions.allowedRanges={10.1.0.0/16,fd00::/8}", "sessions.httpProxy=http://proxy.example.org:3128"),
+        *(f"operator.clusterId={CLUSTER_ID}", "operator.prometheusUrl=http://prometheus.monitoring.svc:9090"),
+        *("operator.hamiMonitorUrl=http://{node}:31992", "devicePlugin.enabled=true"),
+        *("devicePlugin.resourceList[0].resourceName=fast", "devicePlugin.resourceList[0].selectors.drivers={ionic}"),
+    )
+    found = render(*values)
+    assert {
+        "GSHARE_NODE_STALE_SECONDS": "45",
+        "GSHARE_TENANT_QUERIES_PER_MINUTE": "1000000",
+        "GSHARE_SESSION_EGRESS": "internet",
+        "GSHARE_SESSION_ALLOWED_RANGES": "10.1.0.0/16,fd00::/8",
+        "GSHARE_SESSION_HTTP_PROXY": "http://proxy.example.org:3128",
+    }.items() <= found["ConfigMap", "gshare-settings"]["data"].items()
+    assert {
+        f"--cluster-id={CLUSTER_ID}",
+        "--prometheus-url=http://prometheus.monitoring.svc:9090",
+        "--hami-monitor-url=http://{node}:31992",
+        "--agent-secret=gshare/gshare-agent",
+    } <= set(pods(*values)["register"]["spec"]["containers"][0]["args"])
+    config = json.loads(found["ConfigMap", "gshare-device-plugin"]["data"]["config.json"])
+    assert config == {"resourceList": [{"resourceName": "fast", "selectors": {"drivers": ["ionic"]}}]}
+
+
+def test_stores_and_secrets_can_be_the_site_s_own():
+    stores = [
+        f"{store}.{value}" for store in ("postgresql", "redis") for value in ("enabled=false", "urlSecret.name=x")
+    ]
+    values = (*stores, "existingSecret=mine", "bootstrapLocalCluster=false", "operator.enabled=false")
+    assert set(pods(*values)) == {"web", "tenant-metrics", "worker", "beat", "migrate"}
+    assert not {"Secret", "ClusterRole"} & {kind for kind, _ in render(*values)}
+    variables = variables_of(pods(*values)["web"])
+    assert variables["DATABASE_URL"] == variables["REDIS_URL"] == {"secretKeyRef": {"name": "x", "key": "url"}}
+    assert variables["GSHARE_SECRET_KEY"]["secretKeyRef"]["name"] == "mine"
+
+
+def test_another_cluster_can_have_only_the_programs():
+    [operator] = pods("controlPlane.enabled=false", f"operator.clusterId={CLUSTER_ID}").values()
+    variables = variables_of(operator)
+    assert (variables["GSHARE_URL"], variables["GSHARE_CLUSTER_ID"]) == ("https://gshare.example.org", CLUSTER_ID)
+
+
+@pytest.mark.parametrize(
+    ("value", "complaint"),
+    [
+        ("image.tag=", "/image/tag"),
+        ("publicUrl=https://example.org/gshare", "/publicUrl"),
+        ("api.nodeStaleSecs=90", "nodeStaleSecs"),
+        ("api.replicas=0", "/api/replicas"),
+        ("beat.replicas=2", "/beat"),
+        ("operator.clusterId=lab", "/operator/clusterId"),
+        ("sessions.blockedRanges={10.0.0.1}", "/sessions/blockedRanges"),
+        ("settings.GSHARE_SECRET_KEY=in-plain-sight", "GSHARE_SECRET_KEY"),
+        ("postgresql.enabled=false", "postgresql.urlSecret.name"),
+        ("redis.urlSecret.name=mine", "redis.enabled"),
+        ("localCluster.sessionDomain=", "Set localCluster.sessionDomain"),
+        ("localCluster.sessionDomain=gpu.example.org", "--allow-shared-origin"),
+        ("bootstrapLocalCluster=false", "set operator.clusterId"),
+    ],
+)
+def test_it_refuses(value, complaint):
+    result = helm("template", value)
+    assert result.returncode == 1
+    assert complaint in result.stderr
