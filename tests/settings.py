@@ -15,10 +15,11 @@ os.environ["GSHARE_DATA_DIR"] = tempfile.mkdtemp(prefix="gshare-test-")
 atexit.register(shutil.rmtree, os.environ["GSHARE_DATA_DIR"], ignore_errors=True)
 
 from gshare_site.settings import *  # noqa: E402, F403
-from gshare_site.settings import DATA_DIR, DATABASE_URL, DATABASES  # noqa: E402
+from gshare_site.settings import DATA_DIR, DATABASE_URL, DATABASES, LOGGING  # noqa: E402
 
 IS_PRODUCTION = False
 LOCAL_RUNTIME = "admins"
+LOGGING["loggers"]["gshare.access"]["level"] = "WARNING"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True  # Otherwise each test client scans every static file.
 if DATABASE_URL:

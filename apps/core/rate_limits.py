@@ -60,7 +60,10 @@ class _SharedCounters:
         if time.monotonic() < self._paused_until:
             return 0
         try:
-            return int(self._redis.pipeline().incr(key).expire(key, 2 * WINDOW_SECONDS).execute()[0])
+            pipeline = self._redis.pipeline()
+            pipeline.incr(key)
+            pipeline.expire(key, 2 * WINDOW_SECONDS)
+            return int(pipeline.execute()[0])
         except redis.RedisError as error:
             logger.warning("Without Redis, requests are not limited: %s", error)
             self._paused_until = time.monotonic() + REDIS_PAUSE_SECONDS

@@ -19,8 +19,8 @@ CSRF_TOKEN = "a" * 32
 FIND = """async (options) => {
     await Promise.all(document.getAnimations().filter((each) => each instanceof CSSTransition).map((e) => e.finished));
     const { violations } = await axe.run({ ...options, preload: false, resultTypes: ["violations"] });
-    return violations.filter(({ impact }) => ["serious", "critical"].includes(impact)).map(({ id, nodes }) =>
-        `${id}, ${nodes.length} times: ${nodes[0].html.slice(0, 150)} ${nodes[0].failureSummary}`);
+    return violations.filter(({ impact }) => ["serious", "critical"].includes(impact)).flatMap(({ id, nodes }) =>
+        nodes.slice(0, 10).map((node) => `${id}: ${node.html.slice(0, 150)} ${node.failureSummary}`));
 }"""
 COLOUR_RULES = {"runOnly": ["color-contrast", "link-in-text-block"]}  # All that a theme changes.
 

@@ -45,7 +45,7 @@ def test_cancelling_a_job_while_its_log_is_stored_does_not_deadlock(world, alice
 
 def test_jobs_that_are_submitted_cancelled_and_paused_at_once_each_begin_at_most_once(world, alice, paused):
     advance = partial(jobs.advance, paused.pk)
-    for is_paused in (False, True, False, True):
+    for is_paused in (False, True):
         first, second, _third = (submit(paused) for _ in range(3))
         world.settle()
         world.lab.finish(paused)

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import schemathesis
 from jsonschema import Draft4Validator, FormatChecker
-from schemathesis.openapi.checks import AcceptedNegativeData
+from schemathesis.core.failures import AcceptedNegativeData
 from schemathesis.specs.openapi.checks import negative_data_rejection
 
 SCALARS = {"string", "integer", "number", "boolean"}

@@ -149,8 +149,6 @@ def served(keeps_scene, statuses):
     def answer(environ, start_response):
         response = django(environ, start_response)
         statuses[str(response.status_code)] += 1
-        if response.status_code // 100 == 3:
-            print("REDIRECT", environ["PATH_INFO"], response["Location"])
         try:
             return [b"".join(response)]
         finally:

@@ -3,9 +3,9 @@ from typing import Any
 
 from django.http import HttpResponse
 from drf_spectacular.generators import SchemaGenerator
+from drf_spectacular.renderers import OpenApiJsonRenderer, OpenApiYamlRenderer
 from drf_spectacular.utils import extend_schema
 from drf_spectacular.views import SpectacularAPIView
-from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
 
@@ -17,11 +17,12 @@ class SchemaView(SpectacularAPIView):
         renderer = request.accepted_renderer
         content_type = renderer.media_type + (f"; charset={renderer.charset}" if renderer.charset else "")
         headers = {"Content-Disposition": f'inline; filename="gShare.{renderer.format}"'}
-        return HttpResponse(document(type(renderer)), content_type, headers=headers)
+        return HttpResponse(document(renderer.format), content_type, headers=headers)
 
 
 @cache
-def document(renderer_class: type[BaseRenderer]) -> bytes:
+def document(format_name: str) -> bytes:
+    renderer = OpenApiJsonRenderer() if format_name == "json" else OpenApiYamlRenderer()
     schema = SchemaGenerator().get_schema(public=True)  # type: ignore[no-untyped-call]  # It has no types.
-    rendered: bytes = renderer_class().render(schema, renderer_class.media_type, {})
+    rendered: bytes = renderer.render(schema, renderer.media_type, {})
     return rendered

@@ -49,7 +49,7 @@ class Administrator:
         loaded = Configuration(proxy="")  # None would let the environment decide.
         try:
             # It writes embedded keys to private files, which it removes when the process ends.
-            load_kube_config(str(self.kubeconfig), self.context or None, loaded, persist_config=False)
+            load_kube_config(str(self.kubeconfig), self.context or None, loaded, persist_config=False)  # type: ignore[no-untyped-call]
         except (ConfigException, OSError, yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError):
             # The library's own messages quote entries of the file, with their secrets.
             context = f"the context {self.context}" if self.context else "a current context"

@@ -68,7 +68,7 @@ def _is_ticking_over() -> bool:
 
 
 def _period_of(sweep: str) -> timedelta:
-    return timedelta(seconds=settings.CELERY_BEAT_SCHEDULE[sweep]["schedule"])
+    return timedelta(seconds=current_app.conf.beat_schedule[sweep]["schedule"])
 
 
 def _send_errand() -> None:
@@ -77,7 +77,7 @@ def _send_errand() -> None:
 
 def _waiting() -> int:
     with stores.redis() as client:
-        return client.llen(current_app.conf.task_default_queue)
+        return int(client.llen(current_app.conf.task_default_queue))
 
 
 def _is_a_sweep_among(newest: int) -> bool:

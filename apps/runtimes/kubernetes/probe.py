@@ -46,6 +46,8 @@ REGISTERED_VOLUME_PERMISSIONS: dict[Resource, tuple[str, ...]] = {
     objects.CSI_DRIVERS: ("get",),
 }
 VOLUME_PERMISSIONS: dict[Resource, tuple[str, ...]] = {objects.CLAIMS: ("patch",), **REGISTERED_VOLUME_PERMISSIONS}
+# Not checked here: the comparison after a restore says so itself when it lacks this.
+RESTORE_PERMISSIONS: dict[Resource, tuple[str, ...]] = {objects.CLAIMS: ("list",)}
 
 _Finding = tuple[Verdict, str]
 

@@ -2,4 +2,5 @@
 
 const viewer = document.getElementById("viewer");
 
-SwaggerUIBundle({ domNode: viewer, url: viewer.dataset.schema, deepLinking: true, validatorUrl: null });
+// No deep links, which would put a link inside each operation's button.
+SwaggerUIBundle({ domNode: viewer, url: viewer.dataset.schema, deepLinking: false, validatorUrl: null });
