@@ -5,8 +5,11 @@ PORT ?= 8000
 KUBECTL ?= kubectl
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PYTEST := $(BIN)/python -m pytest
+WITH_STORES := $(BIN)/python -m tests.support.production_stack
 
 .PHONY: run demo test soak bench-placement bench-queue bench-billing bench-reports bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
+.PHONY: soak-chaos soak-install fuzz-api check-pages bench
 .PHONY: deploy-monitoring deploy-dashboards monitoring-manifests
 
 run: .venv/.runtime
@@ -18,23 +21,43 @@ demo: .venv/.runtime
 test: .venv/.test
 	$(BIN)/python -m tests.suite $(ARGS)
 
-# A dead node and a dead API server, in real time, on the lab's two clusters.
+# Outages in real time. Run it in the lab: SECOND_CLUSTER=1 tests/on-lab make soak
+soak: OWN_TARGETS = tests/chaos tests/install tests/site/test_api_fuzz.py tests/browser/test_accessibility.py
 soak: .venv/.test
-	$(BIN)/python -m tests.support.production_stack $(BIN)/python -m pytest -m soak $(ARGS)
+	$(BIN)/python -m tests.suite -m soak $(addprefix --ignore=,$(OWN_TARGETS)) $(ARGS)
+
+soak-chaos: .venv/.test
+	tests/on-lab $(PYTEST) -m soak --capture no tests/chaos $(ARGS)
+
+soak-install: .venv/.test
+	tests/kubelab/kubelab install
+	trap 'tests/install/images/build remove' EXIT; tests/install/images/build && \
+		tests/on-lab $(PYTEST) -m soak --capture no tests/install $(ARGS)
+
+fuzz-api: .venv/.test
+	unshare --net sh -c 'ip link set lo up && exec "$$@"' sh \
+		$(WITH_STORES) $(PYTEST) -m soak --capture no tests/site/test_api_fuzz.py $(ARGS)
+
+check-pages: .venv/.test
+	$(PYTEST) -m soak --capture no tests/browser/test_accessibility.py $(ARGS)
+
+# docs/performance.md has the method and the figures.
+bench: .venv/.test .venv/peer/.installed
+	ADD_IMAGE=tests/benchmarks/peer GSHARE_TEST_PEER=$(CURDIR)/.venv/peer tests/on-lab $(WITH_STORES) \
+		$(PYTEST) --quiet --capture no $(addprefix tests/benchmarks/,starts.py answers.py sweeps.py) $(ARGS)
 
 # TRACES is a folder that holds the openb_*.csv files: docs/placement.md says where to get them.
 bench-placement: .venv/.test
 	$(BIN)/python -m tests.benchmarks.placement $(TRACES) $(ARGS)
 
 bench-queue bench-billing bench-reports: bench-%: .venv/.test
-	GSHARE_TEST_TRACES=$(TRACES) $(BIN)/python -m tests.support.production_stack \
-		$(BIN)/python -m pytest --quiet --capture no tests/benchmarks/$*.py $(ARGS)
+	GSHARE_TEST_TRACES=$(TRACES) $(WITH_STORES) $(PYTEST) --quiet --capture no tests/benchmarks/$*.py $(ARGS)
 
 bench-delivery: .venv/.test
-	$(BIN)/python -m pytest --quiet --capture no tests/benchmarks/delivery.py $(ARGS)
+	$(PYTEST) --quiet --capture no tests/benchmarks/delivery.py $(ARGS)
 
 bench-agent: .venv/.test
-	$(BIN)/python -m pytest --quiet --capture no tests/benchmarks/agent.py $(ARGS)
+	$(PYTEST) --quiet --capture no tests/benchmarks/agent.py $(ARGS)
 
 # The PromQL rewriter against real Prometheus servers, for longer than `make test` has time for.
 fuzz-promql: .venv/.test
@@ -42,11 +65,11 @@ fuzz-promql: .venv/.test
 	$(BIN)/python -m tests.tenant_metrics.promql.fuzz -max_total_time=600 $(ARGS)
 
 compare-promql: .venv/.test
-	GSHARE_TEST_QUERIES=5000 $(BIN)/python -m pytest tests/tenant_metrics/promql -k generated $(ARGS)
+	GSHARE_TEST_QUERIES=5000 $(PYTEST) tests/tenant_metrics/promql -k generated $(ARGS)
 
-bench-tenant-metrics: RUN = $(BIN)/python -m pytest --quiet --capture no tests/benchmarks/tenant_metrics.py $(ARGS)
+bench-tenant-metrics: RUN = $(PYTEST) --quiet --capture no tests/benchmarks/tenant_metrics.py $(ARGS)
 bench-tenant-metrics: .venv/.test
-	$(RUN); on_sqlite=$$?; $(BIN)/python -m tests.support.production_stack $(RUN) && exit $$on_sqlite
+	$(RUN); on_sqlite=$$?; $(WITH_STORES) $(RUN) && exit $$on_sqlite
 
 # docs/monitoring-stack.md explains OVERLAY, GSHARE_URL and GSHARE_METRICS_TOKEN.
 # The token goes through a pipe, to stay out of the list of processes.
@@ -105,6 +128,13 @@ $(BIN)/pip:
 .venv/.runtime: requirements.txt constraints.txt pyproject.toml | $(BIN)/pip
 	@echo "Installing gShare into .venv. The first time takes a minute or two."
 	@$(INSTALL) -e .
+	@touch $@
+
+# JupyterHub, apart from gShare's own packages. Its proxy takes Node.js.
+.venv/peer/.installed: tests/benchmarks/peer/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	npm install --silent --prefix $(@D) configurable-http-proxy@5
 	@touch $@
 
 .venv/.test .venv/.lint: .venv/.%: requirements-%.txt .venv/.runtime
