@@ -27,6 +27,7 @@ from apps.operations.retention import sweep as retention
 from apps.reaper.services import sweep
 from apps.reports.services import history, ledger_checks, task_records
 from apps.runtimes.protocol import RuntimeFailure
+from apps.sessions import redaction
 from apps.sessions.services import (
     billing,
     deregistration,
@@ -252,6 +253,7 @@ def tidy() -> None:
     sweep.forget_ended_runs()
     health_history.forget_old()
     job_output.forget_old()
+    redaction.forget_former_values()
     gate.forget_expired_links()
     idempotency.forget_old_keys()
     secret_store.adopt_files()

@@ -31,3 +31,4 @@ MAX_PATH_LENGTH = 1024
 MAX_JOBS_PER_SESSION = 200  # Those not yet finished.
 MAX_JOB_ATTEMPTS = 10
 MAX_JOB_LOG_LENGTH = 4 * 1024 * 1024  # In characters. The end is kept.
+MAX_LONG_JOB_LOGS = 100  # For each person. The newest are kept.

@@ -1,5 +1,6 @@
 """After a restore, the database is older than the clusters. Nothing acts on it until an admin has confirmed."""
 
+from apps.core.errors import Refusal
 from apps.core.models import Restore
 
 EXPLANATION = (
@@ -8,6 +9,15 @@ EXPLANATION = (
 )
 
 
+class Suspended(Refusal):
+    code = "restore_unconfirmed"
+
+
 def is_suspended() -> bool:
     """One query of a table with a row for each restore. Not cached, since a stale no could delete someone's work."""
     return Restore.objects.filter(confirmed_at=None).exists()
+
+
+def refuse_if_suspended() -> None:
+    if is_suspended():
+        raise Suspended(EXPLANATION)

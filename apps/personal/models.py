@@ -36,6 +36,20 @@ class Variable(models.Model):
         return self.name
 
 
+class FormerValue(models.Model):
+    """What a hidden variable used to hold. Runs that began earlier still have it, so their logs still mask it."""
+
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    value_reference = models.CharField(max_length=ID_LENGTH)
+    retired_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return self.value_reference
+
+
 class SshKey(models.Model):
     """A public key that opens its owner's sessions."""
 

@@ -30,7 +30,7 @@ PSEUDO_TERMINAL_MAJOR = 136
 SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "tcsh", "zsh"}
 # VS Code keeps a copy of each file that it saves, so this tells of a save that the search would not reach.
 VS_CODE_HISTORY = ".local/share/code-server/User/History"
-SSH_MARK = "/dev/shm/.gshare-ssh/used"  # noqa: S108 - touched when a command begins over SSH, and when a tunnel closes
+SSH_MARK = "/dev/shm/.gshare-ssh/used"  # noqa: S108 - touched when an SSH command begins, and a tunnel is busy or closes
 
 
 class Seat(NamedTuple):

@@ -10,7 +10,6 @@ import yaml
 from apps.operations.attach import credential
 from apps.runtimes.kubernetes import probe
 from tests.install.release import CHART
-from tests.runtimes.kubernetes.manual import documented_role
 from tests.support import needs
 from tests.support.server import CHECKOUT
 
@@ -138,7 +137,6 @@ def test_the_role_is_what_the_probe_asks_for_and_no_more():
     needed = set().union(*asked.values())
     [attached] = [each for each in credential.manifests_from(CHECKOUT / "deploy") if each["kind"] == "ClusterRole"]
     assert rights_in(render()["ClusterRole", "gshare"]) == rights_in(attached) == needed
-    assert needed - asked["RESTORE_PERMISSIONS"] <= rights_in(documented_role()) <= needed
 
 
 def test_the_operator_has_the_rights_of_its_plain_manifest():

@@ -7,14 +7,15 @@ from django.core.management import CommandError, call_command
 from django.urls import reverse
 
 from apps.core.management.base import ServiceCommand
-from apps.core.suspension import EXPLANATION, is_suspended
+from apps.core.suspension import EXPLANATION, Suspended, is_suspended
 from apps.fleet.models import Node, StorageClass
 from apps.operations.recovery import confirming
 from apps.operations.recovery.differences import Kind
 from apps.runtimes.protocol import Rejected
 from apps.sessions.models import Job, Session
-from apps.sessions.services import lifecycle
+from apps.sessions.services import billing, lifecycle, maintenance
 from apps.storage.services import volumes
+from tests.health.scene import Scene
 from tests.operations.backups import back_up, go_back_to
 from tests.support.world import fresh, micros, state, wallet
 from workers.schedule import BEAT_SCHEDULE
@@ -79,6 +80,43 @@ def test_newer_work_is_untouched_until_confirmed_and_its_files_are_kept_after(wo
     assert (newer_run in world.lab.pods, set(world.lab.workspaces)) == (False, workspaces | {waiting.pk})
     assert (ended.runs.get().charged_micros, kept.runs.get().charged_micros) == (0, micros(96))
     assert state(world.ask("restore", revived)) == "paused"
+
+
+def test_an_unknown_pod_is_gone_before_its_workspace_can_get_another(world, alice):
+    session = world.ask("pause", world.start(alice))
+    backup = back_up()
+    world.ask("resume", session)
+    go_back_to(backup)
+    lifecycle.resume(fresh(session), actor=alice)
+
+    confirming.confirm(confirming.review().code, actor=world.admin)
+
+    assert world.lab.pods == {}
+    sweep_everything(world)
+    assert (state(session), len(world.lab.pods)) == ("running", 1)
+
+
+@pytest.mark.embedded
+def test_neither_admins_nor_agents_cause_a_bill_or_a_stop_until_it_is_confirmed(world, alice):
+    scene = Scene(world)
+    world.run_task("keep_storage")
+    StorageClass.objects.update(enabled=True, monthly_rate_micros=micros(1))
+    rented = volumes.create(name="a", size_gib=10, storage_class=StorageClass.objects.get(name="shared"), actor=alice)
+    session = scene.start_on_node1(alice, share=0.5)
+    go_back_to(back_up())
+    world.outage(days=1)
+    world.run_task("poll_clusters")
+
+    with pytest.raises(Suspended):
+        maintenance.drain(session.runs.get().node, actor=world.admin)
+    with pytest.raises(Suspended):
+        billing.pause_with_notice(session, actor=world.admin)
+    volumes.delete(fresh(rented), actor=alice)
+    scene.xid(79)
+
+    assert (state(session), wallet(alice).balance_micros) == ("running", micros(100))
+    confirm(world)
+    assert session.runs.last().stop_cause == "device_fault"
 
 
 @pytest.mark.embedded

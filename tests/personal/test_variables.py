@@ -35,11 +35,26 @@ def test_replacing_and_deleting_erase_the_old_value(world, alice, stored, django
     api, first = world.api(alice), set_variable(alice, name="A", value="old")
     with django_capture_on_commit_callbacks(execute=True):
         replaced = api.post(PATH, {"name": "A", "value": ""})
+        world.run_task("tidy")
     assert (replaced.status_code, replaced.json()["id"]) == (200, first.pk)
     assert (environment_of(alice.pk), len(stored())) == ({"A": ""}, 1)
     with django_capture_on_commit_callbacks(execute=True):
         variables.delete_variable(first, actor=alice)  # A stale row, whose value has been replaced since.
+        world.run_task("tidy")
     assert (environment_of(alice.pk), stored()) == ({}, [])
+
+
+def test_a_replaced_value_is_masked_until_the_run_that_has_it_ends(world, alice):
+    set_variable(alice, name="HF_TOKEN", value=SECRET)
+    session = world.start(alice)
+    world.lab.pod_of(session).output = f"using {SECRET}"
+    set_variable(alice, name="HF_TOKEN", value="hf_the_next_one")
+    world.run_task("tidy")
+
+    assert world.api(alice).get(f"/api/v1/sessions/{session.pk}/logs").data["text"] == "using (hidden)"
+    world.ask("pause", session)
+    world.run_task("tidy")
+    assert hidden_values_of(alice.pk) == ["hf_the_next_one"]
 
 
 def test_a_refusal_stores_nothing_and_repeats_no_value(world, alice, stored):

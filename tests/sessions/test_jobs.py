@@ -8,7 +8,7 @@ from apps.audit.models import AuditEntry
 from apps.core.limits import MAX_COMMAND_BYTES, MAX_COMMAND_WORDS
 from apps.runtimes.protocol import Phase, Rejected, Unavailable
 from apps.sessions.models import Job
-from apps.sessions.services import job_output, jobs, maintenance
+from apps.sessions.services import billing, job_output, jobs, lifecycle, maintenance
 from tests.support.fake_cluster import A100, node
 from tests.support.world import fresh, micros, state, wallet
 
@@ -249,6 +249,48 @@ def test_a_workspace_that_was_only_for_its_job_is_terminated_once(world, submit)
     finish(world, submit(session=job.session_id))
 
     assert state(job.session) == "paused"
+
+
+@pytest.mark.parametrize(
+    ("ending", "then"),
+    [("own cancel", "terminated"), ("admin's cancel", "paused"), ("admin's pause", "paused"), ("limit", "paused")],
+)
+def test_a_workspace_is_discarded_only_if_its_job_ended_as_its_owner_meant(world, alice, submit, ending, then):
+    job = submit(discard_workspace=True)
+    endings = {
+        "own cancel": lambda: jobs.cancel(job, actor=alice),
+        "admin's cancel": lambda: jobs.cancel(job, actor=world.admin),
+        "admin's pause": lambda: lifecycle.pause(job.session, actor=world.admin),
+        "limit": lambda: world.limit(max_runtime_seconds=60),
+    }
+
+    endings[ending]()
+    world.advance(minutes=5)
+
+    assert state(job.session) == then
+
+
+@pytest.mark.parametrize("ends_early", [False, True])
+def test_an_admin_s_notice_pauses_the_session_and_not_only_one_job(world, submit, paused, ends_early):
+    first, second = submit(session=paused.pk), submit(session=paused.pk)
+    billing.pause_with_notice(paused, actor=world.admin)
+
+    if ends_early:
+        finish(world, first)
+    world.advance(minutes=11)
+
+    assert (fresh(second).state, state(paused)) == ("cancelled", "paused")
+
+
+def test_only_the_newest_of_a_person_s_long_logs_are_kept(world, submit, monkeypatch):
+    monkeypatch.setattr(job_output, "MAX_LONG_JOB_LOGS", 1)
+    ended = []
+    for length in (5, job_output.PAGE_LENGTH + 1, job_output.PAGE_LENGTH + 2):
+        ended.append(job := submit())
+        job_output.append(job.pk, "x" * length)
+        finish(world, job)
+
+    assert [len(job_output.read_all(job)) for job in ended] == [5, 0, job_output.PAGE_LENGTH + 2]
 
 
 def test_each_job_has_the_whole_maximum_runtime(world, submit, paused):

@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
+from apps.core.suspension import is_suspended
 from apps.fleet.models import Node
 from apps.fleet.services import nodes
 from apps.fleet.services.inventory import lock_fleet
@@ -40,18 +41,20 @@ def assess(node_id: str, evidence: Evidence | None = None) -> None:
     for sighting in evidence.sightings:
         sightings[sighting.device_id].append(sighting)
     failed, returned = [], []
+    may_act = not is_suspended()  # After a restore, a fault is recorded and fenced. The first sweep does the rest.
     for device in devices:
         if trace := evidence.traces.get(device.pk):
             sightings[device.pk] += _read_trace(device, trace, is_dated=not evidence.is_first_reading)
         if _take_in_trouble(device, sightings[device.pk]):
             failed.append(device)
-        if fault := device.fault:
+        if (fault := device.fault) and may_act:
             evacuation.clear(device, fault)
             if outcome := faults.follow_recovery(device, fault, opinions_on(device)):
                 faults.close(device, fault, outcome)
                 returned.append(fault)
     enforce(node, devices)
-    evacuation.refund([*returned, *(device.fault for device in devices if device.fault)])
+    if may_act:
+        evacuation.refund([*returned, *(device.fault for device in devices if device.fault)])
     notices.tell_of_failures(node, [device.fault for device in failed if device.fault])
     notices.tell_of_returns(node, returned)
 

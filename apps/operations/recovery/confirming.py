@@ -1,7 +1,9 @@
 """Settling each listed difference in the way that loses least, and lifting the suspension."""
 
+import time
 from collections.abc import Collection
 
+from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
@@ -15,14 +17,16 @@ from apps.fleet.models import NO_DRAIN, Cluster, Node
 from apps.fleet.services.inventory import lock_fleet
 from apps.operations.recovery import beginning
 from apps.operations.recovery.differences import REPRIEVE, Comparison, Difference, Kind, compare
-from apps.operations.recovery.survey import survey
+from apps.operations.recovery.survey import Sighting, survey
 from apps.reaper.models import Watch
+from apps.runtimes.protocol import RuntimeFailure
 from apps.sessions.models import Job, Run, Session
-from apps.sessions.services import lifecycle, timeline
+from apps.sessions.services import lifecycle, reports, timeline
 from apps.sessions.states import RunPhase, State, StopCause
 from apps.storage.models import Volume
 from apps.storage.services import notices
 
+_EXIT_SECONDS = 10
 _RESTORED = "gShare was restored from a backup"
 _PAUSED = f"{_RESTORED}, and cannot tell what it has done since."
 _CANCELLED = f"{_RESTORED}, and the job may have run since. Look at its files before you submit it again."
@@ -51,13 +55,10 @@ def confirm(code: str, *, without: Collection[str] = (), actor: User | None) -> 
     """`code` is that of the list that the admin has read. `without` names silent clusters to go on without."""
     _pending()
     sightings = survey()
+    _stop_unknown_pods(_as_agreed(sightings, code, without))
     with transaction.atomic():
         lock_fleet()
-        comparison = compare(_pending(), sightings)
-        if code != comparison.code:
-            raise ListChanged("The list has changed, or this is not its code. Read it again before you confirm.")
-        if silent := [name for name in comparison.silent_clusters if name not in without]:
-            raise ClusterSilent(f"No answer from {listed(silent)}. Mend that, or choose to go on without.")
+        comparison = _as_agreed(sightings, code, without)
         _settle(comparison)
         _restart_timers()
         _lift(comparison, actor)
@@ -68,6 +69,33 @@ def _pending() -> Restore:
     if (restore := Restore.objects.filter(confirmed_at=None).first()) is None:
         raise NothingToConfirm
     return restore
+
+
+def _as_agreed(sightings: list[Sighting], code: str, without: Collection[str]) -> Comparison:
+    comparison = compare(_pending(), sightings)
+    if code != comparison.code:
+        raise ListChanged("The list has changed, or this is not its code. Read it again before you confirm.")
+    if silent := [name for name in comparison.silent_clusters if name not in without]:
+        raise ClusterSilent(f"No answer from {listed(silent)}. Mend that, or choose to go on without.")
+    return comparison
+
+
+def _stop_unknown_pods(comparison: Comparison) -> None:
+    """Before anything may start, since they hold cards and workspaces that the database takes for free."""
+    unknown = {(each.cluster, each.subject) for each in comparison.of(Kind.UNKNOWN_POD)}
+    cluster_ids = dict(Cluster.objects.registered().values_list("name", "pk"))
+    for name, handle in unknown:
+        try:
+            reports.remove_stray(cluster_ids[name], handle)
+        except RuntimeFailure as error:
+            raise ClusterSilent(f"{handle} could not be stopped in {name}. {error}") from None
+    deadline = time.monotonic() + settings.STOP_GRACE_SECONDS + _EXIT_SECONDS
+    while unknown and time.monotonic() < deadline:
+        present = (
+            (each.cluster.name, status.handle) for each in survey() for status in each.workloads if not status.node_down
+        )
+        if unknown := unknown.intersection(present):
+            time.sleep(1)
 
 
 def _settle(comparison: Comparison) -> None:

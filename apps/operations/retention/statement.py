@@ -23,7 +23,7 @@ BY_NATURE = {
     """,
     "Deleted by a sweep once they are of no use.": """
         core.IdempotencyKey sessions.Session gpu_sessions.ConnectLink notifications.WebhookMessage reaper.Watch
-        reports.UsageReading onboarding.Invitation onboarding.Import
+        reports.UsageReading onboarding.Invitation onboarding.Import personal.FormerValue
     """,
     "The present state of something else, so they do not grow with time.": """
         core.StoredSecret credits.Hold credits.Share fleet.StorageClass gpu_sessions.Reservation

@@ -11,7 +11,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core import secret_store
 from apps.core.errors import LimitReached
-from apps.personal.models import Variable
+from apps.personal.models import FormerValue, Variable
 from apps.personal.variable_names import objection_to
 
 MAX_VARIABLES_PER_PERSON = 100
@@ -25,12 +25,13 @@ def environment_of(user_id: str) -> dict[str, str]:
     try:
         return _read_environment(user_id)
     except secret_store.SecretUnreadable:
-        return _read_environment(user_id)  # One may have been replaced between reading its row and its file.
+        return _read_environment(user_id)  # One may have been replaced between reading its row and its value.
 
 
 def hidden_values_of(user_id: str) -> list[str]:
     """What to mask in their logs, longest first so that one inside another leaves nothing showing."""
-    values = _readable_values(Variable.objects.filter(user=user_id, hide_in_logs=True))
+    current = Variable.objects.filter(user=user_id, hide_in_logs=True)
+    values = _readable_values([*current, *FormerValue.objects.filter(user=user_id)])
     return sorted((value for value in values if len(value) >= SHORTEST_HIDDEN_VALUE), key=len, reverse=True)
 
 
@@ -44,7 +45,7 @@ def set_variable(user: User, *, name: str, value: str, hide_in_logs: bool = True
     _check_room(list(user.variables.exclude(name=name)), value)
     fields = {"hide_in_logs": hide_in_logs, "value_reference": secret_store.put(value), "updated_at": timezone.now()}
     if replaced := user.variables.filter(name=name).first():
-        secret_store.discard(replaced.value_reference)
+        _retire(replaced)
         return audit.update(replaced, fields, actor=user)
     return audit.create(Variable(user=user, name=name, **fields), actor=user)
 
@@ -53,8 +54,23 @@ def set_variable(user: User, *, name: str, value: str, hide_in_logs: bool = True
 def delete_variable(variable: Variable, *, actor: User) -> None:
     User.objects.locked().get(pk=variable.user_id)
     if current := Variable.objects.filter(pk=variable.pk).first():  # It may have another value by now.
-        secret_store.discard(current.value_reference)
+        _retire(current)
         audit.delete(current, actor=actor)
+
+
+@transaction.atomic
+def erase(former_values: Iterable[FormerValue]) -> None:
+    for former in former_values:
+        secret_store.discard(former.value_reference)
+        former.delete()
+
+
+def _retire(variable: Variable) -> None:
+    if not variable.hide_in_logs:
+        secret_store.discard(variable.value_reference)
+        return
+    FormerValue.objects.create(user_id=variable.user_id, value_reference=variable.value_reference)
+    erase(FormerValue.objects.filter(user=variable.user_id)[MAX_VARIABLES_PER_PERSON:])
 
 
 def _read_environment(user_id: str) -> dict[str, str]:
@@ -62,7 +78,7 @@ def _read_environment(user_id: str) -> dict[str, str]:
     return {name: secret_store.get(reference) for name, reference in references if not objection_to(name)}
 
 
-def _readable_values(variables: Iterable[Variable]) -> Iterator[str]:
+def _readable_values(variables: Iterable[Variable | FormerValue]) -> Iterator[str]:
     for variable in variables:
         with suppress(secret_store.SecretUnreadable):
             yield secret_store.get(variable.value_reference)

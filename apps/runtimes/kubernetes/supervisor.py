@@ -68,7 +68,7 @@ def main(grace_seconds: float, command: list[str]) -> int:
         # Only a sender outside the pod has no pid here. `pkill python` must not end the session.
         if received.si_signo == signal.SIGTERM and received.si_pid == 0:
             break
-    let_programs_save(spared=None if is_job else app, deadline=time.monotonic() + grace_seconds)
+    let_programs_save(None if is_job else app, deadline=time.monotonic() + grace_seconds)
     with suppress(ProcessLookupError):
         os.kill(-1, signal.SIGTERM)
     deadline = time.monotonic() + APP_EXIT_SECONDS
@@ -122,14 +122,14 @@ def reap(app: int) -> int | None:
     return exit_code
 
 
-def let_programs_save(*, spared: int | None, deadline: float) -> None:
+def let_programs_save(app: int | None, *, deadline: float) -> None:
     """Signal each program that handles SIGTERM, with its descendants, and wait until they have gone."""
     saving: set[int] = set()
     while time.monotonic() < deadline:
         alive = processes()
         # What a program starts after its signal is part of saving: it is waited for, and not signalled.
         saving = with_descendants(saving & alive.keys(), alive)
-        handlers = {process.pid for process in alive.values() if process.wants_notice and process.pid != spared}
+        handlers = {process.pid for process in alive.values() if process.wants_notice and process.pid != app}
         for pid in sorted(with_descendants(handlers, alive) - saving):
             saving.add(pid)
             with suppress(ProcessLookupError):

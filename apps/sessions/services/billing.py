@@ -9,6 +9,7 @@ from django.utils import timezone
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.catalog.policies import Rulebook
+from apps.core import suspension
 from apps.core.tasks import for_each
 from apps.credits import services as credits
 from apps.sessions.circumstances import Circumstances
@@ -69,6 +70,7 @@ def _tick_uneventful(run_ids: list[str], circumstances: Circumstances) -> set[st
 
 @transaction.atomic
 def pause_with_notice(session: Session, *, actor: User) -> None:
+    suspension.refuse_if_suspended()
     session = timeline.lock_session(session.pk)
     run = session.runs.filter(phase=RunPhase.RUNNING).first()
     if run is None:

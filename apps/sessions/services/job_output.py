@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from apps.core.limits import MAX_JOB_LOG_LENGTH
+from apps.core.limits import MAX_JOB_LOG_LENGTH, MAX_LONG_JOB_LOGS
 from apps.core.tasks import Task, nudge, single_flight
 from apps.fleet import runtimes
 from apps.runtimes.protocol import Runtime, RuntimeFailure
@@ -101,6 +101,14 @@ def append(job_id: str, text: str) -> None:
         for at in range(0, len(kept), PAGE_LENGTH)
     )
     OutputPiece.objects.filter(job=job_id, start__lt=end - MAX_JOB_LOG_LENGTH).delete()
+
+
+def make_room(job: Job) -> None:
+    """For a long log, by dropping the oldest of its owner's other long ones."""
+    if job.output_length > PAGE_LENGTH:
+        long_ones = Job.objects.filter(session__owner=job.session.owner_id, output_length__gt=PAGE_LENGTH)
+        surplus = long_ones.exclude(ended_at=None).order_by("-ended_at").values("pk")[MAX_LONG_JOB_LOGS:]
+        OutputPiece.objects.filter(job__in=surplus).delete()
 
 
 def forget_old() -> None:

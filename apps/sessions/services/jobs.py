@@ -85,6 +85,8 @@ def cancel(job: Job, *, actor: User) -> None:
     audit.record("job.cancel", session, actor=actor, after={"job": job.pk})
     reason = f"Cancelled by {lifecycle.who(session, actor)}."
     lifecycle.call_off(session, Job.objects.filter(pk=job.pk), reason)
+    if actor != session.owner:
+        lifecycle.keep_workspace(session)
     if session.job_id == job.pk and session.can_pause:
         lifecycle.stop(session, reason, actor=actor)
 
@@ -96,10 +98,14 @@ def advance(session_id: str) -> None:
     if (job := session.job) is None or session.state not in STILL_STATES:
         return
     run = job.runs.filter(job_attempt=job.attempt).first()
-    if run and _may_begin_again(job, run, session):
+    if run and run.admin_deadline:  # The notice was for the session, whatever ended this job.
+        lifecycle.call_off(session, session.jobs.exclude(pk=job.pk), "An administrator paused its session.")
+    elif run and _may_begin_again(job, run, session):
         _requeue(job, session)
         return
     _conclude(job, run, session)
+    if job.state == JobState.INTERRUPTED:
+        lifecycle.keep_workspace(session)
     session = _hand_over(session, session.jobs.unfinished().order_by("turn").first())
     if session.job:
         _queue(session, Fleet.load())
@@ -190,5 +196,6 @@ def _conclude(job: Job, run: Run | None, session: Session) -> None:
         job.state = JobState.FAILED
     job.ended_at = (run and run.died_at) or timezone.now()
     job.save(update_fields=["state", "exit_code", "end_reason", "ended_at"])
+    job_output.make_room(job)
     audit.record("job.end", session, actor=None, after={"job": job.pk, "state": job.state, "exit_code": job.exit_code})
     notify(session.owner, f"Job “{job}” {_NEWS[job.state]}", job.end_reason, path=job.get_absolute_url())

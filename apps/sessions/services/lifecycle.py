@@ -129,6 +129,7 @@ def pause(session: Session, *, actor: User | None, reason: str = "") -> None:
         raise WrongState(session, "paused")
     reason = reason or f"Paused by {who(session, actor)}."
     call_off(session, session.jobs.all(), reason)
+    keep_workspace(session)
     if session.can_pause:
         stop(session, reason, actor=actor)
         if actor != session.owner:
@@ -141,6 +142,12 @@ def stop(session: Session, reason: str, *, actor: User | None) -> None:
     """Pause a locked session that is active."""
     state = State.PAUSING if _stop_run(session) else State.PAUSED
     timeline.move(session, state, reason, actor=actor, action="pause")
+
+
+def keep_workspace(session: Session) -> None:
+    """Its jobs did not end as their owner meant, so their checkpoints may be needed after all."""
+    if session.job_id:
+        session.jobs.update(discard_workspace=False)
 
 
 def call_off(session: Session, jobs: JobQuerySet, reason: str) -> None:

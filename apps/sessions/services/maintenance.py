@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
+from apps.core import suspension
 from apps.core.errors import Refusal
 from apps.core.tasks import Task, for_each, nudge
 from apps.core.wording import format_moment, listed
@@ -35,6 +36,7 @@ def drain(
     node: Node, *, mode: str = Node.DrainMode.MOVE, at: datetime | None = None, note: str = "", actor: User | None
 ) -> None:
     """Clear a node by `at`, or as soon as fair notice allows. It takes sessions until shortly before."""
+    suspension.refuse_if_suspended()
     now = timezone.now()
     if at and not now - planned_stops.SHORTEST_NOTICE <= at <= now + FURTHEST_DRAIN:
         raise ValidationError({"at": "Give a time within the next year."})
@@ -59,6 +61,7 @@ def advance_drains() -> None:
 @transaction.atomic
 def delete_node(node: Node, *, confirm: bool = False, actor: User | None) -> None:
     """Forget an offline node. This is the admin's word that it is off, so its runs end and its cards go."""
+    suspension.refuse_if_suspended()
     lock_fleet()
     node = Node.objects.get(pk=node.pk)
     if not node.is_offline:

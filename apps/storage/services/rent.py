@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from apps.accounts.models import Group
 from apps.core.months import Month
+from apps.core.suspension import is_suspended
 from apps.core.tasks import for_each
 from apps.credits import services as credits
 from apps.credits.errors import OverBudget
@@ -33,6 +34,8 @@ def settle(volume: Volume) -> None:
     if volume.group is None or volume.storage_class is None:
         return
     now, was_unpaid = timezone.now(), volume.is_unpaid
+    if is_suspended():  # Rent is waived until a restore is confirmed.
+        volume.rent_until, volume.rent_remainder = now, 0
     while volume.rent_until < now:
         _post(volume, volume.group, now)
     volume.monthly_rate_micros = volume.storage_class.monthly_rate_micros

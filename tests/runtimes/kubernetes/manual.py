@@ -1,10 +1,8 @@
-import re
-from pathlib import Path
-
 import yaml
+
+from tests.support.server import CHECKOUT
 
 
 def documented_role():
-    """The ClusterRole that administrators copy from the manual."""
-    page = (Path(__file__).parents[3] / "docs/kubernetes.md").read_text()
-    return yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
+    """The ClusterRole that the manual has administrators apply."""
+    return yaml.safe_load((CHECKOUT / "deploy/helm/gshare/files/role.yaml").read_text())

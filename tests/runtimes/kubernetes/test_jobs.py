@@ -118,3 +118,15 @@ def test_the_extension_runs_on_python_3_8_and_agrees_with_the_files_around_it():
     ast.parse(source.read_text(), feature_version=(3, 8))
     assert [re.search(r"/dev/shm/[\w.-]+", each.read_text())[0] for each in readers] == [str(gshare_ssh.STATE)] * 2
     assert f"{{base}}{ssh.PATH}" in source.read_text()
+
+
+@pytest.mark.parametrize(("count", "is_use"), [(2**20, True), (10_000, False)])
+def test_a_copy_counts_as_use_and_an_open_connection_does_not(monkeypatch, tmp_path, count, is_use):
+    monkeypatch.setattr(gshare_ssh, "STATE", tmp_path)
+    traffic = gshare_ssh.Traffic()
+
+    for _ in range(200):
+        traffic.since -= gshare_ssh.BUSY_SECONDS
+        traffic.add(count)
+
+    assert (tmp_path / "used").exists() == is_use

@@ -28,6 +28,7 @@ from tornado import web, websocket
 STATE = Path("/dev/shm/.gshare-ssh")  # noqa: S108 - the pod has one user
 TICKET_SECONDS = 10
 CHUNK_BYTES = 256 * 1024
+BUSY_BYTES, BUSY_SECONDS = 2**20, 60  # Far more than a connection that is only open carries.
 NOT_PASSED_ON = {"_", "JUPYTER_TOKEN", "OLDPWD", "PWD", "SHLVL", "TERM"}
 SSHD_OPTIONS = {
     "AuthenticationMethods": "publickey",
@@ -44,11 +45,27 @@ class Refused(Exception):
     """The message is for the person."""
 
 
+class Traffic:
+    """Marks the session as used while a copy runs. sftp and scp run inside sshd, so no process shows them."""
+
+    def __init__(self) -> None:
+        self.since, self.count = time.monotonic(), 0
+
+    def add(self, count: int) -> None:
+        self.count += count
+        if time.monotonic() - self.since >= BUSY_SECONDS:
+            if self.count >= BUSY_BYTES:
+                with suppress(OSError):
+                    (STATE / "used").touch()
+            self.since, self.count = time.monotonic(), 0
+
+
 class Tunnel(websocket.WebSocketHandler):
     max_message_size = 2 * CHUNK_BYTES
 
     def initialize(self, secret: str) -> None:
         self.secret = secret
+        self.traffic = Traffic()
         self.sshd: asyncio.subprocess.Process | None = None
         self.relay: asyncio.Task[None] | None = None
 
@@ -60,6 +77,7 @@ class Tunnel(websocket.WebSocketHandler):
         if self.relay is None:
             await self.begin(message)
         elif self.sshd and self.sshd.stdin and isinstance(message, bytes):
+            self.traffic.add(len(message))
             with suppress(ConnectionError):  # It has exited, and the relay is about to close the tunnel.
                 self.sshd.stdin.write(message)
                 await self.sshd.stdin.drain()
@@ -86,6 +104,7 @@ class Tunnel(websocket.WebSocketHandler):
         try:
             await self.write_message({"host_key": host_key})
             while sshd.stdout and (chunk := await sshd.stdout.read(CHUNK_BYTES)):
+                self.traffic.add(len(chunk))
                 await self.write_message(chunk, binary=True)
         except websocket.WebSocketClosedError:
             with suppress(ProcessLookupError):
