@@ -11,6 +11,8 @@ from hypothesis.internal.conjecture import providers
 from tests.support.server import Server
 from tests.support.world import START, World
 
+SLOWEST_FOLDERS = {"sessions", "fleet", "disks"}
+
 gc.set_threshold(50_000)  # By default, every 700 new objects start a collection.
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -21,17 +23,22 @@ providers.is_local_module_file = lambda _path: False
 
 def pytest_addoption(parser):
     parser.addoption("--lane", choices=["cluster", "machine"], help="only the tests that need a cluster, or the rest")
+    parser.addoption("--postgres-follows", action="store_true", help="leave the slowest folders to that pass")
+    parser.addoption("--twice", action="store_true", help="run those folders on SQLite too")
 
 
 @pytest.hookimpl(wrapper=True)  # So that -m sees the markers added here, and pytest-django sorts before we do.
 def pytest_collection_modifyitems(config, items):
     """Each pass of `make test` takes the tests that can tell it something."""
     other_pass = "embedded" if settings.DATABASE_URL else "postgres"
+    is_in_a_hurry = config.getoption("postgres_follows") and not config.getoption("twice")
     for item in items:
         if {"runtimes", "scheduling", "workers"} & set(item.path.relative_to(config.rootpath).parts):
             item.add_marker("embedded")  # They use no database.
         if item.path.parent.name == "pages" and item.path.name != "test_every_page.py":
             item.add_marker("embedded")  # That one shows every page on PostgreSQL too.
+        if is_in_a_hurry and item.path.parent.name in SLOWEST_FOLDERS and not item.get_closest_marker("embedded"):
+            item.add_marker("postgres")
 
     def is_for_another_run(item):
         lane = "cluster" if item.get_closest_marker("cluster") else "machine"

@@ -48,6 +48,7 @@ class Tunnel:
         if isinstance(greeting, dict) and "error" in greeting:
             raise Failure(Exit.REFUSED, str(greeting["error"]))
         self.host_key: object = greeting.get("host_key") if isinstance(greeting, dict) else None
+        self._is_closing = False
         self._pings: SimpleQueue[bytes] = SimpleQueue()
         self._ended: SimpleQueue[BaseException | None] = SimpleQueue()
 
@@ -57,7 +58,7 @@ class Tunnel:
         self._start(lambda: self._send_from(source))
         self._start(lambda: self._receive_into(sink))
         self._start(self._answer_pings)
-        if (error := self._ended.get()) is not None:
+        if (error := self._ended.get()) is not None and not self._is_closing:
             raise Failure(Exit.UNREACHABLE, f"The connection to the session was lost: {error}")
 
     def _start(self, work: Callable[[], None]) -> None:
@@ -75,6 +76,7 @@ class Tunnel:
         with suppress(*_BROKEN):  # The receiver has what the server sent before it went, and says why.
             while data := os.read(source, MAX_MESSAGE_BYTES):
                 self._websocket.send_frame(_Binary(data))
+            self._is_closing = True  # ssh has finished, so however the server hangs up, nothing is lost.
             self._websocket.send_close()
         threading.Event().wait(CLOSE_SECONDS)
 

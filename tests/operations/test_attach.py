@@ -115,15 +115,17 @@ def test_it_attaches_once_and_mends_what_has_broken_since(lab, admin, tmp_path):
     with pytest.raises(CommandError, match="already registered, as “lab”"):
         attach("again", *plain[1:])
 
-    lab.kubectl("delete", "secret", "-n", "gshare", "gshare-credential")
+    lab.kubectl("delete", "--ignore-not-found", "-n", "gshare", "secret/gshare-credential", "serviceaccount/gshare")
     operators.issue_token(cluster, actor=None)
     assert changes_in(attach(*plain, "--role=standby")) == [
+        "Created ServiceAccount gshare/gshare",
         "Created Secret gshare/gshare-credential",
         "Set role to standby",
         "Replaced the stored credential",
         "Wrote Secret gshare-operator/gshare-operator",
         "Updated Deployment gshare-operator/gshare-operator",
     ]
+    assert secret("gshare", "gshare-credential")["token"] != stored.token
     token = secret("gshare-operator", "gshare-operator")["GSHARE_OPERATOR_TOKEN"]
     assert operators.authenticate(cluster.pk, token).session_domain == "*.lab1.test"
 

@@ -48,6 +48,7 @@ def test_a_session_is_created_shown_and_opened(world, alice, api):
         "volumes": [],
         "expires_at": None,
         "purge_due_at": None,
+        "job": None,
     }
     assert (
         api.post(f"{path}/connect").json()["url"].endswith(f".gpu.example.org/lab?token={world.lab.created[0].secret}")

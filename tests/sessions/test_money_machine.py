@@ -219,7 +219,7 @@ class Money(RuleBasedStateMachine):
         self.nothing_is_made_or_lost()
 
 
-@pytest.mark.postgres
+@pytest.mark.embedded
 def test_no_sequence_of_events_makes_or_loses_a_micro_credit(db):
     run_state_machine_as_test(Money, settings=settings(max_examples=25, stateful_step_count=25))
     # A search that never reached the hard paths would prove little.

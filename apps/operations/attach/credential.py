@@ -37,7 +37,7 @@ def manifests_from(deploy: Path) -> list[Json]:
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", **role["metadata"]},
             "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": NAMESPACE}],
         },
-        # Unlike a requested token, this one does not expire. Deleting the Secret revokes it.
+        # Unlike a requested token, this one does not expire. It is the same for as long as the account is.
         {
             "apiVersion": "v1",
             "kind": "Secret",

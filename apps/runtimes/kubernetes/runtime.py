@@ -125,7 +125,7 @@ class KubernetesRuntime:
         self._ensure_workspace(spec)
         for mount in spec.volumes:
             claims.ensure(self._client, spec.ref.workspace.namespace, mount)
-        self._client.ensure(objects.SECRETS, manifests.secret(spec))
+        self._client.ensure(objects.SECRETS, manifests.secret(spec, self._config.network))
         if spec.registry_credentials:
             self._client.ensure(objects.SECRETS, manifests.pull_secret(spec))
         if not spec.job:
