@@ -119,9 +119,12 @@ def sides(server, tmp_path):
     server.env |= {"GSHARE_LOCAL_RUNTIME": "off", "GSHARE_DEFAULT_IMAGE": cluster.image}
     api = server.start().api()
     settings = {"session_domain": cluster.session_domain, "session_scheme": "http", "ingress_class": "traefik"}
-    api.post(
-        "/clusters", {"name": "lab", "kubeconfig": cluster.kubeconfig_path.read_text(), "gate": "traefik", **settings}
-    )
+    settings |= {"name": "lab", "kubeconfig": cluster.kubeconfig_path.read_text(), "gate": "traefik"}
+    cluster_id = api.post("/clusters", settings)["id"]
+    # With the operator, as the chart installs it.
+    server.env["GSHARE_OPERATOR_TOKEN"] = server.manage("cluster", "operator-token", "lab").strip()
+    flags = ["--url", server.url, "--cluster-id", cluster_id, "--kubeconfig", cluster.kubeconfig_path]
+    server.spawn(*server.command, "operator", *flags)
     api.post("/presets", {"name": "Tiny", "cpus": "0.1", "memory_mib": 1024, "is_default": True})
     [policy] = api.results("/policies?scope=global")
     api.patch(f"/policies/{policy['id']}", {"max_concurrent_sessions": None})

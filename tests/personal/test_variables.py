@@ -47,7 +47,7 @@ def test_replacing_and_deleting_erase_the_old_value(world, alice, stored, django
 def test_a_replaced_value_is_masked_until_the_run_that_has_it_ends(world, alice):
     set_variable(alice, name="HF_TOKEN", value=SECRET)
     session = world.start(alice)
-    world.lab.pod_of(session).output = f"using {SECRET}"
+    world.lab.pod_of(session).log = f"using {SECRET}"
     set_variable(alice, name="HF_TOKEN", value="hf_the_next_one")
     world.run_task("tidy")
 

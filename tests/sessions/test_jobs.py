@@ -265,7 +265,7 @@ def test_a_workspace_is_discarded_only_if_its_job_ended_as_its_owner_meant(world
     }
 
     endings[ending]()
-    world.advance(minutes=5)
+    world.advance(minutes=3, step=timedelta(minutes=1))
 
     assert state(job.session) == then
 
