@@ -1,5 +1,6 @@
 """uvicorn, as `gshare up` and `gshare web` both run it."""
 
+import gc
 import signal
 import socket
 from collections.abc import Awaitable, Callable
@@ -38,6 +39,7 @@ def server(application: Callable[..., Awaitable[Any]] | str, *, grace_seconds: i
         timeout_graceful_shutdown=grace_seconds,
     )
     config.load()
+    gc.freeze()  # Or each full collection would search all of Django again, in the middle of a request.
     # uvicorn raises the signal again once it has stopped. By default that would skip our clean-up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     return uvicorn.Server(config)

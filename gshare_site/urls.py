@@ -31,6 +31,7 @@ _sign_in_urls = [
 ]
 
 urlpatterns = [
+    path("internal/gate/", include("apps.sessions.views.gate")),  # First, since it is asked for the most.
     path("", include("gshare_site.page_urls")),
     path("", include("apps.signin.views.urls")),
     path("accounts/", include(_sign_in_urls)),
@@ -38,7 +39,6 @@ urlpatterns = [
     path("api/v1/", include("gshare_site.api_urls")),
     path("internal/agent/", include("apps.reports.api.agent")),
     path("internal/agent/", include("apps.health.api.agent")),
-    path("internal/gate/", include("apps.sessions.views.gate")),
     path("internal/operator/", include("apps.fleet.api.operator")),
     path("prometheus/<path:path>", gateway.view, name="prometheus"),
     path("healthz", health.healthz, name="healthz"),

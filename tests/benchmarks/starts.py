@@ -101,7 +101,7 @@ class Gshare(Side):
 
 def seconds_to_start(side, count):
     names = [side.prepare() for _ in range(count)]
-    side.interval = 0.1 if count == 1 else 0.5  # Asking costs CPU, which ten starts are short of.
+    side.interval = 0.1 if count == 1 else 1  # Asking costs CPU, which ten starts are short of.
     with ThreadPoolExecutor(count) as pool:
         began = time.perf_counter()
         list(pool.map(side.start, names))

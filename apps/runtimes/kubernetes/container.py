@@ -15,7 +15,7 @@ NAME = "session"
 PORT = 8888
 SUPERVISOR_SOURCE = resources.files(__package__).joinpath("supervisor.py").read_text(encoding="utf-8")
 
-_STARTUP_SECONDS = 600
+_PROBE_PORT = 18888
 # The source travels in the environment, which keeps it out of `ps` and out of reach of `pkill -f`.
 _RUN_SUPERVISOR = "import os; exec(os.environ.pop('GSHARE_SUPERVISOR'))"
 # A job needs no Python. Without one, every process gets SIGTERM at once when the pod is stopped.
@@ -43,7 +43,7 @@ def manifest(spec: WorkloadSpec, *, base_path: str, network: SessionNetwork = OP
         **({"imagePullPolicy": "Always"} if spec.always_pull else {}),
         **program,
         "workingDir": HOME,
-        "env": _environment(spec, network),
+        "env": _environment(spec, network, base_path),
         "resources": {
             "requests": {"cpu": f"{spec.cpu_millis}m", "memory": memory},
             "limits": {"memory": memory, **devices, **(hami.limits(spec.gpu) if spec.gpu else {})},
@@ -89,12 +89,13 @@ def _app(spec: WorkloadSpec, base_path: str) -> Json:
             "--ServerApp.trust_xheaders=True",
         ],
         "ports": [{"name": "http", "containerPort": PORT}],
-        # The only probe. Once it has passed, an app too busy to answer is neither unrouted nor killed.
-        "startupProbe": {
-            "httpGet": {"path": f"{base_path}api", "port": PORT},
-            "periodSeconds": 1,
-            "timeoutSeconds": 5,
-            "failureThreshold": _STARTUP_SECONDS,
+        # The supervisor answers it, from the app's first answer on, so a busy app is neither unrouted nor killed.
+        # Not a startup probe: a kubelet takes up to three seconds longer to publish the result of one.
+        "readinessProbe": {
+            "httpGet": {"path": "/", "port": _PROBE_PORT},
+            "periodSeconds": 2,
+            "timeoutSeconds": 30,
+            "failureThreshold": 1_000_000,
         },
     }
 
@@ -106,7 +107,7 @@ def _job(spec: WorkloadSpec, job: JobSpec) -> Json:
     }
 
 
-def _environment(spec: WorkloadSpec, network: SessionNetwork) -> list[Json]:
+def _environment(spec: WorkloadSpec, network: SessionNetwork, base_path: str) -> list[Json]:
     def from_secret(key: str) -> Json:
         return {"valueFrom": {"secretKeyRef": {"name": spec.ref.pod.name, "key": key}}}
 
@@ -114,6 +115,8 @@ def _environment(spec: WorkloadSpec, network: SessionNetwork) -> list[Json]:
     # Outside the workspace, so that a full one can still start and never holds the token.
     ours["JUPYTER_RUNTIME_DIR"] = "/tmp/jupyter-runtime"  # noqa: S108
     ours |= spec.job.environment if spec.job else {"JUPYTER_CONFIG_PATH": session_files.FOLDER}
+    if not spec.job:
+        ours["GSHARE_PROBE"] = json.dumps({"probe_port": _PROBE_PORT, "app_port": PORT, "path": f"{base_path}api"})
     if spec.required_programs:
         ours["GSHARE_REQUIRED_PROGRAMS"] = json.dumps(dict(spec.required_programs))
     if not spec.gpu:

@@ -70,8 +70,7 @@ def _container(pod: Json) -> Json:
 
 
 def has_answered(pod: Json) -> bool:
-    # "started" comes up to a second before "ready", which is what Traefik waits for. Unlike the pod's Ready
-    # condition, neither is taken back when the node goes silent.
+    # Unlike the pod's Ready condition, neither of these is taken back when the node goes silent.
     container = _container(pod)
     return bool(container.get("started") and (container.get("ready") or is_being_deleted(pod)))
 

@@ -13,22 +13,27 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import signal
 import site
+import socket
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 POLL_SECONDS = 0.1
+STARTING_POLL_SECONDS = 0.03
 APP_EXIT_SECONDS = 3
 LAST_WORDS_SECONDS = 3
 SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "tcsh", "zsh"}
 MULTIPLEXERS = {"screen", "tmux"}
 TERMINATION_LOG = "/dev/termination-log"
 FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat
+LAUNCHER = "/run/gshare/launch.py"
 VOLUMES = "/volumes"
 VOLUME_LINKS = ("volumes", "gshare-volumes")  # The second is for a person who has a folder by the first name.
 
@@ -54,6 +59,9 @@ def main(grace_seconds: float, command: list[str]) -> int:
     signal.pthread_sigmask(signal.SIG_BLOCK, signals)
     # The image's own PATH finds the app; the person's commands come first only inside it.
     path = os.pathsep.join([str(Path.home() / ".local/bin"), *os.get_exec_path()])
+    command = command if is_job else quickened(command)
+    if probe := os.environ.pop("GSHARE_PROBE", ""):
+        threading.Thread(target=answer_probes, kwargs=json.loads(probe), daemon=True).start()
     try:
         # Python ignores SIGPIPE, and a pipeline in a job would inherit that.
         app = os.posix_spawnp(
@@ -84,6 +92,37 @@ def missing_programs() -> str:
     required: dict[str, str] = json.loads(os.environ.pop("GSHARE_REQUIRED_PROGRAMS", "{}"))
     missing = [(program, app) for program, app in required.items() if not shutil.which(program)]
     return " ".join(f"The image has no `{program}`, which {app} needs." for program, app in missing)
+
+
+def quickened(command: list[str]) -> list[str]:
+    """Go straight to the script that `jupyter lab` would find, if it is a plain Python one."""
+    if command[:2] == ["jupyter", "lab"] and (script := shutil.which("jupyter-lab")):
+        with suppress(OSError), Path(script).open("rb") as file:
+            if python := re.fullmatch(rb"#!(/\S*/python[\d.]*)\n", file.readline(256)):
+                return [os.fsdecode(python[1]), LAUNCHER, script, *command[2:]]
+    return command
+
+
+def answer_probes(probe_port: int, app_port: int, path: str) -> None:
+    """Keep the kubelet's probe waiting until the app answers, so that it passes at that very moment."""
+    both = socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both else socket.AF_INET
+    with socket.create_server(("", probe_port), family=family, dualstack_ipv6=both) as listener:
+        while not app_answers(app_port, path):
+            time.sleep(STARTING_POLL_SECONDS)
+        while True:
+            with suppress(OSError), listener.accept()[0] as kubelet:
+                kubelet.settimeout(1)
+                kubelet.recv(4096)
+                kubelet.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
+
+
+def app_answers(port: int, path: str) -> bool:
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=5) as app:
+        app.sendall(f"GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n".encode())
+        with app.makefile("rb") as reply:
+            return reply.readline().split()[1:2] == [b"200"]
+    return False
 
 
 def furnish_home() -> None:

@@ -1,4 +1,5 @@
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
@@ -114,6 +115,7 @@ class SessionSerializer(ModelSerializer[Session]):
     cost = Credits(source="cost_micros", read_only=True, help_text="Up to its last sign of life.")
     running_seconds = serializers.SerializerMethodField()
     planned_stop_at = serializers.DateTimeField(source="live_run.planned_stop_at", allow_null=True)
+    volumes = serializers.SerializerMethodField()
 
     class Meta:
         model = Session
@@ -125,12 +127,20 @@ class SessionSerializer(ModelSerializer[Session]):
     def get_offerings(self, session: Session) -> list[str]:
         return [offering.pk for offering in session.offerings]
 
+    def get_volumes(self, session: Session) -> list[str]:
+        volumes = session.listed_volumes if hasattr(session, "listed_volumes") else session.volumes.all()
+        return [volume.pk for volume in volumes]
+
     def get_running_seconds(self, session: Session) -> float:
         return session.running_time.total_seconds()
 
     @extend_schema_field(GpuSerializer(allow_null=True))
     def get_gpu(self, session: Session) -> dict[str, Any] | None:
-        return GpuSerializer(session.current).data if session.offering else None
+        return self._gpu_serializer.to_representation(session.current) if session.offering else None
+
+    @cached_property
+    def _gpu_serializer(self) -> GpuSerializer:
+        return GpuSerializer()  # One for a whole page, since building its fields is most of its cost.
 
 
 class MountSerializer(ModelSerializer[Mount]):

@@ -21,7 +21,7 @@ from apps.sessions.states import State
 
 
 class SessionViewSet(ReadViewSet[Session]):
-    queryset = Session.objects.with_runs().prefetch_related("volumes")
+    queryset = Session.objects.for_api()
     serializer_class = serializers.SessionSerializer
     filterset_fields = ["state", "owner", "group", "cluster", "name"]
 

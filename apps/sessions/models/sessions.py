@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from datetime import timedelta
 from functools import cached_property
 from typing import Self
@@ -36,6 +37,15 @@ class SessionQuerySet(LockingQuerySet["Session"]):
         """Everything that showing a session takes, in three queries."""
         runs = Run.objects.defer("log_tail").select_related("offering")
         return self.with_related().prefetch_related("other_offerings", Prefetch("runs", runs))
+
+    def for_api(self) -> Self:
+        """Made for long pages: PostgreSQL is slow to plan many joins, and Django to make a manager for each row."""
+        return self.prefetch_related(
+            *("image", "preset", "offering", "cluster"),
+            Prefetch("other_offerings", to_attr="listed_offerings"),
+            Prefetch("runs", Run.objects.defer("log_tail").select_related("offering"), to_attr="listed_runs"),
+            Prefetch("volumes", Volume.objects.only("pk"), to_attr="listed_volumes"),
+        )
 
 
 class Session(GpuColumns):
@@ -94,7 +104,10 @@ class Session(GpuColumns):
     @cached_property
     def offerings(self) -> list[Offering]:
         """Every model that it accepts. A draft has no rows to read, so this is assigned to."""
-        return sorted([self.offering, *self.other_offerings.all()], key=str) if self.offering else []
+        if not self.offering:
+            return []
+        others = self.listed_offerings if hasattr(self, "listed_offerings") else self.other_offerings.all()
+        return sorted([self.offering, *others], key=str)
 
     @cached_property
     def chosen_volumes(self) -> list[Volume]:
@@ -165,12 +178,15 @@ class Session(GpuColumns):
     def is_ended(self) -> bool:
         return self.state in ENDED_STATES
 
-    # These read `runs.all()`, so that `with_runs` spares a list its queries.
+    @property
+    def _all_runs(self) -> Iterable[Run]:
+        """Without a query, after `with_runs` or `for_api`."""
+        return self.listed_runs if hasattr(self, "listed_runs") else self.runs.all()
 
     @property
     def live_run(self) -> "Run | None":
         """The run that has hardware, if one does."""
-        return next((run for run in self.runs.all() if run.phase != RunPhase.ENDED), None)
+        return next((run for run in self._all_runs if run.phase != RunPhase.ENDED), None)
 
     @property
     def current(self) -> "Run | Session":
@@ -179,11 +195,11 @@ class Session(GpuColumns):
 
     @property
     def cost_micros(self) -> int:
-        return sum(run.cost_micros for run in self.runs.all())
+        return sum(run.cost_micros for run in self._all_runs)
 
     @property
     def running_time(self) -> timedelta:
-        return sum((run.billable_time for run in self.runs.all()), timedelta())
+        return sum((run.billable_time for run in self._all_runs), timedelta())
 
     @property
     def price(self) -> Price:

@@ -20,6 +20,15 @@ from apps.sessions.states import RunPhase
 LINK_LIFETIME = timedelta(seconds=60)
 LINK_PARAMETER = "gshare_link"
 
+# Written out, since having the ORM build it each time takes twice as long as running it. Joins take longer to plan.
+_OPEN_RUN = """
+    SELECT run.id, run.url FROM gpu_sessions_run run
+    WHERE run.id = %s AND run.phase = %s AND run.gate <> %s AND run.job_id IS NULL AND (
+        SELECT is_active FROM accounts_user
+        WHERE id = (SELECT owner_id FROM gpu_sessions_session WHERE id = run.session_id)
+    )
+"""
+
 
 def issue_link(run: Run, app_path: str) -> str:
     query = urlencode({"next": urlsplit(run.url).path + app_path, LINK_PARAMETER: _issue_token(run)})
@@ -41,8 +50,7 @@ def sign_in_url(run: Run) -> str:
 
 def open_run(run_id: str) -> Run | None:
     """Find the run if anyone may enter it now. This is asked for each request to a session."""
-    runs = Run.objects.filter(pk=run_id, phase=RunPhase.RUNNING, job=None, session__owner__is_active=True)
-    return runs.exclude(gate=Cluster.Gate.PLAIN).only("url").first()
+    return next(iter(Run.objects.raw(_OPEN_RUN, [run_id, RunPhase.RUNNING, Cluster.Gate.PLAIN])), None)
 
 
 def use_link(run: Run, token: str) -> bool:

@@ -24,6 +24,8 @@ from apps.runtimes.kubernetes.routes import GATE_CHALLENGE
 from apps.sessions.models import Run
 from apps.sessions.services import gate
 
+PREFIX = "/internal/gate/"
+
 # Shown at the session's address, where the console's styles and relative links would not resolve.
 _REFUSAL_PAGE = """<!doctype html>
 <html lang="en">
@@ -90,6 +92,14 @@ def decide(request: HttpRequest, run_id: str) -> HttpResponse:
     return _sign_in(run) if is_sign_in else _admission(request.headers.get("Authorization", ""))
 
 
+@denial_middleware
+def answer(request: HttpRequest) -> HttpResponseBase:
+    request.user = AnonymousUser()
+    request.resolver_match = match = resolve(request.path_info)
+    response: HttpResponseBase = match.func(request, **match.kwargs)
+    return response
+
+
 def gate_middleware(get_response: Handler) -> Handler:
     """Answer ahead of sign-in and the check on Host.
 
@@ -97,15 +107,8 @@ def gate_middleware(get_response: Handler) -> Handler:
     cookies, and a console session among them must neither cost a query nor cause a redirect.
     """
 
-    @denial_middleware
-    def answer(request: HttpRequest) -> HttpResponseBase:
-        request.user = AnonymousUser()
-        request.resolver_match = match = resolve(request.path_info)
-        response: HttpResponseBase = match.func(request, **match.kwargs)
-        return response
-
     def middleware(request: HttpRequest) -> HttpResponseBase:
-        return answer(request) if request.path_info.startswith("/internal/gate/") else get_response(request)
+        return answer(request) if request.path_info.startswith(PREFIX) else get_response(request)
 
     return middleware
 

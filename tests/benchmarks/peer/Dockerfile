@@ -2,5 +2,6 @@
 ARG BASE
 FROM ${BASE}
 USER root
-RUN python3 -m pip install --no-cache-dir "jupyterhub>=6.1,<6.2"
+# It brings back a slow package that the session image leaves out.
+RUN python3 -m pip install --no-cache-dir "jupyterhub>=6.1,<6.2" && python3 -m pip uninstall --yes rfc3987-syntax
 USER 1000:100

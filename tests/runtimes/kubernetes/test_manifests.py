@@ -43,15 +43,16 @@ def cpu_only_pod():
             {"name": "GSHARE_SUPERVISOR", "value": manifests.SUPERVISOR_SOURCE},
             {"name": "JUPYTER_RUNTIME_DIR", "value": "/tmp/jupyter-runtime"},
             {"name": "JUPYTER_CONFIG_PATH", "value": "/run/gshare"},
+            {"name": "GSHARE_PROBE", "value": '{"probe_port": 18888, "app_port": 8888, "path": "/api"}'},
             {"name": "NVIDIA_VISIBLE_DEVICES", "value": "none"},
         ],
         "ports": [{"name": "http", "containerPort": 8888}],
         "resources": {"requests": {"cpu": "1500m", "memory": "8192Mi"}, "limits": {"memory": "8192Mi"}},
-        "startupProbe": {
-            "httpGet": {"path": "/api", "port": 8888},
-            "periodSeconds": 1,
-            "timeoutSeconds": 5,
-            "failureThreshold": 600,
+        "readinessProbe": {
+            "httpGet": {"path": "/", "port": 18888},
+            "periodSeconds": 2,
+            "timeoutSeconds": 30,
+            "failureThreshold": 1_000_000,
         },
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": [
@@ -61,7 +62,8 @@ def cpu_only_pod():
             {"name": "gshare", "mountPath": "/etc/passwd", "subPath": "passwd"},
         ],
     }
-    paths = ["passwd", "gshare_ssh.py", "shell", "jupyter_server_config.py", "jupyter_server_config.d/gshare.json"]
+    paths = ["passwd", "gshare_ssh.py", "launch.py", "shell"]
+    paths += ["jupyter_server_config.py", "jupyter_server_config.d/gshare.json"]
     files = [{"key": f"file.{path.replace('/', '.')}", "path": path} for path in paths]
     terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["gpu-1"]}]}]
     return {

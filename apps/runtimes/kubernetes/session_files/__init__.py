@@ -11,7 +11,8 @@ HOME = f"/home/{ssh.USER}"
 ACCOUNTS = "passwd"
 TRUST = "trust"
 
-_SOURCES = {name: resources.files(__name__).joinpath(name).read_text("utf-8") for name in ("gshare_ssh.py", "shell")}
+_PROGRAMS = ("gshare_ssh.py", "launch.py", "shell")
+_SOURCES = {name: resources.files(__name__).joinpath(name).read_text("utf-8") for name in _PROGRAMS}
 _TRUST_SOURCE = resources.files(__name__).joinpath(TRUST).read_text("utf-8")
 # Jupyter reads these because JUPYTER_CONFIG_PATH names the folder. They leave the image's own settings alone.
 _JUPYTER_SETTINGS = {
