@@ -29,6 +29,7 @@ def server(application: Callable[..., Awaitable[Any]] | str, *, grace_seconds: i
     config = uvicorn.Config(
         application,
         interface="asgi3",
+        http="h11",  # httptools, if it happens to be installed, puts no limit on headers.
         lifespan="off",
         ws="none",
         log_config=None,

@@ -75,7 +75,9 @@ def test_a_page_is_no_slower_than_jupyterhubs_and_the_gate_is_quick(world, web, 
         "X-Forwarded-Uri": "/lab",
         "Cookie": f"__Host-gshare_gate={gate.cookie_value(run)}",
     }
-    (check, probe), _ = race([(f"{web.url}/internal/gate/{run.pk}", visit), (f"{web.url}/healthz", {})], times=2000)
+    # Not by turns: Django clears up after an answer, which would count against the next request.
+    [check], _ = race([(f"{web.url}/internal/gate/{run.pk}", visit)], times=2000)
+    [probe], _ = race([(f"{web.url}/healthz", {})], times=2000)
     api = world.api(world.admin)
     _, *queries = [queries_for(api, limit) for limit in (1, 1, 50, 200)]  # The first also notes the token's use.
 

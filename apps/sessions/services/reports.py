@@ -22,6 +22,8 @@ from apps.sessions.states import RunPhase
 logger = logging.getLogger(__name__)
 
 MOMENTS_AT_ONCE = 50
+HINTED_LOOK_SECONDS = 4
+OPERATOR_SILENCE = timedelta(seconds=30)  # Two of its reports.
 YOUNG_JOB = timedelta(seconds=30)  # Most mistakes show at once, and their owner is still watching.
 
 
@@ -83,6 +85,10 @@ def nudge_changing_runs() -> None:
             node__cluster__last_error="",
         )
     )
+    if (now := timezone.now()).second % HINTED_LOOK_SECONDS:
+        # An operator tells of each step of a start. Asking every second too takes CPU from a class that starts at once.
+        has_operator = Q(node__cluster__operator_seen_at__gt=now - OPERATOR_SILENCE)
+        changing = changing.exclude(has_operator, phase=RunPhase.STARTING, seen_at__isnull=False)
     for run_id in changing.values_list("pk", flat=True):
         nudge(Task.RECONCILE_RUN, run_id)
 

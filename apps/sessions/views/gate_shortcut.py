@@ -4,21 +4,21 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
-from typing import Any
+from typing import Any, cast
 
 from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.exception import convert_exception_to_response
 from django.db import close_old_connections
 from django.http import HttpResponse
 
-from apps.core.request_id import request_id_middleware
+from apps.core.request_id import Handler, request_id_middleware
 from apps.sessions.views import gate
 
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 Application = Callable[..., Awaitable[None]]
 
 _threads = ThreadPoolExecutor(8, thread_name_prefix="gate")  # Well under the database pool's size.
-_handle = request_id_middleware(convert_exception_to_response(gate.answer))
+_handle = request_id_middleware(cast(Handler, convert_exception_to_response(gate.answer)))
 
 
 def serve_gate(application: Application) -> Application:
@@ -38,6 +38,6 @@ def serve_gate(application: Application) -> Application:
 
 def _answer(scope: dict[str, Any]) -> HttpResponse:
     try:
-        return _handle(ASGIRequest(scope, BytesIO()))  # The gate reads no body.
+        return cast(HttpResponse, _handle(ASGIRequest(scope, BytesIO())))  # The gate reads no body.
     finally:
         close_old_connections()
