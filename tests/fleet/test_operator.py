@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 from django.core.serializers.json import DjangoJSONEncoder
-from django.test import Client
+from django.test import Client, TestCase
 from django.utils import timezone
 
 from apps.audit.models import AuditEntry
@@ -17,6 +17,7 @@ from apps.core.tasks import Task
 from apps.fleet.api import operator as api
 from apps.fleet.models import Cluster
 from apps.fleet.services import operators
+from apps.sessions.services import reports
 from gshare_site.body_limit import MAX_REPORT_BYTES, limit_body
 from tests.support.fake_cluster import node
 from tests.support.world import fresh
@@ -108,6 +109,21 @@ def test_a_hint_prompts_a_lookup_only_of_that_clusters_runs(world, alice, call, 
     with django_capture_on_commit_callbacks(execute=True):
         assert call("hints", body).status_code == 204
     assert world.messages == [(Task.RECONCILE_RUN, run.pk)]
+
+
+@pytest.mark.parametrize(("silent_seconds", "looks"), [(0, 2), (60, 8)])
+def test_a_start_is_looked_at_less_often_while_an_operator_reports(world, alice, silent_seconds, looks):
+    world.lab.slow_to_start = True
+    world.create(alice)
+    world.settle()
+    Cluster.objects.update(operator_seen_at=timezone.now() - timedelta(seconds=silent_seconds))
+
+    with TestCase.captureOnCommitCallbacks() as nudges:
+        for _ in range(8):
+            world.outage(seconds=1)
+            reports.nudge_changing_runs()
+
+    assert len(nudges) == looks
 
 
 @pytest.mark.parametrize("route", ["settings", "report", "hints"])

@@ -87,6 +87,13 @@ class Run(GpuColumns):
     node_is_off = models.BooleanField(default=False, help_text="An admin's word, in place of the node's.")
     log_tail = models.TextField(blank=True)
 
+    # All that its price and its cost so far are worked out from, for those who read many runs.
+    COST_COLUMNS = (
+        *("session", "phase", "gpu_count", "gpu_memory_milli", "gpu_cores_milli", "gpu_rate_micros"),
+        *("preset_rate_micros", "ready_at", "alive_at", "died_at", "stopped_at", "faulty_periods"),
+        *("written_off_micros", "refunded_micros"),
+    )
+
     objects = RunQuerySet.as_manager()
 
     class Meta(GpuColumns.Meta):

@@ -40,10 +40,11 @@ class SessionQuerySet(LockingQuerySet["Session"]):
 
     def for_api(self) -> Self:
         """Made for long pages: PostgreSQL is slow to plan many joins, and Django to make a manager for each row."""
-        return self.prefetch_related(
-            *("image", "preset", "offering", "cluster"),
+        runs = Run.objects.only(*Run.COST_COLUMNS, "planned_stop_at", "offering").select_related("offering")
+        return self.select_related("image", "preset", "offering").prefetch_related(
+            "cluster",
             Prefetch("other_offerings", to_attr="listed_offerings"),
-            Prefetch("runs", Run.objects.defer("log_tail").select_related("offering"), to_attr="listed_runs"),
+            Prefetch("runs", runs, to_attr="listed_runs"),
             Prefetch("volumes", Volume.objects.only("pk"), to_attr="listed_volumes"),
         )
 

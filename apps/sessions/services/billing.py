@@ -4,6 +4,7 @@ import logging
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import Prefetch
 from django.utils import timezone
 
 from apps.accounts.models import User
@@ -12,6 +13,7 @@ from apps.catalog.policies import Rulebook
 from apps.core import suspension
 from apps.core.tasks import for_each
 from apps.credits import services as credits
+from apps.fleet.models import Node
 from apps.sessions.circumstances import Circumstances
 from apps.sessions.models import Run, Session
 from apps.sessions.services import metering, planned_stops, timeline
@@ -21,6 +23,10 @@ from apps.sessions.states import RunPhase
 logger = logging.getLogger(__name__)
 
 BATCH_SIZE = 500  # In one transaction, which on SQLite keeps every other writer waiting.
+_TICK_COLUMNS = (
+    *("node", "job", "posted_until", "charged_micros", "admin_deadline"),
+    *("session__owner", "session__group", "session__cluster", "session__runtime_used"),
+)
 ADMIN_NOTICE = timedelta(minutes=10)
 
 
@@ -58,8 +64,13 @@ def _tick_uneventful(run_ids: list[str], circumstances: Circumstances) -> set[st
     runs = (
         rows.select_for_update(of=["self"], skip_locked=True, no_key=True)
         .select_related("session")
-        .defer("log_tail")
-        .prefetch_related("node", "session__owner", "session__cluster", "session__group__organization")
+        .only(*Run.COST_COLUMNS, *_TICK_COLUMNS)
+        .prefetch_related(
+            Prefetch("node", Node.objects.only("drain_at", "drain_mode")),
+            Prefetch("session__owner", User.objects.only("is_active", "is_super_admin")),
+            "session__cluster",
+            "session__group__organization",
+        )
     )
     now = timezone.now()
     uneventful = [

@@ -9,7 +9,7 @@ from apps.sessions.services import jobs
 class JobForm(forms.Form):
     command = forms.CharField(
         widget=forms.Textarea({"rows": 3, "spellcheck": "false"}),
-        help_text="Run by sh in the home folder, such as: cd project &amp;&amp; python train.py",
+        help_text="Run by sh in the home folder, such as: cd project && python train.py",
     )
     requeue = forms.BooleanField(required=False, label="Begin again after a drain or a node’s fault")
 
