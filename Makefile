@@ -30,9 +30,8 @@ soak-chaos: .venv/.test
 	tests/on-lab $(PYTEST) -m soak --capture no tests/chaos $(ARGS)
 
 soak-install: .venv/.test
-	tests/kubelab/kubelab install
-	trap 'tests/install/images/build remove' EXIT; tests/install/images/build && \
-		tests/on-lab $(PYTEST) -m soak --capture no tests/install $(ARGS)
+	trap 'tests/install/images/build remove' EXIT; \
+		ONCE_UP=tests/install/images/build tests/on-lab $(PYTEST) -m soak --capture no tests/install $(ARGS)
 
 fuzz-api: .venv/.test
 	unshare --net sh -c 'ip link set lo up && exec "$$@"' sh \

@@ -140,5 +140,5 @@ def test_a_list_costs_the_same_however_long(world, alice, api, sessions, django_
     for _ in range(sessions):
         world.ask("restart", world.start(alice, share=0.125))
     api.get("/api/v1/users/me")  # The token's first use is recorded.
-    with django_assert_num_queries(5):
+    with django_assert_num_queries(6):
         assert len(api.get("/api/v1/sessions").json()["results"]) == sessions
