@@ -343,6 +343,7 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_AUTHENTICATION": [],
+    "POSTPROCESSING_HOOKS": ["drf_spectacular.hooks.postprocess_schema_enums", "apps.core.api.schema.allow_overlaps"],
     "ENUM_NAME_OVERRIDES": {
         "IdleVerdict": ["busy", "unknown", "idle"],
         "ClusterKind": "apps.fleet.models.Cluster.Kind",

@@ -28,6 +28,13 @@ _IDEMPOTENCY_KEY = OpenApiParameter(
 )
 
 
+def allow_overlaps(result: dict[str, Any], **_: Any) -> dict[str, Any]:
+    """A full cluster is a valid summary too, which `oneOf` would refuse."""
+    if visible := result["components"]["schemas"].get("VisibleCluster"):
+        visible["anyOf"] = visible.pop("oneOf")
+    return result
+
+
 class AutoSchema(openapi.AutoSchema):
     def get_override_parameters(self) -> list[Any]:
         action = getattr(self.view, "action", "")

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import PolymorphicProxySerializer, extend_schema, extend_schema_view
 from rest_framework import status
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -15,6 +15,16 @@ from apps.metrics import services as metrics
 from apps.sessions.services import deregistration, maintenance
 
 
+def _full_or_summary(*, many: bool) -> PolymorphicProxySerializer:
+    """For the schema, since only a super_admin sees a cluster in full."""
+    both = [serializers.ClusterSerializer, serializers.ClusterSummarySerializer]
+    return PolymorphicProxySerializer("VisibleCluster", both, resource_type_field_name=None, many=many)
+
+
+@extend_schema_view(
+    list=extend_schema(responses=_full_or_summary(many=True)),
+    retrieve=extend_schema(responses=_full_or_summary(many=False)),
+)
 class ClusterViewSet(DeleteMixin[Cluster], EditViewSet[Cluster]):
     """Only a super_admin sees more than `id`, `name`, `kind`, `simulated` and `is_connected`.
 
