@@ -16,13 +16,15 @@ from apps.runtimes.kubernetes.objects import Json
 # The names in docs/kubernetes.md and deploy/metric-access, so that an account made by hand is taken over.
 NAMESPACE = ACCOUNT = "gshare"
 SECRET = "gshare-credential"  # noqa: S105 (a name)
+_LABELS = {"app.kubernetes.io/part-of": "gshare"}
 _TOKEN_SECONDS = 30
 
 
 def manifests_from(deploy: Path) -> list[Json]:
     role = yaml.safe_load((deploy / "helm/gshare/files/role.yaml").read_text())
     return [
-        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
+        # With no field of ours in it, Kubernetes would rewrite it at the second apply.
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": _LABELS}},
         {
             "apiVersion": "v1",
             "kind": "ServiceAccount",
