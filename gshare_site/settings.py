@@ -233,7 +233,9 @@ if REDIS_URL:
 
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"
 # No retries when sending: a sweep finds the work, and a request should not wait for Redis.
-CELERY_BROKER_TRANSPORT_OPTIONS = _redis_timeouts | {"max_retries": 0} if REDIS_URL else {"polling_interval": 0.05}
+# No acknowledgements in Redis either: one that fails there takes a worker's slot for good, until it takes no work.
+_redis_transport = _redis_timeouts | {"max_retries": 0, "ack_emulation": False}
+CELERY_BROKER_TRANSPORT_OPTIONS = _redis_transport if REDIS_URL else {"polling_interval": 0.05}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULE = BEAT_SCHEDULE
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # Keeps no file.
