@@ -189,7 +189,7 @@ def assert_that_each_check_can_fail(installation, inspector):
         metadata["labels"] = metadata["labels"] | {RUN_LABEL: name}
         inspector.kubernetes.create(objects.PODS, pod | {"metadata": metadata, "spec": pod["spec"] | {"nodeName": ""}})
     with psycopg.connect(installation.server.env["DATABASE_URL"]) as database:
-        database.execute("UPDATE credits_wallet SET balance_micros = balance_micros + 1")
+        database.execute("UPDATE credits_wallet SET balance_micros = balance_micros + 1 WHERE owner_id IS NOT NULL")
         database.execute("DELETE FROM gpu_sessions_outputpiece")
         database.execute(
             "UPDATE gpu_sessions_session SET state = 'queued', offering_id = %s, gpu_count = 1, "
