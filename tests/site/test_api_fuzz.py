@@ -104,7 +104,7 @@ def test_schemathesis_finds_nothing(scene, caller, client, tmp_path):
     ]
     print(f"{statuses.total():,} requests as {caller}: {dict(sorted(statuses.items()))}")
     assert exits == [0, 0]
-    assert statuses["201"]  # It got past authentication and validation.
+    assert statuses["201" if PATHS == "." else "200"]  # It got past authentication and validation.
 
 
 def operations_in(schema, scene):
