@@ -11,7 +11,7 @@ from tests.end_to_end.test_cluster import api, cluster  # noqa: F401  # Fixtures
 from tests.support import needs
 from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.cluster, pytest.mark.browser, pytest.mark.embedded]
+pytestmark = [pytest.mark.soak, pytest.mark.cluster, pytest.mark.browser, pytest.mark.embedded]
 
 APPS = ["jupyterlab", "terminal", "vscode"]
 

@@ -6,6 +6,7 @@ import pytest
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.probe import (
     PERMISSIONS,
+    RESTORE_PERMISSIONS,
     TEAM_METRICS_PERMISSIONS,
     TRAEFIK_PERMISSIONS,
     USAGE_PERMISSIONS,
@@ -172,6 +173,7 @@ def test_manual_grants_exactly_what_the_probe_asks_for():
             USAGE_PERMISSIONS,
             TEAM_METRICS_PERMISSIONS,
             VOLUME_PERMISSIONS,
+            RESTORE_PERMISSIONS,
         )
         for resource, verbs in permissions.items()
         for verb in verbs
