@@ -2,9 +2,9 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from apps.accounts.models import User
-from apps.core.admin import ServiceAdmin
+from apps.core.admin import ReadOnlyAdmin, ServiceAdmin
 from apps.core.models import Row
-from apps.personal.models import SshKey, Variable
+from apps.personal.models import FormerValue, SshKey, Variable
 from apps.personal.services import ssh_keys, variables
 
 
@@ -27,6 +27,13 @@ class VariableAdmin(PersonalAdmin[Variable]):
 
     def delete_row(self, row: Variable, *, actor: User) -> None:
         variables.delete_variable(row, actor=actor)
+
+
+@admin.register(FormerValue)
+class FormerValueAdmin(ReadOnlyAdmin[FormerValue]):
+    fields = list_display = ("user", "retired_at")
+    list_select_related = ["user"]
+    search_fields = ["user__email"]
 
 
 @admin.register(SshKey)

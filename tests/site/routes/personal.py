@@ -1,5 +1,7 @@
 from apps.catalog import own_images
 from apps.catalog.models import AllowedRegistry, Policy
+from apps.core import secret_store
+from apps.personal.models import FormerValue
 from apps.personal.services import ssh_keys, variables
 from tests.pages.reading import MARKUP
 from tests.personal.keys import ed25519
@@ -38,13 +40,14 @@ api:allowedregistry-detail  GET     allowedregistry 401  200   200  200   200   
 api:allowedregistry-detail  PATCH   allowedregistry 401  403   403  403   403      403   403  200
 api:allowedregistry-detail  DELETE  allowedregistry 401  403   403  403   403      403   403  204
 """
-ADMIN_MODELS = {"personal_variable": "delete", "personal_sshkey": "delete"}
+ADMIN_MODELS = {"personal_variable": "delete", "personal_sshkey": "delete", "personal_formervalue": ""}
 
 
 def add_to(scene):
     Policy.objects.filter(user=scene.owner).update(max_own_images=2)
     scene.add(
         variables.set_variable(scene.owner, name="HF_TOKEN", value="secret"),
+        FormerValue.objects.create(user=scene.owner, value_reference=secret_store.put("former")),
         ssh_keys.add_key(scene.owner, public_key=ed25519(1), name=MARKUP),
         AllowedRegistry.objects.create(prefix="registry.test", note=MARKUP),
     )
