@@ -29,9 +29,10 @@ _IDEMPOTENCY_KEY = OpenApiParameter(
 
 
 def allow_overlaps(result: dict[str, Any], **_: Any) -> dict[str, Any]:
-    """A full cluster is a valid summary too, which `oneOf` would refuse."""
-    if visible := result["components"]["schemas"].get("VisibleCluster"):
-        visible["anyOf"] = visible.pop("oneOf")
+    """An object in full is a valid summary of itself too, which `oneOf` would refuse."""
+    for schema in result["components"]["schemas"].values():
+        if "oneOf" in schema and "discriminator" not in schema:
+            schema["anyOf"] = schema.pop("oneOf")
     return result
 
 

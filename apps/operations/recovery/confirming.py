@@ -17,7 +17,7 @@ from apps.fleet.models import NO_DRAIN, Cluster, Node
 from apps.fleet.services.inventory import lock_fleet
 from apps.operations.recovery import beginning
 from apps.operations.recovery.differences import REPRIEVE, Comparison, Difference, Kind, compare
-from apps.operations.recovery.survey import Sighting, survey
+from apps.operations.recovery.survey import Sighting, live_handles, survey
 from apps.reaper.models import Watch
 from apps.runtimes.protocol import RuntimeFailure
 from apps.sessions.models import Job, Run, Session
@@ -83,18 +83,16 @@ def _as_agreed(sightings: list[Sighting], code: str, without: Collection[str]) -
 def _stop_unknown_pods(comparison: Comparison) -> None:
     """Before anything may start, since they hold cards and workspaces that the database takes for free."""
     unknown = {(each.cluster, each.subject) for each in comparison.of(Kind.UNKNOWN_POD)}
-    cluster_ids = dict(Cluster.objects.registered().values_list("name", "pk"))
+    clusters = {cluster.name: cluster for cluster in Cluster.objects.registered()}
     for name, handle in unknown:
         try:
-            reports.remove_stray(cluster_ids[name], handle)
+            reports.remove_stray(clusters[name].pk, handle)
         except RuntimeFailure as error:
             raise ClusterSilent(f"{handle} could not be stopped in {name}. {error}") from None
     deadline = time.monotonic() + settings.STOP_GRACE_SECONDS + _EXIT_SECONDS
     while unknown and time.monotonic() < deadline:
-        present = (
-            (each.cluster.name, status.handle) for each in survey() for status in each.workloads if not status.node_down
-        )
-        if unknown := unknown.intersection(present):
+        waited_for = {name for name, _ in unknown}
+        if unknown := unknown & {(name, handle) for name in waited_for for handle in live_handles(clusters[name])}:
             time.sleep(1)
 
 
@@ -127,7 +125,7 @@ def _tie_to_workspace(difference: Difference) -> None:
 def _cancel_job(difference: Difference) -> None:
     job = Job.objects.get(pk=difference.subject)
     session = timeline.lock_session(job.session_id)
-    session.jobs.update(discard_workspace=False)  # Its results may be there.
+    lifecycle.keep_workspace(session)
     lifecycle.call_off(session, Job.objects.filter(pk=job.pk), _CANCELLED)
     if session.job_id == job.pk and not session.can_pause:
         timeline.explain(session, _CANCELLED)
@@ -143,7 +141,7 @@ def _keep_from_terminating(difference: Difference) -> None:
     session = timeline.lock_session(difference.subject)
     audit.update(session, {"state": State.PAUSING}, actor=None)
     session.refresh_from_db()
-    session.jobs.update(discard_workspace=False)
+    lifecycle.keep_workspace(session)
     session.runs.unsettled().update(stop_cause=StopCause.REQUESTED)  # Or one that was moving would start again.
     timeline.explain(session, _PAUSED)
     timeline.tell_owner(session, "was paused, not terminated", f"{_PAUSED} Terminate it again if you do not need it.")

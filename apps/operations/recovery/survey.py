@@ -20,6 +20,14 @@ def survey() -> list[Sighting]:
     return [_look_at(cluster) for cluster in Cluster.objects.registered().order_by("name")]
 
 
+def live_handles(cluster: Cluster) -> list[str]:
+    """Its pods on nodes that answer. None if it is silent, since no wait would tell more."""
+    try:
+        return [status.handle for status in runtimes.runtime_for(cluster).observe().workloads if not status.node_down]
+    except RuntimeFailure:
+        return []
+
+
 def _look_at(cluster: Cluster) -> Sighting:
     try:
         runtime = runtimes.runtime_for(cluster)

@@ -128,8 +128,7 @@ class SessionSerializer(ModelSerializer[Session]):
         return [offering.pk for offering in session.offerings]
 
     def get_volumes(self, session: Session) -> list[str]:
-        volumes = session.listed_volumes if hasattr(session, "listed_volumes") else session.volumes.all()
-        return [volume.pk for volume in volumes]
+        return [volume.pk for volume in session.listed_volumes]
 
     def get_running_seconds(self, session: Session) -> float:
         return session.running_time.total_seconds()

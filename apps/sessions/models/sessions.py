@@ -105,10 +105,16 @@ class Session(GpuColumns):
     @cached_property
     def offerings(self) -> list[Offering]:
         """Every model that it accepts. A draft has no rows to read, so this is assigned to."""
-        if not self.offering:
-            return []
-        others = self.listed_offerings if hasattr(self, "listed_offerings") else self.other_offerings.all()
-        return sorted([self.offering, *others], key=str)
+        return sorted([self.offering, *self.listed_offerings], key=str) if self.offering else []
+
+    @cached_property
+    def listed_offerings(self) -> list[Offering]:
+        """`for_api` fills this in, and `listed_volumes`."""
+        return list(self.other_offerings.all())
+
+    @cached_property
+    def listed_volumes(self) -> list[Volume]:
+        return list(self.volumes.all())
 
     @cached_property
     def chosen_volumes(self) -> list[Volume]:
