@@ -152,7 +152,7 @@ def kubeconfig_with(cluster=(), user=()):
 @pytest.mark.parametrize(
     ("content", "flags", "complaint"),
     [
-        ("token: [hunter2", [], "cannot be used"),
+        ("users:\n\ttoken: hunter2", [], "cannot be used. It is not valid YAML near line 2"),
         ("hunter2", [], "cannot be used"),
         (kubeconfig_with(), ["--context=absent"], "the context absent"),
         (kubeconfig_with({"certificate-authority": "absent.crt"}), [], "cannot be used"),

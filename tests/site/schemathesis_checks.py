@@ -1,4 +1,4 @@
-"""Schemathesis's check that invalid requests are refused, less the conversions that docs/api.md promises."""
+"""Two of Schemathesis's checks, less what docs/api.md promises: conversions, and revoked tokens that stay listed."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 import schemathesis
 from jsonschema import Draft4Validator, FormatChecker
 from schemathesis.core.failures import AcceptedNegativeData
-from schemathesis.specs.openapi.checks import negative_data_rejection
+from schemathesis.specs.openapi.checks import negative_data_rejection, use_after_free
 
 SCALARS = {"string", "integer", "number", "boolean"}
 
@@ -21,6 +21,13 @@ def refuses_what_it_cannot_convert(ctx, response, case):
         is_elsewhere = re.search(r"\bin (header|path|cookie)", failure.message)
         if is_elsewhere or not (is_query_valid(case, response.request) and is_body_valid(case, response.request)):
             raise
+
+
+@schemathesis.check
+def is_gone_or_revoked(ctx, response, case):
+    is_token = case.operation.path.endswith("tokens/{id}") and response.status_code == 200
+    if not (is_token and response.json()["state"] == "revoked"):
+        return use_after_free(ctx, response, case)
 
 
 def is_query_valid(case, request):

@@ -44,7 +44,8 @@ REFERENCES = {
 CHECKS_LEFT_OUT = [
     "positive_data_acceptance",  # A schema cannot say that an id must exist, or that one field rules out another.
     "object_level_authorization",  # It needs two callers, and test_routes.py tries every route as eight.
-    "negative_data_rejection",  # schemathesis_checks.py runs it.
+    "negative_data_rejection",  # schemathesis_checks.py runs it, and the next.
+    "use_after_free",
 ]
 CHECKS = """
 [checks]

@@ -50,6 +50,9 @@ class Administrator:
         try:
             # It writes embedded keys to private files, which it removes when the process ends.
             load_kube_config(str(self.kubeconfig), self.context or None, loaded, persist_config=False)  # type: ignore[no-untyped-call]
+        except yaml.MarkedYAMLError as error:
+            place = f" near line {error.problem_mark.line + 1}" if error.problem_mark else ""
+            raise CannotAttach(f"The kubeconfig cannot be used. It is not valid YAML{place}.") from None
         except (ConfigException, OSError, yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError):
             # The library's own messages quote entries of the file, with their secrets.
             context = f"the context {self.context}" if self.context else "a current context"
