@@ -41,6 +41,7 @@ class Rulebook:
         for boost in boosts:
             self._boosts[boost.user_id].append(boost)
         self._merged: dict[tuple[str, str], Limits] = {}
+        self._by_policies: dict[tuple[str | None, ...], Limits] = {}
 
     @classmethod
     def for_everyone(cls) -> Self:
@@ -72,12 +73,15 @@ class Rulebook:
 
     def _merge(self, subjects: list[str | None]) -> Limits:
         """Take each field from the narrowest policy that sets it."""
-        applying = [self._policies[subject] for subject in subjects if subject in self._policies]
+        applying = tuple(subject for subject in subjects if subject in self._policies)
 
         def narrowest(name: str) -> Any:
-            return next((value for policy in applying if (value := getattr(policy, name)) is not None), None)
+            values = (getattr(self._policies[subject], name) for subject in applying)
+            return next((value for value in values if value is not None), None)
 
-        return Limits(**{field.name: narrowest(field.name) for field in fields(Limits)})
+        if applying not in self._by_policies:  # Most people have the same few.
+            self._by_policies[applying] = Limits(**{field.name: narrowest(field.name) for field in fields(Limits)})
+        return self._by_policies[applying]
 
 
 def limits_for(user: User, group: Group) -> Limits:

@@ -2,6 +2,7 @@
 
 import logging
 from datetime import timedelta
+from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import Prefetch
@@ -30,17 +31,20 @@ _TICK_COLUMNS = (
 ADMIN_NOTICE = timedelta(minutes=10)
 
 
+class _Progress(NamedTuple):
+    done: set[str]  # Runs that need nothing more.
+    due: list[str]  # Runs that wait for a posting.
+
+
 def tick_all() -> None:
-    """Most runs need only a larger hold, which is done in bulk. Each of the rest gets a `tick` of its own."""
+    """Most runs need only a larger hold, which is done in bulk, and some a posting first. The rest get a `tick`."""
     running = Run.objects.filter(phase=RunPhase.RUNNING)
     if not (run_ids := list(running.order_by("wallet").values_list("pk", flat=True))):
         return
-    circumstances, done = Circumstances(running, Rulebook.for_everyone()), set()
-    for start in range(0, len(run_ids), BATCH_SIZE):
-        try:
-            done |= _tick_uneventful(run_ids[start : start + BATCH_SIZE], circumstances)
-        except Exception:
-            logger.exception("A batch of the billing tick failed, so its runs are taken one by one")
+    circumstances = Circumstances(running, Rulebook.for_everyone())
+    done, due = _tick_in_batches(run_ids, circumstances)
+    for_each(due, _post)
+    done |= _tick_in_batches(due, circumstances).done
     for_each((run_id for run_id in run_ids if run_id not in done), tick)
 
 
@@ -57,9 +61,28 @@ def tick(run_id: str) -> None:
             planned_stops.review(run, funded_until=metering.keep_hold(run))
 
 
+def _post(run_id: str) -> None:
+    with timeline.locked_run(Run.objects.only("session").get(pk=run_id)) as run:
+        if run.phase == RunPhase.RUNNING:
+            metering.post_due(run)
+
+
+def _tick_in_batches(run_ids: list[str], circumstances: Circumstances) -> _Progress:
+    progress = _Progress(set(), [])
+    for start in range(0, len(run_ids), BATCH_SIZE):
+        try:
+            done, due = _tick_uneventful(run_ids[start : start + BATCH_SIZE], circumstances)
+        except Exception:
+            logger.exception("A batch of the billing tick failed, so its runs are taken one by one")
+        else:
+            progress.done.update(done)
+            progress.due.extend(due)
+    return progress
+
+
 @transaction.atomic
-def _tick_uneventful(run_ids: list[str], circumstances: Circumstances) -> set[str]:
-    """Return those that needed nothing else. It waits for no lock, so it cannot deadlock."""
+def _tick_uneventful(run_ids: list[str], circumstances: Circumstances) -> _Progress:
+    """It waits for no lock, so it cannot deadlock."""
     rows = Run.objects.filter(pk__in=run_ids, phase=RunPhase.RUNNING, planned_stop_at=None).order_by()
     runs = (
         rows.select_for_update(of=["self"], skip_locked=True, no_key=True)
@@ -73,10 +96,15 @@ def _tick_uneventful(run_ids: list[str], circumstances: Circumstances) -> set[st
         )
     )
     now = timezone.now()
-    uneventful = [
-        run for run in runs if not (metering.is_posting_due(run) or planned_stops.next_stop(run, circumstances, now))
-    ]
-    return credits.resize_holds({run.pk: metering.hold_target(run) for run in uneventful})
+    targets, due = {}, []
+    for run in runs:
+        if planned_stops.next_stop(run, circumstances, now):
+            continue
+        if metering.is_posting_due(run):
+            due.append(run.pk)
+        else:
+            targets[run.pk] = metering.hold_target(run)
+    return _Progress(credits.resize_holds(targets), due)
 
 
 @transaction.atomic
