@@ -27,6 +27,9 @@ RUN apt-get update \
 # rfc3987-syntax checks a format that Jupyter never uses, and loading it would add over a second to every start.
 RUN python3 -m pip install --no-cache-dir "jupyterlab>=4.3,<5" "notebook>=7.3,<8" "jupyter-server-proxy>=4.4,<5" \
     && python3 -m pip uninstall --yes rfc3987-syntax
+# Official Python images ship the standard library without bytecode, and every start would compile it anew.
+RUN python3 -m compileall -q -x '/(site-packages|dist-packages|tests?)/' \
+    "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 COPY --from=code-server /opt/code-server /opt/code-server
 COPY --chmod=755 code-server /usr/local/bin/
 COPY --chmod=644 jupyter_server_config.json /etc/jupyter/
