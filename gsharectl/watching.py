@@ -10,6 +10,7 @@ from gsharectl.clock import Deadline
 from gsharectl.errors import Exit, Failure
 
 OUTAGE_SECONDS = 300
+HELD_SECONDS = 3  # Short, since a new reason is only heard of afterwards.
 UNFINISHED = ("queued", "running")
 
 
@@ -50,8 +51,7 @@ class Watcher:
             row = self._get(f"{path}/{row['id']}")
         while row["state"] in states:
             self._say(tell(row))
-            self._pause()
-            row = self._get(f"{path}/{row['id']}")
+            row = self._next_look(f"{path}/{row['id']}", states)
         return row
 
     def print_job(self, job_id: str, *, follow: bool) -> None:
@@ -83,6 +83,18 @@ class Watcher:
                 return
             self._pause()
             session = self._get(path)
+
+    def _next_look(self, path: str, states: Collection[str]) -> Row:
+        """The server holds its answer about a session until that settles, unless too many are waiting."""
+        seconds = int(min(HELD_SECONDS, self._deadline.seconds_left)) if path.startswith("/sessions") else 0
+        if not seconds:
+            self._pause()
+            return self._get(path)
+        hold = Deadline(seconds)
+        row = self._get(f"{path}?wait={seconds}")
+        if row["state"] in states and hold.seconds_left:
+            self._pause()
+        return row
 
     def _get(self, path: str) -> Row:
         outage = None

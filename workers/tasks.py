@@ -14,7 +14,7 @@ from django.db import DatabaseError
 from apps.audit import sealing
 from apps.core import idempotency, secret_store
 from apps.core.suspension import is_suspended
-from apps.core.tasks import Task, note_begun, single_flight
+from apps.core.tasks import Task, note_begun, note_turned_away, repeat_if_turned_away, single_flight
 from apps.disks.services import growth, measuring
 from apps.fleet.services import clusters, nodes, storage_classes
 from apps.health.services import history as health_history
@@ -102,19 +102,26 @@ def _task(name: str) -> Callable[[Callable[..., Outcome | None]], object]:
     return register
 
 
-def _slow_task(task: Task | str, service: Callable[..., object]) -> None:
-    """Register a task that can take long: one at a time for each id, and left to a sweep if a machine fails it."""
+def _slow_task(task: Task | str, service: Callable[..., object], *, is_urgent: bool = False) -> None:
+    """Register a task that can take long: one at a time for each id, and left to a sweep if a machine fails it.
+
+    An urgent one runs again if it was nudged meanwhile. Any other leaves that to its sweep too.
+    """
 
     @_task(str(task))
     def run(*ids: str) -> Outcome | None:
         with single_flight(task, *ids) as is_first:
             if not is_first:
+                if is_urgent:
+                    note_turned_away(task, *ids)
                 return Outcome.SKIPPED
             try:
                 service(*ids)
             except RuntimeFailure as error:
                 logger.warning("%s failed for %s: %s", task, " ".join(ids), error)
                 return Outcome.FAILED
+        if is_urgent:
+            repeat_if_turned_away(Task(task), *ids)
         return None
 
 
@@ -129,7 +136,7 @@ _slow_task(Task.CLEAN_UP_CLUSTER, deregistration.clean_up)
 _slow_task(Task.PUSH_CORDON, nodes.push_cordon)
 _slow_task(Task.REMOVE_STRAY, reports.remove_stray)
 _slow_task(Task.CHECK_ROUTE, reports.check_route)
-_slow_task(Task.RECONCILE_RUN, reconcile.reconcile)
+_slow_task(Task.RECONCILE_RUN, reconcile.reconcile, is_urgent=True)
 _slow_task(Task.COLLECT_OUTPUT, job_output.collect)
 _slow_task(Task.MEASURE_DISKS, measuring.measure)
 _slow_task(Task.EXPAND_WORKSPACE, growth.expand)

@@ -105,6 +105,18 @@ def for_each(ids: Iterable[str], action: Callable[[str], object]) -> None:
             logger.exception("%s failed for %s", action.__name__, row_id)
 
 
+def note_turned_away(task: str, *ids: str) -> None:
+    """The run that is under way may have read before whatever this nudge was about."""
+    with suppress(RedisError):
+        cache.set(":".join(["again", task, *ids]), True, SINGLE_FLIGHT_SECONDS)
+
+
+def repeat_if_turned_away(task: Task, *ids: str) -> None:
+    with suppress(RedisError):
+        if cache.delete(":".join(["again", task, *ids])):
+            nudge(task, *ids)
+
+
 @contextmanager
 def single_flight(*name: str) -> Iterator[bool]:
     """Yield False while the same work is under way elsewhere.

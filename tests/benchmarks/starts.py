@@ -85,7 +85,8 @@ class Gshare(Side):
 
     def start(self, name):
         self.ids[name] = self.api.post("/sessions", {"name": name, "gpu": self.gpu})["id"]
-        self.wait_for(lambda: self.api.get(f"/sessions/{self.ids[name]}")["state"] == "running")
+        settled = f"/sessions/{self.ids[name]}?wait=10"
+        wait_for(lambda: self.api.get(settled)["state"] == "running", timeout=300, interval=0)
         self.wait_for(lambda: self._enter(name))
 
     def clear(self, name):

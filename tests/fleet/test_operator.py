@@ -111,7 +111,7 @@ def test_a_hint_prompts_a_lookup_only_of_that_clusters_runs(world, alice, call, 
     assert world.messages == [(Task.RECONCILE_RUN, run.pk)]
 
 
-@pytest.mark.parametrize(("silent_seconds", "looks"), [(0, 2), (60, 8)])
+@pytest.mark.parametrize(("silent_seconds", "looks"), [(0, 2), (60, 20)])
 def test_a_start_is_looked_at_less_often_while_an_operator_reports(world, alice, silent_seconds, looks):
     world.lab.slow_to_start = True
     world.create(alice)
@@ -119,7 +119,7 @@ def test_a_start_is_looked_at_less_often_while_an_operator_reports(world, alice,
     Cluster.objects.update(operator_seen_at=timezone.now() - timedelta(seconds=silent_seconds))
 
     with TestCase.captureOnCommitCallbacks() as nudges:
-        for _ in range(8):
+        for _ in range(20):
             world.outage(seconds=1)
             reports.nudge_changing_runs()
 

@@ -4,6 +4,7 @@ import pytest
 
 from apps.accounts.models import User
 from apps.catalog.models import Offering
+from apps.sessions.lookout import lookout
 from apps.sessions.models import Session
 from gsharectl.errors import Exit
 from tests.support.fake_cluster import A100, node
@@ -68,6 +69,15 @@ def test_each_kind_of_refusal_has_its_own_status(ctl, world):
     Offering.objects.update(hourly_rate_micros=10**9)
     poor = ctl("start x --gpu 1 --json")
     assert (poor.status, poor.error["code"]) == (Exit.NO_CREDIT, "insufficient_credit")
+
+
+def test_a_wait_takes_one_request_if_the_server_holds_its_answer(ctl, site, world, time, monkeypatch):
+    monkeypatch.setattr(lookout, "wait", lambda *_: world.settle())
+    session = ctl("start x --wait --json").json
+    assert [path for _, path, _ in site.requests if session["id"] in path] == [
+        f"/api/v1/sessions/{session['id']}?wait=3"
+    ]
+    assert (session["state"], time.now) == ("running", 0)
 
 
 def test_a_wait_outlasts_an_outage(ctl, site, time):

@@ -26,8 +26,7 @@ def refuses_what_it_cannot_convert(ctx, response, case):
 @schemathesis.check
 def is_gone_or_revoked(ctx, response, case):
     is_token = case.operation.path.endswith("tokens/{id}") and response.status_code == 200
-    if not (is_token and response.json()["state"] == "revoked"):
-        return use_after_free(ctx, response, case)
+    return None if is_token and response.json()["state"] == "revoked" else use_after_free(ctx, response, case)
 
 
 def is_query_valid(case, request):

@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from apps.runtimes.kubernetes import hami, manifests, objects
+from apps.runtimes.kubernetes import hami, manifests, objects, pods
 from apps.runtimes.kubernetes.objects import Json, is_ready, label, name_of
+from apps.runtimes.protocol import Phase
 from workers.common.control_plane import ControlPlaneAway
 from workers.common.jobs import Jobs
 from workers.operator.cluster import Cluster
@@ -49,7 +50,7 @@ class Operator:
             objects.PODS,
             labels=f"{manifests.OWNER_LABEL}={cluster.id}",
             key=lambda pod: label(pod, manifests.RUN_LABEL),
-            essence=lambda pod: pod["metadata"]["resourceVersion"],
+            essence=_pod_essence,
             on_change=lambda run_id: self._hints.add([run_id]),
             pause_seconds=self._pace.first_retry_seconds,
         )
@@ -92,3 +93,10 @@ def _node_essence(node: Json) -> object:
     """Leaves out the heartbeats that the kubelet and HAMi keep writing on a node that has not changed."""
     labels, allocatable = node["metadata"].get("labels"), node["status"].get("allocatable")
     return labels, node["spec"], allocatable, is_ready(node), list(hami.cards(node)), hami.cordoned_uuids(node)
+
+
+def _pod_essence(pod: Json) -> object:
+    """Leaves out the steps of a start that is going well. Each hint costs a lookup, and a class starts all at once."""
+    status = pods.status(pod)
+    is_on_its_way = status.phase is Phase.STARTING and not status.unschedulable
+    return Phase.STARTING if is_on_its_way else pod["metadata"]["resourceVersion"]

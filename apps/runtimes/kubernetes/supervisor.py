@@ -108,8 +108,9 @@ def answer_probes(probe_port: int, app_port: int, path: str) -> None:
     both = socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if both else socket.AF_INET
     with socket.create_server(("", probe_port), family=family, dualstack_ipv6=both) as listener:
-        while not app_answers(app_port, path):
-            time.sleep(STARTING_POLL_SECONDS)
+        began = time.monotonic()
+        while not app_answers(app_port, path):  # A slow start is most often short of CPU, so ask less and less.
+            time.sleep(min(max(STARTING_POLL_SECONDS, (time.monotonic() - began) / 50), 1))
         while True:
             with suppress(OSError), listener.accept()[0] as kubelet:
                 kubelet.settimeout(1)

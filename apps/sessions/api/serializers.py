@@ -18,6 +18,7 @@ from apps.core.limits import (
 from apps.fleet.models import Cluster
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.capacity import Availability, DeviceAvailability
+from apps.sessions.lookout import MAX_WAIT_SECONDS
 from apps.sessions.models import Event, GpuColumns, Mount, Run, Session
 from apps.sessions.orders import SMALLEST_SHARE, GpuOrder
 from apps.sessions.prospects import Prospects
@@ -90,6 +91,15 @@ class VolumeChoiceSerializer(Strict):
 
 class NewSessionSerializer(OrderSerializer):
     name = serializers.CharField(max_length=MAX_NAME_LENGTH)
+
+
+class WaitSerializer(serializers.Serializer[None]):
+    wait = serializers.IntegerField(
+        min_value=0,
+        max_value=MAX_WAIT_SECONDS,
+        required=False,
+        help_text="Hold the answer for up to this many seconds, while it is queued, starting, pausing or terminating.",
+    )
 
 
 class GpuSerializer(serializers.Serializer[GpuColumns]):

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import status
@@ -9,10 +9,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.models import User
+from apps.audit.access import get_visible_or_404
 from apps.core.api.views import ReadViewSet, idempotent
 from apps.sessions import quotes
 from apps.sessions.api import serializers
 from apps.sessions.capacity import Fleet
+from apps.sessions.lookout import lookout
 from apps.sessions.models import Session
 from apps.sessions.orders import Size, draft_session
 from apps.sessions.prospects import prospects_of
@@ -24,6 +26,15 @@ class SessionViewSet(ReadViewSet[Session]):
     queryset = Session.objects.for_api()
     serializer_class = serializers.SessionSerializer
     filterset_fields = ["state", "owner", "group", "cluster", "name"]
+
+    @extend_schema(parameters=[serializers.WaitSerializer])
+    def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        query = serializers.WaitSerializer(data=request.query_params)
+        query.is_valid(raise_exception=True)
+        if seconds := query.validated_data.get("wait"):
+            states = Session.objects.visible_to(self.caller).only("state")
+            lookout.wait(get_visible_or_404(request._request, states, kwargs["pk"]), seconds)
+        return super().retrieve(request, *args, **kwargs)
 
     @extend_schema(request=serializers.NewSessionSerializer, responses={201: serializers.SessionSerializer})
     @idempotent

@@ -1,12 +1,12 @@
 from collections.abc import Iterable
 from datetime import timedelta
-from functools import cached_property
 from typing import Self
 
 from django.db import models
 from django.db.models import Prefetch, Q
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.functional import cached_property  # The only kind that a Prefetch can fill in.
 
 from apps.accounts.models import Group, User
 from apps.catalog import cuda

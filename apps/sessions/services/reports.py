@@ -22,7 +22,7 @@ from apps.sessions.states import RunPhase
 logger = logging.getLogger(__name__)
 
 MOMENTS_AT_ONCE = 50
-HINTED_LOOK_SECONDS = 4
+HINTED_LOOK_SECONDS = 10
 OPERATOR_SILENCE = timedelta(seconds=30)  # Two of its reports.
 YOUNG_JOB = timedelta(seconds=30)  # Most mistakes show at once, and their owner is still watching.
 
@@ -86,9 +86,10 @@ def nudge_changing_runs() -> None:
         )
     )
     if (now := timezone.now()).second % HINTED_LOOK_SECONDS:
-        # An operator tells of each step of a start. Asking every second too takes CPU from a class that starts at once.
+        # An operator tells how a start ends. Asking every second too takes CPU from a class that starts at once.
         has_operator = Q(node__cluster__operator_seen_at__gt=now - OPERATOR_SILENCE)
-        changing = changing.exclude(has_operator, phase=RunPhase.STARTING, seen_at__isnull=False)
+        is_under_way = Q(seen_at__isnull=False) | Q(lease_until__gt=now)
+        changing = changing.exclude(has_operator, is_under_way, phase=RunPhase.STARTING)
     for run_id in changing.values_list("pk", flat=True):
         nudge(Task.RECONCILE_RUN, run_id)
 

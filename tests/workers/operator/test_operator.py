@@ -114,10 +114,28 @@ def test_a_burst_of_changes_is_one_report_and_a_heartbeat_is_none(kubernetes, gs
 def test_each_change_to_one_of_our_pods_is_a_hint(kubernetes, gshare, start):
     start()
     kubernetes.put("pods", pod(9, owner="another-installation"))
-    for count, change in enumerate([kubernetes.put, kubernetes.put, kubernetes.delete], 1):
-        change("pods", pod(1))
+    unschedulable = {"conditions": [{"type": "PodScheduled", "status": "False"}]}
+    statuses = [{"phase": "Pending"}, unschedulable, container_is(ready=True), container_is(ready=True)]
+    changes = [(kubernetes.put, pod(1) | {"status": status}) for status in statuses] + [(kubernetes.delete, pod(1))]
+    for count, (change, item) in enumerate(changes, 1):
+        change("pods", item)
         wait_for(lambda count=count: len(gshare.hints) >= count, what="a hint")
-    assert gshare.hints == [run_id(1)] * 3
+    assert gshare.hints == [run_id(1)] * 5
+
+
+def test_the_steps_of_a_start_that_goes_well_are_no_hints(kubernetes, gshare, start):
+    start()
+    kubernetes.put("pods", pod(1))
+    wait_for(lambda: gshare.hints, what="a hint")
+    kubernetes.put("pods", pod(1) | {"status": container_is(ready=False)})
+    kubernetes.put("pods", pod(2))
+    wait_for(lambda: run_id(2) in gshare.hints, what="the next pod's hint")
+    assert gshare.hints == [run_id(1), run_id(2)]
+
+
+def container_is(*, ready):
+    running = {"running": {"startedAt": "2030-01-01T00:00:00Z"}}
+    return {"containerStatuses": [{"name": "session", "started": True, "ready": ready, "state": running}]}
 
 
 def test_a_watch_that_ends_resumes_from_its_last_bookmark(kubernetes, gshare, start):
