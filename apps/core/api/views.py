@@ -21,6 +21,8 @@ from apps.core.models import Row
 
 Fields = dict[str, Any]
 
+_PAGING = {"limit", "after"}
+
 
 def once(request: Request, action: Callable[[], Response]) -> Response:
     """Honour the Idempotency-Key header. With one, `action` runs in a transaction."""
@@ -56,6 +58,8 @@ class FilterBackend(DjangoFilterBackend):  # type: ignore[misc]  # django-filter
 
     def filter_queryset(self, request: Request, queryset: Any, view: Any) -> Any:
         """The stock filter ignores a boolean that it cannot read, so `is_active=no` would list everyone."""
+        if request.query_params.keys() <= _PAGING:
+            return queryset  # Building the filters is a twentieth of a page's time.
         for name, each in getattr(self.get_filterset_class(view, queryset), "base_filters", {}).items():
             is_boolean = isinstance(each, django_filters.BooleanFilter)
             if is_boolean and request.query_params.get(name, "").lower() not in ("", "true", "false", "1", "0"):

@@ -145,7 +145,17 @@ class SessionSerializer(ModelSerializer[Session]):
 
     @extend_schema_field(GpuSerializer(allow_null=True))
     def get_gpu(self, session: Session) -> dict[str, Any] | None:
-        return self._gpu_serializer.to_representation(session.current) if session.offering else None
+        if not session.offering:
+            return None
+        current = session.current
+        size = (current.offering_id, current.gpu_count, current.gpu_memory_milli, current.gpu_cores_milli)
+        if size not in self._gpus:
+            self._gpus[size] = self._gpu_serializer.to_representation(current)
+        return self._gpus[size]
+
+    @cached_property
+    def _gpus(self) -> dict[object, dict[str, Any]]:
+        return {}  # A page has few sizes.
 
     @cached_property
     def _gpu_serializer(self) -> GpuSerializer:
