@@ -214,3 +214,20 @@ def test_a_tick_with_nothing_to_post_costs_the_same_for_any_number(world, people
 
     assert {wallet(owner).held_micros for owner in owners} == {micros(0.3)}
     world.assert_sound()
+
+
+def test_postings_beyond_a_ticks_share_stay_held_until_a_later_tick(world, monkeypatch):
+    monkeypatch.setattr(billing, "POSTINGS_PER_TICK", 2)
+    owners = [world.person(f"person{number}") for number in range(3)]
+    for owner in owners:
+        world.start(owner, share=0.25)
+    world.outage(minutes=60)
+    world.run_task("poll_clusters")
+
+    def spent_and_held():
+        return sorted((spent(owner), wallet(owner).held_micros) for owner in owners)
+
+    billing.tick_all()
+    assert spent_and_held() == [(0, micros(1.25)), (micros(1), micros(0.25)), (micros(1), micros(0.25))]
+    billing.tick_all()
+    assert spent_and_held() == [(micros(1), micros(0.25))] * 3

@@ -24,6 +24,8 @@ from apps.sessions.states import RunPhase
 logger = logging.getLogger(__name__)
 
 BATCH_SIZE = 500  # In one transaction, which on SQLite keeps every other writer waiting.
+POSTINGS_PER_TICK = 200  # Some seconds' work.
+TICKS_TO_CATCH_UP = 50  # However many runs there are. An hour has 240.
 _TICK_COLUMNS = (
     *("node", "job", "posted_until", "charged_micros", "admin_deadline"),
     *("session__owner", "session__group", "session__cluster", "session__runtime_used"),
@@ -31,21 +33,28 @@ _TICK_COLUMNS = (
 ADMIN_NOTICE = timedelta(minutes=10)
 
 
-class _Progress(NamedTuple):
-    done: set[str]  # Runs that need nothing more.
-    due: list[str]  # Runs that wait for a posting.
+class _Covered(NamedTuple):
+    run_id: str
+    is_posting_due: bool
 
 
 def tick_all() -> None:
-    """Most runs need only a larger hold, which is done in bulk, and some a posting first. The rest get a `tick`."""
+    """Most runs need only a larger hold, which is done in bulk, and some a posting. The rest get a `tick` each."""
     running = Run.objects.filter(phase=RunPhase.RUNNING)
     if not (run_ids := list(running.order_by("wallet").values_list("pk", flat=True))):
         return
     circumstances = Circumstances(running, Rulebook.for_everyone())
-    done, due = _tick_in_batches(run_ids, circumstances)
-    for_each(due, _post)
-    done |= _tick_in_batches(due, circumstances).done
+    covered: list[_Covered] = []
+    for start in range(0, len(run_ids), BATCH_SIZE):
+        try:
+            covered += _cover_uneventful(run_ids[start : start + BATCH_SIZE], circumstances)
+        except Exception:
+            logger.exception("A batch of the billing tick failed, so its runs are taken one by one")
+    done = {each.run_id for each in covered}
     for_each((run_id for run_id in run_ids if run_id not in done), tick)
+    # At a month's end every run is due. Its hold covers the cost, so a posting can wait for a later tick.
+    due = [each.run_id for each in covered if each.is_posting_due]
+    for_each(due[: max(POSTINGS_PER_TICK, len(run_ids) // TICKS_TO_CATCH_UP)], _post)
 
 
 def tick_overdue() -> None:
@@ -67,22 +76,9 @@ def _post(run_id: str) -> None:
             metering.post_due(run)
 
 
-def _tick_in_batches(run_ids: list[str], circumstances: Circumstances) -> _Progress:
-    progress = _Progress(set(), [])
-    for start in range(0, len(run_ids), BATCH_SIZE):
-        try:
-            done, due = _tick_uneventful(run_ids[start : start + BATCH_SIZE], circumstances)
-        except Exception:
-            logger.exception("A batch of the billing tick failed, so its runs are taken one by one")
-        else:
-            progress.done.update(done)
-            progress.due.extend(due)
-    return progress
-
-
 @transaction.atomic
-def _tick_uneventful(run_ids: list[str], circumstances: Circumstances) -> _Progress:
-    """It waits for no lock, so it cannot deadlock."""
+def _cover_uneventful(run_ids: list[str], circumstances: Circumstances) -> list[_Covered]:
+    """Top up the holds of runs with no stop ahead. It waits for no lock, so it cannot deadlock."""
     rows = Run.objects.filter(pk__in=run_ids, phase=RunPhase.RUNNING, planned_stop_at=None).order_by()
     runs = (
         rows.select_for_update(of=["self"], skip_locked=True, no_key=True)
@@ -96,15 +92,9 @@ def _tick_uneventful(run_ids: list[str], circumstances: Circumstances) -> _Progr
         )
     )
     now = timezone.now()
-    targets, due = {}, []
-    for run in runs:
-        if planned_stops.next_stop(run, circumstances, now):
-            continue
-        if metering.is_posting_due(run):
-            due.append(run.pk)
-        else:
-            targets[run.pk] = metering.hold_target(run)
-    return _Progress(credits.resize_holds(targets), due)
+    uneventful = [run for run in runs if not planned_stops.next_stop(run, circumstances, now)]
+    resized = credits.resize_holds({run.pk: metering.hold_target(run) for run in uneventful})
+    return [_Covered(run.pk, metering.is_posting_due(run)) for run in uneventful if run.pk in resized]
 
 
 @transaction.atomic
