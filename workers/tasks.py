@@ -14,7 +14,7 @@ from django.db import DatabaseError
 from apps.audit import sealing
 from apps.core import idempotency, secret_store
 from apps.core.suspension import is_suspended
-from apps.core.tasks import Task, note_begun, note_turned_away, repeat_if_turned_away, single_flight
+from apps.core.tasks import Task, note_begun, repeating_flight, single_flight
 from apps.disks.services import growth, measuring
 from apps.fleet.services import clusters, nodes, storage_classes
 from apps.health.services import history as health_history
@@ -110,18 +110,15 @@ def _slow_task(task: Task | str, service: Callable[..., object], *, is_urgent: b
 
     @_task(str(task))
     def run(*ids: str) -> Outcome | None:
-        with single_flight(task, *ids) as is_first:
+        flight = repeating_flight if is_urgent else single_flight
+        with flight(task, *ids) as is_first:
             if not is_first:
-                if is_urgent:
-                    note_turned_away(task, *ids)
                 return Outcome.SKIPPED
             try:
                 service(*ids)
             except RuntimeFailure as error:
                 logger.warning("%s failed for %s: %s", task, " ".join(ids), error)
                 return Outcome.FAILED
-        if is_urgent:
-            repeat_if_turned_away(Task(task), *ids)
         return None
 
 

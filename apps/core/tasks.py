@@ -105,18 +105,6 @@ def for_each(ids: Iterable[str], action: Callable[[str], object]) -> None:
             logger.exception("%s failed for %s", action.__name__, row_id)
 
 
-def note_turned_away(task: str, *ids: str) -> None:
-    """The run that is under way may have read before whatever this nudge was about."""
-    with suppress(RedisError):
-        cache.set(":".join(["again", task, *ids]), True, SINGLE_FLIGHT_SECONDS)
-
-
-def repeat_if_turned_away(task: Task, *ids: str) -> None:
-    with suppress(RedisError):
-        if cache.delete(":".join(["again", task, *ids])):
-            nudge(task, *ids)
-
-
 @contextmanager
 def single_flight(*name: str) -> Iterator[bool]:
     """Yield False while the same work is under way elsewhere.
@@ -133,3 +121,19 @@ def single_flight(*name: str) -> Iterator[bool]:
         if is_first:
             with suppress(RedisError):
                 cache.delete(key)
+
+
+@contextmanager
+def repeating_flight(task: str, *ids: str) -> Iterator[bool]:
+    """As `single_flight`, but if any was turned away, the task is nudged again: it may have read too early."""
+    wanted = ":".join(["wanted", task, *ids])
+    with suppress(RedisError):
+        cache.set(wanted, True, SINGLE_FLIGHT_SECONDS)  # First, or the one under way could end without seeing it.
+    with single_flight(task, *ids) as is_first:
+        if is_first:
+            with suppress(RedisError):
+                cache.delete(wanted)
+        yield is_first
+    with suppress(RedisError):
+        if is_first and cache.get(wanted):
+            nudge(Task(task), *ids)

@@ -111,11 +111,13 @@ def test_a_hint_prompts_a_lookup_only_of_that_clusters_runs(world, alice, call, 
     assert world.messages == [(Task.RECONCILE_RUN, run.pk)]
 
 
-@pytest.mark.parametrize(("silent_seconds", "looks"), [(0, 2), (60, 20)])
-def test_a_start_is_looked_at_less_often_while_an_operator_reports(world, alice, silent_seconds, looks):
-    world.lab.slow_to_start = True
-    world.create(alice)
-    world.settle()
+@pytest.mark.parametrize(
+    ("pod", "silent_seconds", "looks"), [("seen", 0, 2), ("seen", 60, 20), ("being made", 0, 2), ("not made", 0, 20)]
+)
+def test_a_start_is_looked_at_less_often_while_an_operator_reports(world, alice, pod, silent_seconds, looks):
+    now = timezone.now()
+    marks = {"seen": {"seen_at": now}, "being made": {"lease_until": now + timedelta(seconds=30)}, "not made": {}}
+    world.create(alice).runs.update(**marks[pod])
     Cluster.objects.update(operator_seen_at=timezone.now() - timedelta(seconds=silent_seconds))
 
     with TestCase.captureOnCommitCallbacks() as nudges:

@@ -142,3 +142,19 @@ def test_a_list_costs_the_same_however_long(world, alice, api, sessions, django_
     api.get("/api/v1/users/me")  # The token's first use is recorded.
     with django_assert_num_queries(6):
         assert len(api.get("/api/v1/sessions").json()["results"]) == sessions
+
+
+def test_each_session_of_a_page_shows_its_own_gpu(world, alice, api):
+    sizes = [{"share": 0.25}, {"share": 0.5, "core_share": 0.25}, {"share": 0.5}, {"count": 1}, {"count": 2}]
+    for size in sizes:
+        api.post("/api/v1/sessions", {"name": "x", "gpu": {"offering": world.a100.pk, **size}})
+
+    shown = [session["gpu"] for session in api.get("/api/v1/sessions").json()["results"]]
+
+    assert sorted((gpu["count"], gpu["share"], gpu["core_share"]) for gpu in shown) == [
+        (1, 0.25, 0.25),
+        (1, 0.5, 0.25),
+        (1, 0.5, 0.5),
+        (1, 1, 1),
+        (2, 1, 1),
+    ]

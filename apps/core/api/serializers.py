@@ -1,9 +1,11 @@
 from collections.abc import Mapping
+from datetime import tzinfo
 from decimal import Decimal
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from django.db.models import Model, Q
+from django.db.models import DateTimeField, Model, Q
 from rest_framework import serializers
 
 from apps.core.limits import MAX_CREDITS
@@ -40,6 +42,13 @@ class Seconds(serializers.IntegerField):
 
     def to_representation(self, value: Any) -> int:
         return int(value.total_seconds())
+
+
+class Moment(serializers.DateTimeField):
+    @cached_property
+    def timezone(self) -> tzinfo | None:  # type: ignore[override]
+        """Looked up once for a page, and not for each row."""
+        return self.default_timezone()
 
 
 class VisibleRelation(serializers.PrimaryKeyRelatedField[Any]):
@@ -84,6 +93,7 @@ class Strict(serializers.Serializer[Any]):
 
 class ModelSerializer(Strict, serializers.ModelSerializer[Row]):
     serializer_related_field = VisibleRelation
+    serializer_field_mapping = {**serializers.ModelSerializer.serializer_field_mapping, DateTimeField: Moment}
 
     def include_extra_kwargs(self, kwargs: Any, extra_kwargs: Any) -> Any:
         """A read-only choice may still be blank, and the schema has to say so."""
