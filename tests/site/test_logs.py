@@ -100,7 +100,7 @@ def test_probes_scrapes_and_the_gate_write_nothing(world, log, settings):
 @pytest.mark.django_db(transaction=True)
 def test_a_worker_logs_under_the_id_of_the_request_that_nudged_it(world, alice, log, monkeypatch):
     monkeypatch.delattr(app, "send_task")  # The world's, which keeps messages from the broker.
-    monkeypatch.setattr("workers.tasks.single_flight", lambda *_: 1 / 0)
+    monkeypatch.setattr("apps.core.tasks.single_flight", lambda *_: 1 / 0)
     app.control.purge()
     with start_worker(app, perform_ping_check=False, loglevel="WARNING"):
         logging.root.addHandler(log)  # A worker sets Django up again, and logging with it.
