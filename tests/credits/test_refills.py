@@ -135,5 +135,5 @@ def test_a_funder_that_falls_short_is_told_once_and_pays_when_it_can(world, lead
 
 def test_a_sweep_with_nothing_due_is_cheap(world, lead, django_assert_num_queries):
     set_refill(world, world.group, 10)
-    with django_assert_num_queries(4):
+    with django_assert_num_queries(5):
         watch_credits()

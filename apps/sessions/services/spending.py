@@ -1,6 +1,6 @@
 """Counting what groups and organizations spend against their budgets, running sessions included."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import Q
@@ -10,7 +10,7 @@ from apps.accounts.models import User
 from apps.accounts.scopes import Scope, groups_in
 from apps.core.tasks import for_each
 from apps.credits.models import Budget
-from apps.credits.services import budgets, refills, rules
+from apps.credits.services import budgets, refills, returns, rules
 from apps.sessions.burn import Burn
 from apps.sessions.models import Run
 from apps.sessions.services import low_balance
@@ -19,7 +19,8 @@ RECOUNT_QUIET_AFTER = timedelta(minutes=5)  # Without sessions, only rent and re
 
 
 def watch_credits() -> None:
-    """The sweep. Refills go first, since they can end a low balance."""
+    """The sweep. Returns can make a refill affordable, and a refill can end a low balance."""
+    returns.sweep()
     refills.run_due()
     _count_due()
     low_balance.announce_all()
@@ -35,14 +36,6 @@ def set_budget(scope: Scope, *, from_above: bool = False, amount_micros: int, mo
         budget.warned_percent = reached
         budget.save(update_fields=["warned_percent"])
     return budget
-
-
-def budget_deadline(run: Run) -> datetime | None:
-    """When a blocking budget runs out for this run."""
-    if not run.price.hourly_micros:
-        return None
-    blocking = Budget.objects.blocking().over(run.session.group)
-    return min((b.runs_out_at for b in blocking if b.runs_out_at and b.month >= b.current_month), default=None)
 
 
 def _count_due() -> None:

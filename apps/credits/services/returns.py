@@ -1,0 +1,50 @@
+"""Giving back the credit of those who have left a group, and of groups that have left an organization."""
+
+from collections.abc import Mapping
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+
+from apps.accounts.models import WORKING_ROLES, Group, Membership, Organization
+from apps.accounts.scopes import Scope, admins_of
+from apps.core.amounts import format_credits
+from apps.core.locks import Lock, take_turn
+from apps.core.tasks import for_each
+from apps.core.wording import listed
+from apps.credits.models import Share, Wallet
+from apps.credits.services import grants, news
+from apps.credits.services.wallets import wallet_of
+
+
+@transaction.atomic
+def return_unused(funder: Scope) -> None:
+    """What is on hold stays, to pay for the last minutes of a run. The sweep fetches the rest of it afterwards."""
+    take_turn(Lock.FLEET)  # Which whoever adds a member takes too.
+    if wallets := list(Wallet.objects.filter(pk__in=_left_behind().filter(funder_id=funder.pk).values("wallet"))):
+        _announce(funder, grants.take_back(wallet_of(funder), wallets, note=f"No longer in {funder}", actor=None))
+
+
+def sweep() -> None:
+    """Also finds what a hold or a refund left behind, and memberships whose end nothing announced."""
+    for_each(_left_behind().values_list("funder_id", flat=True).distinct(), _return_to)
+
+
+def _return_to(funder_id: str) -> None:
+    return_unused(Group.objects.filter(pk=funder_id).first() or Organization.objects.get(pk=funder_id))
+
+
+def _left_behind() -> QuerySet[Share]:
+    may_work = Membership.objects.filter(
+        user=OuterRef("wallet__owner"), group=OuterRef("funder_id"), role__in=WORKING_ROLES
+    )
+    belongs = Group.objects.filter(pk=OuterRef("wallet__group"), organization=OuterRef("funder_id"))
+    return Share.objects.filter(~Exists(may_work), ~Exists(belongs), left_micros__gt=0)
+
+
+def _announce(funder: Scope, returned: Mapping[Wallet, int]) -> None:
+    if not returned:
+        return
+    news.tell_holders(returned, funder, "got back", f"They were unused, and only for those who work in {funder}.")
+    amounts = listed([f"{format_credits(micros)} from {wallet}" for wallet, micros in returned.items()])
+    title = f"{format_credits(sum(returned.values()))} unused credits came back to {funder}"
+    news.tell(admins_of(funder), title, f"They can no longer work in it: {amounts}.", news.page_of(funder))
