@@ -153,6 +153,7 @@ class WorkloadStatus:
     pod_uid: str = ""  # What its node's cgroups call it. Set once READY, by a runtime that has pods.
     started_at: datetime | None = None  # When a job's command began.
     exit_code: int | None = None  # Of a job that ended by itself. None if it was stopped, evicted or lost.
+    timed_out: bool = False  # It has ENDED because it reached its time limit.
 
     @property
     def is_over(self) -> bool:
@@ -260,6 +261,7 @@ class WorkloadSpec:
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)  # The person's own variables.
     required_programs: Mapping[str, str] = field(default_factory=dict)  # Each with the app that fails without it.
     always_pull: bool = False  # Ask the registry even if the node has the image, which may be someone else's.
+    time_limit_seconds: int | None = None  # From its own start. It then stops itself, even if gShare is down.
 
 
 class Runtime(Protocol):
@@ -281,6 +283,9 @@ class Runtime(Protocol):
         The caller repeats this until `inspect` finds nothing. `force` skips the grace period and
         does not wait for a dead node's word.
         """
+
+    def set_time_limit(self, ref: WorkloadRef, seconds: int | None) -> None:
+        """Replace the spec's `time_limit_seconds`. A missing workload is no error."""
 
     def logs(self, ref: WorkloadRef, *, max_bytes: int) -> str:
         """Return the end of the app's output, or "" if there is none."""

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from apps.runtimes.kubernetes import container, egress, hami, volume_manifests
+from apps.runtimes.kubernetes import container, egress, hami, time_limit, volume_manifests
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.network import OPEN, SessionNetwork
 from apps.runtimes.kubernetes.objects import MANAGED, Json, annotation, dns_label, label, name_of
@@ -141,7 +141,8 @@ def claim(spec: WorkloadSpec, config: ClusterConfig) -> Json:
 
 
 def secret(spec: WorkloadSpec, network: SessionNetwork = OPEN) -> Json:
-    return _secret(_metadata(spec.ref), "Opaque", container.secret_values(spec, network))
+    values = container.secret_values(spec, network) | {time_limit.KEY: time_limit.file_text(spec.time_limit_seconds)}
+    return _secret(_metadata(spec.ref), "Opaque", values) | {"immutable": False}  # Its time limit can change.
 
 
 def pull_secret(spec: WorkloadSpec) -> Json:

@@ -4,6 +4,7 @@ from datetime import datetime
 from functools import partial
 
 from apps.runtimes import jobs
+from apps.runtimes.kubernetes import time_limit
 from apps.runtimes.kubernetes.manifests import CONTAINER, JOB_LABEL, URL_ANNOTATION, ref_of
 from apps.runtimes.kubernetes.objects import Json, annotation, condition, is_being_deleted, label, name_of, renewal_of
 from apps.runtimes.protocol import Phase, WorkloadStatus
@@ -33,7 +34,7 @@ def status(
         found = partial(found, started_at=_started_at(pod), exit_code=_own_exit_code(pod))
     if reason := _why_ended(pod):
         ended_at = _ended_at(pod)
-        return found(Phase.ENDED, reason, alive_at=ended_at, ended_at=ended_at)
+        return found(Phase.ENDED, reason, alive_at=ended_at, ended_at=ended_at, timed_out=_has_timed_out(pod))
     if not is_running(pod):
         return found(Phase.STARTING, _why_waiting(pod, events or []), unschedulable=_is_unschedulable(pod))
     if not (has_answered(pod) or is_job(pod)):
@@ -95,10 +96,14 @@ def _started_at(pod: Json) -> datetime | None:
 def _own_exit_code(pod: Json) -> int | None:
     """The job's, if it ended by itself. The supervisor of one that was told to stop exits with 143."""
     terminated = _state(pod, "terminated")
-    if not terminated or terminated.get("reason") in (*_UNWITNESSED_ENDS, *_FAILED_STARTS):
+    if not terminated or terminated.get("reason") in (*_UNWITNESSED_ENDS, *_FAILED_STARTS) or _has_timed_out(pod):
         return None
     exit_code: int = terminated["exitCode"]
     return None if _why_disrupted(pod) and exit_code in (_TERMINATED, _KILLED) else exit_code
+
+
+def _has_timed_out(pod: Json) -> bool:
+    return bool(_state(pod, "terminated").get("message") == time_limit.REACHED)
 
 
 def _ended_at(pod: Json) -> datetime | None:
@@ -111,6 +116,8 @@ def _ended_at(pod: Json) -> datetime | None:
 def _why_ended(pod: Json) -> str:
     """Say why the pod is over, or nothing if it is not."""
     waiting = _state(pod, "waiting")
+    if _has_timed_out(pod):
+        return "It reached its maximum runtime."
     if is_job(pod) and (exit_code := _own_exit_code(pod)) is not None:
         return jobs.why_exited(exit_code)
     if terminated := _state(pod, "terminated"):

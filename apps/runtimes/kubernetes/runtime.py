@@ -19,6 +19,7 @@ from apps.runtimes.kubernetes import (
     pods,
     probe,
     routes,
+    time_limit,
     tls,
     volume_manifests,
 )
@@ -140,6 +141,10 @@ class KubernetesRuntime:
         self._client.delete(objects.SECRETS, manifests.pull_secret_name(ref), namespace=namespace)
         # Last, because the caller stops trying once the pod has gone.
         self._client.delete(objects.PODS, name, namespace=namespace, at_once=force)
+
+    def set_time_limit(self, ref: WorkloadRef, seconds: int | None) -> None:
+        change = {"stringData": {time_limit.KEY: time_limit.file_text(seconds)}}
+        self._client.patch(objects.SECRETS, manifests.run_name(ref), change, namespace=ref.workspace.namespace)
 
     def logs(self, ref: WorkloadRef, *, max_bytes: int) -> str:
         log = self._log(ref, f"tailLines={_LOG_TAIL_LINES}")  # The API can count bytes only from the start.
