@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import ClassVar, Self, cast
 from zoneinfo import ZoneInfo
 
@@ -34,6 +35,11 @@ GROUP_ROLES = [*WORKING_ROLES, Role.GUEST]
 ADMIN_ROLES = [Role.ORG_ADMIN, Role.GROUP_ADMIN]
 
 
+def highest_role(memberships: Iterable["Membership"]) -> Role:
+    held = {membership.role for membership in memberships}
+    return next((role for role in Role if role in held), Role.MEMBER)
+
+
 class UserQuerySet(LockingQuerySet["User"]):
     def visible_to(self, user: "User") -> Self:
         if user.is_super_admin:
@@ -62,6 +68,7 @@ class User(AbstractBaseUser):
     is_active = models.BooleanField("active", default=True, help_text="Turning this off pauses their sessions.")
     is_super_admin = models.BooleanField("super admin", default=False)
     times_disabled = models.PositiveIntegerField(default=0, editable=False)
+    times_reset = models.PositiveIntegerField(default=0, editable=False)  # Of their password or authenticator app.
     must_change_password = models.BooleanField(default=False, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
@@ -83,8 +90,7 @@ class User(AbstractBaseUser):
         """The highest role that the person has anywhere."""
         if self.is_super_admin:
             return Role.SUPER_ADMIN
-        held = {membership.role for membership in self.memberships.all()}
-        return next((role for role in Role if role in held), Role.MEMBER)
+        return highest_role(self.memberships.all())
 
     @property
     def is_admin(self) -> bool:
@@ -101,13 +107,17 @@ class User(AbstractBaseUser):
         return self.is_active and self.memberships.filter(group=group, role__in=WORKING_ROLES).exists()
 
     def working_groups(self) -> "GroupQuerySet":
-        """The groups in which the person may start new sessions, the default one first.
+        """The groups in which the person may start new sessions. `workplaces` says which is the default."""
+        joined = self.memberships.filter(role__in=WORKING_ROLES).values("group")
+        return Group.objects.filter(pk__in=joined).order_by("pk")
 
-        One of their own counts only while they have no other, or it would be a way round that one's limits.
-        """
-        joined = Group.objects.filter(pk__in=self.memberships.filter(role__in=WORKING_ROLES).values("group"))
-        others = self.memberships.filter(group__isnull=False, group__personal_for=None)
-        return joined.filter(Q(personal_for=None) | ~models.Exists(others)).order_by("pk")
+    def may_get_own_group(self) -> bool:
+        """It is for someone who has joined none. Once made, it stays theirs whatever they join."""
+        return not self.memberships.agreed().filter(group__isnull=False).exists()
+
+    @property
+    def is_only_a_guest(self) -> bool:
+        return self.role == Role.GUEST and not self.may_get_own_group()
 
     def get_session_auth_hash(self) -> str:
         """Sign-ins from before the account was disabled stay ended when it is enabled again."""
@@ -209,6 +219,11 @@ class MembershipQuerySet(models.QuerySet["Membership"]):
     def expired(self) -> Self:
         return self.filter(expires_at__lte=timezone.now())
 
+    def agreed(self) -> Self:
+        """Starting a session in a group is agreeing to be in it."""
+        worked_there = Group.objects.filter(pk=models.OuterRef("group"), sessions__owner=models.OuterRef("user"))
+        return self.filter(Q(awaits_consent=False) | models.Exists(worked_there))
+
     def visible_to(self, user: User) -> Self:
         if user.is_super_admin:
             return self.current()
@@ -225,6 +240,9 @@ class CurrentMembershipManager(models.Manager["Membership"]):
 
     def visible_to(self, user: User) -> MembershipQuerySet:
         return self.get_queryset().visible_to(user)
+
+    def agreed(self) -> MembershipQuerySet:
+        return self.get_queryset().agreed()
 
 
 class Membership(models.Model):
@@ -248,6 +266,8 @@ class Membership(models.Model):
     )
     expires_at = models.DateTimeField(null=True, blank=True, db_index=True, help_text="Blank is never.")
     warned_of_expiry = models.BooleanField(default=False, editable=False)
+    # Made by a lead, an org_admin or a claim mapping, and not yet confirmed by the person. Ask `agreed()`.
+    awaits_consent = models.BooleanField(default=False, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     objects: ClassVar[CurrentMembershipManager] = CurrentMembershipManager()
@@ -307,6 +327,7 @@ class ApiTokenQuerySet(models.QuerySet["ApiToken"]):
 class ApiToken(Token):
     id = id_field("tok")
     user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
+    has_second_factor = models.BooleanField(default=False, editable=False)  # It goes back to a sign-in with a code.
 
     objects = ApiTokenQuerySet.as_manager()
 
