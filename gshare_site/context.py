@@ -3,6 +3,7 @@ from django.http import HttpRequest
 from django.utils.functional import SimpleLazyObject
 
 from apps.accounts.signin import may_use_password
+from apps.core.mail import has_mail_server
 from apps.onboarding.bootstrap import is_demo
 
 
@@ -10,7 +11,7 @@ def site(request: HttpRequest) -> dict[str, object]:
     """What pages say about this installation."""
     return {
         "is_demo": SimpleLazyObject(is_demo),  # Lazy, so that a page that does not show it asks nothing.
-        "sends_email": not hasattr(settings, "EMAIL_FILE_PATH"),
+        "sends_email": has_mail_server(),
         "open_signup": settings.OPEN_SIGNUP,
         "sso_name": settings.OIDC_NAME if settings.OIDC_ISSUER else "",
         "sso_only": settings.SSO_ONLY,

@@ -10,6 +10,7 @@ from django.db.models import Case, When
 from django.urls import reverse
 from django.utils import timezone
 
+from apps.core.mail import has_mail_server
 from apps.core.tasks import Task, nudge
 from apps.notifications.models import Notification, Topic
 from apps.runtimes.protocol import Unavailable
@@ -55,7 +56,7 @@ def _send(notification: Notification) -> None:
     except OSError as error:
         raise Unavailable(f"The mail server failed: {error}") from None
     else:
-        row.update(email_due_at=None, emailed_at=timezone.now())
+        row.update(email_due_at=None, emailed_at=timezone.now() if has_mail_server() else None)
 
 
 def _message_of(notification: Notification) -> EmailMessage:

@@ -21,14 +21,15 @@ def notify_of_account(user: User, title: str, body: str, *, path: str) -> None:
     notify_all([Notification(user=user, topic=Topic.PEOPLE, title=title, body=body, path=path)], can_be_muted=False)
 
 
-def notify_all(notifications: Sequence[Notification], *, can_be_muted: bool = True) -> None:
+def notify_all(notifications: Sequence[Notification], *, can_be_muted: bool = True, by_email: bool = True) -> None:
     now, people = timezone.now(), {notification.user_id for notification in notifications}
     muted = set(MutedTopic.objects.filter(user__in=people).values_list("user", "topic")) if can_be_muted else ()
     for notification in notifications:
         title = " ".join(notification.title.split())
         notification.title = title if len(title) <= MAX_TITLE_LENGTH else f"{title[: MAX_TITLE_LENGTH - 1]}…"
         notification.body = notification.body.strip()
-        notification.email_due_at = None if (notification.user_id, notification.topic) in muted else now
+        is_emailed = by_email and (notification.user_id, notification.topic) not in muted
+        notification.email_due_at = now if is_emailed else None
     Notification.objects.bulk_create(notifications)
     webhook_outbox.add_for_subscribers(notifications)
     if any(notification.email_due_at for notification in notifications):

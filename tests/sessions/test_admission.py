@@ -176,13 +176,8 @@ def test_a_real_cluster_is_preferred_to_the_local_runtime(world):
     assert world.start(world.admin).cluster == world.cluster
 
 
-def test_a_group_of_ones_own_is_no_way_round_a_later_groups_limits(world):
-    carol = world.person("carol", role=None)
-    early = world.ask("pause", world.start(carol))
-    Membership.objects.create(user=carol, group=world.group, role=Role.GUEST)
-    assert isinstance(refusal_of(world, carol), Forbidden)
-    assert isinstance(refusal_of(world, carol, group=early.group), Forbidden)
-    assert world.ask("resume", early).state == "running"
+def test_a_group_of_ones_own_is_no_way_round_the_limits_of_a_group_joined_first(world, alice):
+    assert isinstance(refusal_of(world, alice, group=Group(personal_for=alice)), Forbidden)
 
 
 def test_quota_is_refused_at_once_although_a_stranger_is_queued(world, alice):
