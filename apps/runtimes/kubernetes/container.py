@@ -5,7 +5,7 @@ from importlib import resources
 
 from apps.runtimes import ssh
 from apps.runtimes.jobs import JobSpec
-from apps.runtimes.kubernetes import hami, session_files, volume_manifests
+from apps.runtimes.kubernetes import hami, session_files, time_limit, volume_manifests
 from apps.runtimes.kubernetes.network import OPEN, SessionNetwork
 from apps.runtimes.kubernetes.objects import Json
 from apps.runtimes.kubernetes.session_files import HOME
@@ -24,7 +24,7 @@ if python3 -I -S -c 'import sys; sys.exit(sys.version_info < (3, 8))' 2>/dev/nul
   exec python3 -I -c "{_RUN_SUPERVISOR}" "$@"
 fi
 unset GSHARE_SUPERVISOR
-shift
+{time_limit.WATCH_IN_SHELL}shift
 trap 'kill -TERM -1; while kill -0 -1 2>/dev/null; do sleep 1; done; exit 143' TERM
 "$@" &
 wait $!
@@ -71,6 +71,7 @@ def secret_values(spec: WorkloadSpec, network: SessionNetwork = OPEN) -> dict[st
 def files_volume(spec: WorkloadSpec, network: SessionNetwork = OPEN) -> Json:
     paths = session_files.contents(spec.identity, network.ca_bundle)
     items = [{"key": _file_key(path), "path": path} for path in paths]
+    items.append({"key": time_limit.KEY, "path": time_limit.KEY})
     return {"name": "gshare", "secret": {"secretName": spec.ref.pod.name, "items": items, "defaultMode": 0o555}}
 
 

@@ -32,6 +32,8 @@ LAST_WORDS_SECONDS = 3
 SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "tcsh", "zsh"}
 MULTIPLEXERS = {"screen", "tmux"}
 TERMINATION_LOG = "/dev/termination-log"
+TIME_LIMIT = "/run/gshare/time-limit"
+TIME_LIMIT_REACHED = "time limit reached"
 FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat
 LAUNCHER = "/run/gshare/launch.py"
 VOLUMES = "/volumes"
@@ -71,10 +73,15 @@ def main(grace_seconds: float, command: list[str]) -> int:
         sys.stderr.write(f"{command[0]} is not on this image's PATH\n")
         return 127
 
+    began = time.monotonic()
     while (exit_code := reap(app)) is None:
-        received = signal.sigwaitinfo(signals)
+        if time.monotonic() - began >= time_limit():
+            with suppress(OSError):
+                Path(TERMINATION_LOG).write_text(TIME_LIMIT_REACHED)
+            break
+        received = signal.sigtimedwait(signals, 1)
         # Only a sender outside the pod has no pid here. `pkill python` must not end the session.
-        if received.si_signo == signal.SIGTERM and received.si_pid == 0:
+        if received and received.si_signo == signal.SIGTERM and received.si_pid == 0:
             break
     let_programs_save(None if is_job else app, deadline=time.monotonic() + grace_seconds)
     with suppress(ProcessLookupError):
@@ -86,6 +93,13 @@ def main(grace_seconds: float, command: list[str]) -> int:
         time.sleep(LAST_WORDS_SECONDS)  # A deleted pod's log goes with it, and gShare reads that every second.
         return 128 + signal.SIGTERM  # A job that was cut short must never look as if it had succeeded.
     return exit_code or 0
+
+
+def time_limit() -> float:
+    """In seconds. It is read anew each time, since gShare can change it."""
+    with suppress(OSError, ValueError):
+        return float(Path(TIME_LIMIT).read_text())
+    return float("inf")
 
 
 def missing_programs() -> str:
