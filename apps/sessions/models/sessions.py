@@ -85,6 +85,10 @@ class Session(GpuColumns):
     reason = models.TextField(blank=True)
     state_changed_at = models.DateTimeField(default=timezone.now)
     runtime_used = models.DurationField(default=timedelta, help_text="By ended runs, towards the maximum runtime.")
+    kept_gpu_rate_micros = models.PositiveBigIntegerField(
+        null=True, blank=True, help_text="While it waits to restart unasked."
+    )
+    kept_preset_rate_micros = models.PositiveBigIntegerField(null=True, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
     purge_due_at = models.DateTimeField("files deleted after", null=True, blank=True, db_index=True)
     expires_at = models.DateTimeField(null=True, blank=True, help_text="If it stays paused, as announced to its owner.")
@@ -146,7 +150,12 @@ class Session(GpuColumns):
         return self.price_on(max(offerings, key=lambda offering: offering.hourly_rate_micros, default=None))
 
     def price_on(self, offering: Offering | None) -> Price:
-        return Price(offering.hourly_rate_micros if offering else 0, self.gpu_milli, self.preset.hourly_rate_micros)
+        """Today's or, for a restart that its owner did not ask for, its last run's if that was lower."""
+        today = Price(offering.hourly_rate_micros if offering else 0, self.gpu_milli, self.preset.hourly_rate_micros)
+        if self.kept_gpu_rate_micros is None or self.kept_preset_rate_micros is None:
+            return today
+        kept = Price(self.kept_gpu_rate_micros, self.gpu_milli, self.kept_preset_rate_micros)
+        return min(today, kept, key=lambda price: price.hourly_micros)
 
     @property
     def workspace(self) -> WorkspaceRef:
