@@ -5,6 +5,7 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from apps.accounts.api.fields import WorkplaceField
 from apps.accounts.models import Group
 from apps.catalog.models import App, Image, Offering, Preset
 from apps.core.api.serializers import Credits, FixedPoint, ModelSerializer, Strict, VisibleRelation, VisibleRelations
@@ -79,7 +80,12 @@ class OrderSerializer(Strict):
     image = VisibleRelation(queryset=Image.objects.all(), alias="name", required=False, allow_null=True)
     preset = VisibleRelation(queryset=Preset.objects.all(), alias="name", required=False, allow_null=True)
     cluster = VisibleRelation(queryset=Cluster.objects.all(), alias="name", required=False, allow_null=True)
-    group = VisibleRelation(queryset=Group.objects.all(), required=False, allow_null=True)
+    group = WorkplaceField(
+        queryset=Group.objects.all(),
+        required=False,
+        allow_null=True,
+        help_text="An id, or `own`. The default is that of your latest session.",
+    )
     gpu_later = serializers.BooleanField(required=False, help_text="Without a GPU, start on a node that has cards.")
     workspace_gib = serializers.IntegerField(min_value=1, max_value=MAX_WORKSPACE_GIB, required=False)
     volumes = _volumes_field(required=False)

@@ -2,6 +2,7 @@ from typing import Any
 
 from rest_framework import serializers
 
+from apps.accounts.api.fields import WorkplaceField
 from apps.accounts.models import Group, Organization
 from apps.core.api.serializers import Credits, ModelSerializer, Strict, VisibleRelation, VisibleRelations
 from apps.core.limits import MAX_NAME_LENGTH
@@ -45,7 +46,7 @@ class NewVolumeSerializer(Strict):
     name = serializers.CharField(max_length=MAX_NAME_LENGTH)
     size_gib = _size_field()
     storage_class = VisibleRelation(queryset=StorageClass.objects.all())
-    group = VisibleRelation(queryset=Group.objects.all(), required=False, help_text="Whose sessions can mount it.")
+    group = WorkplaceField(queryset=Group.objects.all(), required=False, help_text="Whose sessions can mount it.")
     personal = serializers.BooleanField(default=True, help_text="If false it is the group's, which takes its admin.")
 
 

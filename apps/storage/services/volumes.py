@@ -7,6 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
+from apps.accounts import workplaces
 from apps.accounts.models import Group, User
 from apps.accounts.scopes import check_administers
 from apps.accounts.services import personal_group
@@ -147,16 +148,16 @@ def _lock(volume: Volume) -> Volume:
 
 
 def _home_for(user: User, group: Group | None) -> Group:
-    groups = user.working_groups()
-    if home := (groups.filter(pk=group.pk) if group else groups).first():
-        return home
-    if group or user.memberships.filter(group__isnull=False).exists():
-        raise Forbidden(f"Only members of {group or 'a group'} can keep volumes in it.")
-    return personal_group(user)
+    group = group or workplaces.default_group(user)
+    if group._state.adding and user.may_get_own_group():
+        return personal_group(user)
+    if group._state.adding or not user.may_work_in(group):
+        raise Forbidden(f"Only members of {group.name or 'a group'} can keep volumes in it.")
+    return group
 
 
 def _administered(user: User, group: Group | None) -> Group:
-    if group is None:
+    if group is None or group._state.adding:
         raise ValidationError({"group": "Say which group the volume is for."})
     check_administers(user, group)
     return group

@@ -22,7 +22,7 @@ from apps.storage.views.forms import VolumeForm
 @require_http_methods(["GET", "HEAD", "POST"])
 def mine(request: SignedInRequest) -> HttpResponse:
     user, groups = request.user, request.user.working_groups()
-    form = VolumeForm(request.POST if request.method == "POST" else None, groups, user=user)
+    form = VolumeForm(request.POST if request.method == "POST" else None, groups, user=user, personal=True)
     if created := _create(request, form, personal=True):
         return created
     writable: dict[str, bool] = {}
@@ -46,7 +46,7 @@ def mine(request: SignedInRequest) -> HttpResponse:
 def manage(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
     groups = groups_in(scope)
-    form = VolumeForm(request.POST if request.method == "POST" else None, groups, user=request.user)
+    form = VolumeForm(request.POST if request.method == "POST" else None, groups, user=request.user, personal=False)
     if created := _create(request, form, personal=False):
         return created
     organization_id = scope.organization_id if isinstance(scope, Group) else scope.pk
