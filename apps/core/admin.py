@@ -15,6 +15,7 @@ from django.template.response import TemplateResponse
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.amounts import format_credits
+from apps.core.edit_forms import keep_changes_of_others
 from apps.core.errors import Refusal, describe
 from apps.core.models import IdempotencyKey, Row, StoredSecret
 
@@ -62,6 +63,17 @@ class ReadOnlyInline(ReadOnly, admin.TabularInline[Any, Any]):
 
 class BaseAdmin(admin.ModelAdmin[Row]):
     show_full_result_count = False
+
+    def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> type[forms.ModelForm[Row]]:
+        form_class: Any = super().get_form(request, *args, **kwargs)
+        if not kwargs.get("change"):
+            return cast(type[forms.ModelForm[Row]], form_class)
+
+        def initialize(form: forms.ModelForm[Row], *args: Any, **kwargs: Any) -> None:
+            form_class.__init__(form, *args, **kwargs)
+            keep_changes_of_others(form)
+
+        return type(form_class.__name__, (form_class,), {"__init__": initialize})
 
     def for_each(self, request: HttpRequest, rows: QuerySet[Row], service: Callable[..., object], done: str) -> None:
         """Run an action row by row, so that one refusal does not undo the rest."""

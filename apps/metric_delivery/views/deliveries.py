@@ -7,6 +7,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from apps.accounts.models import Group
 from apps.audit.access import get_visible_or_404
+from apps.core.edit_forms import keep_changes_of_others
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
@@ -81,6 +82,7 @@ def edit_delivery(request: SignedInRequest, pk: str) -> HttpResponse:
     form = YamlForm(
         *_submitted(request), clusters=[], initial={"name": access.name, "yaml": documents.write(access.spec)}
     )
+    keep_changes_of_others(form, replaced=["yaml"] if request.FILES else [])
     if form.is_valid():
         with refusal_as_form_error(form):
             answers = form.cleaned_data

@@ -10,6 +10,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from apps.accounts.models import User
 from apps.audit.access import get_visible_or_404
+from apps.core.edit_forms import keep_changes_of_others
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
@@ -40,7 +41,7 @@ class WebhookForm(TopicsForm):
 def notification_settings(request: SignedInRequest) -> HttpResponse:
     user = request.user
     data = request.POST if request.method == "POST" else None
-    form = TopicsForm(user, data, initial={"topics": services.emailed_topics(user)})
+    form = keep_changes_of_others(TopicsForm(user, data, initial={"topics": services.emailed_topics(user)}))
     if form.is_valid():
         services.choose_emailed_topics(user, form.cleaned_data["topics"])
         messages.success(request, "Your choice is saved.")

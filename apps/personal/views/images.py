@@ -11,6 +11,7 @@ from apps.audit.access import get_visible_or_404
 from apps.catalog import own_images as services
 from apps.catalog.models import AllowedRegistry, App, Image
 from apps.catalog.services import RegistryLogin
+from apps.core.edit_forms import keep_changes_of_others
 from apps.core.limits import MAX_NAME_LENGTH, MAX_REGISTRY_LOGIN_LENGTH
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.refusals import refusal_as_message
@@ -75,7 +76,7 @@ def own_images(request: SignedInRequest) -> HttpResponse:
 def edit_own_image(request: SignedInRequest, pk: str) -> HttpResponse:
     image = _image(request, pk)
     initial = {name: getattr(image, name) for name in services.OWNERS_FIELDS}
-    form = ImageForm(request.POST if request.method == "POST" else None, initial=initial)
+    form = keep_changes_of_others(ImageForm(request.POST if request.method == "POST" else None, initial=initial))
     if form.is_valid():
         with refusals_beside_fields(form):
             saved = services.change(image, form.image_fields(), form.login(), actor=request.user)

@@ -6,6 +6,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
 from apps.audit.access import get_visible_or_404
+from apps.core.edit_forms import keep_changes_of_others
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.sessions.models import Session
@@ -21,7 +22,7 @@ def choose_volumes(request: SignedInRequest, pk: str) -> HttpResponse:
     chosen = [volume.pk for volume in session.chosen_volumes]
     form = forms.Form(request.POST if request.method == "POST" else None, initial={"volumes": chosen})
     form.fields["volumes"] = VolumesField(request.user, [session.group], session.cluster)
-    if form.is_valid():
+    if keep_changes_of_others(form).is_valid():
         with refusal_as_form_error(form):
             lifecycle.choose_volumes(session, form.cleaned_data["volumes"], actor=request.user)
             return redirect(session)
