@@ -7,6 +7,7 @@ from threading import Thread
 from celery.beat import Service as Beat
 from celery.worker import state as worker_state
 
+from gshare_site import database_reserve
 from gshare_site.celery import app
 
 WORKER_THREADS = 8
@@ -15,6 +16,12 @@ STOP_TIMEOUT_SECONDS = 20
 
 @contextmanager
 def background_work() -> Iterator[None]:
+    with database_reserve.kept(), _worker_and_beat():
+        yield
+
+
+@contextmanager
+def _worker_and_beat() -> Iterator[None]:
     """On the way out, let running tasks finish. Whatever does not is found by the next start's sweeps."""
     app.loader.import_default_modules()
     worker = app.WorkController(

@@ -42,7 +42,7 @@ def test_with_both_stores_missing_each_is_reported_and_no_password_is_shown(sett
         call_command("doctor", "--json", stdout=(printed := StringIO()))
 
     found = [(check["name"], check["verdict"]) for check in json.loads(printed.getvalue())["checks"]]
-    assert found == [("Database", "failed"), ("Broker", "failed"), ("Not checked", "warning")]
+    assert found == [("Disk", "ok"), ("Database", "failed"), ("Broker", "failed"), ("Not checked", "warning")]
     assert "hunter2" not in printed.getvalue()
     assert list(tmp_path.iterdir()) == []
 

@@ -7,6 +7,7 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
+from apps.core import data_folder
 from apps.core.errors import Refusal, describe
 
 
@@ -24,6 +25,8 @@ class ServiceCommand(BaseCommand):
         except (Refusal, ValidationError) as error:
             raise CommandError(describe(error)) from None
         except OperationalError as error:
+            if data_folder.is_for_lack_of_room(error) and (room := data_folder.full_room()):
+                raise CommandError(data_folder.advice(room)) from None
             raise CommandError(f"The database cannot be used: {error}") from None
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,6 +1,7 @@
 from django import template
 
 from apps.accounts.models import User
+from apps.core import data_folder
 from apps.disks import overview, wording
 from apps.disks.models import VolumeDisk
 from apps.disks.services import growth
@@ -28,3 +29,8 @@ def full_volumes(session: Session, viewer: User) -> list[tuple[VolumeDisk, bool]
         return []
     rights = access.rights(session.owner, session.group)
     return [(disk, access.may_manage(viewer, disk.volume)) for disk in full if rights.get(disk.pk)]
+
+
+@register.simple_tag
+def is_data_folder_full() -> bool:
+    return data_folder.full_room() is not None

@@ -7,7 +7,8 @@ import site
 import sys
 from pathlib import Path
 
-from apps.runtimes.local import personal_python
+from apps.runtimes.local import personal_python, relocation
+from apps.runtimes.local.run_folder import Launch
 
 # A person's variables travel in this one, so that none of them can affect the supervisor.
 PERSONAL_VARIABLES = "GSHARE_PERSONAL_VARIABLES"
@@ -55,10 +56,12 @@ def forget_import_path() -> None:
     del os.environ["PYTHONPATH"], os.environ["PYTHONUSERBASE"]
 
 
-def enter_workspace(home: Path) -> Path:
+def enter_workspace(launch: Launch) -> Path:
     """Turn this process's surroundings from the server's into the person's. Return the folder of their Python."""
+    home = Path(launch.workspace)
     os.chdir(home)
     forget_import_path()
+    relocation.settle(home.parents[1], [home, *map(Path, launch.volumes)])
     prefix = personal_python.prepare(home)
     commands = [prefix / "bin", home / ".local" / "bin", *os.get_exec_path(), Path(sys.executable).parent]
     os.environ["SHELL"] = shutil.which("bash") or "/bin/sh"

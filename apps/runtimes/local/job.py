@@ -10,6 +10,6 @@ from apps.runtimes.local.run_folder import RunFolder
 
 if __name__ == "__main__":
     launch = RunFolder(Path(sys.argv[1])).read_launch()
-    environment.enter_workspace(Path(launch.workspace))
+    environment.enter_workspace(launch)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and a pipeline would inherit that.
     os.execv("/bin/sh", launch.job or [])  # noqa: S606 - running the person's command is the point

@@ -6,6 +6,7 @@ import socket
 import sys
 from pathlib import Path
 
+from apps.core.disk_room import Room
 from apps.runtimes.local import environment
 from apps.runtimes.local.run_folder import Launch, RunFolder
 
@@ -29,7 +30,7 @@ def serve(run: RunFolder) -> None:
             """The supervisor ends them. Jupyter would never exit if it found one that is being restarted."""
 
     launch = run.read_launch()
-    prefix = environment.enter_workspace(Path(launch.workspace))
+    prefix = environment.enter_workspace(launch)
     _install_kernel(run, prefix)
     os.environ.update(_jupyter_variables(run, prefix))
     LabApp.serverapp_class = SessionServer
@@ -61,6 +62,7 @@ def _jupyter_variables(run: RunFolder, prefix: Path) -> dict[str, str]:
 
 
 def _options(launch: Launch) -> dict[str, object]:
+    is_disk_full = Room.at(Path(launch.workspace)).is_full
     return {
         "ServerApp.ip": launch.host,
         "ServerApp.port": _free_port(launch.host),
@@ -75,6 +77,9 @@ def _options(launch: Launch) -> dict[str, object]:
         "IdentityProvider.cookie_name": launch.cookie_name,
         "IdentityProvider.cookie_options": {"expires_days": None},
         "ContentsManager.allow_hidden": True,
+        # The trash is on the same disk, so what is moved there makes no room.
+        "FileContentsManager.delete_to_trash": not is_disk_full,
+        "FileContentsManager.always_delete_dir": is_disk_full,
         "LabApp.news_url": None,
         "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
         "LabApp.extension_manager": "readonly",

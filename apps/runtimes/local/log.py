@@ -10,10 +10,15 @@ MAX_LINE_BYTES = 64 * 1024
 
 def record(output: IO[bytes], path: Path, *, secret: str) -> None:
     """Copy `output` to the log until it closes."""
+    lost_lines = 0
     while line := output.readline(MAX_LINE_BYTES):
-        # On a full disk the line is dropped. If reading stopped instead, the app would block.
-        with suppress(OSError):
-            _append(path, line.replace(secret.encode(), b"[secret]"))
+        note = f"[gShare: the disk was full, so {lost_lines:,} line(s) are missing here.]\n" if lost_lines else ""
+        try:
+            _append(path, note.encode() + line.replace(secret.encode(), b"[secret]"))
+        except OSError:
+            lost_lines += 1  # If reading stopped instead, the app would block.
+        else:
+            lost_lines = 0
 
 
 def tail(path: Path, max_bytes: int) -> str:
@@ -30,6 +35,7 @@ def _append(path: Path, line: bytes) -> None:
         is_full = file.tell() >= MAX_FILE_BYTES
     if is_full:
         path.replace(_previous(path))
+        path.touch()  # Starting a sweeper opens it, perhaps when no file can be made.
 
 
 def _previous(path: Path) -> Path:

@@ -1,8 +1,17 @@
-"""A run's files, which are all that the server and the run's supervisor share."""
+"""A run's files, which are all that the server and the run's supervisor share.
+
+Each of them is made before the run starts, so that nothing about it has to find room on the disk later.
+"""
 
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+
+from apps.runtimes.local import reserved_file
+
+MOST_RECORDED_PROCESSES = 1000
+_STATE_BYTES = 128 * 1024  # Holds that many, and `unwritten_output`.
+_NUMBER_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -14,6 +23,7 @@ class Launch:
     cookie_name: str
     grace_seconds: int
     job: list[str] | None = None  # The command that runs in place of JupyterLab.
+    volumes: list[str] = field(default_factory=list)  # The folders of those that it mounts.
 
 
 @dataclass
@@ -25,8 +35,10 @@ class State:
     ended_at: float | None = None
     end_reason: str = ""
     app_pid: int | None = None
-    started_at: float | None = None  # These two are a job's.
+    timed_out: bool = False
+    started_at: float | None = None  # These three are a job's.
     exit_code: int | None = None
+    unwritten_output: str = ""  # The end of what it printed, if the disk had no room for that.
     # A process is its id and its start time together, since ids alone are reused.
     processes: list[tuple[int, float]] = field(default_factory=list)
 
@@ -44,49 +56,72 @@ class RunFolder:
         self._launch = path / "launch.json"
         self._state = path / "state.json"
         self._port = path / "port"
+        self._time_limit = path / "time-limit"
         self._stop = path / "stop"
         self._kill = path / "kill"
 
-    def create(self, launch: Launch) -> None:
+    def create(self, launch: Launch, *, time_limit_seconds: int | None = None) -> None:
         self.path.mkdir(mode=0o700)
-        _write_atomically(self._launch, json.dumps(asdict(launch)))
+        reserved_file.create(self._state, "null", size=_STATE_BYTES)
+        reserved_file.create(self._port, "", size=_NUMBER_BYTES)
+        reserved_file.create(self._time_limit, _spelled(time_limit_seconds), size=_NUMBER_BYTES)
+        for path in (_unsent(self._stop), _unsent(self._kill), self.sweeper_lock):
+            path.touch()
+        self._launch.write_text(json.dumps(asdict(launch)))
 
     def read_launch(self) -> Launch:
         return Launch(**json.loads(self._launch.read_text()))
 
-    def write_state(self, state: State) -> None:
-        _write_atomically(self._state, json.dumps(asdict(state)))
+    def write_state(self, state: State, *, is_durable: bool = False) -> None:
+        reserved_file.rewrite(self._state, json.dumps(asdict(state)), is_durable=is_durable)
 
     def read_state(self) -> State | None:
         """None means that no supervisor has got as far as starting anything."""
-        try:
-            return State(**json.loads(self._state.read_text()))
-        except FileNotFoundError:
+        if not (self._state.exists() and self.is_whole()):  # Making the folder may have been cut short.
             return None
+        try:
+            fields = json.loads(reserved_file.read(self._state))
         except ValueError:
             return State()  # A power cut can leave the file empty.
+        return None if fields is None else State(**fields)
 
     def write_port(self, port: int) -> None:
-        _write_atomically(self._port, str(port))
+        reserved_file.rewrite(self._port, str(port))
 
     def read_port(self) -> int | None:
-        try:
-            return int(self._port.read_text())
-        except FileNotFoundError:
-            return None
+        return _number_in(self._port)
+
+    def write_time_limit(self, seconds: int | None) -> None:
+        reserved_file.rewrite(self._time_limit, _spelled(seconds))
+
+    def read_time_limit(self) -> int | None:
+        return _number_in(self._time_limit)
 
     def request_stop(self, *, force: bool) -> None:
-        (self._kill if force else self._stop).touch()
+        request = self._kill if force else self._stop
+        try:
+            _unsent(request).rename(request)
+        except FileNotFoundError:
+            request.touch()
 
     def stop_requested(self) -> bool:
-        # With the data folder gone, nobody could ever ask.
-        return self._stop.exists() or self.kill_requested() or not self._launch.exists()
+        return self._stop.exists() or self.kill_requested()
 
     def kill_requested(self) -> bool:
         return self._kill.exists()
 
+    def is_whole(self) -> bool:
+        return self._launch.exists()
 
-def _write_atomically(path: Path, text: str) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_text(text)
-    draft.replace(path)
+
+def _unsent(request: Path) -> Path:
+    return request.with_suffix(".unsent")
+
+
+def _spelled(number: int | None) -> str:
+    return "" if number is None else str(number)
+
+
+def _number_in(path: Path) -> int | None:
+    text = reserved_file.read(path)
+    return int(text) if text.isdecimal() else None

@@ -1,5 +1,6 @@
 """Runs sessions as processes on this machine, as the server's own user."""
 
+import errno
 import importlib.util
 import json
 import os
@@ -7,7 +8,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -16,10 +17,22 @@ from pathlib import Path
 import filelock
 import psutil
 
+from apps.core.disk_room import Room
 from apps.runtimes import activity, disks
 from apps.runtimes.jobs import Output
 from apps.runtimes.live import CardSample, Counters
-from apps.runtimes.local import cards, daemons, folders, job_output, links, log, processes, usage
+from apps.runtimes.local import (
+    cards,
+    daemons,
+    folders,
+    job_output,
+    links,
+    log,
+    processes,
+    relocation,
+    spare_room,
+    usage,
+)
 from apps.runtimes.local.environment import PERSONAL_VARIABLES, module_environment
 from apps.runtimes.local.run_folder import Launch, RunFolder, State
 from apps.runtimes.protocol import (
@@ -59,6 +72,7 @@ SIMULATED_CPUS = 32
 SIMULATED_MEMORY_MIB = 256 * 1024
 ID_PATTERN = re.compile(r"\w+", re.ASCII)
 STORAGE_CLASS = StorageClassReport("local", "A folder on this machine", expandable=True)
+_DISK_FULL = "gShare's disk is full."
 _NO_SOURCES = "The local runtime cannot mount an NFS export or a claim."
 
 
@@ -69,6 +83,7 @@ class LocalRuntime:
         self._root = root.absolute()
         self._runs = self._root / "runs"
         self._workspaces = self._root / "workspaces"
+        self._spare_room = self._root / "spare"
         self._host = host
         self._simulate_cards = simulate_cards
 
@@ -80,6 +95,8 @@ class LocalRuntime:
         with self._exclusively():
             paths = sorted(path for path in self._runs.iterdir() if path.is_dir())
             workloads = tuple(status for path in paths if (status := _status(RunFolder(path))))
+            if any(self._workspaces.iterdir()):
+                spare_room.hold_back(self._spare_room)
         return Report(observed_at, nodes=(self._node(),), workloads=workloads)
 
     def inspect(self, ref: WorkloadRef) -> WorkloadStatus | None:
@@ -101,6 +118,7 @@ class LocalRuntime:
             f"jupyter-{workspace.name}",
             spec.grace_seconds,
             spec.job.argv if spec.job else None,
+            [str(folder) for folder in volumes.values()],
         )
         env = module_environment() | {
             "HOME": str(workspace),
@@ -113,13 +131,21 @@ class LocalRuntime:
                 return
             if datetime.now(UTC) > spec.create_before:
                 raise Unavailable("The time allowed for creating the session has passed.")
+            if spec.job and Room.at(self._root).is_full:
+                raise Unavailable(_DISK_FULL)
+            spare_room.hold_back(self._spare_room)
+            spare_room.give_if_needed(self._spare_room)
             for folder in (workspace, *volumes.values()):
                 folders.make_private(folder)
             folders.delete(run.path)  # An earlier attempt may have been cut short.
-            run.create(launch)
+            run.create(launch, time_limit_seconds=spec.time_limit_seconds)
             links.link_volumes(workspace, run.volumes, volumes)
             starter = daemons.start("apps.runtimes.local.supervisor", run, lock=run.supervisor_lock, env=env)
         daemons.wait_until_detached(starter)
+
+    def set_time_limit(self, ref: WorkloadRef, seconds: int | None) -> None:
+        with _reporting_system_errors(), suppress(FileNotFoundError):
+            self._run(ref).write_time_limit(seconds)
 
     def remove(self, ref: WorkloadRef, *, force: bool = False) -> None:
         self._remove(self._run(ref), force=force)
@@ -131,7 +157,8 @@ class LocalRuntime:
     def output(self, ref: WorkloadRef, *, after: str = "") -> Output:
         with _reporting_system_errors():
             state = self._run(ref).read_state() or State()
-            return job_output.read(self._run(ref).job_output, after, is_final=state.ended_at is not None)
+            folder, is_final = self._run(ref).job_output, state.ended_at is not None
+            return job_output.read(folder, after, is_final=is_final, unwritten=state.unwritten_output)
 
     def workspace_nodes(self, ref: WorkspaceRef) -> frozenset[str]:
         return frozenset({NODE_NAME})
@@ -150,6 +177,7 @@ class LocalRuntime:
     def delete_workspace(self, ref: WorkspaceRef) -> None:
         with _reporting_system_errors():
             folders.delete(self._workspace(ref))
+            relocation.forget(self._root, self._workspace(ref))
 
     def claims(self) -> tuple[Claim, ...]:
         with _reporting_system_errors():
@@ -171,6 +199,7 @@ class LocalRuntime:
     def delete_volume(self, ref: VolumeRef, source: Source) -> None:
         with _reporting_system_errors():
             folders.delete(self._volume(ref.volume_id))
+            relocation.forget(self._root, self._volume(ref.volume_id))
 
     def remove_stray(self, handle: str) -> bool:
         run = RunFolder(self._runs / _folder_name(handle))
@@ -324,7 +353,8 @@ def _status(run: RunFolder) -> WorkloadStatus | None:
     found = partial(WorkloadStatus, run.run_id, handle=run.run_id, started_at=_moment(state.started_at))
 
     if ended_at := _moment(state.ended_at):
-        return found(Phase.ENDED, state.end_reason, alive_at=ended_at, ended_at=ended_at, exit_code=state.exit_code)
+        ended = found(Phase.ENDED, state.end_reason, alive_at=ended_at, ended_at=ended_at)
+        return replace(ended, exit_code=state.exit_code, timed_out=state.timed_out)
     if not is_supervised:
         reason = "The machine restarted, or the session's supervisor was killed."
         return found(Phase.ENDED, reason, alive_at=_moment(state.heartbeat_at))
@@ -351,4 +381,6 @@ def _reporting_system_errors() -> Iterator[None]:
     except filelock.Timeout as error:
         raise Unavailable("The local runtime is too busy to answer.") from error
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise Unavailable(_DISK_FULL) from error
         raise Unavailable(f"The local runtime met a system error: {error.strerror or error}.") from error

@@ -17,21 +17,31 @@ import psutil
 from apps.runtimes import jobs
 from apps.runtimes.local import daemons, job_output, log, processes
 from apps.runtimes.local.environment import module_command
-from apps.runtimes.local.run_folder import RunFolder, State
+from apps.runtimes.local.run_folder import MOST_RECORDED_PROCESSES, RunFolder, State
 from apps.runtimes.local.shutdown import Shutdown
 
 POLL_SECONDS = 0.2
 HEARTBEAT_SECONDS = 5
+MOVED = "gShare's data folder was moved or deleted while it ran."
+TIMED_OUT = "It reached its maximum runtime."
 LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # noqa: S104 - nothing is bound here
 
 
 class Supervisor:
     def __init__(self, run: RunFolder) -> None:
-        self._run = run
+        self._given = run
+        # By way of the working folder, its end is recorded even if the data folder has been moved.
+        os.chdir(run.path)
+        self._run = RunFolder(Path())
         self._launch = run.read_launch()
+        self._job_output = job_output.Recorder(self._run.job_output)
+        self._began = time.monotonic()
         self._state = State(heartbeat_at=time.time())
         self._next_heartbeat = 0.0
         self._terminated = False
+        self._own_reason = ""
+        self._is_saved = True
+        self._is_shutting_down = False
 
     def supervise(self) -> None:
         signal.signal(signal.SIGTERM, self._note_termination)
@@ -42,18 +52,23 @@ class Supervisor:
         try:
             self._watch()
         finally:
+            self._reap()
+            self._is_shutting_down = True
             shutdown = Shutdown(self._run, self._find_processes, app_pid=None if self._launch.job else app.pid)
             shutdown.carry_out(grace_seconds=self._launch.grace_seconds, pause=self._pause)
             while self._state.ended_at is None:
                 self._pause()
             self._recorder.join(timeout=1)
+            # Without its end on record, a job that has finished would count as cut short, and might run again.
+            while not self._is_saved and self._run.is_whole():
+                self._pause()
 
     def _start_app(self) -> subprocess.Popen[bytes]:
         """Start JupyterLab or the job, and the thread that records its output."""
         read_end, write_end = os.pipe()
         app = subprocess.Popen(  # noqa: S603 - our own module
-            module_command(f"apps.runtimes.local.{'job' if self._launch.job else 'lab'}", self._run.path),
-            env=os.environ | {processes.RUN_VARIABLE: self._run.run_id},
+            module_command(f"apps.runtimes.local.{'job' if self._launch.job else 'lab'}", self._given.path),
+            env=os.environ | {processes.RUN_VARIABLE: self._given.run_id},
             stdout=write_end,
             stderr=write_end,
             # If this process is killed, the pipe must not break under kernels that have yet to save.
@@ -64,7 +79,7 @@ class Supervisor:
         self._state.app_pid = app.pid
         output = os.fdopen(read_end, "rb")
         if self._launch.job:
-            record = partial(job_output.record, output, self._run.job_output)
+            record = partial(self._job_output.record, output)
             self._state.started_at = time.time()
             self._save()
         else:
@@ -94,7 +109,8 @@ class Supervisor:
     def _pause(self) -> None:
         time.sleep(POLL_SECONDS)
         self._reap()
-        if time.monotonic() >= self._next_heartbeat:
+        self._job_output.write()
+        if time.monotonic() >= self._next_heartbeat or not self._is_saved:
             self._save()
 
     def _reap(self) -> None:
@@ -106,15 +122,23 @@ class Supervisor:
 
     def _note_end(self, exit_code: int) -> None:
         self._state.ended_at = time.time()
-        if self._launch.job and not self._is_stopping():
+        if self._launch.job and self._ended_by_itself(exit_code):
             self._state.exit_code = exit_code if exit_code >= 0 else 128 - exit_code  # As a shell reports a signal.
             self._state.end_reason = jobs.why_exited(self._state.exit_code)
             self._recorder.join(timeout=1)  # Whoever sees the end will read the log at once.
         else:
             self._state.end_reason = self._explain(exit_code)
+            self._state.timed_out = self._own_reason == TIMED_OUT
+        self._state.unwritten_output = self._job_output.give_up()
         self._save()
 
+    def _ended_by_itself(self, exit_code: int) -> bool:
+        """A stop that was asked for, but had not begun, takes nothing from a job that has finished."""
+        return not (self._is_shutting_down or self._terminated) and (exit_code == 0 or self._given.is_whole())
+
     def _explain(self, exit_code: int) -> str:
+        if self._own_reason or not self._given.is_whole():
+            return self._own_reason or MOVED
         if self._terminated:
             return "The session was told to stop from outside gShare, as happens when the machine shuts down."
         if self._run.stop_requested():
@@ -128,16 +152,28 @@ class Supervisor:
     def _save(self) -> None:
         self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
         self._state.heartbeat_at = time.time()
-        self._state.processes = processes.identify(processes.own_descendants())
-        # A full disk must not end the session, in which its owner can make room.
-        with suppress(OSError):
-            self._run.write_state(self._state)
+        self._state.processes = processes.identify(processes.own_descendants())[:MOST_RECORDED_PROCESSES]
+        try:
+            self._run.write_state(self._state, is_durable=self._state.ended_at is not None)
+        except OSError:
+            self._is_saved = False  # A file system that copies on write needs room even for this. It is tried again.
+        else:
+            self._is_saved = True
 
     def _find_processes(self) -> set[psutil.Process]:
-        return processes.own_descendants() | processes.marked(self._run.run_id)
+        return processes.own_descendants() | processes.marked(self._given.run_id)
 
     def _is_stopping(self) -> bool:
-        return self._terminated or self._run.stop_requested()
+        if self._terminated or self._run.stop_requested():
+            return True
+        self._own_reason = self._reason_to_stop()
+        return bool(self._own_reason)
+
+    def _reason_to_stop(self) -> str:
+        if not self._given.is_whole():
+            return MOVED  # Its home is no longer where it was told, so what it wrote there would be lost.
+        limit = self._run.read_time_limit()
+        return TIMED_OUT if limit is not None and time.monotonic() - self._began >= limit else ""
 
     def _note_termination(self, *_: object) -> None:
         self._terminated = True

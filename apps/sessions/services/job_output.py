@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
+from apps.core import data_folder
 from apps.core.limits import MAX_JOB_LOG_LENGTH, MAX_LONG_JOB_LOGS
 from apps.core.tasks import Task, nudge, single_flight
 from apps.fleet import runtimes
@@ -19,6 +20,7 @@ from apps.sessions.services import timeline
 from apps.sessions.states import RunPhase
 
 PAGE_LENGTH = 256 * 1024
+_ALWAYS_KEPT = 8 * 1024
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ def nudge_collections() -> None:
 
 
 def collect(run_id: str) -> None:
+    if data_folder.is_down_to_last_reserve(after_bytes=2 * _ALWAYS_KEPT):
+        return  # It stays with the runtime until there is room, or the job ends.
     if run := _reachable().select_related("node__cluster", "session").filter(pk=run_id).first():
         collect_from(runtimes.runtime_for(run.node.cluster), run)
 
@@ -83,12 +87,20 @@ def collect_from(runtime: Runtime, run: Run) -> None:
         output = runtime.output(run.ref, after=cursor)
         if output.cursor == cursor or run.job_id is None:
             return
-        text = redacted(output.text, run)
+        text = _as_room_allows(redacted(output.text, run))
         with timeline.locked_run(run):  # The session first, since cancelling writes the job and then the run.
             if row.filter(output_cursor=cursor).update(output_cursor=output.cursor):
                 append(run.job_id, text)
                 if not output.has_more:
                     return
+
+
+def _as_room_allows(text: str) -> str:
+    """A log must not take the room that stopping its job needs."""
+    if len(text) <= _ALWAYS_KEPT or not data_folder.is_down_to_last_reserve(after_bytes=len(text.encode())):
+        return text
+    note = f"[gShare: the disk was full, so {len(text) - _ALWAYS_KEPT:,} characters of output are missing here.]"
+    return f"\n{note}\n{text[-_ALWAYS_KEPT:]}"
 
 
 @transaction.atomic

@@ -1,0 +1,162 @@
+"""Keeping workspaces and volumes usable after the data folder has moved.
+
+pip, venv and Jupyter write whole paths into what they install. Before a run uses a workspace or a volume that was
+last used somewhere else, those paths are changed to the present one. A person's other files are left as they are.
+"""
+
+import errno
+import os
+import re
+import shlex
+import shutil
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+MAX_FILE_BYTES = 2**20
+_MAX_SHEBANG_BYTES = 127
+_SCRIPT_FOLDERS = {"bin", "condabin", "profile.d"}
+_SHELL_FILES = ("activate", "activate.csh", "activate.fish", "conda.sh", ".bashrc", ".bash_profile", ".profile")
+_OTHER_FILES = ("pyvenv.cfg", "kernel.json", "*.pth", "*.egg-link", "__editable__*.py", "direct_url.json")
+_TREES = rb"/(?:workspaces|volumes)/"
+# Where a workspace's own environment says that it was made, or that a script of it was installed.
+_EVIDENCE = re.compile(
+    rb"""^(?:command = .* -m venv(?: --\S+)* |#!|'''exec' ["']?)(/.*?)/workspaces/\w+/\.gshare/python""", re.MULTILINE
+)
+# What pip writes in place of a first line that the kernel could not read.
+_SHELL_START = b"#!/bin/sh\n'''exec' \"%s\" \"$0\" \"$@\"\n' '''\n"
+
+
+def settle(root: Path, trees: Sequence[Path]) -> None:
+    """Bring these workspaces and volumes up to date. Trouble is printed to the run's log, and does not end the run."""
+    try:
+        if unsettled := [tree for tree in trees if _last_root(root, tree) != bytes(root)]:
+            former = _known_roots(root) - {bytes(root)}
+            for tree in unsettled:
+                if former and (count := _Repointer(former, bytes(root)).repoint(tree)):
+                    _say(f"the data folder has moved, so {count} scripts, links and settings now name {tree}.")
+                _mark(root, tree).write_bytes(bytes(root))
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        _say("the disk is full, so installed scripts were not checked for paths of a former data folder.")
+
+
+def forget(root: Path, tree: Path) -> None:
+    _mark(root, tree).unlink(missing_ok=True)
+
+
+def _mark(root: Path, tree: Path) -> Path:
+    return root / "places" / tree.name
+
+
+def _last_root(root: Path, tree: Path) -> bytes:
+    with suppress(FileNotFoundError):
+        return _mark(root, tree).read_bytes()
+    return b""
+
+
+def _known_roots(root: Path) -> set[bytes]:
+    """Every place that the folder has been in. They are written down, since the evidence is about to be changed."""
+    record = root / "places" / "all"
+    record.parent.mkdir(exist_ok=True)
+    with record.open("a+b") as file:
+        file.seek(0)
+        recorded = set(file.read().split(b"\0")[:-1])
+        found = {bytes(root)}
+        if bytes(root) not in recorded:
+            for prefix in root.glob("workspaces/*/.gshare/python*"):
+                for path in (prefix / "pyvenv.cfg", *prefix.glob("bin/*")):
+                    found.update(_EVIDENCE.findall(_text_of(path)))
+        file.write(b"".join(each + b"\0" for each in found - recorded))
+    return recorded | found
+
+
+def _text_of(path: Path) -> bytes:
+    """Empty for anything but a small file of text."""
+    with suppress(OSError):
+        found = path.lstat()
+        if stat.S_ISREG(found.st_mode) and found.st_size <= MAX_FILE_BYTES and b"\0" not in (text := path.read_bytes()):
+            return text
+    return b""
+
+
+class _Repointer:
+    def __init__(self, former: set[bytes], present: bytes) -> None:
+        self._present = present
+        # The present one too, since a former one may be the end of it.
+        roots = b"|".join(map(re.escape, sorted({*former, present}, key=len, reverse=True)))
+        self._pattern = re.compile(rb"(?<![\w.-])(?:%s)(?=%s)" % (roots, _TREES))
+
+    def repoint(self, tree: Path) -> int:
+        """Return how many files it changed. One that was cut short can be done again."""
+        count = 0
+        for path in _candidates(tree):
+            try:
+                count += self._repoint_link(path) if path.is_symlink() else self._repoint_text(path)
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                _say(f"{path} still names the former data folder: {error.strerror}.")
+        return count
+
+    def _repoint_link(self, path: Path) -> bool:
+        target = bytes(path.readlink())
+        if not (found := self._pattern.match(target)) or found[0] == self._present:
+            return False
+        draft = _draft_of(path)
+        draft.symlink_to(os.fsdecode(self._present + target[found.end() :]))
+        draft.replace(path)
+        return True
+
+    def _repoint_text(self, path: Path) -> bool:
+        text = _text_of(path)
+        is_shell = path.name in _SHELL_FILES or text.startswith(b"#!/bin/sh\n'''exec' ")
+
+        def present(found: re.Match[bytes]) -> bytes:
+            line = text[text.rfind(b"\n", 0, found.start()) + 1 : found.start()]
+            is_bare = is_shell and not (line.count(b'"') % 2 or line.count(b"'") % 2)
+            return os.fsencode(shlex.quote(os.fsdecode(self._present))) if is_bare else self._present
+
+        if (changed := self._pattern.sub(present, text)) == text:
+            return False
+        draft = _draft_of(path)
+        try:
+            draft.write_bytes(self._with_readable_first_line(changed))
+            shutil.copymode(path, draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        return True
+
+    def _with_readable_first_line(self, text: bytes) -> bytes:
+        """The kernel takes only a short path, and none with a space."""
+        found = re.match(rb"#!(%s\S*/python[\d.]*)\n" % re.escape(self._present), text)
+        if found and (b" " in found[1] or len(found[0]) > _MAX_SHEBANG_BYTES):
+            return _SHELL_START % found[1] + text[found.end() :]
+        return text
+
+
+def _candidates(tree: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(tree):
+        has_scripts = Path(parent).name in _SCRIPT_FOLDERS
+        for name in (*folders, *files):
+            path = Path(parent, name)
+            if has_scripts or any(fnmatchcase(name, each) for each in _SHELL_FILES + _OTHER_FILES) or _is_link(path):
+                yield path
+
+
+def _is_link(path: Path) -> bool:
+    with suppress(OSError):
+        return path.is_symlink()
+    return False
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".gshare-draft-{os.getpid()}")
+
+
+def _say(sentence: str) -> None:
+    print(f"gShare: {sentence}", flush=True)  # noqa: T201 - this is the run's log
