@@ -260,3 +260,34 @@ def test_a_prometheus_that_is_down_is_shown_and_holds_up_no_other_source(watched
 
     assert "cannot be reached" in XidWatch.objects.get().problem
     assert watched.state() == "faulty"
+
+
+@embedded
+@pytest.mark.parametrize("is_exporter_late", [False, True])
+def test_an_old_xid_on_a_card_that_answers_fences_it_and_moves_nobody(alice, scene, feed, is_exporter_late):
+    session = scene.start_on_node1(alice, share=0.5)
+    if is_exporter_late:  # Prometheus is there already, with nothing in it.
+        scene.wait(seconds=15)
+    scene.feed, scene.dcgm[CARD] = feed, {"gauge": 79}
+
+    scene.wait(seconds=15)
+
+    assert (state(session), session.runs.count(), scene.cordons()) == ("running", 1, 0)
+    assert [card.is_usable for card in scene.node().devices.all()] == [False, True]
+    assert scene.notices() == ["Card 0 on node1 of lab shows an old Xid"]
+    scene.wait(minutes=5)
+    assert (scene.state(), session.runs.count(), scene.notices(alice)) == ("healthy", 1, [])
+
+
+@embedded
+@pytest.mark.parametrize("scrape", [{"is_readable": False}, {"counts": {79: 1}}, {}])
+def test_an_xid_of_unknown_age_is_a_fault_once_anything_bears_it_out(alice, scene, feed, scrape):
+    session = scene.start_on_node1(alice, share=0.5)
+    scene.feed, scene.dcgm[CARD] = feed, {"gauge": 79, **scrape}
+    scene.wait(seconds=15)
+    if not scrape:
+        scene.wait(seconds=15)
+        scene.xid(79)
+    scene.wait(seconds=15)
+
+    assert (card_of(session), scene.cordons(), scene.notices()[-1]) == ("GPU-node2-0", 1, FAILED)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
@@ -87,7 +87,16 @@ def _read_trace(device: DeviceHealth, trace: dcgm.Trace, *, is_dated: bool) -> l
     is_noisy = memory.counts_any(settings.FATAL_XIDS) or any(code in settings.FATAL_XIDS for code, _ in found)
     device.dcgm_memory, device.dcgm_quiet_at = memory.to_json(), None if is_noisy else trace.answered_at
     device.save(update_fields=["dcgm_memory", "dcgm_quiet_at"])
-    return [Sighting(device.pk, Source.DCGM, code, at, is_dated=is_dated) for code, at in found]
+
+    def may_be_over(code: int, at: datetime) -> bool:
+        """The gauge keeps a code for good, so one of unknown age says little of a card that still answers."""
+        answers = trace.answered_at is not None and trace.answered_at >= at
+        return not is_dated and answers and not memory.counts_any([code])
+
+    return [
+        Sighting(device.pk, Source.DCGM, code, at, is_dated=is_dated, may_be_over=may_be_over(code, at))
+        for code, at in found
+    ]
 
 
 def _take_in_trouble(device: DeviceHealth, sightings: list[Sighting]) -> bool:
@@ -96,12 +105,16 @@ def _take_in_trouble(device: DeviceHealth, sightings: list[Sighting]) -> bool:
     if device.card:
         culprits.note_on_timelines(device.card, [each.sighting for each in news if not each.is_echo])
     fatal = [each for each in news if each.sighting.code in settings.FATAL_XIDS]
+    doubtful = [each.sighting for each in fatal if each.sighting.may_be_over and _is_new(each, device)]
+    fatal = [each for each in fatal if not each.sighting.may_be_over]
     # A card in trouble can raise hundreds, of which the first dates the fault and the last says that it goes on.
     telling = [each for each in fatal if _is_new(each, device)]
     told = [_take_in_fatal(device, each.sighting) for each in telling[:1] + telling[1:][-1:]]
     if (echo := next((each for each in fatal if each.is_echo), None)) and device.fault and device.fault.xid:
         faults.corroborate(device, device.fault, _complaint(echo.sighting))
     told += [faults.complain(device, complaint) for complaint in opinions_on(device).complaints]
+    if doubtful and device.fault is None:
+        notices.tell_of_old_xid(faults.suspect(device, doubtful[-1].code))
     return any(told)
 
 

@@ -8,7 +8,8 @@ from django.utils import timezone
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.wording import format_moment
-from apps.health.models import DeviceHealth, Fault
+from apps.health import xids
+from apps.health.models import DeviceHealth, Fault, Source
 from apps.health.services import evacuation, history
 from apps.health.standing import Complaint, Opinions, inventory_time, is_fresh, probation
 
@@ -39,6 +40,16 @@ def complain(device: DeviceHealth, complaint: Complaint) -> bool:
     _end_probation(device, fault, "It failed again")
     fault.save()
     return is_new
+
+
+def suspect(device: DeviceHealth, code: int) -> Fault:
+    """Fence it for a probation. Without `failed_at`, nobody is moved or refunded."""
+    fault = open_for(device)
+    fault.reason, fault.sources = f"At some time before it was watched, it raised {xids.describe(code)}.", [Source.DCGM]
+    fault.save(update_fields=["reason", "sources"])
+    history.record(device, f"Fenced. {fault.reason}", source=Source.DCGM)
+    audit.record("device.fence", device, actor=None, after={"fault": fault.pk, "reason": fault.reason})
+    return fault
 
 
 def corroborate(device: DeviceHealth, fault: Fault, complaint: Complaint) -> None:

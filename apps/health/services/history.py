@@ -28,6 +28,7 @@ class Sighting:
     pod_uids: tuple[str, ...] = ()
     run_ids: tuple[str, ...] = ()
     is_dated: bool = True  # False for what a gauge already showed when it was first read.
+    may_be_over: bool = False  # It is not dated, and nothing else says that the card is in trouble.
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,15 @@ def tell_of_failures(node: Node, faults: list[Fault]) -> None:
     notify_super_admins(title, "\n".join(lines), path=_path(node, faults))
 
 
+def tell_of_old_xid(fault: Fault) -> None:
+    device, node = fault.device, fault.device.node
+    notify_super_admins(
+        f"{device.label} on {node} of {node.cluster} shows an old Xid",
+        f"{_describe(fault)} It still answers, so its sessions stay unless a source reports a fault.",
+        path=_path(node, [fault]),
+    )
+
+
 def tell_of_returns(node: Node, faults: list[Fault]) -> None:
     if faults := [fault for fault in faults if fault.device.kind != DeviceHealth.Kind.UNNAMED]:
         subject, verb = (faults[0].device.label, "is") if len(faults) == 1 else (f"{len(faults)} devices", "are")

@@ -66,7 +66,9 @@ def _read_xids(watch: XidWatch, cluster: Cluster, now: datetime) -> Traces:
             logger.warning("Cannot read the Xids of %s: %s", cluster, error)
         watch.problem = str(error)
         return {}
-    watch.read_at, watch.problem = now, "" if traces else "Prometheus has nothing recent from dcgm-exporter."
+    watch.problem = "" if traces else "Prometheus has nothing recent from dcgm-exporter."
+    if traces or watch.read_at:  # The first reading is the first that finds the exporter.
+        watch.read_at = now
     return traces
 
 
