@@ -108,3 +108,16 @@ def test_logs_hide_long_marked_values_even_if_another_is_unreadable(alice):
     assert hidden_values_of(alice.pk) == ["12345678"]
     with pytest.raises(SecretUnreadable):
         environment_of(alice.pk)
+
+
+@pytest.mark.parametrize("name", ["DB_PASSWORD", "PGPASSWORD", "card_pin", "API_KEY_2", "HF_TOKEN"])
+def test_a_short_value_is_hidden_if_its_name_says_that_it_is_secret_also_once_replaced(alice, name):
+    assert set_variable(alice, name=name, value="hunter2").hide_in_logs
+    set_variable(alice, name=name, value="4711")
+    assert hidden_values_of(alice.pk) == ["hunter2", "4711"]
+
+
+@pytest.mark.parametrize(("name", "value"), [("TOKENIZERS_PARALLELISM", "false"), ("USE_TOKEN", "1")])
+def test_a_short_setting_is_not_said_to_be_hidden(alice, name, value):
+    assert not set_variable(alice, name=name, value=value).hide_in_logs
+    assert hidden_values_of(alice.pk) == []

@@ -1,5 +1,6 @@
 """A person's environment variables. No value ever reaches a row, an audit entry or a message."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -18,6 +19,8 @@ MAX_VARIABLES_PER_PERSON = 100
 MAX_VALUE_KIB = 32  # Linux starts no program with one of over 128 KiB.
 MAX_TOTAL_KIB = 128  # They share one Kubernetes Secret, of at most 1 MiB, with the run's own.
 SHORTEST_HIDDEN_VALUE = 8  # Masking "1" or "true" would make a log unreadable.
+SHORTEST_HIDDEN_SECRET = 4  # For a variable whose name says that it is one.
+_NAME_OF_A_SECRET = re.compile(r"(PASS(WORD|WD|PHRASE|CODE)?|PWD|PIN|TOKEN|SECRET|KEY)(_|\d|$)", re.IGNORECASE)
 
 
 def environment_of(user_id: str) -> dict[str, str]:
@@ -30,9 +33,14 @@ def environment_of(user_id: str) -> dict[str, str]:
 
 def hidden_values_of(user_id: str) -> list[str]:
     """What to mask in their logs, longest first so that one inside another leaves nothing showing."""
-    current = Variable.objects.filter(user=user_id, hide_in_logs=True)
-    values = _readable_values([*current, *FormerValue.objects.filter(user=user_id)])
-    return sorted((value for value in values if len(value) >= SHORTEST_HIDDEN_VALUE), key=len, reverse=True)
+    current = [
+        value
+        for variable in Variable.objects.filter(user=user_id, hide_in_logs=True)
+        for value in _readable_values([variable])
+        if _can_be_hidden(variable.name, value)
+    ]
+    former = _readable_values(FormerValue.objects.filter(user=user_id))
+    return sorted([*current, *(each for each in former if len(each) >= SHORTEST_HIDDEN_SECRET)], key=len, reverse=True)
 
 
 @transaction.atomic
@@ -43,6 +51,7 @@ def set_variable(user: User, *, name: str, value: str, hide_in_logs: bool = True
     _check_value(value)
     User.objects.locked().get(pk=user.pk)
     _check_room(list(user.variables.exclude(name=name)), value)
+    hide_in_logs = hide_in_logs and _can_be_hidden(name, value)  # So that nothing says "hidden" of what will show.
     fields = {"hide_in_logs": hide_in_logs, "value_reference": secret_store.put(value), "updated_at": timezone.now()}
     if replaced := user.variables.filter(name=name).first():
         _retire(replaced)
@@ -63,6 +72,10 @@ def erase(former_values: Iterable[FormerValue]) -> None:
     for former in former_values:
         secret_store.discard(former.value_reference)
         former.delete()
+
+
+def _can_be_hidden(name: str, value: str) -> bool:
+    return len(value) >= (SHORTEST_HIDDEN_SECRET if _NAME_OF_A_SECRET.search(name) else SHORTEST_HIDDEN_VALUE)
 
 
 def _retire(variable: Variable) -> None:
