@@ -14,6 +14,11 @@ from apps.runtimes.protocol import Reply, RuntimeFailure, Unavailable
 
 MAX_SPLITS = 30  # For each batch. A split is two more requests.
 _MAX_FAILURE_LENGTH = 1000
+# These say nothing against the samples: a password was changed, the receiver is switched off, or it is busy.
+_PASSING_REFUSALS = (
+    *(HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND),
+    *(HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS),
+)
 
 
 class Crashed(Unavailable):
@@ -21,7 +26,7 @@ class Crashed(Unavailable):
 
 
 class Writer:
-    """No request that got a 4xx is sent again.
+    """No request whose samples were refused is sent again.
 
     But Prometheus answers 400 and stores nothing if it dislikes one sample, which it does when it has had that one
     before: from another delivery, or from a request whose answer was lost. So a request that gets a 400 is taken apart,
@@ -87,7 +92,7 @@ class Writer:
         sentence = f"It answered {reply.status}: {words}." if words else f"It answered {reply.status}."
         if reply.status == HTTPStatus.INTERNAL_SERVER_ERROR:
             raise Crashed(sentence)
-        if reply.status > HTTPStatus.INTERNAL_SERVER_ERROR or reply.status == HTTPStatus.TOO_MANY_REQUESTS:
+        if reply.status > HTTPStatus.INTERNAL_SERVER_ERROR or reply.status in _PASSING_REFUSALS:
             raise Unavailable(sentence)
         return sentence
 

@@ -60,9 +60,22 @@ def test_retries_back_off(scene):
     assert len(scene.posts_to(0)) == 4
 
 
+@pytest.mark.parametrize("code", [401, 403, 404, 408])
+def test_samples_wait_for_a_receiver_whose_login_or_address_is_wrong_for_a_while(scene, code):
+    scene.scrape("util")
+    scene.set_replica(1, answering(code))
+    access = scene.create(spec("util"))
+    scene.run(60)
+    assert f"It answered {code}" in fresh(access).last_error
+    scene.set_replica(1)
+    scene.run(60)
+    assert scene.held(1) == scene.held(0)
+    assert (fresh(access).state, fresh(access).last_gap) == ("delivering", "")
+
+
 @pytest.mark.embedded
-@pytest.mark.parametrize("code", [400, 401])
-def test_no_request_that_got_a_4xx_is_sent_again(scene, code):
+@pytest.mark.parametrize("code", [400, 413])
+def test_no_request_whose_samples_were_refused_is_sent_again(scene, code):
     scene.scrape("util", "power")
     scene.set_replica(1, answering(code, b"not\x00 today"))
     access = scene.create(spec("util", "power"))
