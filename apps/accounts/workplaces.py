@@ -41,7 +41,9 @@ def default_group(user: User) -> Group:
         return usual
     if latest:
         reason = "You can no longer work in the group of your latest session."
-    elif (choices[0].personal_for_id and len(choices) == 1) or len(agreed := user.memberships.agreed().filter(role__in=WORKING_ROLES)) == len(choices) == 1:
+    elif (choices[0].personal_for_id and len(choices) == 1) or len(
+        agreed := user.memberships.agreed().filter(role__in=WORKING_ROLES)
+    ) == len(choices) == 1:
         return choices[0]
     else:
         reason = "You are in several groups." if agreed else "Someone else put you in a group."

@@ -89,12 +89,12 @@ class Trail:
             gaps=gaps,
         )
 
-    def asked(self, activity: Activity | None, *, now: datetime) -> "Trail":
+    def asked(self, activity: Activity | None, *, now: datetime, is_transferring: bool = False) -> "Trail":
         """An app remembers when it was last used, so a question that went unanswered leaves no gap."""
-        quiet_since = self.quiet_since
-        if quiet_since and activity and (active_at := now if activity.is_busy else activity.last_at):
+        quiet_since, apps = self.quiet_since, apps_sign(activity, is_transferring=is_transferring)
+        if quiet_since and activity and (active_at := now if apps.verdict is Verdict.BUSY else activity.last_at):
             quiet_since = max(quiet_since, min(active_at, now))
-        return replace(self, apps=apps_sign(activity), quiet_since=quiet_since)
+        return replace(self, apps=apps, quiet_since=quiet_since)
 
     def window(self, timeouts: Timeouts) -> timedelta:
         """How long it may be idle. Regular work may miss two beats."""

@@ -150,10 +150,19 @@ def _ask_apps(cluster: Cluster, cases: list[Case], now: datetime) -> tuple[str, 
     by_run = {case.run: case for case in sorted(due, key=turn)[:MOST_ASKED]}
     answers, failures = _activities(cluster, list(by_run))
     for run in [*answers, *failures]:
-        case = by_run[run]
-        case.watch.trail = case.watch.trail.asked(answers.get(run), now=now)
-        case.watch.asked_at, case.was_asked = now, True
+        _take_in_answer(by_run[run], answers.get(run), now)
     return parallel.summarize("No answer from the apps of", {run.session_id: why for run, why in failures.items()})
+
+
+def _take_in_answer(case: Case, activity: Activity | None, now: datetime) -> None:
+    watch = case.watch
+    total = activity.moved_bytes if activity else watch.moved_bytes
+    # A program that ends takes its count along, which can hide what the next one has moved.
+    is_transferring = verdicts.is_transfer(
+        abs(total - watch.moved_bytes), now - (watch.asked_at or case.run.created_at)
+    )
+    watch.trail = watch.trail.asked(activity, now=now, is_transferring=is_transferring)
+    watch.moved_bytes, watch.asked_at, case.was_asked = total, now, True
 
 
 def _activities(cluster: Cluster, runs: list[Run]) -> tuple[dict[Run, Activity], dict[Run, RuntimeFailure]]:

@@ -60,9 +60,10 @@ class Watch(models.Model):
     gap_seconds = models.JSONField("gaps between bursts (seconds)", default=list, blank=True)
     cpu_seconds = models.FloatField("CPU seconds", default=0)
     cpu_counted_at = models.DateTimeField("CPU counted", null=True, blank=True)
+    moved_bytes = models.BigIntegerField("read and written (bytes)", default=0, db_default=0)
     MEASURED = (
         *("measured_at", "asked_at", "signs", "quiet_since", "gpu_quiet_since"),
-        *("gap_seconds", "cpu_seconds", "cpu_counted_at"),
+        *("gap_seconds", "cpu_seconds", "cpu_counted_at", "moved_bytes"),
     )
 
     # Written under the run's lock.

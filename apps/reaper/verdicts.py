@@ -1,7 +1,7 @@
 """What each kind of measurement says about a run. No data is never idleness."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ BUSY_CARD_PERCENT = 5
 NOISE_PERCENT = 1  # The threshold when there is only the card's figure to go by.
 # JupyterLab and VS Code stay well below this with a tab open.
 BUSY_CPU_CORES = 0.1
+BUSY_BYTES_A_MINUTE = 2**20  # Above a program that only polls or logs, and below any useful transfer.
 
 
 class Verdict(StrEnum):
@@ -57,13 +58,19 @@ def cpu_sign(reading: Reading, *, cpu_millis: int) -> Sign:
     )
 
 
-def apps_sign(activity: Activity | None) -> Sign:
+def is_transfer(moved_bytes: int, within: timedelta) -> bool:
+    return moved_bytes >= BUSY_BYTES_A_MINUTE * max(within / timedelta(minutes=1), 1)
+
+
+def apps_sign(activity: Activity | None, *, is_transferring: bool = False) -> Sign:
     if activity is None:
         return NO_ANSWER
     if activity.busy_kernels:
         return Sign(Verdict.BUSY, "A kernel is busy")
     if activity.running_commands:
         return Sign(Verdict.BUSY, "A command is running in a terminal")
+    if is_transferring:
+        return Sign(Verdict.BUSY, "A background program is reading or writing data")
     return Sign(Verdict.IDLE, "No kernel or command is running")
 
 

@@ -28,6 +28,7 @@ MAX_ENTRIES = 5000
 CLOCK_SKEW_SECONDS = 60
 PSEUDO_TERMINAL_MAJOR = 136
 SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "tcsh", "zsh"}
+RELAYS = (b"tmux", b"screen", b"sshd")  # They pass on whatever `top` draws.
 # VS Code keeps a copy of each file that it saves, so this tells of a save that the search would not reach.
 VS_CODE_HISTORY = ".local/share/code-server/User/History"
 SSH_MARK = "/dev/shm/.gshare-ssh/used"  # noqa: S108 - touched when an SSH command begins, and a tunnel is busy or closes
@@ -39,6 +40,16 @@ class Seat(NamedTuple):
     terminal: str
     is_in_foreground: bool
     argv: list[str]
+
+
+class Process(NamedTuple):
+    started: int
+    pid: int
+    parent: int
+    login: int  # Its session, in the sense of `setsid`. Each terminal, kernel and SSH command has its own.
+    is_on_screen: bool  # In a terminal's foreground, or a relay.
+    argv: list[str]
+    moved_bytes: int
 
 
 def main(url: str, token: str, home: str | None = None, pids: list[int] | None = None) -> None:
@@ -55,6 +66,7 @@ def main(url: str, token: str, home: str | None = None, pids: list[int] | None =
         "kernel_age": age_of_latest(activity_times(kernels)),
         "typed_age": age_of_latest([*typed, *ssh_times()]),
         "saved_age": age_of_latest(save_times(Path(home or Path.home()))),
+        "moved_bytes": count_moved_bytes(list(find_processes(pids))),
     }
     json.dump(found, sys.stdout)
 
@@ -70,9 +82,49 @@ def activity_times(listing: list[dict[str, str]]) -> list[float]:
     return [datetime.fromisoformat(each["last_activity"].replace("Z", "+00:00")).timestamp() for each in listing]
 
 
+def process_folders(pids: list[int] | None) -> Iterable[Path]:
+    return Path("/proc").glob("[0-9]*") if pids is None else [Path("/proc", str(pid)) for pid in pids]
+
+
+def find_processes(pids: list[int] | None) -> Iterator[Process]:
+    for folder in process_folders(pids):
+        with suppress(OSError):  # It has just ended.
+            name, _, rest = (folder / "stat").read_bytes().partition(b"(")[2].rpartition(b")")
+            _, parent, group, login, _, foreground, *more = rest.split()
+            argv = os.fsdecode((folder / "cmdline").read_bytes()).split("\0")[:-1]
+            is_on_screen = group == foreground or name.startswith(RELAYS)
+            yield Process(int(more[13]), int(folder.name), int(parent), int(login), is_on_screen, argv, read_io(folder))
+
+
+def read_io(folder: Path) -> int:
+    """Bytes read and written, also by the children that it has waited for."""
+    with suppress(OSError):  # Some programs, such as ssh-agent, keep theirs private.
+        counters = dict(line.split(": ") for line in (folder / "io").read_text().splitlines())
+        return int(counters["rchar"]) + int(counters["wchar"])
+    return 0
+
+
+def count_moved_bytes(processes: list[Process]) -> int:
+    """What the person's background programs and kernels have read and written so far.
+
+    The apps are left out with all their helpers, which log, index and poll by themselves. So is whatever came from
+    outside the pod and has no parent in it, such as this script.
+    """
+    oldest = min(processes, default=None)
+    apps = {
+        each.login
+        for each in processes
+        if each is oldest or each.parent == 0 or "code-server" in " ".join(each.argv[:2])  # And .vscode-server.
+    }
+    return sum(
+        each.moved_bytes
+        for each in processes
+        if not each.is_on_screen and (each.login not in apps or "ipykernel_launcher" in each.argv)
+    )
+
+
 def find_seats(pids: list[int] | None) -> Iterator[Seat]:
-    proc = Path("/proc")
-    for folder in proc.glob("[0-9]*") if pids is None else [proc / str(pid) for pid in pids]:
+    for folder in process_folders(pids):
         with suppress(OSError):  # It has just ended.
             state, _, group, _, device, foreground = (folder / "stat").read_bytes().rpartition(b")")[2].split()[:6]
             if os.major(int(device)) == PSEUDO_TERMINAL_MAJOR and state != b"Z":

@@ -64,6 +64,7 @@ class Activity:
     kernel_at: datetime | None = None
     typed_at: datetime | None = None  # In a terminal, or a command sent over SSH.
     saved_at: datetime | None = None  # A file of the workspace.
+    moved_bytes: int = 0  # Read and written so far by the background programs and kernels that are alive.
 
     @property
     def is_busy(self) -> bool:

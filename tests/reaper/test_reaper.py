@@ -91,6 +91,17 @@ def test_work_in_the_last_minute_calls_the_pause_off(scene, warned):
     assert (state(warned), fresh(warned).reason) == ("running", "It is in use again, so the pause is called off.")
 
 
+@pytest.mark.parametrize(("kib_a_minute", "expected"), [(2048, "running"), (100, "paused")])
+def test_a_quiet_transfer_is_work_until_it_ends_but_a_trickle_is_not(scene, kib_a_minute, expected):
+    session = scene.start()
+    for minute in range(5, 70, 5):
+        scene.do(session, activity=Activity(moved_bytes=minute * kib_a_minute * 1024))
+        scene.pass_time(minutes=5)
+    assert state(session) == expected
+    scene.pass_time(minutes=70)
+    assert state(session) == "paused"
+
+
 def test_apps_that_do_not_answer_at_the_deadline_are_not_paused(world, scene, warned):
     scene.do(warned, activity=None)
     scene.pass_time(minutes=5)

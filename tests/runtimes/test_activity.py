@@ -1,4 +1,7 @@
 import os
+import pty
+import subprocess
+import sys
 import time
 
 import pytest
@@ -42,6 +45,42 @@ def test_only_a_persons_own_files_count_as_saved(tmp_path, monkeypatch, name, ag
 @pytest.mark.parametrize("age", ["1e400", "NaN", '"old"', "1e15"])
 def test_nonsense_from_a_session_is_no_answer(age):
     fields = f'"busy_kernels": 0, "running_commands": 0, "kernel_age": null, "typed_age": null, "saved_age": {age}'
+    fields += ', "moved_bytes": 0'
     for output in (f"{{{fields}}}", "", "[]", "{}"):
         with pytest.raises(Unavailable):
             activity.parse(output.encode())
+
+
+@pytest.fixture
+def copier():
+    """Starts a program that has moved 16 MiB, and then waits."""
+    started = []
+    code = "import os, sys; os.read(os.open('/dev/zero', 0), 2**24); print(flush=True); sys.stdin.read()"
+
+    def start(*arguments, name="python", setup="", **options):
+        command = [name, "-ISc", f"import os; {setup or 'pass'}; {code}", *arguments]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        started.append(process := subprocess.Popen(command, executable=sys.executable, **pipes, **options))
+        assert process.stdout.readline()
+        return process.pid
+
+    yield start
+    for process in started:
+        process.communicate()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only /proc has these counts.")
+def test_only_what_background_programs_and_kernels_move_is_counted(copier):
+    def copies(*pids):
+        return activity_script.count_moved_bytes(list(activity_script.find_processes(list(pids)))) // 2**24
+
+    app, its_helper, kernel_of_vs_code = copier(), copier(), copier("ipykernel_launcher")
+    remote_vs_code = copier(name="/home/me/.vscode-server/bin/node", start_new_session=True)
+    master, terminal = pty.openpty()
+    top = copier(setup=f"os.open({os.ttyname(terminal)!r}, os.O_RDWR)", start_new_session=True)
+    download = copier(start_new_session=True)
+
+    assert copies(app, its_helper, remote_vs_code, top) == 0
+    assert copies(app, download) == copies(app, kernel_of_vs_code) == 1
+    os.close(terminal)
+    os.close(master)
