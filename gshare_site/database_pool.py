@@ -16,6 +16,9 @@ RECONNECT_SECONDS = 5
 
 def keep_fresh() -> None:
     if pool := getattr(connection, "pool", None):
+        from gshare_site.postgresql import watch  # On SQLite, psycopg is never loaded.
+
+        watch.start(connection.get_connection_params())
         # Its attempts to connect back off too, for five minutes. Once it gives up, the next check begins anew.
         pool.reconnect_timeout = RECONNECT_SECONDS
         Thread(target=_keep_checking, args=[pool], name="database-pool", daemon=True).start()

@@ -1,0 +1,1 @@
+"""Django's PostgreSQL backend, made to give up at once on a server that is away."""
