@@ -12,6 +12,7 @@ from django.utils.crypto import constant_time_compare
 from django.views.decorators.http import require_safe
 
 from apps.accounts.services import use_token
+from apps.accounts.token_rules import TokenRefused
 from apps.core.request_id import Handler
 from gshare_site import exposition
 
@@ -38,19 +39,24 @@ def healthz(request: HttpRequest) -> HttpResponseBase:
 
 @require_safe
 def readyz(request: HttpRequest) -> HttpResponseBase:
+    """Not ready only without the database. Were Redis to count, losing it would take every replica out of service."""
     checks = {
         "database": _works(_query_database),
         "redis" if settings.REDIS_URL else "cache": _works(_query_cache),
     }
     body = {name: "ok" if works else "unavailable" for name, works in checks.items()}
-    return JsonResponse(body, status=HTTPStatus.OK if all(checks.values()) else HTTPStatus.SERVICE_UNAVAILABLE)
+    return JsonResponse(body, status=HTTPStatus.OK if checks["database"] else HTTPStatus.SERVICE_UNAVAILABLE)
 
 
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponseBase:
     secret = request.headers.get("Authorization", "").removeprefix("Bearer ")
     if not (settings.METRICS_TOKEN and constant_time_compare(secret, settings.METRICS_TOKEN)):
-        token = use_token(secret) if secret else None
+        try:
+            token = use_token(secret) if secret else None
+        except TokenRefused as refusal:
+            request.user = refusal.holder
+            return HttpResponse(refusal.message, status=refusal.status, content_type="text/plain; charset=utf-8")
         if token is None:
             return HttpResponse(status=HTTPStatus.UNAUTHORIZED, headers={"WWW-Authenticate": "Bearer"})
         request.user = token.user
@@ -63,7 +69,7 @@ def _works(check: Callable[[], None]) -> bool:
     try:
         check()
     except Exception as error:
-        logger.warning("Not ready: %s", error)
+        logger.warning("A store does not answer: %s", error)
         return False
     return True
 

@@ -156,6 +156,7 @@ MIDDLEWARE = [
     "gshare_site.access_log.access_log_middleware",
     "gshare_site.content_policy.ContentPolicyMiddleware",
     "gshare_site.https.https_redirect_middleware",
+    "gshare_site.errors.outage_middleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -207,13 +208,15 @@ if not DATABASE_URL:
             # Taking the write lock up front is what keeps read-then-write transactions from failing.
             "transaction_mode": "IMMEDIATE",
             "timeout": 20,
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;",
+            # A full disk has no room for temporary files.
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA temp_store=MEMORY;",
         },
     }
 else:
-    _database = environ.Env.db_url_config(DATABASE_URL) | {"CONN_HEALTH_CHECKS": True}
+    _database = environ.Env.db_url_config(DATABASE_URL)
+    _database |= {"ENGINE": "gshare_site.postgresql", "CONN_HEALTH_CHECKS": True}
     # Each request has a thread of its own, so without a pool a burst would exhaust PostgreSQL.
-    _pool = {"min_size": 1, "max_size": 20, "timeout": 20}
+    _pool = {"min_size": 1, "max_size": 20}
     _database["OPTIONS"] = {"connect_timeout": 5, "pool": _pool} | _database.get("OPTIONS", {})
 DATABASES = {"default": _database}
 
@@ -265,6 +268,7 @@ SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 _cookie_prefix = "__Host-gshare" if SESSION_COOKIE_SECURE else f"gshare{_public.port or ''}"
 SESSION_COOKIE_NAME = f"{_cookie_prefix}_session"
 CSRF_COOKIE_NAME = f"{_cookie_prefix}_csrf"
+KNOWN_BROWSER_COOKIE_NAME = f"{_cookie_prefix}_known"
 ALLAUTH_TRUSTED_PROXY_COUNT = env.number("GSHARE_TRUSTED_PROXIES", 0, least=0, most=10)
 if ALLAUTH_TRUSTED_PROXY_COUNT:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
@@ -304,16 +308,18 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+PASSWORD_HASHERS = ["apps.accounts.hashers.QueueingHasher"]
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "home"
 
-ACCOUNT_ADAPTER = "apps.accounts.signin.AccountAdapter"
+ACCOUNT_ADAPTER = "apps.signin.adapter.AccountAdapter"
 ACCOUNT_DEFAULT_HTTP_PROTOCOL = _public.scheme
 ACCOUNT_FORMS = {
-    "change_password": "apps.accounts.signin.ChangePasswordForm",
-    "user_token": "apps.accounts.signin.ResetLinkForm",
+    "change_password": "apps.signin.adapter.ChangePasswordForm",
+    "user_token": "apps.signin.adapter.ResetLinkForm",
 }
 ACCOUNT_LOGIN_METHODS = {"email"}
+ACCOUNT_RATE_LIMITS = False  # apps.signin.services.attempts has ours.
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*", "password2*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 ACCOUNT_EMAIL_VERIFICATION = "mandatory" if OPEN_SIGNUP else "none"

@@ -10,9 +10,10 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
+from apps.accounts import token_rules
 from apps.accounts.models import ApiToken, Group, Membership, Role, User
 from apps.audit import services as audit
-from apps.core.errors import LimitReached, Refusal
+from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.limits import MAX_NAME_LENGTH, MAX_TOKEN_DAYS, MAX_TOKENS_PER_PERSON
 from apps.core.locks import Lock, take_turn
 
@@ -97,14 +98,28 @@ def personal_group(user: User) -> Group:
 
 
 @transaction.atomic
-def issue_token(user: User, *, name: str, days: int = DEFAULT_TOKEN_DAYS, actor: User | None) -> tuple[ApiToken, str]:
+def issue_token(
+    user: User, *, name: str, days: int = DEFAULT_TOKEN_DAYS, made_with: ApiToken | None = None, actor: User | None
+) -> tuple[ApiToken, str]:
     """Return the token's row and its secret, which cannot be recovered afterwards."""
     expires_at = token_expiry(days)
+    User.objects.locked().get(pk=user.pk)  # A reset takes the same lock, so no token slips out behind it.
+    if made_with and not ApiToken.objects.usable().filter(pk=made_with.pk).exists():
+        raise Forbidden("The token has just been revoked.")
     if ApiToken.objects.filter(user=user).usable().count() >= MAX_TOKENS_PER_PERSON:
         raise LimitReached(f"A person can have {MAX_TOKENS_PER_PERSON} working tokens. Revoke one first.")
     secret = new_token_secret()
     token = ApiToken(user=user, name=name, digest=token_digest(secret), expires_at=expires_at)
+    token.has_second_factor = made_with.has_second_factor if made_with else token_rules.has_authenticator(user)
     return audit.create(token, actor=actor), secret
+
+
+@transaction.atomic
+def issue_token_to_browser(user: User, *, name: str, days: int) -> tuple[ApiToken, str]:
+    """`user` is as their request loaded them, which may have been a moment before a reset ended that sign-in."""
+    if User.objects.locked().get(pk=user.pk).times_reset != user.times_reset:
+        raise Forbidden("This sign-in has just ended. Sign in again.")
+    return issue_token(user, name=name, days=days, actor=user)
 
 
 def revoke_token(token: ApiToken, *, actor: User | None) -> None:
@@ -113,8 +128,12 @@ def revoke_token(token: ApiToken, *, actor: User | None) -> None:
 
 
 def use_token(secret: str) -> ApiToken | None:
+    """Raises `TokenRefused` for one that is valid, but may not be used as things stand."""
     token = ApiToken.objects.usable().select_related("user").filter(digest=token_digest(secret)).first()
-    if token and is_use_news(token.last_used_at):
+    if token is None:
+        return None
+    token_rules.check(token)
+    if is_use_news(token.last_used_at):
         ApiToken.objects.filter(pk=token.pk).update(last_used_at=timezone.now())
     return token
 

@@ -5,7 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from apps.accounts import services
+from apps.accounts import services, token_rules
 from apps.accounts.models import ApiToken
 from apps.audit.access import get_visible_or_404
 from apps.core.limits import MAX_NAME_LENGTH
@@ -40,6 +40,7 @@ def tokens(request: SignedInRequest) -> HttpResponse:
         "form": TokenForm() if secret else form,
         "secret": secret,
         "public_url": settings.PUBLIC_URL,
+        "refused": token_rules.without_second_factor(request.user),
         "tokens": paginate(request, request.user.tokens.all()),
     }
     return render(request, "tokens/list.html", context)
@@ -62,7 +63,7 @@ def _issue_once(request: SignedInRequest, form: TokenForm) -> str | None:
 
     def issue() -> str:
         nonlocal secret
-        token, secret = services.issue_token(request.user, **form.cleaned_data, actor=request.user)
+        token, secret = services.issue_token_to_browser(request.user, **form.cleaned_data)
         return token.pk
 
     create_once(request, issue)

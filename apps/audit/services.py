@@ -66,25 +66,30 @@ def entry(
 
 
 def record_denial(*, actor: Actor | None, target: str, target_id: str, attempt: str) -> None:
-    """Keep one entry for each actor, target and minute, however hard a client retries."""
-    now = timezone.now()
-    actor_id = actor.pk if actor else ""
     if not re.fullmatch(ID_PATTERN, target_id):
         target_id = ""  # It is from a URL. PostgreSQL might refuse it, or trim it once it is signed.
-    identity = f"{actor_id} {target_id or target} {int(now.timestamp()) // 60}"
-    denial = AuditEntry(
+    after = {"attempt": attempt[:MAX_LABEL_LENGTH]}
+    record_once_a_minute("access.denied", actor=actor, target=target, target_id=target_id, after=after)
+
+
+def record_once_a_minute(action: str, *, actor: Actor | None, target: str, target_id: str, after: Changes) -> None:
+    """Keep one entry for each action, actor, target and minute, however hard a client retries."""
+    now = timezone.now()
+    actor_id = actor.pk if actor else ""
+    identity = f"{action} {actor_id} {target_id or target} {int(now.timestamp()) // 60}"
+    row = AuditEntry(
         created_at=now,
-        action="access.denied",
+        action=action,
         actor_id=actor_id,
         actor=str(actor or "anonymous"),
         target_id=target_id,
         target=target[:MAX_LABEL_LENGTH],
-        after={"attempt": attempt[:MAX_LABEL_LENGTH]},
+        after=after,
         request_id=current_request_id.get(),
         dedupe_key=hashlib.sha256(identity.encode()).hexdigest(),
     )
     AuditEntry.objects.exclude(dedupe_key="").get_or_create(  # Naming its condition lets the index be used.
-        dedupe_key=denial.dedupe_key, defaults=_columns(denial.signed())
+        dedupe_key=row.dedupe_key, defaults=_columns(row.signed())
     )
 
 

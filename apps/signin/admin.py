@@ -53,5 +53,5 @@ class AuthenticatorAppAdmin(ReadOnlyAdmin[AuthenticatorApp]):
         def reset(app: AuthenticatorApp, *, actor: User) -> None:
             totp.reset(app.user, actor=actor)
 
-        warning = "Their sign-ins end, and the next takes no code. Make sure that it is they who asked."
+        warning = "Their sign-ins and API tokens end, and they need no code. Make sure that it is they who asked."
         return self.confirm(request, apps, reset, warning=warning, done="Reset")

@@ -117,6 +117,25 @@ class MappedMembership(models.Model):
         return str(self.membership)
 
 
+class Attempt(models.Model):
+    """Something that a limit counts: a guess that has not proved right, or a mail that a stranger can cause."""
+
+    class Kind(models.TextChoices):
+        PASSWORD = "password"  # noqa: S105 (it is no secret)
+        CODE = "code"
+        MAIL_REQUEST = "mail_request"
+        MAIL = "mail"
+
+    id = id_field("att")
+    kind = models.CharField(max_length=20, choices=Kind)
+    subject = models.CharField(max_length=64, blank=True, db_index=True)
+    network = models.CharField(max_length=64, blank=True, db_index=True)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def __str__(self) -> str:
+        return f"{self.kind} from {self.network}"
+
+
 class AuthenticatorAppManager(models.Manager["AuthenticatorApp"]):
     def get_queryset(self) -> models.QuerySet["AuthenticatorApp"]:
         return super().get_queryset().filter(type=Authenticator.Type.TOTP)

@@ -4,7 +4,7 @@ import pytest
 from django.test import Client
 
 from apps.accounts.models import User
-from apps.accounts.services import assign_password
+from apps.onboarding.credentials import assign_password
 from tests.pages.reading import Page, submit, visit
 from tests.support.world import PASSWORD, fresh
 
@@ -54,10 +54,11 @@ def test_five_wrong_passwords_lock_signing_in_for_a_while(world, visitor):
     assert is_signed_in(visitor)
 
 
-def test_a_flood_of_attempts_gets_a_page_of_ours(visitor):
+def test_a_flood_of_attempts_gets_a_page_of_ours(visitor, settings):
+    settings.ANONYMOUS_REQUESTS_PER_MINUTE = 30
     for _ in range(30):
         visitor.post(LOGIN)
-    assert "Wait a few minutes" in Page(visitor.post(LOGIN), status=429)
+    assert "The limit is 30 forms" in Page(visitor.post(LOGIN), status=429)
 
 
 def test_a_disabled_account_is_told_so(alice, visitor):

@@ -6,12 +6,14 @@ import time
 
 from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
+from django.core import mail
 from django.test import Client
 
 from tests.pages.reading import submit
 from tests.support.world import PASSWORD
 
 LOGIN = "/accounts/login/"
+RESET = "/accounts/password/reset/"
 CODE = "/accounts/code/"
 TWO_FACTOR = "/accounts/two-factor/"
 ENROL = f"{TWO_FACTOR}set-up/"
@@ -21,6 +23,13 @@ def sign_in(user, password=PASSWORD):
     browser = Client()
     browser.post(LOGIN, {"login": user.email, "password": password})
     return browser
+
+
+def reset_password(browser, user, password):
+    """Follow the mailed link, and return the page that it ends on."""
+    submit(browser, RESET, email=user.email)
+    link = re.search(r"http://testserver(\S+)", mail.outbox[-1].body)[1]
+    return submit(browser, browser.get(link).url, password1=password, password2=password, follow=True)
 
 
 def is_signed_in(browser):

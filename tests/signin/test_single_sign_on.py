@@ -4,15 +4,17 @@ import re
 import socket
 from urllib.parse import parse_qs, urlsplit
 
+import jwt
 import pytest
 from allauth.account.models import EmailAddress
 from allauth.socialaccount.models import SocialAccount, SocialToken
+from allauth.socialaccount.providers.oauth2.client import OAuth2Client
 from django.contrib.sessions.models import Session as BrowserSession
 from django.test import Client
 
 from apps.accounts.models import Membership, Role, User
-from apps.accounts.services import assign_password
 from apps.audit.models import AuditEntry
+from apps.onboarding.credentials import assign_password
 from apps.onboarding.memberships import change_member
 from apps.signin.models import ClaimMapping, Identity
 from tests.pages.reading import Page, submit, visit
@@ -140,7 +142,28 @@ def test_a_sign_in_lasts_a_day(world, provider, browser):
     assert not is_signed_in(browser)
 
 
+def test_a_class_behind_one_address_gets_in_while_redis_is_away(provider, browser, settings, down):
+    settings.REDIS_URL = url = down.replace("http", "redis")
+    settings.CACHES = {"default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": url}}
+    for number in range(35):
+        provider.sign_in(browser, f"s-{number}", email=f"s{number}@example.org", jti=f"token-{number}")
+        assert is_signed_in(browser)
+
+
 # Failures
+
+
+@pytest.mark.parametrize("claim", [{"aud": "another client"}, {"iss": "https://other.example.org"}, {"exp": 1}])
+def test_an_id_token_for_someone_else_or_another_time_is_refused(provider, browser, monkeypatch, claim):
+    fetch = OAuth2Client.get_access_token
+
+    def altered(*arguments, **options):
+        tokens = fetch(*arguments, **options)
+        said = jwt.decode(tokens["id_token"], options={"verify_signature": False})
+        return tokens | {"id_token": jwt.encode(said | claim, "k" * 32)}
+
+    monkeypatch.setattr(OAuth2Client, "get_access_token", altered)
+    assert "cannot be used" in Page(provider.sign_in(browser), 502)
 
 
 def test_a_provider_that_gives_no_address_is_explained(provider, browser):
@@ -235,6 +258,47 @@ def test_a_list_too_long_to_send_changes_nothing_and_one_left_out_is_empty(world
     assert roles() == {"Vision": "member"}
     provider.sign_in(browser)
     assert roles() == {}
+
+
+def test_a_password_does_not_keep_a_group_that_the_claim_has_taken_away(world, provider, browser, settings, alice):
+    ClaimMapping.objects.create(value="students", group=world.new_group("Robotics", world.organization))
+    earlier = sign_in(alice)
+    provider.sign_in(browser, email=alice.email, groups=["students"])
+
+    by_password = Client()
+    assert "come from Campus ID" in Page(submit(by_password, LOGIN, login=alice.email, password=PASSWORD))
+    assert "Campus ID, so" not in Page(submit(by_password, LOGIN, login=alice.email, password="a guess"))
+    assert not is_signed_in(by_password)
+    world.outage(hours=25)
+    assert not is_signed_in(earlier)
+
+    provider.sign_in(browser, email=alice.email, groups=[])
+    assert is_signed_in(sign_in(alice))
+
+
+def test_a_password_works_for_the_emergency_admin_and_once_the_provider_is_gone(world, provider, browser, settings):
+    ClaimMapping.objects.create(value="students", group=world.group)
+    provider.sign_in(browser, groups=["students"])
+    assert "come from Campus ID" in visit(browser, "/accounts/password/set/", 403)
+    with_password(world.admin)
+    provider.sign_in(browser, "admin", email=world.admin.email, groups=["students"])
+    assert (world.admin.memberships.count(), is_signed_in(sign_in(world.admin))) == (1, True)
+    settings.OIDC_ISSUER = ""
+    assert is_signed_in(sign_in(with_password(student())))
+
+
+def test_a_token_does_not_keep_a_group_that_the_provider_no_longer_confirms(world, provider, browser, alice):
+    ClaimMapping.objects.create(value="students", group=world.group)
+    provider.sign_in(browser, groups=["students"])
+    provider.sign_in(browser, "alice", email=alice.email)
+    api, unmapped = world.api(student()), world.api(alice)
+    world.outage(days=30)
+    assert api.get("/api/v1/groups").status_code == 200
+    world.outage(days=1)
+    assert api.get("/api/v1/groups").json()["error"]["code"] == "sign_in_required"
+    assert unmapped.get("/api/v1/groups").status_code == 200
+    provider.sign_in(browser, groups=[])
+    assert api.get("/api/v1/groups").json()["results"] == []
 
 
 # With an authenticator app

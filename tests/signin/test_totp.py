@@ -10,9 +10,9 @@ from django.core.management import CommandError, call_command
 from django.test import Client
 
 from apps.accounts.models import Membership, Role
-from apps.accounts.services import assign_password
 from apps.audit.models import AuditEntry
 from apps.core import secret_store
+from apps.onboarding.credentials import assign_password
 from apps.signin.models import AuthenticatorApp
 from tests.pages.reading import Page, submit, visit
 from tests.signin.steps import (
@@ -205,14 +205,14 @@ def test_where_it_is_required_an_admin_must_enrol_first_and_cannot_remove_it(wor
     assert is_signed_in(browser)
 
 
-def test_it_is_required_from_the_moment_of_a_promotion_and_tokens_keep_working(world, settings, alice, browser):
+def test_it_is_required_from_the_moment_of_a_promotion_and_of_their_tokens_too(world, settings, alice, browser):
     settings.REQUIRE_ADMIN_TOTP = True
     api = world.api(alice)
     assert is_signed_in(browser)
     Membership.objects.filter(user=alice).update(role=Role.GROUP_ADMIN)
     assert browser.get("/").url == ENROL
     assert browser.get("/", headers={"HX-Request": "true"})["HX-Refresh"] == "true"
-    assert api.get("/api/v1/users/me").status_code == 200
+    assert api.get("/api/v1/users/me").status_code == 403
 
 
 def test_an_assigned_password_is_replaced_before_enrolling(world, settings):

@@ -18,9 +18,9 @@ def test_healthz_touches_neither_database_nor_redis(client, redis_is_down):
     assert client.get("/healthz", headers={"Host": "pod-address:8000"}).status_code == 200
 
 
-def test_readyz_names_redis_when_it_is_down(db, client, redis_is_down):
+def test_readyz_names_redis_when_it_is_down_and_stays_in_service(db, client, redis_is_down):
     response = client.get("/readyz")
-    assert (response.status_code, response.json()) == (503, {"database": "ok", "redis": "unavailable"})
+    assert (response.status_code, response.json()) == (200, {"database": "ok", "redis": "unavailable"})
 
 
 def test_readyz_names_the_database_when_it_is_down(db, client):

@@ -45,7 +45,7 @@ def test_strangers_are_limited_by_address_and_lock_nobody_else_out(world, alice,
     stranger = Client(headers={"Authorization": "Bearer wrong"})
     assert statuses(stranger, 3) == [401, 401, 429]
     assert statuses(stranger, 1, "/api/v1/schema") == [429]
-    assert stranger.post("/accounts/password/reset/").status_code == 429
+    assert [stranger.post("/accounts/login/").status_code for _ in range(3)] == [200, 200, 429]
     assert statuses(stranger, 1, REMOTE_ADDR="192.0.2.1") == [401]
     assert statuses(world.api(alice), 1) == [200]
     assert statuses(stranger, 1, "/healthz") == [200]

@@ -8,6 +8,7 @@ from rest_framework.request import Request
 
 from apps.accounts.models import ApiToken, User
 from apps.accounts.services import use_token
+from apps.accounts.token_rules import TokenRefused
 from apps.core import rate_limits
 
 
@@ -16,7 +17,12 @@ class BearerAuthentication(BaseAuthentication):
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             return None
-        if token := use_token(secret.strip()):
+        try:
+            token = use_token(secret.strip())
+        except TokenRefused as refusal:
+            request.user = refusal.holder  # For the audit entry of the denial.
+            raise
+        if token:
             # For the person and not the token, since anyone can make a hundred of those.
             rate_limits.spend("API requests", token.user_id, per_minute=settings.API_REQUESTS_PER_MINUTE)
             return token.user, token

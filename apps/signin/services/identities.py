@@ -2,7 +2,6 @@
 
 from allauth.account.models import EmailAddress
 from django.conf import settings
-from django.contrib.auth.hashers import make_password
 from django.db import transaction
 
 from apps.accounts import services as accounts
@@ -11,6 +10,7 @@ from apps.accounts.signin import is_emergency_admin
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, Refusal
 from apps.fleet.services.inventory import lock_fleet
+from apps.onboarding.credentials import drop_password
 from apps.onboarding.services import create_person, update_person
 from apps.signin.claims import Claims
 from apps.signin.models import Identity
@@ -69,7 +69,8 @@ def _link(claims: Claims) -> User:
         raise Forbidden(f"{user} is linked to another account at the provider. Ask a super_admin to unlink it.")
     if EmailAddress.objects.filter(user=user, verified=False).exists():
         # Whoever signed up with the address never showed that it was theirs.
-        user = accounts.update_user(user, {"email": user.email, "password": make_password(None)}, actor=None)
+        user = accounts.update_user(user, {"email": user.email}, actor=None)
+        drop_password(user)
     audit.create(Identity(user=user, issuer=claims.issuer, subject=claims.subject), actor=user)
     return user
 
@@ -87,5 +88,5 @@ def _update(user: User, claims: Claims) -> User:
         if claims.is_vouched_for and not User.objects.filter(email=claims.email).exists():
             changes["email"] = claims.email
         if user.must_change_password:  # Others have seen it, and its owner may never have.
-            changes |= {"password": make_password(None), "must_change_password": False}
+            drop_password(user)
     return accounts.update_user(user, changes, actor=None) if changes else user

@@ -5,25 +5,24 @@ from allauth.mfa.adapter import get_adapter
 from allauth.mfa.models import Authenticator
 from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
 from allauth.mfa.totp.internal.auth import format_hotp_value, hotp_value, yield_hotp_counters_from_time
-from django.conf import settings
 from django.db import transaction
 from django.urls import reverse
 
 from apps.accounts.models import User
+from apps.accounts.token_rules import needs_second_factor
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, Refusal
 from apps.notifications.services import notify_of_account
-from apps.signin.models import AuthenticatorApp
-
-
-def is_required_of(user: User) -> bool:
-    return settings.REQUIRE_ADMIN_TOTP and user.is_admin
+from apps.onboarding.credentials import end_credentials
+from apps.signin.models import Attempt, AuthenticatorApp
 
 
 @transaction.atomic
 def enrol(user: User, secret: str, code: str) -> AuthenticatorApp:
     """Replace whatever app and recovery codes they had, if `code` shows that the new app has the secret."""
-    data = {"secret": get_adapter().encrypt(secret), "spent_period": _period_of(secret, code)}
+    if (period := _period_of(secret, code)) is None:
+        raise get_adapter().validation_error("incorrect_code")
+    data = {"secret": get_adapter().encrypt(secret), "spent_period": period}
     _forget(user)
     app: AuthenticatorApp = AuthenticatorApp.objects.create(user=user, type=Authenticator.Type.TOTP, data=data)
     RecoveryCodes.activate(user)
@@ -33,19 +32,25 @@ def enrol(user: User, secret: str, code: str) -> AuthenticatorApp:
 
 
 @transaction.atomic
-def spend_code(user: User, code: str) -> None:
-    """Use it up, with every earlier one. allauth notes a used code only in the cache, which a restart can empty."""
-    app = AuthenticatorApp.objects.select_for_update().filter(user=user).first()
-    if app is None:
-        raise get_adapter().validation_error("incorrect_code")
-    secret = get_adapter().decrypt(app.data["secret"])
-    app.data["spent_period"] = _period_of(secret, code, after=app.data.get("spent_period", 0))
-    app.save(update_fields=["data"])
+def spend_code(user: User, code: str) -> Authenticator | None:
+    """Use up a code of either kind, and return whose it was. An app's code takes every earlier one with it.
+
+    allauth's own check notes a used code in the cache, which can be emptied or away.
+    """
+    for row in Authenticator.objects.select_for_update().filter(user=user).order_by("pk"):
+        if row.type == Authenticator.Type.RECOVERY_CODES:
+            if RecoveryCodes(row).validate_code(code):
+                return Authenticator.objects.get(pk=row.pk)
+        elif period := _period_of(get_adapter().decrypt(row.data["secret"]), code, row.data.get("spent_period", 0)):
+            row.data["spent_period"] = period
+            row.save(update_fields=["data"])
+            return row
+    return None
 
 
 @transaction.atomic
 def remove(user: User) -> None:
-    if is_required_of(user):
+    if needs_second_factor(user):
         raise Forbidden("Admins here must use an authenticator app. You can move to another device instead.")
     if _forget(user):
         audit.record("user.remove_totp", user, actor=user)
@@ -54,13 +59,15 @@ def remove(user: User) -> None:
 
 @transaction.atomic
 def reset(user: User, *, actor: User | None) -> None:
-    """For a lost device. It ends their sign-ins, since one may be on that device."""
+    """For a lost device. It ends their sign-ins and tokens, since one may be on that device."""
     if user == actor:
         raise Refusal("Change your own under “Two-factor authentication” in the account menu.")
     if not _forget(user):
         raise Refusal(f"{user} has no authenticator app.")
     audit.record("user.reset_totp", user, actor=actor)
-    _tell(user, "An admin removed your authenticator app", "Sign in without a code, and set up an app again.")
+    Attempt.objects.filter(kind=Attempt.Kind.CODE, subject=user.pk).delete()
+    advice = "Sign in without a code, and set up an app again."
+    end_credentials(user, "An admin removed your authenticator app", advice=advice, actor=actor)
 
 
 def recovery_codes_of(user: User) -> list[str]:
@@ -81,12 +88,12 @@ def note_recovery_code_used(user: User) -> None:
     audit.record("user.use_recovery_code", user, actor=user)
 
 
-def _period_of(secret: str, code: str, *, after: int = 0) -> int:
+def _period_of(secret: str, code: str, after: int = 0) -> int | None:
     period: int
     for period in yield_hotp_counters_from_time():
         if period > after and compare_user_code(actual=code, expected=format_hotp_value(hotp_value(secret, period))):
             return period
-    raise get_adapter().validation_error("incorrect_code")
+    return None
 
 
 def _forget(user: User) -> bool:

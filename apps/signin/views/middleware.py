@@ -1,6 +1,7 @@
 """The rules that hold on every page, the admin's included, however its visitor signed in."""
 
 import time
+from datetime import timedelta
 
 from django.conf import settings
 from django.contrib.auth import logout
@@ -11,13 +12,17 @@ from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRefresh
 
 from apps.accounts.models import User
-from apps.accounts.signin import SIGNED_IN_AT, may_use_password
+from apps.accounts.signin import SIGNED_IN_AT, follows_provider, may_use_password
+from apps.accounts.token_rules import needs_second_factor
+from apps.signin import known_browsers
+from apps.signin.adapter import provider_only_message
 from apps.signin.backend import standing_of
-from apps.signin.services import totp
 
 # A key in the browser's session: the id of the authenticator whose code this sign-in has shown.
 SHOWN_AUTHENTICATOR = "gshare.authenticator"
 RECENT_SECONDS = 15 * 60
+# Claims are read only at sign-in, so this is how long the pages can lag behind the provider.
+PROVIDER_SIGN_IN_LIFETIME = timedelta(hours=24)
 
 _PASSWORD_VIEWS = ("account_change_password", "account_set_password")
 _OPEN_BEFORE_ENROLMENT = ("enrol_totp", "account_logout")
@@ -27,7 +32,7 @@ def demand_recent_sign_in(request: HttpRequest, user: User) -> HttpResponse | No
     """Keep a browser that was left open from changing the ways in. Unlike asking for a password, it suits everyone."""
     if time.time() - request.session.get(SIGNED_IN_AT, 0) <= RECENT_SECONDS:
         return None
-    return render(request, "signin/sign_in_again.html", {"is_required": totp.is_required_of(user)})
+    return render(request, "signin/sign_in_again.html", {"is_required": needs_second_factor(user)})
 
 
 class SignInRulesMiddleware(MiddlewareMixin):
@@ -41,6 +46,11 @@ class SignInRulesMiddleware(MiddlewareMixin):
         if request.session.get(SHOWN_AUTHENTICATOR) != standing.authenticator_id or is_stuck:
             logout(request)
             return None
+        # One by password can be older than the claim that gave them a group.
+        age = timedelta(seconds=time.time() - request.session.get(SIGNED_IN_AT, time.time()))
+        if age > PROVIDER_SIGN_IN_LIFETIME and follows_provider(user):
+            logout(request)
+            return None
         if match.view_name in _PASSWORD_VIEWS and not may_use_password(user):
             raise PermissionDenied(f"There are no passwords here: everyone signs in with {settings.OIDC_NAME}.")
         must_enrol = settings.REQUIRE_ADMIN_TOTP and standing.is_admin and standing.authenticator_id is None
@@ -48,5 +58,11 @@ class SignInRulesMiddleware(MiddlewareMixin):
         if must_enrol and not user.must_change_password and match.view_name not in _OPEN_BEFORE_ENROLMENT:
             return HttpResponseClientRefresh() if "HX-Request" in request.headers else redirect("enrol_totp")
         if match.view_name == "account_set_password" and not user.has_usable_password():
+            if follows_provider(user):
+                raise PermissionDenied(provider_only_message())
             return demand_recent_sign_in(request, user)
         return None
+
+    def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
+        known_browsers.write_cookie(request, response)
+        return response

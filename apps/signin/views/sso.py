@@ -1,7 +1,5 @@
 """The trip to the provider and back. Its client is imported on first use, since most processes never need it."""
 
-from datetime import timedelta
-
 from allauth.account.utils import get_next_redirect_url, perform_login
 from django.conf import settings
 from django.contrib.auth import logout
@@ -12,9 +10,7 @@ from django.views.decorators.http import require_GET, require_POST
 
 from apps.core.errors import Refusal
 from apps.signin.services import identities
-
-# Claims are read only at sign-in, so this is how long the pages can lag behind the provider.
-SIGN_IN_LIFETIME = timedelta(hours=24)
+from apps.signin.views.middleware import PROVIDER_SIGN_IN_LIFETIME
 
 
 @never_cache
@@ -43,7 +39,7 @@ def callback(request: HttpRequest) -> HttpResponse:
         return redirect("home") if went_back else _explain(request, refusal)
     if request.user.is_authenticated:
         logout(request)
-    request.session.set_expiry(SIGN_IN_LIFETIME)
+    request.session.set_expiry(PROVIDER_SIGN_IN_LIFETIME)
     # This turns a disabled person away, and asks for a code where there is an authenticator app.
     response: HttpResponse = perform_login(request, user, email_verification="none", redirect_url=next_url)
     return response

@@ -1,8 +1,9 @@
 import base64
 import time
-from functools import wraps
+from functools import partial, wraps
 
 from allauth.account.stages import LoginStageController
+from allauth.core import context as allauth_context
 from allauth.mfa.adapter import get_adapter
 from allauth.mfa.base.forms import AuthenticateForm
 from allauth.mfa.models import Authenticator
@@ -17,12 +18,14 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_safe
 
 from apps.accounts.signin import SIGNED_IN_AT
+from apps.accounts.token_rules import needs_second_factor
 from apps.core import secret_store
+from apps.core.addresses import client_network
 from apps.core.views.guards import SignedInRequest, View, signed_in
 from apps.core.views.refusals import refusal_as_form_error
 from apps.core.wording import counted
 from apps.signin.models import AuthenticatorApp
-from apps.signin.services import totp
+from apps.signin.services import attempts, totp
 from apps.signin.views.middleware import SHOWN_AUTHENTICATOR, demand_recent_sign_in
 
 PENDING_SECRET = "gshare.pending_totp"  # noqa: S105 (a key in the browser's session)
@@ -45,9 +48,11 @@ class SignInForm(AuthenticateForm):  # type: ignore[misc]  # allauth has no type
     code = code_field(autofocus=True)
 
     def clean_code(self) -> str:
-        code: str = super().clean_code()
-        if self.authenticator.type == Authenticator.Type.TOTP:
-            totp.spend_code(self.user, code)
+        code: str = self.cleaned_data["code"]
+        spend = partial(totp.spend_code, self.user, code)
+        self.authenticator = attempts.try_code(spend, self.user, network=client_network(allauth_context.request))
+        if self.authenticator is None:
+            raise get_adapter().validation_error("incorrect_code")
         return code
 
 
@@ -91,7 +96,7 @@ def overview(request: SignedInRequest) -> HttpResponse:
     context = {
         "app": AuthenticatorApp.objects.filter(user=request.user).first(),
         "codes_left": len(totp.recovery_codes_of(request.user)),
-        "is_required": totp.is_required_of(request.user),
+        "is_required": needs_second_factor(request.user),
     }
     return render(request, "signin/two_factor.html", context)
 
@@ -123,7 +128,7 @@ def enrol(request: SignedInRequest) -> HttpResponse:
         "secret": secret,
         "qr_code": base64.b64encode(picture.encode()).decode(),
         "is_enrolled": is_enrolled,
-        "is_required": totp.is_required_of(request.user),
+        "is_required": needs_second_factor(request.user),
     }
     return render(request, "signin/enrol.html", context)
 

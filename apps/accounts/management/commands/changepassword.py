@@ -5,8 +5,8 @@ from typing import Any
 from django.core.management import CommandError
 
 from apps.accounts.management.arguments import find_user
-from apps.accounts.services import assign_password
 from apps.core.management.base import ServiceCommand
+from apps.onboarding.credentials import assign_password
 
 
 class Command(ServiceCommand):
@@ -22,4 +22,4 @@ class Command(ServiceCommand):
         if (password := getpass("New password: ")) != getpass("Again: "):
             raise CommandError("The two differ. Nothing was changed.")
         assign_password(user, password, actor=None)
-        return f"Changed the password of {user}."
+        return f"Changed the password of {user}. Their sign-ins and API tokens have ended."

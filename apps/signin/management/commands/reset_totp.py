@@ -15,4 +15,4 @@ class Command(ServiceCommand):
     def handle(self, *args: Any, email: str, **options: Any) -> str:
         user = find_user(email)
         totp.reset(user, actor=None)
-        return f"{user} can now sign in without a code."
+        return f"{user} can now sign in without a code. Their sign-ins and API tokens have ended."
