@@ -40,6 +40,7 @@ from apps.sessions.services import (
     reconcile,
     reports,
     spending,
+    time_limits,
     workspaces,
 )
 from apps.storage.services import rent, sharing, upkeep
@@ -134,6 +135,7 @@ _slow_task(Task.PUSH_CORDON, nodes.push_cordon)
 _slow_task(Task.REMOVE_STRAY, reports.remove_stray)
 _slow_task(Task.CHECK_ROUTE, reports.check_route)
 _slow_task(Task.RECONCILE_RUN, reconcile.reconcile, is_urgent=True)
+_slow_task(Task.RENEW_TIME_LIMIT, time_limits.renew)
 _slow_task(Task.COLLECT_OUTPUT, job_output.collect)
 _slow_task(Task.MEASURE_DISKS, measuring.measure)
 _slow_task(Task.EXPAND_WORKSPACE, growth.expand)

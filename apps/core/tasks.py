@@ -29,6 +29,7 @@ class Task(StrEnum):
     REMOVE_STRAY = "remove_stray"
     CHECK_ROUTE = "check_route"
     RECONCILE_RUN = "reconcile_run"
+    RENEW_TIME_LIMIT = "renew_time_limit"
     PLACE_QUEUED = "place_queued"
     ADVANCE_JOBS = "advance_jobs"
     COLLECT_OUTPUT = "collect_output"

@@ -7,7 +7,7 @@ from django.db.models import Sum
 
 from apps.credits import purses
 from apps.credits.models import Hold, Share, Wallet
-from apps.credits.purses import Purse, Source
+from apps.credits.purses import Funds, Purse, Source
 
 
 def purses_of(wallets: Collection[Wallet]) -> dict[str, Purse]:
@@ -20,9 +20,25 @@ def purses_of(wallets: Collection[Wallet]) -> dict[str, Purse]:
     return found
 
 
+def funds_of(wallets: Collection[Wallet]) -> dict[str, Funds]:
+    """By the id of the wallet."""
+    held = _held_by_group([wallet.pk for wallet in wallets if wallet.held_micros])
+    return {pk: Funds(purses.by_funder(purse), held[pk]) for pk, purse in purses_of(wallets).items()}
+
+
+def available_for(wallet: Wallet, group_id: str) -> int:
+    """What it can pay of a cost that arises in this group."""
+    return funds_of([wallet])[wallet.pk].available_in(wallet.first_funder(group_id))
+
+
 def without_holds(by_wallet: dict[str, Purse]) -> dict[str, Purse]:
-    held: defaultdict[str, dict[str, int]] = defaultdict(dict)
-    holds = Hold.objects.filter(wallet__in=list(by_wallet)).values_list("wallet", "group_id")
+    held = _held_by_group(list(by_wallet))
+    return {wallet_id: purses.not_on_hold(purse, held[wallet_id]) for wallet_id, purse in by_wallet.items()}
+
+
+def _held_by_group(wallet_ids: list[str]) -> defaultdict[str, Counter[str]]:
+    held: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    holds = Hold.objects.filter(wallet__in=wallet_ids).values_list("wallet", "group_id")
     for wallet_id, group_id, micros in holds.annotate(Sum("amount_micros")):
         held[wallet_id][group_id] = micros
-    return {wallet_id: purses.not_on_hold(purse, held[wallet_id]) for wallet_id, purse in by_wallet.items()}
+    return held

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from apps.catalog import own_images
 from apps.catalog.policies import Limits
-from apps.core.amounts import format_memory, format_milli
+from apps.core.amounts import format_credits, format_memory, format_milli
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.limits import MAX_SESSIONS_PER_PERSON
 from apps.core.wording import format_duration
@@ -73,7 +73,7 @@ def check_person(session: Session, allowances: Allowances) -> None:
 def check_restart(session: Session, *, returning_micros: int) -> None:
     """Refuse now what `admit` would refuse once the person's work has been stopped."""
     allowances = Allowances.for_one(session)
-    allowances.available_micros[session.owner_id] += returning_micros
+    allowances.funds[session.owner_id].held[session.group_id] -= returning_micros
     check_person(session, allowances)
 
 
@@ -91,7 +91,7 @@ def _check_entitled(session: Session, allowances: Allowances) -> None:
 
 def _check_affordable(session: Session, allowances: Allowances) -> None:
     _check_quota(session, allowances.limits_of(session), allowances.in_use[session.owner_id])
-    needed, available = session.asking_price.hold_micros, allowances.available_micros[session.owner_id]
+    needed, funds = session.asking_price.hold_micros, allowances.funds[session.owner_id]
     for scope_id in allowances.budgets_over(session):
         if allowances.budget_micros[scope_id] < needed:
             # Without figures: an organization's are not for the people of one of its groups.
@@ -99,8 +99,10 @@ def _check_affordable(session: Session, allowances: Allowances) -> None:
             raise OverBudget(
                 f"Too little is left of this month's budget for {whose}. Ask an admin to raise it.", scope=scope_id
             )
-    if available < needed:
-        raise InsufficientCredit(HOLD_PURPOSE, needed_micros=needed, available_micros=available)
+    if (available := funds.available_in(session.group_id)) < needed:
+        elsewhere = format_credits(bound := funds.bound_elsewhere(session.group_id))
+        advice = f"Your {elsewhere} from other groups pay only for work in those groups." if bound else ""
+        raise InsufficientCredit(HOLD_PURPOSE, needed_micros=needed, available_micros=available, advice=advice)
 
 
 def _check_standing(session: Session, *, is_member: bool) -> None:
@@ -108,7 +110,9 @@ def _check_standing(session: Session, *, is_member: bool) -> None:
     if not owner.is_active:
         raise Forbidden("The account is disabled.")
     if group._state.adding:
-        if owner.memberships.filter(group__isnull=False).exists():
+        if not owner.may_get_own_group():
+            if owner.working_groups().exists():
+                raise Forbidden("A group of your own is made only if you have joined no other.")
             raise Forbidden("Guests cannot start sessions. Ask an admin to make you a member.")
     elif not is_member:
         raise Forbidden(f"Only members of {group} can run sessions in it.")
@@ -140,9 +144,7 @@ def _check_catalog(session: Session) -> None:
 
 
 def _check_new_session(session: Session, limits: Limits) -> None:
-    """Not asked again on resume, so that a lowered limit or a new group locks nobody out of their files."""
-    if not (session.group._state.adding or session.owner.working_groups().filter(pk=session.group_id).exists()):
-        raise Forbidden("A group of your own is only for when you are in no other.")
+    """Not asked again on resume, so that a lowered limit locks nobody out of their files."""
     if (cap := limits.max_workspace_gib) is not None and session.workspace_gib > cap:
         raise QuotaExceeded(
             f"Your limit for a workspace is {cap} GiB, and this one asks for {session.workspace_gib} GiB.",

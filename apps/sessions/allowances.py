@@ -1,8 +1,9 @@
 """What people may still spend, in quota, credit and budget, read once for any number of their sessions."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Self
 
 from django.db.models import Count, F, QuerySet, Sum
@@ -10,8 +11,10 @@ from django.db.models.functions import Greatest
 
 from apps.accounts.models import WORKING_ROLES, Membership
 from apps.catalog.policies import Limits, Rulebook
+from apps.credits import holdings
 from apps.credits.models import Budget, Wallet
 from apps.credits.models.monthly import BudgetQuerySet
+from apps.credits.purses import Funds
 from apps.sessions.models import Run, RunQuerySet, Session, SessionQuerySet
 
 
@@ -30,7 +33,7 @@ class Allowances:
     rules: Rulebook
     memberships: set[tuple[str, str | None]]  # Person and group, where the role lets them work.
     in_use: defaultdict[str, Use]
-    available_micros: Counter[str]
+    funds: defaultdict[str | None, Funds]  # By person.
     with_hardware: set[str]  # Sessions whose last run is not yet known to be gone.
     budget_micros: dict[str, int]  # What is left, by the id of each group and organization that has a blocking one.
 
@@ -68,12 +71,13 @@ class Allowances:
                 total_memory=Sum("memory_mib"),
             )
         )
-        wallets = Wallet.objects.filter(owner__in=owners).values_list("owner", F("balance_micros") - F("held_micros"))
+        wallets = list(Wallet.objects.filter(owner__in=owners))
+        funds = holdings.funds_of(wallets)
         return cls(
             rules,
             set(Membership.objects.filter(user__in=owners, role__in=WORKING_ROLES).values_list("user", "group")),
             defaultdict(Use, {owner_id: Use(*amounts) for owner_id, *amounts in totals}),
-            Counter(dict(wallets)),
+            defaultdict(Funds, {wallet.owner_id: funds[wallet.pk] for wallet in wallets}),
             set(Run.objects.live().filter(session__in=sessions).values_list("session", flat=True)),
             budgets.blocking().left_by_scope(),
         )
@@ -91,6 +95,13 @@ class Allowances:
         use.gpu_milli += session.gpu_milli
         use.cpu_millis += session.preset.cpu_millis
         use.memory_mib += session.preset.memory_mib
-        self.available_micros[session.owner_id] -= hold_micros
+        self.funds[session.owner_id].held[session.group_id] += hold_micros
         for scope_id in self.budgets_over(session):
             self.budget_micros[scope_id] -= hold_micros
+
+
+def runtime_left(session: Session, limits: Limits) -> timedelta | None:
+    """For its next run or the one under way, from when that is ready. Each job has the whole maximum."""
+    seconds = limits.max_runtime_seconds
+    used = timedelta() if session.job_id else session.runtime_used
+    return timedelta(seconds=seconds) - used if seconds else None

@@ -17,17 +17,19 @@ class Circumstances:
     def __init__(self, runs: RunQuerySet, rules: Rulebook) -> None:
         self.rules = rules
         members = Membership.objects.filter(user__in=runs.values("session__owner"), role__in=WORKING_ROLES)
-        self._memberships = set(members.values_list("user", "group"))
+        self._memberships = {
+            (user, group): end for user, group, end in members.values_list("user", "group", "expires_at")
+        }
         self._budget_ends = _budget_ends(runs)
         self._mounts = defaultdict(list)
         for mount in Mount.objects.filter(run__in=runs):
             self._mounts[mount.run_id].append(mount)
         self._volumes: dict[str, access.GroupVolumes] = {}
 
-    def has_standing(self, run: Run) -> bool:
+    def access_end(self, run: Run, now: datetime) -> datetime | None:
         owner, cluster = run.session.owner, run.session.cluster
-        is_member = (owner.pk, run.session.group_id) in self._memberships
-        return owner.is_active and is_member and (cluster is None or cluster.is_open_to(owner))
+        is_admitted = owner.is_active and (cluster is None or cluster.is_open_to(owner))
+        return self._memberships.get((owner.pk, run.session.group_id), now) if is_admitted else now
 
     def budget_end(self, run: Run) -> datetime | None:
         group = run.session.group

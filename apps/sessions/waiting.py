@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from apps.accounts.models import Group, User
 from apps.catalog.models import Image, Offering, Preset
-from apps.catalog.policies import Limits, Rulebook
+from apps.catalog.policies import Rulebook
 from apps.core.errors import Refusal
 from apps.fleet.models import Cluster
 from apps.scheduling.clearing import Stint
@@ -23,7 +23,7 @@ from apps.scheduling.placement import Place
 from apps.scheduling.queue import Order
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions import admission
-from apps.sessions.allowances import Allowances
+from apps.sessions.allowances import Allowances, runtime_left
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Allocation, Run, Session, SessionQuerySet
 from apps.sessions.pricing import HOUR
@@ -79,7 +79,7 @@ class Queue:
             request=self.fleet.request_of(session),
             queued_at=session.state_changed_at,
             priority=limits.priority or 0,
-            longest_stay=_runtime_left(session, limits),
+            longest_stay=runtime_left(session, limits),
         )
 
 
@@ -125,16 +125,10 @@ def _freed_by(run: Run, rules: Rulebook) -> datetime | None:
     if run.phase == RunPhase.LOST:
         return None
     stops = [run.admin_deadline, None if session.state == State.STARTING else run.stopped_at]  # Or it is restarting.
-    if (left := _runtime_left(session, rules.limits_for(session.owner, session.group))) is not None:
+    if (left := runtime_left(session, rules.limits_for(session.owner, session.group))) is not None:
         stops.append((run.ready_at or now) + left)
     stop, grace = min(filter(None, stops), default=None), timedelta(seconds=settings.STOP_GRACE_SECONDS)
     return max(stop, now) + grace if stop and now <= stop + grace + STUCK_AFTER else None
-
-
-def _runtime_left(session: Session, limits: Limits) -> timedelta | None:
-    seconds = limits.max_runtime_seconds
-    used = timedelta() if session.job_id else session.runtime_used
-    return timedelta(seconds=seconds) - used if seconds else None
 
 
 def _with_related(queued: SessionQuerySet) -> dict[str, Session]:

@@ -26,6 +26,11 @@ def balance(args: Namespace) -> None:
     wallet = Api.signed_in().get("/wallets/me")
     row = [output.money(wallet[field]) for field in ("available", "held", "balance")]
     output.table(args, wallet, [row], "AVAILABLE HELD BALANCE")
+    if len(wallet["usable"]) > 1 and not args.json:
+        places = (
+            f"{output.money(each['available'])} in {each['group_name'] or 'any group'}" for each in wallet["usable"]
+        )
+        output.remark(f"A group's credit pays only for work in it. You can spend {', '.join(places)}.")
 
 
 def _mention_environment() -> None:

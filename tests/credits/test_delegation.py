@@ -114,7 +114,7 @@ def test_what_is_on_hold_stays_and_the_rest_comes_back_even_from_someone_who_lef
     world.assert_sound()
 
 
-def test_spending_draws_on_the_sessions_group_then_the_system_then_other_groups(world, lead, student, robotics):
+def test_spending_draws_on_the_sessions_group_then_the_system_and_no_other(world, lead, student, robotics):
     give(world, lead, world.group, student, 5)
     world.grant(student, 4)
     world.start(student, count=1, group=world.group)
@@ -124,7 +124,7 @@ def test_spending_draws_on_the_sessions_group_then_the_system_then_other_groups(
         world.advance(hours=1, step=timedelta(hours=1))
         seen.append((left(student, world.group), left(student, robotics), balance(student)))
 
-    assert seen == [(1, 70, 75), (0, 70, 71), (0, 67, 67)]
+    assert seen == [(1, 70, 75), (0, 70, 71), (0, 70, 70)]
     assert set(Transfer.objects.filter(kind="charge").values_list("group_id", flat=True)) == {world.group.pk}
     world.assert_sound()
 

@@ -1,12 +1,15 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from django.urls import reverse
 
 from apps.accounts.models import Organization
 from apps.audit.models import AuditEntry
+from apps.credits import forecasts
+from apps.credits.models import Transfer
 from apps.credits.services import refills
 from apps.sessions.services.spending import watch_credits
-from tests.credits.helpers import act, balance, give, left, news
+from tests.credits.helpers import act, balance, enrol, give, left, news
 from tests.support.world import fresh, micros
 
 pytestmark = pytest.mark.embedded
@@ -137,3 +140,61 @@ def test_a_sweep_with_nothing_due_is_cheap(world, lead, django_assert_num_querie
     set_refill(world, world.group, 10)
     with django_assert_num_queries(5):
         watch_credits()
+
+
+def fund_a_class(world):
+    """Sixty members with 15 each, and 200 in the group's wallet."""
+    act(world, world.admin, world.group, "fund", amount="1100")
+    people = enrol(world.group, 60)
+    act(world, world.admin, world.group, "grant", everyone=True, amount="15")
+    return people
+
+
+def test_a_reset_that_cannot_be_paid_takes_nothing_and_later_happens_whole(world):
+    people = fund_a_class(world)
+    set_refill(world, world.group, 25, "reset")
+
+    sweep_at(world, APRIL)
+    assert ({balance(person) for person in people}, balance(world.group)) == ({15}, 200)
+    assert not Transfer.objects.filter(kind="take_back").exists()
+    assert news(people[0]) == ["Vision granted 15.00 credits"]
+
+    act(world, world.admin, world.group, "fund", amount="400")
+    watch_credits()
+    assert ({balance(person) for person in people}, balance(world.group)) == ({25}, 0)
+    world.assert_sound()
+
+
+def test_saving_a_refill_warns_of_the_shortfall(world):
+    fund_a_class(world)
+    body, client = {"group": world.group.pk, "amount": "25", "mode": "reset"}, world.signed_in(world.admin)
+
+    saved = world.api(world.admin).post("/api/v1/refills", body).json()
+    page = client.post(
+        reverse("set_refill", args=[world.group.pk]), {"amount_micros": "30", "mode": "reset"}, follow=True
+    )
+
+    assert saved["shortfall"] == "400.000000"
+    assert "Vision is 700.00 credits short of paying its refills" in page.text
+
+
+def test_the_shortfall_counts_the_refill_from_above_and_the_funders_other_refills(world, lead, student):
+    set_refill(world, world.group, 60, "reset")
+    assert forecasts.shortfall_micros(world.group) == micros(20)
+    set_refill(world, world.organization, 130)
+    set_refill(world, world.new_group("Robotics", world.organization), 5, from_above=True)
+    assert [forecasts.shortfall_micros(scope) for scope in (world.group, world.organization)] == [0, micros(35)]
+
+
+def test_an_organization_that_falls_short_takes_nothing_and_its_groups_refills_go_ahead(world, lead, student):
+    set_refill(world, world.organization, 500, "reset")
+    set_refill(world, world.group, 10, "reset")
+    sweep_at(world, APRIL)
+    assert [balance(holder) for holder in (world.organization, world.group, student)] == [0, 80, 10]
+    assert months_refilled() == ["2030-04"]
+
+
+def test_members_are_shown_a_reset_beforehand(world, lead, student):
+    give(world, lead, world.group, student, 4)
+    set_refill(world, world.group, 10, "reset")
+    assert "goes back, and you start again with 10.00" in world.signed_in(student).get("/wallet/").text

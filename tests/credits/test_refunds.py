@@ -14,7 +14,8 @@ pytestmark = pytest.mark.embedded
 
 @pytest.fixture
 def charge(world, lead, student, robotics):
-    """Of 4 credits: 3 of the group's, and 1 from Robotics."""
+    """Of 4 credits: 3 of the group's, and 1 of the system's."""
+    world.grant(student, 1)
     give(world, lead, world.group, student, 3)
     world.start(student, count=1, group=world.group)
     world.advance(hours=1, step=timedelta(hours=1))
@@ -31,7 +32,7 @@ def test_a_leads_refund_is_a_new_entry_that_the_group_pays(world, lead, student,
     assert refund(world, lead, charge).json()["refunded"] == "4.000000"
     assert error(refund(world, world.admin, charge))["code"] == "more_than_charged"
 
-    assert (balance(student), balance(world.group)) == (73, 93)
+    assert (balance(student), balance(world.group)) == (74, 93)
     assert set(charge.refunds.values_list("group_id", "reference")) == {(world.group.pk, charge.reference)}
     world.assert_sound()
 
@@ -44,6 +45,7 @@ def test_a_lead_cannot_refund_more_than_the_group_has(world, lead, dean, charge)
 def test_the_systems_refund_returns_to_the_shares_that_paid_last_first(world, student, robotics, charge):
     refund(world, world.admin, charge, amount="2")
     assert (left(student, robotics), left(student, world.group), balance(world.group)) == (70, 1, 97)
+    assert balance(student) == 72
     world.assert_sound()
 
 
@@ -53,7 +55,7 @@ def test_time_that_an_admin_refunded_is_not_refunded_again(world, lead, student,
     world.advance(seconds=15)
 
     assert student.sessions.get().runs.get().charged_micros == micros(2)
-    assert balance(student) == 73
+    assert balance(student) == 74
     world.assert_sound()
 
 

@@ -28,7 +28,7 @@ def test_a_request_is_approved_once_and_both_sides_are_told(world, lead, student
         assert error(answer(world, user, asked, verb))["code"] == "already_closed"
     assert (balance(student), balance(world.group)) == (15, 85)
     assert news(lead) == ["student@example.org asks for 20.00 credits"]
-    assert news(student) == ["Your request to Vision for 20.00 credits is approved"]
+    assert news(student) == ["Your request to Vision is approved with 15.00 credits, in place of the 20.00 asked for"]
     assert student.notifications.get().body == "15.00 credits were granted. For now"
     assert AuditEntry.objects.visible_to(lead).filter(action__startswith="credit_request.").count() == 2
 
@@ -69,3 +69,13 @@ def test_a_group_without_an_organization_asks_the_system(world):
 
 def test_a_guest_cannot_ask(world):
     assert ask(world, world.person("guest", role=Role.GUEST)).status_code == 403
+
+
+def test_approving_a_part_is_announced_and_booked_as_that(world, lead, student):
+    body = {"group": world.group.pk, "amount": "50", "reason": "Thesis"}
+    asked = world.api(student).post("/api/v1/credit-requests", body).json()
+
+    world.api(lead).post(f"/api/v1/credit-requests/{asked['id']}/approve", {"amount": "20"})
+
+    assert news(student) == ["Your request to Vision is approved with 20.00 credits, in place of the 50.00 asked for"]
+    assert student.wallet.entries.get().transfer.note == "In answer to a request for 50.00"

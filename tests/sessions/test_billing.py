@@ -209,7 +209,7 @@ def test_a_tick_with_nothing_to_post_costs_the_same_for_any_number(world, people
     world.outage(minutes=3)
     world.run_task("poll_clusters")
 
-    with django_assert_num_queries(20):
+    with django_assert_num_queries(22):
         billing.tick_all()
 
     assert {wallet(owner).held_micros for owner in owners} == {micros(0.3)}

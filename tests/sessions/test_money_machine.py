@@ -26,7 +26,8 @@ from apps.credits.models import Entry, Share, Transfer
 from apps.credits.services import delegation, refunds
 from apps.sessions.models import Run, Session
 from apps.sessions.services import lifecycle
-from tests.support.world import START, World, fresh, wallet
+from tests.credits.helpers import left
+from tests.support.world import START, World, fresh, micros, wallet
 
 GROUP_FUNDS = 60_000_000
 
@@ -80,7 +81,7 @@ class Money(RuleBasedStateMachine):
         for person, amount in enumerate(funds):
             self.grant(person, amount)
             self.hand_out(person, person, rate)
-            self.create(person, size)
+            self.create(person, person, size)
 
     @rule(person=people, amount=amounts)
     def grant(self, person, amount):
@@ -90,8 +91,11 @@ class Money(RuleBasedStateMachine):
     @rule(person=people, amount=amounts)
     def deduct(self, person, amount):
         with suppress(Refusal):
+            before = {funder: left(self.people[person], funder) for funder in self.funders}
             credits.deduct([wallet(self.people[person])], amount, actor=None)
             self.granted[self.people[person]] -= amount
+            for funder, credits_left in before.items():
+                self.kept[funder] += micros(credits_left - left(self.people[person], funder))
 
     @rule(group=people, person=people, amount=amounts)
     def hand_out(self, group, person, amount):
@@ -126,10 +130,10 @@ class Money(RuleBasedStateMachine):
         Offering.objects.update(hourly_rate_micros=gpu)
         Preset.objects.update(hourly_rate_micros=preset)
 
-    @rule(person=people, size=sizes)
-    def create(self, person, size):
+    @rule(person=people, group=people, size=sizes)
+    def create(self, person, group, size):
         with suppress(Refusal):
-            self.world.create(self.people[person], **size)
+            self.world.create(self.people[person], group=self.funders[group], **size)
         self.world.settle()
 
     @rule(pick=picks, verb=st.sampled_from(["pause", "resume", "restart", "terminate"]), settle=st.booleans())

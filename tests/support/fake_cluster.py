@@ -1,7 +1,7 @@
 """A runtime in memory, whose faults a test can switch on."""
 
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from urllib.parse import urlsplit
 from uuid import NAMESPACE_OID, uuid5
 
@@ -48,6 +48,8 @@ class Pod:
     started_at: datetime | None = None  # These three are a job's.
     exit_code: int | None = None
     output: str = ""
+    began_at: datetime = field(default_factory=timezone.now)
+    timed_out: bool = False
     # What it does. Its cards' figures are None until it loads CUDA, and then the same on each.
     gpu_percent: float | None = None
     gpu_memory_bytes: int = 2**30
@@ -74,6 +76,7 @@ class FakeCluster:
         self.node_local_storage = False
         self.slow_to_start = False
         self.slow_to_stop = False
+        self.keeps_time_limits = True
         self.unreachable = False
         self.unanswered = 0  # Each such request may have kept a worker waiting for its whole timeout.
         self.apply_error = None
@@ -161,6 +164,11 @@ class FakeCluster:
         pod = self.pods.get(ref.run_id)
         if pod and (force or not (self.slow_to_stop or pod.spec.node in self.down_since)):
             self.pods.pop(ref.run_id, None)
+
+    def set_time_limit(self, ref, seconds):
+        self._answer()
+        if pod := self.pods.get(ref.run_id):
+            pod.spec = replace(pod.spec, time_limit_seconds=seconds)
 
     def logs(self, ref, *, max_bytes):
         self._answer()
@@ -294,6 +302,9 @@ class FakeCluster:
         if pod.phase is Phase.STARTING and not (self.slow_to_start or unschedulable):
             pod.phase, pod.reason = Phase.READY, ""
             pod.started_at = timezone.now() if pod.spec.job else None
+        seconds = pod.phase is Phase.READY and self.keeps_time_limits and pod.spec.time_limit_seconds
+        if seconds and (end := pod.began_at + timedelta(seconds=seconds)) <= timezone.now():
+            pod.phase, pod.reason, pod.ended_at, pod.timed_out = Phase.ENDED, "Out of time.", end, True
         is_ready = pod.phase is Phase.READY
         return WorkloadStatus(
             pod.spec.ref.run_id,
@@ -307,5 +318,6 @@ class FakeCluster:
             handle=pod.spec.ref.run_id,
             started_at=pod.started_at,
             exit_code=pod.exit_code,
+            timed_out=pod.timed_out,
             pod_uid=str(uuid5(NAMESPACE_OID, pod.spec.ref.run_id)) if is_ready else "",
         )

@@ -6,9 +6,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.scopes import Scope
+from apps.core.amounts import credits_decimal
 from apps.core.api.serializers import Credits, ModelSerializer
 from apps.core.api.views import Fields, ReadViewSet, idempotent
-from apps.credits import levels
+from apps.credits import forecasts, levels
 from apps.credits.models import Budget, Refill
 from apps.credits.models.monthly import Rule
 from apps.credits.services import refills, rules
@@ -37,6 +38,17 @@ class RefillSerializer(RuleSerializer[Refill]):
         model = Refill
         fields = [*_FIELDS, "is_waiting", "next_at"]
         extra_kwargs = {"from_above": {"help_text": "It refills the scope itself, and not those below it."}}
+
+
+class SavedRefillSerializer(RefillSerializer):
+    shortfall = serializers.SerializerMethodField(help_text="What its funder lacks, were the month to end now.")
+
+    class Meta(RefillSerializer.Meta):
+        fields = [*RefillSerializer.Meta.fields, "shortfall"]
+
+    def get_shortfall(self, refill: Refill) -> str:
+        funder = rules.setter_of(refill.scope, from_above=refill.from_above)
+        return credits_decimal(forecasts.shortfall_micros(funder))
 
 
 class BudgetSerializer(RuleSerializer[Budget]):
@@ -75,8 +87,10 @@ class RuleViewSet(ReadViewSet[Rule]):
 
 class RefillViewSet(RuleViewSet[Refill]):
     queryset = Refill.objects.with_scopes()
-    serializer_class = RefillSerializer
     set_rule = staticmethod(refills.set_refill)
+
+    def get_serializer_class(self) -> type[RefillSerializer]:
+        return RefillSerializer if self.action == "list" else SavedRefillSerializer
 
 
 class BudgetViewSet(RuleViewSet[Budget]):

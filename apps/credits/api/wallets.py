@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from apps.core.api.serializers import Credits, ModelSerializer, Strict
 from apps.core.api.views import ReadViewSet, idempotent
 from apps.core.limits import MAX_NOTE_LENGTH
-from apps.credits import services
+from apps.credits import services, usable
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Transfer, Wallet
 
 
@@ -21,6 +21,24 @@ class WalletSerializer(ModelSerializer[Wallet]):
     class Meta:
         model = Wallet
         fields = ["id", "owner", "group", "organization", "balance", "held", "available"]
+
+
+class UsableCreditSerializer(serializers.Serializer[usable.UsableCredit]):
+    group = serializers.CharField(source="group.pk", allow_null=True, help_text="Null is the system, for any group.")
+    group_name = serializers.CharField(source="group.name", allow_null=True)
+    balance = Credits(source="balance_micros", read_only=True, help_text="What is left of its grants.")
+    available = Credits(source="available_micros", read_only=True, help_text="There, with the system's credit.")
+
+
+class OwnWalletSerializer(WalletSerializer):
+    usable = serializers.SerializerMethodField(help_text="A group's credit pays only for work in that group.")
+
+    class Meta(WalletSerializer.Meta):
+        fields = [*WalletSerializer.Meta.fields, "usable"]
+
+    @extend_schema_field(UsableCreditSerializer(many=True))
+    def get_usable(self, wallet: Wallet) -> object:
+        return [UsableCreditSerializer(credit).data for credit in usable.by_group(wallet)]
 
 
 class EntrySerializer(serializers.Serializer[Entry]):
@@ -49,7 +67,7 @@ class WalletViewSet(ReadViewSet[Wallet]):
     serializer_class = WalletSerializer
     filterset_fields = ["owner", "group", "organization"]
 
-    @action(detail=False)
+    @action(detail=False, serializer_class=OwnWalletSerializer)
     def me(self, request: Request) -> Response:
         return self.show(services.wallet_of(self.caller))
 

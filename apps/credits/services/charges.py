@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db import transaction
 
 from apps.core.models import save_all
-from apps.credits import purses
+from apps.credits import holdings, purses
 from apps.credits.errors import InsufficientCredit
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Hold, Transfer, Wallet
 from apps.credits.purses import Purse, Source
@@ -18,11 +18,12 @@ from apps.credits.services.books import Books, open_books
 def open_holds(holds: Sequence[Hold], *, purpose: str) -> None:
     """Take all of these unsaved holds in full, or none. For several wallets, the caller holds the fleet lock."""
     wallets = Wallet.objects.locked().in_bulk({hold.wallet_id for hold in holds})
+    funds = holdings.funds_of(wallets.values())
     for hold in holds:
-        wallet = wallets[hold.wallet_id]
-        if hold.amount_micros > (available := wallet.available_micros):
+        if hold.amount_micros > (available := funds[hold.wallet_id].available_in(hold.group_id)):
             raise InsufficientCredit(purpose, needed_micros=hold.amount_micros, available_micros=available)
-        wallet.held_micros += hold.amount_micros
+        funds[hold.wallet_id].held[hold.group_id] += hold.amount_micros
+        wallets[hold.wallet_id].held_micros += hold.amount_micros
     Hold.objects.bulk_create(holds)
     save_all(list(wallets.values()), ["held_micros"])
 
@@ -31,8 +32,9 @@ def open_holds(holds: Sequence[Hold], *, purpose: str) -> None:
 def hold_up_to(wallet_id: str, reference: str, target_micros: int) -> int:
     """Move a hold as close to the target as the wallet allows, and return what it now holds."""
     wallet = Wallet.objects.locked().get(pk=wallet_id)
-    hold, _ = Hold.objects.get_or_create(reference=reference, defaults={"wallet": wallet, "amount_micros": 0})
-    _resize(hold, wallet, min(target_micros, hold.amount_micros + wallet.available_micros))
+    hold = Hold.objects.get(reference=reference)
+    room = min(holdings.funds_of([wallet])[wallet_id].spare_in(hold.group_id), wallet.available_micros)
+    _resize(hold, wallet, max(0, min(target_micros, hold.amount_micros + room)))
     return hold.amount_micros
 
 
@@ -48,10 +50,13 @@ def resize_holds(targets: Mapping[str, int]) -> set[str]:
     wallets, by_wallet = unlocked.in_bulk(), defaultdict(list)
     for hold in holds.filter(wallet__in=wallets):
         by_wallet[wallets[hold.wallet_id]].append(hold)
-    covered = {}
+    covered, all_funds = {}, holdings.funds_of(wallets.values())
     for wallet, its_holds in by_wallet.items():
-        if (change := sum(targets[hold.pk] - hold.amount_micros for hold in its_holds)) <= wallet.available_micros:
-            wallet.held_micros += change
+        funds = all_funds[wallet.pk]
+        for hold in its_holds:
+            funds.held[hold.group_id] += targets[hold.pk] - hold.amount_micros
+        if funds.covers_its_holds:
+            wallet.held_micros = funds.held.total()
             covered[wallet] = its_holds
     resized = [hold for its_holds in covered.values() for hold in its_holds]
     for hold in resized:
@@ -107,7 +112,7 @@ def undo_charges(books: Books, transfer: Transfer, wallet: Wallet, micros: int) 
 
 
 def _collect(books: Books, transfer: Transfer, wallet: Wallet, amount_micros: int) -> int:
-    if taken := min(amount_micros, wallet.available_micros):
+    if taken := min(amount_micros, holdings.available_for(wallet, transfer.group_id)):
         transfer.kind = Transfer.Kind.CHARGE
         books.pay_up(transfer, books.wallets[SYSTEM_WALLET_ID], wallet, books.draw(wallet, taken, transfer.group_id))
     return taken

@@ -3,14 +3,18 @@
 from collections.abc import Iterable, Mapping
 
 from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import Q
 
 from apps.accounts.models import User
 from apps.core.amounts import MICROS_PER_CREDIT
 from apps.core.errors import LimitReached
 from apps.core.limits import MAX_BALANCE_CREDITS, MAX_CREDITS
+from apps.core.locks import Lock, take_turn
 from apps.credits import holdings, purses
 from apps.credits.errors import InsufficientCredit
-from apps.credits.models import SYSTEM_WALLET_ID, Transfer, Wallet
+from apps.credits.models import SYSTEM_WALLET_ID, Share, Transfer, Wallet
+from apps.credits.purses import SYSTEM
 from apps.credits.services.books import open_books
 
 
@@ -19,18 +23,29 @@ def grant(wallets: Iterable[Wallet], amount_micros: int, *, note: str = "", acto
     hand_out(Wallet(pk=SYSTEM_WALLET_ID), dict.fromkeys(wallets, amount_micros), note=note, actor=actor)
 
 
+@transaction.atomic
 def deduct(wallets: Iterable[Wallet], amount_micros: int, *, note: str = "", actor: User | None) -> None:
-    """Take the amount from each wallet for the system, whoever gave it. What is on hold is not taken."""
+    """Take the amount from each wallet, the system's credit first. Each part goes back to whoever gave it.
+
+    What is on hold is not taken.
+    """
     amounts = dict.fromkeys(wallets, amount_micros)
     _check(amounts)
-    with open_books((wallet.pk for wallet in amounts), actor=actor) as books:
-        for wallet_id, free in holdings.without_holds(books.purses).items():
+    take_turn(Lock.FLEET)  # So that no wallet gets another funder meanwhile.
+    given = Share.objects.filter(wallet__in=list(amounts)).values("funder_id")
+    funders = {SYSTEM: SYSTEM_WALLET_ID} | {
+        each.holder_id: each.pk for each in Wallet.objects.filter(Q(group__in=given) | Q(organization__in=given))
+    }
+    with open_books([*(wallet.pk for wallet in amounts), *funders.values()], actor=actor) as books:
+        for wallet_id, free in holdings.without_holds({each.pk: books.purses[each.pk] for each in amounts}).items():
             wallet = books.wallets[wallet_id]
             if amount_micros > free.total():
                 purpose = f"The deduction from {wallet}"
                 raise InsufficientCredit(purpose, needed_micros=amount_micros, available_micros=free.total())
-            transfer = Transfer(kind=Transfer.Kind.DEDUCTION, note=note)
-            books.pay_up(transfer, books.wallets[SYSTEM_WALLET_ID], wallet, purses.draw(free, amount_micros))
+            taken = purses.draw(free, amount_micros)
+            for funder_id in purses.by_funder(taken):
+                transfer = Transfer(kind=Transfer.Kind.DEDUCTION, note=note)
+                books.pay_up(transfer, books.wallets[funders[funder_id]], wallet, purses.given_by(funder_id, taken))
 
 
 def hand_out(source: Wallet, amounts: Mapping[Wallet, int], *, note: str = "", actor: User | None) -> None:

@@ -1,7 +1,8 @@
-"""Monthly refills. An organization's and its groups' happen in one transaction."""
+"""Monthly refills. An organization's and its groups' happen in one transaction, and each in full or not at all."""
 
 from datetime import timedelta
 from datetime import timezone as fixed_zone
+from itertools import groupby
 
 from django.db import transaction
 from django.db.models import Q
@@ -57,38 +58,79 @@ def _run_all_in(scope_id: str) -> None:
     take_turn(Lock.FLEET)
     family = Q(organization=scope_id) | Q(group__organization=scope_id) | Q(group=scope_id)
     refills = sorted(Refill.objects.locked().with_scopes().filter(family), key=_depth)
+    due = [refill for refill in refills if _is_due(refill) or _can_stop_waiting(refill)]
+    waiting = _run_affordable(due)
+    if len(waiting) < len(due):  # What the others have paid may be enough for these.
+        waiting = _run_affordable([refill for refill in due if refill in waiting])
+    for refill, needed_micros in waiting.items():
+        _wait(refill, needed_micros)
+
+
+def _run_affordable(refills: list[Refill]) -> dict[Refill, int]:
+    """Run each in full or not at all. Return the others, with what each one's funder has to have."""
+    waiting: dict[Refill, int] = {}
+    while True:
+        with transaction.atomic():
+            to_run = [refill for refill in refills if refill not in waiting]
+            if not (unaffordable := _attempt(to_run)):
+                for refill in to_run:
+                    _note_month(refill, needed_micros=0)
+                return waiting
+            transaction.set_rollback(True)
+        waiting |= unaffordable
+
+
+def _attempt(refills: list[Refill]) -> dict[Refill, int]:
+    """Stop after the first level at which some cannot be paid, and return those."""
     # Lowest first, so that what people did not use lapses with their group's credit and is not added to it.
-    for refill in reversed(refills):
-        if _is_due(refill) and refill.mode == Refill.Mode.RESET:
-            wallets, note = _wallets(refill, with_former=True), "Unused at the end of the month"
-            grants.take_back(wallet_of(_funder(refill)), wallets, note=note, actor=None)
-    for refill in refills:
-        if _is_due(refill) or _can_stop_waiting(refill):
-            _pay(refill)
+    lapsed = {refill: _lapse(refill) for refill in reversed(refills)}
+    for _, level in groupby(refills, key=_depth):
+        unaffordable = {refill: max(1, total - lapsed[refill]) for refill in level if (total := _pay(refill))}
+        if unaffordable:
+            return unaffordable
+    return {}
 
 
-def _pay(refill: Refill) -> None:
-    """However many months were missed, one refill leaves everyone where all of them would have."""
-    funder, amounts, is_first_try = _funder(refill), _amounts(refill), _is_due(refill)
+def _lapse(refill: Refill) -> int:
+    if refill.mode != Refill.Mode.RESET:
+        return 0
+    source, wallets = wallet_of(_funder(refill)), _wallets(refill)
+    return sum(grants.take_back(source, wallets, note="Unused at the end of the month", actor=None).values())
+
+
+def _pay(refill: Refill) -> int:
+    """Return 0, or what it takes if its funder has less. One refill makes up for any number of missed months."""
+    funder, amounts = _funder(refill), _amounts(refill)
     source, total = wallet_of(funder), sum(amounts.values())
-    source = Wallet.objects.locked().get(pk=source.pk) if funder else source
-    refill.month_began = first_day(max(refill.month, refill.current_month))
-    refill.needed_micros = total if funder and total > source.available_micros else 0
-    refill.retry_at = timezone.now() + RETRY_AFTER if refill.is_waiting else None
-    refill.save(update_fields=["month_began", "needed_micros", "retry_at"])
-    facts = {"month": str(refill.month), "total": credits_decimal(total), "recipients": len(amounts)}
-    if not refill.is_waiting:
-        note = f"Refill for {refill.month}"
-        grants.hand_out(source, amounts, note=note, actor=None)
-        audit.record("refill.run", refill, actor=None, after=facts)
-        news.tell_holders(amounts, funder, "granted", note)
-    elif funder and is_first_try:
+    if funder and total > Wallet.objects.locked().get(pk=source.pk).available_micros:
+        return total
+    month = max(refill.month, refill.current_month)
+    grants.hand_out(source, amounts, note=f"Refill for {month}", actor=None)
+    facts = {"month": str(month), "total": credits_decimal(total), "recipients": len(amounts)}
+    audit.record("refill.run", refill, actor=None, after=facts)
+    lapse = " What was unused has gone back." if refill.mode == Refill.Mode.RESET else ""
+    news.tell_holders(amounts, funder, "granted", f"Refill for {month}.{lapse}")
+    return 0
+
+
+def _wait(refill: Refill, needed_micros: int) -> None:
+    is_first_try = _is_due(refill)
+    _note_month(refill, needed_micros=needed_micros)
+    if is_first_try and (funder := _funder(refill)):
+        facts = {"month": str(refill.month), "needed": credits_decimal(needed_micros)}
         audit.record("refill.wait", refill, actor=None, after=facts)
         body = (
-            f"It takes {format_credits(total)} credits, and {funder} has {format_credits(source.available_micros)}. "
-            "Nobody was refilled. It happens by itself once the wallet has enough, or the refill is lowered."
+            f"It takes {format_credits(needed_micros)} more credits than its recipients have left, and {funder} has "
+            f"{format_credits(peek(funder).available_micros)}. Nobody was refilled, and nobody lost any. "
+            "It happens by itself once the wallet has enough, or the refill is lowered."
         )
         news.tell(levels.admins_at(funder), f"The {refill} for {refill.month} is waiting", body, news.page_of(funder))
+
+
+def _note_month(refill: Refill, *, needed_micros: int) -> None:
+    refill.month_began, refill.needed_micros = first_day(max(refill.month, refill.current_month)), needed_micros
+    refill.retry_at = timezone.now() + RETRY_AFTER if refill.is_waiting else None
+    refill.save(update_fields=["month_began", "needed_micros", "retry_at"])
 
 
 def _amounts(refill: Refill) -> dict[Wallet, int]:
@@ -101,11 +143,11 @@ def _amounts(refill: Refill) -> dict[Wallet, int]:
     return {wallet: micros for wallet, micros in amounts.items() if micros > 0}
 
 
-def _wallets(refill: Refill, *, with_former: bool = False) -> list[Wallet]:
+def _wallets(refill: Refill) -> list[Wallet]:
     scope = refill.scope
     if refill.from_above:
         return [wallet_of(scope)]
-    rows = levels.recipients_of(scope) if with_former else levels.below(scope)
+    rows = levels.below(scope)
     if isinstance(scope, Organization):
         rows = rows.exclude(refills__from_above=True)  # These have an amount of their own.
     holders: list[User | Group] = list(rows)

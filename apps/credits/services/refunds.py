@@ -3,7 +3,7 @@
 from django.db import transaction
 from django.db.models import Sum
 
-from apps.accounts.models import Group, User
+from apps.accounts.models import WORKING_ROLES, Group, User
 from apps.accounts.scopes import Scope
 from apps.audit import services as audit
 from apps.core.amounts import credits_decimal, format_credits
@@ -47,7 +47,10 @@ def refund_charge(charge: Transfer, amount_micros: int | None = None, *, note: s
         grants.check_amount(amount_micros)
     if payer:
         take_turn(Lock.FLEET)  # Before its wallet is opened, which a refill that holds this lock may be opening too.
-    wallet_id, source_id = _charged_wallet(charge).pk, wallet_of(payer).pk
+    charged = _charged_wallet(charge)
+    if isinstance(payer, Group) and not payer.memberships.filter(user=charged.owner, role__in=WORKING_ROLES).exists():
+        raise Refusal(f"{charged} is no longer a member of {payer}, so could not spend its credit. Nothing was paid.")
+    wallet_id, source_id = charged.pk, wallet_of(payer).pk
     with open_books([wallet_id, source_id], actor=actor) as books:
         wallet, source, most = books.wallets[wallet_id], books.wallets[source_id], refundable_micros(charge)
         if not 0 < (micros := amount_micros or most) <= most:

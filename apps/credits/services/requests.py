@@ -62,8 +62,8 @@ def approve(request: CreditRequest, amount_micros: int | None = None, *, note: s
         raise Refusal(f"{request.requester} is no longer a member of {request.group}. Decline the request.")
     granted = request.amount_micros if amount_micros is None else amount_micros
     amounts = {wallet_of(request.recipient): granted}
-    grants.hand_out(wallet_of(request.funder), amounts, note=note or "As requested", actor=actor)
     request.granted_micros = granted
+    grants.hand_out(wallet_of(request.funder), amounts, note=note or _entry_note(request), actor=actor)
     _close(request, State.APPROVED, "approve", note, actor)
     _tell_asker(request, f"{format_credits(granted)} credits were granted. {note}")
 
@@ -103,8 +103,21 @@ def _close(request: CreditRequest, state: State, verb: str, note: str, actor: Us
     audit.record(f"credit_request.{verb}", request, actor=actor, before={"state": State.PENDING}, after=after)
 
 
+def outcome_of(request: CreditRequest) -> str:
+    """Completes "The request ..."."""
+    asked, granted = format_credits(request.amount_micros), format_credits(request.granted_micros)
+    if request.state == State.APPROVED and request.granted_micros != request.amount_micros:
+        return f"is approved with {granted} credits, in place of the {asked} asked for"
+    return f"for {asked} credits is {request.state}"
+
+
+def _entry_note(request: CreditRequest) -> str:
+    is_as_asked = request.granted_micros == request.amount_micros
+    return "As requested" if is_as_asked else f"In answer to a request for {format_credits(request.amount_micros)}"
+
+
 def _tell_asker(request: CreditRequest, body: str) -> None:
-    outcome = f"for {format_credits(request.amount_micros)} credits is {request.state}"
+    outcome = outcome_of(request)
     if request.for_group:
         news.tell(
             admins_of(request.group), f"The request of {request.group} {outcome}", body, news.page_of(request.group)

@@ -2,6 +2,7 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
+from django.db.models import F
 
 from apps.accounts.models import Group, User
 from apps.accounts.scopes import Scope
@@ -70,7 +71,7 @@ class AskForm(forms.Form):
 class PersonalAskForm(AskForm):
     def __init__(self, *args: Any, user: User, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.groups = user.working_groups()
+        self.groups = user.working_groups().order_by(F("personal_for").asc(nulls_first=True), "pk")
         self.fields["group"] = forms.ModelChoiceField(self.groups, empty_label=None)
         self.order_fields(["group"])
 

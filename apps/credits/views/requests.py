@@ -43,7 +43,8 @@ def answer(request: SignedInRequest, pk: str) -> HttpResponse:
             requests.decline(asked, note=note, actor=request.user)
             return f"The request of {asked.recipient} is declined."
         requests.approve(asked, amount_micros, note=note, actor=request.user)
-        return f"The request of {asked.recipient} is approved."
+        asked.refresh_from_db()
+        return f"The request of {asked.recipient} {requests.outcome_of(asked)}."
 
     form = AnswerForm(submitted(request), initial={"amount_micros": asked.amount_micros})
     wallet = peek(funder) if funder else None

@@ -10,8 +10,9 @@ from django.shortcuts import redirect
 
 from apps.accounts.models import Group
 from apps.accounts.scopes import get_administered
+from apps.core.edit_forms import keep_changes_of_others
 from apps.core.views.guards import SignedInRequest, signed_in
-from apps.credits import levels
+from apps.credits import forecasts, levels
 from apps.credits.models import Budget, Refill
 from apps.credits.services import refills, rules
 from apps.credits.views.form_page import form_page, shows_a_form, submitted
@@ -45,8 +46,11 @@ def _edit(
 
     def act(**terms: Any) -> str:
         save(scope, from_above=from_above, **terms, actor=request.user)
+        if model is Refill and (warning := forecasts.warning(setter)):
+            messages.warning(request, warning)
         return f"The {noun} is saved."
 
     initial = {"amount_micros": rule.amount_micros, "mode": rule.mode} if rule else {}
     context = {"rule": rule, "from_above": from_above, "setter": setter, "is_group": isinstance(scope, Group)}
-    return form_page(request, scope, noun, form_class(submitted(request), initial=initial), act, **context)
+    form = keep_changes_of_others(form_class(submitted(request), initial=initial))
+    return form_page(request, scope, noun, form, act, **context)

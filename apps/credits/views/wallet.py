@@ -2,13 +2,12 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from apps.accounts.models import Group
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error
 from apps.core.views.submissions import create_once
-from apps.credits import holdings, purses
-from apps.credits.models import Entry, Wallet
+from apps.credits import usable
+from apps.credits.models import Entry
 from apps.credits.services import requests, wallet_of
 from apps.credits.views.form_page import shows_a_form, submitted
 from apps.credits.views.forms import PersonalAskForm
@@ -26,23 +25,15 @@ def wallet(request: SignedInRequest) -> HttpResponse:
             messages.success(request, "Your request is sent. You will be told when it is answered.")
             return redirect("wallet")
     wallet = wallet_of(request.user)
-    runs, burn = wallet.runs.select_related("session", "offering").defer("log_tail"), low_balance.burn_of(wallet)
+    runs = wallet.runs.select_related("session", "offering").defer("log_tail")
     context = {
         "wallet": wallet,
         "hold_window": HOLD_WINDOW,
-        "burn": burn,
-        "time_left": burn.time_left(wallet.balance_micros),
-        "is_low": low_balance.is_low(wallet, burn),
-        "shares": _left_by_group(wallet),
+        "forecast": low_balance.forecast_of(wallet),
+        "usable": usable.by_group(wallet),
         "form": form,
         "requests": paginate(request, request.user.credit_requests.with_parties().filter(for_group=False), "requests"),
         "runs": paginate(request, runs, "runs"),
         "entries": paginate(request, Entry.objects.filter(wallet=wallet).for_statement(), "statement"),
     }
     return render(request, "wallet.html", context)
-
-
-def _left_by_group(wallet: Wallet) -> list[tuple[Group, int]]:
-    purse = holdings.purses_of([wallet])[wallet.pk]
-    groups = Group.objects.filter(pk__in=[source.funder for source in purse if source.funder != purses.SYSTEM])
-    return [(group, purses.given_by(group.pk, purse).total()) for group in groups]

@@ -56,6 +56,8 @@ class Job(models.Model):
     requeue = models.BooleanField(default=False, help_text="Whether it may begin again after a drain or a fault.")
     discard_workspace = models.BooleanField(default=False, help_text="Whether its session is terminated afterwards.")
     size = models.OneToOneField(SavedSize, models.PROTECT, null=True, blank=True, related_name="+")
+    gpu_rate_micros = models.PositiveBigIntegerField(null=True, blank=True, help_text="It starts at no more than this.")
+    preset_rate_micros = models.PositiveBigIntegerField(null=True, blank=True)
     former_size = models.OneToOneField(SavedSize, models.SET_NULL, null=True, blank=True, related_name="+")
 
     state = models.CharField(max_length=20, choices=JobState, default=JobState.QUEUED, db_index=True)

@@ -80,6 +80,8 @@ class Run(GpuColumns):
     )
     refunded_micros = models.PositiveBigIntegerField(default=0, help_text="Of what was charged, for those times.")
 
+    limit_at = models.DateTimeField(null=True, blank=True, help_text="When a limit ends it. Time past that is free.")
+    time_limit = models.DurationField(null=True, blank=True, help_text="As its workload knows it. Zero is none.")
     admin_deadline = models.DateTimeField(null=True, blank=True)
     planned_stop_at = models.DateTimeField(null=True, blank=True, help_text="As announced to the owner.")
     stop_cause = models.CharField(max_length=20, choices=StopCause, blank=True)
@@ -91,7 +93,7 @@ class Run(GpuColumns):
     COST_COLUMNS = (
         *("session", "phase", "gpu_count", "gpu_memory_milli", "gpu_cores_milli", "gpu_rate_micros"),
         *("preset_rate_micros", "ready_at", "alive_at", "died_at", "stopped_at", "faulty_periods"),
-        *("written_off_micros", "refunded_micros"),
+        *("written_off_micros", "refunded_micros", "limit_at"),
     )
 
     objects = RunQuerySet.as_manager()
@@ -137,12 +139,17 @@ class Run(GpuColumns):
         return self.phase in (RunPhase.LOST, RunPhase.ENDED)
 
     @property
+    def workload_began_at(self) -> datetime:
+        """No later than it really did."""
+        return (self.ready_at if self.job_id else self.seen_at) or self.created_at
+
+    @property
     def billable_until(self) -> datetime | None:
-        """The end of the time that is certain to be owed. The grace period after a stop is free."""
+        """The end of the time that is certain to be owed. The grace period after a stop is free, as is any overrun."""
         if self.ready_at is None:
             return None
         end = self.died_at or self.alive_at or self.ready_at
-        return max(self.ready_at, min(end, self.stopped_at or end))
+        return max(self.ready_at, min(end, self.stopped_at or end, self.limit_at or end))
 
     @property
     def billable_time(self) -> timedelta:

@@ -12,12 +12,13 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.catalog.policies import Rulebook
 from apps.core import suspension
+from apps.core.models import save_all
 from apps.core.tasks import for_each
 from apps.credits import services as credits
 from apps.fleet.models import Node
 from apps.sessions.circumstances import Circumstances
 from apps.sessions.models import Run, Session
-from apps.sessions.services import metering, planned_stops, timeline
+from apps.sessions.services import metering, planned_stops, time_limits, timeline
 from apps.sessions.services.lifecycle import WrongState
 from apps.sessions.states import RunPhase
 
@@ -27,8 +28,8 @@ BATCH_SIZE = 500  # In one transaction, which on SQLite keeps every other writer
 POSTINGS_PER_TICK = 200  # Some seconds' work.
 TICKS_TO_CATCH_UP = 50  # However many runs there are. An hour has 240.
 _TICK_COLUMNS = (
-    *("node", "job", "posted_until", "charged_micros", "admin_deadline"),
-    *("session__owner", "session__group", "session__cluster", "session__runtime_used"),
+    *("node", "job", "posted_until", "charged_micros", "admin_deadline", "time_limit", "seen_at"),
+    *("session__owner", "session__group", "session__cluster", "session__runtime_used", "session__job"),
 )
 ADMIN_NOTICE = timedelta(minutes=10)
 
@@ -65,9 +66,14 @@ def tick_overdue() -> None:
 
 def tick(run_id: str) -> None:
     with timeline.locked_run(Run.objects.get(pk=run_id)) as run:
-        if run.phase == RunPhase.RUNNING:
-            metering.post_due(run)
-            planned_stops.review(run, funded_until=metering.keep_hold(run))
+        if run.phase != RunPhase.RUNNING:
+            return
+        rules = Rulebook.for_one(run.session.owner, run.session.group)
+        limit = planned_stops.first_limit(run, Circumstances(Run.objects.filter(pk=run.pk), rules), timezone.now())
+        metering.post_due(run)
+        metering.move_limit(run, limit.at if limit else None)
+        time_limits.nudge_if_outdated(run, rules)
+        planned_stops.review(run, limit, funded_until=metering.keep_hold(run))
 
 
 def _post(run_id: str) -> None:
@@ -91,8 +97,17 @@ def _cover_uneventful(run_ids: list[str], circumstances: Circumstances) -> list[
             "session__group__organization",
         )
     )
-    now = timezone.now()
-    uneventful = [run for run in runs if not planned_stops.next_stop(run, circumstances, now)]
+    now, uneventful, moved = timezone.now(), [], []
+    for run in runs:
+        limit = planned_stops.first_limit(run, circumstances, now)
+        if planned_stops.is_near(limit, now) or (run.limit_at and run.limit_at <= now):
+            continue
+        uneventful.append(run)
+        time_limits.nudge_if_outdated(run, circumstances.rules)
+        if run.limit_at != (limit_at := limit.at if limit else None):
+            run.limit_at = limit_at
+            moved.append(run)
+    save_all(moved, ["limit_at"])
     resized = credits.resize_holds({run.pk: metering.hold_target(run) for run in uneventful})
     return [_Covered(run.pk, metering.is_posting_due(run)) for run in uneventful if run.pk in resized]
 

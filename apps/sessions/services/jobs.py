@@ -25,6 +25,7 @@ from apps.sessions import admission
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Job, Run, SavedSize, Session
 from apps.sessions.orders import Size
+from apps.sessions.pricing import Price
 from apps.sessions.services import job_output, lifecycle, mounts, queue, timeline
 from apps.sessions.states import MOVING_CAUSES, STILL_STATES, JobState, RunPhase, State, StopCause
 
@@ -67,8 +68,9 @@ def submit(job: Job, session: Session, *, actor: User, resized: Mapping[str, Any
     own_size = Size.of((session.job and session.job.former_size) or session)
     size, fleet = replace(own_size, **(resized or {})), Fleet.load()
     mounts.drop_forbidden(session)
-    _admit(size.given_to(session), fleet)  # What could never start is refused now, and not in the night.
+    _admit(sized := size.given_to(session), fleet)  # What could never start is refused now, and not in the night.
     job.size = None if size == own_size else _saved(size)
+    job.gpu_rate_micros, job.preset_rate_micros = sized.asking_price.gpu_rate_micros, sized.preset.hourly_rate_micros
     _save(job, session)
     if session.job is None:
         _queue(_hand_over(session, job), fleet)
@@ -101,7 +103,7 @@ def advance(session_id: str) -> None:
     if run and run.admin_deadline:  # The notice was for the session, whatever ended this job.
         lifecycle.call_off(session, session.jobs.exclude(pk=job.pk), "An administrator paused its session.")
     elif run and _may_begin_again(job, run, session):
-        _requeue(job, session)
+        _requeue(job, session, run)
         return
     _conclude(job, run, session)
     if job.state == JobState.INTERRUPTED:
@@ -160,6 +162,8 @@ def _saved(size: Size) -> SavedSize:
 def _queue(session: Session, fleet: Fleet) -> None:
     mounts.drop_forbidden(session)
     timeline.move(session, State.QUEUED, "Looking for a place for a job.")
+    if (job := session.job) and job.gpu_rate_micros is not None and job.preset_rate_micros is not None:
+        timeline.keep_price(session, Price(job.gpu_rate_micros, session.gpu_milli, job.preset_rate_micros))
     try:
         decision = _admit(session, fleet)
     except Refusal as refusal:
@@ -175,9 +179,10 @@ def _may_begin_again(job: Job, run: Run, session: Session) -> bool:
     return is_wanted and was_cut_short and run.exit_code is None and job.attempt < MAX_JOB_ATTEMPTS
 
 
-def _requeue(job: Job, session: Session) -> None:
+def _requeue(job: Job, session: Session, run: Run) -> None:
     job.attempt, job.state = job.attempt + 1, JobState.QUEUED
-    job.save(update_fields=["attempt", "state"])
+    job.gpu_rate_micros, job.preset_rate_micros = run.gpu_rate_micros, run.preset_rate_micros
+    job.save(update_fields=["attempt", "state", "gpu_rate_micros", "preset_rate_micros"])
     job_output.append(job.pk, f"\n[gShare: {session.reason} Attempt {job.attempt} follows.]\n")
     notify(session.owner, f"Job “{job}” is queued again", session.reason, path=job.get_absolute_url())
     _queue(session, Fleet.load())

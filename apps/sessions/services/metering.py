@@ -2,10 +2,13 @@
 
 from datetime import datetime, timedelta
 
+from django.utils import timezone
+
 from apps.audit import services as audit
 from apps.core.amounts import credits_decimal
 from apps.core.months import Month
 from apps.credits import services as credits
+from apps.fleet.models import stale_after
 from apps.sessions.models import Run
 from apps.sessions.pricing import HOLD_WINDOW, HOUR
 from apps.sessions.states import StopCause
@@ -35,6 +38,20 @@ def keep_hold(run: Run) -> datetime | None:
     if held == target or run.ready_at is None:
         return None
     return run.ready_at + run.price.time_bought_by(run.posted_micros + held)
+
+
+def move_limit(run: Run, deadline: datetime | None) -> None:
+    """Note ahead of time where its bill ends, so that it ends there even if gShare is down and the run goes on."""
+    now, noted = timezone.now(), run.limit_at
+    if deadline and deadline <= now:
+        deadline = min(noted or now, now)  # One that was moved into the past binds from now.
+    elif noted and noted < now:
+        if not run.alive_at or now - run.alive_at > stale_after():
+            return  # How far it overran is known at its next sign of life.
+        _waive_overrun(run, noted, run.alive_at)
+    if deadline != noted:
+        run.limit_at = deadline
+        run.save(update_fields=["limit_at"])
 
 
 def settle(run: Run) -> None:
@@ -101,6 +118,15 @@ def _post(run: Run, until: datetime) -> None:
     run.posted_until = until
     run.save(update_fields=["posted_until", "charged_micros", "written_off_micros", "refunded_micros"])
     refund(run)
+
+
+def _waive_overrun(run: Run, limit_at: datetime, alive_at: datetime) -> None:
+    """Its limit was lifted after it had passed. The time in between stays free."""
+    if alive_at > limit_at:
+        _post(run, limit_at)
+        _write_off(run, run.price.cost_of(alive_at - _billing_marks(run)[0]) - run.posted_micros)
+        run.posted_until = alive_at
+        run.save(update_fields=["posted_until", "written_off_micros"])
 
 
 def _take_back_charge(run: Run, micros: int, until: datetime) -> None:

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from apps.catalog.policies import Rulebook
 from apps.core.wording import format_moment
+from apps.sessions.allowances import runtime_left
 from apps.sessions.circumstances import Circumstances
 from apps.sessions.models import Run, UpcomingStop
 from apps.sessions.services import lifecycle, runs, timeline
@@ -32,10 +33,10 @@ _WORDS = {
 }
 
 
-def review(run: Run, *, funded_until: datetime | None) -> None:
-    now, session = timezone.now(), run.session
-    circumstances = Circumstances(Run.objects.filter(pk=run.pk), Rulebook.for_one(session.owner, session.group))
-    if (stop := next_stop(run, circumstances, now, funded_until=funded_until)) is None:
+def review(run: Run, limit: UpcomingStop | None, *, funded_until: datetime | None) -> None:
+    now, out_of_credit = timezone.now(), UpcomingStop(funded_until, StopCause.CREDIT) if funded_until else None
+    stop = min(filter(None, [limit, out_of_credit]), default=None)
+    if stop is None or not is_near(stop, now):
         _call_off(run)
         return
     deadline, cause = stop
@@ -48,21 +49,22 @@ def review(run: Run, *, funded_until: datetime | None) -> None:
         _announce(run, stop_at, cause)
 
 
-def next_stop(
-    run: Run, circumstances: Circumstances, now: datetime, *, funded_until: datetime | None = None
-) -> UpcomingStop | None:
-    """The first that is near enough to announce. This writes nothing, and needs no lock."""
+def first_limit(run: Run, circumstances: Circumstances, now: datetime) -> UpcomingStop | None:
+    """What will end it first, however far off, credit aside. This writes nothing, and needs no lock."""
     deadlines = {
-        StopCause.CREDIT: funded_until,
         StopCause.BUDGET: circumstances.budget_end(run),
         StopCause.MAX_RUNTIME: runtime_deadline(run, circumstances.rules),
         StopCause.ADMIN: run.admin_deadline,
-        StopCause.NO_ACCESS: None if circumstances.has_standing(run) else now,
+        StopCause.NO_ACCESS: circumstances.access_end(run, now),
         StopCause.VOLUME_LOST: None if circumstances.keeps_its_volumes(run) else now,
         run.drain_cause: run.node.drain_at,
     }
-    near = (UpcomingStop(moment, cause) for cause, moment in deadlines.items() if moment and moment <= now + NOTICE)
-    return min(near, default=None)
+    return min((UpcomingStop(moment, cause) for cause, moment in deadlines.items() if moment), default=None)
+
+
+def is_near(stop: UpcomingStop | None, now: datetime) -> bool:
+    """Near enough to announce."""
+    return stop is not None and stop.at <= now + NOTICE
 
 
 def carry_out(run: Run, cause: StopCause) -> None:
@@ -93,9 +95,8 @@ def _words(cause: StopCause, run: Run | None) -> tuple[str, str, str]:
 def runtime_deadline(run: Run, rules: Rulebook | None = None) -> datetime | None:
     session = run.session
     rules = rules or Rulebook.for_one(session.owner, session.group)
-    seconds = rules.limits_for(session.owner, session.group).max_runtime_seconds
-    used = timedelta() if run.job_id else session.runtime_used
-    return run.ready_at + timedelta(seconds=seconds) - used if seconds and run.ready_at else None
+    left = runtime_left(session, rules.limits_for(session.owner, session.group))
+    return run.ready_at + left if left is not None and run.ready_at else None
 
 
 def _announce(run: Run, stop_at: datetime, cause: StopCause) -> None:

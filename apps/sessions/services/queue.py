@@ -41,6 +41,8 @@ def join(session: Session, decision: Place | Wait, fleet: Fleet) -> None:
     fleet.demand.learn(fleet.request_of(session))
     LearnedDemand.objects.update_or_create(defaults={"state": fleet.demand.to_json()})
     session.refresh_from_db()
+    if session.state == State.QUEUED:
+        timeline.keep_price(session, session.asking_price)
 
 
 def place_queued() -> None:
@@ -55,6 +57,7 @@ def restart_in(session: Session, place: Place) -> None:
     fleet = Fleet.load().narrowed_to(place)
     if not isinstance(fleet.decide(session), Place):
         timeline.move(session, State.QUEUED, "Its place can no longer be used, so it is waiting for another.")
+        timeline.keep_price(session, session.asking_price)
         return
     try:
         admission.admit(session, fleet)

@@ -37,7 +37,7 @@ from apps.runtimes.protocol import (
 )
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.models import Run
-from apps.sessions.services import access, job_output, mounts, runs, timeline, workspaces
+from apps.sessions.services import access, job_output, mounts, planned_stops, runs, time_limits, timeline, workspaces
 from apps.sessions.states import RunPhase, StopCause
 from apps.storage.models import PosixIdentity
 
@@ -87,6 +87,9 @@ def _keep_up(run: Run, runtime: Runtime) -> None:
     elif status and status.exit_code is not None:
         with timeline.locked_run(run) as locked:
             runs.interrupt(locked, StopCause.FINISHED, status.reason)
+    elif status and status.timed_out:
+        with timeline.locked_run(run) as locked:
+            planned_stops.carry_out(locked, StopCause.MAX_RUNTIME)
     elif status and status.is_over:
         _fail(run, status.reason or "It ended by itself.")
     elif status and status.phase is Phase.READY:
@@ -123,11 +126,12 @@ def _create(run: Run, runtime: Runtime) -> None:
     now = timezone.now()
     row = Run.objects.filter(pk=run.pk)
     unleased = row.filter(Q(lease_until=None) | Q(lease_until__lte=now), phase=RunPhase.STARTING, seen_at=None)
-    if not unleased.update(lease_until=now + CREATION_LEASE):
+    time_limit = time_limits.at_start(run) if run.time_limit is None else run.time_limit
+    if not unleased.update(lease_until=now + CREATION_LEASE, time_limit=time_limit):
         return
     our_lease = row.filter(lease_until=now + CREATION_LEASE)
     try:
-        runtime.apply(_spec(run, create_before=now + CREATION_WINDOW))
+        runtime.apply(_spec(run, create_before=now + CREATION_WINDOW, time_limit=time_limit))
     except mounts.HeldElsewhere as error:
         _move_on(run, str(error))
         our_lease.update(lease_until=None)
@@ -223,7 +227,7 @@ def _explain_start(run: Run, reason: str) -> None:
                 timeline.explain(run.session, reason)
 
 
-def _spec(run: Run, *, create_before: datetime) -> WorkloadSpec:
+def _spec(run: Run, *, create_before: datetime, time_limit: timedelta) -> WorkloadSpec:
     session, identity = run.session, PosixIdentity.of(run.session.owner_id)
     is_own_image = session.image.owner_id is not None
     return WorkloadSpec(
@@ -249,6 +253,7 @@ def _spec(run: Run, *, create_before: datetime) -> WorkloadSpec:
         # An admin has tried the catalogue's images. Nobody has tried a person's own.
         required_programs={APP_PROGRAMS[app]: app.label for app in session.apps} if is_own_image else {},
         always_pull=is_own_image,
+        time_limit_seconds=time_limits.in_seconds(time_limit),
     )
 
 

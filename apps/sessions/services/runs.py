@@ -28,7 +28,8 @@ def mark_ready(run: Run, url: str) -> None:
     if run.phase == RunPhase.STARTING:
         run.phase, run.url, run.alive_at = RunPhase.RUNNING, url, timezone.now()
         run.ready_at = run.ready_at or run.alive_at
-        run.save(update_fields=["phase", "url", "ready_at", "alive_at"])
+        run.limit_at = _first_limit_at(run, run.ready_at)
+        run.save(update_fields=["phase", "url", "ready_at", "alive_at", "limit_at"])
         timeline.move(run.session, State.RUNNING, "Running a job." if run.job_id else "Ready to open.")
         if run.job_id:
             Job.objects.filter(pk=run.job_id).update(state=JobState.RUNNING)
@@ -37,7 +38,8 @@ def mark_ready(run: Run, url: str) -> None:
 def note_job_began(run: Run, started_at: datetime) -> None:
     """Needs no lock either. A short job may be over before it is ever seen to run."""
     started_at = min(max(started_at, run.created_at), timezone.now())  # It may come from a node's clock.
-    Run.objects.unsettled().filter(pk=run.pk, ready_at=None).update(ready_at=started_at)
+    unready = Run.objects.unsettled().filter(pk=run.pk, ready_at=None)
+    unready.update(ready_at=started_at, limit_at=_first_limit_at(run, started_at))
 
 
 def begin_stop(run: Run, cause: StopCause) -> None:
@@ -101,6 +103,11 @@ def finish_terminating(session: Session) -> None:
     timeline.move(session, State.TERMINATED, session.reason)
 
 
+def _first_limit_at(run: Run, ready_at: datetime) -> datetime | None:
+    """Its maximum runtime's. The billing tick brings in the other limits."""
+    return ready_at + run.time_limit if run.time_limit else None
+
+
 def _untie_if_never_run(session: Session) -> None:
     """With no files yet, and no volume waiting on a node, its next try may be in any cluster."""
     is_tied = session.cluster_was_chosen or session.workspace_nodes or session.is_ended
@@ -125,3 +132,4 @@ def _finish_stop(run: Run) -> None:
         may_have_begun = run.job_id and (run.ready_at or run.phase == RunPhase.LOST)  # Then `jobs.advance` decides.
         if run.stop_cause in MOVING_CAUSES and not may_have_begun:
             timeline.move(session, State.QUEUED, "Looking for another place.")
+            timeline.keep_price(session, run.price)  # Its owner did not ask for this.

@@ -13,7 +13,10 @@ from apps.core.tasks import Task, nudge_first
 from apps.notifications.models import Notification
 from apps.notifications.services import notify_all
 from apps.sessions.models import Event, Run, Session
+from apps.sessions.pricing import Price
 from apps.sessions.states import NEXT_STATES, STILL_STATES, State
+
+_KEPT = ("kept_gpu_rate_micros", "kept_preset_rate_micros")
 
 
 def lock_session(session_id: str) -> Session:
@@ -48,12 +51,21 @@ def move_all(
             raise RuntimeError(f"{session.pk} cannot go from {previous} to {state}.")
         session.state, session.reason, session.state_changed_at = state, reason, now
         session.expires_at, session.expiry_warnings = None, 0  # They were about the pause that this ends.
+        session.kept_gpu_rate_micros = session.kept_preset_rate_micros = None  # And these about the wait.
         before, after = {"state": previous}, {"state": state, "reason": reason}
         entries.append(audit.entry(f"session.{action or state}", session, actor=actor, before=before, after=after))
-    _save_with_events(list(reasons), ["state", "reason", "state_changed_at", "expires_at", "expiry_warnings", *also])
+    _save_with_events(
+        list(reasons), ["state", "reason", "state_changed_at", "expires_at", "expiry_warnings", *_KEPT, *also]
+    )
     audit.record_all(entries)
     if state in STILL_STATES:
         nudge_first(Task.ADVANCE_JOBS, [session.pk for session in reasons if session.job_id])
+
+
+def keep_price(session: Session, price: Price) -> None:
+    """A queued session starts at no more than this, whatever the rates are by then and whichever model it gets."""
+    session.kept_gpu_rate_micros, session.kept_preset_rate_micros = price.gpu_rate_micros, price.preset_rate_micros
+    session.save(update_fields=_KEPT)
 
 
 def explain(session: Session, reason: str) -> None:

@@ -6,7 +6,6 @@ from apps.catalog.policies import limits_for
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.refusals import refusal_as_form_error
 from apps.core.views.submissions import create_once
-from apps.credits.services import wallet_of
 from apps.scheduling.placement import Place
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions import quotes
@@ -49,7 +48,6 @@ def _show(request: SignedInRequest, form: OrderForm | None = None) -> HttpRespon
         "form": form,
         "job_form": OptionalJobForm(request.POST),
         "capacity": capacity,
-        "wallet": wallet_of(user),
         "has_cluster": any(cluster.is_open_to(user) for cluster in fleet.clusters.values()),
     }
     if form.can_be_priced():

@@ -5,7 +5,6 @@ from django.views.decorators.http import require_http_methods
 from apps.audit.access import get_visible_or_404
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.refusals import refusal_as_form_error
-from apps.credits.services import wallet_of
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Session
 from apps.sessions.orders import Size
@@ -34,7 +33,7 @@ def resize(request: SignedInRequest, pk: str) -> HttpResponse:
             {"offering": suggested_offering(capacity)} | size_answers(Size.usable_by(session)) | suggested,
             session=session,
         )
-    context = {"session": session, "form": form, "capacity": capacity, "wallet": wallet_of(request.user)}
+    context = {"session": session, "form": form, "capacity": capacity}
     if session.can_resize and form.can_be_priced():
         context |= preview(form.size_for(session).given_to(session), fleet)
     return render(request, "sessions/resize.html", context)

@@ -10,6 +10,7 @@ from apps.accounts.models import Group
 from apps.core.months import Month
 from apps.core.suspension import is_suspended
 from apps.core.tasks import for_each
+from apps.credits import holdings
 from apps.credits import services as credits
 from apps.credits.errors import OverBudget
 from apps.credits.models import Budget, Wallet
@@ -60,7 +61,7 @@ def check_affordable(volume: Volume, group: Group, size_gib: int) -> None:
                 f"This month's budget for {whose} has less left than a day's rent. Ask an admin to raise it.",
                 scope=scope_id,
             )
-    if (available := _wallet(volume).available_micros) < needed:
+    if (available := holdings.available_for(_wallet(volume), group.pk)) < needed:
         raise credits.InsufficientCredit("A day's rent", needed_micros=needed, available_micros=available)
 
 
