@@ -11,6 +11,7 @@ import pytest
 from ulid import ULID
 
 from apps.runtimes.jobs import JobSpec
+from apps.runtimes.kubernetes import time_limit
 from apps.runtimes.protocol import Phase, Unavailable, Verdict, Workload, WorkloadRef
 from apps.runtimes.usage import Activity
 from apps.runtimes.volumes import Identity, NewStorage, VolumeMount, VolumeRef
@@ -199,13 +200,14 @@ class RuntimeContract:
         status, printed = run_job(runtime, again)
         assert (status.exit_code, "had already begun" in printed) == (125, True)
 
-    def test_a_job_stops_itself_at_its_time_limit_with_time_to_save(self, runtime, make_spec):
-        spec = make_spec(job=new_job(f"exec python3 -c {shlex.quote(SLOW_SAVER)}"), time_limit_seconds=3)
+    def test_a_job_stops_itself_at_its_time_limit_with_time_to_save(self, runtime, make_spec, monkeypatch):
+        monkeypatch.setattr(time_limit, "KUBELET_SYNC_SECONDS", 0)  # This limit never changes.
+        spec = make_spec(job=new_job(f"exec python3 -c {shlex.quote(SLOW_SAVER)}"), time_limit_seconds=5)
 
         status, printed = run_job(runtime, spec)
 
         assert (status.timed_out, status.exit_code, printed) == (True, None, "training\n")
-        assert status.ended_at - status.started_at >= timedelta(seconds=5)  # Its limit, and then its checkpoint.
+        assert status.ended_at - status.started_at >= timedelta(seconds=7)  # Its limit, and then its checkpoint.
         runtime.set_time_limit(spec.ref, 60)
 
     def test_a_job_that_is_stopped_can_save_and_never_passes_for_one_that_succeeded(self, runtime, make_spec):
