@@ -31,7 +31,9 @@ def size(api: Api, args: Namespace, session: Row | None = None) -> Row:
 
 def workspace(api: Api, args: Namespace) -> Row:
     fields = given(cluster=args.cluster, workspace_gib=args.disk)
-    if args.group:
+    if args.group == "own":
+        fields["group"] = args.group
+    elif args.group:
         fields["group"] = lookup.among("group", args.group, api.rows("/groups"))["id"]
     if args.volume:
         volumes = list(api.rows("/volumes"))

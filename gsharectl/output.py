@@ -64,6 +64,8 @@ def complain(failure: Failure, *, as_json: bool) -> None:
         sys.stderr.write(json.dumps({"error": failure.error}) + "\n")
         return
     remark(f"gsharectl: {failure}")
+    if failure.code == "group_needed":
+        remark("  Add --group with its name or id. Later sessions go to the same group.")
     if failure.code == "invalid":
         for problem in _problems(failure.details):
             if problem.rpartition(": ")[2] not in str(failure):

@@ -149,7 +149,7 @@ def _size(parser: ArgumentParser) -> None:
 def _workspace(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("a new workspace")
     group.add_argument("--cluster", help="a name or an id")
-    group.add_argument("--group", help="a name or an id")
+    group.add_argument("--group", help="a name, an id or `own` (default: that of your latest session)")
     group.add_argument("--disk", type=_positive, metavar="GIB", help="its size")
     group.add_argument("--volume", action="append", help="a name or an id; repeat for several")
 

@@ -39,14 +39,13 @@ def default_group(user: User) -> Group:
         return Group(personal_for=user)  # A guest, who is told so by whatever they try to make in it.
     if usual := next((group for group in choices if group.pk == latest), None):
         return usual
+    agreed = user.memberships.agreed().filter(role__in=WORKING_ROLES)
     if latest:
         reason = "You can no longer work in the group of your latest session."
-    elif (choices[0].personal_for_id and len(choices) == 1) or len(
-        agreed := user.memberships.agreed().filter(role__in=WORKING_ROLES)
-    ) == len(choices) == 1:
+    elif len(choices) == 1 and (choices[0].personal_for_id or agreed.exists()):
         return choices[0]
     else:
-        reason = "You are in several groups." if agreed else "Someone else put you in a group."
+        reason = "You are in several groups." if agreed.exists() else "Someone else put you in a group."
     names = listed([f"{label_of(group)} ({key_of(group)})" for group in choices], 20)
     raise GroupNeeded(
         f"{reason} Say which one this is for: {names}.",

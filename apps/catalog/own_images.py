@@ -8,6 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.accounts.models import Group, User
+from apps.accounts.workplaces import choices_of
 from apps.audit import services as audit
 from apps.catalog import references, services
 from apps.catalog.models import AllowedRegistry, Image
@@ -31,10 +32,7 @@ class RegistryNotAllowed(Refusal):
 
 def allowance_of(user: User) -> int:
     """How many they may have: the most that any group they work in allows."""
-    groups = list(user.working_groups())
-    if not groups and not user.memberships.filter(group__isnull=False).exists():
-        groups = [Group(personal_for=user)]  # The one that their first session would make.
-    return max((limits_for(user, group).max_own_images or 0 for group in groups), default=0)
+    return max((limits_for(user, group).max_own_images or 0 for group in choices_of(user)), default=0)
 
 
 def check_start(image: Image, user: User, group: Group, rules: Rulebook) -> None:

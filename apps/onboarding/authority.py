@@ -41,11 +41,12 @@ def check_only(actor: User, row: object, changes: Changes, allowed: list[str]) -
 
 
 def organization_that_may_disable(actor: User, user: User) -> Organization:
-    """The actor's organization that holds everything the person belongs to."""
+    """The actor's organization that the person agreed to be in, and that holds everything they belong to."""
     if not user.is_super_admin and user != actor:
         for organization in actor.administered_organizations():
             outside = user.memberships.exclude(within(organization)).exclude(group__personal_for=user)
             own_work = user.sessions.filter(group__personal_for=user).exclude(state__in=ENDED_STATES)
-            if memberships_in(organization).filter(user=user).exists() and not (outside.exists() or own_work.exists()):
+            agreed = memberships_in(organization).agreed().filter(user=user)
+            if agreed.exists() and not (outside.exists() or own_work.exists()):
                 return organization
     raise Forbidden("Only a super_admin can disable or enable this account. You can remove them from your groups.")

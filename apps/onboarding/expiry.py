@@ -37,7 +37,7 @@ def sweep() -> None:
 
 def _end(expired: list[Membership]) -> None:
     end_expired(expired)
-    body = "Your sessions in it are paused. Its admins can add you again."
+    body = "Your sessions in it are paused, and its unused credit goes back to it. Its admins can add you again."
     notify_all(
         [
             Notification(user=row.user, topic=Topic.PEOPLE, title=f"Your membership of {row.scope} ended", body=body)

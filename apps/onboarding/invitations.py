@@ -1,21 +1,29 @@
 """Inviting someone by email. Nothing here tells the admin whether the address has an account."""
 
+import secrets
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from http import HTTPStatus
 
+from django.conf import settings
 from django.contrib.auth.hashers import make_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.urls import reverse
 from django.utils import timezone
 
-from apps.accounts.models import ADMIN_ROLES, User
-from apps.accounts.scopes import administers, scope_field
+from apps.accounts.models import WORKING_ROLES, User
+from apps.accounts.scopes import Scope, administers, scope_field
+from apps.accounts.services import token_digest
 from apps.audit import services as audit
 from apps.core.errors import Refusal
 from apps.core.tasks import Task, nudge
 from apps.fleet.services.inventory import lock_fleet
-from apps.onboarding.memberships import add_member, check_expiry
+from apps.notifications.models import Topic
+from apps.notifications.services import notify, notify_all
+from apps.onboarding import waiting_credit
+from apps.onboarding.memberships import add_member, check_expiry, confirm, news_for
 from apps.onboarding.models import Invitation
 from apps.onboarding.services import create_person
 
@@ -35,6 +43,12 @@ class InvitationEnded(Refusal):
     code = "invitation_ended"
 
 
+@dataclass(frozen=True)
+class Link:
+    url: str
+    is_secret: bool
+
+
 @transaction.atomic
 def invite(draft: Invitation, *, actor: User) -> Invitation:
     """It replaces any that the address has not answered."""
@@ -48,6 +62,8 @@ def invite(draft: Invitation, *, actor: User) -> Invitation:
     earlier = Invitation.objects.filter(email=draft.email, **scope_field(draft.scope))
     if earlier.filter(created_at__gt=now - timedelta(days=1)).count() >= MAX_PER_ADDRESS_PER_DAY:
         raise TooManyInvitations(f"An address can be invited {MAX_PER_ADDRESS_PER_DAY} times a day. Try tomorrow.")
+    if draft.role in WORKING_ROLES and (replaced := earlier.unanswered().exclude(credits_micros=0).first()):
+        draft.credits_micros, draft.imported_total_micros = replaced.credits_micros, replaced.imported_total_micros
     earlier.unanswered().update(revoked_at=now)
     send_all([draft], actor=actor)
     return draft
@@ -64,15 +80,62 @@ def send_all(drafts: Sequence[Invitation], *, actor: User | None) -> None:
         draft.expires_at = min(now + LIFETIME, draft.membership_expires_at or now + LIFETIME)
     Invitation.objects.bulk_create(drafts)
     audit.record_all(audit.entry("invitation.create", row, actor=actor, after={"role": row.role}) for row in drafts)
+    _tell_account_holders([row for row in drafts if not row.already_added])
     if drafts:  # The sweep sends the rest, or a mail server that hangs would keep every worker waiting.
         nudge(Task.SEND_INVITATION, drafts[0].pk)
+
+
+def _tell_account_holders(rows: Sequence[Invitation]) -> None:
+    users = User.objects.in_bulk({row.email for row in rows}, field_name="email")
+    body = "Nothing changes unless you accept, under Your groups."
+    news = [
+        news_for(users[row.email], f"{row.created_by or 'An admin'} invites you to {row.scope}", body)
+        for row in rows
+        if row.email in users
+    ]
+    notify_all(news, by_email=False)  # The invitation has a mail of its own.
+
+
+def welcome(added: Sequence[tuple[User, Scope | None, str]], *, actor: User | None) -> None:
+    """Tell those who were given a role in a scope without being asked. Whoever cannot sign in yet gets a link."""
+    drafts, news = [], []
+    for user, scope, role in added:
+        if user == actor:
+            continue
+        if not is_unclaimed(user):
+            body = f"{actor or 'An admin'} added you as {role}. You can leave under Your groups."
+            news.append(news_for(user, f"You were added to {scope}", body))
+        elif user.is_active:
+            place = scope_field(scope) if scope else {}
+            drafts.append(Invitation(email=user.email, role=role, already_added=True, **place))
+    send_all(drafts, actor=actor)
+    notify_all(news)
+
+
+@transaction.atomic
+def hand_over(invitation: Invitation, *, actor: User) -> Link:
+    """A link for an admin to pass on.
+
+    The secret one sets a new account's password, and the account outlives this scope: other groups add its address,
+    and single sign-on links to it. So it is only for a super_admin, who can set any password anyway.
+    """
+    row = Invitation.objects.locked().get(pk=invitation.pk)
+    if not Invitation.objects.usable().filter(pk=row.pk).exists():
+        raise InvitationEnded(f"The invitation is {row.state}.")
+    if not actor.is_super_admin:
+        return Link(settings.PUBLIC_URL + reverse("my_groups"), is_secret=False)
+    secret = secrets.token_urlsafe(32)
+    row.digest, row.email_due_at, row.was_not_mailed = token_digest(secret), None, row.sent_at is None
+    row.save()
+    audit.record("invitation.hand_over", row, actor=actor)
+    return Link(row.link(secret), is_secret=True)
 
 
 @transaction.atomic
 def resend(invitation: Invitation, *, actor: User) -> None:
     """The new link replaces the old."""
     row, now = Invitation.objects.locked().get(pk=invitation.pk), timezone.now()
-    if row.accepted_at or row.revoked_at:
+    if row.accepted_at or row.declined_at or row.revoked_at:
         raise InvitationEnded(f"The invitation was {row.state}.")
     if row.state == "sending":
         return
@@ -81,6 +144,7 @@ def resend(invitation: Invitation, *, actor: User) -> None:
         raise TooManyInvitations(f"An invitation can be sent again after five minutes, and {MAX_RESENDS} times in all.")
     row.expires_at = min(now + LIFETIME, row.membership_expires_at or now + LIFETIME)
     row.digest, row.sent_at, row.email_due_at, row.created_by = "", None, now, actor
+    row.was_not_mailed = False
     row.times_resent += 1
     row.save()
     audit.record("invitation.resend", row, actor=actor)
@@ -91,6 +155,19 @@ def resend(invitation: Invitation, *, actor: User) -> None:
 def revoke(invitation: Invitation, *, actor: User) -> None:
     if Invitation.objects.filter(pk=invitation.pk).unanswered().update(revoked_at=timezone.now()):
         audit.record("invitation.revoke", invitation, actor=actor)
+
+
+@transaction.atomic
+def decline(invitation: Invitation, *, actor: User) -> None:
+    if not Invitation.objects.addressed_to(actor).usable().filter(pk=invitation.pk).update(declined_at=timezone.now()):
+        raise InvitationEnded("This invitation is no longer open.")
+    audit.record("invitation.decline", invitation, actor=actor)
+    if (inviter := invitation.created_by) and _inviter_still_may(invitation):
+        title, path = (
+            f"{actor} declined to join {invitation.scope}",
+            reverse("manage_people", args=[invitation.scope.pk]),
+        )
+        notify(inviter, title, "No credit was paid to them.", path=path, topic=Topic.PEOPLE)
 
 
 def is_unclaimed(user: User) -> bool:
@@ -107,8 +184,9 @@ def accept(invitation: Invitation, *, signed_in: User | None, name: str = "", pa
 @transaction.atomic
 def _accept(invitation: Invitation, signed_in: User | None, account: audit.Changes) -> User:
     lock_fleet()
-    row = Invitation.objects.usable().locked().filter(pk=invitation.pk, digest=invitation.digest).first()
-    if row is None or (row.role in ADMIN_ROLES and not row.already_added and not _inviter_still_may(row)):
+    proof = {"email": signed_in.email} if signed_in else {"digest": invitation.digest}
+    row = Invitation.objects.usable().locked().filter(pk=invitation.pk, **proof).first()
+    if row is None or (not row.already_added and not _inviter_still_may(row)):
         raise InvitationEnded("This invitation no longer works. Ask for a new one.")
     user = User.objects.locked().filter(email=row.email).first() or create_person(User(email=row.email), actor=None)
     if not user.is_active:
@@ -119,6 +197,9 @@ def _accept(invitation: Invitation, signed_in: User | None, account: audit.Chang
         raise Refusal(f"Sign in as {row.email} to accept.")
     if not row.already_added:
         add_member(user, row.scope, row.role, expires_at=row.membership_expires_at, actor=user)
+    if row.scope and (membership := row.scope.memberships.filter(user=user).first()):
+        confirm(membership)
+    waiting_credit.pay(row, user)
     Invitation.objects.filter(pk=row.pk).update(accepted_at=timezone.now())
     audit.record("invitation.accept", row, actor=user)
     return user

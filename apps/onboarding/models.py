@@ -1,11 +1,14 @@
 from typing import Self, cast
 
+from django.conf import settings
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 from django.utils import timezone
 
 from apps.accounts.models import GROUP_ROLES, MEMBERSHIP_ROLE_CHOICES, Group, Organization, Role, User
 from apps.core.fields import id_field
+from apps.core.mail import has_mail_server
 from apps.core.models import LockingQuerySet, Row
 
 
@@ -35,7 +38,11 @@ class Scoped(models.Model):
 
 class InvitationQuerySet(ScopedQuerySet["Invitation"]):
     def unanswered(self) -> Self:
-        return self.filter(accepted_at=None, revoked_at=None)
+        return self.filter(accepted_at=None, declined_at=None, revoked_at=None)
+
+    def addressed_to(self, user: User) -> Self:
+        """Those that they can answer when signed in, with no link."""
+        return self.filter(email=user.email, already_added=False)
 
     def usable(self) -> Self:
         return self.unanswered().filter(expires_at__gt=timezone.now())
@@ -55,8 +62,12 @@ class Invitation(Scoped):
     expires_at = models.DateTimeField()
     email_due_at = models.DateTimeField(null=True, blank=True, db_index=True)
     sent_at = models.DateTimeField(null=True, blank=True)
+    was_not_mailed = models.BooleanField(default=False, help_text="There was no mail server, or it was handed over.")
+    credits_micros = models.PositiveBigIntegerField(default=0, help_text="From an import, and paid on acceptance.")
+    imported_total_micros = models.PositiveBigIntegerField(default=0, help_text="Imports give no more in all.")
     times_resent = models.PositiveSmallIntegerField(default=0)
     accepted_at = models.DateTimeField(null=True, blank=True)
+    declined_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True, blank=True)
 
     objects = InvitationQuerySet.as_manager()
@@ -76,15 +87,33 @@ class Invitation(Scoped):
     def __str__(self) -> str:
         return self.email
 
+    def link(self, secret: str) -> str:
+        return f"{settings.PUBLIC_URL}{reverse('invitation', args=[self.pk])}?key={secret}"
+
     @property
     def state(self) -> str:
         if self.accepted_at or self.revoked_at:
             return "accepted" if self.accepted_at else "revoked"
+        if self.declined_at:
+            return "declined"
         if self.expires_at <= timezone.now():
             return "expired"
         if self.email_due_at:
-            return "sending"
+            return "sending" if has_mail_server() else "not_sent"
+        if self.was_not_mailed:
+            return "not_sent"
         return "sent" if self.sent_at else "undeliverable"
+
+
+class Departure(models.Model):
+    """Someone left by their own act, so only an invitation that they accept brings them back."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+    group = models.ForeignKey(Group, models.CASCADE, null=True, blank=True, related_name="+")
+    organization = models.ForeignKey(Organization, models.CASCADE, null=True, blank=True, related_name="+")
+
+    def __str__(self) -> str:
+        return f"{self.user} left {self.group or self.organization}"
 
 
 class ImportQuerySet(ScopedQuerySet["Import"]):

@@ -5,12 +5,12 @@ import secrets
 from datetime import timedelta
 from smtplib import SMTPRecipientsRefused
 
-from django.conf import settings
 from django.core.mail import EmailMessage
-from django.urls import reverse
 from django.utils import timezone
 
 from apps.accounts.services import token_digest
+from apps.core.amounts import format_credits
+from apps.core.mail import has_mail_server
 from apps.core.wording import format_moment
 from apps.onboarding.models import Invitation
 
@@ -44,7 +44,8 @@ def send_invitation(invitation_id: str) -> bool:
         logger.warning("Could not send %s, which will be tried again: %s", invitation_id, type(error).__name__)
         return False
     else:
-        row.update(email_due_at=None, sent_at=timezone.now())
+        is_sent = has_mail_server()
+        row.update(email_due_at=None, sent_at=timezone.now() if is_sent else None, was_not_mailed=not is_sent)
     return True
 
 
@@ -59,10 +60,18 @@ def send_due() -> None:
 
 def _message_of(invitation: Invitation, secret: str) -> EmailMessage:
     place = " ".join(str(invitation.scope or "gShare").split())
-    link = f"{settings.PUBLIC_URL}{reverse('invitation', args=[invitation.pk])}?key={secret}"
+    admin, role = invitation.created_by or "An admin", f" as {invitation.role}" if invitation.scope else ""
+    if invitation.already_added:
+        subject = f"You were added to {place}"
+        news = f"{admin} added you to {place}{role}, with an account for this address. To start using it"
+        choice = "Once signed in, you can leave any group under Your groups." if invitation.scope else ""
+    else:
+        credit = f", with {format_credits(invitation.credits_micros)} credits" if invitation.credits_micros else ""
+        subject, news = f"You are invited to {place}", f"{admin} invites you to {place}{role}{credit}. To accept"
+        choice = "Nothing changes unless you accept, so you can ignore this mail."
     body = (
-        f"{invitation.created_by or 'An admin'} invites you to {place}. To accept, open this link:\n\n{link}\n\n"
-        f"It works once, until {format_moment(invitation.expires_at)}. If you did not expect it, ignore this mail.\n"
+        f"{news}, open this link:\n\n{invitation.link(secret)}\n\n"
+        f"It works once, until {format_moment(invitation.expires_at)}. {choice}\n"
     )
     headers = {"Auto-Submitted": "auto-generated"}  # So that no out-of-office reply quotes the link.
-    return EmailMessage(f"[gShare] You are invited to {place}", body, to=[invitation.email], headers=headers)
+    return EmailMessage(f"[gShare] {subject}", body, to=[invitation.email], headers=headers)

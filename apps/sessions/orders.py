@@ -9,6 +9,7 @@ from typing import Self
 from django.core.exceptions import ValidationError
 
 from apps.accounts.models import Group, User
+from apps.accounts.workplaces import default_group
 from apps.catalog.models import Image, Offering, Preset
 from apps.catalog.policies import limits_for
 from apps.core.errors import Refusal
@@ -17,7 +18,6 @@ from apps.fleet.models import Cluster
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions import storage_checks
 from apps.sessions.models import SavedSize, Session
-from apps.storage import access
 from apps.storage.models import Volume
 
 DEFAULT_WORKSPACE_GIB = 10
@@ -74,6 +74,7 @@ class Size:
     def given_to(self, session: Session) -> Session:
         """An unsaved copy of the session, at this size."""
         gpu, session = self.gpu or GpuOrder((), 0, 0, 0), copy(session)
+        session.kept_gpu_rate_micros = session.kept_preset_rate_micros = None  # They were for another size.
         session.gpu_later |= session.offering is not None  # One that gives up its GPU may well want it back.
         session.offerings, session.offering = list(gpu.offerings), next(iter(gpu.offerings), None)
         session.gpu_count, session.gpu_memory_milli = gpu.count, gpu.memory_milli
@@ -89,11 +90,10 @@ def _distinct(offerings: Iterable[Offering]) -> tuple[Offering, ...]:
     return distinct
 
 
-def _default_group(owner: User, volumes: Sequence[Volume]) -> Group | None:
-    """The first in which they can mount these."""
-    groups, wanted = list(owner.working_groups()), {volume.pk for volume in volumes}
-    suitable = (group for group in groups if wanted and wanted <= access.rights(owner, group).keys())
-    return next(suitable, groups[0] if groups else None)
+def _group_of_own_volumes(owner: User, volumes: Sequence[Volume]) -> Group | None:
+    """Before their first session, it is the only place that they have chosen."""
+    homes = {volume.group for volume in volumes if volume.owner_id == owner.pk}
+    return homes.pop() if len(homes) == 1 and not owner.sessions.exists() else None
 
 
 def draft_session(
@@ -114,8 +114,8 @@ def draft_session(
     preset = preset or Preset.objects.enabled().first()
     if image is None or preset is None:
         raise NotOffered("The catalogue has no enabled image or no enabled preset. An admin has to add one.")
-    # An unsaved group stands for the one of their own that a person without any is about to get.
-    group = group or _default_group(owner, volumes) or Group(personal_for=owner)
+    # An unsaved group stands for their own, which they are about to get.
+    group = group or _group_of_own_volumes(owner, volumes) or default_group(owner)
     if workspace_gib is None:
         cap = limits_for(owner, group).max_workspace_gib
         workspace_gib = min(DEFAULT_WORKSPACE_GIB, cap or DEFAULT_WORKSPACE_GIB)

@@ -1,25 +1,30 @@
+from django.db.models import Prefetch, QuerySet
 from django_filters.rest_framework import BooleanFilter, CharFilter, FilterSet
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers, status
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts import services
-from apps.accounts.models import ApiToken, Group, Membership, Organization, Role, User
+from apps.accounts.models import ApiToken, Group, Membership, Organization, Role, User, highest_role
 from apps.accounts.scopes import check_administers
+from apps.audit.access import get_visible_or_404
 from apps.core.api.serializers import ModelSerializer, Strict
 from apps.core.api.views import CreateViewSet, Fields, ManageViewSet, ReadViewSet, idempotent
 from apps.core.errors import Forbidden
 from apps.core.limits import MAX_NAME_LENGTH, MAX_PASSWORD_LENGTH, MAX_TOKEN_DAYS
 from apps.onboarding import authority, memberships
 from apps.onboarding import services as onboarding
-from apps.onboarding.imports.plan import Target
-from apps.onboarding.imports.services import add_by_email
+from apps.onboarding.adding import add_or_invite
+from apps.onboarding.api.invitations import InvitationSerializer
+from apps.onboarding.models import Invitation
+
+_VISIBLE_MEMBERSHIPS = "visible_memberships"
 
 
 class UserSerializer(ModelSerializer[User]):
-    role = serializers.ChoiceField(Role.choices, read_only=True, help_text="Their highest.")
+    role = serializers.SerializerMethodField(help_text="Their highest within your scope.")
     password = serializers.CharField(
         write_only=True,
         required=False,
@@ -32,6 +37,17 @@ class UserSerializer(ModelSerializer[User]):
         model = User
         fields = ["id", "email", "name", "role", "is_active", "is_super_admin", "password", "created_at"]
 
+    def to_representation(self, instance: User) -> Fields:
+        shown, caller = super().to_representation(instance), self.context["request"].user
+        is_super_admin = instance.is_super_admin and caller.is_super_admin
+        return shown | {"is_super_admin": is_super_admin}
+
+    @extend_schema_field(serializers.ChoiceField(Role.choices))
+    def get_role(self, user: User) -> Role:
+        if user.is_super_admin and self.context["request"].user.is_super_admin:
+            return Role.SUPER_ADMIN
+        return highest_role(getattr(user, _VISIBLE_MEMBERSHIPS))
+
 
 class UserFilter(FilterSet):  # type: ignore[misc]  # django-filter has no types.
     email = CharFilter(lookup_expr="iexact")
@@ -41,9 +57,18 @@ class UserFilter(FilterSet):  # type: ignore[misc]  # django-filter has no types
 class UserViewSet(CreateViewSet[User]):
     """People are disabled, never deleted: the ledger refers to them."""
 
-    queryset = User.objects.prefetch_related("memberships")
+    queryset = User.objects.all()
     serializer_class = UserSerializer
     filterset_class = UserFilter
+
+    def get_queryset(self) -> QuerySet[User]:
+        """With only the memberships that the caller may see, from which the serializer takes the role."""
+        people = super().get_queryset()
+        if getattr(self, "swagger_fake_view", False):
+            return people
+        # Under another name, or checks of authority would take these for all that the person has.
+        visible = Prefetch("memberships", Membership.objects.visible_to(self.caller), to_attr=_VISIBLE_MEMBERSHIPS)
+        return people.prefetch_related(visible)
 
     @action(detail=False)
     def me(self, request: Request) -> Response:
@@ -155,22 +180,39 @@ class MembershipViewSet(ManageViewSet[Membership]):
     serializer_class = MembershipSerializer
     filterset_fields = ["user", "group", "organization"]
 
-    @extend_schema(request=NewMembershipSerializer)
+    @extend_schema(request=NewMembershipSerializer, responses={201: MembershipSerializer, 202: InvitationSerializer})
     @idempotent
     def create(self, request: Request) -> Response:
+        """Someone with an account outside the organization is only invited, and the answer is 202."""
         if not self.caller.is_admin:
             raise Forbidden("Only an admin can do this.")
         fields = self.parse(NewMembershipSerializer)
         scope = fields.get("group") or fields["organization"]
         role, end = fields.get("role", Role.MEMBER), fields.get("expires_at")
         authority.check_may_grant(self.caller, scope, role, end)
-        if "email" in fields:
-            row = add_by_email(fields["email"], scope, role, Target(scope, self.caller, end))
-        elif scope.memberships.filter(user=fields["user"]).exists():
+        if "user" in fields and scope.memberships.filter(user=fields["user"]).exists():
             raise serializers.ValidationError(f"{fields['user']} is already in {scope}.")
-        else:
-            row = memberships.add_member(fields["user"], scope, role, expires_at=end, actor=self.caller)
+        row = add_or_invite(fields.get("email") or fields["user"].email, scope, role, end, actor=self.caller)
+        if isinstance(row, Invitation):
+            return Response(InvitationSerializer(row).data, status=status.HTTP_202_ACCEPTED)
         return self.show(row, status.HTTP_201_CREATED)
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        """Remove someone, or yourself. A scope's last admin is refused, and can use `leave`."""
+        membership = self.get_object()
+        if membership.user == self.caller:
+            memberships.check_may_leave(membership)
+        else:
+            check_administers(self.caller, membership.scope)
+        memberships.remove_member(membership, actor=self.caller)
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+    @extend_schema(request=None, responses={204: None})
+    @action(detail=True, methods=["post"])
+    def leave(self, request: Request, pk: str) -> Response:
+        """End your own membership. Your sessions there pause and keep their files, and its unused credit goes back."""
+        memberships.leave(get_visible_or_404(request._request, self.caller.memberships.all(), pk))
+        return Response(status=status.HTTP_204_NO_CONTENT)
 
     def get_object_to_change(self) -> Membership:
         membership = self.get_object()
@@ -180,9 +222,6 @@ class MembershipViewSet(ManageViewSet[Membership]):
     def update_row(self, row: Membership, changes: Fields) -> None:
         authority.check_may_change(self.caller, row, changes)
         memberships.change_member(row, changes, actor=self.caller)
-
-    def delete_row(self, row: Membership) -> None:
-        memberships.remove_member(row, actor=self.caller)
 
 
 class TokenSerializer(ModelSerializer[ApiToken]):

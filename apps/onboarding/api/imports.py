@@ -48,7 +48,8 @@ class ImportResultSerializer(Strict):
     group = serializers.CharField()
     role = serializers.CharField()
     credits = Credits(source="credits_micros", read_only=True)
-    outcome = serializers.CharField(help_text="added, updated, unchanged, duplicate or error")
+    waiting_credits = Credits(source="waiting_micros", read_only=True, help_text="Paid if they accept.")
+    outcome = serializers.CharField(help_text="added, invited, updated, unchanged, duplicate or error")
     message = serializers.CharField()
 
 

@@ -2,17 +2,22 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import cache
 from unicodedata import normalize
 
+from django.utils import timezone
+
 from apps.accounts.models import Group, Membership, Organization, Role, User
-from apps.accounts.scopes import Scope, groups_in
+from apps.accounts.scopes import Scope, administers, groups_in
 from apps.core.amounts import format_credits
 from apps.core.errors import Refusal
 from apps.credits.services.wallets import peek
+from apps.onboarding import consent
 from apps.onboarding.authority import check_may_grant
 from apps.onboarding.imports.rows import Row
-from apps.onboarding.models import ImportedCredit
+from apps.onboarding.invitations import MAX_PER_ADDRESS_PER_DAY
+from apps.onboarding.models import Departure, ImportedCredit, Invitation
 
 
 @dataclass(frozen=True)
@@ -33,13 +38,14 @@ class Result:
     name: str
     group: str
     role: str
-    outcome: str = "unchanged"  # Or added, updated, duplicate or error.
+    outcome: str = "unchanged"  # Or added, invited, updated, duplicate or error.
     credits_micros: int = 0  # Given by this import.
     message: str = ""
+    waiting_micros: int = 0  # Given if they accept.
 
     @property
     def changes_something(self) -> bool:
-        return self.outcome in ("added", "updated")
+        return self.outcome in ("added", "invited", "updated")
 
 
 @dataclass
@@ -51,9 +57,13 @@ class Step:
     membership: Membership | None = None
     given: ImportedCredit | None = None
     expires_at: datetime | None = None  # Of the membership, afterwards.
+    needs_consent: bool = False
+    is_offer_open: bool = False  # The latest invitation can still be accepted.
+    invitations: list[Invitation] = field(default_factory=list)  # Earlier ones to this group, the latest first.
 
     def refuse(self, message: str) -> None:
         self.result.outcome, self.result.credits_micros, self.result.message = "error", 0, message
+        self.result.waiting_micros = 0
 
 
 @dataclass
@@ -70,12 +80,21 @@ class Report:
         return sum(result.credits_micros for result in self.results)
 
     @property
+    def waiting_micros(self) -> int:
+        return sum(result.waiting_micros for result in self.results)
+
+    @property
     def can_apply(self) -> bool:
-        return not self.problems and bool(self.counts["added"] + self.counts["updated"])
+        return not self.problems and any(result.changes_something for result in self.results)
 
 
 def preview(rows: list[Row], target: Target) -> Report:
+    """It shows a first invitation as an addition, or an upload would tell, unnoticed, who has an account."""
     steps = plan(rows, target)
+    for step in steps:
+        if step.result.outcome == "invited" and not step.invitations:
+            result = step.result
+            result.outcome, result.credits_micros, result.waiting_micros = "added", result.waiting_micros, 0
     return Report([step.result for step in steps], _shortfalls(steps) if target.actor else [])
 
 
@@ -96,7 +115,11 @@ def plan(rows: list[Row], target: Target) -> list[Step]:
         if user := users.get(step.row.email):
             key = (user.pk, step.group.pk if step.group else None)
             step.user, step.membership, step.given = user, memberships.get(key), totals.get(key)
+    _find_outsiders(_open(steps), target)
+    for step in _open(steps):
         _decide(step, target.expires_at)
+        if step.needs_consent:
+            _decide_invitation(step)
     _check_leads(steps, target)
     return steps
 
@@ -150,6 +173,46 @@ def _mark_duplicates(steps: list[Step]) -> None:
                 step.refuse(f"Rows {first.row.number} and {differing.row.number} give them different roles or credits.")
 
 
+def _find_outsiders(steps: list[Step], target: Target) -> None:
+    joining = [(step, step.user, step.group) for step in steps if step.user and step.group and not step.membership]
+    if not (joining and target.scope and consent.binds(target.actor)):
+        return
+    people, groups = [user for _, user, _ in joining], groups_in(target.scope)
+    inside = consent.insiders(people, target.scope)
+    left = set(Departure.objects.filter(user__in=people, group__in=groups).values_list("user", "group"))
+    earlier: defaultdict[tuple[str, str | None], list[Invitation]] = defaultdict(list)
+    invited = Invitation.objects.filter(email__in=[user.email for user in people], group__in=groups)
+    for row in invited.select_related("created_by"):
+        earlier[row.email, row.group_id].append(row)
+    still_runs = cache(lambda admin, group: admin is None or (admin.is_active and administers(admin, group)))
+    for step, user, group in joining:
+        if user != target.actor and (user.pk not in inside or (user.pk, group.pk) in left):
+            step.needs_consent, step.invitations = True, earlier[user.email, group.pk]
+            if step.invitations and (latest := step.invitations[0]).state not in ("accepted", "revoked", "expired"):
+                step.is_offer_open = still_runs(latest.created_by, group)
+
+
+def _decide_invitation(step: Step) -> None:
+    """In place of the addition that `_decide` planned. What the file leaves blank stays as it was offered."""
+    result, latest = step.result, next(iter(step.invitations), None)
+    result.outcome, result.waiting_micros, result.credits_micros = "invited", result.credits_micros, 0
+    if latest is None:
+        return
+    if latest.declined_at:
+        result.outcome, result.waiting_micros, result.message = "unchanged", 0, "They declined an invitation."
+        return
+    if step.is_offer_open:
+        result.role, step.expires_at = step.row.role or latest.role, step.expires_at or latest.membership_expires_at
+        result.waiting_micros = 0 if result.role == Role.GUEST else result.waiting_micros or latest.credits_micros
+        offered = (latest.role, latest.membership_expires_at, latest.credits_micros)
+        if offered == (result.role, step.expires_at, result.waiting_micros):
+            result.outcome, result.waiting_micros, result.message = "unchanged", 0, "They are invited already."
+            return
+    yesterday = timezone.now() - timedelta(days=1)
+    if sum(row.created_at > yesterday for row in step.invitations) >= MAX_PER_ADDRESS_PER_DAY:
+        step.refuse(f"An address can be invited {MAX_PER_ADDRESS_PER_DAY} times a day. Try tomorrow.")
+
+
 def _decide(step: Step, expires_at: datetime | None) -> None:
     row, result, held = step.row, step.result, step.membership
     given = step.given.total_micros if step.given else 0
@@ -195,8 +258,8 @@ def _check_leads(steps: list[Step], target: Target) -> None:
 def _shortfalls(steps: list[Step]) -> list[str]:
     needed: Counter[Group] = Counter()
     for step in steps:
-        if step.group and step.result.credits_micros:
-            needed[step.group] += step.result.credits_micros
+        if step.group and (micros := step.result.credits_micros + step.result.waiting_micros):
+            needed[step.group] += micros
     return [
         f"This takes {format_credits(micros)} credits from {group}, whose wallet has {format_credits(available)}. "
         f"{'Make and fund' if group._state.adding else 'Fund'} the group first, or lower the credits in the file."

@@ -18,12 +18,11 @@ from apps.credits.models import Wallet
 from apps.credits.services import hand_out, wallet_of, wallets_of
 from apps.credits.services.news import tell_holders
 from apps.fleet.services.inventory import lock_fleet
-from apps.notifications.models import Notification, Topic
 from apps.notifications.services import notify_all
-from apps.onboarding import invitations
+from apps.onboarding import consent, invitations
 from apps.onboarding.imports.plan import Report, Result, Step, Target, plan, preview
 from apps.onboarding.imports.rows import Row
-from apps.onboarding.memberships import check_expiry, end_expired
+from apps.onboarding.memberships import check_expiry, end_expired, news_of_role, return_credit
 from apps.onboarding.models import Import, ImportedCredit, Invitation
 
 BATCH_SIZE = 250
@@ -113,13 +112,20 @@ def _run_batch(rows: list[Row], target: Target) -> list[Step]:
     _add(added, target)
     _change_memberships(steps, target.actor)
     _fund(people, target.actor)
-    _welcome(added, target)
+    invitations.welcome([(user, step.group, step.result.role) for step, user in added], actor=target.actor)
+    _invite([step for step in steps if step.result.outcome == "invited"], target.actor)
     return planned
 
 
 def _add(added: list[tuple[Step, User]], target: Target) -> None:
     rows = [
-        Membership(user=user, group=step.group, role=step.result.role, expires_at=target.expires_at)
+        Membership(
+            user=user,
+            group=step.group,
+            role=step.result.role,
+            expires_at=target.expires_at,
+            awaits_consent=consent.binds(target.actor) and user != target.actor,
+        )
         for step, user in added
         if step.group
     ]
@@ -138,7 +144,7 @@ def _add(added: list[tuple[Step, User]], target: Target) -> None:
 
 
 def _change_memberships(steps: list[Step], actor: User | None) -> None:
-    changed, entries = [], []
+    changed, entries, with_new_role = [], [], []
     for step in steps:
         if (row := step.membership) is None or step.user is None:
             continue
@@ -149,8 +155,12 @@ def _change_memberships(steps: list[Step], actor: User | None) -> None:
             row.warned_of_expiry &= "expires_at" not in after
             entries.append(audit.entry("membership.update", row, actor=actor, before=before, after=after))
             changed.append(row)
+            if "role" in after:
+                with_new_role.append(row)
     save_all(changed, ["role", "expires_at", "warned_of_expiry"])
     audit.record_all(entries)
+    notify_all([news_of_role(row, actor) for row in with_new_role])
+    return_credit(with_new_role)
 
 
 def _fund(people: list[tuple[Step, User]], actor: User | None) -> None:
@@ -171,27 +181,18 @@ def _fund(people: list[tuple[Step, User]], actor: User | None) -> None:
     save_all(totals, ["total_micros"])
 
 
-def _welcome(added: list[tuple[Step, User]], target: Target) -> None:
-    drafts, news = [], []
-    for step, user in added:
-        if not invitations.is_unclaimed(user):
-            title, body = (
-                f"You were added to {step.group}",
-                f"{target.actor or 'An admin'} added you as {step.result.role}.",
-            )
-            news.append(Notification(user=user, topic=Topic.PEOPLE, title=title, body=body))
-        elif user.is_active:
-            drafts.append(Invitation(email=user.email, group=step.group, role=step.result.role, already_added=True))
-    invitations.send_all(drafts, actor=target.actor)
-    notify_all(news)
-
-
-def add_by_email(email: str, group: Group, role: str, target: Target) -> Membership:
-    """An import of one row. Someone who is in the group already is refused."""
-    email = email.lower()
-    if group.memberships.filter(user__email=email).exists():
-        raise CannotImport(f"{email} is already in {group}.")
-    [result] = run([Row(1, email, role=role)], target).results
-    if result.outcome == "error":
-        raise CannotImport(result.message)
-    return group.memberships.get(user__email=email)
+def _invite(steps: list[Step], actor: User | None) -> None:
+    replaced = [row.pk for step in steps for row in step.invitations]
+    Invitation.objects.unanswered().filter(pk__in=replaced).update(revoked_at=timezone.now())
+    drafts = [
+        Invitation(
+            email=step.row.email,
+            group=step.group,
+            role=step.result.role,
+            membership_expires_at=step.expires_at,
+            credits_micros=step.result.waiting_micros,
+            imported_total_micros=step.result.waiting_micros + (step.given.total_micros if step.given else 0),
+        )
+        for step in steps
+    ]
+    invitations.send_all(drafts, actor=actor)

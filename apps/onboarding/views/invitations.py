@@ -14,6 +14,7 @@ from apps.accounts.models import User
 from apps.accounts.services import token_digest
 from apps.audit.access import get_visible_or_404
 from apps.core.limits import MAX_NAME_LENGTH, MAX_PASSWORD_LENGTH
+from apps.core.mail import has_mail_server
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.onboarding import authority, invitations
@@ -72,8 +73,24 @@ def resend(request: SignedInRequest, pk: str) -> HttpResponse:
     with refusal_as_message(request):
         authority.check_may_grant(request.user, invitation.scope, invitation.role, invitation.membership_expires_at)
         invitations.resend(invitation, actor=request.user)
-        messages.success(request, f"A new link is on its way to {invitation}.")
+        if has_mail_server():
+            messages.success(request, f"A new link is on its way to {invitation}.")
+        else:
+            messages.info(request, f"The invitation of {invitation} is renewed, but no mail was sent.")
     return _back(invitation)
+
+
+@signed_in
+@never_cache
+@require_POST
+def link(request: SignedInRequest, pk: str) -> HttpResponse:
+    """The secret goes out in the answer to the POST, because a redirect would need it kept somewhere."""
+    invitation = get_visible_or_404(request, Invitation.objects.visible_to(request.user), pk)
+    back = _back(invitation)
+    with refusal_as_message(request):
+        context = {"invitation": invitation, "link": invitations.hand_over(invitation, actor=request.user)}
+        return render(request, "people/link.html", context | {"way_back": back["Location"]})
+    return back
 
 
 @signed_in
@@ -81,7 +98,7 @@ def resend(request: SignedInRequest, pk: str) -> HttpResponse:
 def revoke(request: SignedInRequest, pk: str) -> HttpResponse:
     invitation = get_visible_or_404(request, Invitation.objects.visible_to(request.user), pk)
     invitations.revoke(invitation, actor=request.user)
-    messages.success(request, f"The link sent to {invitation} no longer works.")
+    messages.success(request, f"The invitation of {invitation} no longer works.")
     return _back(invitation)
 
 

@@ -1,5 +1,6 @@
 """The members of a group or an organization."""
 
+from django.conf import settings
 from django.contrib import messages
 from django.db.models import Q
 from django.http import HttpResponse
@@ -10,16 +11,16 @@ from django.views.decorators.http import require_POST, require_safe
 from apps.accounts.models import Group, Membership, Organization, User
 from apps.accounts.scopes import check_administers, get_administered, groups_in, memberships_in, scope_field, within
 from apps.audit.access import get_visible_or_404
-from apps.core.errors import Refusal
+from apps.core.edit_forms import keep_changes_of_others
 from apps.core.limits import MAX_PAGE_SIZE
+from apps.core.mail import has_mail_server
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
 from apps.core.wording import counted, listed
 from apps.onboarding import authority, invitations, memberships, services
-from apps.onboarding.imports.plan import Target
-from apps.onboarding.imports.services import add_by_email
+from apps.onboarding.adding import add_or_invite
 from apps.onboarding.models import Invitation
 from apps.onboarding.views.forms import LastDayForm, MemberForm, NewPersonForm
 from apps.onboarding.views.pages import confirm, form_page, posted, shows_and_posts
@@ -35,6 +36,7 @@ def people(request: SignedInRequest, pk: str) -> HttpResponse:
     context: dict[str, object] = {
         "scope": scope,
         "search": search,
+        "public_url": settings.PUBLIC_URL,
         "members": paginate(request, members.select_related("user", "group").order_by("user__email", "pk")),
         "invitations": paginate(request, invited.select_related("group"), "invitations"),
     }
@@ -54,7 +56,10 @@ def add(request: SignedInRequest, pk: str) -> HttpResponse:
         with refusal_as_form_error(form):
             messages.success(request, create_once(request, lambda: _add_or_invite(request, form)))
             return redirect("manage_people", scope.pk)
-    hint = "Someone you invite joins when they accept. Someone you add is a member at once, and can be given credit."
+    hint = (
+        "Someone you invite joins when they accept. Someone you add is a member at once, and can be given credit, "
+        "unless they have an account outside your organization: then they are only invited."
+    )
     return form_page(request, scope, form, title="Add a person", button="Send invitation", hint=hint, may_add=True)
 
 
@@ -66,8 +71,8 @@ def edit(request: SignedInRequest, pk: str) -> HttpResponse:
     check_administers(request.user, scope)
     initial = {"role": membership.role, "last_day": end and timezone.localdate(end, scope.zone)}
     form = (MemberForm if membership.group else LastDayForm)(scope, posted(request), initial=initial)
-    if form.is_valid():
-        changes = {"role": form.cleaned_data.get("role", membership.role)}
+    if keep_changes_of_others(form).is_valid():
+        changes = {"role": form.cleaned_data["role"]} if "role" in form.changed_data else {}
         if "last_day" in form.changed_data:
             changes["expires_at"] = form.expires_at
         with refusal_as_form_error(form):
@@ -94,7 +99,10 @@ def remove(request: SignedInRequest, pk: str) -> HttpResponse:
         messages.info(request, "Tick the people to remove first.")
     elif "confirmed" not in request.POST:
         emails = listed([row.user.email for row in chosen], 20)
-        effect = f"{emails}: their sessions here pause after a minute's notice. Their files are kept."
+        effect = (
+            f"{emails}: they are told, and their sessions here pause after a minute's notice. "
+            "Their files are kept, and their unused credit comes back."
+        )
         return confirm(request, scope, f"Remove {counted(len(chosen), 'member')}?", effect, "Remove", members=chosen)
     else:
         with refusal_as_message(request):
@@ -126,12 +134,13 @@ def _add_or_invite(request: SignedInRequest, form: NewPersonForm) -> str:
     authority.check_may_grant(actor, place, role, end)
     if "at_once" not in request.POST:
         draft = Invitation(email=email, role=role, membership_expires_at=end, **scope_field(place))
-        invitations.invite(draft, actor=actor)
-        return f"An invitation is on its way to {email}."
-    if isinstance(place, Group):
-        add_by_email(email, place, role, Target(place, actor, end))
-    elif known := User.objects.filter(email=email, pk__in=memberships_in(place).values("user")).first():
-        memberships.add_member(known, place, role, expires_at=end, actor=actor)
-    else:
-        raise Refusal(f"Only someone who is in {place} already can be made its admin at once. Invite them instead.")
+        return _news_of(invitations.invite(draft, actor=actor))
+    if isinstance(row := add_or_invite(email, place, role, end, actor=actor), Invitation):
+        return f"{_news_of(row)} They join only if they accept."
     return f"{email} is now in {place}."
+
+
+def _news_of(invitation: Invitation) -> str:
+    if has_mail_server():
+        return f"An invitation is on its way to {invitation}."
+    return f"{invitation} is invited, but no mail was sent, as there is no mail server."

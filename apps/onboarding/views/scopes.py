@@ -10,6 +10,7 @@ from apps.accounts.models import Group, Organization, Role
 from apps.accounts.scopes import check_administers, get_administered, groups_in
 from apps.audit import services as audit
 from apps.audit.access import get_visible_or_404
+from apps.core.edit_forms import keep_changes_of_others
 from apps.core.errors import Forbidden
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
@@ -69,7 +70,7 @@ def new_group(request: SignedInRequest, pk: str) -> HttpResponse:
 def rename_group(request: SignedInRequest, pk: str) -> HttpResponse:
     group = _group(request, pk)
     form = GroupForm(posted(request), initial={"name": group.name})
-    if form.is_valid():
+    if keep_changes_of_others(form).is_valid():
         with refusal_as_form_error(form):
             audit.update(group, form.cleaned_data, actor=request.user)
             return redirect("manage_people", group.pk)
@@ -95,7 +96,7 @@ def delete_group(request: SignedInRequest, pk: str) -> HttpResponse:
 def time_zone(request: SignedInRequest, pk: str) -> HttpResponse:
     organization = _organization(request, pk)
     form = TimeZoneForm(posted(request), initial={"time_zone": organization.time_zone})
-    if form.is_valid():
+    if keep_changes_of_others(form).is_valid():
         audit.update(organization, form.cleaned_data, actor=request.user)
         messages.success(request, "Saved the time zone.")
         return redirect("manage_people", organization.pk)

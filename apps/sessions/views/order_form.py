@@ -8,6 +8,7 @@ from django import forms
 from django.db.models import Q
 from django.http import QueryDict
 
+from apps.accounts import workplaces
 from apps.accounts.models import Group, User
 from apps.catalog.models import Image, Offering, Preset
 from apps.core.limits import MAX_CARDS_PER_SESSION, MAX_MODELS_PER_SESSION, MAX_NAME_LENGTH, MAX_WORKSPACE_GIB
@@ -131,8 +132,9 @@ class OrderForm(SizeForm):
         min_value=1,
         max_value=MAX_WORKSPACE_GIB,
     )
-    group = forms.ModelChoiceField(
-        Group.objects.none(), required=False, empty_label=None, help_text="Its limits apply."
+    group = forms.ChoiceField(
+        help_text="Its limits apply, and its admins can see and stop the session.",
+        error_messages={"required": "Choose one."},
     )
     cluster = forms.ModelChoiceField(Cluster.objects.none(), required=False, empty_label="Any that has room")
 
@@ -140,12 +142,27 @@ class OrderForm(SizeForm):
         super().__init__(answers)
         self.user = user
         cast(ImageField, self.fields["image"]).offer_to(user)
-        for name, rows in [("group", user.working_groups()), ("cluster", Cluster.objects.visible_to(user))]:
-            if rows.count() > 1:
-                cast("forms.ModelChoiceField[Any]", self.fields[name]).queryset = rows
-            else:
-                del self.fields[name]
+        self._offer_groups()
+        if (clusters := Cluster.objects.visible_to(user)).count() > 1:
+            cast("forms.ModelChoiceField[Cluster]", self.fields["cluster"]).queryset = clusters
+        else:
+            del self.fields["cluster"]
         self.fields["volumes"] = VolumesField(user, user.working_groups())
+
+    def _offer_groups(self) -> None:
+        self.groups = {workplaces.key_of(group): group for group in workplaces.choices_of(self.user)}
+        self.usual_group = _usual_group(self.user)
+        if self.usual_group and len(self.groups) <= 1 and self.data.get("group") in (None, "", *self.groups):
+            del self.fields["group"]
+            return
+        field = cast(forms.ChoiceField, self.fields["group"])
+        field.required = self.usual_group is None
+        choices = [(key, workplaces.label_of(group)) for key, group in self.groups.items()]
+        # Without a blank, a browser would select the first.
+        field.choices = choices if self.data.get("group") in self.groups else [("", "Choose a group"), *choices]
+
+    def clean_group(self) -> Group | None:
+        return self.groups.get(self.cleaned_data["group"], self.usual_group)
 
     def draft(self) -> Session:
         answers = {name: value for name, value in self.cleaned_data.items() if name not in {"gpu", *_GPU_FIELDS}}
@@ -181,11 +198,19 @@ def suggested_offering(capacity: list[Availability]) -> list[str]:
 
 def suggested_answers(user: User, capacity: list[Availability]) -> dict[str, Any]:
     """A quarter of a card, and the domain's defaults for the rest."""
-    draft = draft_session(user)
+    group = _usual_group(user)
+    draft = draft_session(user, group=group or Group())
     return size_answers(Size.of(draft)) | {
         "name": f"Session {user.sessions.count() + 1}",
         "gpu": "share" if capacity else "none",
         "offering": suggested_offering(capacity),
         "workspace_gib": draft.workspace_gib,
-        "group": draft.group_id,
+        "group": workplaces.key_of(group) if group and not user.is_only_a_guest else "",
     }
+
+
+def _usual_group(user: User) -> Group | None:
+    try:
+        return workplaces.default_group(user)
+    except workplaces.GroupNeeded:
+        return None
