@@ -64,12 +64,13 @@ def test_someone_outside_is_only_invited_and_the_admin_learns_no_name_or_role(wo
         told = client.post(f"/manage/{world.group.pk}/people/add/", form, follow=True).content
         assert b"They join only if they accept." in told
     else:
-        assert (told := import_row(world, lead, outsider.email))["outcome"] == "invited"
+        told = import_row(world, lead, outsider.email)
+        assert told["outcome"] == "invited"
     assert not world.group.memberships.filter(user=outsider).exists()
     seen = str([told, api.get("/api/v1/users").json(), list(AuditEntry.objects.visible_to(lead).values())])
     assert NAME not in seen
     assert outsider.pk not in seen
-    session = world.start(outsider, preset=world.preset)
+    session = world.start(outsider)
     assert session.group.name == "Elsewhere"
     assert api.get(f"/api/v1/sessions/{session.pk}").status_code == 404
     assert titles(outsider) == ["lead@example.org invites you to Vision"]

@@ -22,7 +22,7 @@ def test_it_is_that_of_the_latest_session(world):
     Membership.objects.create(user=person, group=world.group)
     assert start(world, person)["group"] == speech.pk
     start(world, person, group=world.group.pk)
-    assert start(world, person)["group"] == visit(world.signed_in(person), NEW).answers["group"][0] == world.group.pk
+    assert start(world, person)["group"] == visit(world.signed_in(person), NEW).answers["group"] == world.group.pk
 
 
 @pytest.mark.parametrize("role", [Role.MEMBER, Role.GUEST])
