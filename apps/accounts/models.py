@@ -120,8 +120,9 @@ class User(AbstractBaseUser):
         return self.role == Role.GUEST and not self.may_get_own_group()
 
     def get_session_auth_hash(self) -> str:
-        """Sign-ins from before the account was disabled stay ended when it is enabled again."""
-        return secret_store.derive("sign-in", f"{super().get_session_auth_hash()} {self.times_disabled}")
+        """Sign-ins from before the account was disabled or reset stay ended."""
+        endings = self.times_disabled + self.times_reset
+        return secret_store.derive("sign-in", f"{super().get_session_auth_hash()} {endings}")
 
     # Django's admin asks these. It is all or nothing, so there are no permission rows.
 

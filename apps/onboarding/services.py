@@ -12,6 +12,7 @@ from apps.core.errors import Forbidden, InUse
 from apps.core.wording import counted
 from apps.credits.services import wallet_of
 from apps.fleet.services.inventory import lock_fleet
+from apps.onboarding import credentials
 from apps.onboarding.memberships import end_expired
 from apps.sessions.services import lifecycle
 from apps.sessions.states import ACTIVE_STATES
@@ -23,7 +24,7 @@ def create_person(user: User, *, password: str = "", actor: User | None) -> User
     accounts.create_user(user, actor=actor)
     wallet_of(user)
     if password:
-        accounts.assign_password(user, password, actor=actor)
+        credentials.assign_password(user, password, actor=actor)
     return user
 
 
@@ -32,7 +33,7 @@ def update_person(user: User, changes: Changes, *, password: str = "", actor: Us
     lock_fleet()  # So that none of their sessions is placed while they are being disabled.
     user = accounts.update_user(user, changes, actor=actor)
     if password:
-        accounts.assign_password(user, password, actor=actor)
+        credentials.assign_password(user, password, actor=actor)
     if not user.is_active:
         for token in user.tokens.filter(revoked_at=None):
             accounts.revoke_token(token, actor=actor)

@@ -1,13 +1,13 @@
 import pytest
 
 from apps.accounts.models import User
-from apps.accounts.services import change_own_password
 from apps.audit.models import AuditEntry
 from apps.catalog.models import Offering, Preset
 from apps.core.errors import Refusal
 from apps.credits.models import SYSTEM_WALLET_ID, Wallet
 from apps.fleet.models import Cluster
 from apps.onboarding.bootstrap import bootstrap, ways_to_sign_in
+from apps.onboarding.credentials import change_own_password
 from tests.pages.reading import submit, visit
 from tests.support.world import micros, wallet
 

@@ -1,3 +1,5 @@
+from typing import cast
+
 from django.db.models import Prefetch, QuerySet
 from django_filters.rest_framework import BooleanFilter, CharFilter, FilterSet
 from drf_spectacular.utils import extend_schema, extend_schema_field
@@ -249,7 +251,8 @@ class TokenViewSet(ReadViewSet[ApiToken]):
     @extend_schema(request=NewTokenSerializer, responses={201: IssuedTokenSerializer})
     @idempotent
     def create(self, request: Request) -> Response:
-        token, secret = services.issue_token(self.caller, **self.parse(NewTokenSerializer), actor=self.caller)
+        fields, made_with = self.parse(NewTokenSerializer), cast(ApiToken, request.auth)
+        token, secret = services.issue_token(self.caller, **fields, made_with=made_with, actor=self.caller)
         return Response({**TokenSerializer(token).data, "token": secret}, status=status.HTTP_201_CREATED)
 
     def destroy(self, request: Request, pk: str) -> Response:
