@@ -15,7 +15,7 @@ from apps.audit import sealing
 from apps.core import idempotency, secret_store
 from apps.core.suspension import is_suspended
 from apps.core.tasks import Task, note_begun, repeating_flight, single_flight
-from apps.disks.services import growth, measuring
+from apps.disks.services import data_folder, growth, measuring
 from apps.fleet.services import clusters, nodes, storage_classes
 from apps.health.services import history as health_history
 from apps.health.services import sweep as health_sweep
@@ -180,6 +180,7 @@ def collect_outputs() -> None:
 def watch_disks() -> None:
     measuring.nudge_measurements()
     growth.nudge_unfinished()
+    data_folder.watch()
 
 
 @_task("nudge_emails")

@@ -8,6 +8,8 @@ from typing import NamedTuple, Self
 from django.conf import settings
 from filelock import FileLock
 
+from apps.core import data_folder
+
 RESTORE_ACTION = "restore.begin"
 _LOCK_SECONDS = 10
 
@@ -42,12 +44,22 @@ def keep(head: Head, *, since_restore: str = "") -> None:
         old, restore_id = _read()
         if old and restore_id >= since_restore and old.number >= head.number:
             return
-        draft = path().with_suffix(".new")
-        with draft.open("w") as file:
-            file.write(f"{head}\n{since_restore}".strip() + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path())
+        text, draft = f"{head}\n{since_restore}".strip() + "\n", path().with_suffix(".new")
+        try:
+            _write(draft, "w", text)
+            draft.replace(path())
+        except OSError as error:
+            if not (data_folder.is_for_lack_of_room(error) and old):
+                raise
+            _write(path(), "r+", text)  # In the room that the old one has.
+
+
+def _write(target: Path, mode: str, text: str) -> None:
+    with target.open(mode) as file:
+        file.write(text)
+        file.truncate()
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _read() -> tuple[Head | None, str]:

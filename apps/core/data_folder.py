@@ -22,15 +22,12 @@ class DiskFull(Refusal):
 
 def database_room() -> Room | None:
     """None if the database is PostgreSQL, whose disk is not gShare's."""
-    return None if settings.DATABASE_URL else Room.at(Path(settings.DATA_DIR))
+    return None if settings.DATABASE_URL else _room_at(Path(settings.DATA_DIR))
 
 
 def local_room() -> Room | None:
     """None if the local runtime has never been used. Its folder may be a disk of its own."""
-    try:
-        return Room.at(Path(settings.DATA_DIR, "local"))
-    except OSError:
-        return None  # Any other trouble with the folder is for the runtime's probe to report.
+    return _room_at(Path(settings.DATA_DIR, "local"))
 
 
 def rooms() -> list[Room]:
@@ -71,3 +68,10 @@ def advice(room: Room) -> str:
         f"Delete files or enlarge the disk. `du -sh {Path(settings.DATA_DIR, 'local')}/*/*` shows what each "
         "workspace and volume takes."
     )
+
+
+def _room_at(path: Path) -> Room | None:
+    try:
+        return Room.at(path)
+    except OSError:
+        return None  # Any other trouble with a folder is reported by whatever uses it.

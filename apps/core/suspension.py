@@ -7,6 +7,7 @@ EXPLANATION = (
     "gShare was restored from a backup. Nothing starts, stops, is billed or is deleted until an administrator has "
     "confirmed the restore."
 )
+ONLY_SUPER_ADMINS = "gShare was restored from a backup. You can sign in once an administrator has confirmed that."
 
 
 class Suspended(Refusal):

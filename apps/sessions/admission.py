@@ -61,6 +61,7 @@ def admit(session: Session, fleet: Fleet, allowances: Allowances | None = None) 
     if session._state.adding:
         _check_new_session(session, allowances.limits_of(session))
     _check_affordable(session, allowances)
+    decision = fleet.full_disk.check(session) or decision
     return WORKSPACE_LOCKED if session.pk in allowances.with_hardware else decision
 
 

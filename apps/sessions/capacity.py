@@ -21,6 +21,7 @@ from apps.scheduling.demand import Demand
 from apps.scheduling.placement import Decision, Place, Placer
 from apps.scheduling.reservations import ReservationBook
 from apps.scheduling.snapshot import WHOLE_CARD, Card, Entitlement, Machine, Request, Stock
+from apps.sessions.full_disk import FullDisk
 from apps.sessions.models import LearnedDemand, Mount, Reservation, Run, Session
 from apps.sessions.states import RunPhase, StopCause
 
@@ -58,6 +59,7 @@ class Fleet:
     shunned: dict[str, set[str]]  # By session.
     demand: Demand
     reservations: list[Reservation]
+    full_disk: FullDisk
 
     @classmethod
     def load(cls) -> Self:
@@ -80,6 +82,7 @@ class Fleet:
             _shunned_by_session(),
             Demand.from_json(learned.state) if learned else Demand(),
             list(Reservation.objects.current().prefetch_related(holders).order_by("made_at", "pk")),
+            FullDisk.among(clusters.values()),
         )
 
     @cached_property
@@ -143,7 +146,7 @@ class Fleet:
             node_names=self._nodes_with_files_of(session),
             has_workspace=bool(session.namespace),
             entitlement=self._entitlement(session.owner, session.group),
-            shunned=frozenset(self.shunned.get(session.pk, ())),
+            shunned=frozenset(self.shunned.get(session.pk, ())) | self._without_room_for(session),
             resources=tuple(sorted(session.preset.resources.items())),
         )
         return (
@@ -151,6 +154,10 @@ class Fleet:
             if session.gpu_later and not (session.offering or session.namespace)
             else request
         )
+
+    def _without_room_for(self, session: Session) -> set[str]:
+        closed = self.full_disk.closed_to(session)
+        return {machine.id for machine in self.machines.values() if machine.cluster in closed} if closed else set()
 
     def _nodes_with_files_of(self, session: Session) -> frozenset[str] | None:
         ties = [session.workspace_nodes]

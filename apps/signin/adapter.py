@@ -12,12 +12,14 @@ from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 
 from apps.accounts.models import User
 from apps.accounts.signin import SIGNED_IN_AT, follows_provider, may_use_password
 from apps.audit import services as audit
+from apps.core import suspension
 from apps.core.addresses import client_network
 from apps.core.rate_limits import RateLimited
 from apps.onboarding import credentials
@@ -66,6 +68,14 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]  # allauth ha
     def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
         if attempts.may_mail(email):
             super().send_mail(template_prefix, email, context)
+
+    def pre_login(self, request: HttpRequest, user: User, **options: Any) -> HttpResponse | None:
+        # The backup may have an account or a password that was taken away since, and an admin must repeat that first.
+        if not user.is_super_admin and suspension.is_suspended():
+            messages.error(request, suspension.ONLY_SUPER_ADMINS)
+            return redirect("account_login")
+        response: HttpResponse | None = super().pre_login(request, user, **options)
+        return response
 
     def login(self, request: HttpRequest, user: User) -> None:
         super().login(request, user)

@@ -1,14 +1,19 @@
 import re
+from dataclasses import replace
 from datetime import timedelta
 from io import StringIO
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.test import Client
 from django.urls import reverse
 
+from apps.accounts.models import User
+from apps.core.ids import new_id
 from apps.core.management.base import ServiceCommand
-from apps.core.suspension import EXPLANATION, Suspended, is_suspended
-from apps.fleet.models import Node, StorageClass
+from apps.core.suspension import EXPLANATION, ONLY_SUPER_ADMINS, Suspended, is_suspended
+from apps.fleet.models import Cluster, Node, StorageClass
+from apps.notifications.models import Notification
 from apps.operations.recovery import confirming
 from apps.operations.recovery.differences import Kind
 from apps.runtimes.protocol import Rejected
@@ -17,7 +22,7 @@ from apps.sessions.services import billing, lifecycle, maintenance
 from apps.storage.services import volumes
 from tests.health.scene import Scene
 from tests.operations.backups import back_up, go_back_to
-from tests.support.world import fresh, micros, state, wallet
+from tests.support.world import PASSWORD, fresh, micros, state, wallet
 from workers.schedule import BEAT_SCHEDULE
 
 
@@ -156,6 +161,76 @@ def test_a_job_whose_pod_is_still_there_finishes_and_the_next_has_its_turn(world
     assert listed() == set()
     confirm(world)
     assert (fresh(job).state, fresh(behind).state) == ("succeeded", "running")
+
+
+@pytest.mark.embedded
+def test_work_that_was_cut_short_is_listed_although_its_pod_is_still_there(world, alice):
+    session, job = world.start(alice, share=0.25), submit(world, alice, requeue=True)
+    world.settle()
+    backup = back_up()
+    for each in (session, job.session):
+        world.lab.crash(each, "Its folder was moved.")
+    go_back_to(backup)
+
+    assert listed() == {(Kind.MISSING_POD, session.pk), (Kind.MISSING_POD, job.session_id), (Kind.JOB, job.pk)}
+    confirm(world)
+    assert (state(session), fresh(job).state, len(world.lab.created)) == ("paused", "cancelled", 2)
+
+
+@pytest.mark.embedded
+def test_clusters_tokens_are_listed(world):
+    Cluster.objects.update(agent_token_digest="0" * 64)
+    go_back_to(back_up())
+
+    assert listed() == {(Kind.CLUSTER_TOKEN, "agent")}
+
+
+@pytest.mark.embedded
+def test_only_super_admins_sign_in_until_it_is_confirmed(world, alice):
+    def signs_in(user):
+        page = Client().post(reverse("account_login"), {"login": user.email, "password": PASSWORD}, follow=True)
+        return page.wsgi_request.user.is_authenticated, ONLY_SUPER_ADMINS in page.text
+
+    boss = world.person("boss")
+    User.objects.filter(pk=boss.pk).update(is_super_admin=True)
+    go_back_to(back_up())
+
+    assert (signs_in(alice), signs_in(boss)) == ((False, True), (True, False))
+    confirm(world)
+    assert signs_in(alice) == (True, False)
+
+
+def start_as_another_gshare(world, session):
+    world.outage(seconds=1)
+    pod = world.lab.pod_of(session)
+    ref = replace(pod.spec.ref, run_id=new_id("run"))
+    world.lab.pods[ref.run_id] = replace(pod, spec=replace(pod.spec, ref=ref))
+    return ref.run_id
+
+
+@pytest.mark.embedded
+def test_an_original_that_still_starts_pods_is_listed(world, alice):
+    session = world.start(alice)
+    go_back_to(back_up())
+
+    theirs = start_as_another_gshare(world, session)
+
+    assert listed() == {(Kind.TWIN, ""), (Kind.UNKNOWN_POD, theirs)}
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("is_the_copy", [False, True])
+def test_a_copy_and_its_original_leave_each_others_pods_alone_and_say_so_once(world, alice, is_the_copy):
+    session = world.start(alice)
+    if is_the_copy:
+        go_back_to(back_up())
+        confirm(world)
+    theirs = start_as_another_gshare(world, session)
+
+    world.advance(minutes=1)
+
+    assert theirs in world.lab.pods
+    assert theirs in Notification.objects.get(user=world.admin, title__startswith="Another gShare").body
 
 
 @pytest.mark.embedded

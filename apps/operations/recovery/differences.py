@@ -12,6 +12,7 @@ from apps.core.models import Restore
 from apps.fleet.models import Node
 from apps.operations.recovery.survey import Sighting
 from apps.runtimes.protocol import Claim
+from apps.sessions import twins
 from apps.sessions.models import Job, Run, Session
 from apps.sessions.states import ENDED_STATES, RunPhase, State
 from apps.storage.models import Volume
@@ -26,6 +27,10 @@ class Kind(Enum):
         "Clusters that do not answer",
         "Going on without one pauses its sessions. Once it answers, pods that the database does not know are stopped "
         "without being listed.",
+    )
+    TWIN = (
+        "Clusters in which another gShare has started pods since this restore",
+        "Stop that one first, or do not confirm. Each of the two would delete files that the other still uses.",
     )
     CLAIMS_NOT_LISTED = ("Clusters whose claims were not compared", "Claims that the database does not know are kept.")
     UNKNOWN_POD = (
@@ -42,7 +47,7 @@ class Kind(Enum):
     )
     MISSING_CLAIM = ("Workspaces and volumes that the cluster lacks", "They are made anew, empty, when next used.")
     MISSING_POD = (
-        "Sessions whose pod was not found",
+        "Sessions whose pod is gone or has been stopped",
         "They are paused, and billed only up to their last sign of life.",
     )
     WAITING = ("Sessions that were waiting to start", "They may have run since, so they are paused.")
@@ -60,6 +65,10 @@ class Kind(Enum):
         f"Their files are kept for at least {REPRIEVE.days} more days, and their managers are told.",
     )
     DRAIN = ("Drains that may have been called off since", "They are called off. The nodes stay cordoned.")
+    CLUSTER_TOKEN = (
+        "Operators' and agents' tokens, which are as in the backup",
+        "They are kept. Issue one again if it was replaced after the backup.",
+    )
 
     def __init__(self, heading: str, consequence: str) -> None:
         self.heading, self.consequence = heading, consequence
@@ -101,7 +110,9 @@ class Comparison:
 
 
 def compare(restore: Restore, sightings: list[Sighting]) -> Comparison:
-    seen = {status.run_id for sighting in sightings for status in sighting.workloads}
+    # A job that ended by itself is judged by its exit code. Whatever else is over was cut short, as by a moved folder.
+    workloads = [status for sighting in sightings for status in sighting.workloads]
+    seen = {status.run_id for status in workloads if status.exit_code is not None or not status.is_over}
     found = [
         *(difference for sighting in sightings for difference in _in_cluster(sighting)),
         *_unfinished(restore, seen),
@@ -113,10 +124,14 @@ def compare(restore: Restore, sightings: list[Sighting]) -> Comparison:
 
 def _in_cluster(sighting: Sighting) -> Iterator[Difference]:
     name = sighting.cluster.name
+    digests = {"operator": sighting.cluster.operator_token_digest, "agent": sighting.cluster.agent_token_digest}
+    yield from (Difference(Kind.CLUSTER_TOKEN, name, program) for program, digest in digests.items() if digest)
     if sighting.silence:
         yield Difference(Kind.SILENT_CLUSTER, name, "", sighting.silence)
         return
     live = set(Run.objects.live().filter(node__cluster=sighting.cluster).values_list("pk", flat=True))
+    if twins.among(sighting.workloads):
+        yield Difference(Kind.TWIN, name, "")
     for status in sighting.workloads:
         if status.run_id not in live:
             yield Difference(Kind.UNKNOWN_POD, name, status.handle, f"({status.phase})")
@@ -152,7 +167,7 @@ def _claims(sighting: Sighting, claims: tuple[Claim, ...]) -> Iterator[Differenc
 
 
 def _unfinished(restore: Restore, seen: set[str]) -> Iterator[Difference]:
-    """A session whose pod is still there has done nothing else since, and its later jobs have had no turn."""
+    """A session whose pod has run throughout has done nothing else since, and its later jobs have had no turn."""
     sessions = Session.objects.filter(pk__in=restore.in_doubt["sessions"]).select_related("owner", "cluster")
     runs = {run.session_id: run for run in Run.objects.live().defer("log_tail")}
     unaccounted = {}

@@ -20,7 +20,7 @@ _MAX_SHEBANG_BYTES = 127
 _SCRIPT_FOLDERS = {"bin", "condabin", "profile.d"}
 _SHELL_FILES = ("activate", "activate.csh", "activate.fish", "conda.sh", ".bashrc", ".bash_profile", ".profile")
 _OTHER_FILES = ("pyvenv.cfg", "kernel.json", "*.pth", "*.egg-link", "__editable__*.py", "direct_url.json")
-_TREES = rb"/(?:workspaces|volumes)/"
+_TREES = rb"'?/(?:workspaces|volumes)/"  # The quote is one that an earlier move has added.
 # Where a workspace's own environment says that it was made, or that a script of it was installed.
 _EVIDENCE = re.compile(
     rb"""^(?:command = .* -m venv(?: --\S+)* |#!|'''exec' ["']?)(/.*?)/workspaces/\w+/\.gshare/python""", re.MULTILINE

@@ -359,7 +359,7 @@ def _status(run: RunFolder) -> WorkloadStatus | None:
         reason = "The machine restarted, or the session's supervisor was killed."
         return found(Phase.ENDED, reason, alive_at=_moment(state.heartbeat_at))
     if state.url or state.started_at:
-        return found(Phase.READY, url=state.url, alive_at=now)
+        return found(Phase.READY, state.end_reason, url=state.url, alive_at=now)
     return found(Phase.STARTING, "" if run.read_launch().job else "JupyterLab is starting.", alive_at=now)
 
 

@@ -54,6 +54,9 @@ class Supervisor:
         finally:
             self._reap()
             self._is_shutting_down = True
+            if self._own_reason == MOVED and self._state.ended_at is None:
+                self._state.end_reason = MOVED  # At once, so that a restore lists it even while it saves.
+                self._save()
             shutdown = Shutdown(self._run, self._find_processes, app_pid=None if self._launch.job else app.pid)
             shutdown.carry_out(grace_seconds=self._launch.grace_seconds, pause=self._pause)
             while self._state.ended_at is None:

@@ -123,7 +123,7 @@ def nudge_stalled() -> None:
 def _admit(session: Session, fleet: Fleet) -> Place | Wait:
     """Nobody sits in front of a job, so it waits for quota where a session would be refused."""
     try:
-        return admission.admit(session, fleet)
+        return fleet.full_disk.check(session, for_job=True) or admission.admit(session, fleet)
     except admission.QuotaInUse:
         return Wait(queue.WAITING_FOR_QUOTA)
 

@@ -15,7 +15,7 @@ from apps.credits.services import InsufficientCredit
 from apps.fleet.services import inventory
 from apps.scheduling.placement import Impossible, Place, Wait
 from apps.scheduling.queue import Outcome, QueuePass
-from apps.sessions import admission, prospects
+from apps.sessions import admission, full_disk, prospects
 from apps.sessions.capacity import SHUN_FOR, Fleet
 from apps.sessions.models import LearnedDemand, Reservation, Run, Session
 from apps.sessions.services import starts, timeline
@@ -104,6 +104,8 @@ def _explanations(queue: Queue, outcome: Outcome) -> tuple[dict[Session, str], d
 
 
 def _why_blocked(session: Session, decision: Wait | Impossible, fleet: Fleet) -> str:
+    if fleet.full_disk.blocks(session):
+        return full_disk.WAITING.reason
     if reservation := fleet.book.held.get(session.pk):
         node = fleet.machines[reservation.place.machine_id].name
         return f"Room on {node} is reserved for it. It starts when what runs there has ended, or sooner elsewhere."

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from datetime import datetime, timedelta
 
+from django.core.cache import cache
 from django.db import transaction
 from django.db.models import Case, Q, Value, When
 from django.db.models.functions import Coalesce, Greatest
@@ -11,10 +12,12 @@ from django.utils import timezone
 
 from apps.audit import services as audit
 from apps.core.tasks import Task, nudge
+from apps.core.wording import listed
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.fleet.services import clusters, inventory, liveness
 from apps.runtimes.protocol import Report, RuntimeFailure, WorkloadStatus
+from apps.sessions import twins
 from apps.sessions.models import Run
 from apps.sessions.services import timeline
 from apps.sessions.states import RunPhase
@@ -23,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 MOMENTS_AT_ONCE = 50
 HINTED_LOOK_SECONDS = 10
+TWIN_WARNING_SECONDS = 24 * 3600
 OPERATOR_SILENCE = timedelta(seconds=30)  # Two of its reports.
 YOUNG_JOB = timedelta(seconds=30)  # Most mistakes show at once, and their owner is still watching.
 
@@ -104,7 +108,11 @@ def _take_in_workloads(cluster: Cluster, workloads: tuple[WorkloadStatus, ...]) 
     # Read after the report was made. A run's row comes before its pod, so a pod without one is a stray.
     phases = dict(Run.objects.live().filter(node__cluster=cluster).values_list("pk", "phase"))
     alive, untroubled = defaultdict(list), set()
+    anothers = twins.among([status for status in workloads if status.run_id not in phases])
+    _warn_of_twin(cluster, anothers)
     for status in workloads:
+        if status in anothers:
+            continue
         if status.run_id not in phases:
             nudge(Task.REMOVE_STRAY, cluster.pk, status.handle)
             continue
@@ -117,6 +125,18 @@ def _take_in_workloads(cluster: Cluster, workloads: tuple[WorkloadStatus, ...]) 
         _note_signs_of_life(moments[start : start + MOMENTS_AT_ONCE])
     for run_id in phases.keys() - untroubled:
         nudge(Task.RECONCILE_RUN, run_id)
+
+
+def _warn_of_twin(cluster: Cluster, workloads: list[WorkloadStatus]) -> None:
+    if workloads and cache.add(f"twin:{cluster.pk}", True, TWIN_WARNING_SECONDS):
+        with transaction.atomic():
+            liveness.tell_admins(
+                cluster,
+                f"Another gShare has started pods in {cluster}",
+                "It has this installation's mark, as one restored from its backup does. Stop one of the two, or each "
+                "may delete files that the other still uses. These pods are left running, unbilled, until you delete "
+                f"them: {listed([status.handle for status in workloads])}.",
+            )
 
 
 @transaction.atomic

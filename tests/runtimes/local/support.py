@@ -1,6 +1,7 @@
 import json
 import secrets
 import subprocess
+import zipfile
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -48,6 +49,21 @@ def build_stand_in_nvml(folder, **macros):
     defines = [f"-D{name}={value}" for name, value in macros.items()]
     subprocess.run([needs.program("cc"), source, "-shared", "-fPIC", "-pthread", *defines, "-o", library], check=True)
     return library
+
+
+def wheel_with_a_script(folder):
+    files = {
+        "greet.py": "def main():\n    print('hello')\n",
+        "greet-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: greet\nVersion: 1\n",
+        "greet-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "greet-1.dist-info/entry_points.txt": "[console_scripts]\ngreet = greet:main\n",
+        "greet-1.dist-info/RECORD": "",
+    }
+    folder.mkdir(parents=True)
+    with zipfile.ZipFile(path := folder / "greet-1-py3-none-any.whl", "w") as wheel:
+        for name, text in files.items():
+            wheel.writestr(name, text)
+    return path
 
 
 def home_of(root, spec):

@@ -1,3 +1,5 @@
+import os
+import stat
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
@@ -24,6 +26,7 @@ class Command(ServiceCommand):
             raise CommandError("A terminal would damage the backup. Redirect it to a file, and leave out kubectl's -t.")
         try:
             if file == "-":
+                _keep_private(sys.stdout.fileno())
                 writing.write(sys.stdout.buffer, passphrase=secret)
             else:
                 writing.save(Path(file), passphrase=secret)
@@ -32,3 +35,9 @@ class Command(ServiceCommand):
         care = "It is encrypted." if secret else "It is not encrypted and holds every secret, so keep it safe."
         report = self.stderr if file == "-" else self.stdout
         report.write(f"The backup is written. {care} Workspaces and volumes are not in it.", style_func=str)
+
+
+def _keep_private(descriptor: int) -> None:
+    """A shell makes the file of a redirection readable by everyone."""
+    if stat.S_ISREG((found := os.fstat(descriptor)).st_mode) and found.st_uid == os.geteuid():
+        os.fchmod(descriptor, 0o600)
