@@ -154,6 +154,7 @@ class WorkloadStatus:
     started_at: datetime | None = None  # When a job's command began.
     exit_code: int | None = None  # Of a job that ended by itself. None if it was stopped, evicted or lost.
     timed_out: bool = False  # It has ENDED because it reached its time limit.
+    notice: str = ""  # For its owner: what was moved out of its volumes' way. Set by the time it is READY or ENDED.
 
     @property
     def is_over(self) -> bool:
@@ -255,6 +256,7 @@ class WorkloadSpec:
     registry_credentials: str = field(default="", repr=False)  # A .dockerconfigjson document.
     resources: Mapping[str, int] = field(default_factory=dict)  # Extended ones, by name.
     volumes: tuple[VolumeMount, ...] = ()
+    closed_folders: tuple[str, ...] = ()  # Of volumes that the workspace once had. Writing to these must fail.
     identity: Identity = field(default_factory=Identity)
     former_uid: int | None = None  # Whose the workspace's files are, if not `identity`'s.
     job: JobSpec | None = None  # With one, there is no app and no address.

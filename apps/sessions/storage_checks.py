@@ -1,6 +1,6 @@
 """Admission's counterpart for storage: whether a session may have its workspace and its volumes. Nothing is written."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 
 from django.core.exceptions import ValidationError
@@ -56,10 +56,17 @@ def check_volumes(session: Session) -> None:
         raise VolumeOutOfReach(f"No one node has all of its files. {places}")
 
 
-def folders_of(volumes: Iterable[Volume]) -> dict[Volume, str]:
-    """Of namesakes, the oldest gets the plain name."""
-    folders: dict[Volume, str] = {}
-    for volume in sorted(volumes, key=lambda volume: (volume.created_at, volume.pk)):
-        is_taken = volume.folder in folders.values()
-        folders[volume] = f"{volume.folder}.{volume.pk[-6:].lower()}" if is_taken else volume.folder
-    return folders
+def check_kept(session: Session, needs: Mapping[str, bool]) -> dict[str, bool]:
+    """Refuse a session that has lost a volume, or the right to write where `needs` says so. Return its rights."""
+    rights = access.rights(session.owner, session.group) if session.chosen_volumes else {}
+    for volume in session.chosen_volumes:
+        if volume.deleted_at:
+            fate = "was deleted"
+        elif volume.pk not in rights:
+            fate = "is no longer shared with its owner"
+        elif needs.get(volume.pk) and not rights[volume.pk]:
+            fate = "has been made read-only"
+        else:
+            continue
+        raise VolumeOutOfReach(f"It needs the volume “{volume}” of {volume.holder}, which {fate}.", volume=volume.pk)
+    return {volume.pk: rights[volume.pk] for volume in session.chosen_volumes}

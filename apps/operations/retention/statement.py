@@ -17,6 +17,7 @@ BY_NATURE = {
     "Kept for good: the ledger, and what bills and `check_ledger` refer to.": """
         credits.Transfer credits.Entry credits.Wallet gpu_sessions.Session gpu_sessions.Run gpu_sessions.Allocation
         gpu_sessions.Mount storage.Volume fleet.Cluster fleet.Node fleet.Device accounts.User catalog.Image
+        gpu_sessions.VolumePath
     """,
     "Kept for good: one small row for a rare event, which later decisions rest on.": """
         core.Restore tenant_metrics.NamespaceBinding

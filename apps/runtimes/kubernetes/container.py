@@ -103,8 +103,8 @@ def _app(spec: WorkloadSpec, base_path: str) -> Json:
 
 def _job(spec: WorkloadSpec, job: JobSpec) -> Json:
     return {
-        "command": ["sh", "-c", _literal(_SUPERVISE_JOB), "sh"],
-        "args": [str(spec.grace_seconds), *map(_literal, job.argv)],
+        "command": ["sh", "-c", literal(_SUPERVISE_JOB), "sh"],
+        "args": [str(spec.grace_seconds), *map(literal, job.argv)],
     }
 
 
@@ -124,11 +124,11 @@ def _environment(spec: WorkloadSpec, network: SessionNetwork, base_path: str) ->
         ours["NVIDIA_VISIBLE_DEVICES"] = "none"  # CUDA images set it to "all".
     variables = {name: from_secret(_variable_key(name)) for name in network.environment(spec.environment)}
     variables |= {} if spec.job else {"JUPYTER_TOKEN": from_secret("token")}
-    variables |= {name: {"value": _literal(value)} for name, value in ours.items()}
+    variables |= {name: {"value": literal(value)} for name, value in ours.items()}
     return [{"name": name, **source} for name, source in variables.items()]
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Kubernetes would put a variable's value in place of $(NAME), and $ in place of $$."""
     return text.replace("$", "$$")
 

@@ -9,11 +9,10 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from apps.runtimes.kubernetes import container, egress, hami, time_limit, volume_manifests
+from apps.runtimes.kubernetes import container, egress, hami, init_containers, time_limit, volume_manifests
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.network import OPEN, SessionNetwork
 from apps.runtimes.kubernetes.objects import MANAGED, Json, annotation, dns_label, label, name_of
-from apps.runtimes.kubernetes.session_files import HOME
 from apps.runtimes.protocol import Gate, GateKind, WorkloadRef, WorkloadSpec, WorkspaceRef
 
 GROUP_LABEL = "gshare.io/group"
@@ -251,7 +250,7 @@ def pod(spec: WorkloadSpec, config: ClusterConfig) -> Json:
                 "fsGroupChangePolicy": "OnRootMismatch",
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
-            **_if_set(initContainers=[volume_manifests.handover(spec, HOME)] if spec.former_uid else []),
+            **_if_set(initContainers=init_containers.manifests(spec)),
             "containers": [container.manifest(spec, base_path=address.path, network=config.network)],
             "volumes": [
                 {"name": "home", "persistentVolumeClaim": {"claimName": claim_name(spec.ref.workspace)}},

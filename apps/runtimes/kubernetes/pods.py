@@ -4,7 +4,7 @@ from datetime import datetime
 from functools import partial
 
 from apps.runtimes import jobs
-from apps.runtimes.kubernetes import time_limit
+from apps.runtimes.kubernetes import init_containers, time_limit
 from apps.runtimes.kubernetes.manifests import CONTAINER, JOB_LABEL, URL_ANNOTATION, ref_of
 from apps.runtimes.kubernetes.objects import Json, annotation, condition, is_being_deleted, label, name_of, renewal_of
 from apps.runtimes.protocol import Phase, WorkloadStatus
@@ -30,6 +30,7 @@ def status(
     ref = ref_of(pod)
     handle = f"{pod['metadata']['namespace']}/{name_of(pod)}"
     found = partial(WorkloadStatus, ref.run_id if ref else "", node_down=node_down, handle=handle)
+    found = partial(found, notice=init_containers.notice(pod))
     if is_job(pod):
         found = partial(found, started_at=_started_at(pod), exit_code=_own_exit_code(pod))
     if reason := _why_ended(pod):
@@ -115,9 +116,12 @@ def _ended_at(pod: Json) -> datetime | None:
 
 def _why_ended(pod: Json) -> str:
     """Say why the pod is over, or nothing if it is not."""
-    waiting = _state(pod, "waiting")
     if _has_timed_out(pod):
         return "It reached its maximum runtime."
+    current = init_containers.unfinished(pod) or _container(pod)
+    waiting = current.get("state", {}).get("waiting", {})
+    if failed := init_containers.unfinished(pod).get("state", {}).get("terminated"):
+        return _why_disrupted(pod) or init_containers.why_failed(failed) or _why_not_started(failed)
     if is_job(pod) and (exit_code := _own_exit_code(pod)) is not None:
         return jobs.why_exited(exit_code)
     if terminated := _state(pod, "terminated"):
@@ -125,7 +129,7 @@ def _why_ended(pod: Json) -> str:
     if pod["status"].get("phase") in ("Failed", "Succeeded"):
         return _why_disrupted(pod) or f"The node refused the pod: {_detail(pod['status'])}"
     if waiting.get("reason") in _IMAGE_FAILURES:
-        return f"The image {_container(pod)['image']} could not be pulled: {_detail(waiting)}"
+        return f"The image {current['image']} could not be pulled: {_detail(waiting)}"
     return "" if is_running(pod) else _why_disrupted(pod)
 
 

@@ -36,8 +36,6 @@ TIME_LIMIT = "/run/gshare/time-limit"
 TIME_LIMIT_REACHED = "time limit reached"
 FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat
 LAUNCHER = "/run/gshare/launch.py"
-VOLUMES = "/volumes"
-VOLUME_LINKS = ("volumes", "gshare-volumes")  # The second is for a person who has a folder by the first name.
 
 
 class Process(NamedTuple):
@@ -55,8 +53,6 @@ def main(grace_seconds: float, command: list[str]) -> int:
         return 127
     with suppress(OSError):  # A full workspace must still start, or nobody could clear it.
         furnish_home()
-    with suppress(OSError):
-        link_volumes()
     signals = {signal.SIGCHLD, signal.SIGTERM}
     signal.pthread_sigmask(signal.SIG_BLOCK, signals)
     # The image's own PATH finds the app; the person's commands come first only inside it.
@@ -153,17 +149,6 @@ def furnish_home() -> None:
     if sys.prefix == sys.base_prefix and os.access(sys.prefix, os.W_OK):
         with Path(sys.prefix, "pip.conf").open("x") as pip_config:
             pip_config.write("[install]\nuser = true\n")
-
-
-def link_volumes() -> None:
-    """Bring the volumes, if there are any, within reach of a file browser that shows only the home folder."""
-    links = [Path.home() / name for name in VOLUME_LINKS]
-    for link in links:
-        if link.is_symlink() and os.readlink(link) == VOLUMES:  # noqa: PTH115 (Path.readlink needs Python 3.9)
-            link.unlink()
-    free = [link for link in links if not os.path.lexists(link)]
-    if free and Path(VOLUMES).is_dir():
-        free[0].symlink_to(VOLUMES)
 
 
 def reap(app: int) -> int | None:

@@ -1,13 +1,12 @@
-"""What volumes and identities add to a cluster and to a pod, as pure functions."""
+"""What volumes add to a cluster and to a pod, as pure functions."""
 
 from apps.runtimes.kubernetes.objects import MANAGED, Json, dns_label
-from apps.runtimes.protocol import WorkloadSpec
 from apps.runtimes.volumes import Identity, NewStorage, VolumeMount, VolumeRef
 
 VOLUME_LABEL = "gshare.io/volume"
 # The same for everyone, or each start would give a shared volume's files to another group.
 FS_GROUP = Identity().gid
-# Outside the home folder, where a mount point would stay behind as root's. The supervisor links to it.
+# Outside the home folder, where a mount point would stay behind as root's. An init container links to it.
 MOUNT_ROOT = "/volumes"
 
 
@@ -60,27 +59,6 @@ def pod_volume(mount: VolumeMount) -> Json:
 def container_mount(mount: VolumeMount) -> Json:
     path = f"{MOUNT_ROOT}/{mount.folder}"
     return {"name": claim_name(mount.volume_id), "mountPath": path, "readOnly": mount.read_only}
-
-
-def handover(spec: WorkloadSpec, home: str) -> Json:
-    """An init container in which the workspace's former UID lets its new one write. Nobody here may chown."""
-    theirs = f"find {home} -xdev -user {spec.former_uid} ! -type l"
-    return {
-        "name": "handover",
-        "image": spec.image,
-        "command": ["sh", "-c", f"{theirs} -exec chgrp {FS_GROUP} {{}} + -exec chmod g+rwX {{}} + || true"],
-        "resources": {
-            "requests": {"cpu": f"{spec.cpu_millis}m"},
-            "limits": {"memory": f"{spec.memory_mib}Mi"},
-        },
-        "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "none"}],
-        "securityContext": {
-            "runAsUser": spec.former_uid,
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-        },
-        "volumeMounts": [{"name": "home", "mountPath": home}],
-    }
 
 
 def _claim(ref: VolumeRef, spec: Json) -> Json:

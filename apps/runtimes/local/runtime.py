@@ -139,7 +139,7 @@ class LocalRuntime:
                 folders.make_private(folder)
             folders.delete(run.path)  # An earlier attempt may have been cut short.
             run.create(launch, time_limit_seconds=spec.time_limit_seconds)
-            links.link_volumes(workspace, run.volumes, volumes)
+            links.link_volumes(spec, workspace, run.volumes, volumes)
             starter = daemons.start("apps.runtimes.local.supervisor", run, lock=run.supervisor_lock, env=env)
         daemons.wait_until_detached(starter)
 
@@ -351,6 +351,7 @@ def _status(run: RunFolder) -> WorkloadStatus | None:
         return None
     state = state or State()
     found = partial(WorkloadStatus, run.run_id, handle=run.run_id, started_at=_moment(state.started_at))
+    found = partial(found, notice=links.notice(run.volumes))
 
     if ended_at := _moment(state.ended_at):
         ended = found(Phase.ENDED, state.end_reason, alive_at=ended_at, ended_at=ended_at)

@@ -20,7 +20,7 @@ from apps.fleet.models import Cluster
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.capacity import Availability, DeviceAvailability
 from apps.sessions.lookout import MAX_WAIT_SECONDS
-from apps.sessions.models import Event, GpuColumns, Mount, Run, Session
+from apps.sessions.models import Event, GpuColumns, Mount, Run, Session, VolumePath
 from apps.sessions.orders import SMALLEST_SHARE, GpuOrder
 from apps.sessions.prospects import Prospects
 from apps.sessions.quotes import Quote
@@ -123,6 +123,13 @@ class GpuSerializer(serializers.Serializer[GpuColumns]):
         return columns.gpu_cores_milli / WHOLE_CARD
 
 
+class VolumePathSerializer(serializers.Serializer[VolumePath]):
+    volume = serializers.CharField(source="volume_id")
+    name = serializers.CharField(source="volume.name")
+    holder = serializers.CharField(source="volume.holder", help_text="Its owner's address, its group, or the site.")
+    path = serializers.CharField(source="__str__", help_text="It never leads to another volume.")
+
+
 class SessionSerializer(ModelSerializer[Session]):
     gpu = serializers.SerializerMethodField(help_text="What it has or, if it has none, what it asks for.")
     offerings = serializers.SerializerMethodField(help_text="The models that it accepts.")
@@ -132,19 +139,20 @@ class SessionSerializer(ModelSerializer[Session]):
     running_seconds = serializers.SerializerMethodField()
     planned_stop_at = serializers.DateTimeField(source="live_run.planned_stop_at", allow_null=True)
     volumes = serializers.SerializerMethodField()
+    volume_paths = VolumePathSerializer(source="listed_paths", many=True, read_only=True)
 
     class Meta:
         model = Session
         fields = ["id", "name", "state", "reason", "owner", "group", "cluster", "image", "preset", "gpu", "offerings"]
         fields += ["apps", "workspace_gib", "hourly_rate", "cost", "running_seconds", "planned_stop_at"]
         fields += ["is_out_of_touch", "created_at", "state_changed_at", "volumes", "expires_at", "purge_due_at"]
-        fields += ["job"]
+        fields += ["job", "volume_paths"]
 
     def get_offerings(self, session: Session) -> list[str]:
         return [offering.pk for offering in session.offerings]
 
     def get_volumes(self, session: Session) -> list[str]:
-        return [volume.pk for volume in session.listed_volumes]
+        return [path.volume_id for path in session.listed_paths if path.volume_id]
 
     def get_running_seconds(self, session: Session) -> float:
         return session.running_time.total_seconds()

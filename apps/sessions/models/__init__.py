@@ -1,6 +1,7 @@
 from apps.sessions.models.gpu import GpuColumns
 from apps.sessions.models.holdings import Allocation, ConnectLink, Mount
 from apps.sessions.models.jobs import Job, JobQuerySet, OutputPiece, SavedSize
+from apps.sessions.models.paths import VolumePath
 from apps.sessions.models.queue import LearnedDemand, Reservation, ReservationQuerySet
 from apps.sessions.models.runs import Run, RunQuerySet, UpcomingStop
 from apps.sessions.models.sessions import Event, Session, SessionQuerySet
@@ -23,4 +24,5 @@ __all__ = [
     "Session",
     "SessionQuerySet",
     "UpcomingStop",
+    "VolumePath",
 ]

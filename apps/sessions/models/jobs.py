@@ -59,6 +59,9 @@ class Job(models.Model):
     gpu_rate_micros = models.PositiveBigIntegerField(null=True, blank=True, help_text="It starts at no more than this.")
     preset_rate_micros = models.PositiveBigIntegerField(null=True, blank=True)
     former_size = models.OneToOneField(SavedSize, models.SET_NULL, null=True, blank=True, related_name="+")
+    volumes = models.JSONField(
+        default=dict, blank=True, help_text="By id, those that it was submitted with, and whether to write to each."
+    )
 
     state = models.CharField(max_length=20, choices=JobState, default=JobState.QUEUED, db_index=True)
     attempt = models.PositiveSmallIntegerField(default=1)

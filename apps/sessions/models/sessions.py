@@ -18,6 +18,7 @@ from apps.fleet.models import Cluster
 from apps.runtimes.protocol import WorkspaceRef
 from apps.scheduling.snapshot import GpuRequest
 from apps.sessions.models.gpu import GpuColumns
+from apps.sessions.models.paths import VolumePath
 from apps.sessions.models.runs import Run
 from apps.sessions.pricing import Price
 from apps.sessions.states import ACTIVE_STATES, ENDED_STATES, RESTING_STATES, RunPhase, State
@@ -45,7 +46,7 @@ class SessionQuerySet(LockingQuerySet["Session"]):
             "cluster",
             Prefetch("other_offerings", to_attr="listed_offerings"),
             Prefetch("runs", runs, to_attr="listed_runs"),
-            Prefetch("volumes", Volume.objects.only("pk"), to_attr="listed_volumes"),
+            Prefetch("paths", VolumePath.objects.chosen(), to_attr="listed_paths"),
         )
 
 
@@ -113,12 +114,12 @@ class Session(GpuColumns):
 
     @cached_property
     def listed_offerings(self) -> list[Offering]:
-        """`for_api` fills this in, and `listed_volumes`."""
+        """`for_api` fills this in, and `listed_paths`."""
         return list(self.other_offerings.all())
 
     @cached_property
-    def listed_volumes(self) -> list[Volume]:
-        return list(self.volumes.all())
+    def listed_paths(self) -> list[VolumePath]:
+        return list(self.paths.chosen())
 
     @cached_property
     def chosen_volumes(self) -> list[Volume]:

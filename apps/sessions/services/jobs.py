@@ -16,17 +16,17 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.errors import LimitReached, Refusal
 from apps.core.limits import MAX_JOB_ATTEMPTS, MAX_JOBS_PER_SESSION, MAX_NAME_LENGTH
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import Task, for_each, nudge
 from apps.fleet.services import inventory
 from apps.notifications.services import notify
 from apps.runtimes.jobs import why_exited
 from apps.scheduling.placement import Place, Wait
-from apps.sessions import admission
+from apps.sessions import admission, storage_checks
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Job, Run, SavedSize, Session
 from apps.sessions.orders import Size
 from apps.sessions.pricing import Price
-from apps.sessions.services import job_output, lifecycle, mounts, queue, timeline
+from apps.sessions.services import job_output, lifecycle, queue, timeline
 from apps.sessions.states import MOVING_CAUSES, STILL_STATES, JobState, RunPhase, State, StopCause
 
 _NEWS = {
@@ -48,6 +48,7 @@ def submit_in_new_workspace(job: Job, draft: Session) -> Job:
     fleet = Fleet.load()
     draft.name = job.name or f"job-{job.pk[-6:].lower()}"  # Not the command: a group's admins read this.
     session, decision = lifecycle.enrol(draft, fleet, admit=_admit)
+    job.volumes = _volumes_for_new_job(session)
     _save(job, session)
     _hand_over(session, job)
     queue.join(session, decision, fleet)
@@ -65,9 +66,9 @@ def submit(job: Job, session: Session, *, actor: User, resized: Mapping[str, Any
         raise lifecycle.WrongState(session, "given a job", advice=advice)
     if session.jobs.unfinished().count() >= MAX_JOBS_PER_SESSION:
         raise LimitReached(f"A session can have {MAX_JOBS_PER_SESSION} unfinished jobs. Wait for some, or cancel them.")
+    job.volumes = _volumes_for_new_job(session)
     own_size = Size.of((session.job and session.job.former_size) or session)
     size, fleet = replace(own_size, **(resized or {})), Fleet.load()
-    mounts.drop_forbidden(session)
     _admit(sized := size.given_to(session), fleet)  # What could never start is refused now, and not in the night.
     job.size = None if size == own_size else _saved(size)
     job.gpu_rate_micros, job.preset_rate_micros = sized.asking_price.gpu_rate_micros, sized.preset.hourly_rate_micros
@@ -106,7 +107,8 @@ def advance(session_id: str) -> None:
         _requeue(job, session, run)
         return
     _conclude(job, run, session)
-    if job.state == JobState.INTERRUPTED:
+    could_not_begin_again = job.state == JobState.FAILED and job.exit_code is None and job.attempt > 1
+    if job.state == JobState.INTERRUPTED or could_not_begin_again:
         lifecycle.keep_workspace(session)
     session = _hand_over(session, session.jobs.unfinished().order_by("turn").first())
     if session.job:
@@ -118,6 +120,36 @@ def advance(session_id: str) -> None:
 def nudge_stalled() -> None:
     for session_id in Session.objects.filter(job__isnull=False, state__in=STILL_STATES).values_list("pk", flat=True):
         nudge(Task.ADVANCE_JOBS, session_id)
+
+
+def fail_those_without_volumes() -> None:
+    """At once, and not when their turn comes: it may never, if the volume tied them to its node."""
+    waiting = Session.objects.filter(state=State.QUEUED, job__isnull=False, volumes__isnull=False).distinct()
+    for_each(waiting.values_list("pk", flat=True), _fail_if_without_volumes)
+
+
+def _fail_if_without_volumes(session_id: str) -> None:
+    with transaction.atomic():
+        session = timeline.lock_session(session_id)
+        try:
+            if session.state == State.QUEUED:
+                _check_volumes(session)
+        except storage_checks.VolumeOutOfReach as refusal:
+            queue.turn_away(session, refusal)
+            nudge(Task.PLACE_QUEUED)  # It may have had a reservation.
+
+
+def _check_volumes(session: Session) -> None:
+    if session.job:
+        storage_checks.check_kept(session, session.job.volumes)
+
+
+def _volumes_for_new_job(session: Session) -> dict[str, bool]:
+    try:
+        return storage_checks.check_kept(session, {})
+    except storage_checks.VolumeOutOfReach as refusal:
+        advice = "To run without it, change the session's volumes first."
+        raise storage_checks.VolumeOutOfReach(f"{refusal.message} {advice}", **refusal.details) from None
 
 
 def _admit(session: Session, fleet: Fleet) -> Place | Wait:
@@ -160,11 +192,11 @@ def _saved(size: Size) -> SavedSize:
 
 
 def _queue(session: Session, fleet: Fleet) -> None:
-    mounts.drop_forbidden(session)
     timeline.move(session, State.QUEUED, "Looking for a place for a job.")
     if (job := session.job) and job.gpu_rate_micros is not None and job.preset_rate_micros is not None:
         timeline.keep_price(session, Price(job.gpu_rate_micros, session.gpu_milli, job.preset_rate_micros))
     try:
+        _check_volumes(session)
         decision = _admit(session, fleet)
     except Refusal as refusal:
         queue.turn_away(session, refusal)  # Which brings it to rest, and so to `advance` again.

@@ -72,6 +72,7 @@ def enrol(
     session = audit.create(draft, actor=draft.owner)
     session.other_offerings.add(*session.offerings[1:])
     session.volumes.add(*session.chosen_volumes)
+    mounts.give_paths(session)
     timeline.explain(session, _JUST_QUEUED)
     return session, decision
 

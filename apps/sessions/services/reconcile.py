@@ -188,6 +188,8 @@ def _look_up(run: Run, runtime: Runtime) -> WorkloadStatus | None:
         return None
     if run.seen_at is None:
         Run.objects.filter(pk=run.pk, seen_at=None).update(seen_at=timezone.now())
+    if status.notice and not run.ready_at:
+        mounts.pass_on(run, status.notice)
     if status.pod_uid and not run.pod_uid:
         Run.objects.filter(pk=run.pk).update(pod_uid=status.pod_uid)
     if status.started_at and not run.ready_at:
@@ -245,7 +247,8 @@ def _spec(run: Run, *, create_before: datetime, time_limit: timedelta) -> Worklo
         resources=run.resources,
         gate=_gate(run),
         registry_credentials=registry_credentials(session.image),
-        volumes=mounts.grant(run),
+        volumes=(volumes := mounts.grant(run)),
+        closed_folders=mounts.closed_folders(session, volumes),
         identity=identity,
         former_uid=workspaces.hand_over(run, identity.uid),
         job=run.job.spec if run.job else None,

@@ -14,12 +14,13 @@ from apps.catalog.models import App
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_message
-from apps.sessions.models import Mount, Session
+from apps.sessions.models import Mount, Session, VolumePath
 from apps.sessions.orders import Size
 from apps.sessions.prospects import prospects_of
 from apps.sessions.services import access, lifecycle
 from apps.sessions.states import State
 from apps.sessions.views.order_form import hidden_form
+from apps.storage.access import rights
 
 
 @signed_in
@@ -30,7 +31,7 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
         "session": session,
         "runs": paginate(request, session.runs.select_related("node", "offering"), "runs"),
         "timeline": paginate(request, session.timeline.all(), "timeline"),
-        "mounts": Mount.objects.live().filter(run__session=session).select_related("volume"),
+        "volumes": _volumes_of(session),
     }
     if session.state == State.QUEUED:
         prospects = prospects_of(session, viewer=request.user)
@@ -88,6 +89,17 @@ def terminate(request: SignedInRequest, pk: str) -> HttpResponse:
     session = _find(request, pk)
     template = "sessions/terminate.html"
     return _confirm_and_ask(request, session, lifecycle.terminate, template, is_possible=not session.is_ended)
+
+
+def _volumes_of(session: Session) -> list[tuple[VolumePath, str]]:
+    """The path of each, and what is there."""
+    if not session.chosen_volumes:
+        return []
+    read_only = dict(Mount.objects.live().filter(run__session=session).values_list("volume", "read_only"))
+    statuses = dict.fromkeys(rights(session.owner, session.group), "At its next start")
+    statuses |= {volume.pk: "Deleted" for volume in session.chosen_volumes if volume.deleted_at}
+    statuses |= {pk: "Read-only" if is_read_only else "Read-write" for pk, is_read_only in read_only.items()}
+    return [(path, statuses.get(str(path.volume_id), "No longer shared")) for path in session.listed_paths]
 
 
 def _find(request: SignedInRequest, pk: str) -> Session:

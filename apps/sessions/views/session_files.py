@@ -21,7 +21,7 @@ def choose_volumes(request: SignedInRequest, pk: str) -> HttpResponse:
     lifecycle.require_owner(session, request.user, "choose the volumes of")
     chosen = [volume.pk for volume in session.chosen_volumes]
     form = forms.Form(request.POST if request.method == "POST" else None, initial={"volumes": chosen})
-    form.fields["volumes"] = VolumesField(request.user, [session.group], session.cluster)
+    form.fields["volumes"] = VolumesField(request.user, [session.group], session)
     if keep_changes_of_others(form).is_valid():
         with refusal_as_form_error(form):
             lifecycle.choose_volumes(session, form.cleaned_data["volumes"], actor=request.user)

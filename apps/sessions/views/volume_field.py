@@ -1,21 +1,37 @@
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from django import forms
 
 from apps.accounts.models import Group, User
-from apps.fleet.models import Cluster
+from apps.sessions import volume_paths
+from apps.sessions.models import Session
 from apps.storage import access
 from apps.storage.limits import MAX_VOLUMES_PER_SESSION
 from apps.storage.models import Volume
 
 
+class Offer(NamedTuple):
+    group: Group
+    writable: bool
+    folder: str
+
+
 class VolumesField(forms.MultipleChoiceField):
     """A tick for each volume that a person can mount in a session of one of these groups."""
 
-    def __init__(self, user: User, groups: Iterable[Group], cluster: Cluster | None = None) -> None:
-        offers = access.mountable(user, groups)
-        self.offers = {volume: groups for volume, groups in offers.items() if cluster in (None, volume.cluster)}
+    def __init__(self, user: User, groups: Iterable[Group], session: Session | None = None) -> None:
+        offers, cluster = access.mountable(user, groups), session.cluster if session else None
+        offers = {volume: groups for volume, groups in offers.items() if cluster in (None, volume.cluster)}
+        if session:
+            own = volume_paths.in_session(session)
+            folders = {volume: {session.group: own.get(volume.pk, volume.folder)} for volume in offers}
+        else:
+            folders = volume_paths.in_new_sessions(user, offers)
+        self.offers = {
+            volume: [Offer(group, writable, folders[volume][group]) for group, writable in groups.items()]
+            for volume, groups in offers.items()
+        }
         super().__init__(
             label="Volumes",
             choices=[(volume.pk, volume.name) for volume in self.offers],

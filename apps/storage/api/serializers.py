@@ -1,3 +1,4 @@
+from functools import cached_property
 from typing import Any
 
 from rest_framework import serializers
@@ -7,6 +8,7 @@ from apps.accounts.models import Group, Organization
 from apps.core.api.serializers import Credits, ModelSerializer, Strict, VisibleRelation, VisibleRelations
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.fleet.models import MAX_MONTHLY_RATE_CREDITS, Cluster, StorageClass
+from apps.sessions import volume_paths
 from apps.storage.limits import MAX_EXTRA_GIDS, MAX_GROUPS_AT_ONCE, MAX_PEOPLE_AT_ONCE, MAX_VOLUME_GIB
 from apps.storage.models import PosixIdentity, Volume, VolumeGrant, VolumeShare
 from apps.storage.quotas import Use
@@ -27,7 +29,7 @@ class StorageClassSerializer(ModelSerializer[StorageClass]):
 
 class VolumeSerializer(ModelSerializer[Volume]):
     kind = serializers.CharField(help_text="personal, group or registered.")
-    folder = serializers.CharField(help_text="A session finds it at ~/volumes/<folder>.")
+    folder = serializers.SerializerMethodField(help_text="The caller's new sessions find it at ~/volumes/<folder>.")
     nodes = serializers.ListField(child=serializers.CharField(), allow_null=True, help_text="Null is any.")
     monthly_cost = Credits(source="monthly_cost_micros", read_only=True)
     location = serializers.SerializerMethodField(help_text="A registered one's export or claim. For super_admins.")
@@ -37,6 +39,13 @@ class VolumeSerializer(ModelSerializer[Volume]):
         fields = ["id", "name", "kind", "folder", "owner", "group", "cluster", "storage_class", "size_gib"]
         fields += ["any_node", "nodes", "monthly_cost", "location", "can_be_written"]
         fields += ["created_at", "deleted_at", "purge_due_at"]
+
+    def get_folder(self, volume: Volume) -> str:
+        return next(iter(self._folders.get(volume, {}).values()), volume.folder)
+
+    @cached_property
+    def _folders(self) -> dict[Volume, dict[Group, str]]:
+        return volume_paths.of_person(self.context["request"].user)
 
     def get_location(self, volume: Volume) -> str | None:
         return (volume.nfs_export or volume.claim or None) if self.context["request"].user.is_super_admin else None

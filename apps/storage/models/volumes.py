@@ -148,7 +148,18 @@ class Volume(models.Model):
 
     @property
     def folder(self) -> str:
+        """What it is called in ~/volumes, unless a namesake has that."""
         return slugify(self.name, allow_unicode=True)[:MAX_FOLDER_LENGTH] or self.pk.lower()
+
+    @property
+    def spare_folder(self) -> str:
+        """No name's own folder has a dot in it."""
+        return f"{self.folder}.{self.pk[-6:].lower()}"
+
+    @property
+    def holder(self) -> str:
+        """Whose it is, which tells namesakes apart."""
+        return str(self.owner or self.group or "the site")
 
     @property
     def monthly_cost_micros(self) -> int:

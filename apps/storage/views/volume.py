@@ -13,6 +13,7 @@ from apps.core.errors import Forbidden
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
+from apps.sessions import volume_paths
 from apps.sessions.models import Mount, Session
 from apps.storage import access
 from apps.storage.models import Volume, VolumeShare
@@ -98,6 +99,7 @@ def _show(
     mounts = Mount.objects.live().filter(volume=volume, run__session__in=Session.objects.visible_to(user))
     context = {
         "volume": volume,
+        "folders": volume_paths.of_person(user).get(volume, {}),
         "way_back": _list_of(volume, user),
         "may_manage": access.may_manage(user, volume),
         "may_delete": access.may_delete(user, volume),

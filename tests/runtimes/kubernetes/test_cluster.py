@@ -1,6 +1,7 @@
 """The runtime on a real cluster, holding only the rights that the manual asks for."""
 
 import json
+import os
 import secrets
 import time
 from contextlib import ExitStack, contextmanager
@@ -26,10 +27,11 @@ from apps.runtimes.protocol import (
     WorkspaceRef,
 )
 from apps.runtimes.usage import CardUsage
-from tests.runtimes.contract import RuntimeContract, observed, start, stop
+from apps.runtimes.volumes import Identity
+from tests.runtimes.contract import RuntimeContract, new_job, new_volume, observed, run_job, start, stop
 from tests.runtimes.kubernetes.credentials import self_signed, tls_secret
 from tests.runtimes.kubernetes.manual import documented_role
-from tests.support import exporters
+from tests.support import exporters, needs
 from tests.support.cluster import cluster_under_test
 from tests.support.jupyter import call, connect, run_code
 from tests.support.waiting import wait_for
@@ -493,3 +495,37 @@ def test_each_start_brings_the_current_certificate_into_the_namespace(config, ad
 
             [tls] = admin.find(objects.INGRESSES, manifests.run_name(spec.ref), namespace=namespace)["spec"]["tls"]
             assert admin.find(objects.SECRETS, tls["secretName"], namespace=namespace)["data"] == secret["data"]
+
+
+@pytest.fixture
+def run_in_workspace(runtime, make_spec):
+    """Jobs that follow one another in one workspace, in an image without Python."""
+    if not os.environ.get("GSHARE_TEST_KUBELAB"):
+        needs.missing("only the lab is known to have a busybox image")
+    workspace = make_spec().ref.workspace
+
+    def run(script, **overrides):
+        ref = WorkloadRef(workspace, make_spec().ref.run_id)
+        return run_job(runtime, make_spec(ref=ref, image="kubelab.test/busybox:1", job=new_job(script), **overrides))
+
+    return run
+
+
+def test_a_jobs_results_reach_its_volume_and_what_lay_there_is_kept_and_reported(runtime, run_in_workspace):
+    volumes, save = (new_volume(runtime),), "mkdir -p volumes/data && echo result >volumes/data/a"
+    run_in_workspace("mkdir -p volumes/data && echo mine >volumes/data/a")
+
+    status, printed = run_in_workspace(f"{save}; cat /volumes/data/a volumes/data.moved-aside/a", volumes=volumes)
+
+    assert (printed, "It is now at ~/volumes/data.moved-aside." in status.notice) == ("result\nmine\n", True)
+    status, _ = run_in_workspace(save, closed_folders=("data",))
+    assert (status.exit_code, status.notice) == (1, "")
+
+
+def test_a_job_never_begins_if_its_volumes_path_cannot_be_put_right(runtime, run_in_workspace):
+    run_in_workspace("mkdir -p volumes/data && chmod 1777 volumes", identity=Identity(5001, 5001))
+
+    status, printed = run_in_workspace("echo began", volumes=(new_volume(runtime),))
+
+    assert (status.started_at, status.exit_code, printed) == (None, None, "")
+    assert status.reason.startswith("~/volumes/data could not be set up: Operation not permitted.")
