@@ -41,6 +41,14 @@ class Rejected(RuntimeFailure):
     """A definite no that trying again will not change. No workload was created."""
 
 
+class FilesMissing(Rejected):
+    """A workspace or volume that has had files is not there. Making it anew would pass an empty one off as it."""
+
+    def __init__(self, claim: "Claim") -> None:
+        super().__init__(f"{claim.handle} is missing.")
+        self.claim = claim
+
+
 class NoAnswer(Unavailable):
     """The connection to the cluster failed or timed out."""
 
@@ -256,6 +264,7 @@ class WorkloadSpec:
     registry_credentials: str = field(default="", repr=False)  # A .dockerconfigjson document.
     resources: Mapping[str, int] = field(default_factory=dict)  # Extended ones, by name.
     volumes: tuple[VolumeMount, ...] = ()
+    must_exist: tuple[str, ...] = ()  # The ids of its session and volumes whose files an earlier run has had.
     closed_folders: tuple[str, ...] = ()  # Of volumes that the workspace once had. Writing to these must fail.
     identity: Identity = field(default_factory=Identity)
     former_uid: int | None = None  # Whose the workspace's files are, if not `identity`'s.

@@ -12,6 +12,7 @@ from apps.runtimes.jobs import Output, why_exited
 from apps.runtimes.protocol import (
     Claim,
     DeviceReport,
+    FilesMissing,
     NoAnswer,
     NodeReport,
     NoMonitor,
@@ -152,6 +153,8 @@ class FakeCluster:
         if self.apply_error:
             raise self.apply_error
         if spec.ref.run_id not in self.pods:
+            for owner_id in set(spec.must_exist) - {*self.workspaces, *(ref.volume_id for ref in self.volumes)}:
+                raise FilesMissing(Claim(owner_id, f"{spec.ref.workspace.namespace}/{owner_id}"))
             self.pods[spec.ref.run_id] = Pod(spec)
             self.created.append(spec)
             self.workspaces.setdefault(spec.ref.workspace.session_id, spec.node)

@@ -4,12 +4,13 @@ A pod can mount only a claim in its own namespace, and `restricted` forbids nami
 namespace reaches the site's own files through a stand-in: a PersistentVolume and a claim of gShare's that lead there.
 """
 
+from collections.abc import Iterable
 from http import HTTPStatus
 
 from apps.runtimes.kubernetes import inventory, manifests, objects, volume_manifests
 from apps.runtimes.kubernetes.client import ApiError, Client
 from apps.runtimes.kubernetes.objects import MANAGED, Json, annotation, is_being_deleted, is_name, label, name_of
-from apps.runtimes.protocol import Claim, Rejected, Unavailable
+from apps.runtimes.protocol import Claim, FilesMissing, Rejected, Unavailable
 from apps.runtimes.volumes import (
     ExistingClaim,
     NewStorage,
@@ -53,6 +54,14 @@ def class_of(client: Client, name: str, namespace: str) -> StorageClassReport | 
 def examine(client: Client, source: NfsExport | ExistingClaim) -> SourceReport:
     spec = _spec_for(client, source)
     return SourceReport(_can_be_written(client, spec), _nodes_for(client, spec))
+
+
+def require(client: Client, namespace: str, owner_ids: Iterable[str]) -> None:
+    """A claim that is being deleted counts as gone."""
+    for owner_id in owner_ids:
+        claim = client.find(objects.CLAIMS, name := objects.dns_label(owner_id), namespace=namespace)
+        if claim is None or is_being_deleted(claim):
+            raise FilesMissing(Claim(owner_id, f"{namespace}/{name}", namespace))
 
 
 def ensure(client: Client, namespace: str, mount: VolumeMount) -> None:

@@ -122,6 +122,7 @@ class KubernetesRuntime:
         if self._find_pod(spec.ref):
             return
         _check_deadline(spec)
+        claims.require(self._client, spec.ref.workspace.namespace, spec.must_exist)
         self._ensure_namespace(spec)
         self._ensure_workspace(spec)
         for mount in spec.volumes:

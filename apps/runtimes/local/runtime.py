@@ -40,6 +40,7 @@ from apps.runtimes.protocol import (
     REQUEST_TIMEOUT_SECONDS,
     Check,
     Claim,
+    FilesMissing,
     NodeReport,
     Phase,
     Probe,
@@ -133,6 +134,10 @@ class LocalRuntime:
                 raise Unavailable("The time allowed for creating the session has passed.")
             if spec.job and Room.at(self._root).is_full:
                 raise Unavailable(_DISK_FULL)
+            for owner_id in spec.must_exist:
+                folder = workspace if owner_id == spec.ref.workspace.session_id else self._volume(owner_id)
+                if not folder.is_dir():
+                    raise FilesMissing(Claim(owner_id, str(folder)))
             spare_room.hold_back(self._spare_room)
             spare_room.give_if_needed(self._spare_room)
             for folder in (workspace, *volumes.values()):

@@ -24,6 +24,7 @@ from apps.fleet.services import inventory, liveness
 from apps.personal.services.variables import environment_of
 from apps.runtimes.protocol import (
     REQUEST_TIMEOUT_SECONDS,
+    FilesMissing,
     Gate,
     GateKind,
     GpuGrant,
@@ -37,7 +38,17 @@ from apps.runtimes.protocol import (
 )
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.models import Run
-from apps.sessions.services import access, job_output, mounts, planned_stops, runs, time_limits, timeline, workspaces
+from apps.sessions.services import (
+    access,
+    job_output,
+    missing_files,
+    mounts,
+    planned_stops,
+    runs,
+    time_limits,
+    timeline,
+    workspaces,
+)
 from apps.sessions.states import RunPhase, StopCause
 from apps.storage.models import PosixIdentity
 
@@ -134,6 +145,9 @@ def _create(run: Run, runtime: Runtime) -> None:
         runtime.apply(_spec(run, create_before=now + CREATION_WINDOW, time_limit=time_limit))
     except mounts.HeldElsewhere as error:
         _move_on(run, str(error))
+        our_lease.update(lease_until=None)
+    except FilesMissing as error:
+        _fail(run, missing_files.report(run, error.claim))
         our_lease.update(lease_until=None)
     except (Rejected, SecretUnreadable) as error:
         _fail(run, str(error))
@@ -248,6 +262,7 @@ def _spec(run: Run, *, create_before: datetime, time_limit: timedelta) -> Worklo
         gate=_gate(run),
         registry_credentials=registry_credentials(session.image),
         volumes=(volumes := mounts.grant(run)),
+        must_exist=missing_files.expected_by(run),
         closed_folders=mounts.closed_folders(session, volumes),
         identity=identity,
         former_uid=workspaces.hand_over(run, identity.uid),

@@ -17,6 +17,7 @@ from apps.runtimes.kubernetes.objects import Resource
 from apps.runtimes.kubernetes.probe import USAGE_PERMISSIONS
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
 from apps.runtimes.protocol import (
+    FilesMissing,
     GpuGrant,
     Phase,
     Rejected,
@@ -529,3 +530,17 @@ def test_a_job_never_begins_if_its_volumes_path_cannot_be_put_right(runtime, run
 
     assert (status.started_at, status.exit_code, printed) == (None, None, "")
     assert status.reason.startswith("~/volumes/data could not be set up: Operation not permitted.")
+
+
+def test_a_workspace_that_has_had_files_is_never_made_again_empty(runtime, make_spec):
+    first = make_spec(job=new_job("true"))
+    workspace = first.ref.workspace
+    again = make_spec(ref=WorkloadRef(workspace, make_spec().ref.run_id), must_exist=(workspace.session_id,))
+    run_job(runtime, first)
+    assert run_job(runtime, replace(again, job=new_job("true")))[0].exit_code == 0
+    runtime.delete_workspace(workspace)
+
+    with pytest.raises(FilesMissing):
+        runtime.apply(again)
+
+    assert runtime.inspect(again.ref) is None

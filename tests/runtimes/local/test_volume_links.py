@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from apps.runtimes import volume_links
-from apps.runtimes.protocol import Rejected
+from apps.runtimes.protocol import FilesMissing, Rejected
 from tests.runtimes.contract import new_job, new_volume, run_job
 from tests.runtimes.local.support import home_of
 
@@ -105,3 +105,16 @@ def test_a_session_without_volumes_opens_all_the_same_and_says_so(spec, home, ca
     done = link(replace(spec, job=None, volumes=(), closed_folders=("data",)), home)
 
     assert (done.returncode, "could not be set up" in done.stdout) == (0, True)
+
+
+@pytest.mark.parametrize("missing", ["workspace", "volume"])
+def test_what_has_had_files_is_never_made_again_empty(runtime, root, spec, home, missing):
+    session_id, volume_id = spec.ref.workspace.session_id, spec.volumes[0].volume_id
+    folders = {"workspace": home, "volume": root / "volumes" / volume_id}
+    folders["volume"].mkdir(parents=True)
+    folders[missing].rmdir()
+
+    with pytest.raises(FilesMissing) as refusal:
+        runtime.apply(replace(spec, must_exist=(session_id, volume_id)))
+
+    assert (refusal.value.claim.owner_id, folders[missing].exists()) == (folders[missing].name, False)

@@ -1,0 +1,39 @@
+"""Workspaces and volumes that have vanished. A start then fails, since an admin may yet bring the files back."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from apps.notifications.models import Notification
+from apps.notifications.services import notify_super_admins
+from apps.runtimes.protocol import Claim
+from apps.sessions.models import Mount, Run
+from apps.storage.models import Volume
+
+REMIND_AFTER = timedelta(days=1)  # A whole class may be trying.
+
+
+def expected_by(run: Run) -> tuple[str, ...]:
+    """The ids of its session and of its volumes, if a run has had their files. A registered volume's are not ours."""
+    ids = [run.session_id] if run.session.runs.filter(ready_at__isnull=False).exists() else []
+    if run.session.chosen_volumes:
+        used = Mount.objects.filter(volume__in=run.mounts.values("volume"), run__ready_at__isnull=False)
+        ids += used.exclude(volume__group=None).order_by("volume_id").values_list("volume_id", flat=True).distinct()
+    return tuple(ids)
+
+
+@transaction.atomic
+def report(run: Run, claim: Claim) -> str:
+    """Tell the super_admins, and return the reason for the run's owner."""
+    if volume := Volume.objects.filter(pk=claim.owner_id).first():
+        what, way_on = f"The volume “{volume}” of {volume.holder}", "untick it, or make a new volume"
+    else:
+        what, way_on = f"The workspace of “{run.session}”", "make a new session"
+    details = (
+        f"{claim.handle} is not on {run.node.cluster}, so what needs it cannot start. "
+        "If its disk or a copy is left, put that back under this name."
+    )
+    if not Notification.objects.filter(body=details, created_at__gt=timezone.now() - REMIND_AFTER).exists():
+        notify_super_admins(f"{what} is missing", details)
+    return f"{what} is missing from its storage. The admins have been told. If they cannot bring it back, {way_on}."
