@@ -53,6 +53,8 @@ def main(grace_seconds: float, command: list[str]) -> int:
         return 127
     with suppress(OSError):  # A full workspace must still start, or nobody could clear it.
         furnish_home()
+    with suppress(OSError):
+        keep_conda_environments()
     signals = {signal.SIGCHLD, signal.SIGTERM}
     signal.pthread_sigmask(signal.SIG_BLOCK, signals)
     # The image's own PATH finds the app; the person's commands come first only inside it.
@@ -149,6 +151,16 @@ def furnish_home() -> None:
     if sys.prefix == sys.base_prefix and os.access(sys.prefix, os.W_OK):
         with Path(sys.prefix, "pip.conf").open("x") as pip_config:
             pip_config.write("[install]\nuser = true\n")
+
+
+def keep_conda_environments() -> None:
+    """Send `conda create -n` to the home folder. The person's own ~/.condarc and variables still come first."""
+    if any(shutil.which(program) for program in ("conda", "mamba", "micromamba")):
+        settings = Path.home() / ".conda/condarc.d/gshare.yaml"
+        settings.parent.mkdir(parents=True, exist_ok=True)
+        (Path.home() / ".conda/envs").mkdir(exist_ok=True)
+        if not (settings.exists() and settings.stat().st_size):  # A full disk may have left it empty.
+            settings.write_text("envs_dirs:\n  - ~/.conda/envs\n")
 
 
 def reap(app: int) -> int | None:
