@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from apps.accounts.models import Organization
+from apps.accounts.models import Membership, Organization
 from apps.credits import services as credits
 from apps.credits.errors import OverBudget
 from apps.credits.models import Transfer
@@ -49,18 +49,64 @@ def test_a_groups_wallet_pays_and_no_charge_crosses_a_months_end_in_its_zone(wor
     assert spent_by(scene.lead) == 0
 
 
-def test_a_new_size_or_price_counts_only_from_then_on(world, scene):
+def test_a_new_size_or_a_lower_price_counts_only_from_then_on(world, scene):
     world.clock.move_to(APRIL)
     scene.price(3)
     volume = scene.personal(scene.student)
     world.outage(hours=12)
     volumes.expand(volume, 20, actor=scene.student)
     world.outage(hours=12)
-    scene.price(6)
+    scene.price("1.5")
     scene.sweep()
     assert spent_by(scene.student) == micros("1.5")
     scene.sweep(days=1)
-    assert spent_by(scene.student) == micros("5.5")
+    assert spent_by(scene.student) == micros("2.5")
+
+
+@pytest.mark.parametrize(("day", "first_month"), [(10, 5), (28, 6)])
+def test_a_rise_is_announced_and_waits_for_a_month_that_is_a_week_away(world, scene, day, first_month):
+    world.clock.move_to(APRIL.replace(day=day))
+    volume, rise = scene.personal(scene.student), APRIL.replace(month=first_month)
+    scene.price(3)
+    for _ in range(2):
+        scene.sweep()
+
+    assert scene.news_for(scene.student) == ["The volume “Mine” will cost more"]
+    shown = world.api(scene.student).get(f"/api/v1/volumes/{volume.pk}").json()
+    assert (shown["monthly_cost"], shown["next_monthly_cost"]) == ("0.000000", "30.000000")
+    assert "30.00 credits a month from" in world.signed_in(scene.student).get(volume.get_absolute_url()).text
+    world.clock.move_to(rise.replace(month=first_month + 1))
+    scene.sweep()
+    assert spent_by(scene.student) == micros(30)
+
+
+def test_a_rise_that_is_taken_back_is_never_charged(world, scene):
+    scene.personal(scene.student)
+    for price in (3, 0):
+        scene.price(price)
+        scene.sweep()
+    scene.sweep(days=90)
+    assert (spent_by(scene.student), scene.news_for(scene.student)[1:]) == (0, ["The volume “Mine” will not cost more"])
+
+
+def test_an_owner_pays_nothing_while_they_are_out_of_the_volumes_group(world, scene):
+    world.clock.move_to(APRIL)
+    scene.price(3)
+    volume = scene.personal(scene.student)
+    scene.sweep(days=1)
+    scene.student.memberships.all().delete()
+    for days in (0, 5, 5):
+        scene.sweep(days=days)
+
+    assert (spent_by(scene.student), fresh(volume).deleted_at) == (micros(1), None)
+    assert scene.news_for(scene.student) == scene.news_for(scene.lead) == ["The volume “Mine” is no longer charged for"]
+    Membership.objects.create(user=scene.student, group=world.group)
+    for days in (0, 2):
+        scene.sweep(days=days)
+    assert (spent_by(scene.student), scene.news_for(scene.student)[-1]) == (
+        micros(3),
+        "The volume “Mine” is charged for again",
+    )
 
 
 def test_rent_stops_at_deletion_unless_the_volume_is_restored(world, scene):

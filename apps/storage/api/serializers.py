@@ -32,13 +32,16 @@ class VolumeSerializer(ModelSerializer[Volume]):
     folder = serializers.SerializerMethodField(help_text="The caller's new sessions find it at ~/volumes/<folder>.")
     nodes = serializers.ListField(child=serializers.CharField(), allow_null=True, help_text="Null is any.")
     monthly_cost = Credits(source="monthly_cost_micros", read_only=True)
+    next_monthly_cost = Credits(
+        source="next_monthly_cost_micros", read_only=True, allow_null=True, help_text="From `next_rate_from` on."
+    )
     location = serializers.SerializerMethodField(help_text="A registered one's export or claim. For super_admins.")
 
     class Meta:
         model = Volume
         fields = ["id", "name", "kind", "folder", "owner", "group", "cluster", "storage_class", "size_gib"]
         fields += ["any_node", "nodes", "monthly_cost", "location", "can_be_written"]
-        fields += ["created_at", "deleted_at", "purge_due_at"]
+        fields += ["created_at", "deleted_at", "purge_due_at", "next_monthly_cost", "next_rate_from"]
 
     def get_folder(self, volume: Volume) -> str:
         return next(iter(self._folders.get(volume, {}).values()), volume.folder)

@@ -95,6 +95,9 @@ class Volume(models.Model):
     )
 
     monthly_rate_micros = models.PositiveBigIntegerField(default=0, help_text="For each GiB, since `rent_until`.")
+    next_rate_micros = models.PositiveBigIntegerField(null=True, blank=True, help_text="A rise, as announced.")
+    next_rate_from = models.DateTimeField(null=True, blank=True)
+    rent_is_waived = models.BooleanField(default=False, help_text="Its owner can no longer work in its group.")
     rent_until = models.DateTimeField(default=timezone.now)
     rent_remainder = models.PositiveBigIntegerField(default=0, help_text="What the last posting rounded away.")
     charged_micros = models.PositiveBigIntegerField(default=0)
@@ -163,7 +166,11 @@ class Volume(models.Model):
 
     @property
     def monthly_cost_micros(self) -> int:
-        return self.monthly_rate_micros * (self.size_gib or 0)
+        return 0 if self.rent_is_waived else self.monthly_rate_micros * (self.size_gib or 0)
+
+    @property
+    def next_monthly_cost_micros(self) -> int | None:
+        return None if self.next_rate_micros is None else self.next_rate_micros * (self.size_gib or 0)
 
     @property
     def source(self) -> Source:
