@@ -128,4 +128,4 @@ def _described(volumes: Iterable[Volume]) -> dict[str, list[str]]:
 
 
 def _names(volumes: Iterable[Volume]) -> str:
-    return listed([f"“{volume}”" for volume in volumes])
+    return listed([f"“{volume}” of {volume.holder}" for volume in volumes])
