@@ -21,7 +21,7 @@ def in_session(session: Session) -> dict[str, str]:
     mountable = Volume.objects.filter(pk__in=list(access.rights(session.owner, session.group)))
     by_cluster = _by_cluster({*mountable, *session.chosen_volumes})
     own = list(session.paths.values_list("volume", "folder"))
-    folders = {}
+    folders: dict[str, str] = {}
     for volumes in by_cluster.values():
         folders |= _folders(session.owner, session.group, volumes, own)
     return folders

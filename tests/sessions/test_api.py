@@ -46,6 +46,7 @@ def test_a_session_is_created_shown_and_opened(world, alice, api):
         "created_at": "2030-03-10T09:00:00Z",
         "state_changed_at": "2030-03-10T09:00:00Z",
         "volumes": [],
+        "volume_paths": [],
         "expires_at": None,
         "purge_due_at": None,
         "job": None,

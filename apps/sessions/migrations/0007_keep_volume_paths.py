@@ -1,18 +1,21 @@
 """Record the folder at which each session last found each volume, and which volumes its unfinished jobs need."""
 
 from collections import defaultdict
+from datetime import datetime
 
+from django.apps.registry import Apps
 from django.db import migrations
 from django.utils.text import slugify
 
 
-def keep_paths(apps, schema_editor):
+def keep_paths(apps: Apps, schema_editor: object) -> None:
     Mount = apps.get_model("gpu_sessions", "Mount")
     Session = apps.get_model("gpu_sessions", "Session")
     VolumePath = apps.get_model("gpu_sessions", "VolumePath")
-    folders, dated = defaultdict(dict), []
+    folders: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    dated = []
 
-    def give(session_id, volume_id, choices, moment):
+    def give(session_id: str, volume_id: str, choices: list[str], moment: datetime) -> None:
         given = folders[session_id]
         folder = next((name for name in choices if name not in given.values()), None)
         if folder and volume_id not in given:
@@ -33,7 +36,7 @@ def keep_paths(apps, schema_editor):
     VolumePath.objects.bulk_create((path for _, path in sorted(dated, key=lambda pair: pair[0])), batch_size=500)
 
 
-def keep_needs_of_jobs(apps, schema_editor):
+def keep_needs_of_jobs(apps: Apps, schema_editor: object) -> None:
     """What could be written to when a job was submitted is not on record. Its session's last run comes nearest."""
     Job = apps.get_model("gpu_sessions", "Job")
     Mount = apps.get_model("gpu_sessions", "Mount")

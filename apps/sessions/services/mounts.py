@@ -36,11 +36,11 @@ def choose(session: Session, volumes: Sequence[Volume], *, actor: User) -> None:
     timeline.note(session, f"Its volumes are now: {_names(volumes) or 'none'}.")
 
 
-def give_paths(session: Session) -> dict[str | None, str]:
+def give_paths(session: Session) -> dict[str, str]:
     """Fix the folder of each chosen volume that has none, and return all by id. The caller holds the fleet lock."""
     if not session.chosen_volumes:
         return {}
-    given = dict(session.paths.values_list("volume", "folder"))
+    given = dict(session.paths.exclude(volume=None).values_list("volume", "folder"))
     if new := [volume.pk for volume in session.chosen_volumes if volume.pk not in given]:
         folders = volume_paths.in_session(session)
         VolumePath.objects.bulk_create(VolumePath(session=session, volume_id=pk, folder=folders[pk]) for pk in new)

@@ -12,7 +12,7 @@ from unittest import mock
 import pytest
 from ulid import ULID
 
-from apps.runtimes.kubernetes import manifests, objects
+from apps.runtimes.kubernetes import manifests, objects, time_limit
 from apps.runtimes.kubernetes.objects import Resource
 from apps.runtimes.kubernetes.probe import USAGE_PERMISSIONS
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
@@ -29,7 +29,16 @@ from apps.runtimes.protocol import (
 )
 from apps.runtimes.usage import CardUsage
 from apps.runtimes.volumes import Identity
-from tests.runtimes.contract import RuntimeContract, new_job, new_volume, observed, run_job, start, stop
+from tests.runtimes.contract import (
+    RuntimeContract,
+    new_job,
+    new_volume,
+    observed,
+    run_job,
+    start,
+    stop,
+    wait_until_ready,
+)
 from tests.runtimes.kubernetes.credentials import self_signed, tls_secret
 from tests.runtimes.kubernetes.manual import documented_role
 from tests.support import exporters, needs
@@ -499,15 +508,35 @@ def test_each_start_brings_the_current_certificate_into_the_namespace(config, ad
 
 
 @pytest.fixture
-def run_in_workspace(runtime, make_spec):
-    """Jobs that follow one another in one workspace, in an image without Python."""
+def busybox():
     if not os.environ.get("GSHARE_TEST_KUBELAB"):
-        needs.missing("only the lab is known to have a busybox image")
+        needs.missing("only the lab is known to have an image without Python")
+    return "kubelab.test/busybox:1"
+
+
+def test_a_job_without_python_stops_itself_at_a_limit_that_it_was_given_while_running(
+    runtime, make_spec, busybox, monkeypatch
+):
+    monkeypatch.setattr(time_limit, "KUBELET_SYNC_SECONDS", 0)
+    spec = make_spec(image=busybox, job=new_job("trap 'echo saved; exit 0' TERM; sleep 600 & wait"), grace_seconds=3)
+    runtime.apply(spec)
+    wait_until_ready(runtime, spec.ref)
+
+    runtime.set_time_limit(spec.ref, 1)
+
+    wait_for(lambda: runtime.inspect(spec.ref).phase is Phase.ENDED, timeout=150, interval=0.5)
+    status = runtime.inspect(spec.ref)
+    assert (status.timed_out, status.exit_code, runtime.output(spec.ref).text) == (True, None, "saved\n")
+
+
+@pytest.fixture
+def run_in_workspace(runtime, make_spec, busybox):
+    """Jobs that follow one another in one workspace."""
     workspace = make_spec().ref.workspace
 
     def run(script, **overrides):
         ref = WorkloadRef(workspace, make_spec().ref.run_id)
-        return run_job(runtime, make_spec(ref=ref, image="kubelab.test/busybox:1", job=new_job(script), **overrides))
+        return run_job(runtime, make_spec(ref=ref, image=busybox, job=new_job(script), **overrides))
 
     return run
 

@@ -65,6 +65,7 @@ def cpu_only_pod():
     paths = ["passwd", "gshare_ssh.py", "launch.py", "shell"]
     paths += ["jupyter_server_config.py", "jupyter_server_config.d/gshare.json"]
     files = [{"key": f"file.{path.replace('/', '.')}", "path": path} for path in paths]
+    files.append({"key": "time-limit", "path": "time-limit"})
     terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["gpu-1"]}]}]
     return {
         "apiVersion": "v1",
