@@ -3,7 +3,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from apps.core.admin import ReadOnlyAdmin
-from apps.reports.models import LedgerCheck, TaskRecord, UsageHistory, UsageReading
+from apps.reports.models import GroupMove, LedgerCheck, TaskRecord, UsageHistory, UsageReading
 
 _SEARCH_BY_SESSION = ["run__session__name", "run__session__owner__email"]
 
@@ -39,3 +39,10 @@ class TaskRecordAdmin(ReadOnlyAdmin[TaskRecord]):
     @admin.display(ordering="last_seconds")
     def last_duration(self, record: TaskRecord) -> str:
         return f"{record.last_seconds:.3f} s"
+
+
+@admin.register(GroupMove)
+class GroupMoveAdmin(ReadOnlyAdmin[GroupMove]):
+    list_display = ["group", "former_organization", "moved_at"]
+    list_select_related = ["group", "former_organization"]
+    search_fields = ["group__name"]

@@ -20,7 +20,7 @@ BY_NATURE = {
         gpu_sessions.VolumePath
     """,
     "Kept for good: one small row for a rare event, which later decisions rest on.": """
-        core.Restore tenant_metrics.NamespaceBinding
+        core.Restore tenant_metrics.NamespaceBinding reports.GroupMove
     """,
     "Deleted by a sweep once they are of no use.": """
         core.IdempotencyKey sessions.Session gpu_sessions.ConnectLink notifications.WebhookMessage reaper.Watch

@@ -55,11 +55,10 @@ class Report:
 
     @property
     def _key_functions(self) -> dict[By, Callable[[Cell], str | None]]:
-        organizations = {pk: group.organization_id for pk, group in self.question.groups.items()}
         return {
             By.PERSON: lambda cell: cell.person_id,
             By.GROUP: lambda cell: cell.group_id,
-            By.ORGANIZATION: lambda cell: organizations.get(cell.group_id),
+            By.ORGANIZATION: lambda cell: cell.organization.pk if cell.organization else None,
             By.MODEL: lambda cell: STORAGE if cell.is_storage else cell.gpu_model,
             By.MONTH: lambda cell: str(cell.month),
         }
@@ -70,11 +69,12 @@ class Report:
             people = User.objects.filter(pk__in=keys).values_list("pk", "email", "name")
             return {NONE: ("Group volumes", "")} | {pk: (email, name) for pk, email, name in people}
         if by == By.GROUP:
+            latest = {pk: periods[-1].organization for pk, periods in self.question.periods.items() if periods}
             return {NONE: ("No group", "")} | {
-                group.pk: (group.name, str(group.organization or "")) for group in groups
+                group.pk: (group.name, str(latest.get(group.pk) or "")) for group in groups
             }
         if by == By.ORGANIZATION:
-            organizations = (group.organization for group in groups if group.organization)
+            organizations = (cell.organization for cell in self.cells if cell.organization)
             return {NONE: ("No organization", "")} | {each.pk: (each.name, "") for each in organizations}
         return {NONE: ("CPU only", ""), STORAGE: ("Storage", "")}
 

@@ -13,7 +13,7 @@ from apps.core.amounts import credits_decimal
 from apps.core.csv_export import CsvResponse, in_batches
 from apps.credits.models import Transfer
 from apps.reports.spending.breakdown import By, Report, Row
-from apps.reports.spending.question import RUN_PREFIX, Question
+from apps.reports.spending.question import RUN_PREFIX, Period, Question, zone_of
 
 _BILL_HEADER = [
     *("month", "kind", "item", "credits", "email", "name", "group", "organization", "gpu_model", "description"),
@@ -61,13 +61,13 @@ def _bill_lines(question: Question) -> Iterator[list[object]]:
     columns = ["id", "transfer_id", "amount_micros", "moment", "gpu_model", *_POSTING_COLUMNS]
     for batch in in_batches(postings.values_list(*columns, named=True), attrgetter("id")):
         for posting in batch:
-            if month := question.month_of(posting.moment, posting.group_id):
-                yield [month, *_bill_line(question, posting)]
+            if period := question.period_of(posting.moment, posting.group_id):
+                yield [period.month, *_bill_line(question, period, posting)]
 
 
-def _bill_line(question: Question, posting: Any) -> list[object]:
-    group, zone = question.groups.get(posting.group_id), question.zone_in(posting.group_id)
-    organization = group.organization if group else None
+def _bill_line(question: Question, period: Period, posting: Any) -> list[object]:
+    group, organization = question.groups.get(posting.group_id), period.organization
+    zone = zone_of(organization)
     reimbursed = posting.amount_micros if posting.kind == Transfer.Kind.REIMBURSEMENT else 0
     return [
         posting.kind,

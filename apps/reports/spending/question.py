@@ -1,17 +1,21 @@
 """Whose use a report is about, over which months, and the rows that answer it."""
 
+from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime, timedelta, tzinfo
-from functools import cached_property
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache, cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from apps.accounts.models import Group, User
+from apps.accounts.models import Group, Organization, User
 from apps.accounts.scopes import Scope, groups_in
 from apps.core.months import Month
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Transfer
+from apps.reports.models import GroupMove
 from apps.sessions.models import Run
 
 MAX_MONTHS = 24
@@ -21,6 +25,16 @@ IS_REIMBURSEMENT = Q(transfer__kind=Transfer.Kind.REIMBURSEMENT)
 Subject = Scope | User | None  # None is the whole site.
 
 _EARLIEST_POSTING = timedelta(days=32)  # A charge is never posted this long before its period.
+_FIRST_MOMENT, _LAST_MOMENT = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+
+
+class Period(NamedTuple):
+    """As much of a month as a group spent in one organization."""
+
+    month: Month
+    start: datetime
+    end: datetime
+    organization: Organization | None
 
 
 @dataclass(frozen=True)
@@ -40,28 +54,53 @@ class Question:
         if isinstance(self.subject, User):
             paid_in = Entry.objects.filter(wallet__owner=self.subject).values("transfer__group_id")
             groups = groups.filter(Q(pk__in=paid_in) | Q(pk__in=self.subject.sessions.values("group")))
+        elif isinstance(self.subject, Organization):
+            left = GroupMove.objects.filter(former_organization=self.subject).values("group")
+            groups = groups.filter(Q(organization=self.subject) | Q(pk__in=left))
         elif self.subject:
             groups = groups_in(self.subject)
         return {group.pk: group for group in groups.select_related("organization")}
 
     @cached_property
+    def periods(self) -> dict[str, list[Period]]:
+        """By group id, in order. An organization's question has only the time that each group was in it."""
+        moves = defaultdict(list)
+        for move in GroupMove.objects.select_related("former_organization").order_by("moved_at", "pk"):
+            moves[move.group_id].append(move)
+        periods_in = cache(self._whole_months)
+        found = {"": periods_in(None)}  # For a posting that names no group.
+        for pk, group in self.groups.items():
+            organizations = [*(move.former_organization for move in moves[pk]), group.organization]
+            tenures = pairwise([_FIRST_MOMENT, *(move.moved_at for move in moves[pk]), _LAST_MOMENT])
+            found[pk] = [
+                Period(month, max(start, since), min(end, until), organization)
+                for organization, (since, until) in zip(organizations, tenures, strict=True)
+                if organization == self.subject or not isinstance(self.subject, Organization)
+                for month, start, end, _ in periods_in(organization)
+                if max(start, since) < min(end, until)
+            ]
+        return found
+
+    @cached_property
     def boundaries(self) -> list[datetime]:
-        """Each moment at which one of the months begins or ends, for any of the groups."""
-        zones = {zone_of(self.subject), *(group.zone for group in self.groups.values())}
-        return sorted({month.start(zone) for month in [*self.months, self.last + 1] for zone in zones})
+        """Each moment at which a period begins or ends, for any of the groups."""
+        return sorted(
+            {moment for each in self.periods.values() for _, start, end, _ in each for moment in (start, end)}
+        )
 
-    def zone_in(self, group_id: str) -> tzinfo:
-        return zone_of(self.groups.get(group_id))
+    def period_of(self, moment: datetime, group_id: str) -> Period | None:
+        """None if, for this group, the moment is outside what is asked about."""
+        periods = self.periods.get(group_id, self.periods[""])
+        return next((period for period in periods if period.start <= moment < period.end), None)
 
-    def month_of(self, moment: datetime, group_id: str) -> Month | None:
-        """None if, for this group, the moment is outside the months asked about."""
-        month = Month.of(moment, self.zone_in(group_id))
-        return month if self.first <= month <= self.last else None
+    def _whole_months(self, organization: Organization | None) -> list[Period]:
+        zone = zone_of(organization)
+        return [Period(month, month.start(zone), month.end(zone), organization) for month in self.months]
 
     def postings(self) -> QuerySet[Entry]:
         """Charges, refunds and reimbursements, each on the side of whoever was charged.
 
-        With several zones, `month_of` rules out those at the edges.
+        With several zones, or a group that has moved, `period_of` rules some of them out.
         """
         entries = Entry.objects.filter(transfer__kind__in=[*Transfer.BILLED, Transfer.Kind.REIMBURSEMENT])
         entries = entries.exclude(wallet=SYSTEM_WALLET_ID).exclude(IS_REIMBURSEMENT, amount_micros__lt=0)
@@ -86,7 +125,7 @@ class Question:
         runs = Run.objects.filter(ready_at__lt=self.boundaries[-1]).exclude(stopped_at__lt=self.boundaries[0])
         if isinstance(self.subject, User):
             return runs.filter(session__owner=self.subject)
-        return runs.filter(session__group__in=groups_in(self.subject)) if self.subject else runs
+        return runs.filter(session__group__in=self.groups) if self.subject else runs
 
 
 def zone_of(subject: Subject) -> tzinfo:

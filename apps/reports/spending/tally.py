@@ -3,13 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, tzinfo
-from functools import cache
 from operator import add
 from typing import Any, NamedTuple, Self
 
 from django.db.models import Case, F, Q, Sum, When
 
+from apps.accounts.models import Organization
 from apps.core.months import Month
 from apps.credits.models import Transfer
 from apps.reports.models import UsageHistory, UsageReading
@@ -30,6 +29,7 @@ class Cell(NamedTuple):
     gpu_model: str  # Empty without a GPU.
     is_storage: bool
     month: Month
+    organization: Organization | None  # The one that the group was in at the time.
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def tally(question: Question, *, idle_percent: float) -> dict[Cell, Figures]:
 
 
 def _paid(question: Question) -> Iterator[tuple[Cell, Figures]]:
-    """The database sums between each two boundaries. No month begins in there, whatever the group's zone."""
+    """The database sums between each two boundaries. No group's period begins in there, whatever its zone."""
     span = Case(*(When(moment__lt=end, then=index) for index, end in enumerate(question.boundaries[1:])))
     postings: Any = question.postings().order_by()
     sums = postings.values(
@@ -85,8 +85,9 @@ def _paid(question: Question) -> Iterator[tuple[Cell, Figures]]:
         reimbursed=Sum("amount_micros", filter=IS_REIMBURSEMENT, default=0),
     )
     for row in sums:
-        if month := question.month_of(question.boundaries[row["span"]], row["group_id"]):
-            cell = Cell(row["person_id"] or "", row["group_id"], row["gpu_model"] or "", row["is_storage"], month)
+        if period := question.period_of(question.boundaries[row["span"]], row["group_id"]):
+            what = row["person_id"] or "", row["group_id"], row["gpu_model"] or "", row["is_storage"]
+            cell = Cell(*what, period.month, period.organization)
             sessions, storage = (0, row["paid"]) if cell.is_storage else (row["paid"], 0)
             yield cell, Figures(sessions, storage, row["refunded"], row["reimbursed"])
 
@@ -101,22 +102,17 @@ def _used(question: Question, idle_percent: float) -> Iterator[tuple[Cell, Figur
     labelled = runs.annotate(
         person_id=F("session__owner"), group_id=F("session__group"), gpu_model=F("offering__gpu_model")
     )
-
-    @cache
-    def months_in(zone: tzinfo) -> list[tuple[Month, datetime, datetime]]:
-        return [(month, month.start(zone), month.end(zone)) for month in question.months]
-
     for run in labelled.iterator(_RUNS_AT_ONCE):
         if not (run.ready_at and (until := run.billable_until)):
             continue
         history = getattr(run, "usage_history", None) or UsageHistory()
         if run.pk in readings:
             history.add(readings[run.pk])
-        for month, start, end in months_in(question.zone_in(run.group_id)):
+        for month, start, end, organization in question.periods.get(run.group_id, ()):
             if until < start or end <= run.ready_at:
                 continue
             time = idle_cost.of_run(run, history, start, end, idle_percent=idle_percent)
             unposted = run.price.cost_of(run.billable_time) - run.posted_micros if until < end else 0
             if time.hours or unposted > 0:
-                cell = Cell(run.person_id, run.group_id, run.gpu_model or "", False, month)
+                cell = Cell(run.person_id, run.group_id, run.gpu_model or "", False, month, organization)
                 yield cell, Figures(unposted_micros=max(0, unposted), gpu=time)

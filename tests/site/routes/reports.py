@@ -1,4 +1,5 @@
 from apps.audit.models import Seal
+from apps.reports.models import GroupMove
 
 TABLE = """
 route                                method  about           anon owner peer guest stranger group org  super
@@ -26,6 +27,7 @@ api:report-summary                   GET     whole_site      401  403   403  403
 ADMIN_MODELS = {
     "audit_auditentry": "",
     "audit_seal": "",
+    "reports_groupmove": "",
     "reports_ledgercheck": "",
     "reports_taskrecord": "",
     "reports_usagehistory": "",
@@ -35,4 +37,5 @@ ADMIN_MODELS = {
 
 def add_to(scene):
     scene.add(Seal.objects.create(number=1, created_at=scene.session.created_at, entry_count=1))
+    scene.add(GroupMove.objects.create(group=scene.session.group))
     scene.arguments["whole_site"] = ["site"]

@@ -1,0 +1,15 @@
+from django.db import transaction
+
+from apps.accounts.models import Group, User
+from apps.audit import services as audit
+from apps.reports.models import GroupMove
+
+
+@transaction.atomic
+def update_group(group: Group, changes: audit.Changes, *, actor: User | None) -> Group:
+    """If it leaves an organization, what it has spent so far stays on that one's bills."""
+    left_id = Group.objects.select_for_update(no_key=True).get(pk=group.pk).organization_id
+    group = audit.update(group, changes, actor=actor)
+    if group.organization_id != left_id:
+        GroupMove.objects.create(group=group, former_organization_id=left_id)
+    return group
