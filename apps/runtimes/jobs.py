@@ -5,12 +5,16 @@ from dataclasses import dataclass
 # Exits with 125, as `env` and `docker run` do when the trouble is not the command's.
 _LAUNCHER = """\
 exec 2>&1
-mark="$HOME/.gshare-last-job" attempt="$GSHARE_JOB_ID $GSHARE_JOB_ATTEMPT"
-if [ -f "$mark" ] && read -r last <"$mark" && [ "$last" = "$attempt" ]; then
+mark="$HOME/.gshare-last-job-$GSHARE_JOB_ID-$GSHARE_JOB_ATTEMPT"
+if [ -f "$mark" ]; then
   echo "gShare: this job had already begun once, so it was not run again."
   exit 125
 fi
-{ echo "$attempt" >"$mark"; } 2>/dev/null
+rm -f "$HOME"/.gshare-last-job* 2>/dev/null
+if ! true >"$mark"; then
+  echo "gShare: the home folder takes no new file, so this job was not begun. Open the session and make room."
+  exit 125
+fi
 cd "$HOME" && cd "$1" || exit 125
 shift
 exec "$@"
@@ -30,8 +34,8 @@ class JobSpec:
     def argv(self) -> list[str]:
         """The command, behind a mark in the workspace that keeps an attempt from beginning twice.
 
-        A pod can begin and vanish between two lookups, and then only the workspace knows. On a full disk the job
-        runs without the mark, since it may be the one that makes room.
+        A pod can begin and vanish between two lookups, and then only the workspace knows. The mark is an empty
+        file, which fits on a full disk, since the job may be the one that makes room.
         """
         directory = self.directory if self.directory.startswith("/") else f"./{self.directory}"
         return ["sh", "-c", _LAUNCHER, "sh", directory, *self.command]
