@@ -4,6 +4,7 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from apps.core.management.base import ServiceCommand
+from gshare_site import folder_lock
 
 
 class BrokerCommand(ServiceCommand):
@@ -16,4 +17,5 @@ class BrokerCommand(ServiceCommand):
             raise CommandError(
                 "Set REDIS_URL, which joins web, worker and beat. `gshare up` runs all three without it."
             )
-        return super().execute(*args, **options)
+        with folder_lock.for_one_part():
+            return super().execute(*args, **options)

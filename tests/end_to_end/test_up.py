@@ -33,7 +33,8 @@ def test_up_says_how_to_sign_in_and_stops_cleanly(server, interrupt):
 def test_a_second_server_and_an_oversized_body_are_refused(server):
     server.spawn(*server.command, "up", "--port", str(server.port))
     server.wait_until_ready()
-    assert "already running" in server.run("up", "--port", free_port()).stderr
+    for command in ("up", "web"):
+        assert "already running" in server.run(command, "--port", free_port()).stderr
 
     response = requests.post(f"{server.url}/api/v1/sessions", data=b"x" * (MAX_BODY_BYTES + 1), timeout=30)
     assert (response.status_code, response.json()["error"]["code"]) == (413, "body_too_large")

@@ -8,12 +8,11 @@ from typing import Any
 from django.conf import settings
 from django.core.management import CommandError, call_command
 from django.db import connection
-from filelock import FileLock, Timeout
 
 from apps.core.management.base import ServiceCommand
 from apps.onboarding.bootstrap import is_demo
 from apps.sessions.services.reports import nudge_polls
-from gshare_site import database_pool, serving
+from gshare_site import database_pool, folder_lock, serving
 from gshare_site.cli import add_up_arguments
 from gshare_site.embedded import background_work
 
@@ -31,11 +30,7 @@ class Command(ServiceCommand):
         )
 
     def handle(self, *args: Any, host: str, port: int, demo: bool, **options: Any) -> None:
-        try:
-            lock = FileLock(settings.DATA_DIR / "up.lock").acquire(timeout=0)
-        except Timeout:
-            raise CommandError(f"gShare is already running on the data in {settings.DATA_DIR}.") from None
-        with lock, serving.listen(host, port) as listener:
+        with folder_lock.for_everything(), serving.listen(host, port) as listener:
             call_command("bootstrap", demo=demo, stdout=(ways_to_sign_in := StringIO()))
             has_local_runtime = settings.LOCAL_RUNTIME != "off" or is_demo()
             if has_local_runtime and not ip_address(host).is_loopback and not options["expose_local_runtime"]:
@@ -51,8 +46,9 @@ class Command(ServiceCommand):
         with suppress(KeyboardInterrupt), background_work():
             nudge_polls()  # Sessions that outlived the last server are adopted at once.
             connection.close()
-            self.stdout.write(self.style.SUCCESS(f"\ngShare is at {settings.PUBLIC_URL}"))
-            self.stdout.write(ways_to_sign_in)
-            self.stdout.write(f"Its data is in {settings.DATA_DIR}. Ctrl-C stops it; sessions keep running.")
-            self.stdout.flush()
+            with suppress(OSError):  # Its log may be on a full disk.
+                self.stdout.write(self.style.SUCCESS(f"\ngShare is at {settings.PUBLIC_URL}"))
+                self.stdout.write(ways_to_sign_in)
+                self.stdout.write(f"Its data is in {settings.DATA_DIR}. Ctrl-C stops it; sessions keep running.")
+                self.stdout.flush()
             server.run([listener])

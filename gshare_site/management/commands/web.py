@@ -7,7 +7,7 @@ from django.conf import settings
 from django.urls import get_resolver
 
 from apps.core.management.base import ServiceCommand
-from gshare_site import database_pool, serving
+from gshare_site import database_pool, folder_lock, serving
 from gshare_site.cli import add_address_arguments
 from gshare_site.tenant_metrics_only import tenant_metrics_only
 
@@ -27,6 +27,10 @@ class Command(ServiceCommand):
         )
 
     def handle(self, *args: Any, host: str, port: int, only_tenant_metrics: bool, **options: Any) -> None:
+        with folder_lock.for_one_part():
+            self._serve(host, port, only_tenant_metrics=only_tenant_metrics)
+
+    def _serve(self, host: str, port: int, *, only_tenant_metrics: bool) -> None:
         from gshare_site.asgi import application
 
         if not settings.REDIS_URL:
