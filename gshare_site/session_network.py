@@ -16,7 +16,7 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE
 
 def from_environment() -> SessionNetwork:
     network = SessionNetwork(
-        only_internet=env.choice("GSHARE_SESSION_EGRESS", ["open", "internet"], "open") == "internet",
+        only_internet=env.choice("GSHARE_SESSION_EGRESS", ["open", "internet"], "internet") == "internet",
         allowed_ranges=_ranges("GSHARE_SESSION_ALLOWED_RANGES"),
         blocked_ranges=_ranges("GSHARE_SESSION_BLOCKED_RANGES"),
         http_proxy=_proxy("GSHARE_SESSION_HTTP_PROXY"),

@@ -37,6 +37,7 @@ _NOT_INTERNET = _ranges(
     *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"),  # Private
     *("100.64.0.0/10", "169.254.0.0/16"),  # Carrier-grade NAT, link-local
     *("0.0.0.0/8", "127.0.0.0/8", "192.0.0.0/24", "198.18.0.0/15", "224.0.0.0/3"),  # Reserved; some clusters use them
+    *("2002::/16", "2001::/32"),  # 6to4 and Teredo, which can wrap a private IPv4 address
 )
 _SERVICE_NAME = re.compile(r"[-a-z0-9]+\.(?P<namespace>[-a-z0-9]+)\.svc(\.cluster\.local\.?)?")
 
