@@ -2,11 +2,16 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from django.conf import settings
+from django.core.cache import cache
 from filelock import FileLock
+from redis import RedisError
+
+from apps.core import secret_store
 
 from apps.core import data_folder
 
@@ -35,7 +40,25 @@ def path() -> Path:
 def kept(*, since_restore: str = "") -> Head | None:
     """A head from before this restore is of a chain that the restore replaced, and does not count."""
     head, restore_id = _read()
-    return head if restore_id >= since_restore else None
+    known = [head if restore_id >= since_restore else None, _shared(since_restore)]
+    return max(filter(None, known), default=None)
+
+
+def share(*, since_restore: str = "") -> None:
+    """A pod's data folder is scratch space that no other pod sees, so Redis has a copy."""
+    if settings.REDIS_URL and (head := kept(since_restore=since_restore)):
+        with suppress(RedisError):
+            cache.set(_shared_name(since_restore), str(head), timeout=None)
+
+
+def _shared(restore_id: str) -> Head | None:
+    with suppress(RedisError, ValueError):
+        return Head.parse(cache.get(_shared_name(restore_id), "")) if settings.REDIS_URL else None
+    return None
+
+
+def _shared_name(restore_id: str) -> str:
+    return f"audit-head:{secret_store.derive('audit-head', restore_id)}"  # An earlier installation's does not count.
 
 
 def keep(head: Head, *, since_restore: str = "") -> None:

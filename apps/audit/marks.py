@@ -2,9 +2,10 @@
 
 from apps.audit import head, signatures
 from apps.audit.head import Head
-from apps.audit.models import AuditEntry
+from apps.audit.models import AuditEntry, Seal
 
 PRUNE_ACTION = "auditlog.prune"
+NEW_KEY_ACTION = "auditlog.new_key"
 
 
 def pruned_through() -> Head | None:
@@ -15,6 +16,11 @@ def pruned_through() -> Head | None:
 
 def latest_restore() -> str:
     return max((entry.target_id for entry in _genuine(head.RESTORE_ACTION)), default="")
+
+
+def has_new_key_after(seal: Seal) -> bool:
+    """Whether an operator has said that the present key follows the one that made this seal."""
+    return any(entry.target_id == str(seal.pk) for entry in _genuine(NEW_KEY_ACTION))
 
 
 def _genuine(action: str) -> list[AuditEntry]:

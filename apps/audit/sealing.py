@@ -19,6 +19,7 @@ def seal_new_entries() -> None:
     # Read afresh, so that a sweep that died before this line is made up for.
     if (newest := Seal.objects.first()) and newest.is_genuine:
         head.keep(newest.head, since_restore=restore_id)
+    head.share(since_restore=restore_id)
 
 
 def _seal_batch(restore_id: str) -> int:

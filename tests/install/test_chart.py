@@ -90,6 +90,10 @@ def test_every_container_is_confined():
             assert container["resources"]["limits"]["memory"]
 
 
+def test_a_second_rendering_cannot_replace_the_generated_key():
+    assert render()["Secret", "gshare-secrets"]["immutable"] is True
+
+
 def test_the_control_plane_waits_for_migrations_and_is_probed():
     for name in ("web", "tenant-metrics", "worker", "beat"):
         wait, main = containers_of(pods()[name])

@@ -3,6 +3,7 @@ from typing import Any
 
 from django.core.management import call_command
 
+from apps.audit import key_check
 from apps.core.management.base import ServiceCommand
 from apps.onboarding.bootstrap import bootstrap, ways_to_sign_in
 from apps.signin.services.identities import check_emergency_admin
@@ -17,6 +18,7 @@ class Command(ServiceCommand):
 
     def handle(self, *args: Any, demo: bool, **options: Any) -> None:
         call_command("migrate", interactive=False, verbosity=0)
+        key_check.require_own_key()
         bootstrap(demo=demo)
         check_emergency_admin()
         for sign_in in ways_to_sign_in():

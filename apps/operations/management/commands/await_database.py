@@ -6,6 +6,7 @@ from django.db import DatabaseError, connection
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 
+from apps.audit import key_check
 from apps.core.management.base import ServiceCommand
 from apps.core.wording import counted
 
@@ -17,7 +18,9 @@ class Command(ServiceCommand):
     needs_migrated_database = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--migrated", action="store_true", help="and has every migration of this release")
+        parser.add_argument(
+            "--migrated", action="store_true", help="and has every migration of this release, under this key"
+        )
 
     def handle(self, *args: Any, migrated: bool, **options: Any) -> None:
         needed = set(MigrationLoader(None).graph.nodes) if migrated else set()
@@ -28,6 +31,8 @@ class Command(ServiceCommand):
                 self.stdout.flush()
                 reported = obstacle
             time.sleep(_RETRY_SECONDS)
+        if migrated:
+            key_check.require_own_key()
 
 
 def _obstacle(needed: set[tuple[str, str]]) -> str:

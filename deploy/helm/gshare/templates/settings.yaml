@@ -17,6 +17,7 @@ metadata:
   {{- include "gshare.metadata" (list . "secrets") | nindent 2 }}
   annotations:
     helm.sh/resource-policy: keep # The database outlives the release, and is of no use without these.
+immutable: true # Rendering without a cluster makes new ones, which must never replace those in use.
 data:
   {{- range list "secret-key" "admin-password" "metrics-token" "postgresql-password" "redis-password" }}
   {{ . }}: {{ get $kept . | default (randAlphaNum (eq . "secret-key" | ternary 64 32) | b64enc) | quote }}
