@@ -313,7 +313,8 @@ def test_an_admin_cordons_narrows_rotates_and_deregisters(lab, second_lab, api):
     assert requests.delete(api.url + cluster, headers=api.headers, timeout=60).status_code == 409
     api.post(f"/sessions/{session['id']}/terminate")
     api.wait_until(session, "terminated")
-    assert requests.delete(api.url + cluster, headers=api.headers, timeout=60).status_code == 204
+    erasing = f"{api.url}{cluster}?erase_workspaces=true"
+    assert requests.delete(erasing, headers=api.headers, timeout=60).status_code == 204
     wait_for(
         lambda: not lab.get("pvc", "-A", "-l", f"gshare.io/session={session['id']}")["items"], what="its files to go"
     )

@@ -145,7 +145,7 @@ def test_a_deregistered_cluster_is_gone_but_its_history_stays(world, alice, api,
     world.advance(minutes=15)
     world.ask("terminate", session)
 
-    assert api.delete(path).status_code == 204
+    assert api.delete(f"{path}?erase_workspaces=true").status_code == 204
     world.run_task("tidy")
     world.outage(seconds=1)
     reports.take_in(world.cluster, world.lab.observe())
@@ -167,7 +167,7 @@ def test_a_cluster_that_is_gone_for_good_can_still_be_cleared(world, alice, api,
 
     call_command("node", "delete", "node1")
     world.settle()
-    call_command("cluster", "deregister", "lab")
+    call_command("cluster", "deregister", "lab", "--erase-workspaces")
     world.run_task("tidy")
     assert fresh(world.cluster).kubeconfig_reference
     world.outage(days=1)
@@ -192,3 +192,17 @@ def test_the_command_lists_and_edits(world, api, capsys):
     assert (fresh(world.cluster).role, fresh(world.cluster).ingress_annotations) == ("standby", {"a": "b"})
     with pytest.raises(CommandError, match="There is no cluster “other”"):
         call_command("cluster", "probe", "other")
+
+
+def test_two_clusters_share_a_prometheus_only_with_a_matcher_each(world, api, path):
+    store = {"prometheus_url": "https://thanos.test"}
+    other = f"/api/v1/clusters/{world.add_cluster('east', **store)[0].pk}"
+
+    assert "east has the same Prometheus" in api.patch(path, store).text
+    assert api.patch(path, store | {"prometheus_matcher": 'cluster="lab"'}).status_code == 400
+    assert api.patch(other, {"prometheus_matcher": 'cluster="east"'}).status_code == 200
+    assert api.patch(path, store | {"prometheus_matcher": 'cluster="east"'}).status_code == 400
+    assert api.patch(path, store | {"prometheus_matcher": 'cluster="lab"'}).status_code == 200
+    for each in (path, other):
+        own = {"prometheus_url": "http://prometheus.monitoring.svc:9090", "prometheus_matcher": ""}
+        assert api.patch(each, own).status_code == 200

@@ -18,6 +18,7 @@ from apps.runtimes.kubernetes.client import ApiError, Client
 from tests.support import needs
 from tests.support.lab import LabCluster
 from tests.support.server import CHECKOUT
+from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.embedded, pytest.mark.django_db]
 
@@ -171,3 +172,32 @@ def test_bad_input_is_refused_before_any_cluster_is_asked(tmp_path, content, fla
     with pytest.raises(CommandError, match=complaint) as refusal:
         attach("lab", tmp_path / "admin.yaml", *PROGRAMS, *SETTINGS, *flags)
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.cluster
+def test_deregistering_revokes_the_credential_and_attaching_again_does_not_revive_it(lab):
+    def attached():
+        attach("lab", lab.kubeconfig, "--no-operator", *SETTINGS)
+        return Client(kubeconfig.read(secret_store.get(Cluster.objects.registered().get().kubeconfig_reference)))
+
+    def is_refused(client):
+        try:
+            client.items(objects.NODES)
+        except ApiError as error:
+            return error.code == 401
+        return False
+
+    lab.kubectl("wait", "--for=delete", "--timeout=120s", "namespace/gshare")  # An earlier test's.
+    old = attached()
+    assert not is_refused(old)
+
+    call_command("cluster", "deregister", "lab", stdout=(output := io.StringIO()))
+    assert "Its credential is revoked" in output.getvalue()
+    wait_for(lambda: is_refused(old), interval=0.5, what="the old credential to be refused")
+
+    assert not is_refused(attached())
+    assert is_refused(old)
+    for line in output.getvalue().splitlines():
+        if line.startswith("kubectl "):
+            lab.kubectl(*line.split()[1:])
+    assert not lab.kubectl("get", "--ignore-not-found", "clusterroles,clusterrolebindings", "gshare")

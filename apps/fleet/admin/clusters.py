@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from django import forms
 from django.contrib import admin, messages
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
@@ -25,6 +26,12 @@ _METRIC_STATUS_FIELDS = ["metric_source", "metrics_checked_at", "metric_results"
 
 def _list_of(checks: list[dict[str, str]]) -> str:
     return format_html_join("", "<div><b>{name}</b> ({verdict}): {message}</div>", checks)
+
+
+class DeregistrationForm(forms.Form):
+    erase_workspaces = forms.BooleanField(
+        required=False, help_text="Of terminated sessions that could still be restored. Their owners are told."
+    )
 
 
 class NodeInline(ReadOnlyInline):
@@ -154,5 +161,13 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
 
     @admin.action(description="Deregister")
     def deregister(self, request: HttpRequest, rows: QuerySet[Cluster]) -> HttpResponse | None:
-        warning = "Its nodes are retired, and the files of its terminated sessions are deleted now. History stays."
-        return self.confirm(request, rows, deregistration.deregister, warning=warning, done="Deregistered")
+        lines = []
+
+        def deregister(cluster: Cluster, **choices: Any) -> None:
+            remains = deregistration.deregister(cluster, **choices)
+            lines.extend([f"{cluster} is deregistered.", *remains.lines])
+
+        warning = "Its nodes are retired, and the credential that attach_cluster made is revoked. History stays."
+        form = DeregistrationForm(answer_of(request))
+        question = self.confirm(request, rows, deregister, warning=warning, done="Deregistered", form=form)
+        return self.tell(request, "What remains", lines) if lines else question

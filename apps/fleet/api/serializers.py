@@ -5,7 +5,9 @@ from rest_framework import serializers
 from apps.core.api.serializers import FixedPoint, ModelSerializer, Strict, VisibleRelation
 from apps.core.limits import MAX_NOTE_LENGTH
 from apps.fleet.models import Cluster, Device, Node, NodePool
+from apps.fleet.services.revocation import Fate
 from apps.runtimes.protocol import Verdict
+from apps.sessions.remains import Remains
 
 
 class CheckSerializer(serializers.Serializer[Any]):
@@ -113,6 +115,18 @@ class NodeSerializer(ModelSerializer[Node]):
             "resources",
             "exporter_problem",
         ]
+
+
+class DeregistrationSerializer(serializers.Serializer[None]):
+    erase_workspaces = serializers.BooleanField(
+        default=False, help_text="Of terminated sessions that could still be restored. Their owners are told."
+    )
+    report = serializers.BooleanField(default=False, help_text="Answer 200 with what remains in the cluster.")
+
+
+class RemainsSerializer(serializers.Serializer[Remains]):
+    credential = serializers.ChoiceField(choices=list(map(str, Fate)))
+    remains = serializers.ListField(child=serializers.CharField(), source="lines")
 
 
 class DrainSerializer(Strict):

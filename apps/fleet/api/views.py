@@ -75,8 +75,18 @@ class ClusterViewSet(DeleteMixin[Cluster], EditViewSet[Cluster]):
         access, credentials = _pop_access(changes), _pop_credentials(changes)
         clusters.edit(row, changes, access, credentials, actor=self.caller)
 
-    def delete_row(self, row: Cluster) -> None:
-        deregistration.deregister(row, actor=self.caller)
+    @extend_schema(
+        parameters=[serializers.DeregistrationSerializer], responses={200: serializers.RemainsSerializer, 204: None}
+    )
+    def destroy(self, request: Request, pk: str) -> Response:
+        """Deregister it and revoke its credential. The super_admins are notified of what remains there."""
+        cluster, query = self.get_object_to_change(), serializers.DeregistrationSerializer(data=request.query_params)
+        query.is_valid(raise_exception=True)
+        erases = query.validated_data["erase_workspaces"]
+        remains = deregistration.deregister(cluster, erase_workspaces=erases, actor=self.caller)
+        if query.validated_data["report"]:
+            return Response(serializers.RemainsSerializer(remains).data)
+        return Response(status=status.HTTP_204_NO_CONTENT)
 
 
 def _pop_access(fields: Fields) -> registration.Access:

@@ -12,7 +12,7 @@ from apps.audit import services as audit
 from apps.core import secret_store
 from apps.core.errors import Refusal
 from apps.core.tasks import Task, nudge
-from apps.fleet import prometheus_credentials, runtimes
+from apps.fleet import prometheus_credentials, runtimes, shared_stores
 from apps.fleet.models import Cluster, MetricSource
 from apps.fleet.prometheus_credentials import Credentials
 from apps.fleet.services import liveness
@@ -70,6 +70,7 @@ def edit(
         if any(getattr(before, name) != getattr(cluster, name) for name in _ROUTE_SETTINGS):
             row.update(route_verified=False, route_problem="")
         if any(getattr(before, name) != getattr(cluster, name) for name in Cluster.METRIC_INPUTS):
+            shared_stores.check_told_apart(cluster, has_credentials=cluster.has_prometheus_credentials, before=before)
             row.update(metric_source=MetricSource.UNKNOWN, metric_checks=[], metrics_checked_at=None)
         nudge(Task.PROBE_CLUSTER, cluster.pk)
         nudge(Task.POLL_CLUSTER, cluster.pk)

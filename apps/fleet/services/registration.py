@@ -11,7 +11,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core import secret_store
 from apps.core.errors import Refusal
-from apps.fleet import prometheus_credentials, runtimes
+from apps.fleet import prometheus_credentials, runtimes, shared_stores
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
 from apps.fleet.services import inventory, storage_classes
@@ -87,6 +87,7 @@ def register(candidate: Candidate, *, actor: User | None) -> Cluster:
     cluster = candidate.cluster
     if known := Cluster.objects.registered().filter(uid=cluster.uid).first():
         raise AlreadyRegistered(f"This cluster is already registered, as “{known}”.", cluster=known.pk)
+    shared_stores.check_told_apart(cluster, has_credentials=bool(candidate.credentials))
     cluster.full_clean()  # Before the secret is written, which no rollback would undo.
     cluster.kubeconfig_reference = secret_store.put(candidate.kubeconfig)
     cluster.prometheus_credentials_reference = prometheus_credentials.store(candidate.credentials)

@@ -75,6 +75,7 @@ class Attachment:
             addon.install(self._request.administrator)
             self._say(f"Installed {addon}")
             self._sign_in()  # A plugin's token may not have outlasted that.
+        credential.drop_revoked_account(self._client)
         self._apply(credential.manifests_from(self._request.deploy))
         access = self._access(credential.await_token(self._client))
         cluster = self._update(self._known, access) if self._known else self._register(access)

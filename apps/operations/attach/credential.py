@@ -6,16 +6,15 @@ from pathlib import Path
 
 import yaml
 
+from apps.fleet.services.revocation import ACCOUNT, NAMESPACE, SECRET
 from apps.operations.attach import manifests
 from apps.operations.attach.errors import CannotAttach
 from apps.runtimes.kubernetes import kubeconfig
 from apps.runtimes.kubernetes.client import Client
 from apps.runtimes.kubernetes.kubeconfig import Connection
-from apps.runtimes.kubernetes.objects import Json
+from apps.runtimes.kubernetes.objects import Json, Resource
 
-# The names in docs/kubernetes.md and deploy/metric-access, so that an account made by hand is taken over.
-NAMESPACE = ACCOUNT = "gshare"
-SECRET = "gshare-credential"  # noqa: S105 (a name)
+_ACCOUNTS = Resource("v1", "serviceaccounts")
 _LABELS = {"app.kubernetes.io/part-of": "gshare"}
 _TOKEN_SECONDS = 30
 
@@ -51,6 +50,14 @@ def manifests_from(deploy: Path) -> list[Json]:
             },
         },
     ]
+
+
+def drop_revoked_account(client: Client) -> None:
+    """A new Secret for the same account would hold the same token, and so bring a revoked one back to life."""
+    account = client.find(_ACCOUNTS, ACCOUNT, namespace=NAMESPACE) or {}
+    has_had_a_secret = account.get("automountServiceAccountToken") is False  # One made by hand does not say.
+    if has_had_a_secret and not find_token(client):
+        client.delete(_ACCOUNTS, ACCOUNT, namespace=NAMESPACE)
 
 
 def find_token(client: Client) -> str:

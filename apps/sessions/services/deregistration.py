@@ -1,5 +1,6 @@
 """Taking a cluster out of the fleet. Its rows stay, because history refers to them."""
 
+import logging
 from datetime import timedelta
 
 from django.db import transaction
@@ -9,33 +10,34 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.errors import InUse, Refusal
 from apps.core.limits import MAX_PAGE_SIZE
+from apps.core.suspension import is_suspended
 from apps.core.tasks import Task, for_each, nudge
 from apps.core.wording import counted, format_moment, listed
 from apps.fleet.models import NO_DRAIN, Cluster, ClusterQuerySet, Device
-from apps.fleet.services import clusters
+from apps.fleet.services import clusters, revocation
 from apps.fleet.services.inventory import lock_fleet
+from apps.fleet.services.revocation import Fate
+from apps.notifications.services import notify_super_admins
+from apps.runtimes.protocol import RuntimeFailure
 from apps.sessions.models import Run
-from apps.sessions.services import workspaces
+from apps.sessions.remains import Remains, remains_of
+from apps.sessions.services import timeline, workspaces
 from apps.sessions.states import State
 from apps.storage.services import upkeep
 
-# After this long, a cluster that does not answer keeps the volumes of its terminated sessions.
+logger = logging.getLogger(__name__)
+
+# After this long, a cluster that does not answer keeps the files of its terminated sessions, and its credential.
 CLEAN_UP_PATIENCE = timedelta(days=1)
 
 
-@transaction.atomic
-def deregister(cluster: Cluster, *, actor: User | None) -> None:
-    lock_fleet()
-    if cluster.is_local:
-        raise Refusal("The local runtime is turned off with GSHARE_LOCAL_RUNTIME=off.")
-    _refuse_if_in_use(cluster)
-    now = timezone.now()
-    audit.update(cluster, {"retired_at": now}, actor=actor)
-    cluster.nodes.update(deleted=True, present=False, pool=None, **NO_DRAIN)
-    Device.objects.filter(node__cluster=cluster).update(present=False)
-    cluster.sessions.exclude(purge_due_at=None).update(purge_due_at=now)  # This is the last chance.
-    cluster.volumes.exclude(purge_due_at=None).update(purge_due_at=now)
+def deregister(cluster: Cluster, *, erase_workspaces: bool = False, actor: User | None) -> Remains:
+    """Not for use in a transaction: with no files left to delete, it revokes the credential before it returns."""
+    cluster = _retire(cluster, erase_workspaces=erase_workspaces, actor=actor)
+    if not (_leftovers(cluster) or is_suspended()) and (remains := _finish(cluster)):
+        return remains
     nudge(Task.CLEAN_UP_CLUSTER, cluster.pk)
+    return remains_of(cluster, Fate.PENDING, abandoned=[])
 
 
 def nudge_clean_ups() -> None:
@@ -45,23 +47,76 @@ def nudge_clean_ups() -> None:
 
 def clean_up(cluster_id: str) -> None:
     """Delete the files of a deregistered cluster's terminated sessions and deleted volumes, and then its credential."""
-    cluster = _awaiting_clean_up().filter(pk=cluster_id).first()
-    if cluster is None or cluster.retired_at is None:
+    if (cluster := _awaiting_clean_up().filter(pk=cluster_id).first()) is None:
         return
-    leftovers = cluster.sessions.exclude(purge_due_at=None).values_list("pk", flat=True)
     volumes = cluster.volumes.exclude(purge_due_at=None)
-    if timezone.now() - cluster.retired_at < CLEAN_UP_PATIENCE:
-        for_each(leftovers.all(), workspaces.purge)
+    if _has_patience(cluster):
+        for_each(cluster.sessions.exclude(purge_due_at=None).values_list("pk", flat=True), workspaces.purge)
         for_each(volumes.values_list("pk", flat=True), upkeep.purge)
-        if leftovers.exists() or volumes.exists():
+        if _leftovers(cluster):
             return
-    for volume in volumes:
+    _finish(cluster)
+
+
+@transaction.atomic
+def _retire(cluster: Cluster, *, erase_workspaces: bool, actor: User | None) -> Cluster:
+    lock_fleet()
+    if cluster.is_local:
+        raise Refusal("The local runtime is turned off with GSHARE_LOCAL_RUNTIME=off.")
+    _refuse_if_in_use(cluster)
+    now = timezone.now()
+    restorable = list(cluster.sessions.filter(purge_due_at__gt=now).exclude(namespace="").select_related("owner"))
+    if restorable and not erase_workspaces:
+        until = format_moment(max(session.purge_due_at or now for session in restorable))
+        names = listed([f"{session} ({session.owner})" for session in restorable])
+        raise InUse(
+            f"Terminated sessions on {cluster} can still be restored, the last of them until {until}: {names}. "
+            "Wait until then, or choose to erase their workspaces now.",
+            workspaces=[session.pk for session in restorable[:MAX_PAGE_SIZE]],
+        )
+    for session in restorable:
+        reason = f"An admin took {cluster} out of service, and its files are deleted now."
+        timeline.tell_owner(session, "can no longer be restored", reason)
+    cluster = audit.update(cluster, {"retired_at": now}, actor=actor)
+    cluster.nodes.update(deleted=True, present=False, pool=None, **NO_DRAIN)
+    Device.objects.filter(node__cluster=cluster).update(present=False)
+    cluster.sessions.exclude(purge_due_at=None).update(purge_due_at=now)  # This is the last chance.
+    cluster.volumes.exclude(purge_due_at=None).update(purge_due_at=now)
+    return cluster
+
+
+def _finish(cluster: Cluster) -> Remains | None:
+    """Revoke and forget the credential, and tell the admins what remains. None is for trying again later."""
+    try:
+        fate = revocation.revoke(cluster)
+    except RuntimeFailure as error:
+        logger.warning("The credential of %s is not revoked yet: %s", cluster, error)
+        if _has_patience(cluster):
+            return None
+        fate = Fate.UNREACHED
+    remains = remains_of(cluster, fate, abandoned=_leftovers(cluster))
+    for volume in cluster.volumes.exclude(purge_due_at=None):
         upkeep.forget(volume, action="volume.abandon")
     with transaction.atomic():
-        if abandoned := list(leftovers):
-            audit.record("cluster.abandon_files", cluster, actor=None, after={"sessions": abandoned})
-            cluster.sessions.update(purge_due_at=None)
-        clusters.forget_secrets(cluster)
+        lock_fleet()
+        if _awaiting_clean_up().filter(pk=cluster.pk).exists():  # Or a sweep beside this one has been quicker.
+            if abandoned := _leftovers(cluster):
+                audit.record("cluster.abandon_files", cluster, actor=None, after={"sessions": abandoned})
+                cluster.sessions.update(purge_due_at=None)
+            clusters.forget_secrets(cluster)
+            audit.record("cluster.clean_up", cluster, actor=None, after={"credential": fate})
+            notify_super_admins(f"{cluster} is deregistered", "\n".join(remains.lines))
+    return remains
+
+
+def _has_patience(cluster: Cluster) -> bool:
+    return cluster.retired_at is None or timezone.now() - cluster.retired_at < CLEAN_UP_PATIENCE
+
+
+def _leftovers(cluster: Cluster) -> list[str]:
+    """The sessions and volumes whose files have yet to be deleted."""
+    kinds = (cluster.sessions, cluster.volumes)
+    return [pk for rows in kinds for pk in rows.exclude(purge_due_at=None).values_list("pk", flat=True)]
 
 
 def _awaiting_clean_up() -> ClusterQuerySet:

@@ -20,8 +20,13 @@ class Command(VerbCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_verb = self.verbs_of(parser)
         add_verb(self.list)
-        for verb in (self.probe, self.operator_token, self.agent_token, self.deregister):
+        for verb in (self.probe, self.operator_token, self.agent_token):
             add_verb(verb).add_argument("cluster", help="a name or an id")
+        deregister = add_verb(self.deregister)
+        deregister.add_argument("cluster", help="a name or an id")
+        deregister.add_argument(
+            "--erase-workspaces", action="store_true", help="of terminated sessions that could still be restored"
+        )
         edit = add_verb(self.edit)
         edit.add_argument("cluster", help="a name or an id")
         edit.add_argument("--name")
@@ -62,10 +67,10 @@ class Command(VerbCommand):
         """Print a new token for its node agents and device plugins, and nothing else. The one before stops working."""
         self.stdout.write(operators.issue_agent_token(self._find(cluster), actor=None))
 
-    def deregister(self, cluster: str, **options: Any) -> None:
-        """Take an empty cluster out of the fleet."""
-        deregistration.deregister(self._find(cluster), actor=None)
-        self.stdout.write("Deregistered.")
+    def deregister(self, cluster: str, erase_workspaces: bool, **options: Any) -> None:
+        """Take an empty cluster out of the fleet, revoke its credential, and say what remains there."""
+        remains = deregistration.deregister(self._find(cluster), erase_workspaces=erase_workspaces, actor=None)
+        self.stdout.write("\n".join(["Deregistered.", *remains.lines]))
 
     def _find(self, name_or_id: str) -> Cluster:
         return find(Cluster.objects.registered(), name_or_id)
