@@ -8,6 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import Group, User
+from apps.accounts.standing import still_admin
 from apps.core.fields import id_field
 from apps.core.ids import ID_LENGTH
 from apps.core.limits import MAX_NOTE_LENGTH
@@ -34,6 +35,11 @@ class MetricAccessQuerySet(LockingQuerySet["MetricAccess"]):
     def resources(self) -> Self:
         return self.exclude(resource_uid="")
 
+    def orphaned(self) -> Self:
+        """Those whose spec was written by someone who has not been an admin ever since."""
+        written = self.filter(specified_by__isnull=False)
+        return written.exclude(pk__in=self.filter(still_admin("specified_by", since="specified_at")).values("pk"))
+
     def leased(self) -> Self:
         return self.filter(leased_until__gt=timezone.now())
 
@@ -53,7 +59,9 @@ class MetricAccess(models.Model):
     spec = models.JSONField(default=dict, blank=True, editable=False)
     revision = models.PositiveBigIntegerField(default=1, editable=False)  # A resource's generation.
     secrets_reference = models.CharField(max_length=ID_LENGTH, blank=True, editable=False)
-    refusal = models.TextField(blank=True, editable=False)  # Of a resource's spec. Others are never saved so.
+    refusal = models.TextField(blank=True, editable=False)  # Of a resource's spec, or why an orphan was stopped.
+    specified_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, editable=False, related_name="+")
+    specified_at = models.DateTimeField(null=True, blank=True, editable=False)
     isolation_lifted = models.BooleanField(
         default=False,
         help_text="Deliver every tenant's series, as metricIsolation: false asks. Changing the spec takes this back.",

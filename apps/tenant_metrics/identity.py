@@ -6,6 +6,7 @@ from django.db import transaction
 
 from apps.accounts.models import Group, User
 from apps.accounts.services import TOKEN_PREFIX, token_digest, use_token
+from apps.accounts.token_rules import TokenRefused
 from apps.audit.services import record_denial
 from apps.tenant_metrics import kubernetes_callers, scopes
 from apps.tenant_metrics.errors import NotYours, QueryError, Unauthenticated
@@ -63,6 +64,9 @@ def _find(claim: Claim) -> Scope | _Denial:
         if (token := use_token(claim.secret)) is None:
             raise Unauthenticated("The token is unknown, expired or revoked.")
         return _scope_of_person(person := token.user, claim)
+    except TokenRefused as refusal:
+        record_denial(actor=refusal.holder, target=_AUDITED_AS, target_id="", attempt="Read metrics")
+        return _Denial(NotYours, refusal.message)
     except (Unauthenticated, NotYours) as refusal:
         attempt = f"Read the metrics of {claim.namespace}" if claim.namespace else "Read metrics"
         record_denial(actor=person, target=_AUDITED_AS, target_id="", attempt=attempt)

@@ -6,6 +6,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import Group, Token, User
+from apps.accounts.standing import still_admin
 from apps.core.fields import id_field
 from apps.fleet.models import Cluster
 
@@ -31,7 +32,7 @@ class NamespaceBinding(models.Model):
     history_from = models.DateTimeField(
         null=True,
         blank=True,
-        help_text="The group cannot read anything older. Empty is all of it, or all since another group gave it up.",
+        help_text="The group cannot read anything older. Empty is since the namespace was made or last unbound.",
     )
     namespace_uid = models.CharField("namespace UID", max_length=64, blank=True, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
@@ -63,6 +64,13 @@ class MetricsTokenQuerySet(models.QuerySet["MetricsToken"]):
         return self if user.is_super_admin else self.filter(group__in=user.administered_groups())
 
     def usable(self) -> Self:
+        return self._unended().filter(still_admin("created_by", since="created_at"))
+
+    def orphaned(self) -> Self:
+        """They have stopped working because their maker lost their role, and have yet to be marked as revoked."""
+        return self._unended().exclude(pk__in=self.usable().values("pk"))
+
+    def _unended(self) -> Self:
         return self.filter(revoked_at=None, expires_at__gt=timezone.now())
 
 

@@ -96,8 +96,10 @@ def scope_of_group(group: Group) -> Scope:
 def scope_of_groups(groups: Collection[Group], *, tenant: str) -> Scope:
     found: dict[str | None, dict[str, datetime | None]] = defaultdict(dict)
     bindings = NamespaceBinding.objects.filter(group__in=groups, ended_at=None)
-    for cluster_id, name, history_from in bindings.values_list("cluster", "namespace", "history_from"):
-        found[cluster_id][name] = history_from
+    for binding in bindings:
+        # Until the namespace has been seen, nothing says how much of its name's history is its own.
+        unknown_before = None if binding.namespace_uid else binding.created_at
+        found[binding.cluster_id][binding.namespace] = binding.history_from or unknown_before
     # A session keeps its namespace when the cluster's prefix changes.
     used = Session.objects.filter(group__in=groups).exclude(namespace="").order_by()
     for used_in, name in used.values_list("cluster", "namespace").distinct():

@@ -56,7 +56,7 @@ def test_a_released_data_folder_and_backup_open_whole(commit, server, tmp_path_f
     (server.data_dir / "local/workspaces" / unfinished["session"] / "go").touch()
     assert (ended(member, unfinished)["exit_code"], log_of(member, unfinished)) == (0, "begun\nover\n")
     assert requests.get(server.url + campus.invitation_path, timeout=60).status_code == 200
-    assert reads_metrics(server, campus.metrics_token)
+    assert [reads_metrics(server, token) for token in (campus.metrics_token, campus.leavers_token)] == [True, False]
     assert_usable(server, member, campus, seen)
     server.kill()
     server.data_dir.rename(server.folder / "gone")  # So that no stale path can lead there.

@@ -4,9 +4,11 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.urls import reverse
 from django.utils import timezone
 
 from apps.accounts.models import Group, User
+from apps.accounts.scopes import admins_of
 from apps.audit import services as audit
 from apps.core import secret_store
 from apps.core.errors import Forbidden, LimitReached, Refusal
@@ -14,6 +16,9 @@ from apps.core.tasks import for_each
 from apps.fleet.models import Cluster
 from apps.metric_delivery import credentials, spec, tenancy
 from apps.metric_delivery.models import MetricAccess
+from apps.metric_delivery.targets import Url
+from apps.notifications.models import Topic
+from apps.notifications.services import notify
 from apps.runtimes.protocol import Rejected
 
 MAX_PER_GROUP = 20
@@ -61,7 +66,7 @@ def change(access: MetricAccess, *, name: str, document: object, actor: User) ->
     require_editable(access, actor)
     access = audit.update(access, {"name": name}, actor=actor)
     wanted = spec.parse(document)
-    if wanted.document == access.spec and wanted.target == spec.parse(access.spec).target:
+    if not access.refusal and wanted.document == access.spec and wanted.target == spec.parse(access.spec).target:
         return access
     return respecify(access, document, access.revision + 1, actor=actor)
 
@@ -90,6 +95,23 @@ def forget_retired_clusters() -> None:
     for_each(MetricAccess.objects.exclude(cluster__retired_at=None).values_list("pk", flat=True), remove)
 
 
+@transaction.atomic
+def stop_orphans(group_id: str) -> None:
+    """A URL on an allowed host may be its writer's own, whereas a Service is in the group's namespace."""
+    for access in MetricAccess.objects.filter(group=group_id).due().orphaned().locked():
+        if not isinstance(target := spec.parse(access.spec).target, Url) or target.service:
+            continue
+        reason = (
+            f"{access.specified_by} chose where it goes, and was since disabled or lost their role. "
+            "If the address and its login are the group's, edit the delivery and save it to go on."
+        )
+        # The new revision keeps a pass that is under way from making it due again.
+        audit.update(access, {"due_at": None, "refusal": reason, "revision": access.revision + 1}, actor=None)
+        title = f"The delivery “{access}” of {access.group} has stopped"
+        for admin in admins_of(access.group):
+            notify(admin, title, reason, path=reverse("team_deliveries", args=[group_id]), topic=Topic.PEOPLE)
+
+
 # The rest checks no caller, and is also for resources.
 
 
@@ -99,7 +121,7 @@ def add(access: MetricAccess, document: object, *, actor: User | None) -> Metric
     if access.group.metric_accesses.count() >= MAX_PER_GROUP:
         raise LimitReached(f"A group may have {MAX_PER_GROUP} deliveries. Delete one first.")
     access.full_clean()  # Before a secret is written, which no rollback would undo.
-    for name, value in _columns_for(access, document).items():
+    for name, value in (_columns_for(access, document) | _signed(actor)).items():
         setattr(access, name, value)
     return audit.create(access, actor=actor)
 
@@ -113,7 +135,7 @@ def respecify(access: MetricAccess, document: object, revision: int, *, actor: U
     MetricAccess.objects.filter(pk=access.pk).update(**_NO_FINDINGS)
     access.cursors.update(failures=0, retry_at=None, error="")
     secret_store.discard(access.secrets_reference)
-    changes = _columns_for(access, document) | {"revision": revision, "isolation_lifted": False}
+    changes = _columns_for(access, document) | _signed(actor) | {"revision": revision, "isolation_lifted": False}
     return audit.update(access, changes, actor=actor)
 
 
@@ -122,6 +144,10 @@ def remove(access_id: str, *, actor: User | None = None) -> None:
     if access := MetricAccess.objects.locked().filter(pk=access_id).first():
         secret_store.discard(access.secrets_reference)
         audit.delete(access, actor=actor)
+
+
+def _signed(actor: User | None) -> dict[str, Any]:
+    return {"specified_by": actor, "specified_at": timezone.now()}
 
 
 def _columns_for(access: MetricAccess, document: object) -> dict[str, Any]:

@@ -60,6 +60,7 @@ def deliver(group_id: str) -> None:
 def _claim(group_id: str) -> MetricAccess | None:
     """One pass at a time for the whole group also makes its cap exact."""
     Group.objects.select_for_update(no_key=True).filter(pk=group_id).first()
+    accesses.stop_orphans(group_id)
     rows = MetricAccess.objects.filter(group=group_id)
     if rows.leased().exists() or not (access := rows.due().select_related("group", "cluster").locked().first()):
         return None

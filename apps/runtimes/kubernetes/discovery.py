@@ -59,8 +59,8 @@ def labelled(client: "Client", namespace: str, labels: str) -> list[Endpoint]:
     return found
 
 
-def namespace_uids(client: "Client") -> dict[str, str]:
-    return {name_of(each): each["metadata"]["uid"] for each in client.items(objects.NAMESPACES)}
+def namespace_metadata(client: "Client") -> dict[str, Json]:
+    return {name_of(each): each["metadata"] for each in client.items(objects.NAMESPACES)}
 
 
 def _endpoints(client: "Client", namespace: str, name: str, port: Json, scheme: str, prefix: str) -> Iterator[Endpoint]:

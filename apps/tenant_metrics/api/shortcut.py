@@ -7,10 +7,12 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
+from apps.core import outages
 from apps.tenant_metrics.api import gateway
-from apps.tenant_metrics.errors import Broken
+from apps.tenant_metrics.errors import Broken, Unreachable
 from apps.tenant_metrics.limits import MAX_FORM_BYTES, MAX_THREADS
 
 logger = logging.getLogger(__name__)
@@ -48,7 +50,10 @@ async def _body(receive: Receive) -> bytes | None:
 def _answer(call: gateway.Call) -> gateway.Answer:
     try:
         return gateway.answer(call)
-    except Exception:
+    except Exception as error:
+        if outages.is_database_outage(error):
+            answer = gateway.failure(Unreachable(outages.MESSAGE))
+            return replace(answer, headers={**answer.headers, "Retry-After": str(outages.RETRY_AFTER_SECONDS)})
         logger.exception("A request for %a failed", call.path[:100])
         return gateway.failure(Broken("Something went wrong in gShare. Its log has the details."))
 

@@ -2,9 +2,10 @@
 
 from datetime import datetime
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
-from django.db.models import Case, Max, When
+from django.db.models import Case, Max, Value, When
 from django.db.models.functions import Coalesce
 from django.urls import reverse
 from django.utils import timezone
@@ -16,9 +17,12 @@ from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.notifications.services import notify_super_admins
 from apps.runtimes.kubernetes import discovery
+from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.tenant_metrics import scopes
 from apps.tenant_metrics.limits import MAX_BINDINGS_PER_GROUP
 from apps.tenant_metrics.models import NamespaceBinding
+
+_USUAL_SYSTEM_NAMESPACES = ("kube-system", "monitoring", "gpu-operator", "gshare-agent")
 
 
 @transaction.atomic
@@ -28,6 +32,8 @@ def bind(binding: NamespaceBinding, *, actor: User | None) -> NamespaceBinding:
         raise ValidationError({"cluster": "Choose a registered Kubernetes cluster."})
     if owner := scopes.groups_named_like(binding.namespace).first():  # Under any prefix, as a cluster's can change.
         raise ValidationError({"namespace": f"This is the namespace that gShare keeps for the group {owner}."})
+    if binding.namespace in _system_namespaces(binding.cluster):
+        raise ValidationError({"namespace": "This namespace is the cluster's own, and its series describe every team."})
     if NamespaceBinding.objects.filter(group=binding.group).in_force().count() >= MAX_BINDINGS_PER_GROUP:
         raise LimitReached(f"A group can have {MAX_BINDINGS_PER_GROUP} bound namespaces. Unbind one first.")
     binding.history_from = binding.history_from or _others_had_it_until(binding)
@@ -54,13 +60,24 @@ def follow_namespaces(cluster: Cluster) -> None:
     """End the binding of a namespace that was deleted and made again, as the new one may be another team's."""
     if not (bindings := list(cluster.namespace_bindings.in_force().select_related("group"))):
         return
-    uids = discovery.namespace_uids(runtimes.client_for(cluster))
+    namespaces = discovery.namespace_metadata(runtimes.client_for(cluster))
     for binding in bindings:
-        uid = uids.get(binding.namespace, binding.namespace_uid)
-        if uid and not binding.namespace_uid:
-            NamespaceBinding.objects.filter(pk=binding.pk).update(namespace_uid=uid)
-        elif uid != binding.namespace_uid:
+        if (found := namespaces.get(binding.namespace)) is None:
+            continue
+        if not binding.namespace_uid:
+            # What the store has of this name from before the namespace was made is somebody else's.
+            made_at = Value(datetime.fromisoformat(found["creationTimestamp"]))
+            row = NamespaceBinding.objects.filter(pk=binding.pk)
+            row.update(namespace_uid=found["uid"], history_from=Coalesce("history_from", made_at))
+        elif found["uid"] != binding.namespace_uid:
             _end_replaced(binding)
+
+
+def _system_namespaces(cluster: Cluster) -> set[str]:
+    """Exporters run there. Their series bear that namespace's name, and describe every team's pods."""
+    services = filter(None, map(ServiceUrl.parse, [*cluster.prometheus_urls, cluster.hami_monitor_url]))
+    of_settings = [cluster.prometheus_services.partition("/")[0], settings.SESSION_NETWORK.control_plane_namespace]
+    return {*_USUAL_SYSTEM_NAMESPACES, *of_settings, *(service.namespace for service in services)}
 
 
 @transaction.atomic

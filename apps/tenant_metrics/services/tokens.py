@@ -1,12 +1,17 @@
-"""A group's read-only tokens. They are the group's, and outlast the membership of whoever made them."""
+"""A group's read-only tokens. Whoever made one has seen its secret, so it works only while they are an admin."""
 
 from django.db import transaction
+from django.urls import reverse
 from django.utils import timezone
 
 from apps.accounts import services as accounts
 from apps.accounts.models import Group, User
+from apps.accounts.scopes import admins_of
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, LimitReached
+from apps.core.tasks import for_each
+from apps.notifications.models import Topic
+from apps.notifications.services import notify
 from apps.tenant_metrics.limits import MAX_TOKENS_PER_GROUP
 from apps.tenant_metrics.models import MetricsToken
 
@@ -35,6 +40,20 @@ def revoke(token: MetricsToken, *, actor: User) -> None:
     require_admin(actor, token.group)
     if token.revoked_at is None:
         audit.update(token, {"revoked_at": timezone.now()}, actor=actor)
+
+
+def revoke_orphans() -> None:
+    for_each(MetricsToken.objects.orphaned().values_list("pk", flat=True), _revoke_orphan)
+
+
+@transaction.atomic
+def _revoke_orphan(token_id: str) -> None:
+    if token := MetricsToken.objects.select_for_update().filter(pk=token_id, revoked_at=None).first():
+        audit.update(token, {"revoked_at": timezone.now()}, actor=None)
+        title = f"The metrics token “{token}” of {token.group} has ended"
+        body = f"{token.created_by} made it, and was since disabled or lost their role. Make a new one if it is needed."
+        for admin in admins_of(token.group):
+            notify(admin, title, body, path=reverse("team_data_source", args=[token.group_id]), topic=Topic.PEOPLE)
 
 
 def use(secret: str) -> MetricsToken | None:

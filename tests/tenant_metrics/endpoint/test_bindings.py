@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from apps.audit.models import AuditEntry
 from apps.fleet.models import Cluster
+from apps.tenant_metrics import identity
 from apps.tenant_metrics.models import NamespaceBinding
 from apps.tenant_metrics.scopes import group_of_namespace
 from apps.tenant_metrics.services import health
@@ -28,7 +29,7 @@ def bind(admin, group, namespace="training", cluster="lab", **more):
 
 @pytest.mark.embedded
 def test_a_bound_namespace_is_read_with_its_history_in_its_own_cluster_until_it_is_unbound(
-    world, cards, east, admin, source
+    world, cards, east, admin, source, api_servers
 ):
     push_cards(cards, "training", at=START - timedelta(hours=1), job=7)
     push_cards(east, "training", elsewhere=99)
@@ -36,6 +37,11 @@ def test_a_bound_namespace_is_read_with_its_history_in_its_own_cluster_until_it_
     assert source.values(query) == {}
 
     binding = bind(admin, world.group).json()
+    assert source.values(query) == {}
+    api_servers["lab"].add("namespaces", "training", metadata={"uid": "1", "creationTimestamp": "2030-03-09T09:00:00Z"})
+    health.check(world.cluster.pk)
+    identity.forget()
+    assert source.values(query.replace("2h", "2d")) == {}  # That reaches back to whoever had the name before.
     assert source.values(query, "pod", "cluster") == {"job lab": 7}
     assert group_of_namespace(world.cluster, "training") == world.group
 
@@ -43,6 +49,12 @@ def test_a_bound_namespace_is_read_with_its_history_in_its_own_cluster_until_it_
     assert (source.values(query), group_of_namespace(world.cluster, "training")) == ({}, None)
     actions = AuditEntry.objects.filter(target_id=binding["id"], group_id=world.group.pk).values_list("action")
     assert sorted(actions) == [("namespacebinding.create",), ("namespacebinding.update",)]
+
+
+@pytest.mark.parametrize("namespace", ["kube-system", "monitoring", "observing"])
+def test_a_namespace_whose_series_describe_every_team_is_refused(world, admin, namespace):
+    Cluster.objects.update(prometheus_url="http://prometheus.observing.svc:9090")
+    assert "describe every team" in bind(admin, world.group, namespace).text
 
 
 def test_a_namespace_belongs_to_at_most_one_group(world, rivals, admin):
@@ -110,7 +122,7 @@ def test_a_binding_ends_when_its_namespace_is_made_anew(world, cards, admin, api
     for uid, state in [(None, "active"), ("first", "active"), (None, "active"), ("second", "ended")]:
         server.objects.clear()
         if uid:
-            server.add("namespaces", "training", metadata={"uid": uid})
+            server.add("namespaces", "training", metadata={"uid": uid, "creationTimestamp": START.isoformat()})
         health.check(world.cluster.pk)
         assert fresh(binding).state == state
     assert world.admin.notifications.filter(title__contains="no longer bound to Vision").count() == 1
