@@ -36,6 +36,7 @@ from apps.sessions.services import (
     job_output,
     jobs,
     maintenance,
+    network_policies,
     queue,
     reconcile,
     reports,
@@ -45,6 +46,7 @@ from apps.sessions.services import (
 )
 from apps.storage.services import rent, sharing, upkeep
 from apps.tenant_metrics.services import health as backend_health
+from apps.tenant_metrics.services import tokens as metrics_tokens
 
 logger = logging.getLogger(__name__)
 
@@ -131,6 +133,7 @@ def sweep_and_record(cluster_id: str) -> None:
 _slow_task(Task.POLL_CLUSTER, reports.poll)
 _slow_task(Task.PROBE_CLUSTER, clusters.probe)
 _slow_task(Task.CLEAN_UP_CLUSTER, deregistration.clean_up)
+_slow_task(Task.KEEP_NETWORK_POLICIES, network_policies.keep)
 _slow_task(Task.PUSH_CORDON, nodes.push_cordon)
 _slow_task(Task.REMOVE_STRAY, reports.remove_stray)
 _slow_task(Task.CHECK_ROUTE, reports.check_route)
@@ -256,6 +259,8 @@ def tidy() -> None:
     workspaces.nudge_purges()
     workspaces.nudge_stranded()
     deregistration.nudge_clean_ups()
+    network_policies.nudge_all()
+    metrics_tokens.revoke_orphans()
     accesses.forget_retired_clusters()
     sweep.forget_ended_runs()
     health_history.forget_old()

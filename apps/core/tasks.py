@@ -25,6 +25,7 @@ class Task(StrEnum):
     POLL_CLUSTER = "poll_cluster"
     PROBE_CLUSTER = "probe_cluster"
     CLEAN_UP_CLUSTER = "clean_up_cluster"
+    KEEP_NETWORK_POLICIES = "keep_network_policies"
     PUSH_CORDON = "push_cordon"
     REMOVE_STRAY = "remove_stray"
     CHECK_ROUTE = "check_route"

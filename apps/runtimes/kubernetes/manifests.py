@@ -92,7 +92,7 @@ def namespace(spec: WorkloadSpec) -> Json:
     }
 
 
-def network_policy(spec: WorkloadSpec, config: ClusterConfig) -> Json:
+def network_policy(namespace_name: str, config: ClusterConfig) -> Json:
     if config.ingress_namespace:
         trusted = sorted({config.ingress_namespace, config.control_plane_namespace} - {""})
         callers: Json = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": trusted}
@@ -104,7 +104,7 @@ def network_policy(spec: WorkloadSpec, config: ClusterConfig) -> Json:
         "kind": "NetworkPolicy",
         "metadata": {
             "name": "gshare-sessions",
-            "namespace": spec.ref.workspace.namespace,
+            "namespace": namespace_name,
             "labels": MANAGED,
         },
         "spec": {

@@ -135,6 +135,9 @@ class KubernetesRuntime:
         _check_deadline(spec)
         self._client.ensure(objects.PODS, manifests.pod(spec, self._config))
 
+    def apply_network_policy(self, namespace: str) -> None:
+        self._client.overwrite(objects.NETWORK_POLICIES, manifests.network_policy(namespace, self._config))
+
     def remove(self, ref: WorkloadRef, *, force: bool = False) -> None:
         name, namespace = manifests.run_name(ref), ref.workspace.namespace
         for resource in (objects.INGRESSES, objects.SERVICES, objects.SECRETS):
@@ -278,7 +281,7 @@ class KubernetesRuntime:
         namespace = self._client.ensure(objects.NAMESPACES, manifests.namespace(spec))
         if label(namespace, manifests.GROUP_LABEL) != spec.group_id:
             raise Rejected(f"The namespace {name} already exists, and gShare did not make it for this group.")
-        self._client.overwrite(objects.NETWORK_POLICIES, manifests.network_policy(spec, self._config))
+        self.apply_network_policy(name)
 
     def _ensure_workspace(self, spec: WorkloadSpec) -> None:
         if is_being_deleted(self._client.ensure(objects.CLAIMS, manifests.claim(spec, self._config))):

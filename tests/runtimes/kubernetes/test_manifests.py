@@ -301,7 +301,7 @@ def only(*namespaces):
 def test_network_policy_never_admits_a_tenant(ingress_namespace, control_plane_namespace, callers):
     config = replace(CONFIG, ingress_namespace=ingress_namespace, control_plane_namespace=control_plane_namespace)
 
-    assert manifests.network_policy(SPEC, config) == {
+    assert manifests.network_policy(SPEC.ref.workspace.namespace, config) == {
         "apiVersion": "networking.k8s.io/v1",
         "kind": "NetworkPolicy",
         "metadata": {"name": "gshare-sessions", "namespace": "gshare-vision", "labels": MANAGED},

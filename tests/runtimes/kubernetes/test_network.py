@@ -22,7 +22,7 @@ from tests.runtimes.kubernetes.test_manifests import CONFIG
 METADATA = ["169.254.169.254", "169.254.170.2", "168.63.129.16", "100.100.100.200", "192.0.0.192", "fd00:ec2::254"]
 METADATA += ["fd20:ce::254", "fe80::a9fe:a9fe", "64:ff9b::169.254.169.254", "64:ff9b::168.63.129.16"]
 PRIVATE = ["10.244.1.7", "172.31.255.255", "192.168.0.1", "100.127.0.1", "169.254.1.1", "fd12::1", "fe80::1"]
-PRIVATE += ["64:ff9b::10.0.0.1"]
+PRIVATE += ["64:ff9b::10.0.0.1", "64:ff9b:1::a00:1", "2002:a00:1::1", "2001:0:a00:1::1", "fec0::1", "::ffff:a00:1"]
 PUBLIC = ["203.0.113.9", "172.32.0.0", "100.128.0.0", "2001:db8::1", "64:ff9b::203.0.113.9"]
 
 
@@ -38,7 +38,7 @@ def configure(monkeypatch):
 
 def reaches(config, address, port=443, *, protocol="TCP", namespace=None):
     """As Kubernetes defines it, with a plugin that also matches pods by their addresses, which is the laxer kind."""
-    policy = manifests.network_policy(SPEC, config)["spec"]
+    policy = manifests.network_policy(SPEC.ref.workspace.namespace, config)["spec"]
 
     def is_peer(peer):
         if block := peer.get("ipBlock"):
@@ -66,9 +66,12 @@ def variables_of(spec, config):
     return {name: base64.b64decode(data[key]).decode() for name, key in keys.items()}
 
 
-def test_egress_is_open_unless_it_is_asked_for(configure):
-    assert manifests.network_policy(SPEC, configure(EGRESS="")) == manifests.network_policy(SPEC, CONFIG)
-    assert reaches(CONFIG, "10.0.0.1")
+def test_by_default_sessions_reach_only_the_internet_and_dns(configure):
+    config = configure(EGRESS="")
+
+    assert reached(config, METADATA + PRIVATE + PUBLIC) == PUBLIC
+    assert reaches(config, "10.96.0.10", 53, protocol="UDP", namespace="kube-system")
+    assert reaches(configure(EGRESS="open"), "10.0.0.1")
 
 
 def test_sessions_reach_the_internet_and_nothing_else(configure):
@@ -155,7 +158,7 @@ def test_the_proxy_is_set_in_both_cases_and_its_password_is_only_in_the_secret(c
     assert [variables[name] for name in ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"]] == [proxy] * 4
     assert variables["no_proxy"] == variables["NO_PROXY"] == "localhost,127.0.0.1,::1,.svc,.cluster.local,.example.org"
     assert "p%24ss" not in json.dumps(
-        [manifests.pod(spec, config), manifests.network_policy(spec, config), repr(config)]
+        [manifests.pod(spec, config), manifests.network_policy(spec.ref.workspace.namespace, config), repr(config)]
     )
 
 

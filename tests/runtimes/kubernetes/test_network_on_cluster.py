@@ -86,6 +86,9 @@ def test_a_job_also_trusts_public_authorities_and_the_policy_follows_the_setting
 
     proxy, authorities = printed.split()
     assert (proxy, int(authorities) > 50) == (NETWORK.http_proxy, True)
-    assert stored_policy() == manifests.network_policy(spec, config)["spec"]
-    admin.overwrite(objects.NETWORK_POLICIES, manifests.network_policy(spec, replace(config, network=SessionNetwork())))
+    assert stored_policy() == manifests.network_policy(spec.ref.workspace.namespace, config)["spec"]
+    admin.overwrite(
+        objects.NETWORK_POLICIES,
+        manifests.network_policy(spec.ref.workspace.namespace, replace(config, network=SessionNetwork())),
+    )
     assert (stored_policy()["policyTypes"], stored_policy().get("egress")) == (["Ingress"], None)
