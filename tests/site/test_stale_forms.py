@@ -13,9 +13,10 @@ from django.test import RequestFactory
 from django.urls import reverse
 from django.utils import timezone
 
-from apps.accounts.models import User
+from apps.accounts.models import Membership, User
 from apps.catalog.models import Image, Offering
 from apps.core.admin import BaseAdmin
+from apps.credits.models import Budget, Refill
 from apps.metric_delivery.models import MetricAccess
 from apps.notifications import services as notifications
 from apps.sessions.services import lifecycle
@@ -185,3 +186,42 @@ def test_a_delivery_keeps_its_new_spec_and_an_upload_does_not_replace_it_unseen(
     assert "YAML was changed to “metrics: - theirs”" in Page(again.response)
     assert form.save(name="b") is None
     assert (fresh(access).name, fresh(access).spec["metrics"]) == ("b", ["theirs"])
+
+
+def test_a_new_last_day_does_not_promote_again_nor_a_new_role_prolong(world, browser):
+    membership = Membership.objects.get(user=world.person("lead", role="group_admin"))
+    path = reverse("edit_membership", args=[membership.pk])
+    first, second = OpenForm(browser, path, having="role"), OpenForm(browser, path, having="role")
+    change(membership, role="guest")
+
+    assert first.save(last_day="2030-06-01") is None
+    assert fresh(membership).role == "guest"
+    again = second.save(role="member")
+    assert "Role was changed to “Guest”" in Page(again.response)
+    assert again.save() is None
+    assert (fresh(membership).role, str(fresh(membership).expires_at.date())) == ("member", "2030-06-01")
+
+
+@pytest.mark.parametrize(
+    ("route", "scope", "name", "theirs"),
+    [("rename_group", "group", "name", "Theirs"), ("set_time_zone", "organization", "time_zone", "Asia/Seoul")],
+)
+def test_a_scope_keeps_its_new_name_and_time_zone(world, browser, route, scope, name, theirs):
+    row = getattr(world, scope)
+    form = OpenForm(browser, reverse(route, args=[row.pk]), having=name)
+    change(row, **{name: theirs})
+
+    assert form.save() is None
+    assert theirs in Page(form.save(**{name: "UTC"}).response)
+    assert getattr(fresh(row), name) == theirs
+
+
+@pytest.mark.parametrize(("model", "mode", "theirs"), [(Refill, "top_up", "reset"), (Budget, "warn", "block")])
+def test_a_new_amount_keeps_the_mode_that_a_rule_got_meanwhile(world, browser, model, mode, theirs):
+    path = reverse(f"set_{model.__name__.lower()}", args=[world.group.pk])
+    assert OpenForm(browser, path, having="mode").save(mode=mode, amount_micros="0") is None
+    form = OpenForm(browser, path, having="mode")
+    model.objects.update(mode=theirs)
+
+    assert form.save(amount_micros="7") is None
+    assert list(model.objects.values_list("mode", "amount_micros")) == [(theirs, micros(7))]
