@@ -7,6 +7,7 @@ from threading import Barrier
 from zoneinfo import ZoneInfo
 
 import pytest
+from django.core.cache import cache
 from django.core.management import CommandError, call_command
 from django.db import IntegrityError, connection, transaction
 from django.db.migrations.loader import MigrationLoader
@@ -156,6 +157,7 @@ def test_a_head_kept_by_an_operator_catches_a_cut_that_the_data_folder_shared(ch
     kept = verify().split()[-1]
     cut_off_after(2)
     head.path().unlink()
+    cache.clear()
     assert "a cut-off end would not show" in verify()
     assert problems("--head", kept) == ["Seal 3 is missing: the log was cut short, or restored from a backup."]
 

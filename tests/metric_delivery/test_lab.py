@@ -115,7 +115,9 @@ def test_one_file_fills_two_replicas_and_one_that_was_stopped_catches_up(server,
         kubeconfig = team.kubeconfig.read_text()
         cluster = api.post("/clusters", {"name": "lab", "kubeconfig": kubeconfig, "prometheus_url": source})
         group = api.post("/groups", {"name": "Vision"})
-        api.post("/namespace-bindings", {"group": group["id"], "cluster": cluster["id"], "namespace": team.namespace})
+        binding = {"group": group["id"], "cluster": cluster["id"], "namespace": team.namespace}
+        # The namespace is new, so its history would otherwise be too short for a query's lookback.
+        api.post("/namespace-bindings", binding | {"history_from": "2020-01-01T00:00:00Z"})
         assert team.wait_for_both(until=began + 5)["seriesDelivered"] == len(ours)
 
         team.kubectl("scale", "statefulset/team-prometheus", "--replicas=1")

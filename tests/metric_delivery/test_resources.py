@@ -128,7 +128,7 @@ def test_a_resource_works_while_its_namespace_is_bound_and_gets_only_that_namesp
     scene.apply(spec("util"), namespace="legacy")
     assert "belongs to no group" in scene.status(namespace="legacy")["remoteWrite"]["lastError"]
 
-    NamespaceBinding.objects.create(group=world.group, cluster=world.cluster, namespace="legacy")
+    NamespaceBinding.objects.create(group=world.group, cluster=world.cluster, namespace="legacy", namespace_uid="seen")
     assert "lastError" not in scene.status(namespace="legacy")["remoteWrite"]
     scene.run()
     assert scene.values_of("namespace") == {"legacy"}

@@ -91,7 +91,8 @@ def assert_usable(server, member, campus, seen):
 
     read = "cat thesis/one.txt volumes/course-data/set.csv; echo $HF_TOKEN"
     job = run(member, read, session=campus.session["id"])
-    assert log_of(member, job) == "draft\nrows\nhf_0123456789\n"
+    printed = [line for line in log_of(member, job).splitlines() if not line.startswith("gShare: ")]
+    assert printed == ["draft", "rows", "hf_0123456789"]
     assert "The ledger is sound" in server.manage("check_ledger")
     assert "intact" in server.manage("verify_audit_log")
     assert "Traceback" not in server.output()

@@ -83,7 +83,9 @@ def only_caller():
 def through_gshare(world, alice, everyone, settings):
     settings.TENANT_QUERIES_PER_MINUTE = 10**7
     Cluster.objects.update(prometheus_url=everyone.url)
-    NamespaceBinding.objects.create(group=world.group, cluster=world.cluster, namespace=tenants.CALLER)
+    NamespaceBinding.objects.create(
+        group=world.group, cluster=world.cluster, namespace=tenants.CALLER, namespace_uid="1"
+    )
     client = world.api(alice)
 
     def ask(query, kind):
