@@ -11,6 +11,7 @@ from apps.core.admin import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin,
 from apps.core.limits import MAX_PASSWORD_LENGTH
 from apps.onboarding import memberships
 from apps.onboarding import services as onboarding
+from apps.reports.services import moves
 
 
 class MembershipInline(ReadOnlyInline):
@@ -91,6 +92,9 @@ class GroupAdmin(ServiceAdmin[Group]):
         return super().get_queryset(request).annotate(member_count=Count("memberships"))
 
     member_count = count_column("member_count", "members")
+
+    def update_row(self, row: Group, changes: Fields, form: Fields, actor: User) -> None:
+        moves.update_group(row, changes, actor=actor)
 
 
 @admin.register(Membership)
