@@ -11,9 +11,7 @@ from django.core.cache import cache
 from filelock import FileLock
 from redis import RedisError
 
-from apps.core import secret_store
-
-from apps.core import data_folder
+from apps.core import data_folder, secret_store
 
 RESTORE_ACTION = "restore.begin"
 _LOCK_SECONDS = 10
