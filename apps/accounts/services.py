@@ -4,7 +4,6 @@ from datetime import datetime, timedelta
 
 from allauth.account.models import EmailAddress
 from django.conf import settings
-from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import F
@@ -69,19 +68,6 @@ def update_user(user: User, changes: audit.Changes, *, actor: User | None) -> Us
     if "email" in changes:
         _trust_email(user)
     return user
-
-
-def assign_password(user: User, password: str, *, actor: User | None) -> None:
-    """Give someone a password that they must replace when they next sign in."""
-    try:
-        validate_password(password, user)
-    except ValidationError as error:
-        raise ValidationError({"password": error.messages}) from None
-    _store_password(user, password, must_change=True, actor=actor)
-
-
-def change_own_password(user: User, password: str) -> None:
-    _store_password(user, password, must_change=False, actor=user)
 
 
 @transaction.atomic
@@ -155,12 +141,6 @@ def new_token_secret(prefix: str = TOKEN_PREFIX) -> str:
 def token_digest(secret: str) -> str:
     # 256 random bits cannot be guessed, so a slow hash would buy nothing.
     return hashlib.sha256(secret.encode()).hexdigest()
-
-
-def _store_password(user: User, password: str, *, must_change: bool, actor: User | None) -> None:
-    user.set_password(password)
-    user.must_change_password = must_change
-    audit.update(user, {"password": user.password, "must_change_password": must_change}, actor=actor)
 
 
 def _trust_email(user: User) -> None:

@@ -1,4 +1,4 @@
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 from allauth.mfa.models import Authenticator
 from django.core.exceptions import ValidationError
@@ -65,6 +65,8 @@ class ClaimMapping(models.Model):
         related_name="claim_mappings",
         help_text="For an org admin.",
     )
+    # An org_admin's word does not reach beyond their organization, and a super_admin's does.
+    needs_consent = models.BooleanField(default=False, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     objects = ClaimMappingQuerySet.as_manager()
@@ -115,6 +117,39 @@ class MappedMembership(models.Model):
 
     def __str__(self) -> str:
         return str(self.membership)
+
+
+class ClaimedRoleQuerySet(models.QuerySet["ClaimedRole"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(user=user)
+
+
+class ClaimedRole(models.Model):
+    """What a person's claims gave them in one group or organization at their last sign-in, held or not."""
+
+    id = id_field("clr")
+    user = models.ForeignKey(User, models.CASCADE, related_name="claimed_roles")
+    group = models.ForeignKey(Group, models.CASCADE, null=True, blank=True, related_name="+")
+    organization = models.ForeignKey(Organization, models.CASCADE, null=True, blank=True, related_name="+")
+    value = models.CharField(max_length=MAX_CLAIM_LENGTH, blank=True)
+    role = models.CharField(max_length=20, choices=MEMBERSHIP_ROLE_CHOICES)
+    has_joined = models.BooleanField(default=False, help_text="If so, a membership that has ended stays ended.")
+    confirmed_at = models.DateTimeField(default=timezone.now)
+
+    objects = ClaimedRoleQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["user", "group"], name="one_claimed_role_per_group"),
+            models.UniqueConstraint(fields=["user", "organization"], name="one_claimed_role_per_organization"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.user} as {self.role} of {self.scope}"
+
+    @property
+    def scope(self) -> Scope:
+        return cast(Scope, self.group or self.organization)
 
 
 class Attempt(models.Model):

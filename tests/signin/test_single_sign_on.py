@@ -2,6 +2,7 @@
 
 import re
 import socket
+from importlib import import_module
 from urllib.parse import parse_qs, urlsplit
 
 import jwt
@@ -9,13 +10,15 @@ import pytest
 from allauth.account.models import EmailAddress
 from allauth.socialaccount.models import SocialAccount, SocialToken
 from allauth.socialaccount.providers.oauth2.client import OAuth2Client
+from django.apps import apps
 from django.contrib.sessions.models import Session as BrowserSession
 from django.test import Client
 
 from apps.accounts.models import Membership, Role, User
 from apps.audit.models import AuditEntry
+from apps.notifications.models import Notification
+from apps.onboarding import memberships
 from apps.onboarding.credentials import assign_password
-from apps.onboarding.memberships import change_member
 from apps.signin.models import ClaimMapping, Identity
 from tests.pages.reading import Page, submit, visit
 from tests.signin.steps import ENROL, LOGIN, enrol, enter, is_signed_in, sign_in, with_password
@@ -23,6 +26,7 @@ from tests.support.world import PASSWORD, fresh, state, wallet
 
 pytestmark = pytest.mark.embedded
 
+OFFERS = "/accounts/sso/groups/"
 RESET = "/accounts/password/reset/"
 
 
@@ -245,7 +249,7 @@ def test_claims_never_touch_a_membership_that_an_admin_made(world, provider, bro
 def test_a_role_that_an_admin_gave_lasts_as_long_as_the_claim(world, provider, browser):
     ClaimMapping.objects.create(value="students", group=world.group)
     provider.sign_in(browser, groups=["students"])
-    change_member(Membership.objects.get(), {"role": Role.GROUP_ADMIN}, actor=world.admin)
+    memberships.change_member(Membership.objects.get(), {"role": Role.GROUP_ADMIN}, actor=world.admin)
     for groups, expected in [(["students"], {"Vision": "group_admin"}), ([], {})]:
         provider.sign_in(browser, groups=groups)
         assert roles() == expected
@@ -257,6 +261,110 @@ def test_a_list_too_long_to_send_changes_nothing_and_one_left_out_is_empty(world
     provider.sign_in(browser, _claim_names={"groups": "src1"})
     assert roles() == {"Vision": "member"}
     provider.sign_in(browser)
+    assert roles() == {}
+
+
+@pytest.fixture
+def dean(world, provider):
+    """An org_admin who has mapped everyone at the provider into `world.group`."""
+    api = world.api(world.person("dean", role=Role.ORG_ADMIN))
+    assert api.post("/api/v1/claim-mappings", {"value": "everyone", "group": world.group.pk}).status_code == 201
+    return api
+
+
+def take_the_offer(browser):
+    [path] = re.findall(r'action="(\S+/join/)"', browser.get(OFFERS).text)
+    return Page(browser.post(path, follow=True))
+
+
+@pytest.mark.parametrize("has_group", [True, False])
+def test_an_org_admins_mapping_only_asks_an_outsider(world, provider, browser, dean, has_group):
+    elsewhere = world.new_group("Elsewhere")
+    outsider = world.person("student", role=Role.MEMBER if has_group else None, group=elsewhere)
+    usual, before = world.start(outsider).group, roles()
+    for _ in range(2):
+        provider.sign_in(browser, groups=["everyone"])
+    assert roles() == before
+    assert outsider.email not in dean.get("/api/v1/users").text + dean.get("/api/v1/audit-log").text
+    assert Notification.objects.filter(user=outsider, title="You can join Vision", path=OFFERS).count() == 1
+
+    assert "Welcome to Vision" in take_the_offer(browser)
+    assert roles() == before | {"Vision": "member"}
+    assert world.api(outsider).post("/api/v1/sessions", {"name": "next"}).json()["group"] == usual.pk
+    provider.sign_in(browser, groups=[])
+    assert roles() == before
+
+
+def test_a_newcomer_is_asked_on_their_first_page(provider, browser, dean):
+    assert "Groups that you can join" in Page(provider.sign_in(browser, groups=["everyone"]))
+    assert roles() == {}
+    take_the_offer(browser)
+    assert roles() == {"Vision": "member"}
+
+
+def test_it_adds_someone_in_the_organization_at_once_and_their_work_stays_where_it_was(world, provider, browser, dean):
+    insider = world.person("student", group=(robotics := world.new_group("Robotics", world.organization)))
+    world.start(insider)
+    provider.sign_in(browser, groups=["everyone"])
+    assert roles() == {"Robotics": "member", "Vision": "member"}
+    assert world.api(insider).post("/api/v1/sessions", {"name": "next"}).json()["group"] == robotics.pk
+
+
+def test_an_org_admin_cannot_borrow_a_super_admins_mapping(world, provider, browser, dean):
+    body = {"value": "few", "group": world.new_group("Robotics", world.organization).pk}
+    mapping = world.api(world.admin).post("/api/v1/claim-mappings", body).json()
+    provider.sign_in(browser, "first", email="first@example.org", groups=["few"])
+    assert Membership.objects.filter(user__email="first@example.org").exists()
+    dean.patch(f"/api/v1/claim-mappings/{mapping['id']}", {"value": "all"})
+    provider.sign_in(browser, groups=["all"])
+    assert roles() == {}
+
+
+def test_an_offer_ends_with_its_claim_its_mapping_or_its_day(world, provider, browser, dean):
+    with_password(world.person("student", role=None))
+    provider.sign_in(browser, groups=["everyone"])
+    world.outage(hours=25)
+    assert "Sign in with Campus ID again" in take_the_offer(sign_in(student()))
+    provider.sign_in(browser, groups=[])
+    assert "None just now" in visit(browser, OFFERS)
+    provider.sign_in(browser, groups=["everyone"])
+    ClaimMapping.objects.all().delete()
+    assert "no longer open" in Page(browser.post(f"{OFFERS}{student().claimed_roles.get().pk}/join/", follow=True))
+    assert roles() == {}
+
+
+def test_whoever_left_stays_out_until_they_choose_to_come_back(world, provider, browser):
+    ClaimMapping.objects.create(value="students", group=world.group)
+    provider.sign_in(browser, groups=["students"])
+    memberships.leave(Membership.objects.get())
+    for groups in (["students"], [], ["students"]):
+        provider.sign_in(browser, groups=groups)
+        assert roles() == {}
+    take_the_offer(browser)
+    assert roles() == {"Vision": "member"}
+
+
+def test_whoever_was_removed_stays_out_until_the_claim_gives_the_group_anew(world, provider, browser):
+    ClaimMapping.objects.create(value="students", group=world.group)
+    provider.sign_in(browser, groups=["students"])
+    memberships.remove_member(Membership.objects.get(), actor=world.admin)
+    provider.sign_in(browser, groups=["students"])
+    assert "no longer open" in Page(browser.post(f"{OFFERS}{student().claimed_roles.get().pk}/join/", follow=True))
+    assert roles() == {}
+    for groups in ([], ["students"]):
+        provider.sign_in(browser, groups=groups)
+    assert roles() == {"Vision": "member"}
+
+
+def test_the_upgrade_knows_whose_mappings_are_whose_and_who_has_joined(world, provider, browser, dean):
+    world.api(world.admin).post("/api/v1/claim-mappings", {"value": "students", "group": world.group.pk})
+    provider.sign_in(browser, groups=["students"])
+    ClaimMapping.objects.update(needs_consent=False)
+    student().claimed_roles.all().delete()
+    import_module("apps.signin.migrations.0006_fill_in_claimed_roles").fill_in(apps, None)
+    assert dict(ClaimMapping.objects.values_list("value", "needs_consent")) == {"everyone": True, "students": False}
+    memberships.remove_member(student().memberships.get(), actor=world.admin)
+    provider.sign_in(browser, groups=["students"])
     assert roles() == {}
 
 

@@ -72,15 +72,22 @@ def get(site, path, **options):
 @pytest.mark.parametrize("outage", [stopped, frozen])
 def test_without_postgresql_each_kind_of_caller_gets_503_until_it_is_back(site, outage):
     browser, _ = sign_in(site)
-    paths = ["/tokens/", "/api/v1/users/me", "/metrics", "/readyz"] * 10  # More than the pool has connections.
+    paths = [
+        "/tokens/",
+        "/api/v1/users/me",
+        "/metrics",
+        "/readyz",
+        "/prometheus/api/v1/labels",
+    ] * 8  # More than the pool has connections.
     with outage(site.database_server), ThreadPoolExecutor(len(paths)) as threads:
         for _ in ("under way as it is noticed", "once it is known"):
             answers = list(threads.map(lambda path: get(site, path, cookies=browser.cookies), paths))
             assert {answer.status_code for answer in answers} == {503}
-            page, api, metrics, ready = answers[:4]
-            assert {answer.headers["Retry-After"] for answer in (page, api, metrics)} == {"5"}
+            page, api, metrics, ready, prometheus = answers[:5]
+            assert {answer.headers["Retry-After"] for answer in (page, api, metrics, prometheus)} == {"5"}
             assert "cannot reach its database" in page.text
             assert api.json()["error"]["code"] == "database_unavailable"
+            assert prometheus.json()["errorType"] == "unavailable"
             assert ready.json()["database"] == "unavailable"
         gate = requests.get(f"{site.url}/internal/gate/run", headers={"X-Forwarded-Uri": "/"}, timeout=PATIENCE_SECONDS)
         assert (gate.status_code, get(site, "/healthz").status_code) == (503, 200)

@@ -24,13 +24,13 @@ BY_NATURE = {
     """,
     "Deleted by a sweep once they are of no use.": """
         core.IdempotencyKey sessions.Session gpu_sessions.ConnectLink notifications.WebhookMessage reaper.Watch
-        reports.UsageReading onboarding.Invitation onboarding.Import personal.FormerValue
+        reports.UsageReading onboarding.Invitation onboarding.Import personal.FormerValue signin.Attempt
     """,
     "The present state of something else, so they do not grow with time.": """
         core.StoredSecret credits.Hold credits.Share fleet.StorageClass gpu_sessions.Reservation
         gpu_sessions.LearnedDemand reaper.ClusterWatch health.DeviceHealth health.NodeWatch health.XidWatch
         disks.WorkspaceDisk disks.VolumeDisk reports.TaskRecord reports.LedgerCheck tenant_metrics.Backend
-        metric_delivery.Cursor onboarding.ImportedCredit signin.MappedMembership storage.PosixIdentity
+        metric_delivery.Cursor onboarding.ImportedCredit signin.MappedMembership signin.ClaimedRole storage.PosixIdentity
         auth.Permission contenttypes.ContentType account.EmailAddress
     """,
     "Made and deleted by people.": """

@@ -14,7 +14,7 @@ from apps.onboarding.credentials import drop_password
 from apps.onboarding.services import create_person, update_person
 from apps.signin.claims import Claims
 from apps.signin.models import Identity
-from apps.signin.services import mappings
+from apps.signin.services import claimed_roles
 
 
 @transaction.atomic
@@ -28,7 +28,7 @@ def admit(claims: Claims) -> User:
     if user.is_active:
         user = _update(user, claims)
         if claims.groups is not None:
-            mappings.follow(user, claims.groups)
+            claimed_roles.follow(user, claims.groups)
     return user
 
 

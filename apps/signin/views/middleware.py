@@ -17,12 +17,11 @@ from apps.accounts.token_rules import needs_second_factor
 from apps.signin import known_browsers
 from apps.signin.adapter import provider_only_message
 from apps.signin.backend import standing_of
+from apps.signin.services.claimed_roles import CLAIMS_LIFETIME
 
 # A key in the browser's session: the id of the authenticator whose code this sign-in has shown.
 SHOWN_AUTHENTICATOR = "gshare.authenticator"
 RECENT_SECONDS = 15 * 60
-# Claims are read only at sign-in, so this is how long the pages can lag behind the provider.
-PROVIDER_SIGN_IN_LIFETIME = timedelta(hours=24)
 
 _PASSWORD_VIEWS = ("account_change_password", "account_set_password")
 _OPEN_BEFORE_ENROLMENT = ("enrol_totp", "account_logout")
@@ -48,7 +47,7 @@ class SignInRulesMiddleware(MiddlewareMixin):
             return None
         # One by password can be older than the claim that gave them a group.
         age = timedelta(seconds=time.time() - request.session.get(SIGNED_IN_AT, time.time()))
-        if age > PROVIDER_SIGN_IN_LIFETIME and follows_provider(user):
+        if age > CLAIMS_LIFETIME and follows_provider(user):
             logout(request)
             return None
         if match.view_name in _PASSWORD_VIEWS and not may_use_password(user):

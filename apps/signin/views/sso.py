@@ -5,12 +5,12 @@ from django.conf import settings
 from django.contrib.auth import logout
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
 from apps.core.errors import Refusal
-from apps.signin.services import identities
-from apps.signin.views.middleware import PROVIDER_SIGN_IN_LIFETIME
+from apps.signin.services import claimed_roles, identities
 
 
 @never_cache
@@ -39,7 +39,9 @@ def callback(request: HttpRequest) -> HttpResponse:
         return redirect("home") if went_back else _explain(request, refusal)
     if request.user.is_authenticated:
         logout(request)
-    request.session.set_expiry(PROVIDER_SIGN_IN_LIFETIME)
+    request.session.set_expiry(claimed_roles.CLAIMS_LIFETIME)
+    if not next_url and user.last_login is None and claimed_roles.offers_to(user):
+        next_url = reverse("sso_offers")  # A class's first day is one click longer.
     # This turns a disabled person away, and asks for a code where there is an authenticator app.
     response: HttpResponse = perform_login(request, user, email_verification="none", redirect_url=next_url)
     return response

@@ -1,10 +1,12 @@
 from django.urls import path
 
-from apps.signin.views import mappings, sso, totp
+from apps.signin.views import mappings, offers, sso, totp
 
 urlpatterns = [
     path("accounts/sso/", sso.start, name="sso_start"),
     path("accounts/sso/callback/", sso.callback, name="sso_callback"),
+    path("accounts/sso/groups/", offers.offers, name="sso_offers"),
+    path("accounts/sso/groups/<id:pk>/join/", offers.join, name="join_sso_offer"),
     path("accounts/code/", totp.ask_for_code, name="mfa_authenticate"),  # The name is allauth's.
     path("accounts/two-factor/", totp.overview, name="two_factor"),
     path("accounts/two-factor/set-up/", totp.enrol, name="enrol_totp"),

@@ -1,4 +1,4 @@
-from apps.signin.models import AuthenticatorApp, ClaimMapping, Identity, MappedMembership
+from apps.signin.models import AuthenticatorApp, ClaimedRole, ClaimMapping, Identity, MappedMembership
 
 TABLE = """
 route                                method  about           anon owner peer guest stranger group org  super
@@ -16,6 +16,8 @@ account_reset_password_from_key      GET     reset           200  200   200  200
 account_reset_password_from_key_done GET     -               200  200   200  200   200      200   200  200
 sso_start                            POST    -               404  404   404  404   404      404   404  404
 sso_callback                         GET     -               404  404   404  404   404      404   404  404
+sso_offers                           GET     -               in   200   200  200   200      200   200  200
+join_sso_offer                       POST    claimedrole     in   302   404  404   404      404   404  404
 mfa_authenticate                     GET     -               in   in    in   in    in       in    in   in
 two_factor                           GET     -               in   200   200  200   200      200   200  200
 enrol_totp                           GET     -               in   200   200  200   200      200   200  200
@@ -47,6 +49,7 @@ def add_to(scene):
     scene.add(
         AuthenticatorApp.objects.create(user=federated, type="totp", data={}),
         ClaimMapping.objects.create(value="staff", group=group),
+        ClaimedRole.objects.create(user=scene.people["owner"], group=group, value="staff", role="member"),
         Identity.objects.create(user=federated, issuer="https://id.example.org", subject="1"),
         MappedMembership.objects.create(membership=federated.memberships.get(), role="member"),
     )
