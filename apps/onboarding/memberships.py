@@ -137,7 +137,7 @@ def _after_removal(rows: Sequence[Membership], actor: User | None) -> None:
         invited = Invitation.objects.unanswered().filter(email=row.user.email, **scope_field(row.scope))
         invited.update(revoked_at=timezone.now())  # Or an old link would let them back in.
         if row.user == actor:
-            Departure.objects.get_or_create(user=row.user, **scope_field(row.scope))
+            Departure.objects.get_or_create(user=row.user, group=row.group, organization=row.organization)
             title, body = f"{row.user} left {row.scope}", "An invitation can bring them back."
             path = reverse("manage_people", args=[row.scope.pk])
             news += [

@@ -31,3 +31,12 @@ def test_one_file_imported_several_times_at_once_pays_once(world, lead):
     assert Invitation.objects.count() == 3
     assert sum(services.report_of(fresh(upload), lead).counts["added"] for upload in uploads) == 3
     world.assert_sound()
+
+
+def test_an_invitation_with_credit_accepted_several_times_at_once_pays_once(world, lead):
+    credits.grant([credits.wallet_of(world.group)], micros(100), actor=None)
+    outsider = world.person("outsider", role=None, balance=0)
+    services.run([Row(2, outsider.email, credits_micros=micros(10))], Target(world.group, lead))
+    accept = partial(invitations.accept, Invitation.objects.get(), signed_in=outsider)
+    assert succeeded(accept, accept, accept, accept) == 1
+    assert credits.wallet_of(world.group).balance_micros == micros(90)

@@ -1,9 +1,10 @@
+from django.apps.registry import Apps
 from django.conf import settings
 from django.db import migrations
 from django.db.models import Exists, OuterRef
 
 
-def mark(apps, schema_editor):
+def mark(apps: Apps, schema_editor: object) -> None:
     unanswered = apps.get_model("onboarding", "Invitation").objects.filter(accepted_at=None)
     by_a_lead = unanswered.filter(
         already_added=True, created_by__is_super_admin=False, email=OuterRef("user__email"), group=OuterRef("group")
