@@ -21,6 +21,7 @@ from apps.onboarding import services as onboarding
 from apps.onboarding.adding import add_or_invite
 from apps.onboarding.api.invitations import InvitationSerializer
 from apps.onboarding.models import Invitation
+from apps.reports.services import moves
 
 _VISIBLE_MEMBERSHIPS = "visible_memberships"
 
@@ -143,7 +144,7 @@ class GroupViewSet(ManageViewSet[Group]):
 
     def update_row(self, row: Group, changes: Fields) -> None:
         authority.check_only(self.caller, row, changes, ["name"])
-        super().update_row(row, changes)
+        moves.update_group(row, changes, actor=self.caller)
 
     def delete_row(self, row: Group) -> None:
         onboarding.delete_group(row, actor=self.caller)
@@ -247,6 +248,11 @@ class NewTokenSerializer(Strict):
 class TokenViewSet(ReadViewSet[ApiToken]):
     queryset = ApiToken.objects.all()
     serializer_class = TokenSerializer
+
+    @action(detail=False)
+    def current(self, request: Request) -> Response:
+        """The token that this request came with."""
+        return self.show(cast(ApiToken, request.auth))
 
     @extend_schema(request=NewTokenSerializer, responses={201: IssuedTokenSerializer})
     @idempotent

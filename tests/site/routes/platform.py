@@ -91,6 +91,7 @@ api:boost-detail                     DELETE  boost           401  403   404  404
 api:group-gpu-usage                  GET     group           401  200   200  200   404      200   200  200
 api:apitoken-list                    GET     -               401  200   200  200   200      200   200  200
 api:apitoken-list                    POST    -               401  201   201  201   201      201   201  201
+api:apitoken-current                 GET     -               401  200   200  200   200      200   200  200
 api:apitoken-detail                  GET     apitoken        401  200   404  404   404      404   404  200
 api:apitoken-detail                  DELETE  apitoken        401  204   404  404   404      404   404  204
 
