@@ -6,6 +6,7 @@ from typing import TypeVar
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.urls import reverse
 
 from apps.accounts.models import User
 from apps.audit import services as audit
@@ -15,7 +16,7 @@ from apps.core import secret_store
 from apps.core.errors import InUse
 from apps.core.tasks import Task, nudge
 from apps.core.wording import format_moment
-from apps.notifications.services import notify
+from apps.notifications.services import notify, notify_super_admins
 
 Chosen = TypeVar("Chosen", Image, Preset)
 
@@ -31,17 +32,29 @@ class RegistryLogin:
 
 
 def offering_for(gpu_model: str, *, memory_mib: int, simulated: bool) -> Offering:
-    """Return the offering for a reported model, making it at the default rate if it is new."""
+    """Return the offering for a reported model, making it at the default rate if it is new.
+
+    Where admins set prices, that rate could be far too low, so a new model waits for them.
+    """
     if offering := Offering.objects.filter(gpu_model=gpu_model).first():
         return offering
+    priced = Offering.objects.filter(simulated=False).exclude(hourly_rate_micros=settings.DEFAULT_GPU_RATE_MICROS)
     offering = Offering(
         gpu_model=gpu_model,
         memory_mib=memory_mib,
         simulated=simulated,
         hourly_rate_micros=settings.DEFAULT_GPU_RATE_MICROS,
         min_cuda_version=cuda.first_release_for(gpu_model),
+        enabled=simulated or not priced.exists(),
     )
-    return audit.create(offering, actor=None)
+    offering = audit.create(offering, actor=None)
+    if not offering.enabled:
+        notify_super_admins(
+            f"{offering} needs a price",
+            "A cluster has cards of this new model. Nobody can use them until you set its rate and enable it.",
+            path=reverse("admin:catalog_offering_change", args=[offering.pk]),
+        )
+    return offering
 
 
 @transaction.atomic

@@ -38,7 +38,7 @@ def test_registering_finds_nodes_cards_and_offerings(new, kubeconfig, capsys):
     assert out == f"Registered new as {cluster.pk}: 1 node, 8 cards.\n"
     assert "Session domain: none is set" in err
     assert (cluster.is_connected, cluster.ingress_class, cluster.runtime_class) == (True, "traefik", "nvidia")
-    assert (offering.hourly_rate_micros, offering.enabled, offering.min_cuda_version) == (micros(1), True, "11.8")
+    assert (offering.hourly_rate_micros, offering.enabled, offering.min_cuda_version) == (micros(1), False, "11.8")
 
 
 def test_a_kubeconfig_is_nowhere_in_plain_text(world, new):

@@ -3,13 +3,16 @@
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+from django.conf import settings
 from django.test import Client, TestCase
 from rest_framework.test import APIClient
 
 from apps.accounts.models import Group, Membership, Organization, Role, User
 from apps.accounts.services import issue_token
 from apps.audit import services as audit
+from apps.catalog import cuda
 from apps.catalog.models import Image, Offering, Policy, Preset
+from apps.core.limits import MAX_NAME_LENGTH
 from apps.credits import services as credits
 from apps.credits.models import SYSTEM_WALLET_ID, Wallet
 from apps.fleet import runtimes
@@ -71,12 +74,22 @@ class World:
     def add_cluster(self, name, *nodes, **fields):
         fake = self.fakes[name] = FakeCluster(f"uid-{name}", nodes)
         cluster = Cluster.objects.create(name=name, uid=fake.uid, **fields)
+        self._offer(nodes)
         inventory.take_in(cluster, fake.observe())
         return cluster, fake
 
     def set_nodes(self, *nodes):
         self.lab.nodes = {report.name: report for report in nodes}
+        self._offer(nodes)
         self.advance(seconds=1)
+
+    def _offer(self, nodes):
+        """As if an admin had enabled each new model at the default rate."""
+        for card in {card.model: card for report in nodes for card in report.devices}.values():
+            facts = {"memory_mib": card.memory_mib, "min_cuda_version": cuda.first_release_for(card.model)}
+            rate = settings.DEFAULT_GPU_RATE_MICROS
+            if len(card.model) <= MAX_NAME_LENGTH and not card.simulated:
+                Offering.objects.get_or_create(gpu_model=card.model, defaults={"hourly_rate_micros": rate, **facts})
 
     def new_group(self, name, organization=None):
         return audit.create(Group(name=name, organization=organization), actor=None)
