@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Self
 
-from django.db.models import F, Prefetch, Q, Sum
+from django.db.models import Count, F, Prefetch, Q, Sum
 from django.utils import timezone
 
 from apps.accounts.models import Group, User
@@ -23,7 +23,7 @@ from apps.scheduling.reservations import ReservationBook
 from apps.scheduling.snapshot import WHOLE_CARD, Card, Entitlement, Machine, Request, Stock
 from apps.sessions.full_disk import FullDisk
 from apps.sessions.models import LearnedDemand, Mount, Reservation, Run, Session
-from apps.sessions.states import RunPhase, StopCause
+from apps.sessions.states import RunPhase, State, StopCause
 
 SHUN_FOR = timedelta(minutes=5)
 NODE_STATUS_LAG = timedelta(seconds=20)  # By default, a kubelet tells the API server of a change within 10 s.
@@ -149,11 +149,9 @@ class Fleet:
             shunned=frozenset(self.shunned.get(session.pk, ())) | self._without_room_for(session),
             resources=tuple(sorted(session.preset.resources.items())),
         )
-        return (
-            self._beside_cards(request)
-            if session.gpu_later and not (session.offering or session.namespace)
-            else request
-        )
+        if session.offering or session.namespace:
+            return request
+        return self._beside_cards(request) if session.gpu_later else self._beside_cards_if_harmless(request)
 
     def _without_room_for(self, session: Session) -> set[str]:
         closed = self.full_disk.closed_to(session)
@@ -191,6 +189,38 @@ class Fleet:
         """Its first run may tie its files to a node or a cluster. With no cards to be had, it goes anywhere."""
         narrowed = replace(request, shunned=request.shunned | self._cardless)
         return narrowed if self._placer.reach(narrowed) else request
+
+    def _beside_cards_if_harmless(self, request: Request) -> Request:
+        """Its owner has not asked for that, so it never waits for it, and leaves the cards half of their node."""
+        if request not in self._preferred:
+            crowded = {machine.id for machine in self.machines.values() if not _has_half_left(machine, request)}
+            reserved = {row.node_id for row in self.reservations}
+            unfit = self._stranding | ((crowded | reserved) - self._cardless)
+            narrowed = replace(request, shunned=request.shunned | unfit)
+            fits = self._stranding and (tier := self._tier_for(narrowed)) and tier == self._tier_for(request)
+            self._preferred[request] = narrowed if fits else request
+        return self._preferred[request]
+
+    def _tier_for(self, request: Request) -> tuple[str | None, bool, bool] | None:
+        """Being beside cards is no reason to leave one's pool, or to go to a standby cluster or the local runtime."""
+        if not isinstance(place := self._placer.decide(request), Place):
+            return None
+        machine = self.machines[place.machine_id]
+        return machine.tenant, machine.standby, machine.last_resort
+
+    @cached_property
+    def _preferred(self) -> dict[Request, Request]:
+        return {}
+
+    @cached_property
+    def _stranding(self) -> frozenset[str]:
+        """The nodes without cards, but for those of clusters whose workspaces have been seen to reach several."""
+        if not self._cardless:
+            return frozenset()
+        placed = Session.objects.filter(state__in=[State.RUNNING, State.PAUSED]).exclude(namespace="").order_by()
+        tied = Count("pk", filter=Q(workspace_nodes__isnull=False, workspace_nodes__1__isnull=True))
+        roaming = {cluster for cluster, count in placed.values_list("cluster").annotate(tied=tied) if not count}
+        return frozenset(pk for pk in self._cardless if self.machines[pk].cluster not in roaming)
 
     @cached_property
     def _placer(self) -> Placer:
@@ -280,6 +310,11 @@ def _cards_by_node() -> defaultdict[str, list[Card]]:
         )
         cards[device.node_id].append(card)
     return cards
+
+
+def _has_half_left(machine: Machine, request: Request) -> bool:
+    cpu_millis, memory_mib = machine.used_cpu_millis + request.cpu_millis, machine.used_memory_mib + request.memory_mib
+    return 2 * cpu_millis <= machine.cpu_millis and 2 * memory_mib <= machine.memory_mib
 
 
 def _machine(node: Node, cards: list[Card], stocks: list[Stock], used_cpu_millis: int, used_memory_mib: int) -> Machine:

@@ -72,7 +72,7 @@ def test_a_queued_session_keeps_its_size_and_turn_unless_the_new_size_starts_at_
 
 def test_files_tied_to_a_node_without_cards_say_why_they_cannot_have_one(world, alice):
     world.lab.node_local_storage = True
-    world.set_nodes(node("node1", cards=2), node("plain"))
+    world.set_nodes(node("node1", cards=2, cpu_millis=1500), node("plain"))
     session = world.ask("pause", world.start(alice))
     assert session.workspace_nodes == ["plain"]
     assert "plain" in resume(world, session, gpu={"count": 1})["error"]["message"]
@@ -91,3 +91,20 @@ def test_one_that_may_want_a_gpu_later_keeps_its_files_beside_cards(world, alice
 
     world.set_nodes(node("plain"))
     world.start(alice, gpu_later=True)
+
+
+@pytest.mark.parametrize(("is_node_local", "nodes"), [(True, "node1 node1 plain"), (False, "node1 plain plain")])
+def test_files_that_may_be_tied_to_a_node_go_beside_cards_unasked_while_those_keep_half_the_cpus(
+    world, alice, is_node_local, nodes
+):
+    world.lab.node_local_storage = is_node_local
+    world.set_nodes(node("node1", cards=2, cpu_millis=4000), node("plain"))
+    sessions = [world.start(alice) for _ in range(3)]
+    assert [session.runs.get().node.name for session in sessions] == nodes.split()
+    assert resume(world, world.ask("pause", sessions[1]), gpu={"count": 1})["state"] == "starting"
+
+
+def test_being_beside_cards_is_no_reason_to_go_to_a_standby_cluster(world, alice):
+    world.set_nodes(node("plain"))
+    world.add_cluster("spare", node("far", cards=1), role="standby")
+    assert world.start(alice).runs.get().node.name == "plain"
