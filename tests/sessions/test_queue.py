@@ -324,3 +324,12 @@ def test_nudges_for_a_pass_that_has_yet_to_begin_are_sent_once(world):
                 nudge(Task.PLACE_QUEUED)
         assert len(world.messages) == 1
         world.deliver()
+
+
+def test_the_admins_are_told_of_a_reservation_that_has_kept_cards_closed_for_hours(world, alice, bob):
+    world.start(bob, share=0.25)
+    world.create(alice, count=2)
+    world.advance(hours=3, step=timedelta(minutes=30))
+    assert not world.admin.notifications.exists()
+    world.advance(hours=4, step=timedelta(minutes=30))
+    assert world.admin.notifications.get().title == "A reservation keeps room on node1 closed"

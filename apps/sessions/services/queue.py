@@ -6,13 +6,16 @@ from functools import partial
 
 from django.conf import settings
 from django.db import OperationalError, transaction
+from django.urls import reverse
 from django.utils import timezone
 
 from apps.core import suspension
 from apps.core.errors import Refusal
 from apps.core.tasks import Task, nudge
+from apps.core.wording import format_moment
 from apps.credits.services import InsufficientCredit
 from apps.fleet.services import inventory
+from apps.notifications.services import notify_super_admins
 from apps.scheduling.placement import Impossible, Place, Wait
 from apps.scheduling.queue import Outcome, QueuePass
 from apps.sessions import admission, full_disk, prospects
@@ -24,6 +27,7 @@ from apps.sessions.waiting import Queue, Stints
 
 logger = logging.getLogger(__name__)
 
+LONG_STALL = timedelta(hours=2)
 WAITING_FOR_QUOTA = "Waiting for quota, which its owner's other sessions are using."
 _OUR_FAULT = "gShare failed to start it. The cause is in the server's log. Resume tries again."
 
@@ -128,8 +132,24 @@ def _keep_reservations(fleet: Fleet) -> None:
         for held in fleet.book.held.values()
     ]
     if {(row.pk, row.made_at) for row in wanted} != set(Reservation.objects.values_list("pk", "made_at")):
+        _tell_of_stalls(fleet)
         Reservation.objects.all().delete()
         Reservation.objects.bulk_create(wanted)
+
+
+def _tell_of_stalls(fleet: Fleet) -> None:
+    """A reservation is made anew each time its wait has doubled, so these notices grow rarer."""
+    for row in fleet.reservations:
+        held = fleet.book.held.get(row.pk)
+        if held and held.made_at - row.made_at >= LONG_STALL:
+            since = format_moment(row.session.state_changed_at)
+            notify_super_admins(
+                f"A reservation keeps room on {fleet.machines[held.place.machine_id].name} closed",
+                f"{row.session.owner}'s “{row.session}” has waited since {since}. "
+                "What it has reserved stays unused until the sessions in its way end. Pause it or them, or set a "
+                "maximum runtime.",
+                path=reverse("admin:gpu_sessions_reservation_changelist"),
+            )
 
 
 def _explain(reasons: dict[Session, str], outcome: Outcome) -> None:
