@@ -366,6 +366,7 @@ SPECTACULAR_SETTINGS = {
         "UserRole": "apps.accounts.models.Role",
         "MembershipRole": "apps.accounts.models.MEMBERSHIP_ROLE_CHOICES",
         "Topic": "apps.notifications.models.Topic",
+        "RefillMode": "apps.credits.models.Refill.Mode",
         "TransferKind": "apps.credits.models.Transfer.Kind",
     },
     "SWAGGER_UI_DIST": "SIDECAR",

@@ -250,6 +250,7 @@ def keep_storage() -> None:
     upkeep.nudge_unfinished()
     rent.charge_due()
     sharing.forget_former_members()
+    jobs.fail_those_without_volumes()
     expiry.sweep()
 
 

@@ -11,6 +11,7 @@ from apps.accounts.models import Role
 from apps.audit.models import AuditEntry
 from apps.catalog.models import Offering, Policy
 from apps.core.tasks import Task, nudge
+from apps.credits import services as credits
 from apps.credits.models import Hold
 from apps.fleet.models import Node
 from apps.scheduling.demand import Demand
@@ -266,9 +267,9 @@ def test_a_holder_is_offered_its_own_reserved_card_only_while_nobody_else_waits_
 
 def test_only_the_owner_is_told_that_credit_is_in_the_way(world, alice, blocker):
     session = world.create(alice, count=1)
-    Offering.objects.update(hourly_rate_micros=micros(1000))
+    credits.deduct([wallet(alice)], micros("99.5"), actor=None)
     seen = standing(world, session)
-    assert (seen["position"], "only 100.00 are available" in seen["obstacle"]) == (None, True)
+    assert (seen["position"], "only 0.50 are available" in seen["obstacle"]) == (None, True)
     assert standing(world, session, world.person("lead", role=Role.GROUP_ADMIN))["obstacle"] == ""
 
 

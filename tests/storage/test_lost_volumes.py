@@ -55,7 +55,7 @@ def jobs_begun(world):
     return [spec.job.id for spec in world.lab.created if spec.job]
 
 
-@pytest.mark.parametrize("noticed", ["at its start"])
+@pytest.mark.parametrize("noticed", ["at its start", "while it waits"])
 @pytest.mark.parametrize("fate", LOSSES)
 def test_a_waiting_job_fails_with_the_reason_and_so_do_those_behind_it(world, scene, volume, submit, fate, noticed):
     world.set_nodes(node("node1", cards=1))
