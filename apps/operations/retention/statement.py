@@ -31,7 +31,7 @@ BY_NATURE = {
         gpu_sessions.LearnedDemand reaper.ClusterWatch health.DeviceHealth health.NodeWatch health.XidWatch
         disks.WorkspaceDisk disks.VolumeDisk reports.TaskRecord reports.LedgerCheck tenant_metrics.Backend
         metric_delivery.Cursor onboarding.ImportedCredit signin.MappedMembership storage.PosixIdentity
-        auth.Permission contenttypes.ContentType account.EmailAddress signin.ClaimedRole
+        onboarding.Departure auth.Permission contenttypes.ContentType account.EmailAddress signin.ClaimedRole
     """,
     "Made and deleted by people.": """
         accounts.Organization accounts.Group accounts.Membership notifications.MutedTopic notifications.WebhookHost
