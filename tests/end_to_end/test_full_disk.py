@@ -21,11 +21,10 @@ GPU = {"offering": "Simulated A100 40GB", "share": 0.25}
 # It takes whatever room is freed, within a hundredth of a second.
 FILLER = """
 import os, time
-while not os.path.exists("go"):
-    time.sleep(0.05)
 file = os.open("filling", os.O_WRONLY | os.O_CREAT)
 while True:
     try:
+        os.stat("go")
         os.write(file, bytes(2**20))
     except OSError:
         time.sleep(0.01)
@@ -79,7 +78,9 @@ def test_on_a_full_disk_work_ends_truthfully_starts_wait_and_its_owner_can_make_
     server.processes[-1].terminate()
     server.processes[-1].wait()
     assert (server.data_dir / "gshare.sqlite3-wal").stat().st_size > 4 * 2**20
+    (home / "go").rename(home / "wait")  # On opening the database, SQLite lets go of 32 KiB for a moment.
     server.start(demo=True)
+    (home / "wait").rename(home / "go")
     api.post(f"/sessions/{session['id']}/pause")
     cost = api.wait_until(session, "paused")["cost"]
     paused_by = datetime.now(UTC)
