@@ -45,7 +45,10 @@ class Kind(Enum):
         "Workspaces of sessions that had not started by the backup",
         "Each session is tied to its workspace, and resumes with those files.",
     )
-    MISSING_CLAIM = ("Workspaces and volumes that the cluster lacks", "They are made anew, empty, when next used.")
+    MISSING_CLAIM = (
+        "Workspaces and volumes that the cluster lacks",
+        "What needs one does not start until it is put back.",
+    )
     MISSING_POD = (
         "Sessions whose pod is gone or has been stopped",
         "They are paused, and billed only up to their last sign of life.",
