@@ -73,7 +73,8 @@ def _initial(field: forms.BoundField) -> Any:
 def _inputs(widget: Any, name: str, value: Any) -> Inputs:
     """What a browser sends for a widget that shows this value."""
     if isinstance(widget, forms.MultiWidget):
-        parts = zip(widget.widgets, widget.widgets_names, widget.decompress(value), strict=True)
+        split = cast(Any, widget)  # Its stub is incomplete.
+        parts = zip(split.widgets, split.widgets_names, split.decompress(value), strict=True)
         return {key: texts for part, end, piece in parts for key, texts in _inputs(part, name + end, piece).items()}
     if isinstance(widget, forms.CheckboxInput):
         return {name: ["on"] if value else []}

@@ -10,7 +10,7 @@ _BY_HAND = f"kubectl -n {NAMESPACE} delete serviceaccount {ACCOUNT}"
 _OF_THE_CREDENTIAL = {
     Fate.REVOKED: f"Its credential is revoked: the Secret {NAMESPACE}/{SECRET} is gone.",
     Fate.PENDING: "Its credential still works. gShare tries for a day to delete the last files there and then to "
-    "revoke it, and tells the super_admins how that ended.",
+    f"revoke it, and tells the super_admins what remains. To revoke it now, leaving those files: {_BY_HAND}",
     Fate.UNREACHED: "Its credential could not be revoked, so it still works if the cluster exists. "
     f"gShare has erased its own copy, but older backups hold it. To revoke it: {_BY_HAND}",
     Fate.NOT_OURS: "Its credential still works, since attach_cluster did not make it. gShare has erased its own "
@@ -31,7 +31,7 @@ def remains_of(cluster: Cluster, credential: Fate, *, abandoned: list[str]) -> R
     lines = [_OF_THE_CREDENTIAL[credential]]
     if abandoned:
         lines.append(f"The files of these could not be deleted, and remain: {listed(abandoned)}.")
-    if credential == Fate.IN_USE_AGAIN:
+    if credential in (Fate.PENDING, Fate.IN_USE_AGAIN):
         return Remains(credential, lines)
     if namespaces := sorted(set(cluster.sessions.exclude(namespace="").values_list("namespace", flat=True))):
         lines.append(f"The groups' namespaces remain, with any copy of the TLS secret: {listed(namespaces)}.")

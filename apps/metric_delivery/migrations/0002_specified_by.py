@@ -1,9 +1,11 @@
+from typing import Any
+
 import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
 
-def find_in_audit_log(apps, schema_editor):
+def find_in_audit_log(apps: Any, schema_editor: Any) -> None:
     entries = apps.get_model("audit", "AuditEntry").objects.exclude(actor_id="").order_by("-created_at", "-id")
     specifying = models.Q(action="metricaccess.create") | models.Q(
         action="metricaccess.update", after__has_key="revision"
