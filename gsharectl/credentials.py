@@ -17,17 +17,23 @@ def save(url: str, token: str) -> None:
     files.replace(path(), json.dumps({"url": url, "token": token}).encode())
 
 
+def stored() -> tuple[str, str] | None:
+    try:
+        login = json.loads(path().read_bytes())
+        return str(login["url"]), str(login["token"])
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return None
+
+
 def load() -> tuple[str, str]:
     """The address and the token."""
     url, token = os.environ.get("GSHARE_URL"), os.environ.get("GSHARE_TOKEN")
     if url and token:
         return checked_url(url), checked_token(token)
-    try:
-        stored = json.loads(path().read_bytes())
-        stored_url, stored_token = str(stored["url"]), str(stored["token"])
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
+    if (login := stored()) is None:
         message = "You are not signed in. Run `gsharectl login URL`, or set GSHARE_URL and GSHARE_TOKEN."
-        raise Failure(Exit.NOT_SIGNED_IN, message) from None
+        raise Failure(Exit.NOT_SIGNED_IN, message)
+    stored_url, stored_token = login
     if url and checked_url(url) != stored_url:
         raise Failure(Exit.NOT_SIGNED_IN, f"Your stored token is for {stored_url}. For {url}, set GSHARE_TOKEN too.")
     return checked_url(stored_url), checked_token(token or stored_token)

@@ -3,6 +3,7 @@ from argparse import Namespace
 
 from gsharectl import credentials, output
 from gsharectl.api import Api
+from gsharectl.errors import Exit, Failure
 
 
 def login(args: Namespace) -> None:
@@ -17,8 +18,12 @@ def login(args: Namespace) -> None:
 
 
 def logout(args: Namespace) -> None:
+    stored = credentials.stored()
     credentials.path().unlink(missing_ok=True)
-    output.result(args, {}, "Signed out. The token itself is valid until you revoke it on the Tokens page.")
+    if stored and not args.keep_token:
+        _revoke(Api(*stored))
+    fate = "is valid until you revoke it on the Tokens page" if args.keep_token else "no longer works anywhere"
+    output.result(args, {}, f"Signed out. The token {fate}." if stored else "You were not signed in.")
     _mention_environment()
 
 
@@ -31,6 +36,15 @@ def balance(args: Namespace) -> None:
             f"{output.money(each['available'])} in {each['group_name'] or 'any group'}" for each in wallet["usable"]
         )
         output.remark(f"A group's credit pays only for work in it. You can spend {', '.join(places)}.")
+
+
+def _revoke(api: Api) -> None:
+    try:
+        api.delete(f"/tokens/{api.get('/tokens/current')['id']}")
+    except Failure as failure:
+        if failure.status != Exit.NOT_SIGNED_IN:  # Otherwise it has ended already.
+            message = f"The token is forgotten here, but not revoked: do that on the Tokens page. {failure}"
+            raise Failure(failure.status, message) from None
 
 
 def _mention_environment() -> None:

@@ -5,9 +5,10 @@ import sys
 import pytest
 
 from apps.sessions.models import Session
-from gsharectl import output
+from gsharectl import credentials, output
 from gsharectl.errors import Exit
 from tests.gsharectl.site import LOST_ANSWER
+from tests.support.ports import free_port
 from tests.support.server import CHECKOUT
 
 pytestmark = pytest.mark.embedded
@@ -57,6 +58,26 @@ def test_signing_in_keeps_the_token_from_other_users_until_signing_out(anonymous
     assert anonymous("--json balance").json == anonymous("balance --json").json
     anonymous("logout")
     assert anonymous("balance").status == Exit.NOT_SIGNED_IN
+
+
+@pytest.mark.parametrize(("line", "status"), [("logout", Exit.NOT_SIGNED_IN), ("logout --keep-token", 0)])
+def test_signing_out_ends_the_token_unless_it_is_to_be_kept(anonymous, site, token, line, status):
+    anonymous(f"login {site.url}", stdin=token)
+    assert anonymous(line).status == anonymous(line).status == 0
+    assert anonymous(f"login {site.url}", stdin=token).status == status
+
+
+def test_signing_out_leaves_the_token_of_the_environment_alone(anonymous, site, token, monkeypatch):
+    credentials.save(site.url, "gsh_expired")
+    monkeypatch.setenv("GSHARE_URL", site.url)
+    monkeypatch.setenv("GSHARE_TOKEN", token)
+    assert anonymous("logout").status == anonymous("balance").status == 0
+
+
+def test_signing_out_of_a_server_that_is_away_forgets_the_token_and_says_that_it_lives(anonymous):
+    credentials.save(f"http://127.0.0.1:{free_port()}", "gsh_any")
+    result = anonymous("logout")
+    assert (result.status, "not revoked" in result.err, credentials.path().exists()) == (Exit.UNREACHABLE, True, False)
 
 
 @pytest.mark.parametrize("wrong", ["gsh_wrong", "", "two\nlines"])
