@@ -331,6 +331,10 @@ def _assert_only_work_is_activity(runtime, spec, url):
         wait_for(lambda: "42ran" in terminal.recv(), interval=0)
         watching = activity()
         assert (watching.is_busy, watching.typed_at > began) == (False, True)
+        terminal.send(json.dumps(["stdin", "\x03"]))
+        wait_for(lambda: activity().moved_bytes == 0, what="the prompt")
+        terminal.send(json.dumps(["stdin", "nohup sh -c 'head -c 9000000 /dev/zero; sleep 600' >/dev/null 2>&1 &\r"]))
+        wait_for(lambda: activity().moved_bytes > 2**24, what="the transfer in the background to show")
 
     kernel = ask("POST", "api/kernels")["id"]
     with connect(url, spec.secret, f"api/kernels/{kernel}/channels") as socket:
