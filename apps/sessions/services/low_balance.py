@@ -57,13 +57,14 @@ def announce_all() -> None:
 
 def _forecasts(wallets: WalletQuerySet) -> dict[Wallet, Forecast]:
     runs: defaultdict[str, defaultdict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
-    unsettled = Run.objects.unsettled().filter(wallet__in=wallets).annotate(group_id=F("session__group"))
-    for run in unsettled.only("wallet", "posted_until", *Run.COST_COLUMNS):
-        runs[run.wallet_id][run.group_id].append(run)
+    unsettled = Run.objects.unsettled().filter(wallet__in=wallets).select_related("session")
+    for run in unsettled.only("wallet", "posted_until", "session__group", *Run.COST_COLUMNS):
+        runs[run.wallet_id][run.session.group_id].append(run)
     latest_group = Run.objects.filter(wallet=OuterRef("pk")).values("session__group")[:1]
-    found = list(wallets.annotate(latest_group_id=Subquery(latest_group)))
+    found = list(wallets)
+    latest = dict(wallets.values_list("pk", Subquery(latest_group))) if found else {}
     funds = holdings.funds_of(found)
-    return {each: _forecast(funds[each.pk], runs[each.pk].items(), each.latest_group_id) for each in found}
+    return {each: _forecast(funds[each.pk], runs[each.pk].items(), latest.get(each.pk)) for each in found}
 
 
 def _forecast(funds: Funds, runs: Collection[tuple[str, list[Run]]], latest_group_id: str | None) -> Forecast:
