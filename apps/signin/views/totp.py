@@ -50,9 +50,10 @@ class SignInForm(AuthenticateForm):  # type: ignore[misc]  # allauth has no type
     def clean_code(self) -> str:
         code: str = self.cleaned_data["code"]
         spend = partial(totp.spend_code, self.user, code)
-        self.authenticator = attempts.try_code(spend, self.user, network=client_network(allauth_context.request))
-        if self.authenticator is None:
+        authenticator = attempts.try_code(spend, self.user, network=client_network(allauth_context.request))
+        if authenticator is None:
             raise get_adapter().validation_error("incorrect_code")
+        self.authenticator: Authenticator = authenticator
         return code
 
 
