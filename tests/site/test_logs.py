@@ -80,7 +80,7 @@ def test_no_link_gives_its_secret_to_the_log(world, alice, log):
 
 
 def test_a_crash_is_one_line_with_its_traceback_and_without_the_link(world, alice, log, monkeypatch):
-    monkeypatch.setattr("apps.accounts.signin.ResetLinkForm.clean", lambda _: 1 / 0)
+    monkeypatch.setattr("apps.signin.adapter.ResetLinkForm.clean", lambda _: 1 / 0)
     link = f"/accounts/password/reset/key/{alice.pk}-{SECRET}/"
     response = Client(raise_request_exception=False).get(link)
     [crash], [access] = log.lines("django.request"), log.lines()
