@@ -28,8 +28,8 @@ def keep_paths(apps: Apps, schema_editor: object) -> None:
     for session_id, volume_id, folder, moment in rows.iterator():
         give(session_id, volume_id, [folder], moment)
     ticks = Session.volumes.through.objects.order_by("volume__created_at", "volume_id")
-    rows = ticks.values_list("session", "volume", "volume__name", "session__created_at")
-    for session_id, volume_id, name, moment in rows.iterator():
+    ticked = ticks.values_list("session", "volume", "volume__name", "session__created_at")
+    for session_id, volume_id, name, moment in ticked.iterator():
         plain = slugify(name, allow_unicode=True)[:50] or volume_id.lower()
         give(session_id, volume_id, [plain, f"{plain}.{volume_id[-6:].lower()}", f"volume.{volume_id.lower()}"], moment)
     # Oldest first, since a new session follows the latest row.
