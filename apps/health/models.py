@@ -127,7 +127,7 @@ class Fault(models.Model):
     id = id_field("flt")
     device = models.ForeignKey(DeviceHealth, models.PROTECT, related_name="faults")
     opened_at = models.DateTimeField(default=timezone.now)
-    failed_at = models.DateTimeField(null=True, blank=True, help_text="Empty if it was only fenced by hand.")
+    failed_at = models.DateTimeField(null=True, blank=True, help_text="Empty if it was only fenced.")
     reason = models.TextField(blank=True)
     xid = models.PositiveSmallIntegerField(null=True, blank=True, help_text="The first fatal one.")
     last_xid_at = models.DateTimeField("last fatal Xid", null=True, blank=True)
