@@ -24,9 +24,11 @@ if python3 -I -S -c 'import sys; sys.exit(sys.version_info < (3, 8))' 2>/dev/nul
   exec python3 -I -c "{_RUN_SUPERVISOR}" "$@"
 fi
 unset GSHARE_SUPERVISOR
-{time_limit.WATCH_IN_SHELL}shift
-trap 'kill -TERM -1; while kill -0 -1 2>/dev/null; do sleep 1; done; exit 143' TERM
-"$@" &
+gshare_grace=$1
+shift
+trap 'kill -TERM -1; while [ $((gshare_grace -= 1)) -ge 0 ] && kill -0 -1 2>/dev/null
+  do sleep 1; done; exit 143' TERM
+{time_limit.WATCH_IN_SHELL}"$@" &
 wait $!
 """
 

@@ -10,17 +10,14 @@ REACHED = "time limit reached"  # The container's termination message. The super
 # A kubelet can take this long to show a pod a changed secret, and a limit may be raised at the last moment.
 KUBELET_SYNC_SECONDS = 90
 
-# The supervisor's part, for a job whose image has no Python. $1 is the grace period.
+# The supervisor's part, for a job whose image has no Python.
 WATCH_IN_SHELL = f"""\
 (
   read -r began _ </proc/uptime
   until read -r now _ </proc/uptime && read -r limit <{FOLDER}/{KEY} && [ -n "$limit" ] &&
     [ $((${{now%.*}} - ${{began%.*}})) -ge "$limit" ]; do sleep 1 || exit; done
   printf '{REACHED}' >/dev/termination-log
-  trap '' TERM
   kill -TERM 1
-  sleep "$1"
-  kill -KILL -1
 ) 2>/dev/null &
 """
 
