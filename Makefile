@@ -61,10 +61,10 @@ bench-agent: .venv/.test
 # The PromQL rewriter against real Prometheus servers, for longer than `make test` has time for.
 fuzz-promql: .venv/.test
 	$(INSTALL) atheris
-	$(BIN)/python -m tests.tenant_metrics.promql.fuzz -max_total_time=600 $(ARGS)
+	$(BIN)/python -m tests.metrics.promql.fuzz -max_total_time=600 $(ARGS)
 
 compare-promql: .venv/.test
-	GSHARE_TEST_QUERIES=5000 $(PYTEST) tests/tenant_metrics/promql -k generated $(ARGS)
+	GSHARE_TEST_QUERIES=5000 $(PYTEST) tests/metrics/promql -k generated $(ARGS)
 
 bench-tenant-metrics: RUN = $(PYTEST) --quiet --capture no tests/benchmarks/tenant_metrics.py $(ARGS)
 bench-tenant-metrics: .venv/.test

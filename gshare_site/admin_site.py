@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, URLResolver, path, reverse
 from django.utils.decorators import method_decorator
 
-from apps.reports.views import monitoring
+from apps.monitoring.views import console
 
 
 class AdminSite(admin.AdminSite):
@@ -23,9 +23,9 @@ class AdminSite(admin.AdminSite):
 
     def get_urls(self) -> list[URLPattern | URLResolver]:
         return [
-            path("monitoring/", self.admin_view(monitoring.overview), name="monitoring"),
-            path("monitoring/cards/", self.admin_view(monitoring.cards), name="monitoring_cards"),
-            path("monitoring/panels/<slug:name>/", self.admin_view(monitoring.panel), name="monitoring_panel"),
+            path("monitoring/", self.admin_view(console.overview), name="monitoring"),
+            path("monitoring/cards/", self.admin_view(console.cards), name="monitoring_cards"),
+            path("monitoring/panels/<slug:name>/", self.admin_view(console.panel), name="monitoring_panel"),
             *super().get_urls(),
         ]
 

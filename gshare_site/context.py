@@ -4,7 +4,7 @@ from django.utils.functional import SimpleLazyObject
 
 from apps.accounts.signin import may_use_password
 from apps.core.mail import has_mail_server
-from apps.onboarding.bootstrap import is_demo
+from apps.operations.services.bootstrap import is_demo
 
 
 def site(request: HttpRequest) -> dict[str, object]:

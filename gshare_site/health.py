@@ -14,7 +14,7 @@ from django.views.decorators.http import require_safe
 from apps.accounts.services import use_token
 from apps.accounts.token_rules import TokenRefused
 from apps.core.request_id import Handler
-from gshare_site import exposition
+from apps.monitoring import exposition
 
 logger = logging.getLogger(__name__)
 

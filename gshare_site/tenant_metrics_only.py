@@ -3,7 +3,7 @@
 from http import HTTPStatus
 from typing import Any
 
-from apps.tenant_metrics.api import gateway
+from apps.monitoring.tenants.api import gateway
 from gshare_site.body_limit import Application, Receive, Send
 
 _PROBES = ("/healthz", "/readyz")

@@ -3,8 +3,9 @@ from allauth.account.views import password_reset_from_key
 from django.contrib import admin
 from django.urls import include, path, re_path
 
-from apps.tenant_metrics.api import gateway
+from apps.monitoring.tenants.api import gateway
 from gshare_site import health
+from gshare_site.app_urls import routes_in
 
 # Named one by one: allauth has more, such as changing an address, which here is an admin's job.
 _SIGN_IN_VIEWS = {
@@ -32,14 +33,13 @@ _sign_in_urls = [
 
 urlpatterns = [
     path("internal/gate/", include("apps.sessions.views.gate")),  # First, since it is asked for the most.
-    path("", include("gshare_site.page_urls")),
-    path("", include("apps.signin.views.urls")),
+    *routes_in("views"),
     path("accounts/", include(_sign_in_urls)),
     path("admin/", admin.site.urls),
-    path("api/v1/", include("gshare_site.api_urls")),
-    path("internal/agent/", include("apps.reports.api.agent")),
+    path("api/v1/", include((routes_in("api"), "api"))),
+    path("internal/agent/", include("apps.sessions.api.agent")),
     path("internal/agent/", include("apps.health.api.agent")),
-    path("internal/operator/", include("apps.fleet.api.operator")),
+    path("internal/operator/", include("apps.clusters.api.operator")),
     path("prometheus/<path:path>", gateway.view, name="prometheus"),
     path("healthz", health.healthz, name="healthz"),
     path("readyz", health.readyz, name="readyz"),

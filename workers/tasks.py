@@ -12,41 +12,39 @@ from celery import states
 from django.db import DatabaseError
 
 from apps.audit import sealing
+from apps.clusters.services import deregistration, maintenance
 from apps.core import idempotency, secret_store
 from apps.core.suspension import is_suspended
 from apps.core.tasks import Task, note_begun, repeating_flight, single_flight
-from apps.disks.services import data_folder, growth, measuring
 from apps.fleet.services import clusters, nodes, storage_classes
 from apps.health.services import history as health_history
 from apps.health.services import sweep as health_sweep
-from apps.metric_delivery.services import accesses, delivery, resources
+from apps.monitoring.delivery.services import accesses, delivery, resources
+from apps.monitoring.services import ledger_checks, task_records
+from apps.monitoring.tenants.services import health as backend_health
+from apps.monitoring.tenants.services import tokens as metrics_tokens
 from apps.notifications import mail, webhook_outbox
-from apps.onboarding import expiry as membership_expiry
-from apps.onboarding import outbox as invitation_outbox
 from apps.operations.retention import sweep as retention
-from apps.reaper.services import sweep
-from apps.reports.services import history, ledger_checks, task_records
+from apps.people.services import expiry as membership_expiry
+from apps.people.services import outbox as invitation_outbox
+from apps.reports.services import budgets
 from apps.runtimes.protocol import RuntimeFailure
 from apps.sessions import redaction
+from apps.sessions.idle.services import sweep
 from apps.sessions.services import (
     billing,
-    deregistration,
-    expiry,
+    cluster_reports,
     gate,
     job_output,
     jobs,
-    maintenance,
     network_policies,
     queue,
     reconcile,
-    reports,
-    spending,
     time_limits,
-    workspaces,
 )
+from apps.sessions.usage.services import history
+from apps.sessions.workspaces.services import data_folder, expiry, growth, measuring, workspaces
 from apps.storage.services import rent, sharing, upkeep
-from apps.tenant_metrics.services import health as backend_health
-from apps.tenant_metrics.services import tokens as metrics_tokens
 
 logger = logging.getLogger(__name__)
 
@@ -130,13 +128,13 @@ def sweep_and_record(cluster_id: str) -> None:
         history.record(cluster_id, usage)
 
 
-_slow_task(Task.POLL_CLUSTER, reports.poll)
+_slow_task(Task.POLL_CLUSTER, cluster_reports.poll)
 _slow_task(Task.PROBE_CLUSTER, clusters.probe)
 _slow_task(Task.CLEAN_UP_CLUSTER, deregistration.clean_up)
 _slow_task(Task.KEEP_NETWORK_POLICIES, network_policies.keep)
 _slow_task(Task.PUSH_CORDON, nodes.push_cordon)
-_slow_task(Task.REMOVE_STRAY, reports.remove_stray)
-_slow_task(Task.CHECK_ROUTE, reports.check_route)
+_slow_task(Task.REMOVE_STRAY, cluster_reports.remove_stray)
+_slow_task(Task.CHECK_ROUTE, cluster_reports.check_route)
 _slow_task(Task.RECONCILE_RUN, reconcile.reconcile, is_urgent=True)
 _slow_task(Task.RENEW_TIME_LIMIT, time_limits.renew)
 _slow_task(Task.COLLECT_OUTPUT, job_output.collect)
@@ -160,7 +158,7 @@ _slow_task("end_memberships", membership_expiry.sweep)
 _slow_task("seal_audit_log", sealing.seal_new_entries)
 _slow_task("apply_retention", retention.sweep)
 _slow_task("bill", billing.tick_all)
-_slow_task("watch_credits", spending.watch_credits)
+_slow_task("watch_credits", budgets.watch_credits)
 
 
 @_task(Task.PLACE_QUEUED.value)
@@ -198,7 +196,7 @@ def nudge_webhooks() -> None:
 
 @_task("poll_clusters")
 def poll_clusters() -> None:
-    reports.nudge_polls()
+    cluster_reports.nudge_polls()
 
 
 @_task("watch_backends")
@@ -218,7 +216,7 @@ def reap() -> None:
 
 @_task("watch_changes")
 def watch_changes() -> None:
-    reports.nudge_changing_runs()
+    cluster_reports.nudge_changing_runs()
     jobs.nudge_stalled()
     billing.tick_overdue()
     maintenance.advance_drains()

@@ -14,7 +14,7 @@ from apps.accounts.models import ApiToken, Group, Membership, Role, User
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.limits import MAX_NAME_LENGTH, MAX_TOKEN_DAYS, MAX_TOKENS_PER_PERSON
-from apps.core.locks import Lock, take_turn
+from apps.core.locks import Lock, advisory_lock
 
 DEFAULT_TOKEN_DAYS = 90
 TOKEN_PREFIX = "gshare_"  # noqa: S105 (it is no secret)
@@ -51,7 +51,7 @@ def create_users(users: list[User], *, actor: User | None) -> None:
 
 @transaction.atomic
 def update_user(user: User, changes: audit.Changes, *, actor: User | None) -> User:
-    take_turn(Lock.SUPER_ADMINS)  # Or two of them could each demote the other.
+    advisory_lock(Lock.SUPER_ADMINS)  # Or two of them could each demote the other.
     admins = User.objects.filter(is_super_admin=True, is_active=True)
     emergency_admin = admins.filter(email=settings.EMERGENCY_ADMIN_EMAIL)
     had_an_admin, had_a_way_in = admins.exists(), settings.SSO_ONLY and emergency_admin.exists()

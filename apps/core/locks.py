@@ -11,7 +11,7 @@ class Lock(StrEnum):
     SUPER_ADMINS = "super_admins"
 
 
-def take_turn(name: Lock) -> None:
+def advisory_lock(name: Lock) -> None:
     """Wait until no other transaction that took this lock is open."""
     if not connection.in_atomic_block:
         raise transaction.TransactionManagementError(f"The {name} lock needs a transaction.")

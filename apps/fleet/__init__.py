@@ -1,1 +1,1 @@
-"""Clusters, their nodes and their cards."""
+"""The inventory: clusters, their nodes and their cards."""

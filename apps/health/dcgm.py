@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self
 
 from apps.health.xids import HIGHEST_CODE
-from apps.metrics import promql
+from apps.metrics import expressions
 from apps.metrics.prometheus import Prometheus
 from apps.runtimes import exporters
 
@@ -76,7 +76,7 @@ def read(prometheus: Prometheus, *, start: datetime, end: datetime) -> dict[str,
     """By UUID. Series that say "no Xid" are most of them, so only the time of the latest is fetched."""
     traces: dict[str, Trace] = defaultdict(Trace)
     # This comes first, so that a scrape stored between the queries cannot look like one without an Xid.
-    signs = (prometheus.select(exporters.DCGM_CELSIUS), prometheus.select(GAUGE, promql.equal("err_code", "0")))
+    signs = (prometheus.select(exporters.DCGM_CELSIUS), prometheus.select(GAUGE, expressions.equal("err_code", "0")))
     latest = f"max by (UUID, uuid) ({' or '.join(f'timestamp({selector})' for selector in signs)})"
     for series in prometheus.instant(latest, at=end):
         if (at := datetime.fromtimestamp(series.samples[0].value, UTC)) > start:
@@ -89,7 +89,7 @@ def read(prometheus: Prometheus, *, start: datetime, end: datetime) -> dict[str,
                 scrapes.setdefault(at, {}).update({int(code): 1} if code >= 1 else {})
 
     for series in prometheus.stored(
-        prometheus.select(COUNT, promql.matching("xid", "[1-9][0-9]{0,3}")), start=start, end=end
+        prometheus.select(COUNT, expressions.matching("xid", "[1-9][0-9]{0,3}")), start=start, end=end
     ):
         scrapes, xid = traces[exporters.card_of(series.labels)].scrapes[COUNT], int(series.labels["xid"])
         for at, count in series.samples:

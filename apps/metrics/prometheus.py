@@ -13,7 +13,7 @@ from apps.core.secret_store import SecretUnreadable
 from apps.fleet import prometheus_credentials, runtimes
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
-from apps.metrics import promql
+from apps.metrics import expressions
 from apps.runtimes import web
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Reply, Runtime, RuntimeFailure
 from apps.runtimes.series import Sample, Series
@@ -45,7 +45,7 @@ class Prometheus:
 
         Functions such as `rate` drop the name, and then refuse series that only their names told apart.
         """
-        name = promql.equal("__name__", names) if isinstance(names, str) else promql.one_of("__name__", names)
+        name = expressions.equal("__name__", names) if isinstance(names, str) else expressions.one_of("__name__", names)
         return f"{{{','.join(filter(None, [name, self._matcher, *matchers]))}}}"
 
     def instant(self, query: str, *, at: datetime) -> list[Series]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
-from apps.metrics import promql
+from apps.metrics import expressions
 from apps.metrics.prometheus import Prometheus
 from apps.runtimes import exporters, gpu_series
 from apps.runtimes.kubernetes.manifests import CONTAINER
@@ -25,7 +25,7 @@ def pods(prometheus: Prometheus, window: Window) -> dict[PodName, HostUse]:
     start = window.since - 2 * MAX_SAMPLE_AGE  # A rate also takes the sample before.
     of_pod = defaultdict(list)
     for label in ("container", "exported_container"):
-        selector = prometheus.select(_CADVISOR_NAMES, promql.equal(label, CONTAINER))
+        selector = prometheus.select(_CADVISOR_NAMES, expressions.equal(label, CONTAINER))
         for series in prometheus.stored(selector, start=start, end=window.until):
             of_pod[exporters.pod_of(series.labels)].append(series)
     return {pod: use for pod, series in of_pod.items() if (use := _host_use(series, window))}

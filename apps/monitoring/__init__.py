@@ -1,1 +1,1 @@
-"""The rules and dashboards that gShare ships, and whether a Prometheus has the series that they need."""
+"""Seeing what the hardware does: the admin's page, `/metrics`, rules, dashboards, and each team's own metrics."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from django.utils import timezone
 
-from apps.metrics import promql
+from apps.metrics import expressions
 from apps.metrics.prometheus import Prometheus
 from apps.monitoring import needs, scraped
 from apps.monitoring.rules import readings
@@ -54,7 +54,9 @@ def find(prometheus: Prometheus, *, has_gpus: bool) -> list[Gap]:
 def _names_in(prometheus: Prometheus) -> set[str]:
     own = scraped.names_of(*scraped.GSHARE.series)
     of_cluster = prometheus.select(sorted((scraped.NAMES - own) | _STEADY_RECORDS))
-    of_any_cluster = f"{{{promql.one_of('__name__', sorted(own))}}}"  # The rules take gShare's series from anywhere.
+    of_any_cluster = (
+        f"{{{expressions.one_of('__name__', sorted(own))}}}"  # The rules take gShare's series from anywhere.
+    )
     return {
         series.name
         for selector in (of_cluster, of_any_cluster)

@@ -5,7 +5,7 @@ from pathlib import Path
 from apps.monitoring import manual
 from apps.monitoring.dashboards import DASHBOARDS, grafana
 from apps.monitoring.rules import files
-from apps.monitoring.rules.writing import Site
+from apps.monitoring.rules.builders import Site
 
 ROOT = Path(__file__).parents[2]
 RULE_FOLDER = ROOT / "deploy/monitoring/rules"

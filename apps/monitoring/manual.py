@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from apps.monitoring import needs, scraped
 from apps.monitoring.dashboards import DASHBOARDS
 from apps.monitoring.rules import groups
-from apps.monitoring.rules.writing import Site
+from apps.monitoring.rules.builders import Site
 
 _GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 

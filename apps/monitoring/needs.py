@@ -3,11 +3,11 @@
 from collections.abc import Set
 from functools import cache
 
+from apps.metrics.promql import parser, tree
 from apps.monitoring.dashboards import DASHBOARDS
 from apps.monitoring.dashboards.layout import TIME_RANGE
 from apps.monitoring.rules import groups, readings
-from apps.monitoring.rules.writing import Site
-from apps.tenant_metrics.promql import parser, tree
+from apps.monitoring.rules.builders import Site
 
 RULES = tuple(rule for group in groups.every(Site()) for rule in group.rules)
 

@@ -1,4 +1,4 @@
-"""The fleet's recorded series, for dashboards. A team's own are in `apps.tenant_metrics.series`.
+"""The fleet's recorded series, for dashboards. A team's own are in `apps.monitoring.tenants.series`.
 
 A series that has a `namespace` can be read by that tenant, so only the last two sets have one.
 """

@@ -4,7 +4,7 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from apps.accounts.models import User
-from apps.core.admin import ReadOnlyAdmin, ServiceAdmin
+from apps.audit.admin.base import ReadOnlyAdmin, ServiceAdmin
 from apps.notifications import webhooks
 from apps.notifications.models import MutedTopic, Notification, Webhook, WebhookHost, WebhookMessage
 

@@ -1,1 +1,1 @@
-"""Seeing what the hardware does: usage history, the monitoring page, and the series at `/metrics`."""
+"""What work costs: the wallet page, budgets, reports and bills."""

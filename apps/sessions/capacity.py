@@ -21,9 +21,9 @@ from apps.scheduling.demand import Demand
 from apps.scheduling.placement import Decision, Place, Placer
 from apps.scheduling.reservations import ReservationBook
 from apps.scheduling.snapshot import WHOLE_CARD, Card, Entitlement, Machine, Request, Stock
-from apps.sessions.full_disk import FullDisk
 from apps.sessions.models import LearnedDemand, Mount, Reservation, Run, Session
 from apps.sessions.states import RunPhase, State, StopCause
+from apps.sessions.workspaces.full_disk import FullDisk
 
 SHUN_FOR = timedelta(minutes=5)
 NODE_STATUS_LAG = timedelta(seconds=20)  # By default, a kubelet tells the API server of a change within 10 s.

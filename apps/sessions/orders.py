@@ -16,8 +16,8 @@ from apps.core.errors import Refusal
 from apps.core.limits import MAX_CARDS_PER_SESSION, MAX_MODELS_PER_SESSION
 from apps.fleet.models import Cluster
 from apps.scheduling.snapshot import WHOLE_CARD
-from apps.sessions import storage_checks
 from apps.sessions.models import SavedSize, Session
+from apps.sessions.workspaces import storage_checks
 from apps.storage.models import Volume
 
 DEFAULT_WORKSPACE_GIB = 10

@@ -6,10 +6,11 @@ from apps.core.errors import Refusal
 from apps.credits import holdings
 from apps.credits.services.wallets import peek
 from apps.scheduling.placement import Wait
-from apps.sessions import admission, storage_checks
+from apps.sessions import admission
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Session
 from apps.sessions.pricing import Price
+from apps.sessions.workspaces import storage_checks
 
 _LONGEST_WORTH_SAYING = timedelta(days=366)
 

@@ -22,7 +22,7 @@ from apps.audit import services as audit
 from apps.core import suspension
 from apps.core.addresses import client_network
 from apps.core.rate_limits import RateLimited
-from apps.onboarding import credentials
+from apps.people.services import credentials
 from apps.signin import known_browsers
 from apps.signin.services import attempts
 

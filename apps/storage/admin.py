@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from apps.accounts.models import Group, Organization, User
-from apps.core.admin import (
+from apps.audit.admin.base import (
     Fields,
     ReadOnlyAdmin,
     ReadOnlyInline,

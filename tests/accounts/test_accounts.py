@@ -113,7 +113,7 @@ def test_djangos_own_createsuperuser_works_and_is_audited(world):
 
 
 def test_changepassword_is_audited(alice, monkeypatch):
-    monkeypatch.setattr("apps.accounts.management.commands.changepassword.getpass", lambda _: "from the operator")
+    monkeypatch.setattr("apps.people.management.commands.changepassword.getpass", lambda _: "from the operator")
     call_command("changepassword", alice.email)
     assert authenticate(email=alice.email, password="from the operator").must_change_password
     assert AuditEntry.objects.get(action="user.update").after["password"] == "(hidden)"

@@ -4,10 +4,10 @@ import time
 from datetime import timedelta
 
 from apps.fleet.models import Cluster
-from apps.metric_delivery.models import AllowedHost
-from apps.metric_delivery.services import accesses, delivery
-from tests.metric_delivery import busy_cluster
-from tests.metric_delivery.scene import stored
+from apps.monitoring.delivery.models import AllowedHost
+from apps.monitoring.delivery.services import accesses, delivery
+from tests.monitoring.delivery import busy_cluster
+from tests.monitoring.delivery.scene import stored
 from tests.support.prometheus import running_prometheus
 from tests.support.world import START
 

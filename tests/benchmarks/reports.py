@@ -25,8 +25,8 @@ from apps.audit.sealing import seal_new_entries
 from apps.audit.verification import Verification
 from apps.core.ids import new_id
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Transfer, Wallet
-from apps.reports.models import UsageHistory, UsageReading
 from apps.sessions.models import Run, Session
+from apps.sessions.usage.models import UsageHistory, UsageReading
 from tests.support.server import free_port
 from tests.support.waiting import wait_for
 from tests.support.world import fresh, micros

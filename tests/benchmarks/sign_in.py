@@ -14,7 +14,7 @@ PEOPLE = 200
 MOST_SECONDS = 120
 MAKE_THE_CLASS = f"""
 from apps.accounts.models import User
-from apps.onboarding.services import create_person
+from apps.people.services.lifecycle import create_person
 known = User.objects.get().password
 for number in range({PEOPLE}):
     create_person(User(email=f"student{{number}}@example.org", password=known), actor=None)

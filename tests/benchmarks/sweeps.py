@@ -20,7 +20,7 @@ from apps.runtimes.usage import CardUsage, GpuUsage, GpuUse
 from apps.scheduling.placement import Place
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Allocation, Run, Session
-from apps.sessions.services import reports, starts
+from apps.sessions.services import cluster_reports, starts
 from tests.support.fake_cluster import Pod, node
 from workers.schedule import BEAT_SCHEDULE
 
@@ -93,7 +93,7 @@ def one_round(world):
     """Yield each sweep's name, and a function that runs it."""
     world.clock.shift(15)
     report = next_report(world)
-    yield "report intake", lambda: reports.take_in(world.cluster, report)
+    yield "report intake", lambda: cluster_reports.take_in(world.cluster, report)
     world.messages.clear()
     yield "billing tick", lambda: world.run_task("bill")
     yield "reaper sweep", lambda: world.run_task("reap")

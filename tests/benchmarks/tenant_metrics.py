@@ -16,7 +16,7 @@ from urllib.parse import urlencode, urlsplit
 import psutil
 import pytest
 
-from apps.tenant_metrics.promql import confine
+from apps.metrics.promql import confine
 from tests.support import remote_write
 from tests.support.prometheus import running_prometheus
 from tests.support.server import Server

@@ -9,7 +9,8 @@ from apps.accounts.models import Organization
 from apps.credits import services as credits
 from apps.credits.errors import OverBudget
 from apps.credits.models import Budget, Transfer
-from apps.sessions.services import queue, spending
+from apps.reports.services import budgets
+from apps.sessions.services import queue
 from tests.credits.helpers import news
 from tests.support.world import START, fresh, micros, state
 
@@ -17,13 +18,13 @@ pytestmark = pytest.mark.embedded
 
 
 def set_budget(world, scope, amount, mode="block"):
-    spending.set_budget(fresh(scope), amount_micros=micros(amount), mode=mode, actor=world.admin)
+    budgets.set_budget(fresh(scope), amount_micros=micros(amount), mode=mode, actor=world.admin)
 
 
 def advance(world, minutes, step=30):
     for _ in range(minutes // step):
         world.advance(minutes=step, step=timedelta(minutes=step))
-        spending.watch_credits()
+        budgets.watch_credits()
     world.run_task("bill")
     world.settle()
 
@@ -107,7 +108,7 @@ def test_a_count_reads_only_the_newest_charges_and_the_whole_month_each_hour(wor
 
     def count_after(minutes):
         world.clock.shift(timedelta(minutes=minutes))
-        spending.watch_credits()
+        budgets.watch_credits()
         return Budget.objects.get().spent_micros
 
     payer = credits.wallet_of(world.group).pk

@@ -17,7 +17,7 @@ from apps.core.errors import Refusal
 from apps.credits import services as credits
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Share, Transfer
 from apps.credits.services import delegation, refills, refunds
-from apps.onboarding import memberships
+from apps.people.services import memberships
 from apps.sessions.models import Session
 from apps.sessions.services import lifecycle
 from tests.support.world import START, World, micros, wallet

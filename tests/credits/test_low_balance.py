@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from apps.sessions.services.spending import watch_credits
+from apps.reports.services.budgets import watch_credits
 from tests.credits.helpers import news
 
 pytestmark = pytest.mark.embedded

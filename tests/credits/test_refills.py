@@ -8,7 +8,7 @@ from apps.audit.models import AuditEntry
 from apps.credits import forecasts
 from apps.credits.models import Transfer
 from apps.credits.services import refills
-from apps.sessions.services.spending import watch_credits
+from apps.reports.services.budgets import watch_credits
 from tests.credits.helpers import act, balance, enrol, give, left, news
 from tests.support.world import fresh, micros
 

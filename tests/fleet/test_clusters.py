@@ -9,7 +9,7 @@ from apps.core.models import StoredSecret
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, Device
 from apps.runtimes.protocol import Check, Verdict
-from apps.sessions.services import reports
+from apps.sessions.services import cluster_reports
 from tests.support.fake_cluster import FakeCluster, node
 from tests.support.kubeconfig import KUBECONFIG, TOKEN
 from tests.support.world import fresh, state
@@ -148,7 +148,7 @@ def test_a_deregistered_cluster_is_gone_but_its_history_stays(world, alice, api,
     assert api.delete(f"{path}?erase_workspaces=true").status_code == 204
     world.run_task("tidy")
     world.outage(seconds=1)
-    reports.take_in(world.cluster, world.lab.observe())
+    cluster_reports.take_in(world.cluster, world.lab.observe())
 
     assert [api.get(f"/api/v1/{rows}").json()["results"] for rows in ("clusters", "nodes", "capacity")] == [[], [], []]
     assert not Device.objects.filter(present=True).exists()

@@ -9,9 +9,10 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from apps.accounts.models import User
+from apps.clusters.services import maintenance
 from apps.fleet.models import Node, NodePool
 from apps.fleet.services import inventory, liveness, nodes
-from apps.sessions.services import lifecycle, maintenance, reports
+from apps.sessions.services import cluster_reports, lifecycle
 from tests.support.fake_cluster import node
 from tests.support.world import START, fresh, micros, state, wallet
 
@@ -272,7 +273,7 @@ def test_an_operators_reports_do_not_hide_that_gshare_cannot_reach_the_cluster(w
         world.outage(seconds=5)
         asked_at = timezone.now()
         world.outage(seconds=10)
-        reports.take_in(world.cluster, world.lab.observe(), from_operator=True)
+        cluster_reports.take_in(world.cluster, world.lab.observe(), from_operator=True)
         liveness.note_silence(world.cluster, "It timed out.", asked_at=asked_at)
     assert (fresh(world.cluster).state, titles(world.admin)) == ("It timed out.", ["Cluster lab is silent"])
 

@@ -11,13 +11,13 @@ from django.test import Client, TestCase
 from django.utils import timezone
 
 from apps.audit.models import AuditEntry
+from apps.clusters.api import operator as api
 from apps.core.ids import new_id
 from apps.core.limits import MAX_BODY_BYTES
 from apps.core.tasks import Task
-from apps.fleet.api import operator as api
 from apps.fleet.models import Cluster
 from apps.fleet.services import operators
-from apps.sessions.services import reports
+from apps.sessions.services import cluster_reports
 from gshare_site.body_limit import MAX_REPORT_BYTES, limit_body
 from tests.support.fake_cluster import node
 from tests.support.world import fresh
@@ -123,7 +123,7 @@ def test_a_start_is_looked_at_less_often_while_an_operator_reports(world, alice,
     with TestCase.captureOnCommitCallbacks() as nudges:
         for _ in range(20):
             world.outage(seconds=1)
-            reports.nudge_changing_runs()
+            cluster_reports.nudge_changing_runs()
 
     assert len(nudges) == looks
 

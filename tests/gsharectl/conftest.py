@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from apps.accounts.services import issue_token
-from apps.sessions import lookout
+from apps.sessions import long_poll
 from gsharectl import clock
 from gsharectl.cli import main
 from tests.gsharectl.site import serving
@@ -61,7 +61,7 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def time(world, monkeypatch):
     monkeypatch.setattr(clock, "time", fake := Time(world))
-    monkeypatch.setattr(lookout, "MAX_WAITERS", 0)  # As on a busy server, so the client does the waiting.
+    monkeypatch.setattr(long_poll, "MAX_WAITERS", 0)  # As on a busy server, so the client does the waiting.
     return fake
 
 

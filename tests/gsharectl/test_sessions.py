@@ -4,7 +4,7 @@ import pytest
 
 from apps.accounts.models import User
 from apps.catalog.models import Offering
-from apps.sessions.lookout import lookout
+from apps.sessions.long_poll import lookout
 from apps.sessions.models import Session
 from gsharectl.errors import Exit
 from tests.support.fake_cluster import A100, node

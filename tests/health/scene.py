@@ -17,7 +17,7 @@ from apps.health.standing import standing_of
 from apps.runtimes.health import CardCondition, NodeHealth, PluginDevice, XidEvent
 from apps.runtimes.protocol import ResourceReport
 from apps.sessions.models import Run
-from apps.sessions.services import billing, queue, reports
+from apps.sessions.services import billing, cluster_reports, queue
 from tests.support import exporters
 from tests.support.fake_cluster import node
 
@@ -67,7 +67,7 @@ class Scene:
     def _sweep(self):
         """The services behind the tasks, since a whole round of those takes several times as long."""
         with TestCase.captureOnCommitCallbacks(execute=True):
-            reports.poll(self.world.cluster.pk)
+            cluster_reports.poll(self.world.cluster.pk)
             sweep.sweep(self.world.cluster.pk)
             billing.tick_all()
             queue.place_queued()

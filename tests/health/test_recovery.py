@@ -5,11 +5,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from apps.clusters.services import maintenance
 from apps.fleet.services import nodes
 from apps.health.models import Fault, HealthEvent
 from apps.health.services import fencing
 from apps.runtimes.health import CardCondition
-from apps.sessions.services import maintenance
 from tests.health.scene import CARD, OTHER_CARD
 from tests.support.world import state
 

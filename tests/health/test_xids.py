@@ -9,7 +9,7 @@ from django.utils import timezone
 from apps.accounts.models import User
 from apps.health.models import Fault, XidWatch
 from apps.metrics.prometheus import Prometheus
-from apps.onboarding.services import create_person
+from apps.people.services.lifecycle import create_person
 from apps.runtimes.health import XidEvent
 from gshare_site import environment
 from tests.health.scene import CARD, OTHER_CARD, card_of, timeline

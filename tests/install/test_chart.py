@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 import yaml
 
-from apps.operations.attach import credential
+from apps.clusters.attach import credential
 from apps.runtimes.kubernetes import probe
 from tests.install.release import CHART
 from tests.support import needs

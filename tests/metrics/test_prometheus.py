@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
-from apps.metrics import promql
+from apps.metrics import expressions
 from apps.metrics.prometheus import PrometheusError, connect, prometheus_for
 from apps.runtimes import exporters as names
 from apps.runtimes import web
@@ -62,8 +62,8 @@ def test_a_filter_matches_its_own_text_and_nothing_else(world, feed):
         return [each.labels["name"] for each in prometheus.instant(prometheus.select("thing", matcher), at=START)]
 
     for text in AWKWARD:
-        assert found(promql.equal("name", text)) == found(promql.one_of("name", [text, "other"])) == [text]
-    assert found(promql.one_of("name", [])) == found(promql.equal("name", "\ud800\0")) == []
+        assert found(expressions.equal("name", text)) == found(expressions.one_of("name", [text, "other"])) == [text]
+    assert found(expressions.one_of("name", [])) == found(expressions.equal("name", "\ud800\0")) == []
 
 
 @pytest.mark.parametrize(

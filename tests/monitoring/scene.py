@@ -3,8 +3,8 @@
 import json
 import subprocess
 
+from apps.monitoring.tenants import series
 from apps.runtimes.usage import CardUsage, GpuUse, PodName
-from apps.tenant_metrics import series
 from tests.monitoring import shipped
 from tests.support import exporters, needs
 from tests.support.prometheus import labels_once_scraped

@@ -12,9 +12,9 @@ from django.utils import timezone
 from apps.fleet.models import Node
 from apps.metrics.prometheus import Prometheus
 from apps.monitoring import generate, scraped
+from apps.monitoring.console.panels import PANELS, Subject
+from apps.monitoring.console.scope import Scope
 from apps.monitoring.needs import names_in
-from apps.reports.monitoring.panels import PANELS, Subject
-from apps.reports.monitoring.scope import Scope
 from apps.runtimes import gpu_series
 from apps.runtimes.protocol import Reply
 from tests.monitoring import shipped

@@ -3,7 +3,7 @@
 import pytest
 
 from apps.monitoring.rules import groups
-from apps.monitoring.rules.writing import Site
+from apps.monitoring.rules.builders import Site
 from apps.runtimes.usage import PodName
 from tests.monitoring import victoria_metrics
 from tests.monitoring.pages import dcgm_fields, kube_node, kube_pod

@@ -12,8 +12,8 @@ from prometheus_client import generate_latest
 from apps.accounts.models import Membership, Role
 from apps.metrics.prometheus import prometheus_for
 from apps.monitoring import gaps
+from apps.monitoring.exporter import GshareCollector
 from apps.monitoring.needs import RULES
-from apps.reports.exporter import GshareCollector
 from apps.runtimes.usage import PodName
 from tests.monitoring import shipped
 from tests.monitoring.pages import dcgm_fields, kube_node, kube_pod

@@ -6,8 +6,8 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
+from apps.monitoring.tenants import series
 from apps.runtimes.usage import PodName
-from apps.tenant_metrics import series
 from tests.monitoring import shipped
 from tests.monitoring.scene import ANNA, BEN, CARD, CHECKED_MINUTE, GIB
 from tests.support import exporters

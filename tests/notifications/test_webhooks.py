@@ -12,7 +12,7 @@ from standardwebhooks import WebhookVerificationError
 from apps.audit.models import AuditEntry
 from apps.notifications.models import Topic, Webhook, WebhookHost, WebhookMessage
 from apps.notifications.services import notify
-from apps.onboarding.services import update_person
+from apps.people.services.lifecycle import update_person
 
 pytestmark = pytest.mark.embedded
 

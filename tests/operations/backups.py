@@ -2,11 +2,11 @@
 
 from io import BytesIO
 
-from apps.operations.backups import restoring, schema, target, writing
+from apps.operations.backups import export, restoring, schema, target
 
 
 def back_up(**options):
-    writing.write(file := BytesIO(), **options)
+    export.write(file := BytesIO(), **options)
     return file.getvalue()
 
 

@@ -9,6 +9,7 @@ from django.test import Client
 from django.urls import reverse
 
 from apps.accounts.models import User
+from apps.clusters.services import maintenance
 from apps.core.ids import new_id
 from apps.core.management.base import ServiceCommand
 from apps.core.suspension import EXPLANATION, ONLY_SUPER_ADMINS, Suspended, is_suspended
@@ -18,7 +19,7 @@ from apps.operations.recovery import confirming
 from apps.operations.recovery.differences import Kind
 from apps.runtimes.protocol import Rejected
 from apps.sessions.models import Job, Session
-from apps.sessions.services import billing, lifecycle, maintenance
+from apps.sessions.services import billing, lifecycle
 from apps.storage.services import volumes
 from tests.health.scene import Scene
 from tests.operations.backups import back_up, go_back_to

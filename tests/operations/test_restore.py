@@ -19,14 +19,14 @@ from apps.core.ids import new_id
 from apps.core.models import StoredSecret
 from apps.core.suspension import is_suspended
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Wallet
-from apps.onboarding import invitations
-from apps.onboarding.bootstrap import bootstrap
-from apps.onboarding.models import Invitation
+from apps.monitoring.tenants.services import tokens as metrics_tokens
 from apps.operations.backups import archive, rows, schema, target
-from apps.operations.recovery import beginning
+from apps.operations.recovery import suspension
+from apps.operations.services.bootstrap import bootstrap
+from apps.people.models import Invitation
+from apps.people.services import invitations
 from apps.personal.services.variables import environment_of, set_variable
 from apps.sessions.models import Event
-from apps.tenant_metrics.services import tokens as metrics_tokens
 from tests.operations.backups import back_up, go_back_to, lose_the_database, restore
 from tests.support.world import PASSWORD, fresh
 
@@ -52,7 +52,7 @@ def test_every_row_comes_back_exactly(world, alice, monkeypatch):
     before = everything()
 
     with monkeypatch.context() as patch:
-        patch.setattr(beginning, "begin", lambda **_: None)  # Which changes rows on purpose.
+        patch.setattr(suspension, "begin", lambda **_: None)  # Which changes rows on purpose.
         patch.setattr(rows, "_BATCH_CHARACTERS", 1000)
         assert go_back_to(back_up()).problems == []
     assert everything() == before

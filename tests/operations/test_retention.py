@@ -15,13 +15,13 @@ from apps.audit.sealing import seal_new_entries
 from apps.audit.verification import Verification
 from apps.catalog.models import Boost
 from apps.credits.models import CreditRequest, Entry
+from apps.monitoring.tenants.models import MetricsToken
+from apps.monitoring.tenants.services import tokens as metrics_tokens
 from apps.notifications.models import Notification
 from apps.operations.retention import statement, sweep
-from apps.reaper.models import Reclamation
-from apps.reports.models import UsageHistory
+from apps.sessions.idle.models import Reclamation
 from apps.sessions.models import Event, Job, Run, SavedSize
-from apps.tenant_metrics.models import MetricsToken
-from apps.tenant_metrics.services import tokens as metrics_tokens
+from apps.sessions.usage.models import UsageHistory
 from gshare_site import retention
 from tests.audit.test_sealing import as_the_databases_owner
 from tests.operations.test_confirming import submit

@@ -4,7 +4,7 @@ import pytest
 from django.test import Client
 
 from apps.accounts.models import User
-from apps.onboarding.credentials import assign_password
+from apps.people.services.credentials import assign_password
 from tests.pages.reading import Page, submit, visit
 from tests.support.world import PASSWORD, fresh
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from apps.reports.models import UsageReading
+from apps.sessions.usage.models import UsageReading
 
 GIB = 2**30
 

@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from apps.reports.charts import units
-from apps.reports.charts.time_axis import Column, TimeAxis
+from apps.core.charts import units
+from apps.core.charts.time_axis import Column, TimeAxis
 from tests.support.world import START
 
 pytestmark = pytest.mark.embedded

@@ -17,8 +17,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from apps.core.tasks import Task, single_flight
 from apps.credits.models import Wallet
 from apps.monitoring import scraped
-from apps.reports.exporter import GshareCollector
-from apps.reports.services import task_records
+from apps.monitoring.exporter import GshareCollector
+from apps.monitoring.services import task_records
 from apps.runtimes.protocol import Unavailable
 from apps.sessions.services import queue
 from gshare_site.celery import app

@@ -8,13 +8,13 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apps.reaper.services import sweep
-from apps.reports.models import MOST_POINTS, UsageHistory, UsageReading
-from apps.reports.services import history
-from apps.reports.usage.stretches import Measure
+from apps.sessions.idle.services import sweep
+from apps.sessions.usage.models import MOST_POINTS, UsageHistory, UsageReading
+from apps.sessions.usage.services import history
+from apps.sessions.usage.stretches import Measure
 from tests.pages.reading import visit
-from tests.reaper.scene import Scene
 from tests.reports.support import GIB, readouts, run_for
+from tests.sessions.idle.scene import Scene
 from tests.support.world import START
 
 embedded = pytest.mark.embedded

@@ -7,8 +7,8 @@ from django.db import connection
 
 from apps.credits import invariants
 from apps.credits.models import Wallet
-from apps.reports.models import LedgerCheck
-from apps.reports.services import ledger_checks
+from apps.monitoring.models import LedgerCheck
+from apps.monitoring.services import ledger_checks
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from apps.runtimes.protocol import NoAnswer, Phase, Rejected, Unavailable
-from apps.sessions.services import billing, lifecycle, metering, reports
+from apps.sessions.services import billing, cluster_reports, lifecycle, metering
 from apps.sessions.services.reconcile import reconcile
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, micros, state, wallet
@@ -120,7 +120,9 @@ def test_a_report_alone_ends_nothing(world, alice):
     session = world.start(alice, count=1)
     world.outage(seconds=15)
     report = world.lab.observe()
-    reports.take_in(world.cluster, replace(report, workloads=(replace(report.workloads[0], phase=Phase.ENDED),)))
+    cluster_reports.take_in(
+        world.cluster, replace(report, workloads=(replace(report.workloads[0], phase=Phase.ENDED),))
+    )
     world.advance(seconds=15)
     assert state(session) == "running"
 
@@ -250,7 +252,7 @@ def test_one_run_that_cannot_be_billed_does_not_stall_the_others(world, alice, m
     post_due = metering.post_due
     monkeypatch.setattr(metering, "post_due", lambda run: 1 / 0 if run.session == sessions[1] else post_due(run))
     world.outage(hours=1)
-    reports.poll(world.cluster.pk)
+    cluster_reports.poll(world.cluster.pk)
     billing.tick_all()
     assert [session.runs.get().charged_micros for session in sessions] == [micros(1), 0, micros(1)]
     assert "ZeroDivisionError" in caplog.text

@@ -12,7 +12,7 @@ from apps.audit.models import AuditEntry
 from apps.catalog.models import App, Image
 from apps.core.errors import Forbidden
 from apps.fleet.models import Cluster
-from apps.onboarding.services import update_person
+from apps.people.services.lifecycle import update_person
 from apps.sessions.models import ConnectLink, Run
 from apps.sessions.services import access, gate, lifecycle
 from tests.sessions.test_races import at_once

@@ -5,10 +5,11 @@ from django.utils import timezone
 
 from apps.accounts.models import Role
 from apps.audit.models import AuditEntry
+from apps.clusters.services import maintenance
 from apps.core.limits import MAX_COMMAND_BYTES, MAX_COMMAND_WORDS
 from apps.runtimes.protocol import Phase, Rejected, Unavailable
 from apps.sessions.models import Job
-from apps.sessions.services import billing, job_output, jobs, lifecycle, maintenance
+from apps.sessions.services import billing, job_output, jobs, lifecycle
 from tests.support.fake_cluster import A100, node
 from tests.support.world import fresh, micros, state, wallet
 

@@ -3,9 +3,9 @@
 import pytest
 
 from apps.catalog.models import Offering, Preset
+from apps.clusters.services import maintenance
 from apps.fleet.models import Node
 from apps.sessions.models import Job
-from apps.sessions.services import maintenance
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, micros, state
 

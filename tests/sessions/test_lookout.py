@@ -6,7 +6,7 @@ from threading import Barrier
 import pytest
 from django.db import connection
 
-from apps.sessions import lookout
+from apps.sessions import long_poll
 from apps.sessions.models import Session
 from tests.support.waiting import wait_for
 
@@ -28,10 +28,10 @@ class Time:
 
 @pytest.fixture
 def time(monkeypatch):
-    monkeypatch.setattr(lookout, "time", fake := Time())
-    monkeypatch.setattr(lookout.lookout, "_looked_at", 0)
+    monkeypatch.setattr(long_poll, "time", fake := Time())
+    monkeypatch.setattr(long_poll.lookout, "_looked_at", 0)
     yield fake
-    assert lookout.lookout._waited_for == []
+    assert long_poll.lookout._waited_for == []
 
 
 def ask(world, user, session, wait=10):
@@ -66,9 +66,9 @@ def test_nobody_waits_for_a_settled_or_hidden_session_or_past_the_limits(world, 
 
     assert ask(world, alice, running).json()["state"] == "running"
     assert ask(world, world.person("bob"), starting).status_code == 404
-    for wrong in (lookout.MAX_WAIT_SECONDS + 1, -1, "soon"):
+    for wrong in (long_poll.MAX_WAIT_SECONDS + 1, -1, "soon"):
         assert "wait" in ask(world, alice, starting, wait=wrong).json()["error"]["details"]
-    monkeypatch.setattr(lookout, "MAX_WAITERS", 0)
+    monkeypatch.setattr(long_poll, "MAX_WAITERS", 0)
     assert ask(world, alice, starting).json()["state"] == "starting"
     assert time.now == 1000
 
@@ -76,7 +76,7 @@ def test_nobody_waits_for_a_settled_or_hidden_session_or_past_the_limits(world, 
 @pytest.mark.postgres
 @pytest.mark.django_db(transaction=True)
 def test_more_can_wait_than_the_database_has_connections(world, alice):
-    session, ours, crowd = world.create(alice), lookout.Lookout(), connection.pool.max_size + 10
+    session, ours, crowd = world.create(alice), long_poll.Lookout(), connection.pool.max_size + 10
     together = Barrier(crowd)
 
     def wait(_):

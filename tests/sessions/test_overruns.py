@@ -4,9 +4,11 @@ from datetime import timedelta
 
 import pytest
 
+from apps.clusters.services import maintenance
 from apps.fleet.models import Node
+from apps.reports.services import budgets
 from apps.sessions.models import Job, Run
-from apps.sessions.services import billing, maintenance, spending
+from apps.sessions.services import billing
 from tests.support.world import START, fresh, micros, state, wallet
 
 MINUTE = timedelta(minutes=1)
@@ -54,7 +56,7 @@ def set_limit(world, session, kind, minutes):
     if kind == "maximum runtime":
         world.limit(max_runtime_seconds=minutes * 60)
     elif kind == "budget":
-        spending.set_budget(world.group, amount_micros=round(minutes * A_MINUTES_COST), mode="block", actor=world.admin)
+        budgets.set_budget(world.group, amount_micros=round(minutes * A_MINUTES_COST), mode="block", actor=world.admin)
     elif kind == "membership":
         session.owner.memberships.update(expires_at=at)
     elif kind == "drain":

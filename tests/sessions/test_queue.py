@@ -18,7 +18,7 @@ from apps.scheduling.demand import Demand
 from apps.sessions import waiting
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Reservation, Run, Session
-from apps.sessions.services import lifecycle, queue, reports, starts
+from apps.sessions.services import cluster_reports, lifecycle, queue, starts
 from tests.support.fake_cluster import A100, node
 from tests.support.world import fresh, micros, state, wallet
 
@@ -69,7 +69,7 @@ def test_freed_capacity_starts_the_next_session_without_a_tick_and_its_owner_is_
 def test_one_pass_starts_all_that_fit_each_with_its_hold_and_audit_entry(world, alice, bob, blocker):
     sessions = queue_up(world, *[alice, bob] * 5, share=0.25)
     world.lab.nodes["node2"] = node("node2", cards=2)
-    reports.poll(world.cluster.pk)
+    cluster_reports.poll(world.cluster.pk)
     queue.place_queued()
     assert [state(session) for session in sessions] == ["starting"] * 8 + ["queued"] * 2
     assert (Hold.objects.count(), wallet(alice).held_micros) == (9, micros(1))
@@ -81,7 +81,7 @@ def test_a_newcomer_does_not_jump_an_equal_request_even_before_the_pass_has_run(
     (first,) = queue_up(world, alice, count=1)
     world.lab.nodes["node2"] = node("node2", cards=1)
     world.clock.shift(1)
-    reports.poll(world.cluster.pk)
+    cluster_reports.poll(world.cluster.pk)
     (second,) = queue_up(world, bob, count=1)
     assert (state(first), second.state) == ("starting", "queued")
     assert second.reason == f"Waiting for 1 × {A100} to come free."

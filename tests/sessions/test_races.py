@@ -12,7 +12,7 @@ from apps.credits.models import SYSTEM_WALLET_ID, Transfer, Wallet
 from apps.fleet.models import Device
 from apps.fleet.services import inventory
 from apps.sessions.models import Run, Session
-from apps.sessions.services import billing, lifecycle, queue, reports
+from apps.sessions.services import billing, cluster_reports, lifecycle, queue
 from apps.sessions.services.reconcile import reconcile
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, micros, state, wallet
@@ -120,7 +120,7 @@ def test_the_database_refuses_an_overbooked_card(world):
 def test_a_charge_does_not_wait_for_the_systems_wallet(world, alice):
     world.start(alice, count=1)
     world.outage(hours=1)
-    reports.poll(world.cluster.pk)
+    cluster_reports.poll(world.cluster.pk)
     while_locking(Wallet.objects.filter(pk=SYSTEM_WALLET_ID), billing.tick_all)
     assert wallet(alice).balance_micros == micros(96)
 
@@ -128,7 +128,7 @@ def test_a_charge_does_not_wait_for_the_systems_wallet(world, alice):
 @pytest.mark.parametrize("stop", [lifecycle.pause, lifecycle.terminate, lifecycle.restart])
 def test_every_tick_status_and_stop_delivered_twice_at_once_changes_no_total(world, alice, stop):
     sessions = [world.create(alice, share=0.25) for _ in range(4)]
-    report = partial(reports.poll, world.cluster.pk)
+    report = partial(cluster_reports.poll, world.cluster.pk)
 
     def reconcile_all():
         for _ in range(3):
@@ -160,7 +160,7 @@ def test_a_busy_installation_does_not_deadlock(world, caplog):
     world.set_nodes(node("node1", cards=2), node("node2", cards=1))
     people = [world.person(f"person{number}") for number in range(4)]
     sessions = [world.create(person, share=0.5) for person in people for _ in range(3)]
-    background = [billing.tick_all, queue.place_queued, partial(reports.poll, world.cluster.pk)]
+    background = [billing.tick_all, queue.place_queued, partial(cluster_reports.poll, world.cluster.pk)]
     for round_number in range(12):
         world.outage(minutes=25)
         stops = [partial(lifecycle.pause, s, actor=s.owner) for s in sessions[round_number % 3 :: 3]]
@@ -178,5 +178,5 @@ def test_a_busy_installation_does_not_deadlock(world, caplog):
 def test_a_report_does_not_wait_for_a_locked_run(world, alice):
     locked, free = (world.start(alice).runs.get() for _ in range(2))
     world.outage(seconds=15)
-    while_locking(Run.objects.filter(pk=locked.pk), partial(reports.poll, world.cluster.pk))
+    while_locking(Run.objects.filter(pk=locked.pk), partial(cluster_reports.poll, world.cluster.pk))
     assert [fresh(run).billable_time.seconds for run in (locked, free)] == [0, 15]

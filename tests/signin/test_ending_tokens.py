@@ -44,7 +44,7 @@ def in_the_admin(world, user, _monkeypatch):
 
 
 def at_the_command_line(_world, user, monkeypatch):
-    monkeypatch.setattr("apps.accounts.management.commands.changepassword.getpass", lambda _prompt: NEW)
+    monkeypatch.setattr("apps.people.management.commands.changepassword.getpass", lambda _prompt: NEW)
     call_command("changepassword", user.email)
 
 

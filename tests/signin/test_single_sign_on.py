@@ -17,8 +17,8 @@ from django.test import Client
 from apps.accounts.models import Membership, Role, User
 from apps.audit.models import AuditEntry
 from apps.notifications.models import Notification
-from apps.onboarding import memberships
-from apps.onboarding.credentials import assign_password
+from apps.people.services import memberships
+from apps.people.services.credentials import assign_password
 from apps.signin.models import ClaimMapping, Identity
 from tests.pages.reading import Page, submit, visit
 from tests.signin.steps import ENROL, LOGIN, enrol, enter, is_signed_in, sign_in, with_password

@@ -12,7 +12,7 @@ from django.test import Client
 from apps.accounts.models import Membership, Role
 from apps.audit.models import AuditEntry
 from apps.core import secret_store
-from apps.onboarding.credentials import assign_password
+from apps.people.services.credentials import assign_password
 from apps.signin.models import AuthenticatorApp
 from tests.pages.reading import Page, submit, visit
 from tests.signin.steps import (

@@ -20,15 +20,16 @@ from apps.credits.models import Hold
 from apps.fleet.models import NodePool
 from apps.health.models import Fault, HealthEvent, NodeWatch, XidWatch
 from apps.health.services import watches
-from apps.metric_delivery.models import AllowedHost, MetricAccess
+from apps.monitoring.delivery.models import AllowedHost, MetricAccess
+from apps.monitoring.models import LedgerCheck, TaskRecord
+from apps.monitoring.tenants.models import Backend, NamespaceBinding
+from apps.monitoring.tenants.services import tokens as metrics_tokens
 from apps.notifications.models import Webhook
 from apps.notifications.services import notify
-from apps.reaper.models import ClusterWatch, Reclamation, Watch
-from apps.reports.models import LedgerCheck, TaskRecord, UsageHistory, UsageReading
+from apps.sessions.idle.models import ClusterWatch, Reclamation, Watch
 from apps.sessions.models import ConnectLink, LearnedDemand, Reservation, Session
+from apps.sessions.usage.models import UsageHistory, UsageReading
 from apps.storage.models import Volume
-from apps.tenant_metrics.models import Backend, NamespaceBinding
-from apps.tenant_metrics.services import tokens as metrics_tokens
 from tests.pages.reading import MARKUP, Page
 from tests.site.routes import (
     credits,

@@ -25,7 +25,7 @@ from apps.core.ids import ID_PATTERN
 from apps.core.models import IdempotencyKey
 from apps.fleet import runtimes
 from apps.fleet.runtimes import runtime_for
-from apps.sessions import lookout
+from apps.sessions import long_poll
 from tests.site.scene import ROUTES, Scene
 from tests.support import needs
 
@@ -63,7 +63,7 @@ def only_loopback():
 @pytest.fixture
 def scene(world, settings, monkeypatch):
     settings.API_REQUESTS_PER_MINUTE = settings.ANONYMOUS_REQUESTS_PER_MINUTE = 0  # The clock stands still.
-    monkeypatch.setattr(lookout, "MAX_WAITERS", 0)  # No worker runs, so every wait would last to its end.
+    monkeypatch.setattr(long_poll, "MAX_WAITERS", 0)  # No worker runs, so every wait would last to its end.
     scene = Scene(world)
 
     def fake_or_real(cluster, **options):

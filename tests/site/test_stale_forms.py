@@ -14,10 +14,10 @@ from django.urls import reverse
 from django.utils import timezone
 
 from apps.accounts.models import Membership, User
+from apps.audit.admin.base import BaseAdmin
 from apps.catalog.models import Image, Offering
-from apps.core.admin import BaseAdmin
 from apps.credits.models import Budget, Refill
-from apps.metric_delivery.models import MetricAccess
+from apps.monitoring.delivery.models import MetricAccess
 from apps.notifications import services as notifications
 from apps.sessions.services import lifecycle
 from apps.storage.models import Volume

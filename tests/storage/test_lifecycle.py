@@ -7,12 +7,12 @@ from django.utils import timezone
 from apps.audit import services as audit
 from apps.audit.models import AuditEntry
 from apps.catalog.models import Policy
+from apps.clusters.services import deregistration, maintenance
 from apps.core import secret_store
 from apps.core.errors import InUse
 from apps.fleet.models import Cluster, Node
 from apps.runtimes.protocol import Rejected, Unavailable
 from apps.runtimes.volumes import StorageClassReport
-from apps.sessions.services import deregistration, maintenance
 from apps.storage import quotas
 from apps.storage.services import volumes
 from tests.storage.scene import error_of

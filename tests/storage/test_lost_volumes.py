@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from django.utils import timezone
 
+from apps.clusters.services import maintenance
 from apps.sessions.models import Job
-from apps.sessions.services import maintenance
 from apps.storage.services import sharing, volumes
 from tests.storage.scene import error_of
 from tests.support.fake_cluster import A100, node

@@ -7,7 +7,7 @@ from apps.accounts.models import Membership, Organization
 from apps.credits import services as credits
 from apps.credits.errors import OverBudget
 from apps.credits.models import Transfer
-from apps.sessions.services import spending
+from apps.reports.services import budgets
 from apps.storage.services import volumes
 from tests.storage.scene import error_of
 from tests.support.world import fresh, micros, wallet
@@ -143,7 +143,7 @@ def test_a_blocking_budget_that_rent_has_used_up_allows_only_free_volumes(world,
     scene.price(3)
     volume, api = scene.personal(scene.student), world.api(scene.student)
     scene.sweep(days=2)
-    budget = partial(spending.set_budget, getattr(world, scope), amount_micros=micros(2), actor=world.admin)
+    budget = partial(budgets.set_budget, getattr(world, scope), amount_micros=micros(2), actor=world.admin)
     budget(mode="warn")
     assert api.patch(f"/api/v1/volumes/{volume.pk}", {"size_gib": 11}).status_code == 200
 

@@ -18,7 +18,7 @@ from apps.credits.models import SYSTEM_WALLET_ID, Wallet
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.fleet.services import inventory
-from apps.onboarding.services import create_person
+from apps.people.services.lifecycle import create_person
 from apps.sessions.invariants import all_breaches
 from apps.sessions.models import Run, Session
 from apps.sessions.orders import GpuOrder, draft_session

@@ -1,4 +1,4 @@
-"""gShare, as the operator calls it. `apps.fleet.api.operator` is the other end."""
+"""gShare, as the operator calls it. `apps.clusters.api.operator` is the other end."""
 
 from dataclasses import asdict
 

@@ -4,8 +4,8 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.audit.api.base import ReadViewSet, idempotent
 from apps.core.api.serializers import Credits, ModelSerializer
-from apps.core.api.views import ReadViewSet, idempotent
 from apps.credits.api.requests import NoteSerializer
 from apps.credits.models import Transfer
 from apps.credits.services import refunds

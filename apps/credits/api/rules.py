@@ -6,17 +6,16 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.scopes import Scope
+from apps.audit.api.base import Fields, ReadViewSet, idempotent
 from apps.core.amounts import credits_decimal
 from apps.core.api.serializers import Credits, ModelSerializer
-from apps.core.api.views import Fields, ReadViewSet, idempotent
-from apps.credits import forecasts, levels
-from apps.credits.models import Budget, Refill
+from apps.credits import forecasts
+from apps.credits.models import Refill
 from apps.credits.models.monthly import Rule
 from apps.credits.services import refills, rules
-from apps.sessions.services import spending
 
 _FIXED = {"group", "organization", "from_above"}
-_FIELDS = ["id", "group", "organization", "from_above", "amount", "mode"]
+RULE_FIELDS = ["id", "group", "organization", "from_above", "amount", "mode"]
 
 
 class RuleSerializer(ModelSerializer[Rule]):
@@ -36,7 +35,7 @@ class RefillSerializer(RuleSerializer[Refill]):
 
     class Meta:
         model = Refill
-        fields = [*_FIELDS, "is_waiting", "next_at"]
+        fields = [*RULE_FIELDS, "is_waiting", "next_at"]
         extra_kwargs = {"from_above": {"help_text": "It refills the scope itself, and not those below it."}}
 
 
@@ -49,15 +48,6 @@ class SavedRefillSerializer(RefillSerializer):
     def get_shortfall(self, refill: Refill) -> str:
         funder = rules.setter_of(refill.scope, from_above=refill.from_above)
         return credits_decimal(forecasts.shortfall_micros(funder))
-
-
-class BudgetSerializer(RuleSerializer[Budget]):
-    spent = Credits(source="used_micros", read_only=True, help_text="This month.")
-
-    class Meta:
-        model = Budget
-        fields = [*_FIELDS, "spent"]
-        extra_kwargs = {"from_above": {"help_text": "Its own admins cannot change it. True for an admin above it."}}
 
 
 class RuleViewSet(ReadViewSet[Rule]):
@@ -91,12 +81,3 @@ class RefillViewSet(RuleViewSet[Refill]):
 
     def get_serializer_class(self) -> type[RefillSerializer]:
         return RefillSerializer if self.action == "list" else SavedRefillSerializer
-
-
-class BudgetViewSet(RuleViewSet[Budget]):
-    queryset = Budget.objects.with_scopes()
-    serializer_class = BudgetSerializer
-    set_rule = staticmethod(spending.set_budget)
-
-    def is_from_above_by_default(self, scope: Scope) -> bool:
-        return levels.acts_for(self.caller, levels.above(scope))

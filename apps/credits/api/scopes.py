@@ -9,8 +9,8 @@ from rest_framework.viewsets import GenericViewSet
 
 from apps.accounts.models import User
 from apps.accounts.scopes import Scope, get_administered
+from apps.audit.api.base import idempotent
 from apps.core.api.serializers import Credits, Strict
-from apps.core.api.views import idempotent
 from apps.core.ids import ID_PATTERN
 from apps.core.limits import MAX_NOTE_LENGTH
 from apps.credits import levels

@@ -8,6 +8,5 @@ router.register("credits", scopes.CreditsViewSet, basename="credits")
 router.register("credit-requests", requests.CreditRequestViewSet)
 router.register("charges", charges.ChargeViewSet, basename="charge")
 router.register("refills", rules.RefillViewSet)
-router.register("budgets", rules.BudgetViewSet)
 
 urlpatterns = router.urls

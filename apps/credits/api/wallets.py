@@ -6,8 +6,8 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.audit.api.base import ReadViewSet, idempotent
 from apps.core.api.serializers import Credits, ModelSerializer, Strict
-from apps.core.api.views import ReadViewSet, idempotent
 from apps.core.limits import MAX_NOTE_LENGTH
 from apps.credits import services, usable
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Transfer, Wallet

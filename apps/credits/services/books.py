@@ -10,7 +10,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.audit.models import AuditEntry
 from apps.core.amounts import credits_decimal
-from apps.core.locks import Lock, take_turn
+from apps.core.locks import Lock, advisory_lock
 from apps.core.models import save_all
 from apps.credits import holdings, purses
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Share, Transfer, Wallet
@@ -23,7 +23,7 @@ def open_books(wallet_ids: Iterable[str], *, actor: User | None) -> Iterator["Bo
     to_lock = set(wallet_ids) - {SYSTEM_WALLET_ID}
     with transaction.atomic():
         if len(to_lock) > 1:
-            take_turn(Lock.FLEET)  # Placement also locks several wallets, in an order of its own.
+            advisory_lock(Lock.FLEET)  # Placement also locks several wallets, in an order of its own.
         books = Books(list(Wallet.objects.locked().with_holders().filter(pk__in=to_lock)), actor)
         yield books
         books.write()

@@ -7,7 +7,7 @@ from django.db import transaction
 from apps.accounts.models import Group, User
 from apps.accounts.scopes import Scope, check_administers
 from apps.core.errors import Refusal
-from apps.core.locks import Lock, take_turn
+from apps.core.locks import Lock, advisory_lock
 from apps.credits import levels
 from apps.credits.models import Wallet
 from apps.credits.services import grants, news
@@ -38,7 +38,7 @@ def grant_to(
     recipients = levels.choose(levels.below(scope), chosen, problem=f"These are not among the {kind} of {scope}")
     if not recipients:
         raise Refusal(f"{scope} has no {kind} to grant credits to.")
-    take_turn(Lock.FLEET)  # Before a wallet is opened, which a refill that holds this lock may be opening too.
+    advisory_lock(Lock.FLEET)  # Before a wallet is opened, which a refill that holds this lock may be opening too.
     amounts = dict.fromkeys(wallets_of(recipients).values(), amount_micros)
     grants.hand_out(wallet_of(scope), amounts, note=note, actor=actor)
     news.tell_holders(amounts, scope, "granted", note)
@@ -52,7 +52,7 @@ def take_back_from(
     """The amount from each, or else all that is unused. Also from those who have left."""
     check_administers(actor, scope)
     recipients = levels.choose(levels.recipients_of(scope), chosen, problem=f"These have no credit from {scope}")
-    take_turn(Lock.FLEET)
+    advisory_lock(Lock.FLEET)
     taken = grants.take_back(wallet_of(scope), wallets_of(recipients).values(), amount_micros, note=note, actor=actor)
     news.tell_holders(taken, scope, "took back", note)
     return taken

@@ -10,7 +10,7 @@ from apps.accounts.models import User
 from apps.core.amounts import MICROS_PER_CREDIT
 from apps.core.errors import LimitReached
 from apps.core.limits import MAX_BALANCE_CREDITS, MAX_CREDITS
-from apps.core.locks import Lock, take_turn
+from apps.core.locks import Lock, advisory_lock
 from apps.credits import holdings, purses
 from apps.credits.errors import InsufficientCredit
 from apps.credits.models import SYSTEM_WALLET_ID, Share, Transfer, Wallet
@@ -31,7 +31,7 @@ def deduct(wallets: Iterable[Wallet], amount_micros: int, *, note: str = "", act
     """
     amounts = dict.fromkeys(wallets, amount_micros)
     _check(amounts)
-    take_turn(Lock.FLEET)  # So that no wallet gets another funder meanwhile.
+    advisory_lock(Lock.FLEET)  # So that no wallet gets another funder meanwhile.
     given = Share.objects.filter(wallet__in=list(amounts)).values("funder_id")
     funders = {SYSTEM: SYSTEM_WALLET_ID} | {
         each.holder_id: each.pk for each in Wallet.objects.filter(Q(group__in=given) | Q(organization__in=given))

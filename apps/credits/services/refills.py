@@ -12,7 +12,7 @@ from apps.accounts.models import Group, Organization, User
 from apps.accounts.scopes import Scope
 from apps.audit import services as audit
 from apps.core.amounts import credits_decimal, format_credits
-from apps.core.locks import Lock, take_turn
+from apps.core.locks import Lock, advisory_lock
 from apps.core.months import Month
 from apps.core.tasks import for_each
 from apps.credits import holdings, levels, purses
@@ -55,7 +55,7 @@ def _can_stop_waiting(refill: Refill) -> bool:
 
 @transaction.atomic
 def _run_all_in(scope_id: str) -> None:
-    take_turn(Lock.FLEET)
+    advisory_lock(Lock.FLEET)
     family = Q(organization=scope_id) | Q(group__organization=scope_id) | Q(group=scope_id)
     refills = sorted(Refill.objects.locked().with_scopes().filter(family), key=_depth)
     due = [refill for refill in refills if _is_due(refill) or _can_stop_waiting(refill)]

@@ -8,7 +8,7 @@ from apps.accounts.scopes import Scope
 from apps.audit import services as audit
 from apps.core.amounts import credits_decimal, format_credits
 from apps.core.errors import Refusal
-from apps.core.locks import Lock, take_turn
+from apps.core.locks import Lock, advisory_lock
 from apps.credits import levels
 from apps.credits.models import Entry, Transfer, Wallet
 from apps.credits.services import grants, news
@@ -46,7 +46,9 @@ def refund_charge(charge: Transfer, amount_micros: int | None = None, *, note: s
     if amount_micros is not None:
         grants.check_amount(amount_micros)
     if payer:
-        take_turn(Lock.FLEET)  # Before its wallet is opened, which a refill that holds this lock may be opening too.
+        advisory_lock(
+            Lock.FLEET
+        )  # Before its wallet is opened, which a refill that holds this lock may be opening too.
     charged = _charged_wallet(charge)
     if isinstance(payer, Group) and not payer.memberships.filter(user=charged.owner, role__in=WORKING_ROLES).exists():
         raise Refusal(f"{charged} is no longer a member of {payer}, so could not spend its credit. Nothing was paid.")

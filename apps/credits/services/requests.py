@@ -10,7 +10,7 @@ from apps.accounts.scopes import administers, admins_of, check_administers
 from apps.audit import services as audit
 from apps.core.amounts import credits_decimal, format_credits
 from apps.core.errors import Forbidden, Refusal
-from apps.core.locks import Lock, take_turn
+from apps.core.locks import Lock, advisory_lock
 from apps.credits import levels
 from apps.credits.models import CreditRequest
 from apps.credits.services import grants, news
@@ -56,7 +56,7 @@ def ask(group: Group, amount_micros: int, *, reason: str, for_group: bool = Fals
 @transaction.atomic
 def approve(request: CreditRequest, amount_micros: int | None = None, *, note: str = "", actor: User) -> None:
     levels.check_acts_for(actor, request.funder)
-    take_turn(Lock.FLEET)  # Paying will need it, and it comes before any row's lock.
+    advisory_lock(Lock.FLEET)  # Paying will need it, and it comes before any row's lock.
     request = _lock_pending(request)
     if not (request.for_group or request.requester.may_work_in(request.group)):
         raise Refusal(f"{request.requester} is no longer a member of {request.group}. Decline the request.")

@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from apps.accounts.models import WORKING_ROLES, Group, Membership, Organization
 from apps.accounts.scopes import Scope, admins_of
 from apps.core.amounts import format_credits
-from apps.core.locks import Lock, take_turn
+from apps.core.locks import Lock, advisory_lock
 from apps.core.tasks import for_each
 from apps.core.wording import listed
 from apps.credits.models import Share, Wallet
@@ -19,7 +19,7 @@ from apps.credits.services.wallets import wallet_of
 @transaction.atomic
 def return_unused(funder: Scope) -> None:
     """What is on hold stays, to pay for the last minutes of a run. The sweep fetches the rest of it afterwards."""
-    take_turn(Lock.FLEET)  # Which whoever adds a member takes too.
+    advisory_lock(Lock.FLEET)  # Which whoever adds a member takes too.
     if wallets := list(Wallet.objects.filter(pk__in=_left_behind().filter(funder_id=funder.pk).values("wallet"))):
         _announce(funder, grants.take_back(wallet_of(funder), wallets, note=f"No longer in {funder}", actor=None))
 

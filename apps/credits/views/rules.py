@@ -16,23 +16,16 @@ from apps.credits import forecasts, levels
 from apps.credits.models import Budget, Refill
 from apps.credits.services import refills, rules
 from apps.credits.views.form_page import form_page, shows_a_form, submitted
-from apps.credits.views.forms import BudgetForm, RefillForm
-from apps.sessions.services import spending
+from apps.credits.views.forms import RefillForm
 
 
 @signed_in
 @shows_a_form
 def refill(request: SignedInRequest, pk: str) -> HttpResponse:
-    return _edit(request, pk, Refill, RefillForm, refills.set_refill)
+    return edit_rule(request, pk, Refill, RefillForm, refills.set_refill)
 
 
-@signed_in
-@shows_a_form
-def budget(request: SignedInRequest, pk: str) -> HttpResponse:
-    return _edit(request, pk, Budget, BudgetForm, spending.set_budget)
-
-
-def _edit(
+def edit_rule(
     request: SignedInRequest, pk: str, model: type[Refill | Budget], form_class: type[Form], save: Callable[..., object]
 ) -> HttpResponse:
     scope, from_above = get_administered(request, request.user, pk), "from_above" in request.GET

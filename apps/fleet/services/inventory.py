@@ -14,7 +14,7 @@ from django.utils import timezone
 from apps.audit import services as audit
 from apps.catalog.services import offering_for
 from apps.core.limits import MAX_NAME_LENGTH
-from apps.core.locks import Lock, take_turn
+from apps.core.locks import Lock, advisory_lock
 from apps.fleet.models import NO_DRAIN, Cluster, Device, Node
 from apps.fleet.services import liveness
 from apps.runtimes.protocol import DeviceReport, NodeReport, Report
@@ -31,7 +31,7 @@ _DEVICE_FACTS += ["foreign_memory_mib", "foreign_cores_percent", "foreign_slots"
 
 def lock_fleet() -> None:
     """Become the one writer of nodes, devices and allocations. It comes before every other lock."""
-    take_turn(Lock.FLEET)
+    advisory_lock(Lock.FLEET)
 
 
 @transaction.atomic

@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from apps.audit import services as audit
-from apps.core.locks import Lock, take_turn
+from apps.core.locks import Lock, advisory_lock
 from apps.core.tasks import Task, nudge
 from apps.core.wording import counted, listed
 from apps.fleet.models import Cluster, stale_after
@@ -25,7 +25,7 @@ def is_online(report: NodeReport, observed_at: datetime) -> bool:
 @transaction.atomic
 def note_silence(cluster: Cluster, error: str, *, asked_at: datetime) -> None:
     """Silence is found by asking, so gShare's own downtime is never blamed on a cluster."""
-    take_turn(Lock.FLEET)
+    advisory_lock(Lock.FLEET)
     cluster.refresh_from_db()
     if cluster.reached_at is None or cluster.reached_at >= asked_at:
         return

@@ -4,7 +4,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.core.api.views import ReadViewSet, idempotent
+from apps.audit.api.base import ReadViewSet, idempotent
 from apps.health.api import serializers
 from apps.health.models import DeviceHealth, Fault
 from apps.health.services import fencing

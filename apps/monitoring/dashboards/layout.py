@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from apps.metrics import promql
+from apps.metrics import expressions as promql
 from apps.monitoring import series
 
 TIME_RANGE = "$__range"  # Grafana puts the chosen one in its place.

@@ -13,8 +13,8 @@ from apps.monitoring.dashboards.layout import (
     gpu_hours,
     kilowatt_hours,
 )
-from apps.tenant_metrics import series as tenant_series
-from apps.tenant_metrics.questions import QUESTIONS, Measure, Question
+from apps.monitoring.tenants import series as tenant_series
+from apps.monitoring.tenants.questions import QUESTIONS, Measure, Question
 
 _UNITS = {
     Measure.PERCENT: Unit.PERCENT,

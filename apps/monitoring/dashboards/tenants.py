@@ -14,7 +14,7 @@ from apps.monitoring.dashboards.layout import (
     or_zero,
     select,
 )
-from apps.tenant_metrics import series as tenant_series
+from apps.monitoring.tenants import series as tenant_series
 
 _ALLOCATED = select(series.NAMESPACE_ALLOCATED, NAMESPACE)
 _SHARE = select(tenant_series.SHARE, NAMESPACE)

@@ -1,10 +1,20 @@
 """How many cards each pod holds or waits for. A quarter card is 0.25, and a finished pod has none."""
 
-from apps.metrics import promql
+from apps.metrics import expressions
 from apps.monitoring import series
 from apps.monitoring.rules import readings
-from apps.monitoring.rules.writing import Rule, Site, by, call, chain, moved, with_first_of, with_holder, with_namespace
-from apps.tenant_metrics import series as tenant_series
+from apps.monitoring.rules.builders import (
+    Rule,
+    Site,
+    by,
+    call,
+    chain,
+    moved,
+    with_first_of,
+    with_holder,
+    with_namespace,
+)
+from apps.monitoring.tenants import series as tenant_series
 
 # HAMi's resources, as kube-state-metrics spells them.
 CARDS = "nvidia_com_gpu"
@@ -97,13 +107,13 @@ def _asked(site: Site) -> str:
 
 
 def _resources(site: Site, name: str) -> str:
-    selector = f"{name}{{{promql.one_of('resource', [CARDS, MEMORY_MIB, MEMORY_PERCENT, CORES_PERCENT])}}}"
+    selector = f"{name}{{{expressions.one_of('resource', [CARDS, MEMORY_MIB, MEMORY_PERCENT, CORES_PERCENT])}}}"
     amounts = with_first_of(with_holder(site.believed(f"{selector} > 0")), "node", NODE_LABELS)
     return _where_dcgm_runs(site, by("max", site.labels(_CONTAINER, "node", "resource"), amounts))
 
 
 def _request(*resources: str) -> str:
-    return f"{_REQUEST}{{{promql.one_of('resource', resources)}}}"
+    return f"{_REQUEST}{{{expressions.one_of('resource', resources)}}}"
 
 
 def _where_dcgm_runs(site: Site, expression: str) -> str:

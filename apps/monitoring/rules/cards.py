@@ -1,9 +1,9 @@
 """One series for each card that dcgm-exporter reports, however many pods, MIG instances or scrapes repeat it."""
 
-from apps.metrics import promql
+from apps.metrics import expressions
 from apps.monitoring import series
 from apps.monitoring.rules import readings
-from apps.monitoring.rules.writing import Rule, Site, by, chain, with_first_of
+from apps.monitoring.rules.builders import Rule, Site, by, chain, with_first_of
 from apps.runtimes import exporters
 
 # The scrape's label comes first, since dcgm-exporter names its own pod unless it is told the node.
@@ -48,7 +48,7 @@ def described(of_uuids: str) -> str:
 
 def _inventory(site: Site) -> str:
     # Under MIG a card may report no utilization, but it has memory.
-    reported = site.believed(f"{{{promql.one_of('__name__', [exporters.DCGM_PERCENT, exporters.DCGM_USED_MIB])}}}")
+    reported = site.believed(f"{{{expressions.one_of('__name__', [exporters.DCGM_PERCENT, exporters.DCGM_USED_MIB])}}}")
     cards = by("group", site.labels("node", "gpu", "modelName", "UUID"), with_first_of(reported, "node", _NODE_LABELS))
     return by("topk", "UUID", "1", cards)
 

@@ -2,7 +2,7 @@
 
 from apps.monitoring import series
 from apps.monitoring.rules import allocation
-from apps.monitoring.rules.writing import Rule, Site, by, call, chain
+from apps.monitoring.rules.builders import Rule, Site, by, call, chain
 
 
 def rules(site: Site) -> list[Rule]:

@@ -1,10 +1,10 @@
 """gShare itself, from its `/metrics`. Every replica gives the same series, so the highest counts."""
 
-from apps.metrics import promql
+from apps.metrics import expressions
 from apps.metrics.families import CLUSTER_LABEL
 from apps.monitoring import series
+from apps.monitoring.rules.builders import Alert, Rule, Site, by, chain, moved, with_first_of
 from apps.monitoring.rules.readings import NAME_LABEL
-from apps.monitoring.rules.writing import Alert, Rule, Site, by, chain, moved, with_first_of
 from apps.runtimes import exporters
 
 # For `check_monitoring`: which of these steady names, some for each exporter that the rules read, they believe.
@@ -21,7 +21,7 @@ _UNCHECKED_HOURS = 3
 def rules(site: Site) -> list[Rule]:
     queued = with_first_of(site.believed("gshare_queue_gpus > 0"), "namespace", exporters.NAMESPACE_LABELS)
     meaning = "Cards that its sessions wait for in gShare's queue, for any cluster"
-    witnesses = moved(f"{{{promql.one_of('__name__', WITNESSES)}}}", "__name__", NAME_LABEL)
+    witnesses = moved(f"{{{expressions.one_of('__name__', WITNESSES)}}}", "__name__", NAME_LABEL)
     return [
         Rule(series.NAMESPACE_QUEUED, by("max", site.labels("namespace"), queued), meaning),
         Rule(BELIEVED, by("group", site.labels(NAME_LABEL), site.believed(witnesses))),

@@ -1,8 +1,8 @@
 """What each card makes of its time and power, and how long it is held back."""
 
 from apps.monitoring import series
+from apps.monitoring.rules.builders import Alert, Rule, Site, by, call, chain, relabelled
 from apps.monitoring.rules.cards import described
-from apps.monitoring.rules.writing import Alert, Rule, Site, by, call, chain, relabelled
 from apps.runtimes import exporters
 
 _THROTTLED_NANOSECONDS = {

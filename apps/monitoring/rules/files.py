@@ -5,7 +5,7 @@ from typing import Any
 import yaml
 
 from apps.monitoring.rules import groups
-from apps.monitoring.rules.writing import Alert, Group, Site
+from apps.monitoring.rules.builders import Alert, Group, Site
 
 PLAIN = "file"
 RESOURCES = {"PrometheusRule": "monitoring.coreos.com/v1", "VMRule": "operator.victoriametrics.com/v1beta1"}

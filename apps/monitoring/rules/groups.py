@@ -11,7 +11,7 @@ from apps.monitoring.rules import (
     tenants,
     traffic,
 )
-from apps.monitoring.rules.writing import Group, Site
+from apps.monitoring.rules.builders import Group, Site
 
 
 def every(site: Site) -> list[Group]:

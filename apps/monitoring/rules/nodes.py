@@ -2,7 +2,7 @@
 
 from apps.monitoring import series
 from apps.monitoring.rules.allocation import CARDS, NODE_LABELS
-from apps.monitoring.rules.writing import Rule, Site, by, chain, with_first_of
+from apps.monitoring.rules.builders import Rule, Site, by, chain, with_first_of
 
 
 def rules(site: Site) -> list[Rule]:

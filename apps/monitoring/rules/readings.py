@@ -4,8 +4,8 @@ They have `holder` in place of `namespace`, so no tenant can read them. Cards ar
 own series may have been scraped in another cluster. A slice is a MIG instance, or a card that has none.
 """
 
-from apps.metrics import promql
-from apps.monitoring.rules.writing import Rule, Site, by, chain, moved, with_first_of, with_holder
+from apps.metrics import expressions
+from apps.monitoring.rules.builders import Rule, Site, by, chain, moved, with_first_of, with_holder
 from apps.runtimes import exporters
 
 MIG = exporters.DCGM_MIG_LABEL
@@ -43,7 +43,7 @@ def rules(site: Site) -> list[Rule]:
 
 def _readings(site: Site) -> list[Rule]:
     def read(*names: str) -> str:
-        named = moved(f"{{{promql.one_of('__name__', names)}}}", "__name__", NAME_LABEL)
+        named = moved(f"{{{expressions.one_of('__name__', names)}}}", "__name__", NAME_LABEL)
         return with_first_of(site.believed(f"{named} >= 0 < Inf"), "card", exporters.CARD_LABELS)
 
     def highest(labels: str, readings: str) -> str:
@@ -76,11 +76,11 @@ def _slices(site: Site) -> list[Rule]:
 
 
 def of_slice(*names: str) -> str:
-    return f"{_SLICE_READING}{{{promql.one_of(NAME_LABEL, names)}}}"
+    return f"{_SLICE_READING}{{{expressions.one_of(NAME_LABEL, names)}}}"
 
 
 def of_holder(*names: str) -> str:
-    return f"{HOLDER_READING}{{{promql.one_of(NAME_LABEL, names)}}}"
+    return f"{HOLDER_READING}{{{expressions.one_of(NAME_LABEL, names)}}}"
 
 
 def of_card(name: str, *, most: int) -> str:

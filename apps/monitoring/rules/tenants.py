@@ -1,10 +1,10 @@
 """Who holds which card, and their parts of its numbers."""
 
 from apps.monitoring.rules import readings
+from apps.monitoring.rules.builders import Rule, Site, by, call, chain, with_namespace
 from apps.monitoring.rules.readings import CARD_BYTES, MIG, SLICE, SLICE_BYTES, SLICE_PERCENT
-from apps.monitoring.rules.writing import Rule, Site, by, call, chain, with_namespace
+from apps.monitoring.tenants import series
 from apps.runtimes import exporters
-from apps.tenant_metrics import series
 
 _HOLDER = "gpu_holder:info:group"
 _HOLDER_SHARE = "gpu_holder:share:ratio"

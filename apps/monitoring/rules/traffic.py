@@ -1,7 +1,7 @@
 """Requests to each namespace, from ingress-nginx or Traefik."""
 
-from apps.monitoring.rules.writing import Rule, Site, by, call, chain, moved, relabelled, with_first_of
-from apps.tenant_metrics import series
+from apps.monitoring.rules.builders import Rule, Site, by, call, chain, moved, relabelled, with_first_of
+from apps.monitoring.tenants import series
 
 _NAMESPACE_LABELS = ("exported_namespace", "namespace")
 _SERVICE_LABELS = ("exported_service", "service")

@@ -4,8 +4,8 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.audit.api.base import ReadViewSet
 from apps.core.api.serializers import ModelSerializer, Strict
-from apps.core.api.views import ReadViewSet
 from apps.notifications import services
 from apps.notifications.models import Notification, Topic
 

@@ -18,7 +18,7 @@ from apps.core.models import StoredSecret
 from apps.operations.backups import archive, key, rows, schema, target
 from apps.operations.backups.archive import BadBackup, Record
 from apps.operations.backups.manifest import Manifest
-from apps.operations.recovery import beginning
+from apps.operations.recovery import suspension
 from apps.sessions.invariants import all_breaches
 
 _MOST_PROBLEMS = 50
@@ -63,7 +63,7 @@ def restore(file: IO[bytes], *, passphrase: str = "", replace: bool = False, acc
         if problems and not accept_problems:
             advice = "The backup has these problems, so nothing was restored. --accept-problems restores it as it is."
             raise Refusal("\n".join([advice, *problems]))
-        beginning.begin(backup_made_at=manifest.made_at)
+        suspension.begin(backup_made_at=manifest.made_at)
         key.store()
     return Outcome(contents, problems, has_new_key)
 

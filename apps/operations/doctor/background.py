@@ -11,8 +11,8 @@ from django.db.models import Sum
 from django.utils import timezone
 
 from apps.core import suspension
+from apps.monitoring.models import TaskRecord
 from apps.operations.doctor import stores
-from apps.reports.models import TaskRecord
 from apps.runtimes.protocol import Check, Verdict
 
 _ERRAND = "nudge_webhooks"  # A sweep that costs one query, and may run at any time.

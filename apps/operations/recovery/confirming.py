@@ -15,13 +15,13 @@ from apps.core.tasks import Task, nudge
 from apps.core.wording import format_moment, listed
 from apps.fleet.models import NO_DRAIN, Cluster, Node
 from apps.fleet.services.inventory import lock_fleet
-from apps.operations.recovery import beginning
+from apps.operations.recovery import suspension
 from apps.operations.recovery.differences import REPRIEVE, Comparison, Difference, Kind, compare
 from apps.operations.recovery.survey import Sighting, live_handles, survey
-from apps.reaper.models import Watch
 from apps.runtimes.protocol import RuntimeFailure
+from apps.sessions.idle.models import Watch
 from apps.sessions.models import Job, Run, Session
-from apps.sessions.services import lifecycle, reports, timeline
+from apps.sessions.services import cluster_reports, lifecycle, timeline
 from apps.sessions.states import RunPhase, State, StopCause
 from apps.storage.models import Volume
 from apps.storage.services import notices
@@ -86,7 +86,7 @@ def _stop_unknown_pods(comparison: Comparison) -> None:
     clusters = {cluster.name: cluster for cluster in Cluster.objects.registered()}
     for name, handle in unknown:
         try:
-            reports.remove_stray(clusters[name].pk, handle)
+            cluster_reports.remove_stray(clusters[name].pk, handle)
         except RuntimeFailure as error:
             raise ClusterSilent(f"{handle} could not be stopped in {name}. {error}") from None
     deadline = time.monotonic() + settings.STOP_GRACE_SECONDS + _EXIT_SECONDS
@@ -175,7 +175,7 @@ def _restart_timers() -> None:
     Session.objects.exclude(expires_at=None).update(expires_at=None, expiry_warnings=0)
     Run.objects.filter(phase=RunPhase.RUNNING).update(planned_stop_at=None, stop_cause="", admin_deadline=None)
     Watch.objects.all().delete()
-    beginning.waive_rent()
+    suspension.waive_rent()
 
 
 def _lift(comparison: Comparison, actor: User | None) -> None:

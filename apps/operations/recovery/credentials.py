@@ -11,9 +11,9 @@ from django.utils import timezone
 
 from apps.accounts.models import ApiToken, User
 from apps.core.models import IdempotencyKey
-from apps.onboarding.models import Invitation
+from apps.monitoring.tenants.models import MetricsToken
+from apps.people.models import Invitation
 from apps.sessions.models import ConnectLink
-from apps.tenant_metrics.models import MetricsToken
 
 
 def end_all() -> None:

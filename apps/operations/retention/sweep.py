@@ -16,12 +16,12 @@ from apps.accounts.models import ApiToken
 from apps.audit import pruning
 from apps.catalog.models import Boost
 from apps.credits.models import CreditRequest
+from apps.monitoring.tenants.models import MetricsToken
 from apps.notifications.models import Notification
-from apps.reaper.models import Reclamation
-from apps.reports.models import UsageHistory
+from apps.sessions.idle.models import Reclamation
 from apps.sessions.models import Event, Job, Run, SavedSize
 from apps.sessions.states import RunPhase
-from apps.tenant_metrics.models import MetricsToken
+from apps.sessions.usage.models import UsageHistory
 
 logger = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 from django.db.models import QuerySet
 
-from apps.core.api.views import ReadViewSet
+from apps.audit.api.base import ReadViewSet
 from apps.core.models import Row
 
 

@@ -3,8 +3,8 @@ from rest_framework import serializers, status
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.audit.api.base import idempotent
 from apps.core.api.serializers import ModelSerializer, Strict
-from apps.core.api.views import idempotent
 from apps.personal.api.base import PersonalViewSet
 from apps.personal.models import Variable
 from apps.personal.services import variables

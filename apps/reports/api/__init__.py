@@ -1,3 +1,0 @@
-from apps.reports.api.sessions import SessionViewSet
-
-__all__ = ["SessionViewSet"]

@@ -1,12 +1,11 @@
 from django.urls import re_path
 from rest_framework.routers import SimpleRouter
 
-from apps.audit import api as audit
-from apps.reports.api import spending
+from apps.reports.api import budgets, spending
 from apps.reports.views.question import SUBJECT_PATTERN
 
 router = SimpleRouter(trailing_slash=False)
-router.register("audit-log", audit.AuditEntryViewSet)
+router.register("budgets", budgets.BudgetViewSet)
 
 urlpatterns = [
     *router.urls,

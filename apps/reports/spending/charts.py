@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from apps.core.amounts import MICROS_PER_CREDIT
-from apps.reports.charts import units
-from apps.reports.charts.bars import Bars
-from apps.reports.charts.chart import Chart, Line
-from apps.reports.charts.month_axis import MonthAxis
+from apps.core.charts import units
+from apps.core.charts.bars import Bars
+from apps.core.charts.chart import Chart, Line
+from apps.core.charts.month_axis import MonthAxis
 from apps.reports.spending.breakdown import By, Report, Row
 from apps.reports.spending.tally import Figures
 

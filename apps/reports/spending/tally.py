@@ -11,10 +11,10 @@ from django.db.models import Case, F, Q, Sum, When
 from apps.accounts.models import Organization
 from apps.core.months import Month
 from apps.credits.models import Transfer
-from apps.reports.models import UsageHistory, UsageReading
+from apps.reports.spending import idle_cost
+from apps.reports.spending.idle_cost import GpuTime
 from apps.reports.spending.question import IS_REIMBURSEMENT, RUN_PREFIX, Question
-from apps.reports.usage import idle_cost
-from apps.reports.usage.idle_cost import GpuTime
+from apps.sessions.usage.models import UsageHistory, UsageReading
 
 _RUNS_AT_ONCE = 500
 _UNREAD_RUN_COLUMNS = [

@@ -1,8 +1,8 @@
 from django import template
 
-from apps.reports.live.feed import Feed, FeedState, can_have_feed, feed_of
-from apps.reports.live.tiles import tiles_of
 from apps.sessions.models import Session
+from apps.sessions.usage.live.feed import Feed, FeedState, can_have_feed, feed_of
+from apps.sessions.usage.live.tiles import tiles_of
 
 register = template.Library()
 

@@ -5,14 +5,14 @@ from django.urls import reverse
 
 from apps.accounts.models import User
 from apps.core.amounts import MICROS_PER_CREDIT, format_credits, format_milli
-from apps.reports.charts.units import Unit
+from apps.core.charts.units import Unit
+from apps.reports.spending.idle_cost import GpuTime
 from apps.reports.spending.tally import Figures
-from apps.reports.usage.advice import Advice, advice_for
-from apps.reports.usage.charts import charts_of
-from apps.reports.usage.history import LEAST_COVERAGE, usage_of
-from apps.reports.usage.idle_cost import GpuTime
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.models import Session
+from apps.sessions.usage.advice import Advice, advice_for
+from apps.sessions.usage.charts import charts_of
+from apps.sessions.usage.history import LEAST_COVERAGE, usage_of
 
 register = template.Library()
 

@@ -13,10 +13,10 @@ from apps.accounts.scopes import get_administered
 from apps.core.errors import Forbidden
 from apps.core.ids import ID_PATTERN
 from apps.core.months import Month
+from apps.monitoring.tenants.questions import IDLE_PERCENT
 from apps.reports.spending.breakdown import By, Report
 from apps.reports.spending.question import MAX_MONTHS, Question, Subject, zone_of
 from apps.reports.spending.tally import tally
-from apps.tenant_metrics.questions import IDLE_PERCENT
 
 ME, SITE = "me", "site"
 SUBJECT_PATTERN = f"(?P<pk>{ME}|{SITE}|{ID_PATTERN})"

@@ -7,8 +7,8 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.audit.api.base import ReadViewSet, idempotent
 from apps.core.api.serializers import Credits, ModelSerializer, Strict, VisibleRelation
-from apps.core.api.views import ReadViewSet, idempotent
 from apps.core.limits import MAX_COMMAND_BYTES, MAX_COMMAND_WORDS, MAX_PATH_LENGTH
 from apps.sessions.api.serializers import OrderSerializer, SizeSerializer
 from apps.sessions.models import Job, Session

@@ -10,16 +10,25 @@ from rest_framework.response import Response
 
 from apps.accounts.models import User
 from apps.audit.access import get_visible_or_404
-from apps.core.api.views import ReadViewSet, idempotent
+from apps.audit.api.base import ReadViewSet, idempotent
 from apps.sessions import quotes
 from apps.sessions.api import serializers
+from apps.sessions.api.disks import DiskSerializer, GrowWorkspaceSerializer
+from apps.sessions.api.idleness import IdlenessSerializer
+from apps.sessions.api.samples import LiveUsageSerializer
+from apps.sessions.api.usage import SessionUsageSerializer, usage_answer
 from apps.sessions.capacity import Fleet
-from apps.sessions.lookout import lookout
+from apps.sessions.idle.outlook import outlook_of
+from apps.sessions.idle.services import pauses
+from apps.sessions.long_poll import lookout
 from apps.sessions.models import Session
 from apps.sessions.orders import Size, draft_session
 from apps.sessions.prospects import prospects_of
 from apps.sessions.services import access, lifecycle
 from apps.sessions.states import State
+from apps.sessions.usage.live.feed import feed_of
+from apps.sessions.workspaces import overview
+from apps.sessions.workspaces.services import growth
 
 
 class SessionViewSet(ReadViewSet[Session]):
@@ -134,6 +143,57 @@ class SessionViewSet(ReadViewSet[Session]):
     def runs(self, request: Request, pk: str) -> Response:
         runs = self.get_object().runs.select_related("node", "offering").prefetch_related("devices", "mounts")
         return self.show_page(runs, serializers.RunSerializer)
+
+    @extend_schema(responses=IdlenessSerializer)
+    @action(detail=True)
+    def idleness(self, request: Request, pk: str) -> Response:
+        """The evidence on a running session, and when it would be paused."""
+        session = self.get_object()
+        if session.state != State.RUNNING:
+            raise lifecycle.WrongState(session, "measured")
+        return Response(IdlenessSerializer(outlook_of(session)).data)
+
+    @extend_schema(request=None, responses=IdlenessSerializer)
+    @action(detail=True, methods=["post"], url_path="keep-running")
+    @idempotent
+    def keep_running(self, request: Request, pk: str) -> Response:
+        """Put off a pause that has been announced."""
+        pauses.keep_running(session := self.get_object(), actor=self.caller)
+        return Response(IdlenessSerializer(outlook_of(session)).data)
+
+    @extend_schema(responses=SessionUsageSerializer)
+    @action(detail=True)
+    def usage(self, request: Request, pk: str) -> Response:
+        """What it has used over its life. GPU use is in percent of a whole card, and the mean of its cards."""
+        return Response(SessionUsageSerializer(usage_answer(self.get_object())).data)
+
+    @extend_schema(responses=LiveUsageSerializer)
+    @action(detail=True)
+    def live(self, request: Request, pk: str) -> Response:
+        """What it has used in each second of the last minute."""
+        return Response(LiveUsageSerializer(feed_of(self.get_object(), measure=True)).data)
+
+    @extend_schema(responses=DiskSerializer)
+    @action(detail=True)
+    def disk(self, request: Request, pk: str) -> Response:
+        """How full its workspace and its volumes were when they were last measured."""
+        return self._show_disks()
+
+    @extend_schema(request=GrowWorkspaceSerializer, responses={200: DiskSerializer})
+    @disk.mapping.post
+    @idempotent
+    def grow(self, request: Request, pk: str) -> Response:
+        """Grow its workspace. If the cluster then refuses, the size goes back and the owner is told."""
+        growth.grow(self.get_object(), self.parse(GrowWorkspaceSerializer)["workspace_gib"], actor=self.caller)
+        return self._show_disks()
+
+    def _show_disks(self) -> Response:
+        session = self.get_object()
+        context = {
+            "can_grow": growth.obstacle(session) is None,
+            "volumes": overview.volumes_of(session, viewer=self.caller),
+        }
+        return Response(DiskSerializer(overview.workspace_of(session), context=context).data)
 
     def _ask(self, service: Callable[..., None]) -> Response:
         session = self.get_object()

@@ -16,11 +16,11 @@ from apps.core.models import save_all
 from apps.core.tasks import for_each
 from apps.credits import services as credits
 from apps.fleet.models import Node
-from apps.sessions.circumstances import Circumstances
 from apps.sessions.models import Run, Session
 from apps.sessions.services import metering, planned_stops, time_limits, timeline
 from apps.sessions.services.lifecycle import WrongState
 from apps.sessions.states import RunPhase
+from apps.sessions.stop_conditions import Circumstances
 
 logger = logging.getLogger(__name__)
 

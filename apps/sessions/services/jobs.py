@@ -21,13 +21,14 @@ from apps.fleet.services import inventory
 from apps.notifications.services import notify
 from apps.runtimes.jobs import why_exited
 from apps.scheduling.placement import Place, Wait
-from apps.sessions import admission, storage_checks
+from apps.sessions import admission
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Job, Run, SavedSize, Session
 from apps.sessions.orders import Size
 from apps.sessions.pricing import Price
 from apps.sessions.services import job_output, lifecycle, queue, timeline
 from apps.sessions.states import MOVING_CAUSES, STILL_STATES, JobState, RunPhase, State, StopCause
+from apps.sessions.workspaces import storage_checks
 
 _NEWS = {
     JobState.SUCCEEDED: "succeeded",

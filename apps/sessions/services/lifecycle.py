@@ -14,12 +14,14 @@ from apps.core.tasks import Task, nudge
 from apps.credits.models import Hold
 from apps.fleet.services import inventory
 from apps.scheduling.placement import Place, Wait
-from apps.sessions import admission, storage_checks
+from apps.sessions import admission
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import JobQuerySet, Run, Session
 from apps.sessions.orders import Size
-from apps.sessions.services import mounts, queue, runs, timeline
+from apps.sessions.services import queue, runs, timeline
 from apps.sessions.states import ACTIVE_STATES, MOVING_CAUSES, JobState, RunPhase, State, StopCause
+from apps.sessions.workspaces import storage_checks
+from apps.sessions.workspaces.services import mounts
 from apps.storage import quotas
 from apps.storage.models import Volume
 

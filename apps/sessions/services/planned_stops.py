@@ -11,10 +11,10 @@ from django.utils import timezone
 from apps.catalog.policies import Rulebook
 from apps.core.wording import format_moment
 from apps.sessions.allowances import runtime_left
-from apps.sessions.circumstances import Circumstances
 from apps.sessions.models import Run, UpcomingStop
 from apps.sessions.services import lifecycle, runs, timeline
 from apps.sessions.states import StopCause
+from apps.sessions.stop_conditions import Circumstances
 
 NOTICE = timedelta(minutes=15)
 # Even a stop that is overdue, after an outage or a change of policy, gives this long to save.

@@ -18,12 +18,13 @@ from apps.fleet.services import inventory
 from apps.notifications.services import notify_super_admins
 from apps.scheduling.placement import Impossible, Place, Wait
 from apps.scheduling.queue import Outcome, QueuePass
-from apps.sessions import admission, full_disk, prospects
+from apps.sessions import admission, prospects
 from apps.sessions.capacity import SHUN_FOR, Fleet
 from apps.sessions.models import LearnedDemand, Reservation, Run, Session
 from apps.sessions.services import starts, timeline
 from apps.sessions.states import State, StopCause
 from apps.sessions.waiting import Queue, Stints
+from apps.sessions.workspaces import full_disk
 
 logger = logging.getLogger(__name__)
 

@@ -38,18 +38,9 @@ from apps.runtimes.protocol import (
 )
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.models import Run
-from apps.sessions.services import (
-    access,
-    job_output,
-    missing_files,
-    mounts,
-    planned_stops,
-    runs,
-    time_limits,
-    timeline,
-    workspaces,
-)
+from apps.sessions.services import access, job_output, planned_stops, runs, time_limits, timeline
 from apps.sessions.states import RunPhase, StopCause
+from apps.sessions.workspaces.services import missing_files, mounts, workspaces
 from apps.storage.models import PosixIdentity
 
 logger = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 from django import forms
 
 from apps.accounts.models import Group, User
-from apps.sessions import volume_paths
 from apps.sessions.models import Session
+from apps.sessions.workspaces import volume_paths
 from apps.storage import access
 from apps.storage.limits import MAX_VOLUMES_PER_SESSION
 from apps.storage.models import Volume

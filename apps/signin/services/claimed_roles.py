@@ -14,7 +14,8 @@ from apps.core.errors import Refusal
 from apps.fleet.services.inventory import lock_fleet
 from apps.notifications.models import Topic
 from apps.notifications.services import notify
-from apps.onboarding import consent, memberships
+from apps.people import consent
+from apps.people.services import memberships
 from apps.signin.models import ClaimedRole, ClaimMapping, MappedMembership
 
 # Claims are read only at sign-in, so this is how long the pages can lag behind the provider.

@@ -10,8 +10,8 @@ from apps.accounts.signin import is_emergency_admin
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, Refusal
 from apps.fleet.services.inventory import lock_fleet
-from apps.onboarding.credentials import drop_password
-from apps.onboarding.services import create_person, update_person
+from apps.people.services.credentials import drop_password
+from apps.people.services.lifecycle import create_person, update_person
 from apps.signin.claims import Claims
 from apps.signin.models import Identity
 from apps.signin.services import claimed_roles

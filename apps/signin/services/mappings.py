@@ -7,7 +7,8 @@ from apps.accounts.scopes import Scope
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, LimitReached
 from apps.fleet.services.inventory import lock_fleet
-from apps.onboarding import consent, memberships
+from apps.people import consent
+from apps.people.services import memberships
 from apps.signin.models import MAX_MAPPINGS_PER_SCOPE, ClaimMapping
 
 

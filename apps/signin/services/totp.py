@@ -13,7 +13,7 @@ from apps.accounts.token_rules import needs_second_factor
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, Refusal
 from apps.notifications.services import notify_of_account
-from apps.onboarding.credentials import end_credentials
+from apps.people.services.credentials import end_credentials
 from apps.signin.models import Attempt, AuthenticatorApp
 
 

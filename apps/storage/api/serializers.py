@@ -8,7 +8,7 @@ from apps.accounts.models import Group, Organization
 from apps.core.api.serializers import Credits, ModelSerializer, Strict, VisibleRelation, VisibleRelations
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.fleet.models import MAX_MONTHLY_RATE_CREDITS, Cluster, StorageClass
-from apps.sessions import volume_paths
+from apps.sessions.workspaces import volume_paths
 from apps.storage.limits import MAX_EXTRA_GIDS, MAX_GROUPS_AT_ONCE, MAX_PEOPLE_AT_ONCE, MAX_VOLUME_GIB
 from apps.storage.models import PosixIdentity, Volume, VolumeGrant, VolumeShare
 from apps.storage.quotas import Use

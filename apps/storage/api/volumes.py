@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from apps.accounts.models import Group
 from apps.accounts.scopes import check_administers
 from apps.audit.access import get_visible_or_404
-from apps.core.api.views import EditViewSet, Fields, ManageViewSet, ReadViewSet, idempotent, once
+from apps.audit.api.base import EditViewSet, Fields, ManageViewSet, ReadViewSet, idempotent, once
 from apps.fleet.models import StorageClass
 from apps.storage import access, quotas
 from apps.storage.api import serializers

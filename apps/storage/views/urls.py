@@ -1,6 +1,5 @@
 from django.urls import path
 
-from apps.sessions.views import session_files
 from apps.storage.views import lists, volume
 
 urlpatterns = [
@@ -12,6 +11,4 @@ urlpatterns = [
     path("volumes/<id:pk>/restore/", volume.restore, name="restore_volume"),
     path("volumes/shares/<id:pk>/delete/", volume.unshare, name="unshare_volume"),
     path("manage/<id:pk>/volumes/", lists.manage, name="manage_volumes"),
-    path("sessions/<id:pk>/volumes/", session_files.choose_volumes, name="session_volumes"),
-    path("sessions/<id:pk>/restore/", session_files.restore, name="restore_session"),
 ]

@@ -13,8 +13,8 @@ from apps.core.errors import Forbidden
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
-from apps.sessions import volume_paths
 from apps.sessions.models import Mount, Session
+from apps.sessions.workspaces import volume_paths
 from apps.storage import access
 from apps.storage.models import Volume, VolumeShare
 from apps.storage.services import sharing, volumes

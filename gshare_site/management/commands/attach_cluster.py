@@ -13,15 +13,15 @@ from cryptography import x509
 from django.conf import settings
 from django.core.management import CommandError
 
+from apps.clusters.attach.addons import ADDONS, Addon
+from apps.clusters.attach.administrator import Administrator
+from apps.clusters.attach.attachment import Attachment, Request
+from apps.clusters.attach.enrolment import Enrolment
+from apps.clusters.attach.programs import Installation
 from apps.core.management.base import ServiceCommand
 from apps.fleet import validators
 from apps.fleet.management.arguments import add_cluster_settings, credentials_in, settings_in
 from apps.fleet.services.operators import Program
-from apps.operations.attach.addons import ADDONS, Addon
-from apps.operations.attach.administrator import Administrator
-from apps.operations.attach.attachment import Attachment, Request
-from apps.operations.attach.enrolment import Enrolment
-from apps.operations.attach.programs import Installation
 from apps.runtimes.kubernetes.kubeconfig import MAX_KUBECONFIG_BYTES
 from apps.runtimes.protocol import RuntimeFailure
 from gshare_site.folders import RESOURCES

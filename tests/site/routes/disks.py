@@ -1,4 +1,4 @@
-from apps.disks.models import VolumeDisk, WorkspaceDisk
+from apps.sessions.workspaces.models import VolumeDisk, WorkspaceDisk
 
 TABLE = """
 route             method  about    anon owner peer guest stranger group org  super

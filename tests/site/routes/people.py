@@ -1,5 +1,5 @@
-from apps.onboarding.invitations import invite
-from apps.onboarding.models import Import, ImportedCredit, Invitation
+from apps.people.models import Import, ImportedCredit, Invitation
+from apps.people.services.invitations import invite
 
 TABLE = """
 route                                method  about           anon owner peer guest stranger group org  super

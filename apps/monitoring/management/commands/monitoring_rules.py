@@ -6,7 +6,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandParser
 
 from apps.monitoring.rules import files
-from apps.monitoring.rules.writing import Site
+from apps.monitoring.rules.builders import Site
 
 
 class Command(BaseCommand):

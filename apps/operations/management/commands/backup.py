@@ -8,7 +8,7 @@ from typing import Any
 from django.core.management import CommandError
 
 from apps.core.management.base import ServiceCommand
-from apps.operations.backups import writing
+from apps.operations.backups import export
 from apps.operations.management import passphrase
 
 
@@ -27,9 +27,9 @@ class Command(ServiceCommand):
         try:
             if file == "-":
                 _keep_private(sys.stdout.fileno())
-                writing.write(sys.stdout.buffer, passphrase=secret)
+                export.write(sys.stdout.buffer, passphrase=secret)
             else:
-                writing.save(Path(file), passphrase=secret)
+                export.save(Path(file), passphrase=secret)
         except OSError as error:
             raise CommandError(f"Cannot write {'the backup' if file == '-' else file}: {error.strerror}.") from None
         care = "It is encrypted." if secret else "It is not encrypted and holds every secret, so keep it safe."

@@ -1,0 +1,3 @@
+from apps.audit.admin import entries
+
+__all__ = ["entries"]

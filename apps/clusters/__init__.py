@@ -1,0 +1,1 @@
+"""Running clusters and nodes: attaching, registering, draining and deregistering."""

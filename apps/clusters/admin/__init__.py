@@ -1,0 +1,3 @@
+from apps.clusters.admin import clusters, nodes
+
+__all__ = ["clusters", "nodes"]

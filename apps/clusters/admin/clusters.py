@@ -1,0 +1,173 @@
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+from django.utils.html import format_html, format_html_join
+
+from apps.accounts.models import User
+from apps.audit.admin.base import Fields, ReadOnlyInline, ServiceAdmin, actor_of, answer_of
+from apps.clusters.admin.cluster_forms import AccessForm, ChangeForm, CredentialsForm, RegistrationForm, credentials_in
+from apps.clusters.services import deregistration
+from apps.core.errors import Refusal, describe
+from apps.core.wording import format_duration
+from apps.fleet.models import Cluster, MetricSource, Node
+from apps.fleet.services import clusters, operators, registration
+from apps.metrics import services as metrics
+
+_STATUS_FIELDS = ["id", "api_server", "health", "heartbeat", "operator_seen_at", "probed_at", "probe_results"]
+_METRIC_STATUS_FIELDS = ["metric_source", "metrics_checked_at", "metric_results"]
+
+
+def _list_of(checks: list[dict[str, str]]) -> str:
+    return format_html_join("", "<div><b>{name}</b> ({verdict}): {message}</div>", checks)
+
+
+class DeregistrationForm(forms.Form):
+    erase_workspaces = forms.BooleanField(
+        required=False, help_text="Of terminated sessions that could still be restored. Their owners are told."
+    )
+
+
+class NodeInline(ReadOnlyInline):
+    model = Node
+    fields = readonly_fields = ("state", "pool", "drain_at", "cuda_version")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Node]:
+        return Node.objects.visible_to(actor_of(request)).select_related("cluster", "pool")
+
+
+@admin.register(Cluster)
+class ClusterAdmin(ServiceAdmin[Cluster]):
+    form = ChangeForm
+    readonly_fields = [*_STATUS_FIELDS, *_METRIC_STATUS_FIELDS, "has_credentials"]
+    inlines = [NodeInline]
+    list_display = ["name_and_id", "api_server", "session_domain", "health", "size", "heartbeat"]
+    search_fields = ["name", "=id"]
+    actions = ["probe", "reconnect", "issue_operator_token", "issue_agent_token", "deregister"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Cluster]:
+        return Cluster.objects.registered().with_counts()
+
+    def get_fieldsets(self, request: HttpRequest, obj: Cluster | None = None) -> list[Any]:
+        status = (None, {"fields": ["name", *_STATUS_FIELDS]})
+        names = Cluster.LOCAL_SETTINGS if obj and obj.is_local else Cluster.SETTINGS
+        credentials = {
+            "description": "They are never shown again. Whatever is given here replaces all that are stored.",
+            "fields": ["has_credentials", *CredentialsForm.base_fields, "forget_credentials"],
+        }
+        return [
+            status,
+            ("Settings", {"fields": [name for name in names if name not in Cluster.METRIC_SETTINGS]}),
+            ("Metrics", {"fields": [*_METRIC_STATUS_FIELDS, *(n for n in names if n in Cluster.METRIC_SETTINGS)]}),
+            ("Prometheus credentials", credentials),
+        ]
+
+    def has_delete_permission(self, request: HttpRequest, obj: Cluster | None = None) -> bool:
+        return False  # It is deregistered instead.
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: object = None) -> HttpResponse:
+        """Not the stock view, which would hold a transaction open while the cluster is probed."""
+        form = RegistrationForm(answer_of(request), request.FILES or None)
+        if form.is_valid():
+            try:
+                candidate = metrics.examine(form.instance, form.access(), credentials_in(form.cleaned_data))
+                cluster = registration.register(candidate, actor=actor_of(request))
+            except (Refusal, ValidationError) as error:
+                form.add_error(None, describe(error))
+            else:
+                self.message_user(request, f"Registered {cluster}.", messages.SUCCESS)
+                return redirect("admin:fleet_cluster_change", cluster.pk)
+        return self.ask(request, "Register cluster", "The cluster is checked before it is accepted.", form)
+
+    def update_row(self, row: Cluster, changes: Fields, form: Fields, actor: User) -> None:
+        clusters.edit(row, changes, credentials=credentials_in(form), actor=actor)
+
+    @admin.display(description="Cluster", ordering="name")
+    def name_and_id(self, cluster: Cluster) -> str:
+        return format_html("{}<br><small>{}</small>", cluster, cluster.pk)
+
+    @admin.display(description="Nodes / GPUs / running")
+    def size(self, cluster: Any) -> str:
+        return f"{cluster.node_count} / {cluster.gpu_count} / {cluster.running_count}"
+
+    @admin.display(description="State")
+    def health(self, cluster: Cluster) -> str:
+        notes = cluster.warnings
+        if cluster.metric_source == MetricSource.NONE:
+            notes.append("Metrics: idle reclamation of GPU sessions is off.")
+        elif cluster.metric_warnings:
+            notes.append("Metrics: some use cannot be measured.")
+        warnings = format_html_join("", '<div class="warning-note">{}</div>', ([each] for each in notes))
+        return format_html("{}{}", cluster.state, warnings)
+
+    @admin.display(ordering="reported_at")
+    def heartbeat(self, cluster: Cluster) -> str | None:
+        return f"{format_duration(timezone.now() - cluster.reported_at)} ago" if cluster.reported_at else None
+
+    def probe_results(self, cluster: Cluster) -> str:
+        return _list_of(cluster.checks)
+
+    @admin.display(description="Results")
+    def metric_results(self, cluster: Cluster) -> str:
+        return _list_of(cluster.metric_checks) or "The sources are about to be checked."
+
+    @admin.display(description="Stored")
+    def has_credentials(self, cluster: Cluster) -> str:
+        return "Yes" if cluster.has_prometheus_credentials else "No"
+
+    @admin.action(description="Run the checks again")
+    def probe(self, request: HttpRequest, rows: QuerySet[Cluster]) -> None:
+        self.for_each(request, rows, lambda cluster, actor: metrics.probe(cluster.pk), "Checked")
+
+    @admin.action(description="Replace the credential or the API server")
+    def reconnect(self, request: HttpRequest, rows: QuerySet[Cluster]) -> HttpResponse | None:
+        form = AccessForm(answer_of(request), request.FILES or None)
+        return self.confirm(
+            request,
+            rows,
+            lambda cluster, actor, **_: clusters.edit(cluster, {}, form.access(), actor=actor),
+            warning="Give either or both. They are accepted only if they lead to the same cluster.",
+            done="Checked and saved",
+            form=form,
+        )
+
+    @admin.action(description="Make a token for its operator")
+    def issue_operator_token(self, request: HttpRequest, rows: QuerySet[Cluster]) -> HttpResponse | None:
+        return self._issue_tokens(request, rows, operators.issue_token)
+
+    @admin.action(description="Make a token for its node agents")
+    def issue_agent_token(self, request: HttpRequest, rows: QuerySet[Cluster]) -> HttpResponse | None:
+        return self._issue_tokens(request, rows, operators.issue_agent_token)
+
+    def _issue_tokens(
+        self, request: HttpRequest, rows: QuerySet[Cluster], service: Callable[..., str]
+    ) -> HttpResponse | None:
+        tokens = []
+
+        def issue(cluster: Cluster, actor: User) -> None:
+            tokens.append(f"{cluster} ({cluster.pk}): {service(cluster, actor=actor)}")
+
+        question = self.confirm(
+            request, rows, issue, warning="The token it has now stops working.", done="Made one for"
+        )
+        # On a page of its own: a message would be kept in a cookie.
+        return self.tell(request, "Copy it now. It is not shown again.", tokens) if tokens else question
+
+    @admin.action(description="Deregister")
+    def deregister(self, request: HttpRequest, rows: QuerySet[Cluster]) -> HttpResponse | None:
+        lines = []
+
+        def deregister(cluster: Cluster, **choices: Any) -> None:
+            remains = deregistration.deregister(cluster, **choices)
+            lines.extend([f"{cluster} is deregistered.", *remains.lines])
+
+        warning = "Its nodes are retired, and the credential that attach_cluster made is revoked. History stays."
+        form = DeregistrationForm(answer_of(request))
+        question = self.confirm(request, rows, deregister, warning=warning, done="Deregistered", form=form)
+        return self.tell(request, "What remains", lines) if lines else question

@@ -1,0 +1,82 @@
+"""What sessions need of a cluster and other projects provide, installed through their own Helm charts."""
+
+import json
+import shutil
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from apps.clusters.attach.administrator import Administrator
+from apps.clusters.attach.errors import CannotAttach
+
+_HELM_SECONDS = 900
+
+
+@dataclass(frozen=True)
+class Addon:
+    release: str  # Also the chart's name in its repository.
+    namespace: str
+    repository: str
+    own_values: tuple[str, ...] = ()
+    cluster_settings: dict[str, str] = field(default_factory=dict)  # For a cluster that is not registered yet.
+    # The administrator's choices.
+    chart: str = ""
+    version: str = ""
+    values: Path | None = None
+
+    def __str__(self) -> str:
+        return f"Helm release {self.namespace}/{self.release}"
+
+    def is_installed(self, administrator: Administrator) -> bool:
+        listing = self._helm(administrator, "list", "--deployed", "--filter", f"^{self.release}$", "--output", "json")
+        return bool(json.loads(listing))
+
+    def install(self, administrator: Administrator) -> None:
+        # Not `install`, which refuses the name of a release that failed.
+        self._helm(administrator, "upgrade", "--install", "--create-namespace", *self.arguments())
+
+    def check_chart(self, administrator: Administrator) -> None:
+        """Fetch the chart, so that a wrong one shows before anything has been changed."""
+        self._helm(administrator, "show", "chart", *self._location())
+
+    def arguments(self) -> list[str]:
+        values = [f"--values={self.values}"] if self.values else []
+        return [self.release, *self._location(), *values, *(f"--set={value}" for value in self.own_values)]
+
+    def _location(self) -> list[str]:
+        chart = [self.chart] if self.chart else [self.release, f"--repo={self.repository}"]
+        return [*chart, f"--version={self.version}"] if self.version else chart
+
+    def _helm(self, administrator: Administrator, *arguments: str) -> str:
+        if not (helm := shutil.which("helm")):
+            raise CannotAttach(f"Installing {self.release} takes helm, which is not on PATH.")
+        target = [f"--kubeconfig={administrator.kubeconfig}", f"--namespace={self.namespace}"]
+        context = [f"--kube-context={administrator.context}"] if administrator.context else []
+        try:
+            result = subprocess.run(  # noqa: S603 (the administrator's own arguments, and no shell)
+                [helm, *arguments, *target, *context],
+                capture_output=True,
+                text=True,
+                timeout=_HELM_SECONDS,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise CannotAttach(f"helm took more than {_HELM_SECONDS} s over {self.release}.") from None
+        if result.returncode:
+            raise CannotAttach(f"helm failed on {self.release}: {result.stderr.strip()}")
+        return result.stdout
+
+
+ADDONS = {
+    "hami": Addon("hami", "kube-system", "https://project-hami.github.io/HAMi"),
+    "ingress": Addon(
+        "traefik",
+        "traefik",
+        "https://traefik.github.io/charts",
+        own_values=("ingressClass.name=traefik",),
+        cluster_settings={"ingress_class": "traefik", "ingress_namespace": "traefik"},
+    ),
+    "csi": Addon(
+        "csi-driver-nfs", "kube-system", "https://raw.githubusercontent.com/kubernetes-csi/csi-driver-nfs/master/charts"
+    ),
+}

@@ -1,0 +1,153 @@
+"""Taking a cluster out of the fleet. Its rows stay, because history refers to them."""
+
+import logging
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.audit import services as audit
+from apps.clusters.remains import Remains, remains_of
+from apps.core.errors import InUse, Refusal
+from apps.core.limits import MAX_PAGE_SIZE
+from apps.core.suspension import is_suspended
+from apps.core.tasks import Task, for_each, nudge
+from apps.core.wording import counted, format_moment, listed
+from apps.fleet.models import NO_DRAIN, Cluster, ClusterQuerySet, Device
+from apps.fleet.services import clusters, revocation
+from apps.fleet.services.inventory import lock_fleet
+from apps.fleet.services.revocation import Fate
+from apps.notifications.services import notify_super_admins
+from apps.runtimes.protocol import RuntimeFailure
+from apps.sessions.models import Run
+from apps.sessions.services import timeline
+from apps.sessions.states import State
+from apps.sessions.workspaces.services import workspaces
+from apps.storage.services import upkeep
+
+logger = logging.getLogger(__name__)
+
+# After this long, a cluster that does not answer keeps the files of its terminated sessions, and its credential.
+CLEAN_UP_PATIENCE = timedelta(days=1)
+
+
+def deregister(cluster: Cluster, *, erase_workspaces: bool = False, actor: User | None) -> Remains:
+    """Not for use in a transaction: with no files left to delete, it revokes the credential before it returns."""
+    cluster = _retire(cluster, erase_workspaces=erase_workspaces, actor=actor)
+    if not (_leftovers(cluster) or is_suspended()) and (remains := _finish(cluster)):
+        return remains
+    nudge(Task.CLEAN_UP_CLUSTER, cluster.pk)
+    return remains_of(cluster, Fate.PENDING, abandoned=[])
+
+
+def nudge_clean_ups() -> None:
+    for cluster_id in _awaiting_clean_up().values_list("pk", flat=True):
+        nudge(Task.CLEAN_UP_CLUSTER, cluster_id)
+
+
+def clean_up(cluster_id: str) -> None:
+    """Delete the files of a deregistered cluster's terminated sessions and deleted volumes, and then its credential."""
+    if (cluster := _awaiting_clean_up().filter(pk=cluster_id).first()) is None:
+        return
+    volumes = cluster.volumes.exclude(purge_due_at=None)
+    if _has_patience(cluster):
+        for_each(cluster.sessions.exclude(purge_due_at=None).values_list("pk", flat=True), workspaces.purge)
+        for_each(volumes.values_list("pk", flat=True), upkeep.purge)
+        if _leftovers(cluster):
+            return
+    _finish(cluster)
+
+
+@transaction.atomic
+def _retire(cluster: Cluster, *, erase_workspaces: bool, actor: User | None) -> Cluster:
+    lock_fleet()
+    if cluster.is_local:
+        raise Refusal("The local runtime is turned off with GSHARE_LOCAL_RUNTIME=off.")
+    _refuse_if_in_use(cluster)
+    now = timezone.now()
+    restorable = list(cluster.sessions.filter(purge_due_at__gt=now).exclude(namespace="").select_related("owner"))
+    if restorable and not erase_workspaces:
+        until = format_moment(max(session.purge_due_at or now for session in restorable))
+        names = listed([f"{session} ({session.owner})" for session in restorable])
+        raise InUse(
+            f"Terminated sessions on {cluster} can still be restored, the last of them until {until}: {names}. "
+            "Wait until then, or choose to erase their workspaces now.",
+            workspaces=[session.pk for session in restorable[:MAX_PAGE_SIZE]],
+        )
+    for session in restorable:
+        reason = f"An admin took {cluster} out of service, and its files are deleted now."
+        timeline.tell_owner(session, "can no longer be restored", reason)
+    cluster = audit.update(cluster, {"retired_at": now}, actor=actor)
+    cluster.nodes.update(deleted=True, present=False, pool=None, **NO_DRAIN)
+    Device.objects.filter(node__cluster=cluster).update(present=False)
+    cluster.sessions.exclude(purge_due_at=None).update(purge_due_at=now)  # This is the last chance.
+    cluster.volumes.exclude(purge_due_at=None).update(purge_due_at=now)
+    return cluster
+
+
+def _finish(cluster: Cluster) -> Remains | None:
+    """Revoke and forget the credential, and tell the admins what remains. None is for trying again later."""
+    try:
+        fate = revocation.revoke(cluster)
+    except RuntimeFailure as error:
+        logger.warning("The credential of %s is not revoked yet: %s", cluster, error)
+        if _has_patience(cluster):
+            return None
+        fate = Fate.UNREACHED
+    remains = remains_of(cluster, fate, abandoned=_leftovers(cluster))
+    for volume in cluster.volumes.exclude(purge_due_at=None):
+        upkeep.forget(volume, action="volume.abandon")
+    with transaction.atomic():
+        lock_fleet()
+        if _awaiting_clean_up().filter(pk=cluster.pk).exists():  # Or a sweep beside this one has been quicker.
+            if abandoned := _leftovers(cluster):
+                audit.record("cluster.abandon_files", cluster, actor=None, after={"sessions": abandoned})
+                cluster.sessions.update(purge_due_at=None)
+            clusters.forget_secrets(cluster)
+            audit.record("cluster.clean_up", cluster, actor=None, after={"credential": fate})
+            notify_super_admins(f"{cluster} is deregistered", "\n".join(remains.lines))
+    return remains
+
+
+def _has_patience(cluster: Cluster) -> bool:
+    return cluster.retired_at is None or timezone.now() - cluster.retired_at < CLEAN_UP_PATIENCE
+
+
+def _leftovers(cluster: Cluster) -> list[str]:
+    """The sessions and volumes whose files have yet to be deleted."""
+    kinds = (cluster.sessions, cluster.volumes)
+    return [pk for rows in kinds for pk in rows.exclude(purge_due_at=None).values_list("pk", flat=True)]
+
+
+def _awaiting_clean_up() -> ClusterQuerySet:
+    return Cluster.objects.exclude(retired_at=None).exclude(kubeconfig_reference="")
+
+
+def _refuse_if_in_use(cluster: Cluster) -> None:
+    living = cluster.sessions.exclude(state=State.TERMINATED).select_related("owner")
+    sessions, runs = (
+        list(living[:MAX_PAGE_SIZE]),
+        list(Run.objects.live().filter(node__cluster=cluster)[:MAX_PAGE_SIZE]),
+    )
+    volumes = list(cluster.volumes.live()[:MAX_PAGE_SIZE])
+    if sessions:
+        names = listed([f"{session} ({session.owner}, {session.state})" for session in sessions])
+        advice = f"It has {counted(living.count(), 'session')} to terminate first, with their workspaces: {names}."
+    elif runs:
+        advice = f"Lost runs still hold cards: {listed([run.pk for run in runs])}. Delete their nodes first."
+    elif volumes:
+        advice = f"It has volumes to delete first: {listed([volume.name for volume in volumes])}."
+    elif volumes := list(cluster.volumes.restorable_with_files().order_by("-purge_due_at")[:MAX_PAGE_SIZE]):
+        until = format_moment(max(volume.purge_due_at for volume in volumes if volume.purge_due_at))
+        names = listed([volume.name for volume in volumes])
+        advice = f"Its deleted volumes can still be restored, the last of them until {until}: {names}."
+    else:
+        return
+    raise InUse(
+        f"{cluster} is in use. {advice}",
+        sessions=[{"id": s.pk, "name": s.name, "owner": s.owner_id, "state": s.state} for s in sessions],
+        workspaces=[session.pk for session in sessions if session.namespace],
+        allocations=[{"run": run.pk, "session": run.session_id, "node": run.node_id} for run in runs],
+        volumes=[volume.pk for volume in volumes],
+    )

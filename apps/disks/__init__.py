@@ -1,1 +1,0 @@
-"""How full workspaces and volumes are, and growing a workspace."""

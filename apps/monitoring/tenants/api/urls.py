@@ -1,0 +1,11 @@
+from django.urls import path
+from rest_framework.routers import SimpleRouter
+
+from apps.monitoring.tenants.api import team, views
+
+router = SimpleRouter(trailing_slash=False)
+router.register("namespace-bindings", views.NamespaceBindingViewSet)
+router.register("metrics-tokens", views.MetricsTokenViewSet)
+router.register("metric-backends", views.BackendViewSet)
+
+urlpatterns = [*router.urls, path("groups/<str:pk>/gpu-usage", team.gpu_usage, name="group-gpu-usage")]

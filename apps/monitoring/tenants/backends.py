@@ -1,0 +1,220 @@
+"""Asking one cluster's Prometheus. One replica gives the whole answer, so no series is ever doubled.
+
+Nothing here confines a query: that is the caller's job.
+"""
+
+import hashlib
+import json
+import logging
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from functools import cached_property
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import urlencode
+
+from apps.core.secret_store import SecretUnreadable
+from apps.fleet import prometheus_credentials, runtimes
+from apps.fleet.models import Cluster
+from apps.metrics import prometheus
+from apps.monitoring.tenants.errors import Declined, QueryError, TimedOut, TooMuch, Unreachable
+from apps.monitoring.tenants.limits import MAX_REPLY_BYTES, MAX_THREADS
+from apps.monitoring.tenants.models import Backend
+from apps.runtimes import web
+from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Reply, RuntimeFailure, Unavailable
+
+logger = logging.getLogger(__name__)
+
+Form = Sequence[tuple[str, str]]
+
+FEDERATE = "/federate"
+BUILD_INFO = "/api/v1/status/buildinfo"
+SHUNNED_SECONDS = 30
+SILENT_SECONDS = 2.0  # After this long, a replica is asked for a sign of life.
+SIGN_OF_LIFE_SECONDS = 2.0
+_TAKE_POST = ("/api/v1/query", "/api/v1/query_range", "/api/v1/series", "/api/v1/labels")
+_MAX_ERROR_LENGTH = 2000
+
+# When each replica last failed this process. Such a one is asked last, without waiting for the next health check.
+_failed_at: dict[tuple[str, str], float] = {}
+_threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="replica")
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str  # As in /api/v1/query.
+    form: Form = ()
+    seconds: float = REQUEST_TIMEOUT_SECONDS  # For all replicas together.
+    max_bytes: int = MAX_REPLY_BYTES
+    may_stay_packed: bool = False  # Whether the answer may be a `web.PackedReply`.
+
+
+class Store:
+    """A cluster's replicas, the likeliest first. It uses no database, and is safe to share between threads."""
+
+    def __init__(self, cluster: Cluster, backends: Iterable[Backend] = ()) -> None:
+        self.cluster = cluster
+        digest = settings_digest(cluster)
+        checked = [backend for backend in backends if backend.found_under == digest]
+        discovered = sorted(
+            each.address for each in checked if each.source == Backend.Source.DISCOVERY and each.address
+        )
+        self._sick = {backend.address for backend in checked if not backend.is_healthy}
+        # A pod before its Service, which would switch between replicas, whose samples differ a little.
+        addresses = dict.fromkeys([*discovered, *configured_addresses(cluster)])
+        self.addresses = sorted(addresses, key=self._sick.__contains__)
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether every replica failed when it was last asked."""
+        return all(address in self._sick or self._is_shunned(address) for address in self.addresses)
+
+    def ask(self, request: Request) -> Reply:
+        """Return a successful answer as it came, or raise a `QueryError`."""
+        deadline = time.monotonic() + request.seconds
+        addresses = sorted(self.addresses, key=self._is_shunned)
+        for address in addresses:
+            if (seconds := deadline - time.monotonic()) <= 0:
+                break
+            try:
+                ask = self._ask_replica if address == addresses[-1] else self._ask_watchfully
+                reply = ask(address, request, seconds)
+            except RuntimeFailure as failure:
+                if request.seconds < SILENT_SECONDS and time.monotonic() >= deadline:
+                    break  # One caller's hurry says nothing of the replica.
+                if not self._is_shunned(address):
+                    logger.warning("A Prometheus of %s failed: %s", self.cluster, self._printable(failure))
+                self._shun(address)
+            else:
+                _failed_at.pop((self.cluster.pk, address), None)
+                return reply
+        if time.monotonic() >= deadline:
+            raise TimedOut(f"The Prometheus of {self.cluster} did not answer in time.")
+        raise Unreachable(f"The Prometheus of {self.cluster} cannot be reached.")
+
+    def document(self, request: Request) -> dict[str, Any]:
+        """As `ask`, and parsed. It has `data`, and perhaps `warnings`."""
+        return self.parse(self.ask(request))
+
+    def parse(self, reply: Reply) -> dict[str, Any]:
+        if "data" not in (document := _json_object(reply.body)):
+            raise Unreachable(f"The Prometheus of {self.cluster} gave an answer that cannot be read.")
+        return document
+
+    def check(self, address: str, *, seconds: float) -> None:
+        """Raise `RuntimeFailure`, with a sentence for an admin, unless this replica answers the simplest query.
+
+        Thanos and Mimir have their readiness pages elsewhere, and a query shows that the credentials work too.
+        """
+        try:
+            self.parse(self._ask_replica(address, Request("/api/v1/query", [("query", "1")]), seconds))
+        except QueryError as error:
+            raise Unavailable(str(error)) from None
+
+    def _ask_watchfully(self, address: str, request: Request, seconds: float) -> Reply:
+        """Wait for a slow query, but not for a replica that hangs."""
+        pending = _threads.submit(self._ask_replica, address, request, seconds)
+        while not wait([pending], SILENT_SECONDS).done:
+            try:
+                # A query would wait its turn on a busy one.
+                self._send(address, Request(BUILD_INFO), SIGN_OF_LIFE_SECONDS)
+            except RuntimeFailure:
+                if not pending.done():
+                    raise
+        return pending.result()
+
+    def _ask_replica(self, address: str, request: Request, seconds: float) -> Reply:
+        """Raise `RuntimeFailure` if another replica may do better."""
+        try:
+            reply = self._send(address, request, seconds)
+            if isinstance(reply, web.PackedReply) and not (request.may_stay_packed and reply.status == HTTPStatus.OK):
+                reply = reply.unpacked(max_bytes=request.max_bytes)
+        except web.TooLarge as failure:
+            raise TooMuch(f"{failure} Ask for fewer series, a shorter range or a longer step.") from None
+        if _is_success(reply, request.path):
+            return reply
+        document = _json_object(reply.body)
+        if reply.status == HTTPStatus.BAD_REQUEST and request.path == FEDERATE:
+            document = {"errorType": "bad_data", "error": reply.body.decode(errors="replace")}
+        if not (kind := document.get("errorType")) or reply.status < HTTPStatus.BAD_REQUEST:
+            raise Unavailable(f"It answered {reply.status}{prometheus.advice(reply.status)}")
+        message = self._printable(document.get("error", ""))
+        if kind in prometheus.REPLICA_FAULTS:
+            raise Unavailable(f"It answered {reply.status}: {message}")
+        if kind == TimedOut.kind:
+            raise TimedOut(message)
+        raise Declined(message, status=reply.status, kind=self._printable(kind))
+
+    def _send(self, address: str, request: Request, seconds: float) -> Reply:
+        form, credentials = urlencode(request.form), self._credentials
+        if address.startswith("/"):  # Always GET, for which the API server's proxy needs the least rights.
+            client, path = runtimes.client_for(self.cluster), f"{address}{request.path}?{form}"
+            return client.relay(path, credentials.headers, timeout_seconds=seconds, max_bytes=request.max_bytes)
+        is_post = request.path in _TAKE_POST
+        return web.exchange(
+            address + request.path if is_post else f"{address}{request.path}?{form}",
+            form=form if is_post else None,
+            headers=credentials.request_headers() | ({"Accept-Encoding": "gzip"} if request.may_stay_packed else {}),
+            certificate_authority=credentials.ca,
+            seconds=seconds,
+            max_bytes=request.max_bytes,
+        )
+
+    @cached_property
+    def _credentials(self) -> prometheus_credentials.Credentials:
+        try:
+            return prometheus_credentials.load(self.cluster)
+        except SecretUnreadable as error:
+            logger.error("%s: %s", self.cluster, error.message)
+            raise Unreachable(f"gShare cannot read its credentials for the Prometheus of {self.cluster}.") from None
+
+    def _printable(self, words: object) -> str:
+        return prometheus.printable(words, self._credentials.secrets(), length=_MAX_ERROR_LENGTH)
+
+    def _is_shunned(self, address: str) -> bool:
+        failed_at = _failed_at.get((self.cluster.pk, address))
+        return failed_at is not None and time.monotonic() - failed_at < SHUNNED_SECONDS
+
+    def _shun(self, address: str) -> None:
+        now = time.monotonic()
+        for key, failed_at in list(_failed_at.items()):  # Pods come and go.
+            if now - failed_at >= SHUNNED_SECONDS:
+                _failed_at.pop(key, None)
+        _failed_at[self.cluster.pk, address] = now
+
+
+def store_of(cluster: Cluster) -> Store:
+    return Store(cluster, cluster.backends.all())
+
+
+def has_prometheus(cluster: Cluster) -> bool:
+    return bool(cluster.prometheus_url or cluster.prometheus_services)
+
+
+def configured_addresses(cluster: Cluster) -> dict[str, str]:
+    """The address of each replica that the cluster's settings name, with its URL as they have it."""
+    services = {url: cluster.proxied_service(url) for url in cluster.prometheus_urls}
+    return {service.proxy_path if service else url: url for url, service in services.items()}
+
+
+def settings_digest(cluster: Cluster) -> str:
+    """What was discovered under other settings must get neither queries nor credentials."""
+    settings = [cluster.prometheus_urls, cluster.prometheus_services, cluster.prometheus_direct]
+    return hashlib.sha256(json.dumps(settings).encode()).hexdigest()
+
+
+def _is_success(reply: Reply, path: str) -> bool:
+    """Tell Prometheus's answer from, say, a sign-in page, without reading more than its first bytes."""
+    beginning = reply.beginning(16) if isinstance(reply, web.PackedReply) else reply.body[:16]
+    expected = (b"", b"#") if path == FEDERATE else (b"{",)
+    return reply.status == HTTPStatus.OK and beginning.lstrip()[:1] in expected
+
+
+def _json_object(body: bytes) -> dict[str, Any]:
+    try:
+        parsed = json.loads(body)
+    except (ValueError, RecursionError):
+        return {}
+    return parsed if isinstance(parsed, dict) else {}

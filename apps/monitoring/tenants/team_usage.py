@@ -1,0 +1,182 @@
+"""Putting the six questions to a group's own series, by the same confined path as its other queries."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.conf import settings
+from django.utils import timezone
+
+from apps.accounts.models import Group
+from apps.monitoring.tenants import answers as answering
+from apps.monitoring.tenants import series
+from apps.monitoring.tenants.cache import Memory, release_connection
+from apps.monitoring.tenants.errors import QueryError
+from apps.monitoring.tenants.questions import IDLE_PODS, QUESTIONS, Question
+from apps.monitoring.tenants.scopes import Scope, scope_of_group
+from apps.monitoring.tenants.throttle import throttle
+from apps.runtimes import parallel
+from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Unavailable
+from apps.runtimes.series import Series
+from apps.sessions.models import Run
+from apps.sessions.states import RunPhase
+
+PERIODS = {"1h": timedelta(hours=1), "24h": timedelta(days=1), "7d": timedelta(days=7), "28d": timedelta(days=28)}
+DEFAULT_PERIOD = "24h"
+COLUMNS = 60
+_SAMPLES_PER_COLUMN = 12  # Or a month would be evaluated for each of its minutes.
+_RULES_DELAY = timedelta(minutes=5)  # By then a new session has been scraped, and the rules have run.
+_HELD = f"group by (cluster) ({series.SHARE} or {series.CARD_UTILIZATION})"
+
+
+class Place(NamedTuple):
+    cluster: str
+    namespace: str
+
+
+class IdlePod(NamedTuple):
+    place: Place
+    name: str
+    card: str
+    percent: float
+
+
+@dataclass(frozen=True)
+class Finding:
+    question: Question
+    has_failed: bool
+    has_data: bool
+    now: Mapping[Place, float]
+    history: Mapping[Place, Sequence[float | None]]  # A value for each of the report's times.
+
+    @property
+    def state(self) -> str:
+        return "failed" if self.has_failed else "found" if self.now else "none" if self.has_data else "no_data"
+
+
+@dataclass(frozen=True)
+class Report:
+    times: Sequence[datetime]
+    findings: Sequence[Finding]
+    idle_pods: Sequence[IdlePod]
+    notices: Sequence[str]  # What is missing or went wrong.
+    has_prometheus: bool
+    has_several_clusters: bool
+
+
+class _Request(NamedTuple):
+    promql: str
+    is_range: bool = False
+
+
+_reports: Memory[Report] = Memory(seconds=30)
+
+
+def report_on(group: Group, period: timedelta) -> Report:
+    scope = scope_of_group(group)
+    readable = tuple((each.cluster.pk, each.cluster.prometheus_url, *each.namespaces) for each in scope.clusters)
+    release_connection()
+    return _reports.recall((group.pk, period, readable), lambda: _report(group, scope, period))
+
+
+def _report(group: Group, scope: Scope, period: timedelta) -> Report:
+    now, step = timezone.now().replace(microsecond=0), period / COLUMNS
+    times = [now - step * steps_back for steps_back in reversed(range(COLUMNS))]
+    answers, problems = _ask(scope, times) if scope.measured else ({}, [])
+
+    def cluster_of(each: Series) -> str:
+        # Only with several is the label gShare's name for the cluster.
+        return each.labels.get("cluster", "") if len(scope.measured) > 1 else scope.measured[0].cluster.name
+
+    def place_of(each: Series) -> Place:
+        return Place(cluster_of(each), each.labels.get("namespace", ""))
+
+    def finding(question: Question) -> Finding:
+        present, context = _requests_of(question, step)
+        needed = {present, context} if question.judged else {present}
+        return Finding(
+            question,
+            has_failed=bool(scope.measured and needed - answers.keys()),
+            has_data=bool(question.judged and answers.get(context)),
+            now=dict(sorted((place_of(each), each.samples[0].value) for each in answers.get(present, ()))),
+            history={place_of(each): _at(times, each) for each in answers.get(context, ()) if context.is_range},
+        )
+
+    idle_pods = [
+        IdlePod(place_of(each), each.labels.get("pod", ""), each.labels.get("UUID", ""), each.samples[0].value)
+        for each in answers.get(_Request(IDLE_PODS), ())
+    ]
+    recorded = None if problems else set(map(cluster_of, answers.get(_Request(_HELD), ())))
+    return Report(
+        times,
+        findings=list(map(finding, QUESTIONS)),
+        idle_pods=sorted(idle_pods),
+        notices=[*problems, *_gaps(group, scope, recorded)],
+        has_prometheus=bool(scope.measured),
+        has_several_clusters=len(scope.measured) > 1,
+    )
+
+
+def _requests_of(question: Question, step: timedelta) -> tuple[_Request, _Request]:
+    """Its answer now, and either whether it could be judged or its history."""
+    if question.judged:
+        return _Request(question.promql), _Request(question.judged)
+    seconds = round(step.total_seconds())
+    mean = f"avg_over_time(({question.promql})[{seconds}s:{max(seconds // _SAMPLES_PER_COLUMN, 60)}s])"
+    return _Request(question.promql), _Request(mean, is_range=True)
+
+
+def _ask(scope: Scope, times: Sequence[datetime]) -> tuple[dict[_Request, list[Series]], list[str]]:
+    """Return the answers, and what was wrong with any."""
+    step = times[1] - times[0]
+
+    def ask(request: _Request) -> answering.Answer:
+        try:
+            with throttle().turn_of(scope.tenant):
+                if request.is_range:
+                    return answering.over_range(scope, request.promql, start=times[0], end=times[-1], step=step)
+                return answering.instant(scope, request.promql, at=times[-1])
+        except QueryError as error:
+            raise Unavailable(str(error)) from None
+
+    of_questions = (request for question in QUESTIONS for request in _requests_of(question, step))
+    requests = dict.fromkeys([*of_questions, _Request(IDLE_PODS), _Request(_HELD)])
+    at_once = math.ceil(settings.TENANT_QUERIES_AT_ONCE / 2)  # The team's dashboards keep the other places.
+    answers, failures = parallel.ask_all(ask, requests, seconds=REQUEST_TIMEOUT_SECONDS + 1, at_once=at_once)
+    problems = [*map(str, failures.values()), *(warning for answer in answers.values() for warning in answer.warnings)]
+    return {request: _numbers(answer) for request, answer in answers.items()}, list(dict.fromkeys(problems))
+
+
+def _numbers(answer: answering.Answer) -> list[Series]:
+    finite = (Series(each.labels, [s for s in each.samples if math.isfinite(s.value)]) for each in answer.series)
+    return [each for each in finite if each.samples]
+
+
+def _at(times: Sequence[datetime], found: Series) -> list[float | None]:
+    by_time = dict(found.samples)
+    return [by_time.get(time) for time in times]
+
+
+def _gaps(group: Group, scope: Scope, recorded: set[str] | None) -> list[str]:
+    """`recorded` names the clusters that have series of the group's GPUs now. It is None if that is not known."""
+    if not scope.measured:
+        return []
+    running = Run.objects.filter(session__group=group, phase=RunPhase.RUNNING, gpu_count__gt=0)
+    settled = running.filter(ready_at__lte=timezone.now() - _RULES_DELAY)
+    in_use = set(settled.values_list("node__cluster__name", flat=True))
+    measured = {each.cluster.name for each in scope.measured}
+    gaps = [
+        f"The cluster {name} has no Prometheus, so the team's GPUs there are left out." for name in in_use - measured
+    ]
+    if recorded is None:
+        return sorted(gaps)
+    gaps += [
+        f"The team holds GPUs on {name}, but its Prometheus has no series for them. An admin has to load gShare's "
+        "recording rules there, and have it scrape gShare and HAMi's monitor or dcgm-exporter."
+        for name in (in_use & measured) - recorded
+    ]
+    if not (gaps or recorded):
+        return ["No GPU is recorded for the team just now. If it holds one, gShare's recording rules may be missing."]
+    return sorted(gaps)

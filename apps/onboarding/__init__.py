@@ -1,1 +1,0 @@
-"""Setting up an installation, and bringing people in and out."""

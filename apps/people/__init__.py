@@ -1,0 +1,1 @@
+"""Bringing people in and out: accounts, groups, memberships, invitations and imports."""

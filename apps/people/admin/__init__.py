@@ -1,0 +1,3 @@
+from apps.people.admin import accounts, invitations
+
+__all__ = ["accounts", "invitations"]

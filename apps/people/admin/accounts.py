@@ -1,0 +1,113 @@
+from functools import partial
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Count, QuerySet
+from django.http import HttpRequest, HttpResponse
+
+from apps.accounts.models import Group, Membership, Organization, User
+from apps.audit.admin.base import Fields, ReadOnlyInline, ServiceAdmin, count_column
+from apps.core.limits import MAX_PASSWORD_LENGTH
+from apps.people.services import lifecycle, memberships
+from apps.reports.services import moves
+
+
+class MembershipInline(ReadOnlyInline):
+    model = Membership
+    fields = ["user", "role", "group", "organization"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Membership]:
+        return super().get_queryset(request).select_related("user", "group", "organization")
+
+
+class UserForm(forms.ModelForm[User]):
+    new_password = forms.CharField(
+        required=False,
+        strip=False,
+        max_length=MAX_PASSWORD_LENGTH,
+        widget=forms.PasswordInput(attrs={"autocomplete": "new-password"}),
+        help_text="They must replace it when they next sign in. Without one, a new person asks for a reset.",
+    )
+
+
+@admin.register(User)
+class UserAdmin(ServiceAdmin[User]):
+    form = UserForm
+    fields = ["email", "name", "new_password", "is_active", "is_super_admin", "last_login", "created_at"]
+    readonly_fields = ["last_login", "created_at"]
+    inlines = [MembershipInline]
+    list_display = ["email", "name", "highest_role", "is_active", "last_login"]
+    list_filter = ["is_active", "is_super_admin", "memberships__role"]
+    search_fields = ["email", "name", "=id"]
+    actions = ["disable"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
+        return super().get_queryset(request).prefetch_related("memberships")
+
+    def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
+        return False  # The ledger refers to people, so they are disabled instead.
+
+    def create_row(self, row: User, form: Fields, actor: User) -> None:
+        lifecycle.create_person(row, password=form["new_password"], actor=actor)
+
+    def update_row(self, row: User, changes: Fields, form: Fields, actor: User) -> None:
+        lifecycle.update_person(row, changes, password=form["new_password"], actor=actor)
+
+    def highest_role(self, user: User) -> str:
+        return user.role.label
+
+    @admin.action(description="Disable")
+    def disable(self, request: HttpRequest, users: QuerySet[User]) -> HttpResponse | None:
+        service = partial(lifecycle.update_person, changes={"is_active": False})
+        warning = "Their sessions are paused at once, and their tokens and sign-ins end."
+        return self.confirm(request, users, service, warning=warning, done="Disabled")
+
+
+@admin.register(Organization)
+class OrganizationAdmin(ServiceAdmin[Organization]):
+    inlines = [MembershipInline]
+    list_display = ["name", "group_count", "created_at"]
+    search_fields = ["name"]
+    ordering = ["name"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Organization]:
+        return super().get_queryset(request).annotate(group_count=Count("groups"))
+
+    group_count = count_column("group_count", "groups")
+
+
+@admin.register(Group)
+class GroupAdmin(ServiceAdmin[Group]):
+    readonly_fields = ["namespace", "personal_for"]
+    inlines = [MembershipInline]
+    list_display = ["name", "organization", "namespace", "member_count"]
+    list_filter = ["organization", ("personal_for", admin.EmptyFieldListFilter)]
+    list_select_related = ["organization"]
+    search_fields = ["name", "namespace", "=id"]
+    ordering = ["name"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:
+        return super().get_queryset(request).annotate(member_count=Count("memberships"))
+
+    member_count = count_column("member_count", "members")
+
+    def update_row(self, row: Group, changes: Fields, form: Fields, actor: User) -> None:
+        moves.update_group(row, changes, actor=actor)
+
+
+@admin.register(Membership)
+class MembershipAdmin(ServiceAdmin[Membership]):
+    autocomplete_fields = ["user", "group", "organization"]
+    list_display = ["user", "role", "group", "organization", "expires_at"]
+    list_filter = ["role", "group__organization"]
+    list_select_related = ["user", "group", "organization"]
+    search_fields = ["user__email", "group__name"]
+
+    def create_row(self, row: Membership, form: Fields, actor: User) -> None:
+        row.pk = memberships.add_member(row.user, row.scope, row.role, expires_at=row.expires_at, actor=actor).pk
+
+    def update_row(self, row: Membership, changes: Fields, form: Fields, actor: User) -> None:
+        memberships.change_member(row, changes, actor=actor)
+
+    def delete_row(self, row: Membership, *, actor: User) -> None:
+        memberships.remove_member(row, actor=actor)

@@ -1,0 +1,268 @@
+"""What an import would do to each row. The preview shows it, and the import carries it out."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cache
+from unicodedata import normalize
+
+from django.utils import timezone
+
+from apps.accounts.models import Group, Membership, Organization, Role, User
+from apps.accounts.scopes import Scope, administers, groups_in
+from apps.core.amounts import format_credits
+from apps.core.errors import Refusal
+from apps.credits.services.wallets import peek
+from apps.people import consent
+from apps.people.authority import check_may_grant
+from apps.people.imports.rows import Row
+from apps.people.models import Departure, ImportedCredit, Invitation
+from apps.people.services.invitations import MAX_PER_ADDRESS_PER_DAY
+
+
+@dataclass(frozen=True)
+class Target:
+    """Without an actor, it is the command line: the system pays, and there may be no scope."""
+
+    scope: Scope | None
+    actor: User | None
+    expires_at: datetime | None = None
+
+
+@dataclass
+class Result:
+    """It repeats only what the file says, so that it shows nothing about people outside the scope."""
+
+    row: int
+    email: str
+    name: str
+    group: str
+    role: str
+    outcome: str = "unchanged"  # Or added, invited, updated, duplicate or error.
+    credits_micros: int = 0  # Given by this import.
+    message: str = ""
+    waiting_micros: int = 0  # Given if they accept.
+
+    @property
+    def changes_something(self) -> bool:
+        return self.outcome in ("added", "invited", "updated")
+
+
+@dataclass
+class Step:
+    row: Row
+    result: Result
+    group: Group | None = None
+    user: User | None = None
+    membership: Membership | None = None
+    given: ImportedCredit | None = None
+    expires_at: datetime | None = None  # Of the membership, afterwards.
+    needs_consent: bool = False
+    is_offer_open: bool = False  # The latest invitation can still be accepted.
+    invitations: list[Invitation] = field(default_factory=list)  # Earlier ones to this group, the latest first.
+
+    def refuse(self, message: str) -> None:
+        self.result.outcome, self.result.credits_micros, self.result.message = "error", 0, message
+        self.result.waiting_micros = 0
+
+
+@dataclass
+class Report:
+    results: list[Result]
+    problems: list[str] = field(default_factory=list)  # Any of these stops the whole import.
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(result.outcome for result in self.results)
+
+    @property
+    def credits_micros(self) -> int:
+        return sum(result.credits_micros for result in self.results)
+
+    @property
+    def waiting_micros(self) -> int:
+        return sum(result.waiting_micros for result in self.results)
+
+    @property
+    def can_apply(self) -> bool:
+        return not self.problems and any(result.changes_something for result in self.results)
+
+
+def preview(rows: list[Row], target: Target) -> Report:
+    """It shows a first invitation as an addition, or an upload would tell, unnoticed, who has an account."""
+    steps = plan(rows, target)
+    for step in steps:
+        if step.result.outcome == "invited" and not step.invitations:
+            result = step.result
+            result.outcome, result.credits_micros, result.waiting_micros = "added", result.waiting_micros, 0
+    return Report([step.result for step in steps], _shortfalls(steps) if target.actor else [])
+
+
+def plan(rows: list[Row], target: Target) -> list[Step]:
+    steps = [Step(row, Result(row.number, row.email, row.name, row.group, row.role)) for row in rows]
+    for step in steps:
+        if step.row.error:
+            step.refuse(step.row.error)
+    _find_groups(_open(steps), target.scope)
+    _mark_duplicates(_open(steps))
+    people = User.objects.filter(email__in={step.row.email for step in _open(steps)})
+    users = {user.email: user for user in people}
+    memberships = {
+        (row.user_id, row.group_id): row for row in Membership.objects.filter(user__in=people).exclude(group=None)
+    }
+    totals = {(row.user_id, row.group_id): row for row in ImportedCredit.objects.filter(user__in=people)}
+    for step in _open(steps):
+        if user := users.get(step.row.email):
+            key = (user.pk, step.group.pk if step.group else None)
+            step.user, step.membership, step.given = user, memberships.get(key), totals.get(key)
+    _find_outsiders(_open(steps), target)
+    for step in _open(steps):
+        _decide(step, target.expires_at)
+        if step.needs_consent:
+            _decide_invitation(step)
+    _check_leads(steps, target)
+    return steps
+
+
+def _open(steps: list[Step]) -> list[Step]:
+    return [step for step in steps if step.result.outcome == "unchanged"]
+
+
+def _folded(name: str) -> str:
+    return " ".join(normalize("NFKC", name).split()).casefold()
+
+
+def _find_groups(steps: list[Step], scope: Scope | None) -> None:
+    known: defaultdict[str, list[Group]] = defaultdict(list)
+    for group in groups_in(scope) if scope else Group.objects.filter(personal_for=None):
+        known[_folded(group.name)].append(group)
+        known[group.pk.casefold()].append(group)
+    for step in steps:
+        name = step.row.group
+        found = known[_folded(name)]
+        if isinstance(scope, Group):
+            if name and not found:
+                step.refuse(f"It names the group “{name}”, but this import is into {scope}.")
+                continue
+            step.group = scope
+        elif not name:
+            if scope or step.row.role not in ("", Role.MEMBER):
+                step.refuse("It names no group.")
+            continue
+        elif len(found) > 1:
+            step.refuse(f"Several groups are called “{name}”. Give the group's id instead.")
+            continue
+        else:
+            if not found:
+                found.append(Group(name=name, organization=scope if isinstance(scope, Organization) else None))
+            step.group = found[0]
+        step.result.group = step.group.name
+
+
+def _mark_duplicates(steps: list[Step]) -> None:
+    same: defaultdict[tuple[str, Group | None], list[Step]] = defaultdict(list)
+    for step in steps:
+        same[step.row.email, step.group].append(step)
+    for first, *repeats in same.values():
+        asked = (first.row.role, first.row.credits_micros)
+        differing = next((step for step in repeats if (step.row.role, step.row.credits_micros) != asked), None)
+        for step in repeats:
+            step.result.outcome, step.result.message = "duplicate", f"The same as row {first.row.number}."
+        if differing:
+            for step in (first, *repeats):
+                step.refuse(f"Rows {first.row.number} and {differing.row.number} give them different roles or credits.")
+
+
+def _find_outsiders(steps: list[Step], target: Target) -> None:
+    joining = [(step, step.user, step.group) for step in steps if step.user and step.group and not step.membership]
+    if not (joining and target.scope and consent.binds(target.actor)):
+        return
+    people, groups = [user for _, user, _ in joining], groups_in(target.scope)
+    inside = consent.insiders(people, target.scope)
+    left = set(Departure.objects.filter(user__in=people, group__in=groups).values_list("user", "group"))
+    earlier: defaultdict[tuple[str, str | None], list[Invitation]] = defaultdict(list)
+    invited = Invitation.objects.filter(email__in=[user.email for user in people], group__in=groups)
+    for row in invited.select_related("created_by"):
+        earlier[row.email, row.group_id].append(row)
+    still_runs = cache(lambda admin, group: admin is None or (admin.is_active and administers(admin, group)))
+    for step, user, group in joining:
+        if user != target.actor and (user.pk not in inside or (user.pk, group.pk) in left):
+            step.needs_consent, step.invitations = True, earlier[user.email, group.pk]
+            if step.invitations and (latest := step.invitations[0]).state not in ("accepted", "revoked", "expired"):
+                step.is_offer_open = still_runs(latest.created_by, group)
+
+
+def _decide_invitation(step: Step) -> None:
+    """In place of the addition that `_decide` planned. What the file leaves blank stays as it was offered."""
+    result, latest = step.result, next(iter(step.invitations), None)
+    result.outcome, result.waiting_micros, result.credits_micros = "invited", result.credits_micros, 0
+    if latest is None:
+        return
+    if latest.declined_at:
+        result.outcome, result.waiting_micros, result.message = "unchanged", 0, "They declined an invitation."
+        return
+    if step.is_offer_open:
+        result.role, step.expires_at = step.row.role or latest.role, step.expires_at or latest.membership_expires_at
+        result.waiting_micros = 0 if result.role == Role.GUEST else result.waiting_micros or latest.credits_micros
+        offered = (latest.role, latest.membership_expires_at, latest.credits_micros)
+        if offered == (result.role, step.expires_at, result.waiting_micros):
+            result.outcome, result.waiting_micros, result.message = "unchanged", 0, "They are invited already."
+            return
+    yesterday = timezone.now() - timedelta(days=1)
+    if sum(row.created_at > yesterday for row in step.invitations) >= MAX_PER_ADDRESS_PER_DAY:
+        step.refuse(f"An address can be invited {MAX_PER_ADDRESS_PER_DAY} times a day. Try tomorrow.")
+
+
+def _decide(step: Step, expires_at: datetime | None) -> None:
+    row, result, held = step.row, step.result, step.membership
+    given = step.given.total_micros if step.given else 0
+    result.credits_micros = max(0, row.credits_micros - given)
+    result.role = row.role or (held.role if held else Role.MEMBER.value)
+    notes = ["The group is new."] if step.group and step.group._state.adding else []
+    if held and held.role == Role.GROUP_ADMIN != result.role:
+        result.role = held.role
+        notes.append("An import never demotes an admin.")
+    step.expires_at = held.expires_at if held and (held.role == Role.GROUP_ADMIN or not expires_at) else expires_at
+    if held and held.expires_at != step.expires_at:
+        notes.append("Their last day changes.")
+    # As with a grant. That someone is disabled is told only to a group that they are in.
+    if result.credits_micros and (result.role == Role.GUEST or (held and step.user and not step.user.is_active)):
+        result.credits_micros = 0
+        notes.append(f"A {'guest' if result.role == Role.GUEST else 'disabled person'} is given no credits.")
+    elif given and row.credits_micros:
+        notes.append(f"Earlier imports gave {format_credits(given)} credits.")
+    if step.user is None or (step.group and held is None):
+        result.outcome = "added"
+    elif result.credits_micros or (held and (held.role, held.expires_at) != (result.role, step.expires_at)):
+        result.outcome = "updated"
+    result.message = " ".join(notes)
+
+
+def _check_leads(steps: list[Step], target: Target) -> None:
+    """Only a group's own lead can hold too little to appoint another."""
+    if target.actor is None or not isinstance(target.scope, Group):
+        return
+    for step in steps:
+        held = step.membership
+        if (
+            step.result.changes_something
+            and step.result.role == Role.GROUP_ADMIN
+            and not (held and held.role == Role.GROUP_ADMIN)
+        ):
+            try:
+                check_may_grant(target.actor, target.scope, Role.GROUP_ADMIN, step.expires_at)
+            except Refusal as refusal:
+                step.refuse(refusal.message)
+
+
+def _shortfalls(steps: list[Step]) -> list[str]:
+    needed: Counter[Group] = Counter()
+    for step in steps:
+        if step.group and (micros := step.result.credits_micros + step.result.waiting_micros):
+            needed[step.group] += micros
+    return [
+        f"This takes {format_credits(micros)} credits from {group}, whose wallet has {format_credits(available)}. "
+        f"{'Make and fund' if group._state.adding else 'Fund'} the group first, or lower the credits in the file."
+        for group, micros in needed.items()
+        if (available := peek(group).available_micros) < micros
+    ]

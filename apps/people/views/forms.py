@@ -1,0 +1,90 @@
+from datetime import date, datetime, time
+from typing import Any
+
+from django import forms
+from django.utils import timezone
+
+from apps.accounts.models import GROUP_ROLES, Group, Organization, Role
+from apps.accounts.scopes import Scope, groups_in
+from apps.core.limits import MAX_NAME_LENGTH
+from apps.core.months import validate_time_zone
+from apps.people.imports.files import ENCODINGS
+
+_ROLES = [(role.value, role.label) for role in GROUP_ROLES]
+
+
+class LastDayForm(forms.Form):
+    last_day = forms.DateField(
+        required=False,
+        widget=forms.DateInput(attrs={"type": "date"}),
+        help_text="The membership ends with this day. Blank is never.",
+    )
+
+    def __init__(self, scope: Scope, *args: Any, **kwargs: Any) -> None:
+        self.scope = scope
+        super().__init__(*args, **kwargs)
+
+    def clean_last_day(self) -> date | None:
+        day: date | None = self.cleaned_data["last_day"]
+        today = timezone.localdate(timezone=self.scope.zone)
+        if day and not (today <= day and day.year <= today.year + 100):
+            raise forms.ValidationError("Give today or a later day, within 100 years.")
+        return day
+
+    @property
+    def expires_at(self) -> datetime | None:
+        day = self.cleaned_data["last_day"]
+        return datetime.combine(day, time(23, 59, 59), self.scope.zone) if day else None
+
+
+class MemberForm(LastDayForm):
+    role = forms.ChoiceField(choices=_ROLES, initial=Role.MEMBER, help_text="Guests cannot run sessions.")
+
+    field_order = ["email", "group", "role"]
+
+
+class NewPersonForm(MemberForm):
+    email = forms.EmailField(max_length=254)
+
+    def __init__(self, scope: Scope, *args: Any, **kwargs: Any) -> None:
+        super().__init__(scope, *args, **kwargs)
+        if isinstance(scope, Organization):
+            self.fields["group"] = forms.ModelChoiceField(groups_in(scope), required=False, empty_label="None")
+            roles = [*_ROLES, (Role.ORG_ADMIN.value, Role.ORG_ADMIN.label)]
+            self.fields["role"] = forms.ChoiceField(choices=roles, initial=Role.MEMBER)
+            self.order_fields(self.field_order)
+
+    def clean(self) -> None:
+        is_org_admin = self.cleaned_data.get("role") == Role.ORG_ADMIN
+        if "group" in self.cleaned_data and is_org_admin != (self.cleaned_data["group"] is None):
+            self.add_error("group", "An org admin takes no group, and every other role takes one.")
+
+    @property
+    def place(self) -> Scope:
+        group: Group | None = self.cleaned_data.get("group")
+        return group or self.scope
+
+
+class UploadForm(LastDayForm):
+    file = forms.FileField(label="Spreadsheet", help_text="CSV or xlsx, with up to 5,000 rows and 2 MB.")
+    sheet = forms.CharField(required=False, max_length=100, help_text="Only if several have an email column.")
+    encoding = forms.ChoiceField(required=False, choices=[("", "Find out"), *ENCODINGS.items()])
+
+    field_order = ["file"]
+
+    def __init__(self, scope: Scope, *args: Any, **kwargs: Any) -> None:
+        super().__init__(scope, *args, **kwargs)
+        self.fields["last_day"].help_text = "For everyone in the file who is not a lead already. Blank sets none."
+
+
+class GroupForm(forms.Form):
+    name = forms.CharField(max_length=MAX_NAME_LENGTH)
+
+
+class TimeZoneForm(forms.Form):
+    time_zone = forms.CharField(
+        required=False,
+        max_length=64,
+        validators=[validate_time_zone],
+        help_text="Where months begin, such as Europe/Berlin. Blank is the site's.",
+    )

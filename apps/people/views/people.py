@@ -1,0 +1,147 @@
+"""The members of a group or an organization."""
+
+from django.conf import settings
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_POST, require_safe
+
+from apps.accounts.models import Group, Membership, Organization, User
+from apps.accounts.scopes import check_administers, get_administered, groups_in, memberships_in, scope_field, within
+from apps.audit.access import get_visible_or_404
+from apps.core.edit_forms import keep_changes_of_others
+from apps.core.limits import MAX_PAGE_SIZE
+from apps.core.mail import has_mail_server
+from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.paging import paginate
+from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
+from apps.core.views.submissions import create_once
+from apps.core.wording import counted, listed
+from apps.people import authority
+from apps.people.models import Invitation
+from apps.people.services import invitations, lifecycle, memberships
+from apps.people.services.adding import add_or_invite
+from apps.people.views.forms import LastDayForm, MemberForm, NewPersonForm
+from apps.people.views.pages import confirm, form_page, posted, shows_and_posts
+
+
+@signed_in
+@require_safe
+def people(request: SignedInRequest, pk: str) -> HttpResponse:
+    scope = get_administered(request, request.user, pk)
+    search = request.GET.get("q", "").strip()[:100]
+    members = memberships_in(scope).filter(Q(user__email__icontains=search) | Q(user__name__icontains=search))
+    invited = Invitation.objects.unanswered().filter(within(scope), email__icontains=search)
+    context: dict[str, object] = {
+        "scope": scope,
+        "search": search,
+        "public_url": settings.PUBLIC_URL,
+        "members": paginate(request, members.select_related("user", "group").order_by("user__email", "pk")),
+        "invitations": paginate(request, invited.select_related("group"), "invitations"),
+    }
+    if isinstance(scope, Organization):
+        context["groups"] = paginate(request, groups_in(scope), "groups")
+    else:
+        context["may_edit_group"] = memberships.is_above(request.user, scope)
+    return render(request, "people/list.html", context)
+
+
+@signed_in
+@shows_and_posts
+def add(request: SignedInRequest, pk: str) -> HttpResponse:
+    scope = get_administered(request, request.user, pk)
+    form = NewPersonForm(scope, posted(request))
+    if form.is_valid():
+        with refusal_as_form_error(form):
+            messages.success(request, create_once(request, lambda: _add_or_invite(request, form)))
+            return redirect("manage_people", scope.pk)
+    hint = (
+        "Someone you invite joins when they accept. Someone you add is a member at once, and can be given credit, "
+        "unless they have an account outside your organization: then they are only invited."
+    )
+    return form_page(request, scope, form, title="Add a person", button="Send invitation", hint=hint, may_add=True)
+
+
+@signed_in
+@shows_and_posts
+def edit(request: SignedInRequest, pk: str) -> HttpResponse:
+    membership = get_visible_or_404(request, Membership.objects.visible_to(request.user), pk)
+    scope, end = membership.scope, membership.expires_at
+    check_administers(request.user, scope)
+    initial = {"role": membership.role, "last_day": end and timezone.localdate(end, scope.zone)}
+    form = (MemberForm if membership.group else LastDayForm)(scope, posted(request), initial=initial)
+    if keep_changes_of_others(form).is_valid():
+        changes = {"role": form.cleaned_data["role"]} if "role" in form.changed_data else {}
+        if "last_day" in form.changed_data:
+            changes["expires_at"] = form.expires_at
+        with refusal_as_form_error(form):
+            authority.check_may_change(request.user, membership, changes)
+            memberships.change_member(membership, changes, actor=request.user)
+            messages.success(request, f"Saved the membership of {membership.user}.")
+            return redirect("manage") if membership.user == request.user else redirect("manage_people", scope.pk)
+    organization = scope.organization if isinstance(scope, Group) else scope
+    may_disable = (
+        membership.user != request.user
+        and request.user.administered_organizations().filter(pk=organization.pk if organization else "").exists()
+    )
+    person = membership.user if may_disable else None
+    return form_page(request, scope, form, title=str(membership.user), button="Save", person=person)
+
+
+@signed_in
+@require_POST
+def remove(request: SignedInRequest, pk: str) -> HttpResponse:
+    scope = get_administered(request, request.user, pk)
+    ids = request.POST.getlist("member")[:MAX_PAGE_SIZE]
+    chosen = list(memberships_in(scope).filter(pk__in=ids).select_related("user"))
+    if not chosen:
+        messages.info(request, "Tick the people to remove first.")
+    elif "confirmed" not in request.POST:
+        emails = listed([row.user.email for row in chosen], 20)
+        effect = (
+            f"{emails}: they are told, and their sessions here pause after a minute's notice. "
+            "Their files are kept, and their unused credit comes back."
+        )
+        return confirm(request, scope, f"Remove {counted(len(chosen), 'member')}?", effect, "Remove", members=chosen)
+    else:
+        with refusal_as_message(request):
+            memberships.remove_members(chosen, actor=request.user)
+            messages.success(request, f"Removed {counted(len(chosen), 'member')}.")
+            if any(row.user == request.user for row in chosen):
+                return redirect("manage")
+    return redirect("manage_people", scope.pk)
+
+
+@signed_in
+@shows_and_posts
+def set_active(request: SignedInRequest, pk: str, is_active: bool) -> HttpResponse:
+    user = get_visible_or_404(request, User.objects.visible_to(request.user), pk)
+    organization = authority.organization_that_may_disable(request.user, user)
+    if request.method == "POST":
+        lifecycle.set_active(user, is_active, organization=organization, actor=request.user)
+        messages.success(request, f"{user} is {'enabled' if is_active else 'disabled'}.")
+        return redirect("manage_people", organization.pk)
+    if is_active:
+        return confirm(request, organization, f"Enable {user}?", "They can sign in again.", "Enable account")
+    effect = "Their sessions are paused at once, and their tokens and sign-ins end."
+    return confirm(request, organization, f"Disable {user}?", effect, "Disable account")
+
+
+def _add_or_invite(request: SignedInRequest, form: NewPersonForm) -> str:
+    actor, place, end = request.user, form.place, form.expires_at
+    email, role = form.cleaned_data["email"].lower(), form.cleaned_data["role"]
+    authority.check_may_grant(actor, place, role, end)
+    if "at_once" not in request.POST:
+        draft = Invitation(email=email, role=role, membership_expires_at=end, **scope_field(place))
+        return _news_of(invitations.invite(draft, actor=actor))
+    if isinstance(row := add_or_invite(email, place, role, end, actor=actor), Invitation):
+        return f"{_news_of(row)} They join only if they accept."
+    return f"{email} is now in {place}."
+
+
+def _news_of(invitation: Invitation) -> str:
+    if has_mail_server():
+        return f"An invitation is on its way to {invitation}."
+    return f"{invitation} is invited, but no mail was sent, as there is no mail server."

@@ -1,0 +1,189 @@
+"""Measuring a cluster's runs and deciding what is due. This waits on the network, and writes nothing."""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from apps.catalog.policies import Limits, Rulebook
+from apps.fleet import runtimes
+from apps.fleet.models import Cluster, MetricSource
+from apps.metrics.usage import Usage, read_usage
+from apps.runtimes import parallel
+from apps.runtimes.protocol import RuntimeFailure, Unavailable, Workload
+from apps.runtimes.usage import Activity
+from apps.sessions.idle import verdicts
+from apps.sessions.idle.countdown import Cause, Deadline, Step, Timeouts, next_step
+from apps.sessions.idle.models import ClusterWatch, Watch
+from apps.sessions.idle.verdicts import NO_ANSWER, NO_DATA, NO_SOURCE, Verdict
+from apps.sessions.models import Allocation, Run
+from apps.sessions.states import RunPhase
+
+logger = logging.getLogger(__name__)
+
+FIRST_LOOK_BACK = timedelta(minutes=1)
+# Only Prometheus remembers. With any other source, a longer time between two readings is a gap in the data.
+LONGEST_UNWATCHED = timedelta(minutes=5)
+MOST_ASKED = 200  # In one sweep. The most urgent go first.
+ASKING_SECONDS = 20
+
+
+@dataclass
+class Case:
+    """One run, with its `Watch` brought up to date in memory."""
+
+    run: Run
+    watch: Watch
+    timeouts: Timeouts
+    was_measured: bool = False  # If not, its watch is as the last sweep left it, and nothing is done.
+    was_asked: bool = False
+
+    @property
+    def deadline(self) -> Deadline | None:
+        return self.watch.trail.deadline(self.timeouts, kept_until=self.watch.kept_until)
+
+    def step(self, now: datetime) -> Step:
+        if not self.was_measured:
+            return Step.NOTHING
+        return next_step(self.watch.trail, self.deadline, self.watch.announcement, was_asked=self.was_asked, now=now)
+
+    def is_overdue(self, now: datetime) -> bool:
+        """Whether it would have been paused by now, had its owner been warned in time."""
+        deadline = self.deadline if self.was_measured else None
+        return deadline is not None and now >= deadline.at and (self.was_asked or deadline.cause is Cause.GPU_UNUSED)
+
+    def is_urgent(self, now: datetime) -> bool:
+        deadline = self.deadline
+        return bool(self.watch.pause_at or (deadline and now >= deadline.warn_at))
+
+
+@dataclass(frozen=True)
+class Examination:
+    previous_sweep_at: datetime | None
+    usage: Usage
+    cases: list[Case]
+    problems: tuple[str, ...]
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        """One failed query is no gap in Prometheus's data, so the next sweep is left to read that time."""
+        swept_at = self.previous_sweep_at
+        return not (self.usage.has_failed and swept_at and self.usage.until - swept_at < LONGEST_UNWATCHED)
+
+
+def timeouts_of(limits: Limits) -> Timeouts:
+    return Timeouts(
+        idle=timedelta(seconds=limits.idle_timeout_seconds or 0),
+        gpu_unused=timedelta(seconds=limits.unused_gpu_timeout_seconds or 0),
+    )
+
+
+def examine(cluster: Cluster) -> Examination | None:
+    """None if nothing runs there."""
+    swept_at = ClusterWatch.objects.filter(cluster=cluster).values_list("swept_at", flat=True).first()
+    if not (cases := _cases(cluster)):
+        return None
+    since = max(swept_at or timezone.now() - FIRST_LOOK_BACK, min(case.run.created_at for case in cases))
+    usage = read_usage(cluster, _workloads(cluster, cases), since=since)
+    for case in cases:
+        _take_in_reading(case, usage)
+    return Examination(swept_at, usage, cases, usage.problems + _ask_apps(cluster, cases, usage.until))
+
+
+def _cases(cluster: Cluster) -> list[Case]:
+    running = Run.objects.filter(node__cluster=cluster, phase=RunPhase.RUNNING)
+    # Runs share these, so fetching each once is far cheaper than joining them.
+    runs = running.select_related("session").prefetch_related("node", "session__owner", "session__group")
+    watches, rules = Watch.objects.filter(run__in=running).in_bulk(), Rulebook.for_everyone()
+    return [
+        Case(
+            run,
+            watches.get(run.pk) or Watch(run_id=run.pk),
+            timeouts_of(rules.limits_for(run.session.owner, run.session.group)),
+        )
+        for run in runs.defer("log_tail")
+    ]
+
+
+def _workloads(cluster: Cluster, cases: list[Case]) -> list[Workload]:
+    # Live, and not only running: a run may have begun to stop since the cases were read.
+    allocations = Allocation.objects.filter(run__in=Run.objects.live(), device__node__cluster=cluster)
+    cards = defaultdict(list)
+    for run_id, uuid in allocations.order_by("device__index").values_list("run", "device__uuid"):
+        cards[run_id].append(uuid)
+    return [
+        Workload(case.run.ref, case.run.node.name, tuple(cards[case.run.pk]), case.watch.cpu_counter) for case in cases
+    ]
+
+
+def _take_in_reading(case: Case, usage: Usage) -> None:
+    watch, reading = case.watch, usage.readings[case.run.pk]
+    gpu = verdicts.gpu_sign(reading, since=usage.since)
+    cpu = verdicts.cpu_sign(reading, cpu_millis=case.run.cpu_millis)
+    if gpu and usage.source is MetricSource.NONE:
+        gpu = NO_SOURCE
+    is_recorded = usage.source is MetricSource.PROMETHEUS
+    covered_from = usage.since if is_recorded else usage.until - LONGEST_UNWATCHED
+    is_unbroken = watch.measured_at is not None and covered_from <= watch.measured_at <= usage.until
+    is_missing = NO_DATA in (gpu, cpu) and verdicts.combined([gpu, cpu]) is Verdict.UNKNOWN
+    if is_missing and is_unbroken and watch.quiet_since and not is_recorded:
+        return  # One missed scrape is no worse than a sweep that came late.
+    watch.trail = (watch.trail if is_unbroken else watch.trail.interrupted()).measured(gpu, cpu, now=usage.until)
+    watch.measured_at, watch.cpu_counter, case.was_measured = usage.until, reading.cpu_counter, True
+
+
+def _ask_apps(cluster: Cluster, cases: list[Case], now: datetime) -> tuple[str, ...]:
+    """Only of runs that otherwise look idle. Returns what went wrong."""
+
+    def turn(case: Case) -> tuple[bool, bool, datetime]:
+        """Those that did not answer last time go last, or a few hung ones would use up every sweep."""
+        return case.watch.trail.apps == NO_ANSWER, not case.is_urgent(now), case.watch.asked_at or case.run.created_at
+
+    idle = [case for case in cases if case.was_measured and case.timeouts.idle and case.watch.trail.looks_idle]
+    due = [
+        case
+        for case in idle
+        if case.is_urgent(now) or case.watch.trail.is_time_to_ask(case.timeouts, asked_at=case.watch.asked_at, now=now)
+    ]
+    by_run = {case.run: case for case in sorted(due, key=turn)[:MOST_ASKED]}
+    answers, failures = _activities(cluster, list(by_run))
+    for run in [*answers, *failures]:
+        _take_in_answer(by_run[run], answers.get(run), now)
+    return parallel.summarize("No answer from the apps of", {run.session_id: why for run, why in failures.items()})
+
+
+def _take_in_answer(case: Case, activity: Activity | None, now: datetime) -> None:
+    watch = case.watch
+    total = activity.moved_bytes if activity else watch.moved_bytes
+    # A program that ends takes its count along, which can hide what the next one has moved.
+    is_transferring = verdicts.is_transfer(
+        abs(total - watch.moved_bytes), now - (watch.asked_at or case.run.created_at)
+    )
+    watch.trail = watch.trail.asked(activity, now=now, is_transferring=is_transferring)
+    watch.moved_bytes, watch.asked_at, case.was_asked = total, now, True
+
+
+def _activities(cluster: Cluster, runs: list[Run]) -> tuple[dict[Run, Activity], dict[Run, RuntimeFailure]]:
+    """A run whose turn did not come in time is in neither."""
+    if not runs:
+        return {}, {}
+    try:
+        runtime = runtimes.runtime_for(cluster)
+    except RuntimeFailure as failure:
+        return {}, dict.fromkeys(runs, failure)
+    reached = set()
+
+    def ask(run: Run) -> Activity:
+        reached.add(run)
+        try:
+            return runtime.activity(run.ref, secret=run.secret)
+        except RuntimeFailure:
+            raise
+        except Exception:
+            logger.exception("Could not ask the apps of %s", run.pk)
+            raise Unavailable("The cause is in the server's log.") from None
+
+    answers, failures = parallel.ask_all(ask, runs, seconds=ASKING_SECONDS)
+    return answers, {run: failure for run, failure in failures.items() if run in reached}

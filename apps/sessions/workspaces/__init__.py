@@ -1,0 +1,1 @@
+"""A session's files: its workspace, the volumes that it mounts, and how full they are."""

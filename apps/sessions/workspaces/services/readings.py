@@ -1,0 +1,92 @@
+"""Keeping what sessions said of their disks, and deciding when to ask again."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from django.db import transaction
+
+from apps.core.models import save_all
+from apps.runtimes.protocol import RuntimeFailure
+from apps.runtimes.volumes import DiskUsage, DiskUse
+from apps.sessions.models import Run
+from apps.sessions.workspaces.models import Disk, VolumeDisk, WorkspaceDisk
+from apps.sessions.workspaces.services import warnings
+
+USUALLY = timedelta(minutes=5)
+WHEN_NEARLY_FULL = timedelta(minutes=1)
+NEARLY_FULL_PERCENT = 80
+# The wait after a failure doubles from a minute to about an hour, so that hung pods do not use up the sweeps.
+FIRST_RETRY = timedelta(minutes=1)
+MOST_DOUBLINGS = 6
+MOST_BYTES = 2**63 - 1  # What a column holds.
+MAX_PROBLEM_LENGTH = 300
+
+
+@transaction.atomic
+def take_in(
+    answers: Mapping[Run, DiskUsage | RuntimeFailure], volumes: Mapping[str, Mapping[str, str]], *, asked_at: datetime
+) -> None:
+    """`volumes` has, for each run's id, the id of the volume in each folder that it was asked about."""
+    uses = {run: _volume_uses(answer, volumes[run.pk]) for run, answer in answers.items()}
+    workspaces = _lock_workspaces(sorted(run.session_id for run in answers))
+    volume_disks = _lock_volumes(sorted({volume_id for found in uses.values() for volume_id in found}))
+    measured: list[WorkspaceDisk | VolumeDisk] = []
+    for run, answer in answers.items():
+        disk = workspaces[run.session_id]
+        if disk.measured_at and disk.measured_at > asked_at:
+            continue  # A later sweep has overtaken this one.
+        mounted = [volume_disks[volume_id] for volume_id in uses[run]]
+        measured += [each for each in mounted if _keep(each, uses[run][each.pk], each.size_gib, asked_at)]
+        if isinstance(answer, RuntimeFailure):
+            _put_off(disk, run, str(answer), asked_at)
+        elif not _is_possible(answer.workspace):
+            _put_off(disk, run, "The session gave figures that no disk has.", asked_at)
+        else:
+            # The size from before it was asked: one that has grown meanwhile is not yet in the figures.
+            _keep(disk, answer.workspace, run.session.workspace_gib, asked_at)
+            measured.append(disk)
+            is_tight = any((each.percent or 0) >= NEARLY_FULL_PERCENT for each in [disk, *mounted])
+            disk.asked_run_id, disk.failures, disk.problem = run.pk, 0, ""
+            disk.due_at = asked_at + (WHEN_NEARLY_FULL if is_tight else USUALLY)
+    warnings.review(measured, now=asked_at)
+    save_all(list(workspaces.values()), [*Disk.READING, *Disk.WARNING, *WorkspaceDisk.TURN])
+    save_all(list(volume_disks.values()), [*Disk.READING, *Disk.WARNING])
+
+
+def _volume_uses(answer: DiskUsage | RuntimeFailure, volumes: Mapping[str, str]) -> dict[str, DiskUse]:
+    if isinstance(answer, RuntimeFailure):
+        return {}
+    return {volumes[folder]: use for folder, use in answer.volumes.items() if folder in volumes and _is_possible(use)}
+
+
+def _is_possible(use: DiskUse) -> bool:
+    return min(use.used_bytes, use.free_bytes) >= 0 and 0 < use.used_bytes + use.free_bytes <= MOST_BYTES
+
+
+def _keep(disk: Disk, use: DiskUse, size_gib: int | None, asked_at: datetime) -> bool:
+    if disk.measured_at and disk.measured_at > asked_at:
+        return False
+    disk.measured_at, disk.measured_gib = asked_at, size_gib
+    disk.used_bytes, disk.free_bytes = use.used_bytes, use.free_bytes
+    counts_files = use.used_files > 0 and use.free_files >= 0
+    disk.files_percent = 100 * use.used_files // (use.used_files + use.free_files) if counts_files else 0
+    return True
+
+
+def _put_off(disk: WorkspaceDisk, run: Run, problem: str, asked_at: datetime) -> None:
+    """Its last reading stays, with its date."""
+    earlier = min(disk.failures, MOST_DOUBLINGS) if disk.asked_run_id == run.pk else 0
+    disk.asked_run_id, disk.failures, disk.due_at = run.pk, earlier + 1, asked_at + FIRST_RETRY * 2**earlier
+    disk.problem = problem.replace("\0", "")[:MAX_PROBLEM_LENGTH]  # PostgreSQL cannot store NUL.
+
+
+def _lock_workspaces(ids: list[str]) -> dict[str, WorkspaceDisk]:
+    WorkspaceDisk.objects.bulk_create([WorkspaceDisk(session_id=pk) for pk in ids], ignore_conflicts=True)
+    disks = WorkspaceDisk.objects.filter(pk__in=ids).select_related("session")
+    return {disk.pk: disk for disk in disks.locked().order_by("session_id")}
+
+
+def _lock_volumes(ids: list[str]) -> dict[str, VolumeDisk]:
+    VolumeDisk.objects.bulk_create([VolumeDisk(volume_id=pk) for pk in ids], ignore_conflicts=True)
+    disks = VolumeDisk.objects.filter(pk__in=ids).select_related("volume__storage_class")
+    return {disk.pk: disk for disk in disks.locked().order_by("volume_id")}

@@ -1,0 +1,14 @@
+import pytest
+
+from apps.monitoring.tenants import backends, fan_out, throttle
+from apps.monitoring.tenants.services import health
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """A busy machine must not pass for a Redis or a replica that is down."""
+    monkeypatch.setattr(backends, "SILENT_SECONDS", 20)
+    monkeypatch.setattr(fan_out, "DOUBTFUL_SECONDS", 20)
+    monkeypatch.setattr(health, "CHECK_SECONDS", 20)
+    monkeypatch.setattr(throttle, "_REDIS_TIMEOUT_SECONDS", 20)
+    throttle.throttle.cache_clear()
