@@ -40,12 +40,12 @@ fuzz-api: .venv/.test
 check-pages: .venv/.test
 	$(PYTEST) -m soak --capture no tests/browser/test_accessibility.py $(ARGS)
 
-# docs/performance.md has the method and the figures.
+# docs/develop/benchmarks.md has the method and the figures.
 bench: .venv/.test .venv/peer/.installed
 	ADD_IMAGE=tests/benchmarks/peer GSHARE_TEST_PEER=$(CURDIR)/.venv/peer tests/on-lab $(WITH_STORES) \
 		$(PYTEST) --quiet --capture no $(addprefix tests/benchmarks/,starts.py answers.py sweeps.py) $(ARGS)
 
-# TRACES is a folder that holds the openb_*.csv files: docs/placement.md says where to get them.
+# TRACES is a folder that holds the openb_*.csv files: docs/develop/placement.md says where to get them.
 bench-placement: .venv/.test
 	$(BIN)/python -m tests.benchmarks.placement $(TRACES) $(ARGS)
 

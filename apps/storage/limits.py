@@ -1,4 +1,4 @@
-"""Bounds on input. docs/volumes.md lists them for readers."""
+"""Bounds on input. docs/use/files.md lists them for readers."""
 
 MAX_VOLUME_GIB = 100 * 1024
 MAX_VOLUMES_PER_HOLDER = 100  # Of a person, or a group. Deleted ones count until they are erased.

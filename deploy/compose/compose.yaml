@@ -1,4 +1,4 @@
-# gShare on one host. `./make-env https://gshare.example.org` writes the .env that this needs. See docs/compose.md.
+# gShare on one host. `./make-env https://gshare.example.org` writes its .env. See docs/operate/install.md.
 name: gshare
 
 x-confined: &confined

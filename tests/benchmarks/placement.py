@@ -1,4 +1,4 @@
-"""The figures in docs/placement.md. Run it with `make bench-placement TRACES=folder`."""
+"""The figures in docs/develop/benchmarks.md. Run it with `make bench-placement TRACES=folder`."""
 
 import heapq
 import random

@@ -1,4 +1,4 @@
-"""gShare's chart on the lab, handled as docs/installing.md tells an administrator to."""
+"""gShare's chart on the lab, handled as docs/operate/install.md tells an administrator to."""
 
 import base64
 import json

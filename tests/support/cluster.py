@@ -39,7 +39,7 @@ class ClusterUnderTest:
 
 def cluster_under_test():
     if unset := [name for name in REQUIRED if not os.environ.get(name)]:
-        needs.missing(f"no cluster to test on: set {', '.join(unset)} (see docs/kubernetes.md)")
+        needs.missing(f"no cluster to test on: set {', '.join(unset)} (see docs/develop/testing.md)")
     return ClusterUnderTest(
         kubeconfig_path=Path(os.environ["GSHARE_TEST_KUBECONFIG"]),
         image=os.environ["GSHARE_TEST_IMAGE"],

@@ -21,7 +21,7 @@ STATE = Path(os.environ.get("KUBELAB_STATE", "/var/lib/kubelab"))
 class LabCluster:
     def __init__(self, number):
         if os.environ.get("GSHARE_TEST_KUBELAB") != "true":
-            needs.missing("needs the lab: set GSHARE_TEST_KUBELAB=true (see docs/kubernetes.md)")
+            needs.missing("needs the lab: set GSHARE_TEST_KUBELAB=true (see docs/develop/testing.md)")
         self.number = number
         self.name = f"lab{number}"
         self.kubeconfig = STATE / f"c{number}/kubeconfig"

@@ -11,7 +11,7 @@ from apps.fleet.models import Cluster
 from apps.runtimes.kubernetes import kubeconfig, objects
 from apps.runtimes.protocol import Rejected, Unavailable
 
-# The names in docs/kubernetes.md and deploy/metric-access, so that an account made by hand is taken over.
+# The names in docs/operate/clusters.md and deploy/metric-access, so that an account made by hand is taken over.
 NAMESPACE = ACCOUNT = "gshare"
 SECRET = "gshare-credential"  # noqa: S105 (a name)
 

@@ -53,7 +53,7 @@ class NotAllowed(Unavailable):
     """The credential lacks a right, and the message says how to grant it."""
 
     def __init__(self, right: str) -> None:
-        super().__init__(f"The credential may not {right}. Bind it to the ClusterRole in docs/kubernetes.md.")
+        super().__init__(f"The credential may not {right}. Bind it to the ClusterRole in docs/operate/clusters.md.")
 
 
 class Client:

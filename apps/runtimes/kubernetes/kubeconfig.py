@@ -23,7 +23,7 @@ MAX_KUBECONFIG_BYTES = 1024 * 1024
 
 _EXPORT = "Export a self-contained one with `kubectl config view --minify --flatten`."
 _USE_A_SERVICE_ACCOUNT = (
-    "Make the service account in docs/kubernetes.md, then write a usable gshare.yaml with "
+    "Make the service account in docs/operate/clusters.md, then write a usable gshare.yaml with "
     "`kubectl config view --minify --flatten > gshare.yaml && "
     "kubectl --kubeconfig gshare.yaml config set-credentials gshare "
     '--token="$(kubectl create token gshare -n gshare --duration=8760h)" && '

@@ -1,6 +1,6 @@
 """The default policy: put a request where it destroys the least GPU that later requests could use.
 
-Costs are in thousandths of a card. docs/placement.md explains the terms and how their weights were chosen.
+Costs are in thousandths of a card. docs/develop/placement.md explains the terms and how their weights were chosen.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""What an ingress controller asks before each request to a session. docs/connecting.md has the exchange.
+"""What an ingress controller asks before each request to a session. docs/operate/connecting.md has the exchange.
 
 Headers describe the browser's request. They never choose the run, and admit nobody without a link or a cookie.
 """

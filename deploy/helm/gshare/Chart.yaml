@@ -1,6 +1,6 @@
 apiVersion: v2
 name: gshare
-description: Share Kubernetes GPU clusters. docs/installing.md explains this chart.
+description: Share Kubernetes GPU clusters. docs/operate/install.md explains this chart.
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -1,4 +1,4 @@
-# docs/installing.md explains these. values.schema.json refuses any other.
+# docs/operate/install.md explains these. values.schema.json refuses any other.
 
 # gShare's own image, built from deploy/images/gshare/Dockerfile. Required.
 image:
@@ -109,7 +109,7 @@ networkPolicy:
 
 # Registers the cluster that the chart is installed in.
 bootstrapLocalCluster: true
-# Its settings, as in docs/fleet.md. Each upgrade applies those that are not empty.
+# Its settings, as in docs/operate/clusters.md. Each upgrade applies those that are not empty.
 localCluster:
   name: local # Only at first.
   apiServer: https://kubernetes.default.svc

@@ -1,4 +1,4 @@
-# All that gShare may do in a cluster. The chart and attach_cluster both grant this file; docs/kubernetes.md explains it.
+# All that gShare may do in a cluster. The chart and attach_cluster grant it; docs/operate/clusters.md explains it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: gshare}
