@@ -15,8 +15,12 @@ def shortfall_micros(funder: Scope | None) -> int:
     special = {each.group_id: each for each in Refill.objects.filter(group__organization=funder.pk, from_above=True)}
     if not (usual or special):
         return 0
-    recipients = levels.recipients_of(funder).filter(is_current=True).values_list("pk", "left_micros")
-    takes = sum(_gain(special.get(pk, usual), left_micros) for pk, left_micros in recipients)
+    takes = 0
+    for pk, left_micros, is_current in levels.recipients_of(funder).values_list("pk", "left_micros", "is_current"):
+        if is_current:
+            takes += _gain(special.get(pk, usual), left_micros)
+        elif usual and usual.mode == Refill.Mode.RESET:  # A disabled member's lapses, and is not refilled.
+            takes -= left_micros
     return max(0, takes - _balance_after_its_refill(funder))
 
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.urls import reverse
 
-from apps.accounts.models import Organization
+from apps.accounts.models import Organization, User
 from apps.audit.models import AuditEntry
 from apps.credits import forecasts
 from apps.credits.models import Transfer
@@ -198,3 +198,20 @@ def test_members_are_shown_a_reset_beforehand(world, lead, student):
     give(world, lead, world.group, student, 4)
     set_refill(world, world.group, 10, "reset")
     assert "goes back, and you start again with 10.00" in world.signed_in(student).get("/wallet/").text
+
+
+def test_a_lead_is_not_shown_what_the_organization_lacks(world, lead, dean):
+    body = {"group": world.group.pk, "from_above": True, "amount": "500", "mode": "top_up"}
+    path = f"/api/v1/refills/{world.api(dean).post('/api/v1/refills', body).json()['id']}"
+    assert [world.api(admin).get(path).json()["shortfall"] for admin in (dean, lead)] == ["400.000000", None]
+
+
+def test_a_disabled_members_credit_lapses_too_and_counts_towards_the_reset(world, lead, student):
+    give(world, lead, world.group, student, 15)
+    User.objects.filter(pk=student.pk).update(is_active=False)
+    set_refill(world, world.group, 100, "reset")
+    forecast = forecasts.shortfall_micros(world.group)
+
+    sweep_at(world, APRIL)
+
+    assert (forecast, left(student, world.group), left(lead, world.group)) == (0, 0, 100)

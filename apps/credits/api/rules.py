@@ -41,13 +41,17 @@ class RefillSerializer(RuleSerializer[Refill]):
 
 
 class SavedRefillSerializer(RefillSerializer):
-    shortfall = serializers.SerializerMethodField(help_text="What its funder lacks, were the month to end now.")
+    shortfall = serializers.SerializerMethodField(
+        help_text="What its funder lacks, were the month to end now. Null unless you are the funder's admin."
+    )
 
     class Meta(RefillSerializer.Meta):
         fields = [*RefillSerializer.Meta.fields, "shortfall"]
 
-    def get_shortfall(self, refill: Refill) -> str:
+    def get_shortfall(self, refill: Refill) -> str | None:
         funder = rules.setter_of(refill.scope, from_above=refill.from_above)
+        if not levels.acts_for(self.context["request"].user, funder):
+            return None  # It would tell a group's admins the balance of its organization.
         return credits_decimal(forecasts.shortfall_micros(funder))
 
 

@@ -94,7 +94,7 @@ def _attempt(refills: list[Refill]) -> dict[Refill, int]:
 def _lapse(refill: Refill) -> int:
     if refill.mode != Refill.Mode.RESET:
         return 0
-    source, wallets = wallet_of(_funder(refill)), _wallets(refill)
+    source, wallets = wallet_of(_funder(refill)), _wallets(refill, with_former=True)
     return sum(grants.take_back(source, wallets, note="Unused at the end of the month", actor=None).values())
 
 
@@ -143,11 +143,11 @@ def _amounts(refill: Refill) -> dict[Wallet, int]:
     return {wallet: micros for wallet, micros in amounts.items() if micros > 0}
 
 
-def _wallets(refill: Refill) -> list[Wallet]:
+def _wallets(refill: Refill, *, with_former: bool = False) -> list[Wallet]:
     scope = refill.scope
     if refill.from_above:
         return [wallet_of(scope)]
-    rows = levels.below(scope)
+    rows = levels.recipients_of(scope) if with_former else levels.below(scope)
     if isinstance(scope, Organization):
         rows = rows.exclude(refills__from_above=True)  # These have an amount of their own.
     holders: list[User | Group] = list(rows)
