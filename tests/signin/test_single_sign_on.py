@@ -60,6 +60,19 @@ def test_the_first_sign_in_makes_an_account_and_leads_to_the_page_that_was_asked
     assert set(actions) == {"identity.create", "user.sign_in"}
 
 
+def test_adding_an_address_does_not_tell_a_lead_the_name_that_its_owner_signs_in_with(world, provider):
+    api = world.api(world.person("lead", role=Role.GROUP_ADMIN))
+    added = api.post("/api/v1/memberships", {"email": "student@example.org", "group": world.group.pk}).json()
+
+    def name_after_a_sign_in():
+        provider.sign_in(Client(), email="student@example.org", name="A Student")
+        return api.get(f"/api/v1/users/{added['user']}").json()["name"]
+
+    assert name_after_a_sign_in() == ""
+    memberships.confirm(student().memberships.get())
+    assert name_after_a_sign_in() == "A Student"
+
+
 def test_the_request_uses_pkce_and_names_the_documented_callback(provider, browser):
     query = parse_qs(urlsplit(provider.leave(browser).url).query)
     assert query["code_challenge_method"] == ["S256"]

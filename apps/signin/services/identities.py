@@ -82,7 +82,8 @@ def _check_domain(email: str) -> None:
 
 def _update(user: User, claims: Claims) -> User:
     changes: dict[str, object] = {}
-    if claims.name and not user.name:
+    # Anyone who runs a group can add an unused address, and would then read its owner's name in their list.
+    if claims.name and not user.name and not user.memberships.exclude(pk__in=user.memberships.agreed()).exists():
         changes["name"] = claims.name
     if not is_emergency_admin(user):  # Their address and password are the way in when the provider is down.
         if claims.is_vouched_for and not User.objects.filter(email=claims.email).exists():
