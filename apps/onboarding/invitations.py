@@ -23,7 +23,7 @@ from apps.fleet.services.inventory import lock_fleet
 from apps.notifications.models import Topic
 from apps.notifications.services import notify, notify_all
 from apps.onboarding import waiting_credit
-from apps.onboarding.memberships import add_member, check_expiry, confirm, news_for
+from apps.onboarding.memberships import add_member, check_expiry, confirm, news_for, news_of_addition
 from apps.onboarding.models import Invitation
 from apps.onboarding.services import create_person
 
@@ -103,8 +103,7 @@ def welcome(added: Sequence[tuple[User, Scope | None, str]], *, actor: User | No
         if user == actor:
             continue
         if not is_unclaimed(user):
-            body = f"{actor or 'An admin'} added you as {role}. You can leave under Your groups."
-            news.append(news_for(user, f"You were added to {scope}", body))
+            news.append(news_of_addition(user, scope, role, actor))
         elif user.is_active:
             place = scope_field(scope) if scope else {}
             drafts.append(Invitation(email=user.email, role=role, already_added=True, **place))

@@ -75,11 +75,19 @@ def change_member(membership: Membership, changes: audit.Changes, *, actor: User
     if changed.expires_at != current.expires_at:
         check_expiry(changed.expires_at)
         Membership.objects.filter(pk=changed.pk).update(warned_of_expiry=False)
-    if changed.role != current.role and actor != changed.user:
+    if (changed.user, changed.scope) != (current.user, current.scope):  # Only a super_admin can do that.
+        _after_removal([current], actor)
+        notify_all([news_of_addition(changed.user, changed.scope, changed.role, actor)])
+    elif changed.role != current.role and actor != changed.user:
         notify_all([news_of_role(changed, actor)])
     return_credit([current])
     nudge(Task.PLACE_QUEUED)
     return changed
+
+
+def news_of_addition(user: User, scope: Scope | None, role: str, actor: User | None) -> Notification:
+    body = f"{actor or 'An admin'} added you as {role}. You can leave under Your groups."
+    return news_for(user, f"You were added to {scope}", body)
 
 
 def news_of_role(membership: Membership, actor: User | None) -> Notification:

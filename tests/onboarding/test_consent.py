@@ -287,3 +287,14 @@ def test_however_a_membership_ends_they_are_told_and_its_credit_goes_back(world,
         world.api(lead if how == "removal" else person).delete(path)
     assert news in titles(person)
     assert (wallet(person).balance_micros, credits.wallet_of(world.group).balance_micros) == (0, micros(15))
+
+
+@pytest.mark.parametrize("moved", ["user", "group"])
+def test_a_membership_that_a_super_admin_points_elsewhere_is_told_as_a_removal_and_an_addition(world, outsider, moved):
+    student, speech = world.person("student", balance=0), world.new_group("Speech")
+    change = {"user": outsider.pk} if moved == "user" else {"group": speech.pk}
+    response = world.api(world.admin).patch(f"/api/v1/memberships/{student.memberships.get().pk}", change)
+    assert response.status_code == 200
+    assert "You were removed from Vision" in titles(student)
+    added, place = (outsider, "Vision") if moved == "user" else (student, "Speech")
+    assert f"You were added to {place}" in titles(added)
