@@ -23,9 +23,8 @@ class Room:
     @classmethod
     def at(cls, path: Path) -> Self:
         found = os.statvfs(path)
-        return cls(
-            path, found.f_blocks * found.f_frsize, found.f_bavail * found.f_frsize, found.f_files, found.f_favail
-        )
+        files = (found.f_files, found.f_favail) if found.f_favail >= 0 else (0, 0)  # CephFS gives -1 for no limit.
+        return cls(path, found.f_blocks * found.f_frsize, found.f_bavail * found.f_frsize, *files)
 
     @property
     def is_full(self) -> bool:

@@ -1,5 +1,6 @@
 """The data folder on a real disk that is full. tests/end_to_end/test_full_disk.py has a real database on one."""
 
+import os
 import sqlite3
 from contextlib import closing
 
@@ -114,6 +115,15 @@ def test_doctor_says_full_also_when_only_inodes_have_run_out(disk):
     [check] = doctor.room()
 
     assert (check.verdict, "is full: it has 4 MiB free, but only 0 inodes" in check.message) == (Verdict.FAILED, True)
+
+
+def test_a_disk_that_sets_no_limit_on_inodes_is_not_full(monkeypatch):
+    """CephFS counts the files that there are, and gives -1 for how many more fit."""
+    cephfs = os.statvfs_result((2**22, 2**22, 10**6, 10**5, 10**5, 50_000, -1, -1, 0, 255))
+    monkeypatch.setattr(os, "statvfs", lambda _: cephfs)
+
+    assert data_folder.full_room() is None
+    assert doctor.room()[0].verdict is Verdict.OK
 
 
 def test_a_page_that_finds_no_room_says_so(world, alice, disk, settings, client):
