@@ -33,7 +33,7 @@ def settle(root: Path, trees: Sequence[Path]) -> None:
     """Bring these workspaces and volumes up to date. Trouble is printed to the run's log, and does not end the run."""
     try:
         if unsettled := [tree for tree in trees if _last_root(root, tree) != bytes(root)]:
-            former = _known_roots(root) - {bytes(root)}
+            former = _known_roots(root, unsettled) - {bytes(root)}
             for tree in unsettled:
                 if former and (count := _Repointer(former, bytes(root)).repoint(tree)):
                     _say(f"the data folder has moved, so {count} scripts, links and settings now name {tree}.")
@@ -58,7 +58,7 @@ def _last_root(root: Path, tree: Path) -> bytes:
     return b""
 
 
-def _known_roots(root: Path) -> set[bytes]:
+def _known_roots(root: Path, unsettled: Sequence[Path]) -> set[bytes]:
     """Every place that the folder has been in. They are written down, since the evidence is about to be changed."""
     record = root / "places" / "all"
     record.parent.mkdir(exist_ok=True)
@@ -66,8 +66,9 @@ def _known_roots(root: Path) -> set[bytes]:
         file.seek(0)
         recorded = set(file.read().split(b"\0")[:-1])
         found = {bytes(root)}
-        if bytes(root) not in recorded:
-            for prefix in root.glob("workspaces/*/.gshare/python*"):
+        # A workspace can also arrive by itself, after the others.
+        for tree in unsettled if bytes(root) in recorded else root.glob("workspaces/*"):
+            for prefix in tree.glob(".gshare/python*"):
                 for path in (prefix / "pyvenv.cfg", *prefix.glob("bin/*")):
                     found.update(_EVIDENCE.findall(_text_of(path)))
         file.write(b"".join(each + b"\0" for each in found - recorded))

@@ -91,3 +91,15 @@ def test_a_job_whose_folder_is_moved_gets_to_save_and_says_what_happened(root, r
     else:
         assert (status.exit_code, status.reason) == (None, "gShare's data folder was moved or deleted while it ran.")
         assert (home_of(new_root, job) / "checkpoint").read_text() == "saved\n"
+
+
+def test_a_workspace_that_is_put_back_after_others_have_run_works_too(tmp_path_factory, make_spec):
+    top = tmp_path_factory.mktemp("m")
+    old, new, spec = top / "old", top / "new", make_spec()
+    wheel_with_a_script(home_of(old, spec))
+    run(old, spec, "pip install -q --no-index --no-deps ./greet-1-py3-none-any.whl")
+    run(new, make_spec(), "true")
+
+    home_of(old, spec).rename(home_of(new, spec))
+
+    assert run(new, spec, "greet").endswith("hello\n")
