@@ -58,6 +58,8 @@ def check_volumes(session: Session) -> None:
 
 def check_kept(session: Session, needs: Mapping[str, bool]) -> dict[str, bool]:
     """Refuse a session that has lost a volume, or the right to write where `needs` says so. Return its rights."""
+    if needs.keys() - {volume.pk for volume in session.chosen_volumes}:
+        raise VolumeOutOfReach("It needs a volume that has been erased or unticked since it was submitted.")
     rights = access.rights(session.owner, session.group) if session.chosen_volumes else {}
     for volume in session.chosen_volumes:
         if volume.deleted_at:

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from apps.sessions.models import Job
 from apps.sessions.services import maintenance
-from apps.storage.services import sharing, volumes
+from apps.storage.services import sharing, upkeep, volumes
 from tests.storage.scene import error_of
 from tests.support.fake_cluster import A100, node
 from tests.support.world import fresh, state
@@ -73,6 +73,24 @@ def test_a_waiting_job_fails_with_the_reason_and_so_do_those_behind_it(world, sc
         assert_failed_for(job, fate)
     assert (jobs_begun(world), list(first.session.volumes.all())) == ([], [volume])
     world.assert_sound()
+
+
+@pytest.mark.parametrize("noticed", ["at its start", "while it waits"])
+def test_a_waiting_job_fails_if_its_volume_is_erased_at_once(world, scene, volume, submit, settings, noticed):
+    settings.WORKSPACE_RETENTION_HOURS = 0
+    world.set_nodes(node("node1", cards=1))
+    blocker = world.start(scene.lead, count=1)
+    job = submit(volumes=[volume.pk], gpu={"offering": A100, "count": 1})
+    volumes.delete(volume, actor=scene.lead)
+    upkeep.purge(volume.pk)
+
+    if noticed == "at its start":
+        world.ask("pause", blocker)
+    else:
+        scene.sweep()
+
+    assert (fresh(job).state, jobs_begun(world)) == ("failed", [])
+    assert fresh(job).reason == "It needs a volume that has been erased or unticked since it was submitted."
 
 
 def test_a_job_fails_if_its_volume_goes_between_placement_and_its_pod(world, scene, volume, submit):

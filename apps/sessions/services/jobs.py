@@ -124,7 +124,7 @@ def nudge_stalled() -> None:
 
 def fail_those_without_volumes() -> None:
     """At once, and not when their turn comes: it may never, if the volume tied them to its node."""
-    waiting = Session.objects.filter(state=State.QUEUED, job__isnull=False, volumes__isnull=False).distinct()
+    waiting = Session.objects.filter(state=State.QUEUED, job__isnull=False).exclude(job__volumes={})
     for_each(waiting.values_list("pk", flat=True), _fail_if_without_volumes)
 
 

@@ -68,7 +68,7 @@ def drop_forbidden(session: Session) -> dict[str, bool]:
 
 def grant(run: Run) -> tuple[VolumeMount, ...]:
     """Decide what a run mounts, just before its pod is created. A second try gets the same answer, or a refusal."""
-    if not run.session.chosen_volumes:
+    if not (run.session.chosen_volumes or (run.job and run.job.volumes)):
         return ()
     with transaction.atomic():
         inventory.lock_fleet()  # Which deleting a volume and unsharing one take too.
