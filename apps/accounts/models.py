@@ -68,7 +68,8 @@ class User(AbstractBaseUser):
     is_active = models.BooleanField("active", default=True, help_text="Turning this off pauses their sessions.")
     is_super_admin = models.BooleanField("super admin", default=False)
     times_disabled = models.PositiveIntegerField(default=0, editable=False)
-    times_reset = models.PositiveIntegerField(default=0, editable=False)  # Of their password or authenticator app.
+    # Of their password or authenticator app.
+    times_reset = models.PositiveIntegerField(default=0, db_default=0, editable=False)
     must_change_password = models.BooleanField(default=False, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
@@ -268,7 +269,7 @@ class Membership(models.Model):
     expires_at = models.DateTimeField(null=True, blank=True, db_index=True, help_text="Blank is never.")
     warned_of_expiry = models.BooleanField(default=False, editable=False)
     # Made by a lead, an org_admin or a claim mapping, and not yet confirmed by the person. Ask `agreed()`.
-    awaits_consent = models.BooleanField(default=False, editable=False)
+    awaits_consent = models.BooleanField(default=False, db_default=False, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     objects: ClassVar[CurrentMembershipManager] = CurrentMembershipManager()
@@ -328,7 +329,8 @@ class ApiTokenQuerySet(models.QuerySet["ApiToken"]):
 class ApiToken(Token):
     id = id_field("tok")
     user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
-    has_second_factor = models.BooleanField(default=False, editable=False)  # It goes back to a sign-in with a code.
+    # It goes back to a sign-in with a code.
+    has_second_factor = models.BooleanField(default=False, db_default=False, editable=False)
 
     objects = ApiTokenQuerySet.as_manager()
 

@@ -62,9 +62,15 @@ class Invitation(Scoped):
     expires_at = models.DateTimeField()
     email_due_at = models.DateTimeField(null=True, blank=True, db_index=True)
     sent_at = models.DateTimeField(null=True, blank=True)
-    was_not_mailed = models.BooleanField(default=False, help_text="There was no mail server, or it was handed over.")
-    credits_micros = models.PositiveBigIntegerField(default=0, help_text="From an import, and paid on acceptance.")
-    imported_total_micros = models.PositiveBigIntegerField(default=0, help_text="Imports give no more in all.")
+    was_not_mailed = models.BooleanField(
+        default=False, db_default=False, help_text="There was no mail server, or it was handed over."
+    )
+    credits_micros = models.PositiveBigIntegerField(
+        default=0, db_default=0, help_text="From an import, and paid on acceptance."
+    )
+    imported_total_micros = models.PositiveBigIntegerField(
+        default=0, db_default=0, help_text="Imports give no more in all."
+    )
     times_resent = models.PositiveSmallIntegerField(default=0)
     accepted_at = models.DateTimeField(null=True, blank=True)
     declined_at = models.DateTimeField(null=True, blank=True)

@@ -66,7 +66,7 @@ class ClaimMapping(models.Model):
         help_text="For an org admin.",
     )
     # An org_admin's word does not reach beyond their organization, and a super_admin's does.
-    needs_consent = models.BooleanField(default=False, editable=False)
+    needs_consent = models.BooleanField(default=False, db_default=False, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     objects = ClaimMappingQuerySet.as_manager()

@@ -16,7 +16,9 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="invitation",
             name="credits_micros",
-            field=models.PositiveBigIntegerField(default=0, help_text="From an import, and paid on acceptance."),
+            field=models.PositiveBigIntegerField(
+                default=0, db_default=0, help_text="From an import, and paid on acceptance."
+            ),
         ),
         migrations.AddField(
             model_name="invitation",
@@ -26,12 +28,14 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="invitation",
             name="imported_total_micros",
-            field=models.PositiveBigIntegerField(default=0, help_text="Imports give no more in all."),
+            field=models.PositiveBigIntegerField(default=0, db_default=0, help_text="Imports give no more in all."),
         ),
         migrations.AddField(
             model_name="invitation",
             name="was_not_mailed",
-            field=models.BooleanField(default=False, help_text="There was no mail server, or it was handed over."),
+            field=models.BooleanField(
+                default=False, db_default=False, help_text="There was no mail server, or it was handed over."
+            ),
         ),
         migrations.CreateModel(
             name="Departure",

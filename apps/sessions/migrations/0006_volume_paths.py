@@ -15,6 +15,7 @@ class Migration(migrations.Migration):
             field=models.JSONField(
                 blank=True,
                 default=dict,
+                db_default={},
                 help_text="By id, those that it was submitted with, and whether to write to each.",
             ),
         ),

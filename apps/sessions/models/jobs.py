@@ -60,7 +60,10 @@ class Job(models.Model):
     preset_rate_micros = models.PositiveBigIntegerField(null=True, blank=True)
     former_size = models.OneToOneField(SavedSize, models.SET_NULL, null=True, blank=True, related_name="+")
     volumes = models.JSONField(
-        default=dict, blank=True, help_text="By id, those that it was submitted with, and whether to write to each."
+        default=dict,
+        db_default={},
+        blank=True,
+        help_text="By id, those that it was submitted with, and whether to write to each.",
     )
 
     state = models.CharField(max_length=20, choices=JobState, default=JobState.QUEUED, db_index=True)

@@ -20,6 +20,8 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="volume",
             name="rent_is_waived",
-            field=models.BooleanField(default=False, help_text="Its owner can no longer work in its group."),
+            field=models.BooleanField(
+                default=False, db_default=False, help_text="Its owner can no longer work in its group."
+            ),
         ),
     ]

@@ -97,7 +97,9 @@ class Volume(models.Model):
     monthly_rate_micros = models.PositiveBigIntegerField(default=0, help_text="For each GiB, since `rent_until`.")
     next_rate_micros = models.PositiveBigIntegerField(null=True, blank=True, help_text="A rise, as announced.")
     next_rate_from = models.DateTimeField(null=True, blank=True)
-    rent_is_waived = models.BooleanField(default=False, help_text="Its owner can no longer work in its group.")
+    rent_is_waived = models.BooleanField(
+        default=False, db_default=False, help_text="Its owner can no longer work in its group."
+    )
     rent_until = models.DateTimeField(default=timezone.now)
     rent_remainder = models.PositiveBigIntegerField(default=0, help_text="What the last posting rounded away.")
     charged_micros = models.PositiveBigIntegerField(default=0)
