@@ -9,7 +9,7 @@ from apps.accounts import services
 from apps.accounts.models import ApiToken, Group, Membership, Organization, User
 from apps.core.admin import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, count_column
 from apps.core.limits import MAX_PASSWORD_LENGTH
-from apps.onboarding import memberships
+from apps.onboarding import invitations, memberships
 from apps.onboarding import services as onboarding
 from apps.reports.services import moves
 
@@ -107,6 +107,7 @@ class MembershipAdmin(ServiceAdmin[Membership]):
 
     def create_row(self, row: Membership, form: Fields, actor: User) -> None:
         row.pk = memberships.add_member(row.user, row.scope, row.role, expires_at=row.expires_at, actor=actor).pk
+        invitations.welcome([(row.user, row.scope, row.role)], actor=actor)
 
     def update_row(self, row: Membership, changes: Fields, form: Fields, actor: User) -> None:
         memberships.change_member(row, changes, actor=actor)

@@ -298,3 +298,9 @@ def test_a_membership_that_a_super_admin_points_elsewhere_is_told_as_a_removal_a
     assert "You were removed from Vision" in titles(student)
     added, place = (outsider, "Vision") if moved == "user" else (student, "Speech")
     assert f"You were added to {place}" in titles(added)
+
+
+def test_someone_who_is_added_in_the_admin_is_told(world, outsider):
+    form = {"user": outsider.pk, "group": world.group.pk, "role": "member"}
+    assert world.signed_in(world.admin).post("/admin/accounts/membership/add/", form).status_code == 302
+    assert titles(outsider) == ["You were added to Vision"]
