@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from apps.accounts.models import Group, Membership, Organization, User
 from apps.audit.admin.base import Fields, ReadOnlyInline, ServiceAdmin, count_column
 from apps.core.limits import MAX_PASSWORD_LENGTH
-from apps.people.services import lifecycle, memberships
+from apps.people.services import invitations, lifecycle, memberships
 from apps.reports.services import moves
 
 
@@ -105,6 +105,7 @@ class MembershipAdmin(ServiceAdmin[Membership]):
 
     def create_row(self, row: Membership, form: Fields, actor: User) -> None:
         row.pk = memberships.add_member(row.user, row.scope, row.role, expires_at=row.expires_at, actor=actor).pk
+        invitations.welcome([(row.user, row.scope, row.role)], actor=actor)
 
     def update_row(self, row: Membership, changes: Fields, form: Fields, actor: User) -> None:
         memberships.change_member(row, changes, actor=actor)

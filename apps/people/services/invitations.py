@@ -25,7 +25,7 @@ from apps.notifications.services import notify, notify_all
 from apps.people.models import Invitation
 from apps.people.services import waiting_credit
 from apps.people.services.lifecycle import create_person
-from apps.people.services.memberships import add_member, check_expiry, confirm, news_for
+from apps.people.services.memberships import add_member, check_expiry, confirm, news_for, news_of_addition
 
 LIFETIME = timedelta(days=14)
 MAX_PER_ADMIN_PER_DAY = 10_000
@@ -103,8 +103,7 @@ def welcome(added: Sequence[tuple[User, Scope | None, str]], *, actor: User | No
         if user == actor:
             continue
         if not is_unclaimed(user):
-            body = f"{actor or 'An admin'} added you as {role}. You can leave under Your groups."
-            news.append(news_for(user, f"You were added to {scope}", body))
+            news.append(news_of_addition(user, scope, role, actor))
         elif user.is_active:
             place = scope_field(scope) if scope else {}
             drafts.append(Invitation(email=user.email, role=role, already_added=True, **place))
