@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest
 WITH_STORES := $(BIN)/python -m tests.support.production_stack
 
 .PHONY: run demo test soak bench-placement bench-queue bench-billing bench-reports bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
-.PHONY: soak-chaos soak-install fuzz-api check-pages bench
+.PHONY: docs reference pictures soak-chaos soak-install fuzz-api check-pages bench
 .PHONY: deploy-monitoring deploy-dashboards monitoring-manifests
 
 run: .venv/.runtime
@@ -70,7 +70,7 @@ bench-tenant-metrics: RUN = $(PYTEST) --quiet --capture no tests/benchmarks/tena
 bench-tenant-metrics: .venv/.test
 	$(RUN); on_sqlite=$$?; $(WITH_STORES) $(RUN) && exit $$on_sqlite
 
-# docs/monitoring-stack.md explains OVERLAY, GSHARE_URL and GSHARE_METRICS_TOKEN.
+# docs/operate/monitoring.md explains OVERLAY, GSHARE_URL and GSHARE_METRICS_TOKEN.
 # The token goes through a pipe, to stay out of the list of processes.
 deploy-monitoring:
 ifdef GSHARE_URL
@@ -104,12 +104,24 @@ monitoring-manifests:
 		"$$counters" >deploy/monitoring/talos/dcgm-counters.yaml
 
 lint: export GSHARE_DATA_DIR := $(CURDIR)/.venv/lint-data
-lint: .venv/.lint
+lint: .venv/.lint docs
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python manage.py makemigrations --check --dry-run
+
+# The manual, in site/. A broken link or anchor fails it.
+docs: .venv/.lint
+	$(BIN)/mkdocs build --strict
+
+# After a change to a setting, a command, a route, a policy field or a series. A test fails while a table is stale.
+reference: .venv/.test
+	$(BIN)/python -m manual
+
+# Follows docs/tutorial.md in Chromium, and renews docs/images.
+pictures: .venv/.test
+	$(PYTEST) --quiet tests/browser/pictures.py $(ARGS)
 
 format: .venv/.lint
 	$(BIN)/ruff check --fix-only

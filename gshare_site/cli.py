@@ -11,21 +11,23 @@ from importlib import import_module
 from ipaddress import ip_address
 from pathlib import Path
 
+from gshare_site import commands
 from gshare_site.folders import default_data_dir
-
-# These run in a cluster, with no database, so Django is never loaded for them.
-_PROGRAMS = {
-    "agent": "workers.agent.command",
-    "device-plugin": "workers.device_plugin.command",
-    "operator": "workers.operator.command",
-}
+from gsharectl import __version__
 
 
 def main() -> None:
-    if sys.argv[1:] and (module := _PROGRAMS.get(sys.argv[1])):
-        import_module(module).main(sys.argv[2:])
-    else:
-        _run_django_command()
+    match sys.argv[1:]:
+        case [] | ["help" | "--help" | "-h"]:
+            sys.stdout.write(commands.overview())
+        case ["version" | "--version"]:
+            sys.stdout.write(f"gshare {__version__}\n")
+        case ["help", name] if name in commands.PROGRAMS:
+            import_module(commands.PROGRAMS[name]).main(["--help"])
+        case [name, *arguments] if name in commands.PROGRAMS:
+            import_module(commands.PROGRAMS[name]).main(arguments)
+        case _:
+            _run_django_command()
 
 
 def _run_django_command() -> None:
@@ -52,7 +54,7 @@ def add_up_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_address_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", type=address, default="127.0.0.1", help="the IP address to listen on")
-    parser.add_argument("--port", type=port, default=8000)
+    parser.add_argument("--port", type=port, default=8000, help="the port to listen on")
 
 
 def address(text: str) -> str:

@@ -16,13 +16,36 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE
 
 def from_environment() -> SessionNetwork:
     network = SessionNetwork(
-        only_internet=env.choice("GSHARE_SESSION_EGRESS", ["open", "internet"], "internet") == "internet",
-        allowed_ranges=_ranges("GSHARE_SESSION_ALLOWED_RANGES"),
-        blocked_ranges=_ranges("GSHARE_SESSION_BLOCKED_RANGES"),
-        http_proxy=_proxy("GSHARE_SESSION_HTTP_PROXY"),
-        no_proxy=tuple(env.items("GSHARE_SESSION_NO_PROXY")),
-        ca_bundle=_certificates("GSHARE_SESSION_CA_BUNDLE"),
-        control_plane_namespace=_namespace("GSHARE_NAMESPACE"),
+        only_internet=env.choice(
+            "GSHARE_SESSION_EGRESS",
+            ["open", "internet"],
+            "internet",
+            about="`internet` lets sessions reach only public addresses and DNS. `open` restricts nothing, "
+            "not even a cloud's metadata addresses.",
+        )
+        == "internet",
+        allowed_ranges=_ranges(
+            "GSHARE_SESSION_ALLOWED_RANGES", about="Private ranges that sessions may reach, as CIDRs."
+        ),
+        blocked_ranges=_ranges(
+            "GSHARE_SESSION_BLOCKED_RANGES",
+            about="Ranges that sessions may not reach, except for DNS and the proxy, as CIDRs.",
+        ),
+        http_proxy=_proxy(
+            "GSHARE_SESSION_HTTP_PROXY",
+            about="The proxy for sessions, as in `http://user:password@proxy.example.org:3128`.",
+        ),
+        no_proxy=tuple(
+            env.items("GSHARE_SESSION_NO_PROXY", about="Further hosts that sessions reach without the proxy.")
+        ),
+        ca_bundle=_certificates(
+            "GSHARE_SESSION_CA_BUNDLE",
+            about=f"The path of a PEM file of up to {MAX_BUNDLE_KIB} KiB, with authorities for sessions to trust.",
+        ),
+        control_plane_namespace=_namespace(
+            "GSHARE_NAMESPACE",
+            about="The namespace that gShare runs in, which may reach sessions. The Helm chart sets it.",
+        ),
     )
     if network.blocked_ranges and not network.only_internet:
         env.refuse("GSHARE_SESSION_EGRESS", "internet, or GSHARE_SESSION_BLOCKED_RANGES would block nothing")
@@ -31,10 +54,10 @@ def from_environment() -> SessionNetwork:
     return network
 
 
-def _ranges(name: str) -> tuple[Range, ...]:
+def _ranges(name: str, *, about: str) -> tuple[Range, ...]:
     expected = "ranges such as 10.20.0.0/16, with commas between them"
     try:
-        ranges = tuple(map(ip_network, env.items(name)))
+        ranges = tuple(map(ip_network, env.items(name, about=about)))
     except ValueError as error:
         env.refuse(name, f"{expected} ({error})")
     for each in ranges:
@@ -43,17 +66,17 @@ def _ranges(name: str) -> tuple[Range, ...]:
     return ranges
 
 
-def _proxy(name: str) -> str:
-    url = env.url(name, ["http", "https"])
+def _proxy(name: str, *, about: str) -> str:
+    url = env.url(name, ["http", "https"], about=about)
     parts = urlsplit(url)
     if url and (not parts.hostname or parts.path.strip("/") or parts.query or parts.fragment or re.search(r"\s", url)):
         env.refuse(name, "an address such as http://proxy.example.org:3128, with any password percent-encoded")
     return url
 
 
-def _certificates(name: str) -> str:
+def _certificates(name: str, *, about: str) -> str:
     """Only the certificates, so that a private key in the same file never reaches a session."""
-    if not (path := env.text(name)):
+    if not (path := env.text(name, about=about)):
         return ""
     try:
         with Path(path).open(encoding="latin-1") as file:
@@ -70,8 +93,8 @@ def _certificates(name: str) -> str:
     return bundle
 
 
-def _namespace(name: str) -> str:
-    value = env.text(name)
+def _namespace(name: str, *, about: str) -> str:
+    value = env.text(name, about=about)
     if value and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", value):
         env.refuse(name, "the name of a Kubernetes namespace")
     return value

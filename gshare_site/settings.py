@@ -1,4 +1,4 @@
-"""One set of settings for both sizes. docs/settings.md describes each variable."""
+"""One set of settings for both sizes. `make reference` writes each variable's `about` into the manual."""
 
 from pathlib import Path
 from typing import Any
@@ -16,76 +16,295 @@ from workers.schedule import BEAT_SCHEDULE
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[User] be evaluated.
 
-# Where things are
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
-DATA_DIR = Path(env.text("GSHARE_DATA_DIR") or folders.default_data_dir()).expanduser().resolve()
+env.topic("stores")
+
+_data_dir = env.text(
+    "GSHARE_DATA_DIR",
+    about="The folder for the SQLite database, the key and local workspaces. For SQLite it must be on a local disk.",
+    shown="`.data` in a checkout, else `gshare` in `XDG_DATA_HOME` (`~/.local/share`). `up --demo` adds `-demo`",
+)
+_secret_key = env.text(
+    "GSHARE_SECRET_KEY",
+    about="The key that signs sign-ins and the audit log, and encrypts stored secrets. gShare refuses to start with "
+    "another key than its database was written with, until you run `gshare accept_new_key`.",
+    shown="Made once, in the data folder",
+)
+DATA_DIR = Path(_data_dir or folders.default_data_dir()).expanduser().resolve()
 try:
     DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
-    SECRET_KEY = env.text("GSHARE_SECRET_KEY") or folders.stored_secret_key(DATA_DIR)
+    SECRET_KEY = _secret_key or folders.stored_secret_key(DATA_DIR)
 except OSError as error:
     env.refuse("GSHARE_DATA_DIR", f"a folder that gShare can write to ({error})")
 
-PUBLIC_URL = env.url("GSHARE_PUBLIC_URL", ["https", "http"], "http://127.0.0.1:8000").rstrip("/")
+DATABASE_URL = env.url(
+    "DATABASE_URL",
+    ["postgresql", "postgres"],
+    about="The PostgreSQL database, as in `postgresql://user:password@host/name`.",
+    shown="SQLite",
+)
+REDIS_URL = env.url(
+    "REDIS_URL",
+    ["redis", "rediss"],
+    about="The broker and the cache. Without it, run exactly one process, `gshare up`. A second process on the same "
+    "data folder is refused.",
+    shown="In memory",
+)
+IS_PRODUCTION = bool(DATABASE_URL)
+
+env.topic("address")
+
+PUBLIC_URL = env.url(
+    "GSHARE_PUBLIC_URL",
+    ["https", "http"],
+    "http://127.0.0.1:8000",
+    about="The console's address, with no path. With `https`, cookies are secure and browsers are kept on https.",
+    shown="Where `gshare up` listens, else `http://127.0.0.1:8000`",
+).rstrip("/")
 _public = urlsplit(PUBLIC_URL)
 if not _public.hostname or _public.path:
     env.refuse("GSHARE_PUBLIC_URL", "an address with no path, such as https://gshare.example.org")
 _public_host = f"[{_public.hostname}]" if ":" in _public.hostname else _public.hostname
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
-LISTEN_HOST = env.text("GSHARE_LISTEN_HOST", "127.0.0.1")
-DATABASE_URL = env.url("DATABASE_URL", ["postgresql", "postgres"])
-REDIS_URL = env.url("REDIS_URL", ["redis", "rediss"])
-IS_PRODUCTION = bool(DATABASE_URL)
 
-# gShare
-
-ANONYMOUS_REQUESTS_PER_MINUTE = env.number("GSHARE_ANONYMOUS_REQUESTS_PER_MINUTE", 1200, least=0, most=10**7)
-API_REQUESTS_PER_MINUTE = env.number("GSHARE_API_REQUESTS_PER_MINUTE", 12_000, least=0, most=10**7)
-BOOTSTRAP_ADMIN_EMAIL = env.text("GSHARE_BOOTSTRAP_ADMIN_EMAIL", "admin@example.org").lower()
-BOOTSTRAP_ADMIN_PASSWORD = env.text("GSHARE_BOOTSTRAP_ADMIN_PASSWORD")
-DEFAULT_GPU_RATE_MICROS = env.number(
-    "GSHARE_DEFAULT_GPU_RATE", 1, least=0, most=limits.MAX_HOURLY_RATE_CREDITS, places=6
+_further_hosts = env.items("GSHARE_ALLOWED_HOSTS", about="Further hostnames that gShare answers to.")
+ALLAUTH_TRUSTED_PROXY_COUNT = env.number(
+    "GSHARE_TRUSTED_PROXIES",
+    0,
+    least=0,
+    most=10,
+    about="How many proxies are in front of gShare. Their `X-Forwarded-For` and `X-Forwarded-Proto` headers are "
+    "believed, which rate limits and HSTS need.",
 )
-DEFAULT_IMAGE = env.text("GSHARE_DEFAULT_IMAGE", "quay.io/jupyter/base-notebook:python-3.12")
-FATAL_XIDS = env.numbers("GSHARE_FATAL_XIDS", xids.FATAL_BY_DEFAULT, least=1, most=xids.HIGHEST_CODE)
+
+env.topic("first start")
+
+BOOTSTRAP_ADMIN_EMAIL = env.text(
+    "GSHARE_BOOTSTRAP_ADMIN_EMAIL", "admin@example.org", about="The email address of the first super_admin."
+).lower()
+BOOTSTRAP_ADMIN_PASSWORD = env.text(
+    "GSHARE_BOOTSTRAP_ADMIN_PASSWORD",
+    about="The password of the first super_admin and of the demo accounts. It is used only on a new database.",
+    shown="Generated",
+)
+DEFAULT_GPU_RATE_MICROS = env.number(
+    "GSHARE_DEFAULT_GPU_RATE",
+    1,
+    least=0,
+    most=limits.MAX_HOURLY_RATE_CREDITS,
+    places=6,
+    about="The price of a newly found GPU model, in credits for one card and hour.",
+)
+DEFAULT_IMAGE = env.text(
+    "GSHARE_DEFAULT_IMAGE", "quay.io/jupyter/base-notebook:python-3.12", about="The image in a new catalogue."
+)
+
+env.topic("sessions")
+
+LOCAL_RUNTIME = env.choice(
+    "GSHARE_LOCAL_RUNTIME",
+    ["off", "admins", "everyone"],
+    "off" if IS_PRODUCTION else "admins",
+    about="Who may run sessions on the server's own machine.",
+    shown="`admins`, but `off` with `DATABASE_URL`",
+)
+LISTEN_HOST = env.text(
+    "GSHARE_LISTEN_HOST",
+    "127.0.0.1",
+    about="The address that local sessions listen on. `gshare up` sets it to its `--host`.",
+)
+START_TIMEOUT_SECONDS = env.number(
+    "GSHARE_START_TIMEOUT_SECONDS",
+    1800,
+    least=1,
+    most=86_400,
+    about="How long a start may take, with the download of the image.",
+)
+UNSCHEDULABLE_SECONDS = env.number(
+    "GSHARE_UNSCHEDULABLE_SECONDS",
+    60,
+    least=1,
+    most=86_400,
+    about="How long a pod may be unschedulable before its session is placed elsewhere.",
+)
+STOP_GRACE_SECONDS = env.number(
+    "GSHARE_STOP_GRACE_SECONDS",
+    30,
+    least=1,
+    most=3600,
+    about="How long a stopping session has between SIGTERM and SIGKILL.",
+)
+RESERVE_AFTER_SECONDS = env.number(
+    "GSHARE_RESERVE_AFTER_SECONDS",
+    1800,
+    least=1,
+    most=limits.MAX_POLICY_SECONDS,
+    about="How long a session waits in the queue before it may reserve a node.",
+)
+REAPER_DRY_RUN = env.flag(
+    "GSHARE_REAPER_DRY_RUN", about="Only records which idle sessions would be paused, and pauses none."
+)
+
+env.topic("session network")
+
+SESSION_NETWORK = session_network.from_environment()
+
+env.topic("nodes and devices")
+
+NODE_STALE_SECONDS = env.number(
+    "GSHARE_NODE_STALE_SECONDS",
+    90,
+    least=1,
+    most=86_400,
+    about="The silence after which a node or a cluster is offline. Less than 20 counts as 20, since reports are 15 "
+    "seconds apart.",
+)
+FATAL_XIDS = env.numbers(
+    "GSHARE_FATAL_XIDS",
+    xids.FATAL_BY_DEFAULT,
+    least=1,
+    most=xids.HIGHEST_CODE,
+    about="The Xids that fence a card and cordon its node.",
+)
 if _harmless := sorted(FATAL_XIDS & xids.CAUSED_BY_PROGRAMS):
     env.refuse("GSHARE_FATAL_XIDS", f"without {_harmless[0]}, which anyone's program can cause")
-FORMS_PER_MINUTE = env.number("GSHARE_FORMS_PER_MINUTE", 1200, least=0, most=10**7)
-HEALTH_HISTORY_DAYS = env.number("GSHARE_HEALTH_HISTORY_DAYS", 90, least=7, most=3660)
-DELIVERY_LAG_SECONDS = env.number("GSHARE_DELIVERY_LAG_SECONDS", 15, least=0, most=3600)
-DELIVERY_MAX_SERIES = env.number("GSHARE_DELIVERY_MAX_SERIES", 10_000, least=1, most=100_000)
-JOB_LOG_DAYS = env.number("GSHARE_JOB_LOG_DAYS", 180, least=1, most=3660)
-LOCAL_RUNTIME = env.choice("GSHARE_LOCAL_RUNTIME", ["off", "admins", "everyone"], "off" if IS_PRODUCTION else "admins")
-METRICS_TOKEN = env.text("GSHARE_METRICS_TOKEN")
-NODE_STALE_SECONDS = env.number("GSHARE_NODE_STALE_SECONDS", 90, least=1, most=86_400)
-OPEN_SIGNUP = env.flag("GSHARE_OPEN_SIGNUP")
-PROBATION_SECONDS = env.number("GSHARE_PROBATION_SECONDS", 1800, least=0, most=limits.MAX_POLICY_SECONDS)
-REAPER_DRY_RUN = env.flag("GSHARE_REAPER_DRY_RUN")
-RESERVE_AFTER_SECONDS = env.number("GSHARE_RESERVE_AFTER_SECONDS", 1800, least=1, most=limits.MAX_POLICY_SECONDS)
+PROBATION_SECONDS = env.number(
+    "GSHARE_PROBATION_SECONDS",
+    1800,
+    least=0,
+    most=limits.MAX_POLICY_SECONDS,
+    about="How long a failed device must be healthy before it returns to service. With 0, it returns as soon as it is "
+    "healthy.",
+)
+
+env.topic("metrics")
+
+METRICS_TOKEN = env.text("GSHARE_METRICS_TOKEN", about="A bearer token that opens `/metrics`.")
+TENANT_QUERIES_PER_MINUTE = env.number(
+    "GSHARE_TENANT_QUERIES_PER_MINUTE",
+    1200,
+    least=1,
+    most=10**7,
+    about="How many queries each team may send to `/prometheus/` in a minute.",
+)
+TENANT_QUERIES_AT_ONCE = env.number(
+    "GSHARE_TENANT_QUERIES_AT_ONCE", 5, least=1, most=100, about="How many of a team's queries may run at once."
+)
+TENANT_QUERY_SECONDS = env.number(
+    "GSHARE_TENANT_QUERY_SECONDS", 30, least=1, most=600, about="How long one of a team's queries may run."
+)
+TENANT_QUERY_DAYS = env.number(
+    "GSHARE_TENANT_QUERY_DAYS", 32, least=1, most=3660, about="How much time one of a team's queries may span."
+)
+DELIVERY_LAG_SECONDS = env.number(
+    "GSHARE_DELIVERY_LAG_SECONDS",
+    15,
+    least=0,
+    most=3600,
+    about="How long the delivery of metrics waits for samples to be stored.",
+)
+DELIVERY_MAX_SERIES = env.number(
+    "GSHARE_DELIVERY_MAX_SERIES",
+    10_000,
+    least=1,
+    most=100_000,
+    about="The most series that are delivered for each group.",
+)
+
+env.topic("retention")
+
+WORKSPACE_RETENTION_HOURS = env.number(
+    "GSHARE_WORKSPACE_RETENTION_HOURS",
+    72,
+    least=0,
+    most=24 * 366,
+    about="How long a terminated session or a deleted volume can be restored.",
+)
+JOB_LOG_DAYS = env.number(
+    "GSHARE_JOB_LOG_DAYS", 180, least=1, most=3660, about="How long a finished job's log is kept."
+)
+HEALTH_HISTORY_DAYS = env.number(
+    "GSHARE_HEALTH_HISTORY_DAYS", 90, least=7, most=3660, about="How long a device's history is kept."
+)
 RETENTION_DAYS = retention.days_from_environment()
-SESSION_NETWORK = session_network.from_environment()
-START_TIMEOUT_SECONDS = env.number("GSHARE_START_TIMEOUT_SECONDS", 1800, least=1, most=86_400)
-STOP_GRACE_SECONDS = env.number("GSHARE_STOP_GRACE_SECONDS", 30, least=1, most=3600)
-TENANT_QUERIES_AT_ONCE = env.number("GSHARE_TENANT_QUERIES_AT_ONCE", 5, least=1, most=100)
-TENANT_QUERIES_PER_MINUTE = env.number("GSHARE_TENANT_QUERIES_PER_MINUTE", 1200, least=1, most=10**7)
-TENANT_QUERY_DAYS = env.number("GSHARE_TENANT_QUERY_DAYS", 32, least=1, most=3660)
-TENANT_QUERY_SECONDS = env.number("GSHARE_TENANT_QUERY_SECONDS", 30, least=1, most=600)
-UNSCHEDULABLE_SECONDS = env.number("GSHARE_UNSCHEDULABLE_SECONDS", 60, least=1, most=86_400)
-WORKSPACE_RETENTION_HOURS = env.number("GSHARE_WORKSPACE_RETENTION_HOURS", 72, least=0, most=24 * 366)
 
-# Single sign-on and second factors
+env.topic("rate limits")
 
-OIDC_ISSUER = env.url("GSHARE_OIDC_ISSUER", ["https", "http"]).rstrip("/")
-OIDC_CLIENT_ID = env.text("GSHARE_OIDC_CLIENT_ID")
-OIDC_CLIENT_SECRET = env.text("GSHARE_OIDC_CLIENT_SECRET")
-OIDC_NAME = env.text("GSHARE_OIDC_NAME", "single sign-on")
-OIDC_SCOPES = sorted({"openid", *env.text("GSHARE_OIDC_SCOPES", "email profile").replace(",", " ").split()})
-OIDC_GROUPS_CLAIM = env.text("GSHARE_OIDC_GROUPS_CLAIM", "groups")
-OIDC_EMAIL_DOMAINS = [domain.lower().removeprefix("@") for domain in env.items("GSHARE_OIDC_EMAIL_DOMAINS")]
-OIDC_TRUST_EMAIL = env.flag("GSHARE_OIDC_TRUST_EMAIL")
-SSO_ONLY = env.flag("GSHARE_SSO_ONLY")
-EMERGENCY_ADMIN_EMAIL = env.email("GSHARE_EMERGENCY_ADMIN_EMAIL") or BOOTSTRAP_ADMIN_EMAIL
-REQUIRE_ADMIN_TOTP = env.flag("GSHARE_REQUIRE_ADMIN_TOTP")
+API_REQUESTS_PER_MINUTE = env.number(
+    "GSHARE_API_REQUESTS_PER_MINUTE",
+    12_000,
+    least=0,
+    most=10**7,
+    about="Limits a person's API requests, over all their tokens.",
+)
+FORMS_PER_MINUTE = env.number(
+    "GSHARE_FORMS_PER_MINUTE",
+    1200,
+    least=0,
+    most=10**7,
+    about="Limits the forms that a person sends from pages and from the admin.",
+)
+ANONYMOUS_REQUESTS_PER_MINUTE = env.number(
+    "GSHARE_ANONYMOUS_REQUESTS_PER_MINUTE",
+    1200,
+    least=0,
+    most=10**7,
+    about="Limits an address's API requests without a valid token and, counted apart, its forms before signing in. An "
+    "IPv6 /64 is one address.",
+)
+
+env.topic("signing in")
+
+OPEN_SIGNUP = env.flag(
+    "GSHARE_OPEN_SIGNUP",
+    about="Lets anyone who verifies an email address make an account, with no credits. Free presets are open to them.",
+)
+OIDC_ISSUER = env.url(
+    "GSHARE_OIDC_ISSUER",
+    ["https", "http"],
+    about="The OpenID Connect provider. Its address must be `https`, unless it is on this machine.",
+).rstrip("/")
+OIDC_CLIENT_ID = env.text(
+    "GSHARE_OIDC_CLIENT_ID", about="gShare's client id at the provider. It is needed with an issuer."
+)
+OIDC_CLIENT_SECRET = env.text(
+    "GSHARE_OIDC_CLIENT_SECRET", about="gShare's client secret at the provider. It is needed with an issuer."
+)
+OIDC_NAME = env.text(
+    "GSHARE_OIDC_NAME", "single sign-on", about='The name that follows "Continue with" on the sign-in button.'
+)
+_scopes = env.text(
+    "GSHARE_OIDC_SCOPES",
+    "email profile",
+    about="The scopes to ask for, with spaces or commas between them. `openid` is always added.",
+)
+OIDC_SCOPES = sorted({"openid", *_scopes.replace(",", " ").split()})
+OIDC_GROUPS_CLAIM = env.text(
+    "GSHARE_OIDC_GROUPS_CLAIM",
+    "groups",
+    about="The claim that holds a person's groups: a name, or a path such as `realm_access.roles`.",
+)
+_domains = env.items(
+    "GSHARE_OIDC_EMAIL_DOMAINS",
+    about="The only domains that may sign in through the provider. List subdomains too. Unset, any domain may.",
+)
+OIDC_EMAIL_DOMAINS = [domain.lower().removeprefix("@") for domain in _domains]
+OIDC_TRUST_EMAIL = env.flag(
+    "GSHARE_OIDC_TRUST_EMAIL", about="Counts an address as verified when the provider sends no `email_verified`."
+)
+SSO_ONLY = env.flag("GSHARE_SSO_ONLY", about="Turns passwords off for all but the emergency admin.")
+_emergency_admin = env.email(
+    "GSHARE_EMERGENCY_ADMIN_EMAIL",
+    about="The super_admin who keeps a password.",
+    shown="`GSHARE_BOOTSTRAP_ADMIN_EMAIL`",
+)
+EMERGENCY_ADMIN_EMAIL = _emergency_admin or BOOTSTRAP_ADMIN_EMAIL
+REQUIRE_ADMIN_TOTP = env.flag(
+    "GSHARE_REQUIRE_ADMIN_TOTP",
+    about="Makes super_admins, org_admins and group_admins use an authenticator app. The rule binds their API tokens "
+    "too.",
+)
 if OIDC_ISSUER or OIDC_CLIENT_ID or SSO_ONLY:
     env.require("GSHARE_OIDC_ISSUER", "GSHARE_OIDC_CLIENT_ID", "GSHARE_OIDC_CLIENT_SECRET", purpose="single sign-on")
     # An ID token is believed because it comes straight from the provider, so nobody must be able to stand between.
@@ -96,14 +315,10 @@ if SSO_ONLY and OPEN_SIGNUP:
 
 # Django
 
-DEBUG = env.flag("GSHARE_DEBUG")
 ROOT_URLCONF = "gshare_site.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 DATA_UPLOAD_MAX_MEMORY_SIZE = limits.MAX_BODY_BYTES
 USE_I18N = False
-TIME_ZONE = env.text("GSHARE_TIME_ZONE", "UTC")
-if TIME_ZONE != "UTC" and TIME_ZONE not in available_timezones():
-    env.refuse("GSHARE_TIME_ZONE", "a time zone such as Europe/Berlin")
 
 INSTALLED_APPS = [
     "gshare_site.apps.SiteConfig",
@@ -194,9 +409,19 @@ TEMPLATES = [
 STATIC_URL = "static/"
 WHITENOISE_USE_FINDERS = True  # No collectstatic step.
 
-LOG_FORMAT = env.choice("GSHARE_LOG_FORMAT", ["text", "json"], "text")
+env.topic("logs")
+
+DEBUG = env.flag("GSHARE_DEBUG", about="Turns on Django's debug mode, whose error pages show secrets.")
+LOG_FORMAT = env.choice(
+    "GSHARE_LOG_FORMAT", ["text", "json"], "text", about="With `json`, each line of the log is one object."
+)
 # In the terminal of `gshare up`, pages that update themselves would scroll the first password away.
-_logs_access = env.flag("GSHARE_ACCESS_LOG", default=IS_PRODUCTION or LOG_FORMAT == "json")
+_logs_access = env.flag(
+    "GSHARE_ACCESS_LOG",
+    default=IS_PRODUCTION or LOG_FORMAT == "json",
+    about="Logs a line for each request.",
+    shown="`true` with `DATABASE_URL` or the format `json`, else `false`",
+)
 LOGGING = logs.configuration(LOG_FORMAT, logs_access=_logs_access)
 
 # Stores
@@ -249,11 +474,23 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1 if REDIS_URL else 0  # The in-memory broker stalls with a limit.
 
-# Email
+env.topic("mail and time")
 
-DEFAULT_FROM_EMAIL = env.text("GSHARE_EMAIL_FROM", "gShare <gshare@localhost>")
+TIME_ZONE = env.text(
+    "GSHARE_TIME_ZONE", "UTC", about="The time zone of the times that are shown, and of a month's end."
+)
+if TIME_ZONE != "UTC" and TIME_ZONE not in available_timezones():
+    env.refuse("GSHARE_TIME_ZONE", "a time zone such as Europe/Berlin")
+
+DEFAULT_FROM_EMAIL = env.text("GSHARE_EMAIL_FROM", "gShare <gshare@localhost>", about="The sender of gShare's mail.")
 EMAIL_TIMEOUT = 10
-if _email_url := env.url("GSHARE_EMAIL_URL", ["smtp", "smtp+tls", "smtp+ssl"]):
+_email_url = env.url(
+    "GSHARE_EMAIL_URL",
+    ["smtp", "smtp+tls", "smtp+ssl"],
+    about="The mail server, as in `smtp+tls://user:password@host:587`.",
+    shown="Files in the data folder's `mail/`",
+)
+if _email_url:
     globals().update(environ.Env.email_url_config(_email_url))
 else:
     # Not the console: a reset link is a secret, and the console is a log.
@@ -262,7 +499,9 @@ else:
 
 # Security and signing in
 
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", _public_host, *env.items("GSHARE_ALLOWED_HOSTS")]
+env.topic("address")
+
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", _public_host, *_further_hosts]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 # Over HTTPS, the prefix keeps a session on a sibling host from planting a cookie for the console.
@@ -271,13 +510,18 @@ _cookie_prefix = "__Host-gshare" if SESSION_COOKIE_SECURE else f"gshare{_public.
 SESSION_COOKIE_NAME = f"{_cookie_prefix}_session"
 CSRF_COOKIE_NAME = f"{_cookie_prefix}_csrf"
 KNOWN_BROWSER_COOKIE_NAME = f"{_cookie_prefix}_known"
-ALLAUTH_TRUSTED_PROXY_COUNT = env.number("GSHARE_TRUSTED_PROXIES", 0, least=0, most=10)
 if ALLAUTH_TRUSTED_PROXY_COUNT:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
 
 # HSTS binds every port of a host, and local sessions that others can reach use plain HTTP on the console's.
 _shares_host = LOCAL_RUNTIME != "off" and LISTEN_HOST not in _LOOPBACK
-_hsts = env.choice("GSHARE_HSTS", ["off", "host", "subdomains", "preload"], "off" if _shares_host else "host")
+_hsts = env.choice(
+    "GSHARE_HSTS",
+    ["off", "host", "subdomains", "preload"],
+    "off" if _shares_host else "host",
+    about="How far HSTS reaches when the public address is `https`.",
+    shown="`host`, but `off` if local sessions listen beyond loopback",
+)
 SECURE_HSTS_SECONDS = 365 * 24 * 3600 if _public.scheme == "https" and _hsts != "off" else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = _hsts in ("subdomains", "preload")
 SECURE_HSTS_PRELOAD = _hsts == "preload"

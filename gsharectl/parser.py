@@ -3,6 +3,7 @@
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 
+from gsharectl import __version__
 from gsharectl.errors import Exit, Failure
 
 
@@ -13,14 +14,35 @@ class _Parser(ArgumentParser):
 
 Add = Callable[..., ArgumentParser]
 _JSON_HELP = "print results and errors as JSON"
+_ENVIRONMENT_HELP = (
+    "GSHARE_URL and GSHARE_TOKEN override the stored login, which is in gsharectl/ under XDG_CONFIG_HOME (~/.config)."
+)
+_POSITIONAL_HELP = {
+    "url": "gShare's address",
+    "target": "a session or a job, by name or id",
+    "session": "a name or an id",
+    "job": "a name or an id",
+    "image": "a name or an id",
+    "name": "its name",
+    "key": "a name, a fingerprint or an id",
+    "reference": "as in ghcr.io/lab/train:1.0",
+    "host": "NAME.gshare",
+}
 
 
-def parse(own: list[str], rest: list[str]) -> Namespace:
-    parser = _Parser(prog="gsharectl", description="Use gShare from a terminal.", allow_abbrev=False)
+def build_parser() -> ArgumentParser:
+    description = "Use gShare from a terminal."
+    parser = _Parser(prog="gsharectl", description=description, epilog=_ENVIRONMENT_HELP, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"gsharectl {__version__}", help="print the version")
     parser.add_argument("--json", action="store_true", help=_JSON_HELP)
     add = _commands_of(parser)
     for declare in (_account, _sessions, _jobs, _ssh, _personal):
         declare(add)
+    return parser
+
+
+def parse(own: list[str], rest: list[str]) -> Namespace:
+    parser = build_parser()
     args = parser.parse_args(own or ["--help"])
     if "rest" in args:
         args.rest = rest
@@ -40,7 +62,7 @@ def _commands_of(parent: ArgumentParser, *, required: bool = True) -> Add:
         parser.set_defaults(handler=handler)
         parser.add_argument("--json", action="store_true", default=SUPPRESS, help=_JSON_HELP)
         for positional in positionals:
-            parser.add_argument(positional, metavar=positional.upper())
+            parser.add_argument(positional, metavar=positional.upper(), help=_POSITIONAL_HELP[positional])
         return parser
 
     return add
@@ -76,7 +98,7 @@ def _sessions(add: Add) -> None:
     _wait(resume, "until it is running")
     _wait(add("terminate", "sessions.terminate", "end a session", "session"), "until it has ended")
     add("disk", "sessions.disk", "show how full a session's disk is, or grow it", "session").add_argument(
-        "--grow", type=_positive, metavar="GIB", help="the new size"
+        "--grow", type=_positive, metavar="GIB", help="the workspace's new size"
     )
 
 
@@ -96,9 +118,13 @@ def _jobs(add: Add) -> None:
 
     jobs = add("jobs", "jobs.list_", "list your jobs, oldest first")
     jobs.add_argument("--in", dest="session", metavar="SESSION", help="only this session's")
-    jobs.add_argument("--state", choices=["queued", "running", "succeeded", "failed", "cancelled", "interrupted"])
+    jobs.add_argument(
+        "--state",
+        choices=["queued", "running", "succeeded", "failed", "cancelled", "interrupted"],
+        help="only those in this state",
+    )
     wait = add("wait", "jobs.wait", "wait for jobs, and exit with the code of the first that did not succeed")
-    wait.add_argument("jobs", metavar="JOB", nargs="+")
+    wait.add_argument("jobs", metavar="JOB", nargs="+", help=_POSITIONAL_HELP["job"])
     _timeout(wait)
     _wait(add("cancel", "jobs.cancel", "cancel a job", "job"), "until it has stopped")
     logs = add("logs", "jobs.logs", "print the output of a job or a session", "target")
@@ -121,7 +147,7 @@ def _personal(add: Add) -> None:
     keys("list", "personal.list_keys", "list them")
     key = keys("add", "personal.add_key", "upload a public key")
     key.add_argument("file", metavar="FILE", nargs="?", help="by default ~/.ssh/id_*.pub; - is stdin")
-    key.add_argument("--name")
+    key.add_argument("--name", help="by default the key's comment")
     keys("remove", "personal.remove_key", "remove one by name, fingerprint or id", "key")
 
     secrets = _commands_of(add("secrets", "personal.list_secrets", "manage your sessions' variables"), required=False)
@@ -152,7 +178,7 @@ def _workspace(parser: ArgumentParser) -> None:
     group.add_argument("--cluster", help="a name or an id")
     group.add_argument("--group", help="a name, an id or `own` (default: that of your latest session)")
     group.add_argument("--disk", type=_positive, metavar="GIB", help="its size")
-    group.add_argument("--volume", action="append", help="a name or an id; repeat for several")
+    group.add_argument("--volume", action="append", help="a volume to mount, by name or id; repeat for several")
 
 
 def _wait(parser: ArgumentParser, until: str) -> None:

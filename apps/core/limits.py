@@ -1,4 +1,4 @@
-"""Bounds on input. docs/settings.md lists them for readers."""
+"""Bounds on input. docs/reference/api.md lists them for readers."""
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
 MAX_NAME_LENGTH = 100

@@ -36,6 +36,7 @@ def _devices() -> Iterator[Metric]:
             for device in devices
             if device.fault
         ),
+        labels=[CLUSTER_LABEL, "node", "resource", "device", "state", "xid"],
     )
 
 
@@ -49,13 +50,19 @@ def _nodes() -> Iterator[Metric]:
     ]
     for count, description in [
         ("capacity", "How many of an extended resource a node has."),
-        ("allocatable", "How many of them the kubelet holds to be healthy."),
+        ("allocatable", "How many of an extended resource the kubelet holds to be healthy."),
     ]:
-        yield gauge(f"node_resource_{count}", description, ((labels, counts[count]) for labels, counts in stocks))
+        yield gauge(
+            f"node_resource_{count}",
+            description,
+            ((labels, counts[count]) for labels, counts in stocks),
+            labels=[CLUSTER_LABEL, "node", "resource"],
+        )
     yield gauge(
         "node_cordoned_for_fault",
         "1 for each node that gShare has cordoned for a fatal Xid.",
         ((_place(cluster, name), 1) for cluster, name, _, is_cordoned in rows if is_cordoned),
+        labels=[CLUSTER_LABEL, "node"],
     )
 
 
@@ -68,12 +75,14 @@ def _sources() -> Iterator[Metric]:
             (_place(cluster, name), bool(problem))
             for cluster, name, problem in watches.values_list("node__cluster__name", "node__name", "exporter_problem")
         ),
+        labels=[CLUSTER_LABEL, "node"],
     )
     readings = XidWatch.objects.filter(cluster__retired_at=None).exclude(cluster__prometheus_url="")
     yield gauge(
         "xids_readable",
         "1 if the cluster's Prometheus answered the latest try, with data from dcgm-exporter.",
         (({CLUSTER_LABEL: name}, not problem) for name, problem in readings.values_list("cluster__name", "problem")),
+        labels=[CLUSTER_LABEL],
     )
 
 

@@ -22,6 +22,8 @@ from apps.sessions.models import Allocation, Run, Session
 from apps.sessions.states import RunPhase, State
 from apps.sessions.usage.history import MIB
 
+_RUN_LABELS = [CLUSTER_LABEL, "node", "namespace", "pod", "session"]
+
 
 class GshareCollector(Collector):
     def collect(self) -> Iterator[Metric]:
@@ -31,7 +33,12 @@ class GshareCollector(Collector):
 
 def _sessions() -> Iterator[Metric]:
     counts = dict(Session.objects.order_by().values_list("state").annotate(Count("pk")))
-    yield gauge("sessions", "Sessions in each state.", (({"state": s}, counts.get(s, 0)) for s in State.values))
+    yield gauge(
+        "sessions",
+        "Sessions in each state.",
+        (({"state": s}, counts.get(s, 0)) for s in State.values),
+        labels=["state"],
+    )
 
 
 def _queue() -> Iterator[Metric]:
@@ -50,6 +57,7 @@ def _queue() -> Iterator[Metric]:
         "queue_gpus",
         "Cards that queued sessions ask for. A quarter card is 0.25.",
         (({"namespace": namespace}, milli / WHOLE_CARD) for namespace, milli in wanted.items()),
+        labels=["namespace"],
     )
 
 
@@ -71,21 +79,25 @@ def _running() -> Iterator[Metric]:
         "session_gpu_share",
         "The part of a card that a running session pays for: the larger of its shares of memory and of cores.",
         ((card, max(run.gpu_memory_milli, run.gpu_cores_milli) / WHOLE_CARD) for card, run, _ in shares),
+        labels=[*_RUN_LABELS, "UUID"],
     )
     yield gauge(
         "session_gpu_cores_share",
         "The part of a card's cores that a running session has reserved.",
         ((card, run.gpu_cores_milli / WHOLE_CARD) for card, run, _ in shares),
+        labels=[*_RUN_LABELS, "UUID"],
     )
     yield gauge(
         "session_gpu_reserved_bytes",
         "The memory of a card that a running session has reserved.",
         ((card, card_bytes * run.gpu_memory_milli // WHOLE_CARD) for card, run, card_bytes in shares),
+        labels=[*_RUN_LABELS, "UUID"],
     )
     yield gauge(
         "session_hourly_credits",
         "What a running session costs for each hour.",
         ((labels[pk], run.price.hourly_micros / MICROS_PER_CREDIT) for pk, run in runs.items()),
+        labels=_RUN_LABELS,
     )
 
 
@@ -95,11 +107,13 @@ def _clusters() -> Iterator[Metric]:
         "cluster_connected",
         "1 if the cluster answers and has reported lately.",
         ((labels, cluster.is_connected) for labels, cluster in clusters),
+        labels=[CLUSTER_LABEL],
     )
     yield gauge(
         "cluster_last_report_timestamp_seconds",
         "When the cluster last reported.",
         ((labels, cluster.reported_at.timestamp()) for labels, cluster in clusters if cluster.reported_at),
+        labels=[CLUSTER_LABEL],
     )
 
 
@@ -109,11 +123,17 @@ def _cards() -> Iterator[Metric]:
         count=Count("pk"), reserved=Sum(Greatest("reserved_memory_milli", "reserved_cores_milli"))
     )
     kinds = [({CLUSTER_LABEL: cluster, "gpu_model": model}, count, milli) for cluster, model, count, milli in rows]
-    yield gauge("gpus", "Cards.", ((labels, count) for labels, count, _ in kinds))
+    yield gauge(
+        "gpus",
+        "Cards in the fleet.",
+        ((labels, count) for labels, count, _ in kinds),
+        labels=[CLUSTER_LABEL, "gpu_model"],
+    )
     yield gauge(
         "gpus_reserved",
         "Cards that sessions hold, also while they start and stop. A quarter card is 0.25.",
         ((labels, milli / WHOLE_CARD) for labels, _, milli in kinds),
+        labels=[CLUSTER_LABEL, "gpu_model"],
     )
 
 
@@ -130,7 +150,9 @@ def _credits() -> Iterator[Metric]:
 def _ledger() -> Iterator[Metric]:
     latest = LedgerCheck.objects.exclude(checked_at=None).first()
     yield gauge(
-        "ledger_breaches", "What the latest check of the books found.", [({}, latest.breaches)] if latest else []
+        "ledger_breaches",
+        "The breaches that the latest hourly check of the books found. It is absent before the first check.",
+        [({}, latest.breaches)] if latest else [],
     )
     yield _figure(
         "ledger_check_timestamp_seconds",
@@ -151,17 +173,20 @@ def _tasks() -> Iterator[Metric]:
         "task_last_duration_seconds",
         "How long a task's latest run took.",
         (({"task": record.name}, record.last_seconds) for record in records),
+        labels=["task"],
     )
     yield gauge(
         "task_last_success_timestamp_seconds",
         "When a task last succeeded, or 0 if it has only ever failed.",
         (({"task": record.name}, record.succeeded_at.timestamp() if record.succeeded_at else 0) for record in records),
+        labels=["task"],
     )
     sweeps: dict[str, Any] = settings.CELERY_BEAT_SCHEDULE
     yield gauge(
         "task_period_seconds",
         "How often a sweep is meant to run.",
         (({"task": sweep["task"]}, sweep["schedule"]) for sweep in sweeps.values()),
+        labels=["task"],
     )
 
 

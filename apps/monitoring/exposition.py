@@ -12,6 +12,7 @@ from apps.health.exporter import HealthCollector
 from apps.monitoring.exporter import GshareCollector
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+INSTALLATION_COLLECTORS = (GshareCollector(), HealthCollector())
 
 
 class ProcessCollector(Collector):
@@ -28,4 +29,4 @@ class ProcessCollector(Collector):
 
 
 def page() -> bytes:
-    return b"".join(generate_latest(each) for each in (GshareCollector(), HealthCollector(), ProcessCollector()))
+    return b"".join(generate_latest(each) for each in (*INSTALLATION_COLLECTORS, ProcessCollector()))

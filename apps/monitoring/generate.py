@@ -1,8 +1,7 @@
-"""`python -m apps.monitoring.generate`, in a checkout, rewrites the committed rules, dashboards and tables."""
+"""`python -m apps.monitoring.generate`, in a checkout, rewrites the committed rules and dashboards."""
 
 from pathlib import Path
 
-from apps.monitoring import manual
 from apps.monitoring.dashboards import DASHBOARDS, grafana
 from apps.monitoring.rules import files
 from apps.monitoring.rules.builders import Site
@@ -10,7 +9,6 @@ from apps.monitoring.rules.builders import Site
 ROOT = Path(__file__).parents[2]
 RULE_FOLDER = ROOT / "deploy/monitoring/rules"
 DASHBOARD_FOLDER = ROOT / "deploy/monitoring/dashboards"
-_PAGES = (ROOT / "docs/rules.md", ROOT / "docs/dashboards.md")
 
 
 def contents() -> dict[Path, str]:
@@ -18,7 +16,6 @@ def contents() -> dict[Path, str]:
         RULE_FOLDER / "rules.yaml": files.as_yaml(Site()),
         **{RULE_FOLDER / f"{kind.lower()}.yaml": files.as_yaml(Site(), kind) for kind in files.RESOURCES},
         **{DASHBOARD_FOLDER / f"{each.uid}.json": grafana.as_json(each) for each in DASHBOARDS},
-        **{page: manual.refreshed(page.read_text(encoding="utf-8")) for page in _PAGES},
     }
 
 

@@ -116,7 +116,7 @@ def test_promtool_accepts_every_series_and_the_manual_lists_it(world, alice, scr
         [needs.program("promtool"), "check", "metrics"], input=ours, text=True, capture_output=True
     )
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
-    manual = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/series-and-alerts.md").read_text()
     assert [family.name for family in GshareCollector().collect() if f"`{family.name}" not in manual] == []
 
 

@@ -1,4 +1,4 @@
-"""Two of Schemathesis's checks, less what docs/api.md promises: conversions, and revoked tokens that stay listed."""
+"""Two of Schemathesis's checks, less what the manual promises: conversions, and revoked tokens that stay listed."""
 
 import json
 import re

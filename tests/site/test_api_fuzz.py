@@ -1,4 +1,4 @@
-"""Schemathesis against every operation of the API: `make fuzz-api`. docs/api.md says which checks apply.
+"""Schemathesis against every operation of the API: `make fuzz-api`. docs/develop/testing.md lists the checks.
 
 The API takes addresses and then contacts them, so this runs only where there is no network but loopback.
 """

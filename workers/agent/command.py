@@ -16,11 +16,16 @@ from workers.common.command_line import Parser, on_termination, start_logging
 logger = logging.getLogger(__name__)
 
 
-def main(arguments: list[str]) -> None:
+def build_parser() -> Parser:
     parser = Parser("agent", "Tell gShare what this node's sessions use, and how its cards are.", role="agent")
     parser.add_setting("--node", "GSHARE_NODE_NAME", _node_name, "this node's name in Kubernetes")
     parser.add_argument("--cgroup-root", type=Path, default="/sys/fs/cgroup", help="the node's cgroup tree")
     parser.add_argument("--proc", type=Path, default="/proc", help="the node's processes")
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    parser = build_parser()
     flags = parser.parse_args(arguments)
     token = parser.token()
     tree = cgroups.mounted_at(flags.cgroup_root)

@@ -36,7 +36,7 @@ class _Parser(Parser):
 
 
 def main(arguments: list[str]) -> None:
-    parser = _parser()
+    parser = build_parser()
     flags = parser.parse_args(arguments)
     start_logging()
     try:
@@ -61,7 +61,7 @@ def main(arguments: list[str]) -> None:
     sys.exit(0 if plugin.run() else 1)
 
 
-def _parser() -> Parser:
+def build_parser() -> Parser:
     description = "Offer this node's healthy NICs to the kubelet and, if given its address, tell gShare how they are."
     parser = _Parser("device-plugin", description, role="agent")
     parser.add_setting("--node", "GSHARE_NODE_NAME", str, "this node's name in Kubernetes")

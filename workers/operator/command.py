@@ -15,9 +15,14 @@ from workers.operator.operator import Operator
 logger = logging.getLogger(__name__)
 
 
-def main(arguments: list[str]) -> None:
+def build_parser() -> Parser:
     parser = Parser("operator", "Tell gShare of changes in a cluster as they happen.", role="operator")
     parser.add_argument("--kubeconfig", type=Path, help="use this, and not the pod's service account")
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    parser = build_parser()
     flags = parser.parse_args(arguments)
     token = parser.token()
 

@@ -21,7 +21,7 @@ maintenance: false
 
 adminEmail: admin@example.org
 logFormat: json
-# Any other setting of docs/settings.md, as in GSHARE_TIME_ZONE: Europe/Berlin.
+# Any other setting of docs/reference/settings.md, as in GSHARE_TIME_ZONE: Europe/Berlin.
 settings: {}
 # Names of Secrets whose keys are settings, such as GSHARE_EMAIL_URL.
 settingsFrom: []

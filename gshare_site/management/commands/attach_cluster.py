@@ -40,14 +40,14 @@ class Command(ServiceCommand):
     )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("name")
+        parser.add_argument("name", help="the cluster's name in gShare")
         parser.add_argument("kubeconfig", help="an administrator's, which is not kept: a file, or - for standard input")
         parser.add_argument("--dry-run", action="store_true", help="say what would change, and change nothing")
         parser.add_argument(
             "--wait", type=int, default=300, metavar="SECONDS", help="for add-ons and the operator; 0 does not wait"
         )
         programs = parser.add_argument_group("gShare's programs")
-        programs.add_argument("--operator", action=BooleanOptionalAction, default=True)
+        programs.add_argument("--operator", action=BooleanOptionalAction, default=True, help="install the operator")
         programs.add_argument("--agent", action="store_true", help="install the node agent too")
         programs.add_argument("--image", default=os.environ.get("GSHARE_IMAGE"), help="gShare's, or GSHARE_IMAGE")
         programs.add_argument("--image-pull-secret", default="", metavar="NAME", help="in each program's namespace")

@@ -13,8 +13,8 @@ class Command(ServiceCommand):
     help = "Make an API token for a person, and print only the token."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("email")
-        parser.add_argument("--name", default="Command line")
+        parser.add_argument("email", help="the person's address")
+        parser.add_argument("--name", default="Command line", help="the token's name")
         parser.add_argument("--days", type=int, default=DEFAULT_TOKEN_DAYS, help="how long it works")
 
     def handle(self, *args: Any, email: str, name: str, days: int, **options: Any) -> str:

@@ -11,7 +11,10 @@ from apps.core.wording import counted, format_moment
 
 
 class Command(ServiceCommand):
-    help = "Verify that no entry of the audit log was changed, removed or slipped in, and print the chain's head."
+    help = (
+        "Verify that no entry of the audit log was changed, removed or slipped in, and print the chain's head. "
+        "Exits 1 if the log was altered."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(

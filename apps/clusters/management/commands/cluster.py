@@ -29,7 +29,7 @@ class Command(VerbCommand):
         )
         edit = add_verb(self.edit)
         edit.add_argument("cluster", help="a name or an id")
-        edit.add_argument("--name")
+        edit.add_argument("--name", help="a new name")
         edit.add_argument("--kubeconfig", help="a new credential for the same cluster")
         add_cluster_settings(edit)
 

@@ -23,13 +23,15 @@ class Command(VerbCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_verb = self.verbs_of(parser)
-        add_verb(self.list).add_argument("--cluster")
+        add_verb(self.list).add_argument("--cluster", help="only this cluster's")
         parsers = [add_verb(verb) for verb in (self.cordon, self.uncordon, self.drain, self.assign, self.delete)]
         for each in parsers:
             each.add_argument("node", help="a name or an id")
             each.add_argument("--cluster", help="if several have a node of that name")
         *_, drain, assign, delete = parsers
-        drain.add_argument("--mode", choices=Node.DrainMode.values, default=Node.DrainMode.MOVE)
+        drain.add_argument(
+            "--mode", choices=Node.DrainMode.values, default=Node.DrainMode.MOVE, help="what happens to its sessions"
+        )
         drain.add_argument("--at", type=moment, help="such as 2030-01-31T18:00; left out, in one minute")
         drain.add_argument("--note", default="", help="shown to the owners")
         assign.add_argument("pool", nargs="?", help="left out, none")

@@ -15,9 +15,9 @@ class Command(VerbCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_verb = self.verbs_of(parser)
         add_verb(self.list)
-        add_verb(self.delete).add_argument("name")
+        add_verb(self.delete).add_argument("name", help="the pool's name")
         for each in (add_verb(self.create), add_verb(self.dedicate)):
-            each.add_argument("name")
+            each.add_argument("name", help="the pool's name")
             each.add_argument("--group", help="a name or an id")
             each.add_argument("--organization", help="a name or an id")
 

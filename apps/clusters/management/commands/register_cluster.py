@@ -13,7 +13,7 @@ class Command(ServiceCommand):
     help = "Check a Kubernetes cluster and add it to the fleet."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("name")
+        parser.add_argument("name", help="the cluster's name in gShare")
         parser.add_argument("kubeconfig", help="a file, or - for standard input")
         add_cluster_settings(parser)
 

@@ -19,8 +19,8 @@ class Command(VerbCommand):
         add_verb = self.verbs_of(parser)
         listing, *about_one = [add_verb(verb) for verb in (self.list, self.history, self.fence, self.unfence)]
         for each in (listing, *about_one):
-            each.add_argument("--cluster")
-            each.add_argument("--node")
+            each.add_argument("--cluster", help="only this cluster's devices")
+            each.add_argument("--node", help="only this node's devices")
         for each in about_one:
             each.add_argument("device", help="an id, a card's UUID, or a PCI address with --node")
         listing.add_argument("--troubled", action="store_true", help="leave out the healthy ones")

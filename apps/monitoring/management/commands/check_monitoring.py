@@ -12,7 +12,10 @@ from apps.monitoring.dashboards import DASHBOARDS
 
 
 class Command(ServiceCommand):
-    help = "Ask each cluster's Prometheus which series it lacks, and say what suffers and how to fix it."
+    help = (
+        "Ask each cluster's Prometheus which series it lacks, and say what suffers and how to fix it. Exits 1 if "
+        "any series is missing."
+    )
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("cluster", nargs="?", help="a name or an id; without it, every Kubernetes cluster")

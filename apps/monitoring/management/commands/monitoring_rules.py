@@ -13,7 +13,12 @@ class Command(BaseCommand):
     help = "Print gShare's recording rules and alerts."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--kind", choices=[files.PLAIN, *files.RESOURCES], default=files.PLAIN)
+        parser.add_argument(
+            "--kind",
+            choices=[files.PLAIN, *files.RESOURCES],
+            default=files.PLAIN,
+            help="a plain rule file, or a resource for the Prometheus or VictoriaMetrics operator",
+        )
         parser.add_argument(
             "--exporter-namespaces",
             nargs="+",

@@ -10,7 +10,9 @@ from apps.signin.services.identities import check_emergency_admin
 
 
 class Command(ServiceCommand):
-    help = "Migrate the database and, if it is new, make the first super_admin and a catalogue."
+    help = (
+        "Migrate the database and, if it is new, make the first super_admin and a catalogue. Run it after each upgrade."
+    )
     needs_migrated_database = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:

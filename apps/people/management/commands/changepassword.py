@@ -12,10 +12,12 @@ from apps.people.services.credentials import assign_password
 class Command(ServiceCommand):
     """Replaces Django's own, which would write around the audit log."""
 
-    help = "Give a person a password, which they replace when they next sign in."
+    help = (
+        "Give a person a password, which they replace when they next sign in. This ends their sign-ins and API tokens."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("email")
+        parser.add_argument("email", help="the person's address")
 
     def handle(self, *args: Any, email: str, **options: Any) -> str:
         user = find_user(email)

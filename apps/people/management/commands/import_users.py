@@ -18,7 +18,7 @@ class Command(ServiceCommand):
     help = "Import people from CSV or xlsx: email, and optionally name, group, role and credits. The system pays."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("file", type=Path)
+        parser.add_argument("file", type=Path, help="a CSV or xlsx file")
         parser.add_argument("--dry-run", action="store_true", help="show what would happen, and change nothing")
         parser.add_argument("--organization", help="the name or id of the one in which groups are found or made")
         parser.add_argument("--sheet", default="", help="needed if several have an email column")

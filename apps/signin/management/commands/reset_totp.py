@@ -10,7 +10,7 @@ class Command(ServiceCommand):
     help = "Remove a person's authenticator app and recovery codes, after they have lost them."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("email")
+        parser.add_argument("email", help="the person's address")
 
     def handle(self, *args: Any, email: str, **options: Any) -> str:
         user = find_user(email)

@@ -1,49 +1,55 @@
 """The manual's tables of series, alerts and dashboards."""
 
-import re
-from collections.abc import Iterable, Sequence
-
 from apps.monitoring import needs, scraped
 from apps.monitoring.dashboards import DASHBOARDS
+from apps.monitoring.exposition import INSTALLATION_COLLECTORS
 from apps.monitoring.rules import groups
 from apps.monitoring.rules.builders import Site
+from manual.markup import codes, table
 
-_GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-
-
-def refreshed(page: str) -> str:
-    """Write each table anew, between `<!-- generated: NAME -->` and `<!-- end -->`."""
-    tables = {"recorded": _recorded, "alerts": _alerts, "dashboards": _dashboards, "scraped": _scraped}
-    return _GENERATED.sub(lambda found: found[1] + tables[found[2]]() + found[3], page)
+_SUFFIXES = {"counter": ["_total"], "summary": ["_count", "_sum"]}
 
 
-def _recorded() -> str:
+def exposed() -> str:
+    rows = (
+        [
+            codes(family.name + suffix for suffix in _SUFFIXES.get(family.type, [""])),
+            codes(vars(family)["_labelnames"]),  # The client keeps them nowhere public.
+            family.documentation,
+        ]
+        for collector in INSTALLATION_COLLECTORS
+        for family in collector.collect()
+    )
+    return table(["Series", "Labels", "Is"], rows)
+
+
+def recorded() -> str:
     return "\n".join(
         f"### `{group.name}`\n\n"
-        + _table(["Series", "Is"], ([f"`{rule.record}`", rule.meaning] for rule in group.rules if rule.meaning))
+        + table(["Series", "Is"], ([f"`{rule.record}`", rule.meaning] for rule in group.rules if rule.meaning))
         for group in groups.every(Site())
         if group.rules
     )
 
 
-def _alerts() -> str:
+def alerts() -> str:
     rows = (
         [f"`{alert.name}`", alert.condition, f"{alert.minutes} min", alert.severity]
         for group in groups.every(Site())
         for alert in group.alerts
     )
-    return _table(["Alert", "Fires when", "For", "Severity"], rows)
+    return table(["Alert", "Fires when", "For", "Severity"], rows)
 
 
-def _dashboards() -> str:
+def dashboards() -> str:
     rows = (
         [f"`{each.uid}`", each.description.rstrip("."), f"{each.hours} h", ", ".join(f.title for f in each.filters)]
         for each in DASHBOARDS
     )
-    return _table(["Dashboard", "Shows", "Opens with", "Filters"], rows)
+    return table(["Dashboard", "Shows", "Opens with", "Filters"], rows)
 
 
-def _scraped() -> str:
+def scraped_series() -> str:
     def row(expected: scraped.Expected) -> list[str]:
         names = " or ".join(f"`{name}`" for name in expected.names) + (" †" if expected.is_occasional else "")
         empty = needs.empty_panels(needs.with_recorded(scraped.NAMES - set(expected.names)))
@@ -51,10 +57,6 @@ def _scraped() -> str:
         return [names, expected.purpose[0].upper() + expected.purpose[1:], uids]
 
     return "\n".join(
-        f"### {exporter.name}\n\n" + _table(["Series", "Needed for", "Empties panels of"], map(row, exporter.series))
+        f"### {exporter.name}\n\n" + table(["Series", "Needed for", "Empties panels of"], map(row, exporter.series))
         for exporter in scraped.EXPORTERS
     )
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))

@@ -1,0 +1,61 @@
+site_name: gShare
+strict: true
+
+theme:
+  name: readthedocs
+  highlightjs: false # It would be fetched from another host.
+  navigation_depth: 3
+extra_css: [style.css]
+
+markdown_extensions:
+  - toc:
+      permalink: true
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - index.md
+  - Start here:
+      - tutorial.md
+      - concepts.md
+      - limits.md
+  - For researchers:
+      - use/sessions.md
+      - use/jobs.md
+      - use/files.md
+      - use/credits.md
+      - use/ssh-and-ports.md
+      - use/your-settings.md
+      - use/gsharectl.md
+  - For group leads:
+      - lead/people.md
+      - lead/credit-and-budgets.md
+      - lead/reports-and-audit.md
+      - lead/team-metrics.md
+  - For operators:
+      - operate/install.md
+      - operate/clusters.md
+      - operate/connecting.md
+      - operate/catalogue-and-policies.md
+      - operate/storage.md
+      - operate/sign-in.md
+      - operate/monitoring.md
+      - operate/device-health.md
+      - operate/node-programs.md
+      - operate/backups.md
+      - operate/security.md
+  - Reference:
+      - reference/settings.md
+      - reference/commands.md
+      - reference/api.md
+      - reference/series-and-alerts.md
+  - For developers:
+      - develop/architecture.md
+      - develop/testing.md
+      - develop/placement.md
+      - develop/promql.md
+      - develop/benchmarks.md
