@@ -9,7 +9,7 @@ from apps.accounts.scopes import Scope
 from apps.audit.api.base import Fields, ReadViewSet, idempotent
 from apps.core.amounts import credits_decimal
 from apps.core.api.serializers import Credits, ModelSerializer
-from apps.credits import forecasts
+from apps.credits import forecasts, levels
 from apps.credits.models import Refill
 from apps.credits.models.monthly import Rule
 from apps.credits.services import refills, rules
