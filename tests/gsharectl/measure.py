@@ -1,4 +1,4 @@
-"""`python -m tests.gsharectl.measure PYTHON`: the figures in docs/gsharectl.md, for the client that PYTHON has.
+"""`python -m tests.gsharectl.measure PYTHON`: figures for docs/develop/benchmarks.md, of the client that PYTHON has.
 
 It uses the server that GSHARE_URL and GSHARE_TOKEN name.
 """
