@@ -17,3 +17,26 @@ def expect_state(page, state):
 def confirm(page, verb):
     page.get_by_role("link", name=verb, exact=True).click()
     page.get_by_role("dialog").get_by_role("button", name=verb).click()
+
+
+def open_jupyterlab(page):
+    with page.context.expect_page() as new_tab:
+        page.get_by_role("button", name="Open JupyterLab").click()
+    return new_tab.value
+
+
+def run_in_new_notebook(lab, code):
+    lab.locator(".jp-LauncherCard[data-category='Notebook']").first.click()
+    # A cell that is run before its kernel is there is silently dropped.
+    expect(lab.get_by_role("button", name="Python 3 | Idle")).to_be_visible()
+    cell = lab.locator(".jp-Notebook .cm-content").first
+    cell.fill(code)
+    cell.press("Shift+Enter")
+    return lab.locator(".jp-OutputArea-output")
+
+
+def save_notebook(lab):
+    """Unsaved, it names no kernel, and the next JupyterLab would open with a dialog that asks for one."""
+    lab.keyboard.press("ControlOrMeta+s")
+    lab.get_by_role("dialog").get_by_role("button", name="Rename").click()
+    expect(lab.locator(".jp-mod-dirty")).to_have_count(0)

@@ -6,35 +6,12 @@ from decimal import Decimal
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.steps import confirm, expect_state, sign_in
+from tests.browser.steps import confirm, expect_state, open_jupyterlab, run_in_new_notebook, save_notebook, sign_in
 from tests.end_to_end.journey import expected_cost
 
 pytestmark = [pytest.mark.browser, pytest.mark.embedded]
 
 USER = "user1@example.org"
-
-
-def open_jupyterlab(page):
-    with page.context.expect_page() as new_tab:
-        page.get_by_role("button", name="Open JupyterLab").click()
-    return new_tab.value
-
-
-def run_in_new_notebook(lab, code):
-    lab.locator(".jp-LauncherCard[data-category='Notebook']").first.click()
-    # A cell that is run before its kernel is there is silently dropped.
-    expect(lab.get_by_role("button", name="Python 3 | Idle")).to_be_visible()
-    cell = lab.locator(".jp-Notebook .cm-content").first
-    cell.fill(code)
-    cell.press("Shift+Enter")
-    return lab.locator(".jp-OutputArea-output")
-
-
-def save_notebook(lab):
-    """Unsaved, it names no kernel, and the next JupyterLab would open with a dialog that asks for one."""
-    lab.keyboard.press("ControlOrMeta+s")
-    lab.get_by_role("dialog").get_by_role("button", name="Rename").click()
-    expect(lab.locator(".jp-mod-dirty")).to_have_count(0)
 
 
 def test_a_session_runs_a_notebook_keeps_its_files_and_costs_what_the_wallet_says(server, open_page):
