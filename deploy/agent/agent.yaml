@@ -1,4 +1,4 @@
-# gShare's node agent. docs/agent.md says how to install it, and how to make the Secret that it reads.
+# gShare's node agent. docs/operate/node-programs.md says how to install it and make the Secret that it reads.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -1,4 +1,4 @@
-# gShare's device plugin for NICs. docs/device-plugin.md says how to install it.
+# gShare's device plugin for NICs. docs/operate/node-programs.md says how to install it.
 apiVersion: v1
 kind: Namespace
 metadata:

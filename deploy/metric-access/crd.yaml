@@ -1,4 +1,4 @@
-# The MetricAccess resource, and who may use it. A cluster's admin applies this once. See docs/metric-delivery.md.
+# The MetricAccess resource, and who may use it. A cluster's admin applies this once. See docs/operate/monitoring.md.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -1,4 +1,4 @@
-# The source of monitoring-stack.yaml, and the base for a site's overlay: see docs/monitoring-stack.md.
+# The source of monitoring-stack.yaml, and the base for a site's overlay: see docs/operate/monitoring.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: monitoring

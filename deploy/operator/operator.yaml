@@ -1,4 +1,4 @@
-# gShare's operator. docs/operator.md says how to install it, and how to make the Secret that it reads.
+# gShare's operator. docs/operate/node-programs.md says how to install it, and how to make the Secret that it reads.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -46,7 +46,7 @@ def test_a_quiet_cluster_with_one_version_of_each_exporter_lacks_nothing(feed):
 
 def test_a_missing_field_is_reported_as_the_manual_shows(feed):
     store(feed, without="DCGM_FI_DEV_POWER_MGMT_LIMIT")
-    manual = (Path(__file__).parents[2] / "docs/dashboards.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/operate/monitoring.md").read_text()
     assert f"$ gshare check_monitoring lab\n{report('lab')}```" in manual
 
 

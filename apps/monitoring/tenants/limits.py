@@ -1,4 +1,4 @@
-"""What one request may ask of the store. docs/tenant-metrics.md lists these for readers."""
+"""What one request may ask of the store. docs/lead/team-metrics.md lists these for readers."""
 
 from datetime import timedelta
 

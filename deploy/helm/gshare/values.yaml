@@ -147,7 +147,7 @@ agent:
 devicePlugin:
   enabled: false
   kubeletDir: /var/lib/kubelet
-  # As in docs/device-plugin.md.
+  # As in docs/operate/node-programs.md.
   resourceList:
     - resourceName: nic
       resourcePrefix: amd.com

@@ -60,7 +60,7 @@ def test_the_monitors_look_where_the_stack_does_and_keep_the_same():
 
 
 def test_the_manuals_overlay_builds(tmp_path):
-    overlay = re.search(r"# my-site/.*?(?=```)", (CHECKOUT / "docs/monitoring-stack.md").read_text(), re.DOTALL)[0]
+    overlay = re.search(r"# my-site/.*?(?=```)", (CHECKOUT / "docs/operate/monitoring.md").read_text(), re.DOTALL)[0]
     (tmp_path / "my-site").mkdir()
     (tmp_path / "my-site/kustomization.yaml").write_text(overlay)
     (tmp_path / "deploy").symlink_to(FOLDER.parent)
