@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import ClassVar, Self, cast
+from typing import Any, ClassVar, Self, cast
 from zoneinfo import ZoneInfo
 
 from django.conf import settings
@@ -11,6 +11,7 @@ from django.utils.text import slugify
 
 from apps.audit import services as audit
 from apps.core import secret_store
+from apps.core.errors import Forbidden
 from apps.core.fields import id_field
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.models import LockingQuerySet
@@ -104,6 +105,18 @@ class User(AbstractBaseUser):
         led = self.memberships.filter(role=Role.GROUP_ADMIN).values("group")
         return Group.objects.filter(Q(pk__in=led) | Q(organization__in=self.administered_organizations()))
 
+    def visible_scopes(self, pk: str) -> "models.QuerySet[Any]":
+        """Organizations or groups, whichever the id is of."""
+        return (Organization.objects if pk.startswith("org_") else Group.objects).visible_to(self)
+
+    def administers(self, scope: "Group | Organization") -> bool:
+        administered = self.administered_groups() if isinstance(scope, Group) else self.administered_organizations()
+        return self.is_super_admin or administered.filter(pk=scope.pk).exists()
+
+    def check_administers(self, scope: "Group | Organization") -> None:
+        if not self.administers(scope):
+            raise Forbidden(f"Only an admin of {scope} can do this.")
+
     def may_work_in(self, group: "Group") -> bool:
         return self.is_active and self.memberships.filter(group=group, role__in=WORKING_ROLES).exists()
 
@@ -169,6 +182,9 @@ class Organization(models.Model):
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.time_zone or settings.TIME_ZONE)
 
+    def all_groups(self) -> "GroupQuerySet":
+        return Group.objects.filter(organization=self)
+
 
 class GroupQuerySet(models.QuerySet["Group"]):
     def visible_to(self, user: User) -> Self:
@@ -212,6 +228,10 @@ class Group(models.Model):
     @property
     def zone(self) -> ZoneInfo:
         return self.organization.zone if self.organization else ZoneInfo(settings.TIME_ZONE)
+
+    def all_groups(self) -> GroupQuerySet:
+        """Itself alone, for code that takes a group or an organization."""
+        return Group.objects.filter(pk=self.pk)
 
 
 class MembershipQuerySet(models.QuerySet["Membership"]):

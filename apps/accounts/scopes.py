@@ -3,17 +3,10 @@
 from typing import TypeAlias
 
 from django.db.models import Q
-from django.http import HttpRequest
 
-from apps.accounts.models import ADMIN_ROLES, Group, GroupQuerySet, Membership, MembershipQuerySet, Organization, User
-from apps.audit.access import get_visible_or_404
-from apps.core.errors import Forbidden
+from apps.accounts.models import ADMIN_ROLES, Group, Membership, MembershipQuerySet, Organization, User
 
 Scope: TypeAlias = Group | Organization
-
-
-def groups_in(scope: Scope) -> GroupQuerySet:
-    return Group.objects.filter(pk=scope.pk) if isinstance(scope, Group) else Group.objects.filter(organization=scope)
 
 
 def scope_field(scope: Scope) -> dict[str, Scope]:
@@ -23,21 +16,11 @@ def scope_field(scope: Scope) -> dict[str, Scope]:
 
 def within(scope: Scope) -> Q:
     """Matches such rows of the scope itself, and of its groups."""
-    return Q(**scope_field(scope)) | Q(group__in=groups_in(scope))
+    return Q(**scope_field(scope)) | Q(group__in=scope.all_groups())
 
 
 def memberships_in(scope: Scope) -> MembershipQuerySet:
     return Membership.objects.get_queryset().filter(within(scope))
-
-
-def administers(user: User, scope: Scope) -> bool:
-    administered = user.administered_groups() if isinstance(scope, Group) else user.administered_organizations()
-    return user.is_super_admin or administered.filter(pk=scope.pk).exists()
-
-
-def check_administers(user: User, scope: Scope) -> None:
-    if not administers(user, scope):
-        raise Forbidden(f"Only an admin of {scope} can do this.")
 
 
 def admins_of(scope: Scope) -> list[User]:
@@ -48,14 +31,3 @@ def admins_of(scope: Scope) -> list[User]:
     if isinstance(scope, Group) and scope.organization:
         return admins_of(scope.organization)
     return list(active.filter(is_super_admin=True))
-
-
-def get_administered(request: HttpRequest, user: User, pk: str) -> Scope:
-    """404 for a scope that the person cannot see, and 403 for one that they see but do not run."""
-    scope: Scope
-    if pk.startswith("org_"):
-        scope = get_visible_or_404(request, Organization.objects.visible_to(user), pk)
-    else:
-        scope = get_visible_or_404(request, Group.objects.visible_to(user), pk)
-    check_administers(user, scope)
-    return scope

@@ -1,6 +1,7 @@
 """Noticing the requests that are turned away."""
 
 from http import HTTPStatus
+from typing import TYPE_CHECKING
 
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponseBase
@@ -8,6 +9,10 @@ from django.http import Http404, HttpRequest, HttpResponseBase
 from apps.audit.services import record_denial
 from apps.core.models import Row
 from apps.core.request_id import Handler
+
+if TYPE_CHECKING:
+    from apps.accounts.models import User
+    from apps.accounts.scopes import Scope
 
 _HIDDEN_FLAG = "gshare.target_is_hidden"
 
@@ -18,6 +23,13 @@ def get_visible_or_404(request: HttpRequest, visible: QuerySet[Row], pk: str) ->
         return row
     request.META[_HIDDEN_FLAG] = visible.model._default_manager.filter(pk=pk).exists()
     raise Http404(f"No such {visible.model._meta.verbose_name}.")
+
+
+def get_administered(request: HttpRequest, user: "User", pk: str) -> "Scope":
+    """404 for a group or organization that the person cannot see, and 403 for one that they see but do not run."""
+    scope: Scope = get_visible_or_404(request, user.visible_scopes(pk), pk)
+    user.check_administers(scope)
+    return scope
 
 
 def denial_middleware(get_response: Handler) -> Handler:

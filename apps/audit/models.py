@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
@@ -11,6 +11,9 @@ from apps.audit.head import Head
 from apps.core.fields import id_field
 from apps.core.ids import ID_LENGTH
 from apps.core.models import AppendOnlyModel, AppendOnlyQuerySet
+
+if TYPE_CHECKING:
+    from apps.accounts.scopes import Scope
 
 MAX_LABEL_LENGTH = 254
 
@@ -38,9 +41,9 @@ class AuditEntryQuerySet(AppendOnlyQuerySet["AuditEntry"]):
             | Q(organization_id__in=user.administered_organizations().values("pk"))
         )
 
-    def within(self, scope_id: str, groups: models.QuerySet[Any]) -> Self:
-        """Those of a group, or of an organization and its `groups`."""
-        return self.filter(Q(group_id__in=groups.values("pk")) | Q(organization_id=scope_id))
+    def within(self, scope: "Scope") -> Self:
+        """Those of a group, or of an organization and its groups."""
+        return self.filter(Q(group_id__in=scope.all_groups().values("pk")) | Q(organization_id=scope.pk))
 
     def matching(
         self,

@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 
 from apps.accounts.models import WORKING_ROLES, Group, Membership, Organization, User
-from apps.accounts.scopes import Scope, administers, admins_of
+from apps.accounts.scopes import Scope, admins_of
 from apps.core.errors import Forbidden
 from apps.core.wording import listed
 from apps.credits.models import Share
@@ -22,7 +22,7 @@ def above(scope: Scope) -> Organization | None:
 
 
 def acts_for(user: User, level: Scope | None) -> bool:
-    return administers(user, level) if level else user.is_super_admin
+    return user.administers(level) if level else user.is_super_admin
 
 
 def check_acts_for(user: User, level: Scope | None) -> None:

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from apps.accounts.models import ADMIN_ROLES, Membership, Organization, User
-from apps.accounts.scopes import Scope, check_administers, memberships_in, within
+from apps.accounts.scopes import Scope, memberships_in, within
 from apps.audit.services import Changes
 from apps.core.errors import Forbidden, Refusal
 from apps.core.wording import format_moment
@@ -17,7 +17,7 @@ class MoreThanHeld(Refusal):
 
 def check_may_grant(actor: User, scope: Scope, role: str, expires_at: datetime | None) -> None:
     """An admin whose own role ends cannot make one, their own included, that lasts longer."""
-    check_administers(actor, scope)
+    actor.check_administers(scope)
     if role not in ADMIN_ROLES or is_above(actor, scope):
         return
     own_end = scope.memberships.filter(user=actor).values_list("expires_at", flat=True).first()

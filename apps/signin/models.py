@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import GROUP_ROLES, MEMBERSHIP_ROLE_CHOICES, Group, Membership, Organization, Role, User
-from apps.accounts.scopes import Scope, groups_in
+from apps.accounts.scopes import Scope
 from apps.core.fields import id_field
 
 MAX_CLAIM_LENGTH = 255
@@ -43,7 +43,7 @@ class ClaimMappingQuerySet(models.QuerySet["ClaimMapping"]):
         )
 
     def within(self, scope: Scope) -> Self:
-        return self.filter(Q(group__in=groups_in(scope)) | Q(organization=scope.pk))
+        return self.filter(Q(group__in=scope.all_groups()) | Q(organization=scope.pk))
 
 
 class ClaimMapping(models.Model):

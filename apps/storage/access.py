@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from django.db.models import Q
 
 from apps.accounts.models import Group, User
-from apps.accounts.scopes import administers
 from apps.core.errors import Forbidden
 from apps.storage.models import Volume, VolumeGrant, VolumeShare
 
@@ -40,7 +39,7 @@ def rights(user: User, group: Group) -> dict[str, bool]:
     """The volumes that a person can mount in their sessions of a group: each one's id, and whether to write."""
     if not user.may_work_in(group):
         return {}
-    return GroupVolumes(group, only_for=user).rights_of(user, is_admin=administers(user, group))
+    return GroupVolumes(group, only_for=user).rights_of(user, is_admin=user.administers(group))
 
 
 def ceilings(group: Group) -> dict[str, bool]:
@@ -66,11 +65,11 @@ def may_manage(user: User, volume: Volume) -> bool:
         return user.is_super_admin
     if volume.owner_id:
         return volume.owner_id == user.pk and user.may_work_in(volume.group)
-    return administers(user, volume.group)
+    return user.administers(volume.group)
 
 
 def may_restore(user: User, volume: Volume) -> bool:
-    return may_manage(user, volume) or (volume.group is not None and administers(user, volume.group))
+    return may_manage(user, volume) or (volume.group is not None and user.administers(volume.group))
 
 
 def may_delete(user: User, volume: Volume) -> bool:
@@ -96,7 +95,7 @@ def check_deletes(user: User, volume: Volume) -> None:
 def check_shares(user: User, volume: Volume, group: Group) -> None:
     if not volume.is_registered:
         check_manages(user, volume)
-    elif not administers(user, group):
+    elif not user.administers(group):
         raise Forbidden(f"Only an admin of {group} can decide who gets “{volume}” there.")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from django import forms
 from django.contrib import admin, messages
@@ -12,12 +12,14 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
-from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.amounts import format_credits
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.errors import Refusal, describe
 from apps.core.models import IdempotencyKey, Row, StoredSecret
+
+if TYPE_CHECKING:
+    from apps.accounts.models import User
 
 Fields = dict[str, Any]
 
@@ -25,8 +27,8 @@ _REFUSAL = "gshare.refusal"
 _SELECTION = ["action", "select_across", ACTION_CHECKBOX_NAME]  # What the change list sent, to be sent again.
 
 
-def actor_of(request: HttpRequest) -> User:
-    return cast(User, request.user)
+def actor_of(request: HttpRequest) -> "User":
+    return cast("User", request.user)
 
 
 def credits_column(attribute: str, label: str, *, sortable: bool = True) -> Any:
@@ -142,13 +144,13 @@ class ReadOnlyAdmin(ReadOnly, BaseAdmin[Row]):
 class ServiceAdmin(BaseAdmin[Row]):
     """Saves and deletes through `create_row`, `update_row` and `delete_row`."""
 
-    def create_row(self, row: Row, form: Fields, actor: User) -> None:
+    def create_row(self, row: Row, form: Fields, actor: "User") -> None:
         audit.create(row, actor=actor)
 
-    def update_row(self, row: Row, changes: Fields, form: Fields, actor: User) -> None:
+    def update_row(self, row: Row, changes: Fields, form: Fields, actor: "User") -> None:
         audit.update(row, changes, actor=actor)
 
-    def delete_row(self, row: Row, *, actor: User) -> None:
+    def delete_row(self, row: Row, *, actor: "User") -> None:
         audit.delete(row, actor=actor)
 
     def save_model(self, request: HttpRequest, obj: Row, form: forms.ModelForm[Row], change: bool) -> None:

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import django_filters
 from django.db import models
@@ -11,13 +11,15 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
-from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.audit.access import get_visible_or_404
 from apps.core.errors import Forbidden
 from apps.core.idempotency import run_once
 from apps.core.ids import ID_PATTERN
 from apps.core.models import Row
+
+if TYPE_CHECKING:
+    from apps.accounts.models import User
 
 Fields = dict[str, Any]
 
@@ -74,8 +76,8 @@ class ReadViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, GenericViewS
     lookup_value_regex = ID_PATTERN
 
     @property
-    def caller(self) -> User:
-        return cast(User, self.request.user)
+    def caller(self) -> "User":
+        return cast("User", self.request.user)
 
     def get_queryset(self) -> models.QuerySet[Row]:
         rows: Any = super().get_queryset()

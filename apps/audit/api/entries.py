@@ -1,4 +1,4 @@
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from django.db.models import QuerySet
 from django.http import HttpResponseBase
@@ -9,15 +9,17 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.accounts.scopes import Scope, get_administered
+from apps.audit.access import get_administered
 from apps.audit.api.base import Fields, ReadViewSet
 from apps.audit.export import as_csv
 from apps.audit.models import MAX_LABEL_LENGTH, AuditEntry, AuditEntryQuerySet
-from apps.audit.views.entries import entries_of
 from apps.core.api.downloads import CSV_RENDERERS, CSV_RESPONSES
 from apps.core.api.serializers import ModelSerializer
 from apps.core.errors import Forbidden
 from apps.core.ids import ID_PATTERN
+
+if TYPE_CHECKING:
+    from apps.accounts.scopes import Scope
 
 
 def _text(help_text: str) -> serializers.CharField:
@@ -64,7 +66,7 @@ class AuditEntryViewSet(ReadViewSet[AuditEntry]):
             actor=self.caller,
         )
 
-    def _question(self) -> tuple[Scope | None, Fields]:
+    def _question(self) -> tuple["Scope | None", Fields]:
         if not self.caller.is_admin:
             raise Forbidden("The audit log is for admins.")
         query = AuditFilterSerializer(data=self.request.query_params)
@@ -73,6 +75,6 @@ class AuditEntryViewSet(ReadViewSet[AuditEntry]):
         pk = filters.pop("scope", None)
         return get_administered(self.request._request, self.caller, pk) if pk else None, filters
 
-    def _entries(self, scope: Scope | None, filters: Fields) -> QuerySet[AuditEntry]:
+    def _entries(self, scope: "Scope | None", filters: Fields) -> QuerySet[AuditEntry]:
         entries = cast(AuditEntryQuerySet, self.filter_queryset(self.get_queryset())).matching(**filters)
-        return entries_of(scope, entries) if scope else entries
+        return entries.within(scope) if scope else entries

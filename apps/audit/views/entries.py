@@ -2,7 +2,7 @@
 
 import json
 from datetime import date, datetime, time, timedelta, tzinfo
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django import forms
 from django.core.exceptions import BadRequest
@@ -12,12 +12,15 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.http import require_GET, require_safe
 
-from apps.accounts.scopes import Scope, get_administered, groups_in
 from apps.audit import export
+from apps.audit.access import get_administered
 from apps.audit.models import MAX_LABEL_LENGTH, AuditEntry, AuditEntryQuerySet
 from apps.core.errors import Forbidden
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
+
+if TYPE_CHECKING:
+    from apps.accounts.scopes import Scope
 
 
 def _day_field(label: str) -> forms.DateField:
@@ -50,10 +53,6 @@ class FilterForm(forms.Form):
         }
 
 
-def entries_of(scope: Scope, entries: AuditEntryQuerySet) -> AuditEntryQuerySet:
-    return entries.within(scope.pk, groups_in(scope))
-
-
 @signed_in
 @require_safe
 def audit_log(request: SignedInRequest, pk: str | None = None) -> HttpResponse:
@@ -82,11 +81,11 @@ def download(request: SignedInRequest, pk: str | None = None) -> HttpResponseBas
     return export.as_csv(entries.matching(**filters), of=of, filters=filters, zone=zone, actor=request.user)
 
 
-def _open(request: SignedInRequest, pk: str | None) -> tuple[Scope | None, AuditEntryQuerySet, tzinfo]:
+def _open(request: SignedInRequest, pk: str | None) -> tuple["Scope | None", AuditEntryQuerySet, tzinfo]:
     visible = AuditEntry.objects.visible_to(request.user)
     if pk:
         scope = get_administered(request, request.user, pk)
-        return scope, entries_of(scope, visible), scope.zone
+        return scope, visible.within(scope), scope.zone
     if not request.user.is_super_admin:
         raise Forbidden("Only a super_admin can read the whole site's log.")
     return None, visible, timezone.get_default_timezone()

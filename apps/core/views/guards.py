@@ -1,5 +1,6 @@
 from collections.abc import Callable
 from functools import wraps
+from typing import TYPE_CHECKING
 
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
@@ -8,8 +9,10 @@ from django.views.decorators.cache import never_cache
 from django_htmx.http import HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
 
-from apps.accounts.models import User
 from apps.core.errors import Forbidden
+
+if TYPE_CHECKING:
+    from apps.accounts.models import User
 
 View = Callable[..., HttpResponseBase]
 
@@ -17,7 +20,7 @@ View = Callable[..., HttpResponseBase]
 class SignedInRequest(HttpRequest):
     """The type of the request that a `signed_in` view gets."""
 
-    user: User
+    user: "User"
     htmx: HtmxDetails
 
 

@@ -8,7 +8,8 @@ from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
 from apps.accounts.models import User
-from apps.accounts.scopes import Scope, get_administered
+from apps.accounts.scopes import Scope
+from apps.audit.access import get_administered
 from apps.audit.api.base import idempotent
 from apps.core.api.serializers import Credits, Strict
 from apps.core.ids import ID_PATTERN

@@ -6,7 +6,7 @@ from django.db.models import QuerySet, Sum
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from apps.accounts.scopes import Scope, admins_of, groups_in
+from apps.accounts.scopes import Scope, admins_of
 from apps.audit import services as audit
 from apps.core.amounts import credits_decimal, format_credits
 from apps.core.months import Month
@@ -55,7 +55,7 @@ def _billed_in(scope: Scope, month: Month) -> QuerySet[Entry]:
     return Entry.objects.alias(moment=Coalesce("transfer__period_start", "transfer__created_at")).filter(
         wallet=SYSTEM_WALLET_ID,
         transfer__kind__in=Transfer.BILLED,
-        transfer__group_id__in=groups_in(scope).values("pk"),
+        transfer__group_id__in=scope.all_groups().values("pk"),
         moment__gte=month.start(scope.zone),
         moment__lt=month.end(scope.zone),
     )

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from django.db import transaction
 
 from apps.accounts.models import Group, User
-from apps.accounts.scopes import Scope, check_administers
+from apps.accounts.scopes import Scope
 from apps.core.errors import Refusal
 from apps.core.locks import Lock, advisory_lock
 from apps.credits import levels
@@ -33,7 +33,7 @@ def defund(scope: Scope, amount_micros: int, *, note: str = "", actor: User) -> 
 def grant_to(
     scope: Scope, chosen: Collection[str] | None, amount_micros: int, *, note: str = "", actor: User
 ) -> dict[Wallet, int]:
-    check_administers(actor, scope)
+    actor.check_administers(scope)
     kind = "members" if isinstance(scope, Group) else "groups"
     recipients = levels.choose(levels.below(scope), chosen, problem=f"These are not among the {kind} of {scope}")
     if not recipients:
@@ -50,7 +50,7 @@ def take_back_from(
     scope: Scope, chosen: Collection[str] | None, amount_micros: int | None = None, *, note: str = "", actor: User
 ) -> dict[Wallet, int]:
     """The amount from each, or else all that is unused. Also from those who have left."""
-    check_administers(actor, scope)
+    actor.check_administers(scope)
     recipients = levels.choose(levels.recipients_of(scope), chosen, problem=f"These have no credit from {scope}")
     advisory_lock(Lock.FLEET)
     taken = grants.take_back(wallet_of(scope), wallets_of(recipients).values(), amount_micros, note=note, actor=actor)

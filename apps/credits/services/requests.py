@@ -6,7 +6,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from apps.accounts.models import Group, User
-from apps.accounts.scopes import administers, admins_of, check_administers
+from apps.accounts.scopes import admins_of
 from apps.audit import services as audit
 from apps.core.amounts import credits_decimal, format_credits
 from apps.core.errors import Forbidden, Refusal
@@ -30,7 +30,7 @@ class AlreadyClosed(Refusal):
 @transaction.atomic
 def ask(group: Group, amount_micros: int, *, reason: str, for_group: bool = False, actor: User) -> CreditRequest:
     if for_group:
-        check_administers(actor, group)
+        actor.check_administers(group)
     elif not actor.may_work_in(group):
         raise Forbidden(f"Only members of {group} can ask it for credits.")
     grants.check_amount(amount_micros)
@@ -77,7 +77,7 @@ def decline(request: CreditRequest, *, note: str = "", actor: User) -> None:
 
 @transaction.atomic
 def withdraw(request: CreditRequest, *, actor: User) -> None:
-    if not (administers(actor, request.group) if request.for_group else actor == request.requester):
+    if not (actor.administers(request.group) if request.for_group else actor == request.requester):
         raise Forbidden("Only whoever asked can withdraw a request.")
     _close(request := _lock_pending(request), State.WITHDRAWN, "withdraw", "", actor)
     page = news.page_of(request.funder or request.group)

@@ -3,8 +3,8 @@ from typing import Any
 from django.http import HttpResponse
 
 from apps.accounts.models import Group
-from apps.accounts.scopes import Scope, get_administered
-from apps.audit.access import get_visible_or_404
+from apps.accounts.scopes import Scope
+from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.amounts import format_credits
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.wording import counted

@@ -4,7 +4,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from apps.accounts.models import Group
-from apps.accounts.scopes import get_administered, groups_in
+from apps.audit.access import get_administered
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.credits import forecasts, levels
@@ -43,7 +43,7 @@ def overview(request: SignedInRequest, pk: str) -> HttpResponse:
 @require_safe
 def ledger(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
-    charges = Transfer.objects.charges().filter(group_id__in=groups_in(scope).values("pk"))
+    charges = Transfer.objects.charges().filter(group_id__in=scope.all_groups().values("pk"))
     answered = CreditRequest.objects.with_parties().made_to(scope).exclude(state=CreditRequest.State.PENDING)
     context = {
         "scope": scope,

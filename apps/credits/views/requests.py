@@ -6,8 +6,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from apps.accounts.models import Group
-from apps.accounts.scopes import get_administered
-from apps.audit.access import get_visible_or_404
+from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.refusals import refusal_as_message
 from apps.credits import levels

@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from apps.accounts.models import Group
-from apps.accounts.scopes import get_administered
+from apps.audit.access import get_administered
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.credits import forecasts, levels

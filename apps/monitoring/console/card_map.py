@@ -10,11 +10,11 @@ from apps.fleet.models import Device, Node
 from apps.monitoring.console.card_states import CardState, CardStates
 from apps.monitoring.console.scope import Scope
 from apps.scheduling.snapshot import WHOLE_CARD
+from apps.sessions.idle.verdicts import IDLE_PERCENT
 from apps.sessions.models import Allocation, Run
 from apps.sessions.states import RunPhase
 
 NODES_PER_PAGE = 12
-BUSY_PERCENT = 5
 HOT_CELSIUS = 85
 
 
@@ -39,7 +39,7 @@ class Tile:
 
     @property
     def is_busy(self) -> bool:
-        return (self.state.percent or 0) >= BUSY_PERCENT
+        return (self.state.percent or 0) >= IDLE_PERCENT
 
     @property
     def reserved_percent(self) -> float:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from apps.monitoring.tenants.series import MEMORY_RESERVED, MEMORY_USED, POWER, REQUESTS, UTILIZATION
+from apps.sessions.idle.verdicts import IDLE_PERCENT
 
-IDLE_PERCENT = 5
 _BUSY_PERCENT = 70
 _FEW_REQUESTS = 1
 _MANY_REQUESTS = 10

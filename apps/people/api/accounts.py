@@ -7,7 +7,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.models import Group, Membership, Organization, Role, User, highest_role
-from apps.accounts.scopes import check_administers
 from apps.audit.access import get_visible_or_404
 from apps.audit.api.base import CreateViewSet, Fields, ManageViewSet, idempotent
 from apps.core.api.serializers import ModelSerializer
@@ -108,7 +107,7 @@ class OrganizationViewSet(ManageViewSet[Organization]):
     def partial_update(self, request: Request, pk: str) -> Response:
         """Its org_admins can set `time_zone`."""
         organization = self.get_object()
-        check_administers(self.caller, organization)
+        self.caller.check_administers(organization)
         if set(request.data) - {"time_zone"}:
             self.require_super_admin()
         self.update_row(organization, self.parse(OrganizationSerializer, organization))
@@ -203,7 +202,7 @@ class MembershipViewSet(ManageViewSet[Membership]):
         if membership.user == self.caller:
             memberships.check_may_leave(membership)
         else:
-            check_administers(self.caller, membership.scope)
+            self.caller.check_administers(membership.scope)
         memberships.remove_member(membership, actor=self.caller)
         return Response(status=status.HTTP_204_NO_CONTENT)
 
@@ -216,7 +215,7 @@ class MembershipViewSet(ManageViewSet[Membership]):
 
     def get_object_to_change(self) -> Membership:
         membership = self.get_object()
-        check_administers(self.caller, membership.scope)
+        self.caller.check_administers(membership.scope)
         return membership
 
     def update_row(self, row: Membership, changes: Fields) -> None:

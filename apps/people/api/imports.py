@@ -9,7 +9,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.models import Group, Organization
-from apps.accounts.scopes import check_administers
 from apps.audit.api.base import Fields, ReadViewSet
 from apps.core.api.serializers import Credits, ModelSerializer, Strict, VisibleRelation
 from apps.core.errors import Forbidden
@@ -76,7 +75,7 @@ class ImportViewSet(ReadViewSet[Import]):
             raise Forbidden("Only an admin can do this.")
         fields = self.parse(UploadSerializer)
         scope = fields.get("group") or fields["organization"]
-        check_administers(self.caller, scope)
+        self.caller.check_administers(scope)
         data = fields["file"].read()
         rows, notes = read_rows(data, encoding=fields["encoding"], sheet=fields["sheet"])
         target = Target(scope, self.caller, fields.get("membership_expires_at"))

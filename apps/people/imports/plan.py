@@ -9,7 +9,7 @@ from unicodedata import normalize
 from django.utils import timezone
 
 from apps.accounts.models import Group, Membership, Organization, Role, User
-from apps.accounts.scopes import Scope, administers, groups_in
+from apps.accounts.scopes import Scope
 from apps.core.amounts import format_credits
 from apps.core.errors import Refusal
 from apps.credits.services.wallets import peek
@@ -134,7 +134,7 @@ def _folded(name: str) -> str:
 
 def _find_groups(steps: list[Step], scope: Scope | None) -> None:
     known: defaultdict[str, list[Group]] = defaultdict(list)
-    for group in groups_in(scope) if scope else Group.objects.filter(personal_for=None):
+    for group in scope.all_groups() if scope else Group.objects.filter(personal_for=None):
         known[_folded(group.name)].append(group)
         known[group.pk.casefold()].append(group)
     for step in steps:
@@ -177,14 +177,14 @@ def _find_outsiders(steps: list[Step], target: Target) -> None:
     joining = [(step, step.user, step.group) for step in steps if step.user and step.group and not step.membership]
     if not (joining and target.scope and consent.binds(target.actor)):
         return
-    people, groups = [user for _, user, _ in joining], groups_in(target.scope)
+    people, groups = [user for _, user, _ in joining], target.scope.all_groups()
     inside = consent.insiders(people, target.scope)
     left = set(Departure.objects.filter(user__in=people, group__in=groups).values_list("user", "group"))
     earlier: defaultdict[tuple[str, str | None], list[Invitation]] = defaultdict(list)
     invited = Invitation.objects.filter(email__in=[user.email for user in people], group__in=groups)
     for row in invited.select_related("created_by"):
         earlier[row.email, row.group_id].append(row)
-    still_runs = cache(lambda admin, group: admin is None or (admin.is_active and administers(admin, group)))
+    still_runs = cache(lambda admin, group: admin is None or (admin.is_active and admin.administers(group)))
     for step, user, group in joining:
         if user != target.actor and (user.pk not in inside or (user.pk, group.pk) in left):
             step.needs_consent, step.invitations = True, earlier[user.email, group.pk]

@@ -14,7 +14,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from apps.accounts.models import WORKING_ROLES, User
-from apps.accounts.scopes import Scope, administers, scope_field
+from apps.accounts.scopes import Scope, scope_field
 from apps.accounts.services import token_digest
 from apps.audit import services as audit
 from apps.core.errors import Refusal
@@ -207,4 +207,4 @@ def _accept(invitation: Invitation, signed_in: User | None, account: audit.Chang
 def _inviter_still_may(invitation: Invitation) -> bool:
     """Otherwise an admin who is leaving could keep a way back in."""
     inviter = invitation.created_by
-    return inviter is None or (inviter.is_active and administers(inviter, invitation.scope))
+    return inviter is None or (inviter.is_active and inviter.administers(invitation.scope))

@@ -15,7 +15,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from apps.accounts.models import ADMIN_ROLES, WORKING_ROLES, Group, Membership, Role, User
-from apps.accounts.scopes import Scope, administers, admins_of, scope_field
+from apps.accounts.scopes import Scope, admins_of, scope_field
 from apps.audit import services as audit
 from apps.core.errors import Refusal
 from apps.core.tasks import Task, nudge
@@ -204,4 +204,4 @@ def _keeping_an_admin(membership: Membership, actor: User | None) -> Iterator[No
 def is_above(user: User, scope: Scope) -> bool:
     """Whether they run it without needing a membership of the scope itself."""
     organization = scope.organization if isinstance(scope, Group) else None
-    return user.is_super_admin or (organization is not None and administers(user, organization))
+    return user.is_super_admin or (organization is not None and user.administers(organization))

@@ -5,7 +5,7 @@ from django import forms
 from django.utils import timezone
 
 from apps.accounts.models import GROUP_ROLES, Group, Organization, Role
-from apps.accounts.scopes import Scope, groups_in
+from apps.accounts.scopes import Scope
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.months import validate_time_zone
 from apps.people.imports.files import ENCODINGS
@@ -49,7 +49,7 @@ class NewPersonForm(MemberForm):
     def __init__(self, scope: Scope, *args: Any, **kwargs: Any) -> None:
         super().__init__(scope, *args, **kwargs)
         if isinstance(scope, Organization):
-            self.fields["group"] = forms.ModelChoiceField(groups_in(scope), required=False, empty_label="None")
+            self.fields["group"] = forms.ModelChoiceField(scope.all_groups(), required=False, empty_label="None")
             roles = [*_ROLES, (Role.ORG_ADMIN.value, Role.ORG_ADMIN.label)]
             self.fields["role"] = forms.ChoiceField(choices=roles, initial=Role.MEMBER)
             self.order_fields(self.field_order)

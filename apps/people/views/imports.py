@@ -2,8 +2,7 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from apps.accounts.scopes import get_administered
-from apps.audit.access import get_visible_or_404
+from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.people.imports.plan import Target

@@ -9,8 +9,8 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from apps.accounts.models import Group, Membership, Organization, User
-from apps.accounts.scopes import check_administers, get_administered, groups_in, memberships_in, scope_field, within
-from apps.audit.access import get_visible_or_404
+from apps.accounts.scopes import memberships_in, scope_field, within
+from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.limits import MAX_PAGE_SIZE
 from apps.core.mail import has_mail_server
@@ -42,7 +42,7 @@ def people(request: SignedInRequest, pk: str) -> HttpResponse:
         "invitations": paginate(request, invited.select_related("group"), "invitations"),
     }
     if isinstance(scope, Organization):
-        context["groups"] = paginate(request, groups_in(scope), "groups")
+        context["groups"] = paginate(request, scope.all_groups(), "groups")
     else:
         context["may_edit_group"] = memberships.is_above(request.user, scope)
     return render(request, "people/list.html", context)
@@ -69,7 +69,7 @@ def add(request: SignedInRequest, pk: str) -> HttpResponse:
 def edit(request: SignedInRequest, pk: str) -> HttpResponse:
     membership = get_visible_or_404(request, Membership.objects.visible_to(request.user), pk)
     scope, end = membership.scope, membership.expires_at
-    check_administers(request.user, scope)
+    request.user.check_administers(scope)
     initial = {"role": membership.role, "last_day": end and timezone.localdate(end, scope.zone)}
     form = (MemberForm if membership.group else LastDayForm)(scope, posted(request), initial=initial)
     if keep_changes_of_others(form).is_valid():

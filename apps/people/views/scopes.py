@@ -7,9 +7,8 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
 from apps.accounts.models import Group, Organization, Role
-from apps.accounts.scopes import check_administers, get_administered, groups_in
 from apps.audit import services as audit
-from apps.audit.access import get_visible_or_404
+from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.errors import Forbidden
 from apps.core.views.guards import SignedInRequest, signed_in
@@ -47,7 +46,7 @@ def manage(request: SignedInRequest) -> HttpResponse:
 def sessions(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
     search, state = request.GET.get("q", "").strip()[:100], request.GET.get("state", "")
-    rows = Session.objects.visible_to(request.user).filter(group__in=groups_in(scope)).with_runs()
+    rows = Session.objects.visible_to(request.user).filter(group__in=scope.all_groups()).with_runs()
     rows = rows.filter(Q(name__icontains=search) | Q(owner__email__icontains=search) | Q(group__name__iexact=search))
     rows = rows.filter(state=state) if state in State.values else rows.exclude(state=State.TERMINATED)
     context = {"scope": scope, "search": search, "state": state, "states": State.choices}
@@ -105,7 +104,7 @@ def time_zone(request: SignedInRequest, pk: str) -> HttpResponse:
 
 def _organization(request: SignedInRequest, pk: str) -> Organization:
     organization = get_visible_or_404(request, Organization.objects.visible_to(request.user), pk)
-    check_administers(request.user, organization)
+    request.user.check_administers(organization)
     return organization
 
 

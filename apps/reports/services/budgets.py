@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import User
-from apps.accounts.scopes import Scope, groups_in
+from apps.accounts.scopes import Scope
 from apps.core.tasks import for_each
 from apps.credits.models import Budget
 from apps.credits.services import budgets, refills, returns, rules
@@ -59,6 +59,6 @@ def _count(budget: Budget) -> None:
     scope, month = budget.scope, budget.current_month
     # The ledger first: an hour that is posted in between is then missed for one sweep, and never counted twice.
     posted = budgets.posted_micros(budget, month)
-    runs = Run.objects.unsettled().filter(session__group__in=groups_in(scope)).defer("log_tail")
+    runs = Run.objects.unsettled().filter(session__group__in=scope.all_groups()).defer("log_tail")
     burn = Burn.of(runs, since=month.start(scope.zone))
     budgets.record_count(budget, month, spent_micros=posted + burn.unposted_micros, hourly_micros=burn.hourly_micros)

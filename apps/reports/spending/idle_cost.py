@@ -11,6 +11,7 @@ import numpy as np
 
 from apps.accounts.models import Group
 from apps.scheduling.snapshot import WHOLE_CARD
+from apps.sessions.idle.verdicts import IDLE_PERCENT
 from apps.sessions.models import Run
 from apps.sessions.usage.models import UsageHistory, UsageReading, epoch_seconds
 from apps.sessions.usage.stretches import Measure
@@ -52,8 +53,8 @@ def total(times: Iterable[GpuTime]) -> GpuTime:
     return sum(times, GpuTime())
 
 
-def of_sessions(group: Group, *, since: datetime, idle_percent: float) -> dict[str, GpuTime]:
-    """By session id, in three queries. Time is idle while the mean use is under `idle_percent` of the run's share."""
+def of_sessions(group: Group, *, since: datetime) -> dict[str, GpuTime]:
+    """By session id, in three queries. Time is idle while the mean use is under `IDLE_PERCENT` of the run's share."""
     runs = Run.objects.filter(session__group=group, gpu_count__gt=0, ready_at__isnull=False).order_by()
     runs = runs.exclude(stopped_at__lt=since)
     # Readings first: one that is folded in between is then found twice, and counts once, rather than not at all.
@@ -65,12 +66,12 @@ def of_sessions(group: Group, *, since: datetime, idle_percent: float) -> dict[s
     for run in runs.defer("log_tail"):
         history = histories.get(run.pk, UsageHistory())
         history.add(readings[run.pk])
-        if (time := of_run(run, history, since, _NEVER, idle_percent=idle_percent)).hours:
+        if (time := of_run(run, history, since, _NEVER)).hours:
             times[run.session_id].append(time)
     return {session_id: total(parts) for session_id, parts in times.items()}
 
 
-def of_run(run: Run, history: UsageHistory, since: datetime, until: datetime, *, idle_percent: float) -> GpuTime:
+def of_run(run: Run, history: UsageHistory, since: datetime, until: datetime) -> GpuTime:
     """The part of its billable time that lies between the two."""
     start = epoch_seconds(max(since, run.ready_at or since))
     end = epoch_seconds(min(until, run.billable_until or since))
@@ -82,7 +83,7 @@ def of_run(run: Run, history: UsageHistory, since: datetime, until: datetime, *,
     billed_part = billed_seconds / (points.ends - points.starts).clip(min=1)
     counted = measured * billed_part
     share = (run.gpu_cores_milli or run.gpu_memory_milli) / WHOLE_CARD
-    is_idle = used < idle_percent * share * measured
+    is_idle = used < IDLE_PERCENT * share * measured
     gpu_price = replace(run.price, preset_rate_micros=0)
     # Nobody paid for what was written off, or refunded for a fault.
     paid, full = run.cost_micros, run.price.cost_of(run.billable_time)

@@ -12,7 +12,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from apps.accounts.models import Group, Organization, User
-from apps.accounts.scopes import Scope, groups_in
+from apps.accounts.scopes import Scope
 from apps.core.months import Month
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Transfer
 from apps.reports.models import GroupMove
@@ -58,7 +58,7 @@ class Question:
             left = GroupMove.objects.filter(former_organization=self.subject).values("group")
             groups = groups.filter(Q(organization=self.subject) | Q(pk__in=left))
         elif self.subject:
-            groups = groups_in(self.subject)
+            groups = self.subject.all_groups()
         return {group.pk: group for group in groups.select_related("organization")}
 
     @cached_property

@@ -61,9 +61,9 @@ class Figures:
         return bool(self.gpu.hours) and not self.gpu.is_measured
 
 
-def tally(question: Question, *, idle_percent: float) -> dict[Cell, Figures]:
+def tally(question: Question) -> dict[Cell, Figures]:
     cells: dict[Cell, Figures] = defaultdict(Figures)
-    for source in (_paid(question), _used(question, idle_percent)):
+    for source in (_paid(question), _used(question)):
         for cell, figures in source:
             cells[cell] += figures
     return cells
@@ -92,7 +92,7 @@ def _paid(question: Question) -> Iterator[tuple[Cell, Figures]]:
             yield cell, Figures(sessions, storage, row["refunded"], row["reimbursed"])
 
 
-def _used(question: Question, idle_percent: float) -> Iterator[tuple[Cell, Figures]]:
+def _used(question: Question) -> Iterator[tuple[Cell, Figures]]:
     """Time comes from the runs, since time that was free or written off is not in the ledger."""
     # Readings first: one that is folded in between is then found twice, and counts once, rather than not at all.
     readings = defaultdict(list)
@@ -111,7 +111,7 @@ def _used(question: Question, idle_percent: float) -> Iterator[tuple[Cell, Figur
         for month, start, end, organization in question.periods.get(run.group_id, ()):
             if until < start or end <= run.ready_at:
                 continue
-            time = idle_cost.of_run(run, history, start, end, idle_percent=idle_percent)
+            time = idle_cost.of_run(run, history, start, end)
             unposted = run.price.cost_of(run.billable_time) - run.posted_micros if until < end else 0
             if time.hours or unposted > 0:
                 cell = Cell(run.person_id, run.group_id, run.gpu_model or "", False, month, organization)

@@ -9,11 +9,10 @@ from django.http import HttpRequest, QueryDict
 from django.utils import timezone
 
 from apps.accounts.models import User
-from apps.accounts.scopes import get_administered
+from apps.audit.access import get_administered
 from apps.core.errors import Forbidden
 from apps.core.ids import ID_PATTERN
 from apps.core.months import Month
-from apps.monitoring.tenants.questions import IDLE_PERCENT
 from apps.reports.spending.breakdown import By, Report
 from apps.reports.spending.question import MAX_MONTHS, Question, Subject, zone_of
 from apps.reports.spending.tally import tally
@@ -70,4 +69,4 @@ class QuestionForm(forms.Form):
 
     def report(self) -> Report:
         question = self.question()
-        return Report(question, tally(question, idle_percent=IDLE_PERCENT))
+        return Report(question, tally(question))

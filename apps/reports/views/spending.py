@@ -8,11 +8,11 @@ from django.views.decorators.http import require_GET, require_safe
 
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
-from apps.monitoring.tenants.questions import IDLE_PERCENT
 from apps.reports.spending import charts, exports
 from apps.reports.spending.breakdown import By, name_of
 from apps.reports.spending.question import zone_of
 from apps.reports.views.question import ME, SITE, QuestionForm, get_subject
+from apps.sessions.idle.verdicts import IDLE_PERCENT
 
 _TEMPLATES = {ME: "reports/mine.html", SITE: "reports/site.html"}
 

@@ -10,7 +10,7 @@ from apps.runtimes.series import MAX_SAMPLE_AGE
 from apps.runtimes.usage import Activity
 
 # A display or a monitoring tool keeps an unused card below this. What is known to be a run's own counts from 1%.
-BUSY_CARD_PERCENT = 5
+IDLE_PERCENT = 5  # The one threshold: reports and monitoring call a card idle below it too.
 NOISE_PERCENT = 1  # The threshold when there is only the card's figure to go by.
 # JupyterLab and VS Code stay well below this with a tab open.
 BUSY_CPU_CORES = 0.1
@@ -82,7 +82,7 @@ def _card_sign(card: CardReading, since: datetime) -> Sign:
     if card.card_percent is None:
         return NO_DATA
     unused = Sign(Verdict.IDLE, "CUDA is not loaded" if card.has_loaded_cuda is False else "Not in use")
-    if card.card_percent < (NOISE_PERCENT if card.own_percent is None else BUSY_CARD_PERCENT):
+    if card.card_percent < (NOISE_PERCENT if card.own_percent is None else IDLE_PERCENT):
         return unused
     if not card.is_shared:  # HAMi's figure for a pod can be wrong, and there is nobody else.
         return Sign(Verdict.BUSY, f"Its card is {card.card_percent:.0f}% busy")

@@ -9,8 +9,8 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
 from apps.accounts.models import GROUP_ROLES, Group, Role
-from apps.accounts.scopes import Scope, get_administered, groups_in
-from apps.audit.access import get_visible_or_404
+from apps.accounts.scopes import Scope
+from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error
@@ -33,7 +33,7 @@ class MappingForm(forms.Form):
         self.fields["role"] = forms.ChoiceField(choices=[(role, role.label) for role in roles], initial=Role.MEMBER)
         if not isinstance(scope, Group):
             self.fields["group"] = forms.ModelChoiceField(
-                groups_in(scope), label="Group here", required=False, help_text="Leave it out for an org admin."
+                scope.all_groups(), label="Group here", required=False, help_text="Leave it out for an org admin."
             )
 
     def mapping(self) -> ClaimMapping:

@@ -5,7 +5,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.models import Group
-from apps.accounts.scopes import check_administers
 from apps.audit.access import get_visible_or_404
 from apps.audit.api.base import EditViewSet, Fields, ManageViewSet, ReadViewSet, idempotent, once
 from apps.fleet.models import StorageClass
@@ -78,7 +77,7 @@ class VolumeViewSet(ReadViewSet[Volume]):
         """How much storage the caller has taken, against the limit in their default group."""
         if group_id := request.query_params.get("group"):
             group = get_visible_or_404(request._request, Group.objects.visible_to(self.caller), group_id)
-            check_administers(self.caller, group)
+            self.caller.check_administers(group)
             use = quotas.use_of_group(group)
         else:
             use = quotas.use_of_person(self.caller)

@@ -9,7 +9,6 @@ from django.utils import timezone
 
 from apps.accounts import workplaces
 from apps.accounts.models import Group, User
-from apps.accounts.scopes import check_administers
 from apps.accounts.services import personal_group
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, InUse, LimitReached, Refusal
@@ -159,5 +158,5 @@ def _home_for(user: User, group: Group | None) -> Group:
 def _administered(user: User, group: Group | None) -> Group:
     if group is None or group._state.adding:
         raise ValidationError({"group": "Say which group the volume is for."})
-    check_administers(user, group)
+    user.check_administers(group)
     return group

@@ -7,7 +7,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from apps.accounts.models import Group
-from apps.accounts.scopes import get_administered, groups_in
+from apps.audit.access import get_administered
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error
@@ -45,7 +45,7 @@ def mine(request: SignedInRequest) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def manage(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
-    groups = groups_in(scope)
+    groups = scope.all_groups()
     form = VolumeForm(request.POST if request.method == "POST" else None, groups, user=request.user, personal=False)
     if created := _create(request, form, personal=False):
         return created

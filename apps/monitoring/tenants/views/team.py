@@ -17,11 +17,12 @@ from apps.core.charts.time_axis import Column, TimeAxis
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.monitoring.tenants import team_usage
-from apps.monitoring.tenants.questions import IDLE_PERCENT, Measure
+from apps.monitoring.tenants.questions import Measure
 from apps.monitoring.tenants.team_usage import DEFAULT_PERIOD, PERIODS, Finding, IdlePod, Place, Report
 from apps.reports.spending import idle_cost
 from apps.reports.spending.idle_cost import GpuTime
 from apps.runtimes.usage import PodName
+from apps.sessions.idle.verdicts import IDLE_PERCENT
 from apps.sessions.models import Run, Session
 
 MOST_ROWS = 10
@@ -40,7 +41,7 @@ class Spending(NamedTuple):
 
 
 def spending_of(group: Group, period: timedelta, viewer: User) -> Spending:
-    times = idle_cost.of_sessions(group, since=timezone.now() - period, idle_percent=IDLE_PERCENT)
+    times = idle_cost.of_sessions(group, since=timezone.now() - period)
     visible = set(Session.objects.visible_to(viewer).filter(group=group).values_list("pk", flat=True))
     idle = [pk for pk, time in times.items() if time.idle_hours and pk in visible]
     worst = sorted(idle, key=lambda pk: (times[pk].idle_micros, times[pk].idle_hours, pk), reverse=True)[:MOST_ROWS]
