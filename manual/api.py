@@ -24,7 +24,8 @@ _STANDARD = {
 
 def routes() -> str:
     schema: dict[str, Any] = SchemaGenerator().get_schema(public=True)  # type: ignore[no-untyped-call]
-    rows, abouts = defaultdict(list), {}
+    rows: dict[str, list[list[str]]] = defaultdict(list)
+    abouts: dict[str, str] = {}
     for path, operations in schema["paths"].items():
         route = path.removeprefix(_PREFIX)
         resource = route.split("/")[1]
@@ -53,7 +54,7 @@ def policy_fields() -> str:
             name = names[field.name]
             value = serializer.data[name]
             shown = "Unset" if value is None else f"{float(value):,g}"
-            rows.append([f"`{name}`", sentence(field.verbose_name).rstrip("."), shown, field.help_text])
+            rows.append([f"`{name}`", sentence(str(field.verbose_name)).rstrip("."), shown, str(field.help_text)])
     return table(["Field", "In the admin", "On a new installation", "Note"], rows)
 
 
