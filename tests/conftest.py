@@ -8,10 +8,11 @@ from django.core.cache import cache
 from hypothesis import settings as hypothesis_settings
 from hypothesis.internal.conjecture import providers
 
+from tests.support.ports import free_port
+from tests.support.prometheus import feed  # noqa: F401  # A fixture.
+from tests.support.scrape import AUTHORIZED, TOKEN, Scrape
 from tests.support.server import Server
 from tests.support.world import START, World
-
-SLOWEST_FOLDERS = {"sessions", "fleet", "disks"}
 
 gc.set_threshold(50_000)  # By default, every 700 new objects start a collection.
 
@@ -23,22 +24,12 @@ providers.is_local_module_file = lambda _path: False
 
 def pytest_addoption(parser):
     parser.addoption("--lane", choices=["cluster", "machine"], help="only the tests that need a cluster, or the rest")
-    parser.addoption("--postgres-follows", action="store_true", help="leave the slowest folders to that pass")
-    parser.addoption("--twice", action="store_true", help="run those folders on SQLite too")
 
 
-@pytest.hookimpl(wrapper=True)  # So that -m sees the markers added here, and pytest-django sorts before we do.
+@pytest.hookimpl(wrapper=True)  # So that pytest-django sorts before we do.
 def pytest_collection_modifyitems(config, items):
-    """Each pass of `make test` takes the tests that can tell it something."""
+    """A test runs on both databases, unless it is marked `embedded` or `postgres`."""
     other_pass = "embedded" if settings.DATABASE_URL else "postgres"
-    is_in_a_hurry = config.getoption("postgres_follows") and not config.getoption("twice")
-    for item in items:
-        if {"runtimes", "scheduling", "workers"} & set(item.path.relative_to(config.rootpath).parts):
-            item.add_marker("embedded")  # They use no database.
-        if item.path.parent.name == "pages" and item.path.name != "test_every_page.py":
-            item.add_marker("embedded")  # That one shows every page on PostgreSQL too.
-        if is_in_a_hurry and item.path.parent.name in SLOWEST_FOLDERS and not item.get_closest_marker("embedded"):
-            item.add_marker("postgres")
 
     def is_for_another_run(item):
         lane = "cluster" if item.get_closest_marker("cluster") else "machine"
@@ -82,3 +73,17 @@ def server(request, tmp_path):
     template = None if request.node.get_closest_marker("unmigrated") else request.getfixturevalue("migrated")
     with Server(tmp_path, template=template) as server:
         yield server
+
+
+@pytest.fixture
+def scrape(client, settings):
+    settings.METRICS_TOKEN = TOKEN
+    return lambda **headers: Scrape(client.get("/metrics", headers=AUTHORIZED | headers))
+
+
+@pytest.fixture
+def redis_is_down(settings):
+    settings.REDIS_URL = f"redis://127.0.0.1:{free_port()}"
+    settings.CACHES = {
+        "default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": settings.REDIS_URL}
+    }

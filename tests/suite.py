@@ -10,17 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 from pytest import ExitCode  # noqa: PT013
 
-from tests.support.production_stack import find_programs
-
 PYTEST = [sys.executable, "-m", "pytest"]
 ON_PRODUCTION_STACK = [sys.executable, "-m", "tests.support.production_stack"]
 
 
 def run_lane(arguments, *, prefix=(), output=None):
-    on_sqlite = [*PYTEST, "--postgres-follows"] if all(find_programs().values()) else PYTEST
     return [
         subprocess.call([*prefix, *command, *arguments], stdout=output, stderr=output)
-        for command in (on_sqlite, [*ON_PRODUCTION_STACK, *PYTEST])
+        for command in (PYTEST, [*ON_PRODUCTION_STACK, *PYTEST])
     ]
 
 

@@ -17,7 +17,8 @@ from apps.audit import services as audit
 from apps.audit.models import AuditEntry, Seal
 from apps.audit.sealing import seal_new_entries
 from apps.core.management.base import ServiceCommand
-from tests.sessions.test_races import at_once
+from tests.audit.tampering import as_the_databases_owner
+from tests.support.races import at_once
 
 THING = AuditEntry(id="ses_thing", action="A", target="thing")  # Any row will do as a target.
 ENTRIES, SEALS = AuditEntry._base_manager, Seal._base_manager  # These do not refuse changes.
@@ -46,11 +47,6 @@ def problems(*arguments):
         call_command("verify_audit_log", *arguments, stdout=output)
     assert failure.value.returncode == 1
     return re.sub(r" of \d+ \w+ \d+, [\d:]+ UTC|'aud_\w+' ", "", output.getvalue()).splitlines()
-
-
-def as_the_databases_owner():
-    if connection.vendor == "postgresql":
-        connection.cursor().execute("SET LOCAL session_replication_role = replica")  # No triggers.
 
 
 def cut_off_after(number):

@@ -10,9 +10,9 @@ import pytest
 from django.utils import timezone
 
 from apps.runtimes.live import CardSample, Sample
-from tests.reports.test_live import Agent
 from tests.runtimes.local.support import build_stand_in_nvml
 from tests.support import fake_cluster
+from tests.support.agent import Agent
 from tests.support.server import CHECKOUT
 from tests.support.waiting import wait_for
 from tests.workers.agent.node import MadeUpNode, session_pod

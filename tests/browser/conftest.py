@@ -3,18 +3,8 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.browser.steps import PATIENCE_MS, QUIET_FLAGS, report_policy_violations
 from tests.support import needs
-
-QUIET_FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-    # Whatever a page asks for, nothing leaves this machine.
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-PATIENCE_MS = 90_000  # JupyterLab is slow to start on a busy machine.
 
 
 @pytest.fixture
@@ -26,15 +16,6 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=program, args=QUIET_FLAGS)
         yield browser
         browser.close()
-
-
-def report_policy_violations(context, report):
-    """In every tab of this window, whatever the content security policy blocks."""
-    context.expose_function("reportViolation", report)
-    context.add_init_script(
-        """addEventListener("securitypolicyviolation", (event) =>
-            reportViolation(`${event.effectiveDirective} blocked ${event.blockedURI} on ${event.documentURI}`))"""
-    )
 
 
 @pytest.fixture

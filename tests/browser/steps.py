@@ -2,6 +2,17 @@ from playwright.sync_api import expect
 
 from tests.support.server import PASSWORD
 
+QUIET_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+    # Whatever a page asks for, nothing leaves this machine.
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+PATIENCE_MS = 90_000  # JupyterLab is slow to start on a busy machine.
+
 
 def sign_in(page, email):
     page.get_by_label("Email").fill(email)
@@ -40,3 +51,12 @@ def save_notebook(lab):
     lab.keyboard.press("ControlOrMeta+s")
     lab.get_by_role("dialog").get_by_role("button", name="Rename").click()
     expect(lab.locator(".jp-mod-dirty")).to_have_count(0)
+
+
+def report_policy_violations(context, report):
+    """In every tab of this window, whatever the content security policy blocks."""
+    context.expose_function("reportViolation", report)
+    context.add_init_script(
+        """addEventListener("securitypolicyviolation", (event) =>
+            reportViolation(`${event.effectiveDirective} blocked ${event.blockedURI} on ${event.documentURI}`))"""
+    )

@@ -9,7 +9,7 @@ from axe_playwright_python.base import AXE_SCRIPT
 from django.conf import settings
 from django.urls import reverse
 
-from tests.browser.conftest import report_policy_violations
+from tests.browser.steps import report_policy_violations
 from tests.site.scene import ROUTES, Scene
 
 pytestmark = [pytest.mark.soak, pytest.mark.browser, pytest.mark.embedded]

@@ -1,30 +1,18 @@
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
 import pytest
 
 from apps.audit.models import AuditEntry
-from apps.core.errors import Refusal
 from apps.credits.models import Transfer
 from apps.credits.services import delegation, refills, refunds, requests
 from apps.reports.services import budgets
 from apps.sessions.services import billing
 from tests.credits.helpers import balance, enrol, news
-from tests.sessions.test_races import at_once
+from tests.support.races import at_once, succeeded
 from tests.support.world import micros
 
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
-
-
-def succeeded(*actions):
-    def attempt(action):
-        with suppress(Refusal):
-            action()
-            return True
-        return False
-
-    return sum(at_once(*(partial(attempt, action) for action in actions)))
 
 
 def test_grants_side_by_side_never_hand_out_more_than_there_is(world, lead):

@@ -52,3 +52,9 @@ def assert_billed_exactly(server, api, session, *, opening_balance=100):
     assert Decimal(api.get(f"/sessions/{session['id']}")["cost"]) == cost
     assert (Decimal(wallet["balance"]), Decimal(wallet["held"])) == (opening_balance - cost, 0)
     assert "The ledger is sound" in server.manage("check_ledger")
+
+
+def quarter_card(api, **options):
+    return api.post(
+        "/sessions", {"name": "work", "gpu": {"offering": api.results("/offerings")[0]["id"], "share": 0.25}, **options}
+    )

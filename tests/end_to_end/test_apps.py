@@ -6,8 +6,7 @@ import pytest
 import requests
 from playwright.sync_api import expect, sync_playwright
 
-from tests.browser.conftest import PATIENCE_MS, QUIET_FLAGS
-from tests.end_to_end.test_cluster import api, cluster  # noqa: F401  # Fixtures.
+from tests.browser.steps import PATIENCE_MS, QUIET_FLAGS
 from tests.support import needs
 from tests.support.waiting import wait_for
 
@@ -17,7 +16,7 @@ APPS = ["jupyterlab", "terminal", "vscode"]
 
 
 @pytest.fixture
-def domain(cluster):  # noqa: F811
+def domain(cluster):
     """One that puts sessions under paths, which is the harder case for an app."""
     return cluster.session_domain.replace("*", "apps")
 
@@ -35,7 +34,7 @@ def browser(domain):
 
 
 @pytest.fixture
-def links(api, domain):  # noqa: F811
+def links(api, domain):
     """For each app, the link to one running session."""
     [registered], [image] = api.results("/clusters"), api.results("/images")
     api.patch(f"/clusters/{registered['id']}", {"session_domain": domain, "allow_shared_origin": True})

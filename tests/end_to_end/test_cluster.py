@@ -3,38 +3,10 @@
 import pytest
 
 from apps.runtimes.kubernetes import objects
-from tests.end_to_end.journey import assert_billed_exactly, work_pause_resume_and_terminate
-from tests.support.cluster import cluster_under_test
+from tests.end_to_end.journey import assert_billed_exactly, quarter_card, work_pause_resume_and_terminate
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.cluster
-
-
-@pytest.fixture
-def cluster():
-    return cluster_under_test()
-
-
-@pytest.fixture
-def api(cluster, server):
-    """The first admin's, on a server that has only the cluster to run sessions on."""
-    server.env |= {"GSHARE_LOCAL_RUNTIME": "off", "GSHARE_DEFAULT_IMAGE": cluster.image}
-    server.start()
-    server.manage(
-        *("register_cluster", "under-test", cluster.kubeconfig_path),
-        *("--session-domain", cluster.session_domain, "--session-scheme", cluster.session_scheme),
-        *("--ingress-class", cluster.ingress_class),
-    )
-    api = server.api()
-    yield api
-    for group in api.results("/groups"):
-        cluster.client().delete(objects.NAMESPACES, group["namespace"])
-
-
-def quarter_card(api, **options):
-    return api.post(
-        "/sessions", {"name": "work", "gpu": {"offering": api.results("/offerings")[0]["id"], "share": 0.25}, **options}
-    )
 
 
 def test_a_session_runs_restricted_keeps_its_files_and_is_billed_exactly(cluster, server, api):

@@ -7,11 +7,10 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from tests.end_to_end.test_cluster import api, cluster  # noqa: F401  # Fixtures.
 from tests.support.lab import STATE, LabCluster
 from tests.support.server import CHECKOUT
 from tests.support.waiting import wait_for
-from tests.workers.device_plugin.conftest import exporter, folder, sysfs  # noqa: F401  # Fixtures.
+from tests.workers.device_plugin.fixtures import exporter, folder, sysfs  # noqa: F401  # Fixtures.
 from tests.workers.device_plugin.hardware import ENTRY, FIRST, NIC, SECOND
 from workers.device_plugin import kubelet_api
 

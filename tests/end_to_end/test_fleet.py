@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 import requests
 
+from tests.end_to_end.fleet import A100, H100, SAVE, node_named, notices, runs_of, show
 from tests.end_to_end.journey import run_in
 from tests.support.cluster import cluster_under_test
 from tests.support.lab import LabCluster
@@ -15,8 +16,6 @@ from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.postgres]
 
-A100, H100 = "NVIDIA A100-SXM4-40GB", "NVIDIA H100 80GB HBM3"
-SAVE = "open('kept.txt', 'w').write('kept')"
 # Each is smaller than JupyterLab, which is therefore what the kernel's OOM killer picks.
 EXHAUST_MEMORY = """
 import subprocess
@@ -33,61 +32,22 @@ subprocess.Popen(['sh', '-c', loop], stderr=subprocess.DEVNULL, start_new_sessio
 
 
 @pytest.fixture
-def lab():
-    lab = LabCluster(1)
-    yield lab
-    lab.kubectl("delete", "pods", "-n", "default", "--all", "--force")
-    lab.kubectl("uncordon", "node1", "node2")
-
-
-@pytest.fixture
 def second_lab():
     with LabCluster(2).running() as lab:
         yield lab
 
 
 @pytest.fixture
-def api(lab, server):
-    server.env |= {
-        "GSHARE_LOCAL_RUNTIME": "off",
-        "GSHARE_DEFAULT_IMAGE": cluster_under_test().image,
-        "GSHARE_NODE_STALE_SECONDS": "30",
-        "GSHARE_UNSCHEDULABLE_SECONDS": "5",
-    }
-    server.start()
-    lab.register_with(server)
-    api = server.api()
-    api.patch(f"/presets/{api.results('/presets')[0]['id']}", {"cpus": "0.1", "memory_mib": 512})
-    yield api
-    used_both = any(each["name"] == "lab2" for each in api.results("/clusters"))
-    for cluster in [lab, LabCluster(2)] if used_both else [lab]:
-        for group in api.results("/groups"):
-            cluster.kubectl("delete", "pods", "-n", group["namespace"], "--all", "--force")
-            cluster.kubectl("delete", "namespace", group["namespace"], "--ignore-not-found", "--wait=false")
+def api(lab_api):
+    return lab_api
 
 
 def create(api, model=None, options=(), **size):
     return api.post("/sessions", {"name": "work", "gpu": model and {"offering": model, **size}, **dict(options)})
 
 
-def show(api, session):
-    return api.get(f"/sessions/{session['id']}")
-
-
-def runs_of(api, session):
-    return api.results(f"/sessions/{session['id']}/runs")
-
-
 def billed_until(api, session):
     return datetime.fromisoformat(runs_of(api, session)[0]["billed_until"])
-
-
-def node_named(api, name):
-    return next(node for node in api.results("/nodes") if node["name"] == name)
-
-
-def notices(api):
-    return [notice["title"] for notice in reversed(api.results("/notifications"))]
 
 
 def busybox(name, node, metadata=(), resources=(), **spec):

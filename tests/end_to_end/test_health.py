@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.end_to_end.fleet import A100, H100, SAVE, node_named, notices, runs_of, show
 from tests.end_to_end.journey import run_in
-from tests.end_to_end.test_fleet import A100, H100, SAVE, api, lab, node_named, notices, runs_of, show  # noqa: F401
 from tests.support import exporters
 from tests.support.prometheus import running_prometheus
 from tests.support.waiting import wait_for
@@ -14,7 +14,12 @@ pytestmark = [pytest.mark.cluster, pytest.mark.postgres, pytest.mark.soak]
 READ = "print(open('kept.txt').read())"
 
 
-def test_xid_79_cordons_once_and_only_a_session_on_shared_storage_moves(lab, server, api):  # noqa: F811
+@pytest.fixture
+def api(lab_api):
+    return lab_api
+
+
+def test_xid_79_cordons_once_and_only_a_session_on_shared_storage_moves(lab, server, api):
     cluster, node2 = f"/clusters/{api.results('/clusters')[0]['id']}", f"/nodes/{node_named(api, 'node2')['id']}"
     api.post(f"{node2}/cordon")
     sessions = {}

@@ -3,7 +3,6 @@
 import pytest
 
 from apps.runtimes.kubernetes.output import GAP
-from tests.end_to_end.test_week import admin, arrive  # noqa: F401
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.soak]
@@ -12,7 +11,7 @@ SAVER = "trap 'sleep 0.3; echo saved; exit' TERM; echo training; while :; do sle
 
 
 @pytest.mark.parametrize("flood", ["seq 120000", "yes $(seq -s, 2000) | head -c 9500000"])
-def test_a_flood_of_output_keeps_its_end(arrive, flood):  # noqa: F811
+def test_a_flood_of_output_keeps_its_end(arrive, flood):
     owner = arrive("owner")
 
     job = owner.json("run", "--wait", "--", "sh", "-c", f"{flood}; echo; echo the end; sleep 2")
@@ -21,7 +20,7 @@ def test_a_flood_of_output_keeps_its_end(arrive, flood):  # noqa: F811
     assert (log[-8:], GAP in log or len(log) > 4_000_000) == ("the end\n", True)
 
 
-def test_what_a_cancelled_job_prints_as_it_saves_is_kept(arrive):  # noqa: F811
+def test_what_a_cancelled_job_prints_as_it_saves_is_kept(arrive):
     owner = arrive("owner")
     jobs = [owner.json("run", "--", "sh", "-c", SAVER)["id"] for _ in range(4)]
 

@@ -8,7 +8,6 @@ import pytest
 import requests
 import yaml
 
-from tests.end_to_end.test_cluster import api, cluster  # noqa: F401  # Fixtures.
 from tests.support import needs
 from tests.support.server import CHECKOUT
 from tests.support.waiting import wait_for
@@ -36,7 +35,7 @@ class Tap(LoopbackServer):
 
 
 @pytest.fixture
-def kubectl(cluster):  # noqa: F811
+def kubectl(cluster):
     def kubectl(*arguments, stdin=None):
         command = [needs.program("kubectl"), "--kubeconfig", cluster.kubeconfig_path, *arguments]
         result = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=60)
@@ -64,7 +63,7 @@ def operator_kubeconfig(kubectl, tmp_path):
         kubectl("delete", "--wait=false", "-f", "-", stdin=yaml.safe_dump_all(rights))
 
 
-def test_a_deleted_pod_and_a_cordon_reach_gshare_through_the_operator(server, api, kubectl, operator_kubeconfig):  # noqa: F811
+def test_a_deleted_pod_and_a_cordon_reach_gshare_through_the_operator(server, api, kubectl, operator_kubeconfig):
     session = api.post("/sessions", {"name": "watched"})
     [registered] = api.results("/clusters")
     server.env["GSHARE_OPERATOR_TOKEN"] = server.manage("cluster", "operator-token", registered["name"]).strip()

@@ -3,8 +3,7 @@
 import pytest
 
 from apps.runtimes.usage import CardUsage
-from tests.end_to_end.journey import run_in
-from tests.end_to_end.test_cluster import api, cluster, quarter_card  # noqa: F401  # Fixtures, and a helper.
+from tests.end_to_end.journey import quarter_card, run_in
 from tests.support import exporters
 from tests.support.waiting import wait_for
 from tests.support.web_server import web_server
@@ -17,7 +16,7 @@ subprocess.Popen(['python3', '-c', 'while True: pass'], start_new_session=True)
 """
 
 
-def test_an_idle_jupyterlab_is_paused_while_its_busy_neighbour_is_left_alone(server, api):  # noqa: F811
+def test_an_idle_jupyterlab_is_paused_while_its_busy_neighbour_is_left_alone(server, api):
     [registered], [policy] = api.results("/clusters"), api.results("/policies")
     cards = {card["uuid"]: CardUsage(0, 0) for node in api.results("/nodes") for card in node["devices"]}
     idle, busy = quarter_card(api, name="idle"), quarter_card(api, name="busy")

@@ -17,8 +17,6 @@ from tests.runtimes.contract import SLOW_SAVER, WHEEL_NAME, sample_wheel
 from tests.support.cluster import cluster_under_test
 from tests.support.lab import LabCluster
 from tests.support.ports import free_port
-from tests.support.researcher import Researcher
-from tests.support.server import Api
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.embedded]
@@ -51,38 +49,6 @@ if seed == 3:
     print("diverged", file=sys.stderr)
     sys.exit(7)
 """
-
-
-@pytest.fixture
-def admin(server):
-    cluster = cluster_under_test()
-    server.env |= {"GSHARE_LOCAL_RUNTIME": "off", "GSHARE_DEFAULT_IMAGE": cluster.image}
-    api = server.start().api()
-    settings = {"session_domain": cluster.session_domain, "session_scheme": cluster.session_scheme}
-    registration = {"name": "under-test", "kubeconfig": cluster.kubeconfig_path.read_text(), **settings}
-    api.post("/clusters", registration | {"ingress_class": "traefik", "gate": "traefik"})
-    yield api
-    for group in api.results("/groups"):
-        cluster.client().delete(objects.NAMESPACES, group["namespace"])
-
-
-@pytest.fixture
-def arrive(server, admin, tmp_path):
-    """Enrol a member of one group with 10 credits, and set their computer up."""
-    group = admin.post("/groups", {"name": "Vision"})
-
-    def arrive(name):
-        user = admin.post("/users", {"email": f"{name}@example.org"})
-        admin.post("/memberships", {"user": user["id"], "group": group["id"]})
-        [wallet] = admin.results(f"/wallets?owner={user['id']}")
-        admin.post(f"/wallets/{wallet['id']}/grant", {"amount": "10"})
-        person, token = Researcher(tmp_path / name), server.manage("create_token", user["email"]).strip()
-        person.api = Api(server.url, token)
-        person.ctl("login", server.url, stdin=token)
-        person.ctl("ssh-config", "--yes")
-        return person
-
-    return arrive
 
 
 @contextmanager

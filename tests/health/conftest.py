@@ -1,7 +1,6 @@
 import pytest
 
 from tests.health.scene import Scene
-from tests.support.prometheus import feed  # noqa: F401  # A fixture.
 
 
 @pytest.fixture
@@ -11,7 +10,7 @@ def scene(world, settings):
 
 
 @pytest.fixture
-def watched(scene, feed):  # noqa: F811
+def watched(scene, feed):
     """The scene, with a real Prometheus that scrapes dcgm-exporter on both nodes."""
     scene.feed = feed
     scene.wait(seconds=15)

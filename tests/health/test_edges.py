@@ -8,8 +8,7 @@ from django.core.management import CommandError, call_command
 from apps.audit.models import AuditEntry
 from apps.health.services import fencing
 from tests.health.scene import CARD, NIC, NIC_A, OTHER_CARD
-from tests.reports.test_exporter import scrape  # noqa: F401  # A fixture.
-from tests.site.test_admin import act
+from tests.support.forms import act
 
 pytestmark = pytest.mark.embedded
 
@@ -90,7 +89,7 @@ def test_the_command_lists_fences_and_unfences(scene):
     assert "Bad cable." in command("history", NIC_A, "--node", "node1")
 
 
-def test_health_is_exported(world, scene, scrape):  # noqa: F811
+def test_health_is_exported(world, scene, scrape):
     scene.count_nics(1)
     scene.nics(problem="It is down.")
     scene.xid(79)

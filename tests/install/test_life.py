@@ -8,7 +8,7 @@ import psycopg
 import pytest
 import requests
 
-from tests.end_to_end.test_gate import Browser, link_to, signed_in
+from tests.end_to_end.gate import Browser, link_to, signed_in
 from tests.install.images.slow_migration import LOCK
 from tests.install.release import NAME, NAMESPACE, URL, Release
 from tests.support import needs

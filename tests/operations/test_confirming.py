@@ -23,6 +23,7 @@ from apps.sessions.services import billing, lifecycle
 from apps.storage.services import volumes
 from tests.health.scene import Scene
 from tests.operations.backups import back_up, go_back_to
+from tests.operations.jobs import submit
 from tests.support.world import PASSWORD, fresh, micros, state, wallet
 from workers.schedule import BEAT_SCHEDULE
 
@@ -48,12 +49,6 @@ def confirm(world, **options):
     world.settle()
     sweep_everything(world)
     world.assert_sound()
-
-
-def submit(world, user, **order):
-    answer = world.api(user).post("/api/v1/jobs", {"command": ["train"], **order})
-    assert answer.status_code == 201, answer.data
-    return Job.objects.get(pk=answer.data["id"])
 
 
 def test_newer_work_is_untouched_until_confirmed_and_its_files_are_kept_after(world, alice):

@@ -23,8 +23,8 @@ from apps.sessions.idle.models import Reclamation
 from apps.sessions.models import Event, Job, Run, SavedSize
 from apps.sessions.usage.models import UsageHistory
 from gshare_site import retention
-from tests.audit.test_sealing import as_the_databases_owner
-from tests.operations.test_confirming import submit
+from tests.audit.tampering import as_the_databases_owner
+from tests.operations.jobs import submit
 
 
 @pytest.fixture(autouse=True)

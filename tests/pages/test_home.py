@@ -4,6 +4,8 @@ from apps.accounts.models import Role
 from apps.core.views.paging import PAGE_SIZE
 from tests.pages.reading import count_queries, visit
 
+pytestmark = pytest.mark.embedded
+
 
 def test_a_newcomer_sees_their_credit_what_is_free_and_how_to_begin(client):
     page = visit(client, "/")

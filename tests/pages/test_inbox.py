@@ -1,5 +1,9 @@
+import pytest
+
 from apps.notifications.services import notify
 from tests.pages.reading import Page, count_queries, visit
+
+pytestmark = pytest.mark.embedded
 
 
 def test_news_of_a_session_is_counted_on_every_page_and_links_to_it(world, alice, client):

@@ -8,6 +8,8 @@ from tests.pages.reading import Page, submit, visit
 from tests.support.fake_cluster import node
 from tests.support.world import micros
 
+pytestmark = pytest.mark.embedded
+
 NEW = "/sessions/new/"
 
 

@@ -1,10 +1,14 @@
 from itertools import dropwhile, takewhile
 
+import pytest
+
 from apps.catalog.models import Offering
 from apps.sessions.models import Session
 from tests.pages.reading import Page, submit, visit
 from tests.support.fake_cluster import A100, node
 from tests.support.world import fresh, micros
+
+pytestmark = pytest.mark.embedded
 
 
 def resize_path(session):

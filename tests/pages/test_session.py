@@ -7,6 +7,8 @@ from apps.sessions.services import billing
 from tests.pages.reading import Page, count_queries, visit
 from tests.support.world import fresh, state, wallet
 
+pytestmark = pytest.mark.embedded
+
 
 @pytest.fixture
 def session(world, alice):

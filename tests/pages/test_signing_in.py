@@ -8,6 +8,8 @@ from apps.people.services.credentials import assign_password
 from tests.pages.reading import Page, submit, visit
 from tests.support.world import PASSWORD, fresh
 
+pytestmark = pytest.mark.embedded
+
 LOGIN = "/accounts/login/"
 CHANGE = "/accounts/password/change/"
 RESET = "/accounts/password/reset/"

@@ -10,6 +10,8 @@ from apps.core.models import IdempotencyKey
 from tests.pages.reading import Page, count_queries, submit, visit
 from tests.support.world import START
 
+pytestmark = pytest.mark.embedded
+
 TOKENS = "/tokens/"
 
 

@@ -1,5 +1,9 @@
+import pytest
+
 from apps.core.views.paging import PAGE_SIZE
 from tests.pages.reading import count_queries, visit
+
+pytestmark = pytest.mark.embedded
 
 
 def test_it_shows_a_cost_to_the_micro_credit(world, alice, client):

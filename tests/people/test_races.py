@@ -7,7 +7,7 @@ from apps.people.imports.plan import Target
 from apps.people.imports.rows import Row
 from apps.people.models import Invitation
 from apps.people.services import imports, invitations
-from tests.credits.test_races import succeeded
+from tests.support.races import succeeded
 from tests.support.world import fresh, micros
 
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]

@@ -15,7 +15,7 @@ from apps.sessions.services import metering
 from apps.storage.services import rent, volumes
 from tests.pages.reading import count_queries, visit
 from tests.reports.downloads import lines_of
-from tests.reports.support import readouts, run_for
+from tests.sessions.usage.scene import readouts, run_for
 from tests.support.world import START, fresh, micros
 
 pytestmark = pytest.mark.embedded

@@ -9,6 +9,8 @@ import pytest
 from apps.runtimes import activity, activity_script
 from apps.runtimes.protocol import Unavailable
 
+pytestmark = pytest.mark.embedded
+
 DAY = 86_400
 
 

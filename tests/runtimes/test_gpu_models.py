@@ -2,6 +2,8 @@ import pytest
 
 from apps.runtimes.gpu_models import canonical_model
 
+pytestmark = pytest.mark.embedded
+
 
 @pytest.mark.parametrize(
     ("reported", "expected"),

@@ -1,7 +1,11 @@
 import os
 import subprocess
 
+import pytest
+
 from apps.runtimes.jobs import JobSpec
+
+pytestmark = pytest.mark.embedded
 
 
 def begin(home, *, attempt=1, is_full=False):

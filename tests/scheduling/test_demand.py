@@ -1,8 +1,12 @@
 import json
 from dataclasses import replace
 
+import pytest
+
 from apps.scheduling.demand import HALF_LIFE_REQUESTS, MAX_BATCH, MAX_SHAPES, Demand
 from tests.scheduling.builders import demand_of, request
+
+pytestmark = pytest.mark.embedded
 
 
 def test_a_stored_demand_goes_on_learning_as_if_it_had_never_stopped():

@@ -6,6 +6,8 @@ from apps.scheduling.placement import Impossible, Place, Placer, Wait, decide
 from apps.scheduling.snapshot import Card
 from tests.scheduling.builders import demand_of, machine, request
 
+pytestmark = pytest.mark.embedded
+
 
 def test_a_share_takes_the_fullest_card_that_fits():
     assert decide(request(250), [machine("a", 0, 500), machine("b", 800, 750)]) == Place("b", ("b1",))

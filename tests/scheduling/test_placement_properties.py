@@ -5,6 +5,7 @@ import random
 from dataclasses import replace
 from itertools import combinations
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,6 +13,8 @@ from apps.scheduling.demand import Demand
 from apps.scheduling.placement import Impossible, Place, Placer, Wait
 from apps.scheduling.replay import POLICIES
 from apps.scheduling.snapshot import Card, Entitlement, GpuRequest, Machine, Request, Stock
+
+pytestmark = pytest.mark.embedded
 
 # Hypothesis picks the seed: drawing each of the many facts itself would allow far fewer cases in the same time.
 seeds = st.integers(0, 2**32)

@@ -12,6 +12,8 @@ from apps.scheduling.queue import Order, QueuePass
 from apps.scheduling.reservations import RESERVED_FOR_ANOTHER, ReservationBook
 from apps.scheduling.snapshot import Card, Entitlement, GpuRequest, Machine, Request
 
+pytestmark = pytest.mark.embedded
+
 START = datetime(2030, 1, 1, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)
 RESERVE_AFTER = 30 * MINUTE

@@ -10,6 +10,8 @@ from apps.scheduling import replay, trace_tables, traces
 from apps.scheduling.trace_tables import BadTrace
 from apps.scheduling.traces import TracePod, read_pods
 
+pytestmark = pytest.mark.embedded
+
 NODES = "sn,cpu_milli,memory_mib,gpu,model\nbig,64000,65536,8,A\nsmall,16000,16384,2,B\nplain,8000,8192,0,\n"
 HEADER = "name,cpu_milli,memory_mib,num_gpu,gpu_milli"
 PODS = f"{HEADER},gpu_spec,creation_time,scheduled_time\nhalf,1000,512,1,500,B|A|B,7,\ncpu,100,64,0,0,,8,9\n"

@@ -15,21 +15,13 @@ from apps.fleet.models import Cluster
 from apps.people.services.lifecycle import update_person
 from apps.sessions.models import ConnectLink, Run
 from apps.sessions.services import access, gate, lifecycle
-from tests.sessions.test_races import at_once
+from tests.sessions.gate import as_traefik, ask
+from tests.support.races import at_once
 from tests.support.world import fresh
-
-
-def as_traefik(url, method):
-    parts = urlsplit(url)
-    return {"X-Forwarded-Method": method, "X-Forwarded-Uri": f"{parts.path}?{parts.query}"}
 
 
 def as_nginx(url, method):
     return {"X-Original-Method": method, "X-Original-URL": url}
-
-
-def ask(run, url, *, browser=None, method="GET", controller=as_traefik, **headers):
-    return (browser or Client()).get(reverse("gate", args=[run.pk]), headers=controller(url, method) | headers)
 
 
 def link_to(run, **options):

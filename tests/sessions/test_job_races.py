@@ -9,7 +9,7 @@ import pytest
 from apps.sessions.models import Job
 from apps.sessions.services import job_output, jobs, lifecycle, queue
 from apps.sessions.services.reconcile import reconcile
-from tests.sessions.test_races import at_once
+from tests.support.races import at_once
 from tests.support.world import fresh
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.postgres]

@@ -6,7 +6,7 @@ from functools import partial
 from threading import Barrier
 
 import pytest
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError, transaction
 
 from apps.credits.models import SYSTEM_WALLET_ID, Transfer, Wallet
 from apps.fleet.models import Device
@@ -15,25 +15,12 @@ from apps.sessions.models import Run, Session
 from apps.sessions.services import billing, cluster_reports, lifecycle, queue
 from apps.sessions.services.reconcile import reconcile
 from tests.support.fake_cluster import node
+from tests.support.races import at_once
 from tests.support.world import fresh, micros, state, wallet
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
 RACERS = 50
-
-
-def at_once(*actions):
-    barrier = Barrier(len(actions))
-
-    def run(action):
-        try:
-            barrier.wait(timeout=60)
-            return action()
-        finally:
-            connection.close()
-
-    with ThreadPoolExecutor(len(actions)) as pool:
-        return list(pool.map(run, actions))
 
 
 def twice_at_once(*actions):

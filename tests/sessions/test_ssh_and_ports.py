@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from apps.fleet.models import Cluster
 from apps.runtimes.kubernetes.session_files.gshare_ssh import keys_in
-from tests.sessions.test_gate import ask
+from tests.sessions.gate import ask
 
 
 def add_key(api):

@@ -4,8 +4,8 @@ from apps.accounts.models import Membership
 from apps.signin.claims import Claims
 from apps.signin.models import ClaimMapping, Identity
 from apps.signin.services import identities
-from tests.sessions.test_races import at_once
 from tests.signin.steps import CODE, enrol, is_signed_in, sign_in
+from tests.support.races import at_once
 
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
 

@@ -12,6 +12,7 @@ from apps.catalog.models import Offering, Policy
 from apps.credits.models import SYSTEM_WALLET_ID
 from apps.fleet.models import Cluster, Node, NodePool
 from tests.support.fake_cluster import FakeCluster, node
+from tests.support.forms import act
 from tests.support.kubeconfig import KUBECONFIG
 from tests.support.world import PASSWORD, fresh, micros, state, wallet
 
@@ -22,11 +23,6 @@ NO_INLINES = {"memberships-TOTAL_FORMS": 0, "memberships-INITIAL_FORMS": 0}
 @pytest.fixture
 def browser(world):
     return world.signed_in(world.admin)
-
-
-def act(browser, model, action, *ids, **form):
-    data = {"action": action, "_selected_action": ids, **form}
-    return browser.post(reverse(f"admin:{model}_changelist"), data, follow=True).content.decode()
 
 
 def test_every_model_of_ours_and_no_other_is_in_the_admin():

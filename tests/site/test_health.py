@@ -1,15 +1,4 @@
-import pytest
 from django.db import OperationalError, connection
-
-from tests.support.ports import free_port
-
-
-@pytest.fixture
-def redis_is_down(settings):
-    settings.REDIS_URL = f"redis://127.0.0.1:{free_port()}"
-    settings.CACHES = {
-        "default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": settings.REDIS_URL}
-    }
 
 
 def test_healthz_touches_neither_database_nor_redis(client, redis_is_down):

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from apps.storage.services import rent
-from tests.sessions.test_races import at_once
+from tests.support.races import at_once
 from tests.support.world import micros, wallet
 
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]

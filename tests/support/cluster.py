@@ -4,6 +4,7 @@ It is named by variables of its own, so that a developer's ambient KUBECONFIG is
 """
 
 import os
+import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,3 +47,7 @@ def cluster_under_test():
         session_domain=os.environ["GSHARE_TEST_SESSION_DOMAIN"],
         ingress_class=os.environ.get("GSHARE_TEST_INGRESS_CLASS", ""),
     )
+
+
+def unique_name():
+    return f"gshare-test-{secrets.token_hex(4)}"

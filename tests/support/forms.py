@@ -2,6 +2,8 @@
 
 from html.parser import HTMLParser
 
+from django.urls import reverse
+
 
 class OpenForm(HTMLParser):
     """The last form on the page that has a field of this name."""
@@ -45,3 +47,8 @@ class OpenForm(HTMLParser):
         if response.status_code == 302:
             return None
         return OpenForm(self.client, self.path, having=self._having, response=response)
+
+
+def act(browser, model, action, *ids, **form):
+    data = {"action": action, "_selected_action": ids, **form}
+    return browser.post(reverse(f"admin:{model}_changelist"), data, follow=True).content.decode()

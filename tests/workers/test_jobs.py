@@ -1,6 +1,10 @@
+import pytest
+
 from tests.workers.running import at_work
 from workers.common.control_plane import ControlPlaneAway
 from workers.common.jobs import Jobs
+
+pytestmark = pytest.mark.embedded
 
 
 class StoppedInTheMiddleOfARequest:

@@ -1,5 +1,9 @@
+import pytest
+
 from workers.common.control_plane import ControlPlaneAway, Refused
 from workers.common.outages import Outages
+
+pytestmark = pytest.mark.embedded
 
 
 def test_a_server_that_comes_back_refusing_is_logged_again(caplog):

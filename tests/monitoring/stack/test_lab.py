@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import pytest
 
 from apps.runtimes.protocol import HOST_USAGE_CHECK
-from tests.end_to_end.test_cluster import quarter_card
+from tests.end_to_end.journey import quarter_card
 from tests.monitoring.stack import shipped
 from tests.monitoring.stack.shipped import FOLDER
 from tests.support.lab import LabCluster

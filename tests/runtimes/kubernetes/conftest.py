@@ -1,9 +1,15 @@
+import secrets
 import socket
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
+from ulid import ULID
 
-from apps.runtimes.kubernetes import monitor, pod_usage, routes, runtime
+from apps.runtimes.kubernetes import monitor, objects, pod_usage, routes, runtime
+from apps.runtimes.protocol import WorkloadRef, WorkloadSpec, WorkspaceRef
 from tests.runtimes.kubernetes.api_server import serving
+from tests.support.cluster import cluster_under_test, unique_name
 
 
 @pytest.fixture
@@ -29,3 +35,49 @@ def session_domain(server, monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", look_up)
     return f"*.gpu.test:{server.server_port}"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    return cluster_under_test()
+
+
+@pytest.fixture(scope="module")
+def admin(cluster):
+    return cluster.client()
+
+
+@pytest.fixture(scope="module")
+def node(runtime):
+    return next(node for node in runtime.observe().nodes if node.ready and node.schedulable and node.devices)
+
+
+@pytest.fixture
+def namespace(admin):
+    name = unique_name()
+    yield name
+    for pod in admin.items(objects.PODS, namespace=name):
+        admin.delete(objects.PODS, objects.name_of(pod), namespace=name, at_once=True)
+    admin.delete(objects.NAMESPACES, name)
+
+
+@pytest.fixture
+def make_spec(cluster, node, namespace):
+    group_id = f"grp_{ULID()}"
+
+    def make_spec(**overrides):
+        spec = WorkloadSpec(
+            ref=WorkloadRef(WorkspaceRef(namespace, f"ses_{ULID()}"), f"run_{ULID()}"),
+            group_id=group_id,
+            node=node.name,
+            image=cluster.image,
+            cpu_millis=100,
+            memory_mib=1024,
+            workspace_gib=1,
+            grace_seconds=30,
+            create_before=datetime.now(UTC) + timedelta(minutes=5),
+            secret=secrets.token_hex(16),
+        )
+        return replace(spec, **overrides)
+
+    return make_spec

@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime
 
+from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.protocol import WorkloadRef, WorkloadSpec, WorkspaceRef
 
 SESSION_ID = "ses_01JB8ZQ4N5V6W7X8Y9Z0ABCDEF"
@@ -66,3 +67,12 @@ def ready_pod(**options):
 
 def lease(renewed):
     return {"kind": "Lease", "metadata": {"name": "gpu-1"}, "spec": {"renewTime": renewed}}
+
+
+def terminated(reason, exit_code, **more):
+    return {"terminated": {"reason": reason, "exitCode": exit_code, "finishedAt": "2026-03-01T11:00:00Z"} | more}
+
+
+DRAINED = {"type": "DisruptionTarget", "status": "True", "message": "Eviction API: evicting"}
+
+CONFIG = ClusterConfig(kubeconfig="", session_domain="*.gpu.test", session_scheme="https", owner="clu_1")

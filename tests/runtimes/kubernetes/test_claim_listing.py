@@ -8,6 +8,8 @@ from apps.runtimes.volumes import NewStorage, VolumeRef
 from tests.runtimes.kubernetes.api_server import failure, listing
 from tests.runtimes.kubernetes.samples import SPEC
 
+pytestmark = pytest.mark.embedded
+
 CLAIMS = "GET /api/v1/persistentvolumeclaims"
 
 

@@ -11,6 +11,8 @@ from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, NoAnswer, Unavailabl
 from tests.runtimes.kubernetes.api_server import Reply, Request, failure, listing
 from tests.runtimes.kubernetes.credentials import CLIENT_CERTIFICATE, TOKEN
 
+pytestmark = pytest.mark.embedded
+
 LIST_NODES = "GET /api/v1/nodes"
 
 

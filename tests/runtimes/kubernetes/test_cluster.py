@@ -2,7 +2,6 @@
 
 import json
 import os
-import secrets
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -16,17 +15,7 @@ from apps.runtimes.kubernetes import manifests, objects, time_limit
 from apps.runtimes.kubernetes.objects import Resource
 from apps.runtimes.kubernetes.probe import USAGE_PERMISSIONS
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
-from apps.runtimes.protocol import (
-    FilesMissing,
-    GpuGrant,
-    Phase,
-    Rejected,
-    Unavailable,
-    Verdict,
-    WorkloadRef,
-    WorkloadSpec,
-    WorkspaceRef,
-)
+from apps.runtimes.protocol import FilesMissing, GpuGrant, Phase, Rejected, Unavailable, Verdict, WorkloadRef
 from apps.runtimes.usage import CardUsage
 from apps.runtimes.volumes import Identity
 from tests.runtimes.contract import (
@@ -42,11 +31,11 @@ from tests.runtimes.contract import (
 from tests.runtimes.kubernetes.credentials import self_signed, tls_secret
 from tests.runtimes.kubernetes.manual import documented_role
 from tests.support import exporters, needs
-from tests.support.cluster import cluster_under_test
+from tests.support.cluster import unique_name
 from tests.support.jupyter import call, connect, run_code
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.embedded]
 
 ACCOUNTS = Resource("v1", "serviceaccounts")
 QUOTAS = Resource("v1", "resourcequotas")
@@ -72,20 +61,6 @@ if __name__ == "__main__":
     train(sys.argv[1])
     time.sleep(600)
 """
-
-
-def unique_name():
-    return f"gshare-test-{secrets.token_hex(4)}"
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    return cluster_under_test()
-
-
-@pytest.fixture(scope="module")
-def admin(cluster):
-    return cluster.client()
 
 
 @contextmanager
@@ -132,42 +107,6 @@ def config(cluster, admin):
 @pytest.fixture(scope="module")
 def runtime(config):
     return KubernetesRuntime(config)
-
-
-@pytest.fixture(scope="module")
-def node(runtime):
-    return next(node for node in runtime.observe().nodes if node.ready and node.schedulable and node.devices)
-
-
-@pytest.fixture
-def namespace(admin):
-    name = unique_name()
-    yield name
-    for pod in admin.items(objects.PODS, namespace=name):
-        admin.delete(objects.PODS, objects.name_of(pod), namespace=name, at_once=True)
-    admin.delete(objects.NAMESPACES, name)
-
-
-@pytest.fixture
-def make_spec(cluster, node, namespace):
-    group_id = f"grp_{ULID()}"
-
-    def make_spec(**overrides):
-        spec = WorkloadSpec(
-            ref=WorkloadRef(WorkspaceRef(namespace, f"ses_{ULID()}"), f"run_{ULID()}"),
-            group_id=group_id,
-            node=node.name,
-            image=cluster.image,
-            cpu_millis=100,
-            memory_mib=1024,
-            workspace_gib=1,
-            grace_seconds=30,
-            create_before=datetime.now(UTC) + timedelta(minutes=5),
-            secret=secrets.token_hex(16),
-        )
-        return replace(spec, **overrides)
-
-    return make_spec
 
 
 def wait_for_status(runtime, ref, is_expected):

@@ -1,8 +1,12 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from apps.runtimes.kubernetes import supervisor
 from tests.support import needs
+
+pytestmark = pytest.mark.embedded
 
 
 def test_a_named_environment_is_made_in_the_home_folder(tmp_path, monkeypatch):

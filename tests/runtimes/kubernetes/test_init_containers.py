@@ -8,6 +8,8 @@ from apps.runtimes.kubernetes import init_containers, pods
 from apps.runtimes.protocol import Phase
 from tests.runtimes.kubernetes.samples import RUNNING, SPEC, pod
 
+pytestmark = pytest.mark.embedded
+
 INITIALIZING = {"waiting": {"reason": "PodInitializing"}}
 
 

@@ -10,8 +10,9 @@ from apps.runtimes.jobs import Output
 from apps.runtimes.kubernetes import output, pods, supervisor
 from apps.runtimes.kubernetes.session_files import gshare_ssh
 from apps.runtimes.protocol import Phase, Unavailable
-from tests.runtimes.kubernetes.samples import RUNNING, pod
-from tests.runtimes.kubernetes.test_pods import DRAINED, terminated
+from tests.runtimes.kubernetes.samples import DRAINED, RUNNING, pod, terminated
+
+pytestmark = pytest.mark.embedded
 
 BEGAN = {"startedAt": "2026-03-01T10:00:00Z"}
 

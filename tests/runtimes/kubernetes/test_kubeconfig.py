@@ -14,6 +14,8 @@ from apps.runtimes.kubernetes.kubeconfig import MAX_KUBECONFIG_BYTES, rebuild
 from apps.runtimes.protocol import Rejected
 from tests.runtimes.kubernetes.credentials import CLIENT_CERTIFICATE, SERVER, TOKEN, document, encoded
 
+pytestmark = pytest.mark.embedded
+
 PLAIN = yaml.safe_dump(document())
 FLATTEN = "kubectl config view --minify --flatten"
 

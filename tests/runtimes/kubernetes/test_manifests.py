@@ -4,11 +4,11 @@ from dataclasses import replace
 import pytest
 
 from apps.runtimes.kubernetes import manifests
-from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.protocol import Gate, GateKind, GpuGrant
-from tests.runtimes.kubernetes.samples import RUN_ID, SESSION_ID, SPEC
+from tests.runtimes.kubernetes.samples import CONFIG, RUN_ID, SESSION_ID, SPEC
 
-CONFIG = ClusterConfig(kubeconfig="", session_domain="*.gpu.test", session_scheme="https", owner="clu_1")
+pytestmark = pytest.mark.embedded
+
 RUN, SESSION = "run-01jb8zr7k2m3n4p5q6r7s8t9vw", "ses-01jb8zq4n5v6w7x8y9z0abcdef"
 MANAGED = {"app.kubernetes.io/managed-by": "gshare"}
 METADATA = {

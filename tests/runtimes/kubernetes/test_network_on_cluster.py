@@ -11,10 +11,9 @@ from apps.runtimes.kubernetes.network import SessionNetwork
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
 from tests.runtimes.contract import new_job, run_job, start
 from tests.runtimes.kubernetes.credentials import self_signed
-from tests.runtimes.kubernetes.test_cluster import admin, cluster, make_spec, namespace, node  # noqa: F401
 from tests.support.jupyter import run_code
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.embedded]
 
 SITE = self_signed("site.test")
 NETWORK = SessionNetwork(
@@ -59,7 +58,7 @@ print(json.dumps(visits))
 
 
 @pytest.fixture(scope="module")
-def config(cluster):  # noqa: F811
+def config(cluster):
     return replace(cluster.config(), network=NETWORK)
 
 
@@ -68,7 +67,7 @@ def runtime(config):
     return KubernetesRuntime(config)
 
 
-def test_programs_in_an_ssh_shell_go_through_the_proxy_and_trust_the_site(runtime, make_spec):  # noqa: F811
+def test_programs_in_an_ssh_shell_go_through_the_proxy_and_trust_the_site(runtime, make_spec):
     spec = make_spec(environment={"SITE": SITE.certificate + SITE.key})
 
     visits = json.loads(run_code(start(runtime, spec), spec.secret, VISITS))
@@ -76,7 +75,7 @@ def test_programs_in_an_ssh_shell_go_through_the_proxy_and_trust_the_site(runtim
     assert visits == ["curl", "git", "pip", "requests", "node"]
 
 
-def test_a_job_also_trusts_public_authorities_and_the_policy_follows_the_setting(runtime, config, admin, make_spec):  # noqa: F811
+def test_a_job_also_trusts_public_authorities_and_the_policy_follows_the_setting(runtime, config, admin, make_spec):
     spec = make_spec(job=new_job('echo "$https_proxy"; grep -c BEGIN "$SSL_CERT_FILE"'))
 
     def stored_policy():

@@ -4,7 +4,9 @@ import pytest
 
 from apps.runtimes.kubernetes import pods
 from apps.runtimes.protocol import Phase, WorkloadStatus
-from tests.runtimes.kubernetes.samples import HANDLE, RUN_ID, RUNNING, URL, lease, pod, ready_pod
+from tests.runtimes.kubernetes.samples import DRAINED, HANDLE, RUN_ID, RUNNING, URL, lease, pod, ready_pod, terminated
+
+pytestmark = pytest.mark.embedded
 
 
 def at(hour, minute=0):
@@ -13,10 +15,6 @@ def at(hour, minute=0):
 
 def waiting(reason, **more):
     return {"waiting": {"reason": reason, **more}}
-
-
-def terminated(reason, exit_code, **more):
-    return {"terminated": {"reason": reason, "exitCode": exit_code, "finishedAt": "2026-03-01T11:00:00Z"} | more}
 
 
 def event(order, reason, message=""):
@@ -31,7 +29,6 @@ def event(order, reason, message=""):
 
 CREATING = waiting("ContainerCreating")
 UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "message": "1 node CardInsufficientMemory"}
-DRAINED = {"type": "DisruptionTarget", "status": "True", "message": "Eviction API: evicting"}
 MARKED_NOT_READY = {"type": "Ready", "status": "False", "lastTransitionTime": "2026-03-01T10:31:00Z"}
 
 

@@ -17,36 +17,23 @@ from apps.runtimes.protocol import Verdict
 from tests.runtimes.kubernetes.api_server import Reply, failure, listing
 from tests.runtimes.kubernetes.credentials import CLIENT, encoded, self_signed, tls_secret
 from tests.runtimes.kubernetes.manual import documented_role
+from tests.runtimes.kubernetes.probe_replies import (
+    HEALTHY,
+    INGRESS,
+    KUBE_SYSTEM,
+    NODES,
+    REVIEW,
+    RUNTIMES,
+    STORAGE,
+    TRAEFIK,
+    named,
+    review,
+)
 from tests.runtimes.kubernetes.samples import A10, node
 
-KUBE_SYSTEM = "GET /api/v1/namespaces/kube-system"
-REVIEW = "POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-NODES = "GET /api/v1/nodes"
-RUNTIMES = "GET /apis/node.k8s.io/v1/runtimeclasses"
-STORAGE = "GET /apis/storage.k8s.io/v1/storageclasses"
-INGRESS = "GET /apis/networking.k8s.io/v1/ingressclasses"
+pytestmark = pytest.mark.embedded
+
 SECRET = "GET /api/v1/namespaces/certs/secrets/wildcard"
-TRAEFIK = "GET /apis/traefik.io/v1alpha1"
-
-
-def named(name, *, default=""):
-    annotations = {f"{default}.kubernetes.io/is-default-class": "true"} if default else {}
-    return {"metadata": {"name": name, "annotations": annotations}}
-
-
-def review(*, allowed):
-    return Reply(201, {"kind": "SelfSubjectAccessReview", "status": {"allowed": allowed}})
-
-
-HEALTHY = {
-    KUBE_SYSTEM: Reply(200, {"kind": "Namespace", "metadata": {"uid": "7d0e"}}),
-    REVIEW: review(allowed=True),
-    NODES: listing(node(), node("cpu-1", register="")),
-    RUNTIMES: listing(named("nvidia")),
-    STORAGE: listing(named("fast"), named("standard", default="storageclass")),
-    INGRESS: listing(named("nginx", default="ingressclass")),
-    TRAEFIK: Reply(200, {"kind": "APIResourceList", "resources": [{"name": "middlewares"}]}),
-}
 
 
 TLS, GATE = {"tls_secret": "certs/wildcard"}, {"gate": "traefik"}

@@ -6,6 +6,8 @@ from apps.runtimes.kubernetes import routes
 from apps.runtimes.kubernetes.config import ClusterConfig
 from tests.runtimes.kubernetes.api_server import Reply
 
+pytestmark = pytest.mark.embedded
+
 JUPYTER = Reply(200, {"version": "2.17.0"})
 FROM_GSHARE = {"X-Request-Id": "req_01JB8ZR7K2M3N4P5Q6R7S8T9VW"}
 

@@ -12,6 +12,8 @@ from apps.runtimes.protocol import Rejected, Unavailable
 from tests.runtimes.kubernetes.api_server import Reply, failure, listing
 from tests.runtimes.kubernetes.samples import HANDLE, SPEC, lease, node, pod, ready_pod
 
+pytestmark = pytest.mark.embedded
+
 NAMESPACE = "/api/v1/namespaces/gshare-vision"
 PODS = f"{NAMESPACE}/pods"
 POD = f"{PODS}/run-01jb8zr7k2m3n4p5q6r7s8t9vw"

@@ -17,6 +17,8 @@ from tests.runtimes.kubernetes.samples import RUN_ID, SPEC, node, ready_pod
 from tests.support import exporters
 from tests.support.web_server import web_server
 
+pytestmark = pytest.mark.embedded
+
 POD = SPEC.ref.pod
 WORKLOAD = Workload(SPEC.ref, "gpu-1", ("GPU-1",))
 CARD = CardUsage(70, 2**30, {POD: GpuUse(65, 2**29)}, lists_users=True)

@@ -10,8 +10,10 @@ from apps.runtimes.kubernetes.runtime import KubernetesRuntime
 from apps.runtimes.protocol import Rejected, Unavailable, Verdict
 from apps.runtimes.volumes import ExistingClaim, Identity, NewStorage, NfsExport, VolumeMount, VolumeRef
 from tests.runtimes.kubernetes.api_server import Reply, failure
+from tests.runtimes.kubernetes.probe_replies import HEALTHY, REVIEW, review
 from tests.runtimes.kubernetes.samples import SPEC
-from tests.runtimes.kubernetes.test_probe import HEALTHY, REVIEW, review
+
+pytestmark = pytest.mark.embedded
 
 SITE_CLAIM, REF = ExistingClaim("data", "sets"), VolumeRef("gshare-vision", "vol_A")
 OUR_CLAIM = "/api/v1/namespaces/gshare-vision/persistentvolumeclaims/vol-a"

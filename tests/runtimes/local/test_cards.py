@@ -7,6 +7,8 @@ from apps.runtimes.local import cards
 from apps.runtimes.local.runtime import LocalRuntime
 from apps.runtimes.protocol import DeviceReport, GpuGrant, Verdict
 
+pytestmark = pytest.mark.embedded
+
 DRIVER_NOT_LOADED = 9
 VERSION_MISMATCH = 18
 

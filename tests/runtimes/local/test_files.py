@@ -8,6 +8,8 @@ from apps.runtimes.local.runtime import LocalRuntime
 from apps.runtimes.protocol import Rejected, Unavailable, WorkspaceRef
 from tests.runtimes.local.support import home_of
 
+pytestmark = pytest.mark.embedded
+
 NOBODY = 65534
 
 # Permissions do not bind root, so root hands this to an ordinary user.

@@ -15,6 +15,8 @@ from tests.support.jupyter import call
 from tests.support.small_disk import small_disk
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.embedded
+
 
 @pytest.fixture
 def disk(tmp_path):

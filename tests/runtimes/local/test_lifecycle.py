@@ -20,6 +20,8 @@ from tests.runtimes.local.support import home_of, running, terminal, wait_until_
 from tests.support.jupyter import call, run_code
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.embedded
+
 # A server that applies a spec, and whose whole process group is killed just before or after it spawns.
 DOOMED_SERVER = """
 import os, pickle, signal, subprocess, sys

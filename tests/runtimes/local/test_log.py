@@ -1,6 +1,10 @@
 from io import BytesIO
 
+import pytest
+
 from apps.runtimes.local import log
+
+pytestmark = pytest.mark.embedded
 
 
 def test_the_log_keeps_its_end_and_stays_bounded(tmp_path):

@@ -14,6 +14,8 @@ from tests.runtimes.contract import stop
 from tests.runtimes.local.support import home_of, wait_until_ended, wheel_with_a_script
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.embedded
+
 INSTALL = """
 set -e
 pip install -q --no-index --no-deps ./greet-1-py3-none-any.whl

@@ -15,6 +15,8 @@ from tests.runtimes.local.support import home_of, running, spec_factory, termina
 from tests.support.jupyter import CodeFailed, call, run_code
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.embedded
+
 SERVER_SECRET = "only-for-the-server"
 SERVER_VARIABLES = [
     "AWS_SECRET_ACCESS_KEY",

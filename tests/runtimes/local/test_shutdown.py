@@ -4,9 +4,12 @@ import time
 from itertools import count
 
 import psutil
+import pytest
 
 from apps.runtimes.local.run_folder import RunFolder
 from apps.runtimes.local.shutdown import Shutdown
+
+pytestmark = pytest.mark.embedded
 
 # Once asked to end, it starts a helper on cue, and exits as the helper did.
 JOB = """

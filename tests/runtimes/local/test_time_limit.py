@@ -1,6 +1,10 @@
+import pytest
+
 from apps.runtimes.protocol import Phase
 from tests.runtimes.contract import start
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.embedded
 
 
 def test_a_session_stops_itself_at_a_limit_that_it_was_given_while_running(runtime, make_spec):

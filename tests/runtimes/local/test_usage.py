@@ -4,6 +4,7 @@ import os
 from datetime import UTC, datetime
 
 import psutil
+import pytest
 
 from apps.runtimes.live import CardSample
 from apps.runtimes.local.runtime import LocalRuntime
@@ -12,6 +13,8 @@ from apps.runtimes.usage import CardUsage, GpuUse, PodName
 from tests.runtimes.contract import start
 from tests.support.jupyter import run_code
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.embedded
 
 GIB = 2**30
 NO_SUCH_PID = 2**22 + 1  # Above Linux's limit.

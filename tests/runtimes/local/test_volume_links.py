@@ -10,6 +10,8 @@ from apps.runtimes.protocol import FilesMissing, Rejected
 from tests.runtimes.contract import new_job, new_volume, run_job
 from tests.runtimes.local.support import home_of
 
+pytestmark = pytest.mark.embedded
+
 SAVE = "mkdir -p volumes/data && echo result >volumes/data/result"
 
 

@@ -21,6 +21,8 @@ from workers.agent.cards import Cards
 from workers.agent.control_plane import ControlPlane
 from workers.agent.sampler import Sampler
 
+pytestmark = pytest.mark.embedded
+
 POD, STRANGER = session_pod(1, "GPU-aa11"), session_pod(2)
 TOKEN = "a-very-secret-agent-token"
 QUICK = Pace(0.05, idle_seconds=0.05, health_seconds=0.2, first_retry_seconds=0.02, longest_retry_seconds=0.05)

@@ -1,8 +1,12 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from apps.runtimes.health import XidEvent
 from apps.runtimes.live import MAX_SAMPLES_PER_POST, Sample
 from workers.agent.backlog import MAX_REPEATS, MAX_XIDS_PER_POST, SampleBacklog, XidBacklog
+
+pytestmark = pytest.mark.embedded
 
 
 def at(second):

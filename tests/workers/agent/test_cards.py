@@ -13,6 +13,8 @@ from workers.agent.card_log import CardLog
 from workers.agent.cards import Cards
 from workers.agent.xids import Xid, XidListener
 
+pytestmark = pytest.mark.embedded
+
 A100, T4, UNIFIED = "GPU-aa11", "GPU-cc33", "GPU-cc44"
 ALICE, BOB, CAROL = (session_pod(number) for number in range(3))
 DRIVER_ERRORS = [

@@ -12,6 +12,8 @@ from tests.workers.device_plugin.kubelet import Kubelet
 from tests.workers.operator.servers import CLUSTER_ID
 from workers.device_plugin import command
 
+pytestmark = pytest.mark.embedded
+
 
 @pytest.fixture
 def flags(folder, sysfs, monkeypatch):

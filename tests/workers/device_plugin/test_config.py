@@ -9,6 +9,8 @@ from tests.workers.device_plugin.hardware import ENTRY, NIC, SELECTOR
 from workers.device_plugin import config
 from workers.device_plugin.config import BadConfig, Resource, Selector
 
+pytestmark = pytest.mark.embedded
+
 AMD = Selector(frozenset({"1dd8"}), frozenset({"1002"}), frozenset({"ionic"}), is_rdma=True)
 
 

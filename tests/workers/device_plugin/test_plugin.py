@@ -23,6 +23,8 @@ from workers.device_plugin.plugin import Plugin
 from workers.device_plugin.reporter import Reporter
 from workers.device_plugin.rpc import CallFailed
 
+pytestmark = pytest.mark.embedded
+
 QUICK = Pace(
     poll_seconds=0.03,
     registration_seconds=0.02,

@@ -11,6 +11,8 @@ from tests.support.waiting import wait_for
 from tests.workers.operator.servers import CLUSTER_ID
 from workers.operator import command
 
+pytestmark = pytest.mark.embedded
+
 TOKEN = "a-very-secret-operator-token"
 
 

@@ -18,6 +18,8 @@ from workers.operator.cluster import Cluster
 from workers.operator.control_plane import ControlPlane
 from workers.operator.operator import Operator, Pace
 
+pytestmark = pytest.mark.embedded
+
 # No report is ever due, so each one after the first was caused by a change.
 PACE = Pace(report_seconds=3600, debounce_seconds=0.01, first_retry_seconds=0.01, longest_retry_seconds=0.05)
 

@@ -13,7 +13,7 @@ from apps.monitoring.console import plotting, requests
 from apps.monitoring.console.panels import PANELS
 from apps.runtimes.usage import CardUsage, PodName
 from tests.pages.reading import count_queries, visit
-from tests.reports.support import GIB, readouts
+from tests.sessions.usage.scene import GIB, readouts
 from tests.support import exporters
 from tests.support.fake_cluster import node
 from tests.support.ports import free_port

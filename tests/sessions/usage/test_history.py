@@ -13,8 +13,8 @@ from apps.sessions.usage.models import MOST_POINTS, UsageHistory, UsageReading
 from apps.sessions.usage.services import history
 from apps.sessions.usage.stretches import Measure
 from tests.pages.reading import visit
-from tests.reports.support import GIB, readouts, run_for
 from tests.sessions.idle.scene import Scene
+from tests.sessions.usage.scene import GIB, readouts, run_for
 from tests.support.world import START
 
 embedded = pytest.mark.embedded

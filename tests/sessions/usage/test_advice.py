@@ -7,7 +7,7 @@ import pytest
 from apps.accounts.models import Role
 from apps.catalog.models import Preset
 from tests.pages.reading import visit
-from tests.reports.support import GIB, run_for
+from tests.sessions.usage.scene import GIB, run_for
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, micros
 

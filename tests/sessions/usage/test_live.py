@@ -1,6 +1,5 @@
 """From an agent's post to the panel and the API. Only the first test needs to see Redis too."""
 
-import json
 import re
 from dataclasses import asdict, replace
 from datetime import timedelta
@@ -8,9 +7,7 @@ from io import StringIO
 
 import pytest
 from django.core.management import call_command
-from django.core.serializers.json import DjangoJSONEncoder
 from django.db import connection
-from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 from django.utils import timezone
@@ -19,25 +16,11 @@ from django.utils.html import strip_tags
 from apps.audit.models import AuditEntry
 from apps.fleet.services import operators
 from apps.runtimes.live import MAX_SAMPLES_PER_POST, CardSample, Sample
-from tests.site.test_health import redis_is_down  # noqa: F401  # A fixture.
+from tests.support.agent import Agent
 from tests.support.fake_cluster import node
 
 GIB = 2**30
 embedded = pytest.mark.embedded
-
-
-class Agent:
-    def __init__(self, world, cluster, node_name):
-        self.cluster, self.node_name, self.client = cluster, node_name, Client()
-        self.token = operators.issue_agent_token(cluster, actor=world.admin)
-
-    def post(self, *samples, **changes):
-        body = {"node": self.node_name, "sent_at": timezone.now(), "samples": list(map(asdict, samples))} | changes
-        return self.call(f"agent/{self.cluster.pk}/samples", body)
-
-    def call(self, route, body):
-        data, headers = json.dumps(body, cls=DjangoJSONEncoder), {"Authorization": f"Bearer {self.token}"}
-        return self.client.post(f"/internal/{route}", data, content_type="application/json", headers=headers)
 
 
 @pytest.fixture

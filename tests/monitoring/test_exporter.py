@@ -12,7 +12,6 @@ from celery import Celery
 from django.db import DatabaseError, connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
-from prometheus_client.parser import text_string_to_metric_families
 
 from apps.core.tasks import Task, single_flight
 from apps.credits.models import Wallet
@@ -22,39 +21,14 @@ from apps.monitoring.services import task_records
 from apps.runtimes.protocol import Unavailable
 from apps.sessions.services import queue
 from gshare_site.celery import app
-from tests.site.test_health import redis_is_down  # noqa: F401  # A fixture.
 from tests.support import needs
 from tests.support.ports import free_port
 from tests.support.prometheus import running_prometheus
+from tests.support.scrape import TOKEN
 from tests.support.waiting import wait_for
 from tests.support.world import wallet
 
-TOKEN = "for-prometheus"
-AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}
-
 embedded = pytest.mark.embedded
-
-
-class Scrape:
-    def __init__(self, response):
-        assert response.status_code == 200
-        self.text = response.text
-        self.samples = [sample for family in text_string_to_metric_families(self.text) for sample in family.samples]
-
-    def all(self, name, **labels):
-        return [
-            each for each in self.samples if each.name == f"gshare_{name}" and labels.items() <= each.labels.items()
-        ]
-
-    def value(self, name, **labels):
-        [sample] = self.all(name, **labels)
-        return sample.value
-
-
-@pytest.fixture
-def scrape(client, settings):
-    settings.METRICS_TOKEN = TOKEN
-    return lambda **headers: Scrape(client.get("/metrics", headers=AUTHORIZED | headers))
 
 
 def test_sessions_the_queue_shares_and_credits(world, alice, scrape):

@@ -1,1 +1,0 @@
-from tests.support.prometheus import feed  # noqa: F401  # A fixture.
