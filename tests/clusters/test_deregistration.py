@@ -1,4 +1,4 @@
-"""What deregistering does to a cluster's credential and files. tests/operations/test_attach.py has a real cluster."""
+"""What deregistering does to a cluster's credential and files. test_attach.py has a real cluster."""
 
 import base64
 import json

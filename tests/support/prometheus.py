@@ -1,6 +1,6 @@
 """A real Prometheus, and a way to give it hours of history on the `world`'s frozen clock.
 
-A test imports the `feed` fixture from here. Pages in the exporters' formats get the labels that a scrape would add,
+A test gets that from the `feed` fixture. Pages in the exporters' formats get the labels that a scrape would add,
 and go in by remote write. Tests share one server, and are kept apart as clusters would be, by a label.
 """
 

@@ -3,7 +3,7 @@ import pytest
 from apps.monitoring.delivery.services import delivery, resources
 from tests.monitoring.delivery.cluster import tenant_cluster
 from tests.monitoring.delivery.scene import Scene
-from tests.support.prometheus import feed, running_prometheus  # noqa: F401  # A fixture.
+from tests.support.prometheus import running_prometheus
 
 
 @pytest.fixture(scope="package")
@@ -13,7 +13,7 @@ def replica_urls():
 
 
 @pytest.fixture
-def scene(world, feed, replica_urls, tmp_path, monkeypatch):  # noqa: F811
+def scene(world, feed, replica_urls, tmp_path, monkeypatch):
     # On a busy machine, an ordinary pass must neither count as costly nor run out of time.
     monkeypatch.setattr(delivery, "COSTLY_CPU_SECONDS", 30)
     monkeypatch.setattr(resources, "STATUS_SECONDS", 30)

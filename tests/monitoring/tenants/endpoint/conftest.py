@@ -7,7 +7,7 @@ from apps.accounts.services import issue_token
 from apps.fleet import runtimes
 from tests.monitoring.tenants.endpoint.fake_api_server import FakeApiServer
 from tests.monitoring.tenants.endpoint.support import Source, push_cards
-from tests.support.prometheus import Feed, feed  # noqa: F401
+from tests.support.prometheus import Feed
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def rivals(world):
 
 
 @pytest.fixture
-def cards(world, feed, rivals):  # noqa: F811
+def cards(world, feed, rivals):
     """In `lab`, the group has two cards and its rivals have one."""
     push_cards(feed, world.group.namespace, a=10, b=30)
     push_cards(feed, rivals.namespace, secret=99)
