@@ -10,9 +10,8 @@ from typing import NoReturn, Self
 
 from django.core.exceptions import ValidationError
 
-from apps.core import secret_store
+from apps.core import http, secret_store
 from apps.fleet.models import Cluster
-from apps.runtimes import web
 
 MAX_VALUE_LENGTH = 16 * 1024
 MAX_CA_LENGTH = 256 * 1024
@@ -102,7 +101,7 @@ class Credentials:
         if not cluster.prometheus_url.startswith("https:"):
             _refuse("A CA is only for an https URL.")
         try:
-            web.tls_context(self.ca if len(self.ca) <= MAX_CA_LENGTH else "too long")
+            http.tls_context(self.ca if len(self.ca) <= MAX_CA_LENGTH else "too long")
         except (ssl.SSLError, ValueError, TypeError):
             _refuse(f"Give the CA as PEM certificates, of at most {MAX_CA_LENGTH // 1024} KiB.")
 

@@ -9,13 +9,15 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode
 
+from apps.core import http
+from apps.core.http import Reply
+from apps.core.parallel import CallFailed
 from apps.core.secret_store import SecretUnreadable
 from apps.fleet import prometheus_credentials, runtimes
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
 from apps.metrics import expressions
-from apps.runtimes import web
-from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Reply, Runtime, RuntimeFailure
+from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Runtime
 from apps.runtimes.series import Sample, Series
 
 MAX_STEPS = 11_000  # Prometheus refuses more.
@@ -79,7 +81,7 @@ class Prometheus:
     def _ask_replica(self, url: str, get: Callable[[], Reply], must_be_whole: bool) -> list[Series]:
         try:
             reply = get()
-        except RuntimeFailure as failure:
+        except CallFailed as failure:
             raise _Down(f"Prometheus cannot be reached. {self._quoted(failure)}") from None
         try:
             document = json.loads(reply.body)
@@ -102,14 +104,14 @@ def prometheus_for(cluster: Cluster) -> Prometheus | None:
         return None
     try:
         return connect(cluster, runtimes.runtime_for(cluster), prometheus_credentials.load(cluster))
-    except (RuntimeFailure, SecretUnreadable) as error:
+    except (CallFailed, SecretUnreadable) as error:
         raise PrometheusError(str(error)) from None
 
 
 def connect(cluster: Cluster, runtime: Runtime, credentials: Credentials) -> Prometheus:
     """As `prometheus_for`, but also for a cluster whose secrets are not stored yet."""
     headers = credentials.request_headers()
-    direct = partial(web.get, headers=headers, certificate_authority=credentials.ca)
+    direct = partial(http.request, headers=headers | {"Accept-Encoding": "gzip"}, certificate_authority=credentials.ca)
     replicas: dict[str, Callable[[str], Reply]] = {
         url: partial(runtime.ask_service, headers=headers) if cluster.proxied_service(url) else direct
         for url in cluster.prometheus_urls

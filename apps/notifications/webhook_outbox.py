@@ -12,12 +12,11 @@ from django.conf import settings
 from django.db.models import F
 from django.utils import timezone
 
-from apps.core import secret_store
+from apps.core import http, secret_store
 from apps.core.limits import MAX_NOTE_LENGTH
+from apps.core.parallel import CallFailed
 from apps.core.tasks import Task, nudge, nudge_first
 from apps.notifications.models import Notification, Webhook, WebhookHost, WebhookMessage
-from apps.runtimes import web
-from apps.runtimes.protocol import RuntimeFailure, Unavailable
 
 RETRY_DELAYS = [timedelta(minutes=minutes) for minutes in (1, 5, 30, 120, 360, 960)]
 KEPT_FOR = timedelta(days=30)
@@ -58,7 +57,7 @@ def send_due(webhook_id: str) -> None:
             continue
         try:
             problem = _post(message)
-        except RuntimeFailure as failure:
+        except CallFailed as failure:
             row.update(problem=str(failure)[:MAX_NOTE_LENGTH])
             _put_off(list(due()), problem=str(failure)[:MAX_NOTE_LENGTH])
             return
@@ -97,7 +96,7 @@ def _post(message: WebhookMessage) -> str:
     try:
         url = secret_store.get(webhook.url_reference)
     except secret_store.SecretUnreadable as refusal:
-        raise Unavailable(refusal.message) from None
+        raise CallFailed(refusal.message) from None
     body, sent_at = _payload_of(message.notification), str(int(timezone.now().timestamp()))
     signature = hmac.digest(_key_of(webhook), f"{message.pk}.{sent_at}.{body}".encode(), "sha256")
     headers = {
@@ -106,7 +105,7 @@ def _post(message: WebhookMessage) -> str:
         "webhook-timestamp": sent_at,
         "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
     }
-    status = web.post(url, body.encode(), headers=headers, max_bytes=MAX_REPLY_BYTES).status
+    status = http.request(url, body.encode(), headers=headers, max_bytes=MAX_REPLY_BYTES).status
     return "" if 200 <= status < 300 else f"It answered {status}."
 
 

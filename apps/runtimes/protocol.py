@@ -10,6 +10,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Protocol
 
+from apps.core.http import Reply
+from apps.core.parallel import CallFailed
 from apps.runtimes.jobs import JobSpec, Output
 from apps.runtimes.usage import Activity, CpuCounter, GpuUsage, HostUsage, PodName
 from apps.runtimes.volumes import (
@@ -29,8 +31,8 @@ REQUEST_TIMEOUT_SECONDS = 10
 HOST_USAGE_CHECK = "CPU and memory"  # The name of `probe_usage`'s check on `host_usage`.
 
 
-class RuntimeFailure(Exception):
-    """The message is shown to people, so it is a sentence and holds no secret."""
+class RuntimeFailure(CallFailed):
+    """A cluster, or the local runtime, did not do as it was asked."""
 
 
 class Unavailable(RuntimeFailure):
@@ -219,12 +221,6 @@ class Workload:
     @property
     def pod(self) -> PodName:
         return self.ref.pod
-
-
-@dataclass(frozen=True)
-class Reply:
-    status: int
-    body: bytes
 
 
 @dataclass(frozen=True)

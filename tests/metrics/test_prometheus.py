@@ -7,12 +7,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from apps.core import http
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
 from apps.metrics import expressions
 from apps.metrics.prometheus import PrometheusError, connect, prometheus_for
 from apps.runtimes import exporters as names
-from apps.runtimes import web
 from tests.runtimes.kubernetes.credentials import SERVER
 from tests.support import exporters
 from tests.support.web_server import web_server
@@ -93,7 +93,7 @@ def test_a_private_ca_a_login_and_headers_are_used(tmp_path, monkeypatch, creden
         ((200, '{"status": "success", "data": {"resultType": "vector", "result": [1]}}', {}), "not as Prometheus"),
         ((200, EMPTY[:-1] + ', "warnings": ["a store is down"]}', {}), "partial answer: a store is down."),
         ((200, EMPTY, {"Content-Length": 1000}), "broke off"),
-        ((200, gzip.compress(bytes(web.MAX_REPLY_BYTES + 1), 1), {"Content-Encoding": "gzip"}), "larger than 32 MiB"),
+        ((200, gzip.compress(bytes(http.MAX_REPLY_BYTES + 1), 1), {"Content-Encoding": "gzip"}), "larger than 32 MiB"),
     ],
     ids=["redirect", "refused", "echo", "html", "malformed", "partial", "cut short", "huge"],
 )

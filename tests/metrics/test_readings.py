@@ -9,10 +9,10 @@ import pytest
 import time_machine
 from django.utils import timezone
 
+from apps.core import http
 from apps.fleet.models import Device, MetricSource
 from apps.metrics.readings import CardReading, Reading
 from apps.metrics.usage import MAX_INTERVAL, read_usage
-from apps.runtimes import web
 from apps.runtimes.protocol import Workload
 from apps.runtimes.usage import CardUsage, CpuCounter, GpuUse, HostUsage, HostUse, PodName
 from tests.support import exporters
@@ -205,8 +205,8 @@ def test_a_sweep_costs_the_same_for_any_number_of_sessions(
     for _ in range(sessions):
         start()
     let_pass(world, feed, minutes=1)
-    asked, get = [], web.get
-    monkeypatch.setattr(web, "get", lambda url, **options: asked.append(url) or get(url, **options))
+    asked, get = [], http.request
+    monkeypatch.setattr(http, "request", lambda url, *body, **options: asked.append(url) or get(url, *body, **options))
     world.lab.unreachable = True
 
     with django_assert_num_queries(1):

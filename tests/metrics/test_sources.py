@@ -7,14 +7,13 @@ from django.core.management import CommandError, call_command
 from django.urls import reverse
 
 from apps.audit.models import AuditEntry
-from apps.core import secret_store
+from apps.core import http, secret_store
 from apps.core.models import IdempotencyKey, StoredSecret
 from apps.fleet import prometheus_credentials
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
 from apps.fleet.services import clusters
 from apps.metrics import services
-from apps.runtimes import web
 from apps.runtimes.protocol import HOST_USAGE_CHECK, Check, Verdict
 from tests.runtimes.kubernetes.credentials import SERVER
 from tests.support.fake_cluster import FakeCluster, node
@@ -99,7 +98,7 @@ def test_the_probe_says_what_prometheus_lacks(world, feed, alice, api, path):
 def test_a_service_is_reached_through_the_api_server(world, feed, api, path):
     def relay(url, headers):
         assert headers == SECRETS["headers"]
-        return web.get(url.replace(SERVICE, feed.url))
+        return http.request(url.replace(SERVICE, feed.url))
 
     world.lab.services["prometheus.monitoring.svc:9090"] = relay
     feed.catch_up()

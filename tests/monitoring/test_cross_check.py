@@ -9,6 +9,7 @@ import pytest
 import yaml
 from django.utils import timezone
 
+from apps.core.http import Reply
 from apps.fleet.models import Node
 from apps.metrics.prometheus import Prometheus
 from apps.monitoring import generate, scraped
@@ -16,7 +17,6 @@ from apps.monitoring.console.panels import PANELS, Subject
 from apps.monitoring.console.scope import Scope
 from apps.monitoring.needs import names_in
 from apps.runtimes import gpu_series
-from apps.runtimes.protocol import Reply
 from tests.monitoring import shipped
 from tests.support import needs
 

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Sequence
 
+from apps.core import parallel
 from apps.metrics.prometheus import PrometheusError
-from apps.runtimes import parallel
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS
 from apps.runtimes.series import Series
 

@@ -5,17 +5,18 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from apps.core import http
+from apps.core.http import Reply
 from apps.core.origins import origin_of
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
 from apps.monitoring.delivery import remote_write
 from apps.monitoring.delivery.targets import MAX_REPLICAS, WRITE_PATH, Replicas, Target, Url
-from apps.runtimes import web
 from apps.runtimes.kubernetes import metric_access, tenant_pods
 from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.runtimes.kubernetes.tenant_pods import TenantPod
-from apps.runtimes.protocol import Rejected, Reply
+from apps.runtimes.protocol import Rejected
 
 MAX_REPLY_BYTES = 2**20
 
@@ -82,7 +83,7 @@ class Reach:
             receiver = self._pod(min(pods, key=lambda pod: pod.problem), service, headers)
         else:
             sent = headers | remote_write.HEADERS
-            receiver = Receiver("", partial(web.post, target.url, headers=sent, max_bytes=MAX_REPLY_BYTES))
+            receiver = Receiver("", partial(http.request, target.url, headers=sent, max_bytes=MAX_REPLY_BYTES))
         return replace(receiver, name=target.url, disk="", secrets=credentials.secrets())
 
     def _pods(self, service: ServiceUrl) -> list[TenantPod]:
@@ -95,7 +96,7 @@ class Reach:
         post: Callable[..., Reply]
         if self.cluster.prometheus_direct:
             host = f"{service.name}.{service.namespace}.svc"
-            post = partial(web.post, pod.origin(service.scheme) + service.target, server_name=host)
+            post = partial(http.request, pod.origin(service.scheme) + service.target, server_name=host)
         else:
             post = partial(
                 runtimes.client_for(self.cluster).relay_post, pod.proxy_path(service.scheme) + service.target

@@ -10,6 +10,7 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
+from apps.core import parallel
 from apps.core.wording import format_moment
 from apps.metrics.promql import QueryRefused
 from apps.monitoring.delivery import batches, spec
@@ -24,7 +25,6 @@ from apps.monitoring.delivery.targets import Target
 from apps.monitoring.delivery.windows import LONGEST_STEP, STEPS_PER_BATCH, Window, floor, milliseconds
 from apps.monitoring.delivery.writer import Crashed, Writer
 from apps.monitoring.tenants.errors import Declined, QueryError, TimedOut, TooMuch, Unreachable
-from apps.runtimes import parallel
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, RuntimeFailure
 
 BACKFILL = timedelta(hours=6)
@@ -165,7 +165,7 @@ class Pass:
             return {}
         return {labels: [(milliseconds(window.end) + 1, None)] for labels in sorted(had - batch.series)}
 
-    def _advance(self, cursor: Cursor, batch: Batch, writer: Writer, failure: RuntimeFailure | None) -> None:
+    def _advance(self, cursor: Cursor, batch: Batch, writer: Writer, failure: parallel.CallFailed | None) -> None:
         cursor.error = ""
         if writer.given_up:
             cursor.error = f"It refused samples of {len(writer.given_up):,} series. {writer.refusal}"

@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from http import HTTPStatus
 from itertools import groupby
 
+from apps.core.http import Reply
+from apps.core.parallel import CallFailed
 from apps.metrics.prometheus import printable
 from apps.monitoring.delivery import remote_write
 from apps.monitoring.delivery.remote_write import Labels, Point, Timelines
 from apps.monitoring.delivery.windows import Window, milliseconds
-from apps.runtimes.protocol import Reply, RuntimeFailure, Unavailable
 
 MAX_SPLITS = 30  # For each batch. A split is two more requests.
 _MAX_FAILURE_LENGTH = 1000
@@ -21,7 +22,7 @@ _PASSING_REFUSALS = (
 )
 
 
-class Crashed(Unavailable):
+class Crashed(CallFailed):
     """A 500, which Prometheus also answers to some samples that it will never take."""
 
 
@@ -37,7 +38,7 @@ class Writer:
         self._post, self._secrets, self._deadline = post, secrets, deadline
         self._splits_left = MAX_SPLITS
         self.written: Window | None = None  # The last part that need not be sent again.
-        self.failure: RuntimeFailure | None = None  # Why the rest has to be.
+        self.failure: CallFailed | None = None  # Why the rest has to be.
         self.given_up: set[Labels] = set()
         self.refusal = ""
         self.cpu_seconds = 0.0
@@ -51,11 +52,11 @@ class Writer:
                     self._salvage(part if part == refused else self._send(part))
                     self.written = step
             self.written = window
-        except RuntimeFailure as failure:
+        except CallFailed as failure:
             self.failure = failure
         self.cpu_seconds = time.thread_time() - began
 
-    def describe(self, failure: RuntimeFailure) -> str:
+    def describe(self, failure: CallFailed) -> str:
         """A replica can word its answer as the API server's own, which is then quoted."""
         return printable(failure, self._secrets, length=_MAX_FAILURE_LENGTH)
 
@@ -73,7 +74,7 @@ class Writer:
         refused: dict[Labels, Sequence[Point]] = {}
         for part, body in remote_write.requests(timelines):
             if time.monotonic() > self._deadline:
-                raise Unavailable("It takes samples too slowly.")
+                raise CallFailed("It takes samples too slowly.")
             reply = self._post(body)
             if HTTPStatus.OK <= reply.status < HTTPStatus.MULTIPLE_CHOICES:
                 continue
@@ -87,13 +88,13 @@ class Writer:
     def _as_refusal(self, reply: Reply) -> str:
         """Raise if the same request may yet succeed."""
         if reply.status < HTTPStatus.BAD_REQUEST:
-            raise Unavailable(f"It answered {reply.status}, a redirect, which gShare never follows.")
+            raise CallFailed(f"It answered {reply.status}, a redirect, which gShare never follows.")
         words = printable(reply.body.decode(errors="replace"), self._secrets).strip(" .")
         sentence = f"It answered {reply.status}: {words}." if words else f"It answered {reply.status}."
         if reply.status == HTTPStatus.INTERNAL_SERVER_ERROR:
             raise Crashed(sentence)
         if reply.status > HTTPStatus.INTERNAL_SERVER_ERROR or reply.status in _PASSING_REFUSALS:
-            raise Unavailable(sentence)
+            raise CallFailed(sentence)
         return sentence
 
 

@@ -15,6 +15,9 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode
 
+from apps.core import http
+from apps.core.http import Reply
+from apps.core.parallel import CallFailed
 from apps.core.secret_store import SecretUnreadable
 from apps.fleet import prometheus_credentials, runtimes
 from apps.fleet.models import Cluster
@@ -22,8 +25,7 @@ from apps.metrics import prometheus
 from apps.monitoring.tenants.errors import Declined, QueryError, TimedOut, TooMuch, Unreachable
 from apps.monitoring.tenants.limits import MAX_REPLY_BYTES, MAX_THREADS
 from apps.monitoring.tenants.models import Backend
-from apps.runtimes import web
-from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Reply, RuntimeFailure, Unavailable
+from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS
 
 logger = logging.getLogger(__name__)
 
@@ -81,7 +83,7 @@ class Store:
             try:
                 ask = self._ask_replica if address == addresses[-1] else self._ask_watchfully
                 reply = ask(address, request, seconds)
-            except RuntimeFailure as failure:
+            except CallFailed as failure:
                 if request.seconds < SILENT_SECONDS and time.monotonic() >= deadline:
                     break  # One caller's hurry says nothing of the replica.
                 if not self._is_shunned(address):
@@ -104,14 +106,14 @@ class Store:
         return document
 
     def check(self, address: str, *, seconds: float) -> None:
-        """Raise `RuntimeFailure`, with a sentence for an admin, unless this replica answers the simplest query.
+        """Raise `CallFailed`, with a sentence for an admin, unless this replica answers the simplest query.
 
         Thanos and Mimir have their readiness pages elsewhere, and a query shows that the credentials work too.
         """
         try:
             self.parse(self._ask_replica(address, Request("/api/v1/query", [("query", "1")]), seconds))
         except QueryError as error:
-            raise Unavailable(str(error)) from None
+            raise CallFailed(str(error)) from None
 
     def _ask_watchfully(self, address: str, request: Request, seconds: float) -> Reply:
         """Wait for a slow query, but not for a replica that hangs."""
@@ -120,18 +122,18 @@ class Store:
             try:
                 # A query would wait its turn on a busy one.
                 self._send(address, Request(BUILD_INFO), SIGN_OF_LIFE_SECONDS)
-            except RuntimeFailure:
+            except CallFailed:
                 if not pending.done():
                     raise
         return pending.result()
 
     def _ask_replica(self, address: str, request: Request, seconds: float) -> Reply:
-        """Raise `RuntimeFailure` if another replica may do better."""
+        """Raise `CallFailed` if another replica may do better."""
         try:
             reply = self._send(address, request, seconds)
-            if isinstance(reply, web.PackedReply) and not (request.may_stay_packed and reply.status == HTTPStatus.OK):
+            if isinstance(reply, http.PackedReply) and not (request.may_stay_packed and reply.status == HTTPStatus.OK):
                 reply = reply.unpacked(max_bytes=request.max_bytes)
-        except web.TooLarge as failure:
+        except http.TooLarge as failure:
             raise TooMuch(f"{failure} Ask for fewer series, a shorter range or a longer step.") from None
         if _is_success(reply, request.path):
             return reply
@@ -139,10 +141,10 @@ class Store:
         if reply.status == HTTPStatus.BAD_REQUEST and request.path == FEDERATE:
             document = {"errorType": "bad_data", "error": reply.body.decode(errors="replace")}
         if not (kind := document.get("errorType")) or reply.status < HTTPStatus.BAD_REQUEST:
-            raise Unavailable(f"It answered {reply.status}{prometheus.advice(reply.status)}")
+            raise CallFailed(f"It answered {reply.status}{prometheus.advice(reply.status)}")
         message = self._printable(document.get("error", ""))
         if kind in prometheus.REPLICA_FAULTS:
-            raise Unavailable(f"It answered {reply.status}: {message}")
+            raise CallFailed(f"It answered {reply.status}: {message}")
         if kind == TimedOut.kind:
             raise TimedOut(message)
         raise Declined(message, status=reply.status, kind=self._printable(kind))
@@ -153,10 +155,12 @@ class Store:
             client, path = runtimes.client_for(self.cluster), f"{address}{request.path}?{form}"
             return client.relay(path, credentials.headers, timeout_seconds=seconds, max_bytes=request.max_bytes)
         is_post = request.path in _TAKE_POST
-        return web.exchange(
+        headers = credentials.request_headers() | ({"Accept-Encoding": "gzip"} if request.may_stay_packed else {})
+        return http.request(
             address + request.path if is_post else f"{address}{request.path}?{form}",
-            form=form if is_post else None,
-            headers=credentials.request_headers() | ({"Accept-Encoding": "gzip"} if request.may_stay_packed else {}),
+            form.encode() if is_post else None,
+            headers=headers | ({"Content-Type": "application/x-www-form-urlencoded"} if is_post else {}),
+            keep_alive=True,
             certificate_authority=credentials.ca,
             seconds=seconds,
             max_bytes=request.max_bytes,
@@ -207,7 +211,7 @@ def settings_digest(cluster: Cluster) -> str:
 
 def _is_success(reply: Reply, path: str) -> bool:
     """Tell Prometheus's answer from, say, a sign-in page, without reading more than its first bytes."""
-    beginning = reply.beginning(16) if isinstance(reply, web.PackedReply) else reply.body[:16]
+    beginning = reply.beginning(16) if isinstance(reply, http.PackedReply) else reply.body[:16]
     expected = (b"", b"#") if path == FEDERATE else (b"{",)
     return reply.status == HTTPStatus.OK and beginning.lstrip()[:1] in expected
 

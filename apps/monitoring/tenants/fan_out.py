@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Self, TypeVar
 
+from apps.core.http import Reply
 from apps.fleet.models import Cluster
 from apps.metrics.promql import Query
 from apps.metrics.promql.clusters import CLUSTER_LABEL
@@ -13,7 +14,6 @@ from apps.monitoring.tenants.backends import Request
 from apps.monitoring.tenants.errors import Unreachable
 from apps.monitoring.tenants.limits import MAX_REPLY_BYTES
 from apps.monitoring.tenants.scopes import ClusterScope, Scope
-from apps.runtimes.protocol import Reply
 
 Json = dict[str, Any]
 _Part = TypeVar("_Part")

@@ -6,13 +6,13 @@ from http import HTTPStatus
 
 from django.utils import timezone
 
+from apps.core.http import Reply
 from apps.fleet.models import Cluster
 from apps.monitoring.tenants import fan_out, history
 from apps.monitoring.tenants.backends import FEDERATE
 from apps.monitoring.tenants.fan_out import Patience
 from apps.monitoring.tenants.lookups import Selection
 from apps.monitoring.tenants.scopes import ClusterScope, Scope
-from apps.runtimes.protocol import Reply
 
 _SAMPLE = re.compile(r"(?P<name>[a-zA-Z_:][a-zA-Z0-9_:]*)(\{(?P<labels>.*)\})? (?P<reading>[^ ]+( [^ ]+)?)")
 _LABEL = re.compile(r'([a-zA-Z_][a-zA-Z0-9_]*)="([^"\\]*(?:\\.[^"\\]*)*)"')

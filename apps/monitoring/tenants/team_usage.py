@@ -10,6 +10,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from apps.accounts.models import Group
+from apps.core import parallel
 from apps.monitoring.tenants import answers as answering
 from apps.monitoring.tenants import series
 from apps.monitoring.tenants.cache import Memory, release_connection
@@ -17,8 +18,7 @@ from apps.monitoring.tenants.errors import QueryError
 from apps.monitoring.tenants.questions import IDLE_PODS, QUESTIONS, Question
 from apps.monitoring.tenants.scopes import Scope, scope_of_group
 from apps.monitoring.tenants.throttle import throttle
-from apps.runtimes import parallel
-from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Unavailable
+from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS
 from apps.runtimes.series import Series
 from apps.sessions.models import Run
 from apps.sessions.states import RunPhase
@@ -139,7 +139,7 @@ def _ask(scope: Scope, times: Sequence[datetime]) -> tuple[dict[_Request, list[S
                     return answering.over_range(scope, request.promql, start=times[0], end=times[-1], step=step)
                 return answering.instant(scope, request.promql, at=times[-1])
         except QueryError as error:
-            raise Unavailable(str(error)) from None
+            raise parallel.CallFailed(str(error)) from None
 
     of_questions = (request for question in QUESTIONS for request in _requests_of(question, step))
     requests = dict.fromkeys([*of_questions, _Request(IDLE_PODS), _Request(_HELD)])

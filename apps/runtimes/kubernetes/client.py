@@ -1,6 +1,7 @@
 """Requests to one API server: plain JSON, one attempt each, and only `RuntimeFailure` when they fail."""
 
 import json
+import math
 import ssl
 import tempfile
 import time
@@ -15,10 +16,11 @@ import websocket
 from kubernetes.client import ApiClient, ApiException, Configuration
 from urllib3.connection import HTTPSConnection, ProxyConfig
 
-from apps.runtimes import web
+from apps.core import http
+from apps.core.http import Reply
 from apps.runtimes.kubernetes.kubeconfig import Connection
 from apps.runtimes.kubernetes.objects import Json, Resource, name_of
-from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, NoAnswer, Rejected, Reply, Unavailable
+from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, NoAnswer, Rejected, Unavailable
 
 _FINAL_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 # Admission says 403 for these, though they pass as soon as a controller has caught up with a new namespace.
@@ -27,6 +29,10 @@ _PASSING_REFUSALS = ("error looking up service account", "status unknown for quo
 
 class TlsFailure(Unavailable):
     """Something answered, but one side did not trust the other."""
+
+
+class ReplyTooLarge(http.TooLarge, Unavailable):
+    pass
 
 
 class ApiError(Unavailable):
@@ -157,7 +163,7 @@ class Client:
         max_bytes: int | None = None,
     ) -> Reply:
         """GET through the proxy of a node, a pod or a service, and return whatever that answered."""
-        max_bytes = max_bytes or web.MAX_REPLY_BYTES
+        max_bytes = max_bytes or http.MAX_REPLY_BYTES
         reply = self._exchange("GET", path, None, headers or {}, timeout_seconds, max_bytes=max_bytes)
         if reply.status != HTTPStatus.OK and (status := _kubernetes_object(reply.body)):
             if reply.status == HTTPStatus.FORBIDDEN:
@@ -215,24 +221,26 @@ class Client:
         headers: Mapping[str, str],
         timeout_seconds: float | None,
         *,
-        max_bytes: int | None = None,
+        max_bytes: float = math.inf,
     ) -> Reply:
         seconds = timeout_seconds or self._timeout_seconds
         deadline = time.monotonic() + seconds
         sent = {**headers, **self._headers}
         with self._translating_errors():
             reply = self._api.call_api(method, self.server + path, sent, body, _request_timeout=seconds)
-            return Reply(reply.status, web.read_until(deadline, reply.response, max_bytes=max_bytes))
+            return http.read(reply.response, deadline, max_bytes=max_bytes)
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
         try:
             yield
+        except http.TooLarge as error:
+            raise ReplyTooLarge(*error.args) from None
         except ApiException as error:  # The only thing that the library wraps is a TLS error.
             detail = str(error.reason).removeprefix("SSLError").strip()
             raise TlsFailure(f"TLS with the API server at {self.server} failed: {detail}.") from error
         except (urllib3.exceptions.HTTPError, websocket.WebSocketException, HTTPException, OSError) as error:
-            raise NoAnswer(f"The API server at {self.server} {web.describe(error)}.") from error
+            raise NoAnswer(f"The API server at {self.server} {http.describe(error)}.") from error
 
 
 def _api_client(connection: Connection, tls: ssl.SSLContext) -> ApiClient:
@@ -275,7 +283,7 @@ def _proxy_headers(proxy_url: str) -> dict[str, str]:
 
 def _tls_context(connection: Connection) -> ssl.SSLContext:
     try:
-        context = web.tls_context(connection.certificate_authority)
+        context = http.tls_context(connection.certificate_authority)
         if connection.client_certificate:
             with tempfile.NamedTemporaryFile("w") as private_file:
                 private_file.write(f"{connection.client_certificate}\n{connection.client_key}")

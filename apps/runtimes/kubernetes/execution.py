@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from urllib.parse import urlencode
 
-from apps.runtimes import parallel
+from apps.core import parallel
 from apps.runtimes.kubernetes import manifests, objects
 from apps.runtimes.kubernetes.client import ApiError, Client, NotAllowed
-from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Unavailable
+from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, RuntimeFailure, Unavailable
 from apps.runtimes.usage import PodName
 
 _SUBPROTOCOL = "v4.channel.k8s.io"
@@ -44,6 +44,10 @@ def output_of(
         if error.code == HTTPStatus.FORBIDDEN and "cannot" in error.detail:  # RBAC's word, and not a webhook's.
             raise NotAllowed("get and create pods/exec") from None
         raise
+    except RuntimeFailure:
+        raise
+    except parallel.CallFailed as late:
+        raise Unavailable(str(late)) from None
 
 
 def can_run_in(client: Client, pod: PodName, *, seconds: float) -> bool:

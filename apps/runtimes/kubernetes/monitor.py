@@ -5,13 +5,15 @@ from datetime import UTC, datetime
 from functools import partial
 from http import HTTPStatus
 
-from apps.runtimes import exporters, gpu_series, parallel, web
+from apps.core import http, parallel
+from apps.core.http import Reply
+from apps.runtimes import exporters, gpu_series
 from apps.runtimes.kubernetes import hami, objects
 from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.runtimes.kubernetes.client import Client
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.objects import Json, annotation, name_of
-from apps.runtimes.protocol import NoMonitor, Reply, Unavailable
+from apps.runtimes.protocol import NoMonitor, Unavailable
 from apps.runtimes.series import Series, Window
 from apps.runtimes.usage import GpuUsage
 
@@ -51,7 +53,8 @@ def _find(client: Client, config: ClusterConfig) -> _Scrapes:
     if _NODE_PLACEHOLDER in url:
         nodes = client.items(objects.NODES, labels=config.node_selector)
         urls = [url.replace(_NODE_PLACEHOLDER, name_of(node)) for node in nodes if annotation(node, hami.REGISTER)]
-    return {each: partial(web.get, _with_path(each), seconds=_SCRAPE_SECONDS) for each in urls}
+    scrape = partial(http.request, headers={"Accept-Encoding": "gzip"}, seconds=_SCRAPE_SECONDS)
+    return {each: partial(scrape, _with_path(each)) for each in urls}
 
 
 def _behind_service(client: Client, url: ServiceUrl) -> _Scrapes:

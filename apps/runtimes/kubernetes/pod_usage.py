@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 from http import HTTPStatus
 
-from apps.runtimes import parallel
+from apps.core import parallel
 from apps.runtimes.kubernetes import manifests, objects
 from apps.runtimes.kubernetes.client import Client
 from apps.runtimes.kubernetes.objects import Json, quantity

@@ -8,10 +8,10 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from apps.catalog.policies import Limits, Rulebook
+from apps.core import parallel
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, MetricSource
 from apps.metrics.usage import Usage, read_usage
-from apps.runtimes import parallel
 from apps.runtimes.protocol import RuntimeFailure, Unavailable, Workload
 from apps.runtimes.usage import Activity
 from apps.sessions.idle import verdicts
@@ -165,7 +165,7 @@ def _take_in_answer(case: Case, activity: Activity | None, now: datetime) -> Non
     watch.moved_bytes, watch.asked_at, case.was_asked = total, now, True
 
 
-def _activities(cluster: Cluster, runs: list[Run]) -> tuple[dict[Run, Activity], dict[Run, RuntimeFailure]]:
+def _activities(cluster: Cluster, runs: list[Run]) -> tuple[dict[Run, Activity], dict[Run, parallel.CallFailed]]:
     """A run whose turn did not come in time is in neither."""
     if not runs:
         return {}, {}

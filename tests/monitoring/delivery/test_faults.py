@@ -10,12 +10,12 @@ import pytest
 import requests
 from django.utils import timezone
 
+from apps.core import http
 from apps.monitoring.delivery import passes, remote_write, writer
 from apps.monitoring.delivery.models import AllowedHost, Cursor, MetricAccess
 from apps.monitoring.delivery.services import accesses, delivery
 from apps.monitoring.delivery.source import Source
 from apps.monitoring.tenants.errors import TimedOut
-from apps.runtimes import web
 from tests.monitoring.delivery.scene import SERVICE, answering, receiver, spec, unreachable
 from tests.runtimes.kubernetes.api_server import Reply, failure
 from tests.support.waiting import wait_for
@@ -195,7 +195,7 @@ def test_a_replica_that_kept_its_disk_gets_nothing_twice(scene):
 
 @pytest.mark.django_db(transaction=True)
 def test_a_target_that_hangs_holds_up_no_task_and_no_other_tenant_and_has_one_writer(scene, monkeypatch):
-    monkeypatch.setattr(web, "REQUEST_TIMEOUT_SECONDS", 180)  # The first must still hang when the last has begun.
+    monkeypatch.setattr(http, "TIMEOUT_SECONDS", 180)  # The first must still hang when the last has begun.
     world, may_answer = scene.world, threading.Event()
 
     def hang(_path):

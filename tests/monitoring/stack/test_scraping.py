@@ -12,12 +12,13 @@ import requests
 import yaml
 from django.utils import timezone
 
+from apps.core import http
 from apps.metrics import recorded
 from apps.metrics.prometheus import Prometheus
 from apps.monitoring.console import host_queries
 from apps.monitoring.console.card_queries import CardQueries
 from apps.monitoring.tenants import series
-from apps.runtimes import exporters, web
+from apps.runtimes import exporters
 from apps.runtimes.series import Window
 from tests.monitoring.stack import shipped
 from tests.monitoring.stack.fleet import ANNA, ANNAS_OTHER, BEN, GIB, MALLORY, NODES, Fleet
@@ -66,7 +67,7 @@ class Store(Prometheus):
     """Read at one moment, since on a busy machine any later scrape may time out and end its target's series."""
 
     def __init__(self, url):
-        super().__init__({url: web.get}, matcher="", secrets=[])
+        super().__init__({url: http.request}, matcher="", secrets=[])
         self.url, self.moment = url, timezone.now()
 
     def values(self, query, *labels, at=None):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from apps.runtimes import parallel
+from apps.core import parallel
 from apps.runtimes.kubernetes import monitor
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime

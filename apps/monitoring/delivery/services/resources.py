@@ -4,6 +4,7 @@ import logging
 from functools import cache, partial
 
 from apps.accounts.models import Group
+from apps.core import parallel
 from apps.core.errors import LimitReached
 from apps.core.tasks import Task, for_each, nudge
 from apps.fleet import runtimes
@@ -12,9 +13,9 @@ from apps.monitoring.delivery import status
 from apps.monitoring.delivery.models import MetricAccess
 from apps.monitoring.delivery.services import accesses
 from apps.monitoring.tenants import scopes
-from apps.runtimes import parallel
 from apps.runtimes.kubernetes import metric_access
 from apps.runtimes.kubernetes.metric_access import Declaration
+from apps.runtimes.protocol import Unavailable
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ def sync(cluster_id: str) -> None:
         lambda uid: metric_access.write_status(client, listed[uid], statuses[uid]), changed, seconds=STATUS_SECONDS
     )
     if failures:
-        raise next(iter(failures.values()))
+        raise Unavailable(str(next(iter(failures.values()))))
 
 
 def _take_in(cluster: Cluster, declarations: list[Declaration], known: dict[str, MetricAccess]) -> dict[str, str]:

@@ -12,6 +12,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
+from apps.core.http import PackedReply
 from apps.metrics.promql import QueryRefused
 from apps.monitoring.tenants import identity
 from apps.monitoring.tenants.api import endpoints
@@ -21,7 +22,6 @@ from apps.monitoring.tenants.fan_out import Document, Outcome, Patience
 from apps.monitoring.tenants.limits import MAX_CREDENTIAL_LENGTH, MAX_FORM_BYTES
 from apps.monitoring.tenants.models import NAMESPACE_NAME
 from apps.monitoring.tenants.throttle import throttle
-from apps.runtimes.web import PackedReply
 
 PREFIX = "/prometheus/"
 

@@ -7,13 +7,13 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from apps.core import parallel
 from apps.core.tasks import Task, nudge
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.monitoring.tenants import backends
 from apps.monitoring.tenants.models import Backend
 from apps.monitoring.tenants.services import bindings
-from apps.runtimes import parallel
 from apps.runtimes.kubernetes import discovery
 from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.runtimes.protocol import RuntimeFailure, Unavailable

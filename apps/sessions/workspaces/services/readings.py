@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 
 from apps.core.models import save_all
-from apps.runtimes.protocol import RuntimeFailure
+from apps.core.parallel import CallFailed
 from apps.runtimes.volumes import DiskUsage, DiskUse
 from apps.sessions.models import Run
 from apps.sessions.workspaces.models import Disk, VolumeDisk, WorkspaceDisk
@@ -24,7 +24,7 @@ MAX_PROBLEM_LENGTH = 300
 
 @transaction.atomic
 def take_in(
-    answers: Mapping[Run, DiskUsage | RuntimeFailure], volumes: Mapping[str, Mapping[str, str]], *, asked_at: datetime
+    answers: Mapping[Run, DiskUsage | CallFailed], volumes: Mapping[str, Mapping[str, str]], *, asked_at: datetime
 ) -> None:
     """`volumes` has, for each run's id, the id of the volume in each folder that it was asked about."""
     uses = {run: _volume_uses(answer, volumes[run.pk]) for run, answer in answers.items()}
@@ -37,7 +37,7 @@ def take_in(
             continue  # A later sweep has overtaken this one.
         mounted = [volume_disks[volume_id] for volume_id in uses[run]]
         measured += [each for each in mounted if _keep(each, uses[run][each.pk], each.size_gib, asked_at)]
-        if isinstance(answer, RuntimeFailure):
+        if isinstance(answer, CallFailed):
             _put_off(disk, run, str(answer), asked_at)
         elif not _is_possible(answer.workspace):
             _put_off(disk, run, "The session gave figures that no disk has.", asked_at)
@@ -53,8 +53,8 @@ def take_in(
     save_all(list(volume_disks.values()), [*Disk.READING, *Disk.WARNING])
 
 
-def _volume_uses(answer: DiskUsage | RuntimeFailure, volumes: Mapping[str, str]) -> dict[str, DiskUse]:
-    if isinstance(answer, RuntimeFailure):
+def _volume_uses(answer: DiskUsage | CallFailed, volumes: Mapping[str, str]) -> dict[str, DiskUse]:
+    if isinstance(answer, CallFailed):
         return {}
     return {volumes[folder]: use for folder, use in answer.volumes.items() if folder in volumes and _is_possible(use)}
 

@@ -7,7 +7,8 @@ from collections import defaultdict
 import requests
 from django.utils import timezone
 
-from apps.runtimes.protocol import Reply, Unavailable
+from apps.core.http import Reply
+from apps.runtimes.protocol import Unavailable
 
 
 def jwt(name, **claims):

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
-from apps.runtimes.protocol import RuntimeFailure, Unavailable
-
 MAX_THREADS = 16
 _MAX_NAMED = 3
 
@@ -14,22 +12,26 @@ _Target = TypeVar("_Target")
 _Answer = TypeVar("_Answer")
 
 
+class CallFailed(Exception):
+    """Another machine did not do as it was asked. The message is a sentence for people, and holds no secret."""
+
+
 def ask_all(
     ask: Callable[[_Target], _Answer], targets: Iterable[_Target], *, seconds: float, at_once: int = MAX_THREADS
-) -> tuple[dict[_Target, _Answer], dict[_Target, RuntimeFailure]]:
+) -> tuple[dict[_Target, _Answer], dict[_Target, CallFailed]]:
     """Return the answers and the failures. Whatever has not answered within `seconds` has failed."""
     executor = ThreadPoolExecutor(at_once)
     futures = {target: executor.submit(ask, target) for target in targets}
     finished, _ = wait(futures.values(), seconds)
     executor.shutdown(wait=False, cancel_futures=True)
     answers: dict[_Target, _Answer] = {}
-    failures: dict[_Target, RuntimeFailure] = {}
+    failures: dict[_Target, CallFailed] = {}
     for target, future in futures.items():
         try:
             if future not in finished:
-                raise Unavailable("No answer came in time.")
+                raise CallFailed("No answer came in time.")
             answers[target] = future.result()
-        except RuntimeFailure as failure:
+        except CallFailed as failure:
             failures[target] = failure
     return answers, failures
 
@@ -41,7 +43,7 @@ def ask_one(ask: Callable[[], _Answer], *, seconds: float) -> _Answer:
     return answers[None]
 
 
-def summarize(lead: str, failures: Mapping[str, RuntimeFailure]) -> tuple[str, ...]:
+def summarize(lead: str, failures: Mapping[str, CallFailed]) -> tuple[str, ...]:
     """Say what failed in a few sentences, however many targets did."""
     names_by_reason = defaultdict(list)
     for name, failure in sorted(failures.items()):
