@@ -33,6 +33,8 @@ def server_error(request: HttpRequest) -> HttpResponse:
         return _unavailable(request, data_folder.DiskFull.status, data_folder.DiskFull.code, message)
     if outages.is_database_outage(error):
         return _database_unavailable(request)
+    if outages.is_lock_timeout(error):
+        return _database_unavailable(request, "busy", outages.BUSY_MESSAGE)
     if _is_for_api(request):
         message = "Something went wrong in gShare. Its log has the details."
         return error_response(HTTPStatus.INTERNAL_SERVER_ERROR, "server_error", message)
@@ -59,8 +61,10 @@ def nul_middleware(get_response: Handler) -> Handler:
     return middleware
 
 
-def _database_unavailable(request: HttpRequest) -> HttpResponse:
-    response = _unavailable(request, HTTPStatus.SERVICE_UNAVAILABLE, "database_unavailable", outages.MESSAGE)
+def _database_unavailable(
+    request: HttpRequest, code: str = "database_unavailable", message: str = outages.MESSAGE
+) -> HttpResponse:
+    response = _unavailable(request, HTTPStatus.SERVICE_UNAVAILABLE, code, message)
     response["Retry-After"] = str(outages.RETRY_AFTER_SECONDS)
     return response
 

@@ -12,7 +12,7 @@ from apps.core import limits
 from apps.health import xids
 from gshare_site import environment as env
 from gshare_site import folders, logs, retention, session_network
-from workers.schedule import BEAT_SCHEDULE
+from workers.table import BEAT_SCHEDULE
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[User] be evaluated.
 

@@ -2,7 +2,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from manual import api, commands, series, settings
+from manual import api, commands, series, settings, tasks
 
 WRITERS: dict[str, Callable[..., str]] = {
     "alerts": series.alerts,
@@ -15,6 +15,7 @@ WRITERS: dict[str, Callable[..., str]] = {
     "routes": api.routes,
     "scraped": series.scraped_series,
     "settings": settings.variables,
+    "sweeps": tasks.sweeps,
 }
 
 _REGION = re.compile(r"^(<!-- generated: ([^\n]+) -->\n).*?^(<!-- end -->)", re.DOTALL | re.MULTILINE)

@@ -4,6 +4,8 @@ from threading import Semaphore
 from django.contrib.auth.hashers import PBKDF2PasswordHasher
 from django.db import connection
 
+from apps.core.database import release_connection
+
 _cores = Semaphore(min(os.cpu_count() or 1, 8))  # A container may be allowed far fewer than it sees.
 
 
@@ -13,7 +15,6 @@ class QueueingHasher(PBKDF2PasswordHasher):
     def encode(self, password: str, salt: str, iterations: int | None = None) -> str:
         if connection.in_atomic_block:  # It may hold locks, so it does not wait.
             return super().encode(password, salt, iterations)
-        if getattr(connection, "pool", None):
-            connection.close()
+        release_connection()
         with _cores:
             return super().encode(password, salt, iterations)

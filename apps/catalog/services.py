@@ -14,7 +14,7 @@ from apps.catalog import cuda
 from apps.catalog.models import Boost, Image, Offering, Policy, Preset
 from apps.core import secret_store
 from apps.core.errors import InUse
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.core.wording import format_moment
 from apps.notifications.services import notify, notify_super_admins
 
@@ -121,7 +121,7 @@ def update_boost(boost: Boost, changes: audit.Changes, *, actor: User | None) ->
 
 def _announce(boost: Boost) -> Boost:
     notify(boost.user, f"You have a boost until {format_moment(boost.expires_at)}", f"{boost.summary}. {boost.note}")
-    nudge(Task.PLACE_QUEUED)
+    nudge("place_queued")
     return boost
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import transaction
-from django.utils import timezone
 
 from apps.core import secret_store
 from apps.core.errors import Refusal
@@ -43,7 +42,3 @@ def run_once(action: Callable[[], Any], *, caller_id: str, key: str, request: ob
     record.encrypted_answer = secret_store.encrypt(json.dumps(answer, cls=DjangoJSONEncoder))
     record.save(update_fields=["encrypted_answer"])
     return answer
-
-
-def forget_old_keys() -> None:
-    IdempotencyKey.objects.filter(created_at__lt=timezone.now() - KEY_LIFETIME).delete()

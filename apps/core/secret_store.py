@@ -1,9 +1,6 @@
 """Secrets are kept encrypted in a table of their own. Other rows hold only references to them."""
 
 import base64
-import re
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from cryptography.fernet import Fernet, InvalidToken
@@ -13,7 +10,7 @@ from django.db import connection, transaction
 from django.utils.crypto import salted_hmac
 
 from apps.core.errors import Refusal
-from apps.core.ids import ID_PATTERN, new_id
+from apps.core.ids import new_id
 from apps.core.models import StoredSecret
 
 # A changed secret gets a new reference, so nothing here can be out of date.
@@ -51,7 +48,8 @@ def put(text: str) -> str:
 
 def get(reference: str) -> str:
     if (ciphertext := _ciphertexts.get(reference)) is None:
-        ciphertext = _from_database(reference) or _from_file(reference)
+        if (ciphertext := _from_database(reference)) is None:
+            raise SecretUnreadable
         _ciphertexts.set(reference, ciphertext)
     return decrypt(ciphertext)
 
@@ -60,29 +58,12 @@ def discard(reference: str) -> None:
     """Delete a secret once the transaction that dropped its reference has committed."""
 
     def erase() -> None:
-        _path(reference).unlink(missing_ok=True)  # First, or it could be adopted again.
+        Path(settings.DATA_DIR, "secrets", reference).unlink(missing_ok=True)  # The migration leaves its copy there.
         StoredSecret.objects.filter(pk=reference).delete()
         _ciphertexts.delete(reference)
 
     if reference:
         transaction.on_commit(erase, robust=True)
-
-
-def files() -> Iterator[tuple[str, str]]:
-    """The reference and ciphertext of each secret that an earlier release left in this data folder."""
-    for path in _path("").glob("sec_*"):
-        with suppress(SecretUnreadable):
-            # One is empty while that release is still writing it.
-            if re.fullmatch(ID_PATTERN, path.name) and (ciphertext := _from_file(path.name)):
-                yield path.name, ciphertext
-
-
-def adopt_files() -> None:
-    """Copy those into the database, in case the migration ran where it could not see them."""
-    if found := dict(files()):
-        missing = found.keys() - set(StoredSecret.objects.values_list("pk", flat=True))
-        rows = [StoredSecret(reference=reference, ciphertext=found[reference]) for reference in missing]
-        StoredSecret.objects.bulk_create(rows, ignore_conflicts=True, batch_size=100)
 
 
 def _from_database(reference: str) -> str | None:
@@ -92,18 +73,6 @@ def _from_database(reference: str) -> str | None:
     finally:
         if not had_connection:  # Threads that only ask clusters would never give one back to the pool.
             connection.close()
-
-
-def _from_file(reference: str) -> str:
-    """Left by an earlier release, and not adopted yet."""
-    try:
-        return _path(reference).read_text("ascii")
-    except (OSError, ValueError):
-        raise SecretUnreadable from None
-
-
-def _path(reference: str) -> Path:
-    return Path(settings.DATA_DIR, "secrets", reference)
 
 
 def _cipher() -> Fernet:

@@ -1,9 +1,8 @@
-"""Asking for background work. The tasks themselves are in `workers.tasks`."""
+"""Asking for background work. `workers/table.py` says what each task's name stands for."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from enum import StrEnum
 from typing import Any
 
 from celery import current_app, signals
@@ -21,41 +20,11 @@ PENDING_SECONDS = 15
 MOST_NUDGES_AT_ONCE = 50
 
 
-class Task(StrEnum):
-    POLL_CLUSTER = "poll_cluster"
-    PROBE_CLUSTER = "probe_cluster"
-    CLEAN_UP_CLUSTER = "clean_up_cluster"
-    KEEP_NETWORK_POLICIES = "keep_network_policies"
-    PUSH_CORDON = "push_cordon"
-    REMOVE_STRAY = "remove_stray"
-    CHECK_ROUTE = "check_route"
-    RECONCILE_RUN = "reconcile_run"
-    RENEW_TIME_LIMIT = "renew_time_limit"
-    PLACE_QUEUED = "place_queued"
-    ADVANCE_JOBS = "advance_jobs"
-    COLLECT_OUTPUT = "collect_output"
-    MEASURE_DISKS = "measure_disks"
-    EXPAND_WORKSPACE = "expand_workspace"
-    PURGE_WORKSPACE = "purge_workspace"
-    LOCATE_WORKSPACE = "locate_workspace"
-    DISCOVER_STORAGE = "discover_storage"
-    EXPAND_VOLUME = "expand_volume"
-    LOCATE_VOLUME = "locate_volume"
-    PURGE_VOLUME = "purge_volume"
-    SWEEP_CLUSTER = "sweep_cluster"
-    CHECK_BACKENDS = "check_backends"
-    CHECK_CLUSTER_HEALTH = "check_cluster_health"
-    SYNC_METRIC_ACCESS = "sync_metric_access"
-    SEND_EMAIL = "send_email"
-    SEND_INVITATION = "send_invitation"
-    SEND_WEBHOOKS = "send_webhooks"
-
-
 # One run of these does everything there is, so a nudge is dropped while another has yet to begin.
-_COALESCED = {Task.PLACE_QUEUED}
+_COALESCED = {"place_queued"}
 
 
-def nudge(task: Task, *ids: str) -> None:
+def nudge(task: str, *ids: str) -> None:
     """Have a task run once the current transaction commits. If that fails, a sweep finds the work."""
     headers = {ID_KEY: current_request_id.get() or nudging_request_id.get()}
 
@@ -63,7 +32,7 @@ def nudge(task: Task, *ids: str) -> None:
         if task in _COALESCED and _is_pending(task):
             return
         try:
-            current_app.send_task(task.value, ids, headers=headers, retry=False, ignore_result=True)
+            current_app.send_task(task, ids, headers=headers, retry=False, ignore_result=True)
         except OperationalError as error:
             logger.warning("Could not send %s, which is left to the next sweep: %s", task, error)
 
@@ -80,19 +49,20 @@ def _drop_request_id(**_: object) -> None:
     nudging_request_id.set("")
 
 
-def nudge_first(task: Task, ids: Sequence[str]) -> None:
+def nudge_first(task: str, ids: Sequence[str]) -> None:
     """Nudge for the first of many rows, and leave the rest to the task's sweep."""
     for row_id in ids[:MOST_NUDGES_AT_ONCE]:
         nudge(task, row_id)
 
 
-def note_begun(task: Task) -> None:
-    """A coalesced task calls this before it reads anything, so that any later change is nudged anew."""
-    with suppress(RedisError):
-        cache.delete(f"pending:{task}")
+def note_begun(task: str) -> None:
+    """Before it reads anything, so that any later change is nudged anew."""
+    if task in _COALESCED:
+        with suppress(RedisError):
+            cache.delete(f"pending:{task}")
 
 
-def _is_pending(task: Task) -> bool:
+def _is_pending(task: str) -> bool:
     with suppress(RedisError):
         return not cache.add(f"pending:{task}", True, PENDING_SECONDS)
     return False
@@ -138,4 +108,4 @@ def repeating_flight(task: str, *ids: str) -> Iterator[bool]:
         yield is_first
     with suppress(RedisError):
         if is_first and cache.get(wanted):
-            nudge(Task(task), *ids)
+            nudge(task, *ids)

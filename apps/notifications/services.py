@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.notifications import webhook_outbox
 from apps.notifications.models import MAX_TITLE_LENGTH, MutedTopic, Notification, Topic
 
@@ -33,7 +33,7 @@ def notify_all(notifications: Sequence[Notification], *, can_be_muted: bool = Tr
     Notification.objects.bulk_create(notifications)
     webhook_outbox.add_for_subscribers(notifications)
     if any(notification.email_due_at for notification in notifications):
-        nudge(Task.SEND_EMAIL)
+        nudge("send_email")
 
 
 def notify_super_admins(title: str, body: str, *, path: str = "") -> None:

@@ -15,11 +15,11 @@ from django.utils import timezone
 from apps.core import http, secret_store
 from apps.core.limits import MAX_NOTE_LENGTH
 from apps.core.parallel import CallFailed
-from apps.core.tasks import Task, nudge, nudge_first
+from apps.core.tasks import nudge, nudge_first
 from apps.notifications.models import Notification, Webhook, WebhookHost, WebhookMessage
 
 RETRY_DELAYS = [timedelta(minutes=minutes) for minutes in (1, 5, 30, 120, 360, 960)]
-KEPT_FOR = timedelta(days=30)
+
 TURN_SECONDS = 10  # Then the worker is given back, and the sweep brings the rest.
 MAX_REPLY_BYTES = 2**20
 
@@ -40,7 +40,7 @@ def add_for_subscribers(notifications: Sequence[Notification]) -> None:
 
 def add(messages: Sequence[WebhookMessage]) -> None:
     WebhookMessage.objects.bulk_create(messages)
-    nudge_first(Task.SEND_WEBHOOKS, sorted({message.webhook_id for message in messages}))
+    nudge_first("send_webhooks", sorted({message.webhook_id for message in messages}))
 
 
 def signing_secret(webhook: Webhook) -> str:
@@ -69,11 +69,7 @@ def send_due(webhook_id: str) -> None:
 
 def nudge_due() -> None:
     for webhook_id in WebhookMessage.objects.due().order_by().values_list("webhook", flat=True).distinct():
-        nudge(Task.SEND_WEBHOOKS, webhook_id)
-
-
-def forget_old() -> None:
-    WebhookMessage.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).delete()
+        nudge("send_webhooks", webhook_id)
 
 
 def _next_try_after(message: WebhookMessage) -> datetime | None:

@@ -2,7 +2,10 @@
 
 import fcntl
 import re
+import time
+from contextlib import suppress
 from pathlib import Path
+from typing import TextIO
 
 from gsharectl import files
 from gsharectl.errors import Exit, Failure
@@ -28,8 +31,16 @@ def pin(host: str, key: object) -> None:
     file, line = path(), f"{host} {key}".encode()
     file.parent.mkdir(0o700, parents=True, exist_ok=True)
     with file.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # Or parallel connections would drop each other's lines.
+        _lock(lock)  # Or parallel connections would drop each other's lines.
         lines = file.read_bytes().splitlines() if file.exists() else []
         if line not in lines:
             others = [other for other in lines if not other.startswith(f"{host} ".encode())]
             files.replace(file, b"\n".join([*others, line][-MAX_HOSTS:]) + b"\n")
+
+
+def _lock(file: TextIO) -> None:
+    for _ in range(200):
+        with suppress(BlockingIOError):
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.05)
+    raise Failure(Exit.UNREACHABLE, f"Another gsharectl has held {file.name} for 10 seconds.", "locked")

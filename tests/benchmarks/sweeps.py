@@ -22,7 +22,7 @@ from apps.sessions.capacity import Fleet
 from apps.sessions.models import Allocation, Run, Session
 from apps.sessions.services import cluster_reports, starts
 from tests.support.fake_cluster import Pod, node
-from workers.schedule import BEAT_SCHEDULE
+from workers.table import BEAT_SCHEDULE
 
 SMALL, LARGE = 1000, 10_000
 MOST_GROWTH, ROUNDS = 12, 5

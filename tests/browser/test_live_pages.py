@@ -26,7 +26,7 @@ MEASURED_SPOT = """plot => {
 }"""
 
 # Beat's first sweep is half a minute away.
-SWEEP = "from workers.tasks import sweep_and_record; sweep_and_record(Cluster.objects.get().pk)"
+SWEEP = "from apps.sessions.idle.services.sweep import sweep_and_record; sweep_and_record(Cluster.objects.get().pk)"
 
 
 def refresh(page):

@@ -14,7 +14,6 @@ from apps.audit.models import AuditEntry
 from apps.clusters.api import operator as api
 from apps.core.ids import new_id
 from apps.core.limits import MAX_BODY_BYTES
-from apps.core.tasks import Task
 from apps.fleet.models import Cluster
 from apps.fleet.services import operators
 from apps.sessions.services import cluster_reports
@@ -108,7 +107,7 @@ def test_a_hint_prompts_a_lookup_only_of_that_clusters_runs(world, alice, call, 
     assert world.messages == []
     with django_capture_on_commit_callbacks(execute=True):
         assert call("hints", body).status_code == 204
-    assert world.messages == [(Task.RECONCILE_RUN, run.pk)]
+    assert world.messages == [("reconcile_run", run.pk)]
 
 
 @pytest.mark.parametrize(

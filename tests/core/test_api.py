@@ -71,7 +71,7 @@ def test_a_key_belongs_to_its_caller_and_lasts_a_day(world, api, alice):
     for client in (api, world.api(alice)):
         client.post("/api/v1/sessions", {"name": "x"}, headers=KEY)
     world.outage(hours=24, seconds=1)
-    world.run_task("tidy")
+    world.run_task("apply_retention")
     api.post("/api/v1/sessions", {"name": "x"}, headers=KEY)
     assert Session.objects.count() == 3
 

@@ -5,6 +5,7 @@ from django.db.models import Sum
 from apps.accounts.models import Membership, User
 from apps.credits.models import Share
 from apps.credits.services import wallet_of
+from gshare_site.celery import app
 
 
 def balance(holder):
@@ -32,6 +33,10 @@ def error(response):
 def news(user, containing=""):
     rows = user.notifications.filter(topic="credits", title__contains=containing)
     return list(rows.order_by("pk").values_list("title", flat=True))
+
+
+def watch_credits():
+    assert app.tasks["watch_credits"]() is None
 
 
 def enrol(group, count):

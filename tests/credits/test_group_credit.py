@@ -9,8 +9,7 @@ from apps.accounts.services import personal_group
 from apps.credits import services as credits
 from apps.credits.models import Hold, Transfer, Wallet
 from apps.credits.services import InsufficientCredit
-from apps.reports.services.budgets import watch_credits
-from tests.credits.helpers import balance, error, give, left, news
+from tests.credits.helpers import balance, error, give, left, news, watch_credits
 from tests.support.world import START, fresh, micros, state, wallet
 
 HOUR = timedelta(hours=1)

@@ -2,8 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from apps.reports.services.budgets import watch_credits
-from tests.credits.helpers import news
+from tests.credits.helpers import news, watch_credits
 
 pytestmark = pytest.mark.embedded
 

@@ -8,8 +8,7 @@ from apps.audit.models import AuditEntry
 from apps.credits import forecasts
 from apps.credits.models import Transfer
 from apps.credits.services import refills
-from apps.reports.services.budgets import watch_credits
-from tests.credits.helpers import act, balance, enrol, give, left, news
+from tests.credits.helpers import act, balance, enrol, give, left, news, watch_credits
 from tests.support.world import fresh, micros
 
 pytestmark = pytest.mark.embedded
@@ -138,7 +137,7 @@ def test_a_funder_that_falls_short_is_told_once_and_pays_when_it_can(world, lead
 
 def test_a_sweep_with_nothing_due_is_cheap(world, lead, django_assert_num_queries):
     set_refill(world, world.group, 10)
-    with django_assert_num_queries(5):
+    with django_assert_num_queries(6):
         watch_credits()
 
 

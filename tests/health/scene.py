@@ -8,7 +8,6 @@ from django.test import Client, TestCase
 from django.utils import timezone
 
 from apps.audit.models import AuditEntry
-from apps.core.tasks import Task
 from apps.fleet.models import Node
 from apps.fleet.services import nodes, operators
 from apps.health.models import DeviceHealth
@@ -71,7 +70,7 @@ class Scene:
             sweep.sweep(self.world.cluster.pk)
             billing.tick_all()
             queue.place_queued()
-        self.world.messages[:] = [message for message in self.world.messages if message[0] == Task.PUSH_CORDON]
+        self.world.messages[:] = [message for message in self.world.messages if message[0] == "push_cordon"]
         self.world.deliver()
         if Run.objects.filter(phase__in=["starting", "stopping"]).exists():
             self.world.settle()

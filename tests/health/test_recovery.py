@@ -189,8 +189,8 @@ def test_history_is_kept_for_its_retention_and_an_open_fault_for_good(world, sce
     scene.xid(79, OTHER_CARD)
 
     world.outage(days=89)
-    world.run_task("tidy")
+    world.run_task("apply_retention")
     assert (Fault.objects.count(), HealthEvent.objects.exists()) == (2, True)
     world.outage(days=2)
-    world.run_task("tidy")
+    world.run_task("apply_retention")
     assert (Fault.objects.get().device.name, HealthEvent.objects.exists()) == (OTHER_CARD, False)

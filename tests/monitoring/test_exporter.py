@@ -13,7 +13,7 @@ from django.db import DatabaseError, connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from apps.core.tasks import Task, single_flight
+from apps.core.tasks import single_flight
 from apps.credits.models import Wallet
 from apps.monitoring import scraped
 from apps.monitoring.exporter import GshareCollector
@@ -138,16 +138,16 @@ def test_only_a_run_that_did_its_work_is_a_success(world, scrape, monkeypatch):
     monkeypatch.setattr(queue, "place_queued", fail)
     app.tasks["place_queued"].apply()
     world.lab.unreachable = True
-    app.tasks[Task.REMOVE_STRAY].apply([world.cluster.pk, "stray"])
-    with single_flight(Task.SWEEP_CLUSTER, world.cluster.pk):
-        app.tasks[Task.SWEEP_CLUSTER].apply([world.cluster.pk])
+    app.tasks["remove_stray"].apply([world.cluster.pk, "stray"])
+    with single_flight("sweep_cluster", world.cluster.pk):
+        app.tasks["sweep_cluster"].apply([world.cluster.pk])
 
     found = scrape()
     assert found.value("task_duration_seconds_count", task="place_queued") == 2
     assert found.value("task_failures_total", task="place_queued") == 1
     assert found.value("task_last_success_timestamp_seconds", task="place_queued") == succeeded_at
-    assert found.value("task_last_success_timestamp_seconds", task=Task.REMOVE_STRAY) == 0
-    assert found.all("task_failures_total", task=Task.SWEEP_CLUSTER) == []
+    assert found.value("task_last_success_timestamp_seconds", task="remove_stray") == 0
+    assert found.all("task_failures_total", task="sweep_cluster") == []
 
 
 @embedded
@@ -168,7 +168,7 @@ def test_every_replica_counts_every_workers_tasks_and_keeps_its_own_requests_apa
     sent = 60  # Beat sends none of these, and the worker's two processes share them.
     with Celery(broker=server.env["REDIS_URL"], set_as_current=False) as sender:
         for number in range(sent):
-            sender.send_task(Task.PROBE_CLUSTER.value, [f"missing{number}"], ignore_result=True)
+            sender.send_task("probe_cluster", [f"missing{number}"], ignore_result=True)
     job = {"job_name": "gshare", "scrape_interval": "500ms", "authorization": {"credentials": TOKEN}}
     job["static_configs"] = [{"targets": [f"127.0.0.1:{port}" for port in ports]}]
 

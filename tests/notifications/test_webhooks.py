@@ -121,7 +121,7 @@ def test_a_dead_receiver_is_tried_once_a_round_then_given_up_and_forgotten(world
     page = world.signed_in(alice).get(f"/webhooks/{webhook['id']}/").text
     assert page.count("Abandoned") == page.count("broke off the connection") == 5
     world.outage(days=22)
-    world.run_task("tidy")
+    world.run_task("apply_retention")
     assert not WebhookMessage.objects.exists()
 
 

@@ -25,7 +25,7 @@ from tests.health.scene import Scene
 from tests.operations.backups import back_up, go_back_to
 from tests.operations.jobs import submit
 from tests.support.world import PASSWORD, fresh, micros, state, wallet
-from workers.schedule import BEAT_SCHEDULE
+from workers.table import BEAT_SCHEDULE
 
 
 @pytest.fixture(autouse=True)

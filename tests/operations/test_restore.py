@@ -20,7 +20,7 @@ from apps.core.models import StoredSecret
 from apps.core.suspension import is_suspended
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Wallet
 from apps.monitoring.tenants.services import tokens as metrics_tokens
-from apps.operations.backups import archive, rows, schema, target
+from apps.operations.backups import archive, export, rows, schema, target
 from apps.operations.recovery import suspension
 from apps.operations.services.bootstrap import bootstrap
 from apps.people.models import Invitation
@@ -170,24 +170,11 @@ def test_the_chain_goes_on_from_the_restored_end_and_not_from_the_kept_head(worl
     assert (kept.number, list(Verification([kept]).problems())) == (2, [])
 
 
-def secret_file(folder, text):
-    """As the release wrote them."""
-    (folder / "secrets").mkdir(exist_ok=True)
-    (folder / "secrets" / (reference := new_id("sec"))).write_text(secret_store.encrypt(text))
-    return reference
-
-
-@pytest.mark.embedded
-def test_a_secret_file_that_the_migration_did_not_see_opens_and_is_adopted(world, settings, tmp_path):
-    read, unread, backed_up = (secret_file(tmp_path, text) for text in "abc")
-    assert secret_store.get(read) == "a"
-    backup = back_up()
-    world.run_task("tidy")
-    settings.DATA_DIR = tmp_path / "scratch"
-    settings.DATA_DIR.mkdir()
-    assert secret_store.get(unread) == "b"
-    go_back_to(backup)
-    assert secret_store.get(backed_up) == "c"
+def test_a_released_backup_can_hold_a_secret_outside_its_tables(world, monkeypatch):
+    record, records = {"secret": new_id("sec"), "ciphertext": secret_store.encrypt("a")}, export._records
+    monkeypatch.setattr(export, "_records", lambda manifest: (each for each in [*records(manifest), record]))
+    go_back_to(back_up())
+    assert secret_store.get(record["secret"]) == "a"
 
 
 @pytest.mark.postgres  # SQLite changes no table inside a test's transaction. `test_backup_commands` covers it.

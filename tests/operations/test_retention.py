@@ -18,12 +18,13 @@ from apps.credits.models import CreditRequest, Entry
 from apps.monitoring.tenants.models import MetricsToken
 from apps.monitoring.tenants.services import tokens as metrics_tokens
 from apps.notifications.models import Notification
-from apps.operations.retention import statement, sweep
+from apps.operations.retention import sweep
 from apps.sessions.idle.models import Reclamation
 from apps.sessions.models import Event, Job, Run, SavedSize
 from apps.sessions.usage.models import UsageHistory
 from gshare_site import retention
 from tests.audit.tampering import as_the_databases_owner
+from tests.operations import retention_statement as statement
 from tests.operations.jobs import submit
 
 
@@ -36,7 +37,7 @@ def _own_data_folder(settings, tmp_path):
 def test_every_model_has_one_stated_retention_and_every_setting_a_rule():
     stated = Counter(" ".join([*statement.BY_SETTING.values(), *statement.BY_NATURE.values()]).split())
     assert stated == Counter(model._meta.label for model in apps.get_models() if not model._meta.proxy)
-    assert retention.days_from_environment() == dict.fromkeys(sweep.RULES, 0)
+    assert retention.days_from_environment() == dict.fromkeys(sweep.RULES.keys() - {"health_history", "job_log"}, 0)
 
 
 @pytest.mark.embedded

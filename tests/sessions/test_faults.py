@@ -10,7 +10,7 @@ from apps.sessions.services import billing, cluster_reports, lifecycle, metering
 from apps.sessions.services.reconcile import reconcile
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, micros, state, wallet
-from workers.schedule import BEAT_SCHEDULE
+from workers.table import BEAT_SCHEDULE
 
 
 class Killed(BaseException):

@@ -14,7 +14,7 @@ from apps.core.errors import Forbidden
 from apps.fleet.models import Cluster
 from apps.people.services.lifecycle import update_person
 from apps.sessions.models import ConnectLink, Run
-from apps.sessions.services import access, gate, lifecycle
+from apps.sessions.services import access, lifecycle
 from tests.sessions.gate import as_traefik, ask
 from tests.support.races import at_once
 from tests.support.world import fresh
@@ -140,7 +140,7 @@ def test_only_expired_links_are_forgotten(world, run):
     world.outage(seconds=60)
     recent = link_to(run)
 
-    gate.forget_expired_links()
+    world.run_task("apply_retention")
 
     assert ConnectLink.objects.count() == 1
     assert ask(run, recent).status_code == 302

@@ -378,7 +378,7 @@ def test_only_the_end_of_a_long_log_is_kept_and_only_for_a_time(world, submit, m
     assert job_output.read(job, 999) == job_output.Page("", 26, is_complete=True)
 
     world.outage(days=settings.JOB_LOG_DAYS + 1)
-    world.run_task("tidy")
+    world.run_task("apply_retention")
     assert job_output.read(job, 0) == job_output.Page("", 26, is_complete=True)
 
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 from apps.accounts.models import Role
 from apps.audit.models import AuditEntry
 from apps.catalog.models import Offering, Policy
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.credits import services as credits
 from apps.credits.models import Hold
 from apps.fleet.models import Node
@@ -322,7 +322,7 @@ def test_nudges_for_a_pass_that_has_yet_to_begin_are_sent_once(world):
     for _round in range(2):
         with TestCase.captureOnCommitCallbacks(execute=True):
             for _ in range(5):
-                nudge(Task.PLACE_QUEUED)
+                nudge("place_queued")
         assert len(world.messages) == 1
         world.deliver()
 

@@ -6,7 +6,6 @@ import pytest
 from celery.contrib.testing.worker import start_worker
 from django.test import Client
 
-from apps.core.tasks import Task
 from gshare_site import logs
 from gshare_site.celery import app
 from tests.support.waiting import wait_for
@@ -105,6 +104,6 @@ def test_a_worker_logs_under_the_id_of_the_request_that_nudged_it(world, alice, 
     with start_worker(app, perform_ping_check=False, loglevel="WARNING"):
         logging.root.addHandler(log)  # A worker sets Django up again, and logging with it.
         response = world.api(alice).post("/api/v1/sessions", {"name": "thesis"})
-        app.send_task(Task.RECONCILE_RUN.value, ["as a sweep would"])
+        app.send_task("reconcile_run", ["as a sweep would"])
         wait_for(lambda: len(log.lines("celery.app.trace")) == 2, what=lambda: log.text)
     assert [line.get("request_id") for line in log.lines("celery.app.trace")] == [response["X-Request-Id"], None]

@@ -12,7 +12,7 @@ from apps.clusters.remains import Remains, remains_of
 from apps.core.errors import InUse, Refusal
 from apps.core.limits import MAX_PAGE_SIZE
 from apps.core.suspension import is_suspended
-from apps.core.tasks import Task, for_each, nudge
+from apps.core.tasks import for_each, nudge
 from apps.core.wording import counted, format_moment, listed
 from apps.fleet.models import NO_DRAIN, Cluster, ClusterQuerySet, Device
 from apps.fleet.services import clusters, revocation
@@ -37,13 +37,13 @@ def deregister(cluster: Cluster, *, erase_workspaces: bool = False, actor: User 
     cluster = _retire(cluster, erase_workspaces=erase_workspaces, actor=actor)
     if not (_leftovers(cluster) or is_suspended()) and (remains := _finish(cluster)):
         return remains
-    nudge(Task.CLEAN_UP_CLUSTER, cluster.pk)
+    nudge("clean_up_cluster", cluster.pk)
     return remains_of(cluster, Fate.PENDING, abandoned=[])
 
 
 def nudge_clean_ups() -> None:
     for cluster_id in _awaiting_clean_up().values_list("pk", flat=True):
-        nudge(Task.CLEAN_UP_CLUSTER, cluster_id)
+        nudge("clean_up_cluster", cluster_id)
 
 
 def clean_up(cluster_id: str) -> None:

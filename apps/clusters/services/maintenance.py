@@ -10,7 +10,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core import suspension
 from apps.core.errors import Refusal
-from apps.core.tasks import Task, for_each, nudge
+from apps.core.tasks import for_each, nudge
 from apps.core.wording import format_moment, listed
 from apps.fleet.models import NO_DRAIN, Node, stale_after
 from apps.fleet.services import nodes
@@ -88,7 +88,7 @@ def delete_node(node: Node, *, confirm: bool = False, actor: User | None) -> Non
         with timeline.locked_run(run) as run:
             runs.mark_lost(run)
             audit.update(run, {"node_is_off": True}, actor=actor)
-            nudge(Task.RECONCILE_RUN, run.pk)
+            nudge("reconcile_run", run.pk)
     if node.pool_id:  # It is about to leave its pool, and must not come back open to everyone.
         nodes.cordon(node, actor=actor)
     for session in stranded:

@@ -11,7 +11,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core import secret_store
 from apps.core.errors import Refusal
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.fleet import prometheus_credentials, runtimes, shared_stores
 from apps.fleet.models import Cluster, MetricSource
 from apps.fleet.prometheus_credentials import Credentials
@@ -72,8 +72,8 @@ def edit(
         if any(getattr(before, name) != getattr(cluster, name) for name in Cluster.METRIC_INPUTS):
             shared_stores.check_told_apart(cluster, has_credentials=cluster.has_prometheus_credentials, before=before)
             row.update(metric_source=MetricSource.UNKNOWN, metric_checks=[], metrics_checked_at=None)
-        nudge(Task.PROBE_CLUSTER, cluster.pk)
-        nudge(Task.POLL_CLUSTER, cluster.pk)
+        nudge("probe_cluster", cluster.pk)
+        nudge("poll_cluster", cluster.pk)
 
 
 @transaction.atomic

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from apps.audit import services as audit
 from apps.core.locks import Lock, advisory_lock
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.core.wording import counted, listed
 from apps.fleet.models import Cluster, stale_after
 from apps.notifications.services import notify_super_admins
@@ -42,7 +42,7 @@ def note_contact(cluster: Cluster, asked_at: datetime) -> None:
     if cluster.reached_at and asked_at < cluster.reached_at <= timezone.now():
         return
     if cluster.last_error:
-        nudge(Task.PROBE_CLUSTER, cluster.pk)  # A probe made while it was away would go on saying so.
+        nudge("probe_cluster", cluster.pk)  # A probe made while it was away would go on saying so.
     if cluster.is_silent:
         _set_silent(cluster, False)
         tell_admins(cluster, f"Cluster {cluster} is back", "It is reporting again.")

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.fleet import runtimes
 from apps.fleet.models import NO_DRAIN, Device, Node, NodePool
 from apps.fleet.services.inventory import lock_fleet
@@ -19,7 +19,7 @@ def cordon(node: Node, *, actor: User | None) -> None:
 def uncordon(node: Node, *, actor: User | None) -> None:
     """Take sessions again, and call off any drain."""
     _set_cordon(node, False, NO_DRAIN, actor)
-    nudge(Task.PLACE_QUEUED)
+    nudge("place_queued")
 
 
 def cordon_for_fault(node: Node) -> None:
@@ -30,7 +30,7 @@ def cordon_for_fault(node: Node) -> None:
 def lift_fault_cordon(node: Node) -> None:
     """A drain that has been planned meanwhile stays."""
     _set_cordon(node, False, {}, None)
-    nudge(Task.PLACE_QUEUED)
+    nudge("place_queued")
 
 
 def set_fence(card: Device, reason: str) -> None:
@@ -38,7 +38,7 @@ def set_fence(card: Device, reason: str) -> None:
     if (card.fenced, card.fence_reason) != (bool(reason), reason):
         card.fenced, card.fence_reason = bool(reason), reason
         card.save(update_fields=["fenced", "fence_reason"])
-        nudge(Task.PLACE_QUEUED)
+        nudge("place_queued")
 
 
 def set_fenced_resources(node: Node, counts: dict[str, int]) -> None:
@@ -46,7 +46,7 @@ def set_fenced_resources(node: Node, counts: dict[str, int]) -> None:
     if node.fenced_resources != counts:
         node.fenced_resources = counts
         node.save(update_fields=["fenced_resources"])
-        nudge(Task.PLACE_QUEUED)
+        nudge("place_queued")
 
 
 @transaction.atomic
@@ -54,7 +54,7 @@ def assign(node: Node, pool: NodePool | None, *, actor: User | None) -> None:
     """Sessions that already run on it go on."""
     lock_fleet()
     audit.update(node, {"pool": pool}, actor=actor)
-    nudge(Task.PLACE_QUEUED)
+    nudge("place_queued")
 
 
 def push_cordon(node_id: str) -> None:
@@ -73,4 +73,4 @@ def _set_cordon(node: Node, cordoned: bool, changes: audit.Changes, actor: User 
         row.filter(cordoned=True).update(uncordoned_at=timezone.now())
     audit.update(node, {"cordoned": cordoned, "cordoned_for_fault": False, **changes}, actor=actor)
     row.update(cordon_synced_at=None)
-    nudge(Task.PUSH_CORDON, node.pk)
+    nudge("push_cordon", node.pk)

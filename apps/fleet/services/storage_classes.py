@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from django.db import transaction
 
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, StorageClass
 from apps.fleet.services.inventory import lock_fleet
@@ -13,7 +13,7 @@ from apps.runtimes.volumes import StorageClassReport
 
 def nudge_discoveries() -> None:
     for cluster_id in Cluster.objects.registered().filter(last_error="").values_list("pk", flat=True):
-        nudge(Task.DISCOVER_STORAGE, cluster_id)
+        nudge("discover_storage", cluster_id)
 
 
 def discover(cluster_id: str) -> None:

@@ -5,12 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.conf import settings
-from django.utils import timezone
-
 from apps.core.models import save_all
 from apps.health import xids
-from apps.health.models import DeviceHealth, Fault, HealthEvent, Source
+from apps.health.models import DeviceHealth, HealthEvent, Source
 
 ONE_ROW = timedelta(hours=1)
 # dcgm-exporter collects every 30 s, and Prometheus may scrape it only every minute.
@@ -59,12 +56,6 @@ def record_xids(device: DeviceHealth, sightings: Sequence[Sighting]) -> list[New
     save_all([row for row in touched if row.pk], ["at", "last_at", "count"])
     HealthEvent.objects.bulk_create(sorted((row for row in touched if not row.pk), key=lambda row: row.at))
     return news
-
-
-def forget_old() -> None:
-    horizon = timezone.now() - timedelta(days=settings.HEALTH_HISTORY_DAYS)
-    HealthEvent.objects.filter(last_at__lt=horizon).delete()
-    Fault.objects.filter(closed_at__lt=horizon).delete()
 
 
 def _fold(sighting: Sighting, rows: list[HealthEvent]) -> bool:

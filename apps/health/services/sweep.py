@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from apps.core.tasks import Task, for_each, nudge
+from apps.core.tasks import for_each, nudge
 from apps.fleet.models import Cluster, Device
 from apps.health import dcgm
 from apps.health.models import DeviceHealth, Fault, XidWatch
@@ -25,7 +25,7 @@ Traces = dict[str, dcgm.Trace]
 
 def nudge_sweeps() -> None:
     for cluster_id in Cluster.objects.registered().values_list("pk", flat=True):
-        nudge(Task.CHECK_CLUSTER_HEALTH, cluster_id)
+        nudge("check_cluster_health", cluster_id)
 
 
 def sweep(cluster_id: str) -> None:

@@ -11,7 +11,6 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.utils import timezone
 
-from apps.core import secret_store
 from apps.core.errors import Refusal
 from apps.operations.backups import archive, rows, schema
 from apps.operations.backups.archive import Record
@@ -50,8 +49,6 @@ def _records(manifest: Manifest) -> Generator[Record, None, None]:
     yield manifest.to_record()
     for model in schema.tables_after(manifest.migrations).values():
         yield from rows.dump(model)
-    for reference, ciphertext in secret_store.files():
-        yield {"secret": reference, "ciphertext": ciphertext}
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.errors import Refusal
 from apps.core.models import Restore
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.core.wording import format_moment, listed
 from apps.fleet.models import NO_DRAIN, Cluster, Node
 from apps.fleet.services.inventory import lock_fleet
@@ -119,7 +119,7 @@ def _tie_to_workspace(difference: Difference) -> None:
     )
     namespace = (difference.claim and difference.claim.namespace) or cluster.namespace_for(session.group)
     Session.objects.filter(pk=session.pk).update(cluster=cluster, namespace=namespace, cluster_was_chosen=True)
-    nudge(Task.LOCATE_WORKSPACE, session.pk)
+    nudge("locate_workspace", session.pk)
 
 
 def _cancel_job(difference: Difference) -> None:
@@ -186,5 +186,5 @@ def _lift(comparison: Comparison, actor: User | None) -> None:
     after = {"code": comparison.code, "without": comparison.silent_clusters, **counts}
     audit.record("restore.confirm", comparison.restore, actor=actor, after=after)
     for cluster_id in Cluster.objects.registered().values_list("pk", flat=True):
-        nudge(Task.POLL_CLUSTER, cluster_id)
-    nudge(Task.PLACE_QUEUED)
+        nudge("poll_cluster", cluster_id)
+    nudge("place_queued")

@@ -1,6 +1,5 @@
-"""Applying the retention settings, a batch at a time, so that no transaction is long."""
+"""Deleting whatever has been kept for its time, a batch at a time, so that no transaction is long."""
 
-import logging
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
@@ -15,15 +14,18 @@ from django.utils import timezone
 from apps.accounts.models import ApiToken
 from apps.audit import pruning
 from apps.catalog.models import Boost
+from apps.core.idempotency import KEY_LIFETIME
+from apps.core.models import IdempotencyKey
+from apps.core.tasks import for_each
 from apps.credits.models import CreditRequest
+from apps.health.models import Fault, HealthEvent
 from apps.monitoring.tenants.models import MetricsToken
-from apps.notifications.models import Notification
+from apps.notifications.models import Notification, WebhookMessage
+from apps.people.models import Import, Invitation
 from apps.sessions.idle.models import Reclamation
-from apps.sessions.models import Event, Job, Run, SavedSize
+from apps.sessions.models import ConnectLink, Event, Job, OutputPiece, Run, SavedSize
 from apps.sessions.states import RunPhase
 from apps.sessions.usage.models import UsageHistory
-
-logger = logging.getLogger(__name__)
 
 BATCH_SIZE = 500
 MOST_BATCHES = 20  # Of each table in one sweep. The next sweep goes on with a backlog.
@@ -33,13 +35,17 @@ Rows = QuerySet[Any]
 
 def sweep() -> None:
     now = timezone.now()
-    _in_batches(SignIn.objects.filter(expire_date__lt=now))
-    for kind, days in settings.RETENTION_DAYS.items():
-        if days:
-            try:
-                RULES[kind](now - timedelta(days=days))
-            except Exception:  # So that one table does not stall the rest.
-                logger.exception("Could not apply GSHARE_%s_DAYS", kind.upper())
+    days = settings.RETENTION_DAYS | {"health_history": settings.HEALTH_HISTORY_DAYS, "job_log": settings.JOB_LOG_DAYS}
+    for_each((kind for kind in days if days[kind]), lambda kind: RULES[kind](now - timedelta(days=days[kind])))
+    spent: dict[str, Rows] = {
+        "sign-ins": SignIn.objects.filter(expire_date__lt=now),
+        "links": ConnectLink.objects.filter(expires_at__lte=now),
+        "idempotency keys": IdempotencyKey.objects.filter(created_at__lt=now - KEY_LIFETIME),
+        "imports": Import.objects.filter(created_at__lt=now - timedelta(days=7)),
+        "webhook messages": WebhookMessage.objects.filter(created_at__lt=now - timedelta(days=30)),
+        "invitations": Invitation.objects.filter(expires_at__lt=now - timedelta(days=90)),
+    }
+    for_each(spent, lambda name: _in_batches(spent[name]))
 
 
 def _in_batches(rows: Rows, forget: Callable[[Rows], object] = lambda batch: batch.delete()) -> None:
@@ -62,6 +68,11 @@ def _ended_tokens(before: datetime) -> None:
     _in_batches(ApiToken.objects.filter(ended))
     _in_batches(MetricsToken.objects.filter(ended))
     _in_batches(Boost.objects.filter(expires_at__lt=before))
+
+
+def _health_history(before: datetime) -> None:
+    _in_batches(HealthEvent.objects.filter(last_at__lt=before))
+    _in_batches(Fault.objects.filter(closed_at__lt=before))
 
 
 def _jobs(before: datetime) -> None:
@@ -90,7 +101,9 @@ RULES: dict[str, Callable[[datetime], None]] = {
     "audit_log": _audit_log,
     "credit_request": lambda before: _in_batches(CreditRequest.objects.filter(closed_at__lt=before)),
     "ended_token": _ended_tokens,
+    "health_history": _health_history,
     "job": _jobs,
+    "job_log": lambda before: _in_batches(OutputPiece.objects.filter(job__ended_at__lt=before)),
     "notification": lambda before: _in_batches(Notification.objects.filter(created_at__lt=before)),
     "reclamation": lambda before: _in_batches(Reclamation.objects.filter(paused_at__lt=before)),
     "session_log": _session_logs,

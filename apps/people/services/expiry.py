@@ -12,12 +12,10 @@ from apps.core.wording import counted, format_moment, listed
 from apps.fleet.services.inventory import lock_fleet
 from apps.notifications.models import Notification, Topic
 from apps.notifications.services import notify_all
-from apps.people.models import Import, Invitation
+from apps.people.models import Invitation
 from apps.people.services.memberships import end_expired
 
 WARNING = timedelta(days=7)
-IMPORTS_KEPT = timedelta(days=7)
-INVITATIONS_KEPT = timedelta(days=90)
 BATCH_SIZE = 500
 
 
@@ -31,8 +29,6 @@ def sweep() -> None:
     # Whoever came in by single sign-on, a password reset or another link needs no first password.
     signed_in = User.objects.exclude(last_login=None).values("email")
     Invitation.objects.unanswered().filter(already_added=True, email__in=signed_in).update(accepted_at=now)
-    Import.objects.filter(created_at__lt=now - IMPORTS_KEPT).delete()
-    Invitation.objects.filter(expires_at__lt=now - INVITATIONS_KEPT).delete()
 
 
 def _end(expired: list[Membership]) -> None:

@@ -18,7 +18,7 @@ from apps.accounts.scopes import Scope, scope_field
 from apps.accounts.services import token_digest
 from apps.audit import services as audit
 from apps.core.errors import Refusal
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.fleet.services.inventory import lock_fleet
 from apps.notifications.models import Topic
 from apps.notifications.services import notify, notify_all
@@ -82,7 +82,7 @@ def send_all(drafts: Sequence[Invitation], *, actor: User | None) -> None:
     audit.record_all(audit.entry("invitation.create", row, actor=actor, after={"role": row.role}) for row in drafts)
     _tell_account_holders([row for row in drafts if not row.already_added])
     if drafts:  # The sweep sends the rest, or a mail server that hangs would keep every worker waiting.
-        nudge(Task.SEND_INVITATION, drafts[0].pk)
+        nudge("send_invitation", drafts[0].pk)
 
 
 def _tell_account_holders(rows: Sequence[Invitation]) -> None:
@@ -147,7 +147,7 @@ def resend(invitation: Invitation, *, actor: User) -> None:
     row.times_resent += 1
     row.save()
     audit.record("invitation.resend", row, actor=actor)
-    nudge(Task.SEND_INVITATION, row.pk)
+    nudge("send_invitation", row.pk)
 
 
 @transaction.atomic

@@ -18,7 +18,7 @@ from apps.accounts.models import ADMIN_ROLES, WORKING_ROLES, Group, Membership, 
 from apps.accounts.scopes import Scope, admins_of, scope_field
 from apps.audit import services as audit
 from apps.core.errors import Refusal
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.credits.services.returns import return_unused
 from apps.fleet.services.inventory import lock_fleet
 from apps.notifications.models import Notification, Topic
@@ -81,7 +81,7 @@ def change_member(membership: Membership, changes: audit.Changes, *, actor: User
     elif changed.role != current.role and actor != changed.user:
         notify_all([news_of_role(changed, actor)])
     return_credit([current])
-    nudge(Task.PLACE_QUEUED)
+    nudge("place_queued")
     return changed
 
 
@@ -158,7 +158,7 @@ def _after_removal(rows: Sequence[Membership], actor: User | None) -> None:
             news.append(news_for(row.user, f"You were removed from {row.scope}", body))
     notify_all(news)
     return_credit(rows)
-    nudge(Task.PLACE_QUEUED)
+    nudge("place_queued")
 
 
 def end_expired(expired: Sequence[Membership]) -> None:

@@ -10,20 +10,11 @@ from apps.accounts.models import User
 from apps.accounts.scopes import Scope
 from apps.core.tasks import for_each
 from apps.credits.models import Budget
-from apps.credits.services import budgets, refills, returns, rules
-from apps.reports.services import low_balance
+from apps.credits.services import budgets, rules
 from apps.sessions.burn import Burn
 from apps.sessions.models import Run
 
 RECOUNT_QUIET_AFTER = timedelta(minutes=5)  # Without sessions, only rent and refunds change a count.
-
-
-def watch_credits() -> None:
-    """The sweep. Returns can make a refill affordable, and a refill can end a low balance."""
-    returns.sweep()
-    refills.run_due()
-    _count_due()
-    low_balance.announce_all()
 
 
 @transaction.atomic
@@ -38,7 +29,7 @@ def set_budget(scope: Scope, *, from_above: bool = False, amount_micros: int, mo
     return budget
 
 
-def _count_due() -> None:
+def count_due() -> None:
     quiet_since = timezone.now() - RECOUNT_QUIET_AFTER
     recent = Run.objects.unsettled() | Run.objects.filter(stopped_at__gt=quiet_since)
     due = Budget.objects.filter(

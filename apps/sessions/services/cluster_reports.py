@@ -11,7 +11,7 @@ from django.db.models.functions import Coalesce, Greatest
 from django.utils import timezone
 
 from apps.audit import services as audit
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.core.wording import listed
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
@@ -46,11 +46,11 @@ def poll(cluster_id: str) -> None:
 
 def take_in(cluster: Cluster, report: Report, *, from_operator: bool = False) -> None:
     if inventory.take_in(cluster, report, reached_directly=not from_operator):
-        nudge(Task.PLACE_QUEUED)
+        nudge("place_queued")
     if not from_operator:  # Bills and lookups rest only on what gShare saw for itself.
         _take_in_workloads(cluster, report.workloads)
         for node_id in cluster.nodes.filter(cordon_synced_at=None).values_list("pk", flat=True):
-            nudge(Task.PUSH_CORDON, node_id)
+            nudge("push_cordon", node_id)
 
 
 def remove_stray(cluster_id: str, handle: str) -> None:
@@ -74,7 +74,7 @@ def check_route(run_id: str) -> None:
 
 def nudge_polls() -> None:
     for cluster_id in Cluster.objects.registered().values_list("pk", flat=True):
-        nudge(Task.POLL_CLUSTER, cluster_id)
+        nudge("poll_cluster", cluster_id)
 
 
 def nudge_changing_runs() -> None:
@@ -95,13 +95,13 @@ def nudge_changing_runs() -> None:
         is_under_way = Q(seen_at__isnull=False) | Q(lease_until__gt=now)
         changing = changing.exclude(has_operator, is_under_way, phase=RunPhase.STARTING)
     for run_id in changing.values_list("pk", flat=True):
-        nudge(Task.RECONCILE_RUN, run_id)
+        nudge("reconcile_run", run_id)
 
 
 def take_hints(cluster: Cluster, run_ids: list[str]) -> None:
     """An operator says that these runs have changed. Only a direct lookup is believed."""
     for run_id in Run.objects.live().filter(node__cluster=cluster, pk__in=run_ids).values_list("pk", flat=True):
-        nudge(Task.RECONCILE_RUN, run_id)
+        nudge("reconcile_run", run_id)
 
 
 def _take_in_workloads(cluster: Cluster, workloads: tuple[WorkloadStatus, ...]) -> None:
@@ -114,7 +114,7 @@ def _take_in_workloads(cluster: Cluster, workloads: tuple[WorkloadStatus, ...]) 
         if status in anothers:
             continue
         if status.run_id not in phases:
-            nudge(Task.REMOVE_STRAY, cluster.pk, status.handle)
+            nudge("remove_stray", cluster.pk, status.handle)
             continue
         if status.alive_at:
             alive[status.alive_at].append(status.run_id)
@@ -124,7 +124,7 @@ def _take_in_workloads(cluster: Cluster, workloads: tuple[WorkloadStatus, ...]) 
     for start in range(0, len(moments), MOMENTS_AT_ONCE):
         _note_signs_of_life(moments[start : start + MOMENTS_AT_ONCE])
     for run_id in phases.keys() - untroubled:
-        nudge(Task.RECONCILE_RUN, run_id)
+        nudge("reconcile_run", run_id)
 
 
 def _warn_of_twin(cluster: Cluster, workloads: list[WorkloadStatus]) -> None:

@@ -63,10 +63,6 @@ def cookie_value(run: Run) -> str:
     return secret_store.derive("gate", run.pk)
 
 
-def forget_expired_links() -> None:
-    ConnectLink.objects.filter(expires_at__lte=timezone.now()).delete()
-
-
 def _issue_token(run: Run) -> str:
     token = secrets.token_urlsafe(32)
     ConnectLink.objects.create(digest=_digest(token), run=run, expires_at=timezone.now() + LINK_LIFETIME)

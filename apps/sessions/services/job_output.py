@@ -2,16 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
 
-from django.conf import settings
 from django.db import transaction
 from django.db.models import F
-from django.utils import timezone
 
 from apps.core import data_folder
 from apps.core.limits import MAX_JOB_LOG_LENGTH, MAX_LONG_JOB_LOGS
-from apps.core.tasks import Task, nudge, single_flight
+from apps.core.tasks import nudge, single_flight
 from apps.fleet import runtimes
 from apps.runtimes.protocol import Runtime, RuntimeFailure
 from apps.sessions.models import Job, OutputPiece, Run, RunQuerySet
@@ -38,10 +35,10 @@ def read(job: Job, offset: int) -> Page:
     """A reader who has caught up brings the log up to date, and has the job's end noticed at once."""
     if not job.is_finished and job.output_length - offset < PAGE_LENGTH:
         for run_id in _reachable().filter(job=job).values_list("pk", flat=True):
-            with single_flight(Task.COLLECT_OUTPUT, run_id) as is_first, suppress(RuntimeFailure):
+            with single_flight("collect_output", run_id) as is_first, suppress(RuntimeFailure):
                 if is_first:
                     collect(run_id)
-                    nudge(Task.RECONCILE_RUN, run_id)
+                    nudge("reconcile_run", run_id)
     job.refresh_from_db(fields=["state", "output_length"])
     starts = job.output.values_list("start", flat=True)
     if (first := starts.filter(start__lte=offset).last()) is None:
@@ -69,7 +66,7 @@ def read_all(job: Job) -> str:
 
 def nudge_collections() -> None:
     for run_id in _reachable().values_list("pk", flat=True):
-        nudge(Task.COLLECT_OUTPUT, run_id)
+        nudge("collect_output", run_id)
 
 
 def collect(run_id: str) -> None:
@@ -121,11 +118,6 @@ def make_room(job: Job) -> None:
         long_ones = Job.objects.filter(session__owner=job.session.owner_id, output_length__gt=PAGE_LENGTH)
         surplus = long_ones.exclude(ended_at=None).order_by("-ended_at").values("pk")[MAX_LONG_JOB_LOGS:]
         OutputPiece.objects.filter(job__in=surplus).delete()
-
-
-def forget_old() -> None:
-    ended_before = timezone.now() - timedelta(days=settings.JOB_LOG_DAYS)
-    OutputPiece.objects.filter(job__ended_at__lt=ended_before).delete()
 
 
 def _reachable() -> RunQuerySet:

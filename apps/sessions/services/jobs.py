@@ -16,7 +16,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.errors import LimitReached, Refusal
 from apps.core.limits import MAX_JOB_ATTEMPTS, MAX_JOBS_PER_SESSION, MAX_NAME_LENGTH
-from apps.core.tasks import Task, for_each, nudge
+from apps.core.tasks import for_each, nudge
 from apps.fleet.services import inventory
 from apps.notifications.services import notify
 from apps.runtimes.jobs import why_exited
@@ -120,7 +120,7 @@ def advance(session_id: str) -> None:
 
 def nudge_stalled() -> None:
     for session_id in Session.objects.filter(job__isnull=False, state__in=STILL_STATES).values_list("pk", flat=True):
-        nudge(Task.ADVANCE_JOBS, session_id)
+        nudge("advance_jobs", session_id)
 
 
 def fail_those_without_volumes() -> None:
@@ -137,7 +137,7 @@ def _fail_if_without_volumes(session_id: str) -> None:
                 _check_volumes(session)
         except storage_checks.VolumeOutOfReach as refusal:
             queue.turn_away(session, refusal)
-            nudge(Task.PLACE_QUEUED)  # It may have had a reservation.
+            nudge("place_queued")  # It may have had a reservation.
 
 
 def _check_volumes(session: Session) -> None:

@@ -10,7 +10,7 @@ from apps.accounts.services import personal_group
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.limits import MAX_SESSIONS_PER_PERSON
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.credits.models import Hold
 from apps.fleet.services import inventory
 from apps.scheduling.placement import Place, Wait
@@ -91,7 +91,7 @@ def resume(session: Session, *, actor: User, size: Size | None = None) -> None:
         return
     if was_queued := session.state == State.QUEUED:
         timeline.move(session, State.PAUSED, "Left the queue, to start at another size.", actor=actor, action="pause")
-        nudge(Task.PLACE_QUEUED)
+        nudge("place_queued")
     if not session.can_resume:
         raise WrongState(session, "resumed at another size" if size else "resumed")
     if size:
@@ -215,7 +215,7 @@ def attest_node_is_off(run: Run, *, actor: User) -> None:
         if run.phase != RunPhase.LOST:
             raise Refusal(f"{run} is {run.phase}, not lost.")
         audit.update(run, {"node_is_off": True}, actor=actor)
-        nudge(Task.RECONCILE_RUN, run.pk)
+        nudge("reconcile_run", run.pk)
 
 
 def require_owner(session: Session, actor: User, verb: str) -> None:
@@ -262,7 +262,7 @@ def _stop_run(session: Session) -> bool:
     if run := _lock_unsettled_run(session):
         runs.begin_stop(run, StopCause.REQUESTED)
     else:
-        nudge(Task.PLACE_QUEUED)  # It may have had a reservation.
+        nudge("place_queued")  # It may have had a reservation.
     return run is not None
 
 

@@ -2,7 +2,7 @@
 
 from typing import Protocol, runtime_checkable
 
-from apps.core.tasks import Task, for_each, nudge
+from apps.core.tasks import for_each, nudge
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.sessions.models import Run
@@ -16,7 +16,7 @@ class HasNetworkPolicies(Protocol):
 def nudge_all() -> None:
     answering = Cluster.objects.registered().filter(last_error="")
     for cluster_id in answering.filter(pk__in=Run.objects.live().values("node__cluster")).values_list("pk", flat=True):
-        nudge(Task.KEEP_NETWORK_POLICIES, cluster_id)
+        nudge("keep_network_policies", cluster_id)
 
 
 def keep(cluster_id: str) -> None:

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from apps.core import suspension
 from apps.core.errors import Refusal
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.core.wording import format_moment
 from apps.credits.services import InsufficientCredit
 from apps.fleet.services import inventory
@@ -179,7 +179,7 @@ def _start(places: dict[Session, Place], fleet: Fleet) -> list[Session]:
             logger.exception("Could not start %s", sessions[0].pk)
         # Left in the queue, it would win the same place in every pass.
         turn_away(sessions[0], error if isinstance(error, Refusal) else Refusal(_OUR_FAULT))
-        nudge(Task.PLACE_QUEUED)
+        nudge("place_queued")
         return []
     return sessions
 

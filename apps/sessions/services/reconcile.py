@@ -16,7 +16,7 @@ from django.utils import timezone
 from apps.catalog.models import App
 from apps.catalog.services import registry_credentials
 from apps.core.secret_store import SecretUnreadable
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.core.wording import format_duration
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, stale_after
@@ -75,7 +75,7 @@ def _take_next_step(run: Run) -> bool:
         logger.warning("Could not reconcile %s: %s", run.pk, error)
         if isinstance(error, NoAnswer):
             liveness.note_silence(cluster, str(error), asked_at=asked_at)
-            nudge(Task.POLL_CLUSTER, cluster.pk)  # Which takes that back at once, if it was only one connection.
+            nudge("poll_cluster", cluster.pk)  # Which takes that back at once, if it was only one connection.
         return False
     return True
 
@@ -105,8 +105,8 @@ def _become_ready(run: Run, url: str) -> None:
         with timeline.locked_run(run) as locked:
             runs.mark_ready(locked, url)
         if not (run.node.cluster.route_verified or run.job):
-            nudge(Task.CHECK_ROUTE, run.pk)
-        nudge(Task.LOCATE_WORKSPACE, run.session_id)
+            nudge("check_route", run.pk)
+        nudge("locate_workspace", run.session_id)
 
 
 def _help_start(run: Run, runtime: Runtime, status: WorkloadStatus | None) -> None:

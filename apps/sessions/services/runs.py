@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.fleet.services import inventory
 from apps.scheduling.placement import Place
 from apps.sessions.models import Job, Run, RunQuerySet, Session
@@ -47,7 +47,7 @@ def begin_stop(run: Run, cause: StopCause) -> None:
         run.phase, run.stop_cause, run.stopped_at = RunPhase.STOPPING, cause, timezone.now()
         run.planned_stop_at = None
         run.save(update_fields=["phase", "stop_cause", "stopped_at", "planned_stop_at"])
-        nudge(Task.RECONCILE_RUN, run.pk)
+        nudge("reconcile_run", run.pk)
 
 
 def interrupt(run: Run, cause: StopCause, reason: str) -> None:
@@ -75,7 +75,7 @@ def mark_lost(run: Run) -> None:
         timeline.move(run.session, State.PAUSING, reason)
         timeline.tell_owner(run.session, "could not restart", f"{reason} Your files are kept.")
     _finish_stop(run)
-    nudge(Task.PLACE_QUEUED)  # Its owner's quota is free again.
+    nudge("place_queued")  # Its owner's quota is free again.
 
 
 def release(run: Run) -> None:
@@ -93,7 +93,7 @@ def release(run: Run) -> None:
     elif not was_lost:
         _untie_if_never_run(session)
         _finish_stop(run)
-    nudge(Task.PLACE_QUEUED)
+    nudge("place_queued")
 
 
 def finish_terminating(session: Session) -> None:

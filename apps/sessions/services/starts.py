@@ -5,7 +5,7 @@ from copy import copy
 
 from django.db import transaction
 
-from apps.core.tasks import Task, nudge_first
+from apps.core.tasks import nudge_first
 from apps.credits import services as credits
 from apps.credits.models import Hold
 from apps.fleet.services import inventory
@@ -32,7 +32,7 @@ def start_all(places: Mapping[Session, Place], fleet: Fleet) -> None:
     queued = (run for run in runs if run.session.state == State.QUEUED)  # One that restarts is tied already.
     reasons = {run.session: f"Starting on {fleet.machines[run.node_id].name}." for run in queued}
     timeline.move_all(reasons, State.STARTING, also=["cluster", "namespace"])
-    nudge_first(Task.RECONCILE_RUN, [run.pk for run in runs])
+    nudge_first("reconcile_run", [run.pk for run in runs])
 
 
 def _hold(run: Run) -> Hold:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from apps.catalog.policies import Rulebook, limits_for
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.fleet import runtimes
 from apps.sessions.allowances import runtime_left
 from apps.sessions.models import Run
@@ -28,7 +28,7 @@ def in_seconds(time_limit: timedelta) -> int | None:
 
 def nudge_if_outdated(run: Run, rules: Rulebook) -> None:
     if run.time_limit is not None and abs(_wanted(run, rules) - run.time_limit) > HEAD_START / 2:
-        nudge(Task.RENEW_TIME_LIMIT, run.pk)
+        nudge("renew_time_limit", run.pk)
 
 
 def renew(run_id: str) -> None:

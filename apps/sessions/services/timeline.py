@@ -9,7 +9,7 @@ from django.utils import timezone
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.models import save_all
-from apps.core.tasks import Task, nudge_first
+from apps.core.tasks import nudge_first
 from apps.notifications.models import Notification
 from apps.notifications.services import notify_all
 from apps.sessions.models import Event, Run, Session
@@ -59,7 +59,7 @@ def move_all(
     )
     audit.record_all(entries)
     if state in STILL_STATES:
-        nudge_first(Task.ADVANCE_JOBS, [session.pk for session in reasons if session.job_id])
+        nudge_first("advance_jobs", [session.pk for session in reasons if session.job_id])
 
 
 def keep_price(session: Session, price: Price) -> None:

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from apps.accounts.models import Group
 from apps.audit import services as audit
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.fleet import runtimes
 from apps.fleet.services.inventory import lock_fleet
 from apps.runtimes.protocol import Rejected
@@ -17,7 +17,7 @@ from apps.storage.services import notices, rent
 
 
 def nudge_unfinished() -> None:
-    for task, rows in [(Task.EXPAND_VOLUME, _growing()), (Task.PURGE_VOLUME, _due() | _revoked())]:
+    for task, rows in [("expand_volume", _growing()), ("purge_volume", _due() | _revoked())]:
         for volume_id in rows.filter(cluster__retired_at=None, cluster__last_error="").values_list("pk", flat=True):
             nudge(task, volume_id)
 

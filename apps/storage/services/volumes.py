@@ -12,7 +12,7 @@ from apps.accounts.models import Group, User
 from apps.accounts.services import personal_group
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, InUse, LimitReached, Refusal
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.core.wording import counted, format_moment
 from apps.fleet.models import StorageClass
 from apps.fleet.services.inventory import lock_fleet
@@ -84,7 +84,7 @@ def expand(volume: Volume, size_gib: int, *, actor: User) -> None:
     rent.settle(volume)
     rent.check_affordable(volume, volume.group, size_gib)
     audit.update(volume, {"size_gib": size_gib}, actor=actor)
-    nudge(Task.EXPAND_VOLUME, volume.pk)
+    nudge("expand_volume", volume.pk)
 
 
 @transaction.atomic
@@ -103,7 +103,7 @@ def delete(volume: Volume, *, actor: User) -> None:
     volume.purge_due_at = volume.deleted_at + timedelta(hours=settings.WORKSPACE_RETENTION_HOURS)
     volume.save(update_fields=["deleted_at", "purge_due_at"])
     audit.record("volume.delete", volume, actor=actor, after={"purge_due_at": volume.purge_due_at})
-    nudge(Task.PURGE_VOLUME, volume.pk)  # It is due at once where there is no grace period.
+    nudge("purge_volume", volume.pk)  # It is due at once where there is no grace period.
     details = f"{actor} deleted it. It can be restored until {format_moment(volume.purge_due_at)}."
     notices.tell_managers(volume, "was deleted", details, but=actor)
 

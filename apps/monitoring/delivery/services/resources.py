@@ -6,7 +6,7 @@ from functools import cache, partial
 from apps.accounts.models import Group
 from apps.core import parallel
 from apps.core.errors import LimitReached
-from apps.core.tasks import Task, for_each, nudge
+from apps.core.tasks import for_each, nudge
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.monitoring.delivery import status
@@ -26,7 +26,7 @@ _UNBOUND = "This namespace belongs to no group of gShare's. A super_admin can bi
 def nudge_syncs() -> None:
     for cluster in Cluster.objects.registered().filter(kind=Cluster.Kind.KUBERNETES):
         if cluster.is_connected:  # Polling finds out when a silent one is back.
-            nudge(Task.SYNC_METRIC_ACCESS, cluster.pk)
+            nudge("sync_metric_access", cluster.pk)
 
 
 def sync(cluster_id: str) -> None:

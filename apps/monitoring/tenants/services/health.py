@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.core import parallel
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.monitoring.tenants import backends
@@ -31,7 +31,7 @@ class _Found(NamedTuple):
 def nudge_checks() -> None:
     Backend.objects.exclude(cluster__in=_measured_clusters()).delete()
     for cluster_id in _measured_clusters().values_list("pk", flat=True):
-        nudge(Task.CHECK_BACKENDS, cluster_id)
+        nudge("check_backends", cluster_id)
 
 
 def check(cluster_id: str) -> None:

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.urls import reverse
 
 from apps.core.models import save_all
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.core.wording import counted
 from apps.fleet.models import Cluster, ClusterQuerySet
 from apps.metrics.services import check_sources_if_due
@@ -21,6 +21,7 @@ from apps.sessions.idle.models import ClusterWatch, Watch
 from apps.sessions.idle.services import pauses
 from apps.sessions.idle.verdicts import NO_ANSWER, NO_DATA, UNATTRIBUTED, Verdict
 from apps.sessions.states import RunPhase
+from apps.sessions.usage.services import history
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,12 @@ def sweepable_clusters() -> ClusterQuerySet:
 
 def nudge_sweeps() -> None:
     for cluster_id in sweepable_clusters().values_list("pk", flat=True):
-        nudge(Task.SWEEP_CLUSTER, cluster_id)
+        nudge("sweep_cluster", cluster_id)
+
+
+def sweep_and_record(cluster_id: str) -> None:
+    if usage := sweep(cluster_id):
+        history.record(cluster_id, usage)
 
 
 def sweep(cluster_id: str) -> Usage | None:

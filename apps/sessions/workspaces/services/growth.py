@@ -12,7 +12,7 @@ from apps.audit import services as audit
 from apps.catalog.policies import limits_for
 from apps.core.errors import Refusal
 from apps.core.limits import MAX_WORKSPACE_GIB
-from apps.core.tasks import MOST_NUDGES_AT_ONCE, Task, nudge
+from apps.core.tasks import MOST_NUDGES_AT_ONCE, nudge
 from apps.fleet import runtimes
 from apps.fleet.services.inventory import lock_fleet
 from apps.notifications.models import Topic
@@ -66,7 +66,7 @@ def grow(session: Session, size_gib: int, *, actor: User) -> None:
         disk, _ = WorkspaceDisk.objects.get_or_create(session=session)
         disk.growing_from_gib, disk.growth_due_at = disk.growing_from_gib or before_gib, timezone.now()
         disk.save(update_fields=["growing_from_gib", "growth_due_at"])
-        nudge(Task.EXPAND_WORKSPACE, session.pk)
+        nudge("expand_workspace", session.pk)
 
 
 def nudge_unfinished() -> None:
@@ -74,7 +74,7 @@ def nudge_unfinished() -> None:
     has_run = Exists(Run.objects.filter(session=OuterRef("session"), ready_at__isnull=False))
     due = _growing().filter(has_run, growth_due_at__lte=timezone.now()).order_by("growth_due_at")
     for session_id in due.values_list("pk", flat=True)[:MOST_NUDGES_AT_ONCE]:
-        nudge(Task.EXPAND_WORKSPACE, session_id)
+        nudge("expand_workspace", session_id)
 
 
 def expand(session_id: str) -> None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from django.db.models import Case, F, Q, When
 from django.utils import timezone
 
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.runtimes.protocol import Runtime
@@ -20,7 +20,7 @@ MEASURING_SECONDS = 15
 
 def nudge_measurements() -> None:
     for cluster_id in Cluster.objects.filter(retired_at=None, last_error="").values_list("pk", flat=True):
-        nudge(Task.MEASURE_DISKS, cluster_id)
+        nudge("measure_disks", cluster_id)
 
 
 def measure(cluster_id: str) -> None:

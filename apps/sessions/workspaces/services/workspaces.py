@@ -5,7 +5,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.audit import services as audit
-from apps.core.tasks import Task, nudge
+from apps.core.tasks import nudge
 from apps.fleet import runtimes
 from apps.fleet.models import Node
 from apps.sessions.models import Run, Session, SessionQuerySet
@@ -42,17 +42,17 @@ def nudge_stranded() -> None:
     tied = Session.objects.filter(workspace_nodes__isnull=False, cluster__last_error="").exclude(state__in=ENDED_STATES)
     for session_id, cluster_id, names in tied.values_list("pk", "cluster", "workspace_nodes"):
         if present.isdisjoint((cluster_id, name) for name in names or ()):
-            nudge(Task.LOCATE_WORKSPACE, session_id)
+            nudge("locate_workspace", session_id)
     volumes = Volume.objects.live().filter(nodes__isnull=False, cluster__last_error="")
     for volume_id, cluster_id, names in volumes.values_list("pk", "cluster", "nodes"):
         if present.isdisjoint((cluster_id, name) for name in names or ()):
-            nudge(Task.LOCATE_VOLUME, volume_id)
+            nudge("locate_volume", volume_id)
 
 
 def nudge_purges() -> None:
     can_be_reached = Q(cluster=None) | Q(cluster__retired_at=None, cluster__last_error="")
     for session_id in _due().filter(can_be_reached).values_list("pk", flat=True):
-        nudge(Task.PURGE_WORKSPACE, session_id)
+        nudge("purge_workspace", session_id)
 
 
 def purge(session_id: str) -> None:

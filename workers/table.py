@@ -1,0 +1,196 @@
+"""Every background task, declared once. Beat's schedule and the manual's table of sweeps follow from this.
+
+Steps are named by their paths under `apps`, so that the settings can read the table before any model is loaded.
+"""
+
+from enum import Enum, auto
+
+
+class Overlap(Enum):
+    """What happens to a run while another, for the same ids, is under way."""
+
+    DROPPED = auto()  # Its sweep finds the work again. This keeps a slow cluster from filling every worker.
+    REPEATED = auto()  # It runs again afterwards, since the other may have read too early.
+    ALLOWED = auto()
+
+
+class Task:
+    """Each step is given the ids of the nudge, is safe to run twice, and runs even if the one before it failed.
+
+    A sweep also runs `every` so many seconds. Until a restore is confirmed, a task runs only if it is marked
+    `while_suspended`, and then it must not start, stop, bill or delete anyone's work.
+    """
+
+    def __init__(
+        self,
+        *steps: str,
+        every: int = 0,
+        does: str = "",
+        overlap: Overlap = Overlap.DROPPED,
+        while_suspended: bool = False,
+    ) -> None:
+        self.steps = [f"apps.{step}" for step in steps]
+        self.every, self.does, self.overlap, self.while_suspended = every, does, overlap, while_suspended
+
+
+TASKS = {
+    # Nudged with the id of a row.
+    "advance_jobs": Task("sessions.services.jobs.advance", overlap=Overlap.ALLOWED),
+    "check_backends": Task("monitoring.tenants.services.health.check", while_suspended=True),
+    "check_cluster_health": Task("health.services.sweep.sweep"),
+    "check_route": Task("sessions.services.cluster_reports.check_route"),
+    "clean_up_cluster": Task("clusters.services.deregistration.clean_up"),
+    "collect_output": Task("sessions.services.job_output.collect"),
+    "discover_storage": Task("fleet.services.storage_classes.discover"),
+    "expand_volume": Task("storage.services.upkeep.expand"),
+    "expand_workspace": Task("sessions.workspaces.services.growth.expand"),
+    "keep_network_policies": Task("sessions.services.network_policies.keep"),
+    "locate_volume": Task("storage.services.upkeep.locate"),
+    "locate_workspace": Task("sessions.workspaces.services.workspaces.locate"),
+    "measure_disks": Task("sessions.workspaces.services.measuring.measure"),
+    "poll_cluster": Task("sessions.services.cluster_reports.poll", while_suspended=True),
+    "probe_cluster": Task("fleet.services.clusters.probe", while_suspended=True),
+    "purge_volume": Task("storage.services.upkeep.purge"),
+    "purge_workspace": Task("sessions.workspaces.services.workspaces.purge"),
+    "push_cordon": Task("fleet.services.nodes.push_cordon"),
+    "reconcile_run": Task("sessions.services.reconcile.reconcile", overlap=Overlap.REPEATED),
+    "remove_stray": Task("sessions.services.cluster_reports.remove_stray"),
+    "renew_time_limit": Task("sessions.services.time_limits.renew"),
+    "send_email": Task("notifications.mail.send_due", while_suspended=True),
+    "send_invitation": Task("people.services.outbox.send_due", while_suspended=True),
+    "send_webhooks": Task("notifications.webhook_outbox.send_due", while_suspended=True),
+    "sweep_cluster": Task("sessions.idle.services.sweep.sweep_and_record"),
+    "sync_metric_access": Task("monitoring.delivery.services.resources.sync"),
+    # Sweeps, which finish whatever a lost nudge left. All their timers are rows in the database.
+    "watch_changes": Task(
+        "sessions.services.cluster_reports.nudge_changing_runs",
+        "sessions.services.jobs.nudge_stalled",
+        "sessions.services.billing.tick_overdue",
+        "clusters.services.maintenance.advance_drains",
+        every=1,
+        overlap=Overlap.ALLOWED,
+        does="Looks up runs that are starting or stopping, judges finished jobs, and carries out stops and drains.",
+    ),
+    "deliver_metrics": Task(
+        "monitoring.delivery.services.delivery.start_due",
+        every=2,
+        does="Starts a thread for each group with a delivery of metrics that is due.",
+    ),
+    "list_metric_access": Task(
+        "monitoring.delivery.services.resources.nudge_syncs",
+        every=5,
+        does="Takes in each cluster's `MetricAccess` resources, and writes their status.",
+    ),
+    "poll_clusters": Task(
+        "sessions.services.cluster_reports.nudge_polls",
+        every=15,
+        while_suspended=True,
+        does="Takes in each cluster's report, removes stray pods and pushes cordons.",
+    ),
+    "bill": Task(
+        "sessions.services.billing.tick_all",
+        every=15,
+        does="Tops up holds, posts what is due, and announces stops.",
+    ),
+    "watch_credits": Task(
+        "credits.services.returns.sweep",  # In this order: a return can pay for a refill, and that end a low balance.
+        "credits.services.refills.run_due",
+        "reports.services.budgets.count_due",
+        "reports.services.low_balance.announce_all",
+        every=15,
+        does="Returns former members' credit, pays refills, counts budgets and announces low balances.",
+    ),
+    "place_queued": Task(
+        "sessions.services.queue.place_queued",
+        every=15,
+        overlap=Overlap.ALLOWED,
+        does="Makes a pass over the queue. Freed hardware nudges it too.",
+    ),
+    "check_health": Task(
+        "health.services.sweep.nudge_sweeps",
+        every=15,
+        does="Reads Xids, fences failed devices, moves their sessions, and returns those that have recovered.",
+    ),
+    "watch_backends": Task(
+        "monitoring.tenants.services.health.nudge_checks",
+        every=15,
+        while_suspended=True,
+        does="Discovers and checks Prometheus replicas, and ends the binding of a namespace that was made anew.",
+    ),
+    "seal_audit_log": Task(
+        "audit.sealing.seal_new_entries", every=15, while_suspended=True, does="Seals the audit log's new entries."
+    ),
+    "nudge_emails": Task(
+        "notifications.mail.nudge_due",
+        every=15,
+        while_suspended=True,
+        does="Has one worker send the email that is due.",
+    ),
+    "nudge_webhooks": Task(
+        "notifications.webhook_outbox.nudge_due", every=15, while_suspended=True, does="Retries webhooks."
+    ),
+    "send_invitations": Task(
+        "people.services.outbox.send_due", every=15, while_suspended=True, does="Mails the invitations that are due."
+    ),
+    "reap": Task(
+        "sessions.idle.services.sweep.nudge_sweeps",
+        every=30,
+        does="Measures each cluster's sessions, and warns and pauses the idle ones.",
+    ),
+    "collect_outputs": Task(
+        "sessions.services.job_output.nudge_collections", every=30, does="Copies what running jobs have printed."
+    ),
+    "watch_disks": Task(
+        "sessions.workspaces.services.measuring.nudge_measurements",
+        "sessions.workspaces.services.growth.nudge_unfinished",
+        "sessions.workspaces.services.data_folder.watch",
+        every=30,
+        does="Measures disks, warns of full ones, the data folder's included, and grows workspaces.",
+    ),
+    "end_memberships": Task(
+        "people.services.expiry.sweep", every=60, does="Warns of and ends memberships that have a last day."
+    ),
+    "keep_storage": Task(
+        "fleet.services.storage_classes.nudge_discoveries",
+        "storage.services.upkeep.nudge_unfinished",
+        "storage.services.rent.charge_due",
+        "storage.services.sharing.forget_former_members",
+        "sessions.services.jobs.fail_those_without_volumes",
+        "sessions.workspaces.services.expiry.sweep",
+        every=60,
+        does="Lists storage classes, grows and erases volumes, charges rent, drops former members' shares, "
+        "fails waiting jobs that have lost a volume, and expires paused sessions.",
+    ),
+    "fold_usage": Task(
+        "sessions.usage.services.history.fold_old_readings", every=60, does="Folds readings into each run's history."
+    ),
+    "watch_ledger": Task(
+        "monitoring.services.ledger_checks.check_if_due",
+        every=60,
+        while_suspended=True,
+        does="Checks the books once an hour, for `/metrics`.",
+    ),
+    "tidy": Task(
+        "sessions.workspaces.services.workspaces.nudge_purges",
+        "sessions.workspaces.services.workspaces.nudge_stranded",
+        "clusters.services.deregistration.nudge_clean_ups",
+        "sessions.services.network_policies.nudge_all",
+        "monitoring.tenants.services.tokens.revoke_orphans",
+        "monitoring.delivery.services.accesses.forget_retired_clusters",
+        "sessions.idle.services.sweep.forget_ended_runs",
+        "sessions.redaction.forget_former_values",
+        every=60,
+        does="Deletes expired workspaces, cleans up after deregistered clusters and ended runs, rewrites network "
+        "policies, and revokes former admins' metrics tokens.",
+    ),
+    "apply_retention": Task(
+        "operations.retention.sweep.sweep", every=120, does="Deletes whatever has been kept for its time."
+    ),
+}
+
+BEAT_SCHEDULE = {
+    # A sweep that waited long is dropped, so that a worker does not come back to a backlog of them.
+    name: {"task": name, "schedule": task.every, "options": {"expires": max(2 * task.every, 30)}}
+    for name, task in TASKS.items()
+    if task.every
+}
