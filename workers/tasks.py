@@ -11,11 +11,10 @@ from celery import states
 from django.db import DatabaseError
 from django.utils.module_loading import import_string
 
-from apps.core.mail import MailServerFailed
+from apps.core.parallel import CallFailed
 from apps.core.suspension import is_suspended
 from apps.core.tasks import note_begun, repeating_flight, single_flight
 from apps.monitoring.services import task_records
-from apps.runtimes.protocol import RuntimeFailure
 from workers.table import TASKS, Overlap, Task
 
 logger = logging.getLogger(__name__)
@@ -65,7 +64,7 @@ def _register(name: str, task: Task) -> None:
 def _succeeds(step: str, ids: tuple[str, ...]) -> bool:
     try:
         import_string(step)(*ids)
-    except (RuntimeFailure, MailServerFailed) as error:  # Another machine's fault, so our traceback would not help.
+    except CallFailed as error:  # Another machine's fault, so our traceback would not help.
         logger.warning("%s failed for %s: %s", step, " ".join(ids), error)
     except Exception:
         logger.exception("%s failed for %s", step, " ".join(ids))

@@ -12,14 +12,11 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.core.models import Row
+from apps.core.parallel import CallFailed
 
 logger = logging.getLogger(__name__)
 
 TURN = timedelta(seconds=10)  # Then the worker is given back, and the sweep brings the rest.
-
-
-class MailServerFailed(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -59,6 +56,6 @@ def _send(email: Email, row: QuerySet[Row], row_id: str) -> None:
     except smtplib.SMTPDataError as refusal:
         logger.warning("The mail server answered %s to %s.", refusal.smtp_code, row_id)
     except OSError as error:
-        raise MailServerFailed(f"The mail server failed: {error}") from None
+        raise CallFailed(f"The mail server failed: {error}") from None
     else:
         row.update(email_due_at=None, **email.when_sent)

@@ -2,12 +2,36 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from typing import NamedTuple
 
-from django.db.models import Sum
+from django.db.models import Q, Sum
 
 from apps.credits import purses
-from apps.credits.models import Hold, Share, Wallet
+from apps.credits.models import Entry, Hold, Share, Transfer, Wallet
 from apps.credits.purses import Funds, Purse, Source
+
+
+class HandedOut(NamedTuple):
+    """What has become of all that a group or an organization ever granted."""
+
+    total_micros: int
+    left_micros: int
+    returned_micros: int
+
+    @property
+    def used_micros(self) -> int:
+        return self.total_micros - self.left_micros - self.returned_micros
+
+
+def books_of(funder: Wallet) -> HandedOut:
+    kinds = Transfer.Kind
+    down = Q(amount_micros__lt=0, transfer__kind__in=[kinds.GRANT, kinds.REIMBURSEMENT])
+    back = Q(amount_micros__gt=0, transfer__kind__in=[kinds.TAKE_BACK, kinds.DEDUCTION])
+    moved = Entry.objects.filter(wallet=funder.pk).aggregate(
+        down=Sum("amount_micros", filter=down, default=0), back=Sum("amount_micros", filter=back, default=0)
+    )
+    left = Share.objects.filter(funder_id=funder.holder_id).aggregate(total=Sum("left_micros", default=0))["total"]
+    return HandedOut(-moved["down"], left, moved["back"])
 
 
 def purses_of(wallets: Collection[Wallet]) -> dict[str, Purse]:

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from apps.accounts.models import Membership, Role
 from apps.accounts.services import personal_group
 from apps.core.errors import Refusal
+from apps.credits import holdings
 from apps.credits import services as credits
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Share, Transfer
 from apps.credits.services import delegation, refills, refunds
@@ -91,6 +92,7 @@ class Term:
             handed_out, returned = -total(own.filter(amount_micros__lt=0)), total(own.filter(amount_micros__gt=0))
             billed = Entry.objects.filter(transfer__group_id=group.pk, transfer__kind__in=Transfer.BILLED)
             assert handed_out == self.left_of(group) + total(billed.filter(wallet=SYSTEM_WALLET_ID)) + returned
+            assert holdings.books_of(credits.wallet_of(group)) == (handed_out, self.left_of(group), returned)
 
     def left_of(self, group):
         return total(Share.objects.filter(funder_id=group.pk), "left_micros")

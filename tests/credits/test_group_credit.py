@@ -98,6 +98,15 @@ def test_a_running_session_is_paid_for_first_and_then_the_rest_comes_back(world,
     world.assert_sound()
 
 
+def test_a_removal_ends_the_bill_at_once(world, lead, alice, django_capture_on_commit_callbacks):
+    session = world.start(alice, count=1)
+    with django_capture_on_commit_callbacks(execute=True):
+        world.api(lead).delete(f"/api/v1/memberships/{alice.memberships.get().pk}")
+    world.deliver()
+    world.advance(minutes=2)
+    assert (state(session), fresh(session).cost_micros) == ("paused", 0)
+
+
 def test_a_membership_that_ends_in_an_outage_is_paid_for_with_the_groups_credit(world, lead, student):
     give(world, lead, world.group, student, 15)
     world.grant(student, 50)

@@ -36,11 +36,23 @@ def test_a_second_upload_changes_nothing_even_after_spending(world, lead):
     api = world.api(lead)
     assert [row["outcome"] for row in run(world, api, roster(2)).json()["results"]] == ["added"] * 2
     student = User.objects.get(email="s0@example.org")
-    credits.deduct([wallet(student)], micros(4), actor=None)
+    period = {"start": START, "end": START + timedelta(days=1)}
+    credits.charge_rent(wallet(student).pk, "vol_data", micros(4), group_id=world.group.pk, note="", **period)
     assert [row["outcome"] for row in run(world, api, roster(2)).json()["results"]] == ["unchanged"] * 2
     assert (wallet(student).balance_micros, credits.wallet_of(world.group).balance_micros) == (micros(6), micros(80))
     assert Invitation.objects.count() == 2
     world.assert_sound()
+
+
+def test_someone_whose_credit_went_back_is_funded_again(world, lead):
+    fund(world, 100)
+    run(world, api := world.api(lead), roster(2))
+    student = User.objects.get(email="s0@example.org")
+    api.delete(f"/api/v1/memberships/{student.memberships.get().pk}")
+
+    run(world, api, roster(2))
+
+    assert (wallet(student).balance_micros, credits.wallet_of(world.group).balance_micros) == (micros(10), micros(80))
 
 
 def test_the_preview_says_when_the_group_has_too_little(world, lead):

@@ -15,11 +15,13 @@ from tests.support.world import fresh, state
 pytestmark = pytest.mark.embedded
 
 LOSSES = {
-    "is no longer shared with its owner": lambda scene, volume: sharing.unshare(volume.shares.get(), actor=scene.lead),
+    "is no longer shared with the session's owner": lambda scene, volume: sharing.unshare(
+        volume.shares.get(), actor=scene.lead
+    ),
     "was deleted": lambda scene, volume: volumes.delete(volume, actor=scene.lead),
     "has been made read-only": lambda scene, volume: scene.share(volume, writable=False),
 }
-unshare = LOSSES["is no longer shared with its owner"]
+unshare = LOSSES["is no longer shared with the session's owner"]
 
 
 @pytest.fixture
@@ -97,7 +99,7 @@ def test_a_job_fails_if_its_volume_goes_between_placement_and_its_pod(world, sce
     job = submit(volumes=[volume.pk])
     unshare(scene, volume)
     world.settle()
-    assert_failed_for(job, "is no longer shared with its owner")
+    assert_failed_for(job, "is no longer shared with the session's owner")
 
 
 def test_the_job_behind_a_running_one_fails_when_its_turn_comes(world, scene, volume, submit):
@@ -109,7 +111,7 @@ def test_the_job_behind_a_running_one_fails_when_its_turn_comes(world, scene, vo
     world.advance(seconds=15)
 
     assert (fresh(first).state, jobs_begun(world)) == ("succeeded", [first.pk])
-    assert_failed_for(second, "is no longer shared with its owner")
+    assert_failed_for(second, "is no longer shared with the session's owner")
 
 
 def test_a_job_that_could_only_read_from_the_first_still_runs(world, scene, volume, submit):
@@ -147,7 +149,7 @@ def test_a_requeued_job_fails_and_keeps_its_checkpoints(world, scene, volume, su
     unshare(scene, volume)
     world.advance(seconds=15)
 
-    assert_failed_for(job, "is no longer shared with its owner")
+    assert_failed_for(job, "is no longer shared with the session's owner")
     assert (jobs_begun(world), state(job.session)) == ([job.pk], "paused")
 
 

@@ -30,7 +30,13 @@ def tell_holders(amounts: Mapping[Wallet, int], funder: Scope | None, did: str, 
 
     def news(user_id: str, holder_id: str, where: str, path: str) -> Notification:
         title = f"{funder or 'gShare'} {did} {format_credits(by_holder[holder_id])} credits"
-        return Notification(user_id=user_id, topic=Topic.CREDITS, title=title, body=f"In {where}. {note}", path=path)
+        return Notification(
+            user_id=user_id,
+            topic=Topic.CREDITS,
+            title=title,
+            body=f"{'From' if did.endswith('back') else 'In'} {where}. {note}",
+            path=path,
+        )
 
     notifications = [news(w.owner_id, w.owner_id, "your wallet", wallet_page) for w in amounts if w.owner_id]
     scope_ids = [wallet.holder_id for wallet in amounts if not wallet.owner_id]

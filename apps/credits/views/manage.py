@@ -1,4 +1,4 @@
-from django.db.models import Q, Sum
+from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -7,8 +7,8 @@ from apps.accounts.models import Group
 from apps.audit.access import get_administered
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
-from apps.credits import forecasts, levels
-from apps.credits.models import Budget, CreditRequest, Entry, Refill, Share, Transfer
+from apps.credits import forecasts, holdings, levels
+from apps.credits.models import Budget, CreditRequest, Entry, Refill, Transfer
 from apps.credits.services.wallets import peek
 
 
@@ -21,13 +21,14 @@ def overview(request: SignedInRequest, pk: str) -> HttpResponse:
         by_name = Q(name__icontains=search)
         recipients = recipients.filter(by_name | Q(email__icontains=search) if is_group else by_name)
     requests = CreditRequest.objects.with_parties()
+    wallet = peek(scope)
     context = {
         "scope": scope,
         "is_group": is_group,
         "above": levels.above(scope),
         "acts_from_above": levels.acts_for(request.user, levels.above(scope)),
-        "wallet": peek(scope),
-        "handed_out": Share.objects.filter(funder_id=scope.pk).aggregate(total=Sum("left_micros", default=0))["total"],
+        "wallet": wallet,
+        "books": holdings.books_of(wallet),
         "search": search,
         "recipients": paginate(request, recipients, "recipients"),
         "requests": paginate(request, requests.made_to(scope).pending().order_by("pk"), "requests"),

@@ -65,7 +65,8 @@ def _refuse_if_used(tables: Tables) -> None:
     if signs:
         raise Refusal(
             f"The database is in use: it has {listed(signs)}. "
-            "Point DATABASE_URL at an empty database or, on SQLite, GSHARE_DATA_DIR at a new folder."
+            "Point DATABASE_URL at an empty database or, on SQLite, move the gshare.sqlite3* files out of the data "
+            "folder. Leave the rest of that folder, which holds people's files."
         )
 
 

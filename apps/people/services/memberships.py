@@ -23,7 +23,7 @@ from apps.credits.services.returns import return_unused
 from apps.fleet.services.inventory import lock_fleet
 from apps.notifications.models import Notification, Topic
 from apps.notifications.services import notify_all
-from apps.people.models import Departure, Invitation
+from apps.people.models import Departure, ImportedCredit, Invitation
 
 _WORK_STOPS = "Your sessions in it pause and keep their files, and its unused credit goes back to it."
 
@@ -154,6 +154,7 @@ def _after_removal(rows: Sequence[Membership], actor: User | None) -> None:
                 if admin != actor
             ]
         else:
+            Departure.objects.filter(user=row.user, **scope_field(row.scope)).delete()  # It would let them rejoin.
             body = f"{actor or 'gShare'} removed you. {_WORK_STOPS if row.role in WORKING_ROLES else ''}"
             news.append(news_for(row.user, f"You were removed from {row.scope}", body))
     notify_all(news)
@@ -180,6 +181,10 @@ def return_credit(ended: Sequence[Membership]) -> None:
     """Call it once these have ended or changed. Whoever may still work in the group keeps theirs."""
     for group in {row.group for row in ended if row.group}:
         return_unused(group)
+        # Or a later import would take them to have what has just gone back.
+        working = group.memberships.filter(role__in=WORKING_ROLES).values("user")
+        ImportedCredit.objects.filter(group=group).exclude(user__in=working).delete()
+    nudge("bill")  # Which ends their runs' bills now, and gives notice.
 
 
 def check_expiry(expires_at: datetime | None) -> None:

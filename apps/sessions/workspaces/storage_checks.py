@@ -65,7 +65,7 @@ def check_kept(session: Session, needs: Mapping[str, bool]) -> dict[str, bool]:
         if volume.deleted_at:
             fate = "was deleted"
         elif volume.pk not in rights:
-            fate = "is no longer shared with its owner"
+            fate = "is no longer shared with the session's owner"
         elif needs.get(volume.pk) and not rights[volume.pk]:
             fate = "has been made read-only"
         else:

@@ -59,7 +59,7 @@ def drop_forbidden(session: Session) -> dict[str, bool]:
     if lost := [volume for volume in session.chosen_volumes if volume.pk not in rights]:
         session.volumes.remove(*lost)
         session.chosen_volumes = [volume for volume in session.chosen_volumes if volume.pk in rights]
-        news = f"It starts without what is deleted or no longer shared with its owner: {_names(lost)}."
+        news = f"It starts without what is deleted or no longer shared with the session's owner: {_names(lost)}."
         audit.record("session.lose_volumes", session, actor=None, before=_described(lost))
         timeline.note(session, news)
         timeline.tell_owner(session, "has lost a volume", news)
