@@ -1,4 +1,4 @@
-from typing import Self, cast
+from typing import Any, Self, cast
 
 from django.conf import settings
 from django.db import models
@@ -143,6 +143,15 @@ class Import(Scoped):
 
     def __str__(self) -> str:
         return self.file_name
+
+    @property
+    def legacy_encoding(self) -> str:
+        """While another can be chosen, `rows` is an object: the `rows`, their `encoding` and the `file` in base64."""
+        return str(self.rows["encoding"]) if isinstance(self.rows, dict) else ""
+
+    @property
+    def people(self) -> list[dict[str, Any]]:
+        return list(self.rows["rows"] if self.legacy_encoding else self.rows)
 
 
 class ImportedCredit(models.Model):

@@ -10,8 +10,8 @@ from django.test.utils import CaptureQueriesContext
 from apps.accounts.models import User
 from apps.credits import services as credits
 from apps.people.imports.plan import Target
-from apps.people.imports.rows import Row
-from apps.people.models import Invitation
+from apps.people.imports.rows import Roster, Row
+from apps.people.models import Import, Invitation
 from apps.people.services import imports
 from tests.pages.reading import Page
 from tests.support.world import START, fresh, micros, wallet
@@ -39,7 +39,7 @@ def test_a_second_upload_changes_nothing_even_after_spending(world, lead):
     period = {"start": START, "end": START + timedelta(days=1)}
     credits.charge_rent(wallet(student).pk, "vol_data", micros(4), group_id=world.group.pk, note="", **period)
     assert [row["outcome"] for row in run(world, api, roster(2)).json()["results"]] == ["unchanged"] * 2
-    assert (wallet(student).balance_micros, credits.wallet_of(world.group).balance_micros) == (micros(6), micros(80))
+    assert (wallet(student).balance_micros, credits.wallet_of(world.group).balance_micros) == (micros(6), micros(84))
     assert Invitation.objects.count() == 2
     world.assert_sound()
 
@@ -63,6 +63,51 @@ def test_the_preview_says_when_the_group_has_too_little(world, lead):
     assert world.group.memberships.count() == 1
     fund(world, 20)
     assert "2 added" in Page(client.post(preview.request["PATH_INFO"], follow=True))
+
+
+AMBIGUOUS = "email,name,passport\na@example.org,Iñigo Núñez,X1\n".encode("cp1252")
+
+
+def test_another_encoding_is_chosen_in_the_preview_without_a_second_upload(world, lead):
+    client, last_day = world.signed_in(lead), (START + timedelta(days=30)).date()
+    form = {"file": SimpleUploadedFile("a.csv", AMBIGUOUS), "last_day": last_day}
+    preview = client.post(f"/manage/{world.group.pk}/people/import/", form, follow=True)
+    url, expires_at = preview.request["PATH_INFO"], Import.objects.get().membership_expires_at
+    assert "which is a guess" in Page(preview)
+    assert "Western European: Iñigo Núñez" in preview.text
+    assert "not in that encoding" in Page(client.post(url, {"encoding": "rot13"}, follow=True))
+    for encoding, name in [("cp1250", "Ińigo Núńez"), ("cp1252", "Iñigo Núñez")]:
+        preview = client.post(url, {"encoding": encoding}, follow=True)
+        assert [result.name for result in preview.context["report"].results] == [name]
+        assert "which is a guess" not in Page(preview)
+    assert not User.objects.filter(email="a@example.org").exists()
+
+    client.post(url)
+
+    assert expires_at
+    assert world.group.memberships.get(user__name="Iñigo Núñez").expires_at == expires_at
+    assert [row["name"] for row in Import.objects.get().rows] == ["Iñigo Núñez"]  # The file itself is gone.
+    assert "imported already" in Page(client.post(url, {"encoding": "cp1250"}, follow=True))
+
+
+def test_the_api_names_its_guess_and_takes_another_encoding(world, lead):
+    def upload(**fields):
+        body = {"file": SimpleUploadedFile("a.csv", AMBIGUOUS), "group": world.group.pk, **fields}
+        return world.api(lead).post("/api/v1/imports", body, format="multipart").json()
+
+    assert "which is a guess" in upload()["notes"][0]
+    applied = world.api(lead).post(f"/api/v1/imports/{upload(encoding='cp1252')['id']}/apply").json()
+    assert (applied["results"][0]["name"], "guess" in str(applied["notes"])) == ("Iñigo Núñez", False)
+
+
+def test_the_command_writes_no_names_that_it_guessed(world, tmp_path):
+    (file := tmp_path / "a.csv").write_bytes(AMBIGUOUS)
+    call_command("import_users", file, "--dry-run")
+    with pytest.raises(CommandError, match=r"(?s)Nothing was changed.*--encoding cp1252 +'Iñigo Núñez'"):
+        call_command("import_users", file)
+    assert not User.objects.filter(email="a@example.org").exists()
+    call_command("import_users", file, "--encoding", "cp1252")
+    assert User.objects.get(email="a@example.org").name == "Iñigo Núñez"
 
 
 def test_a_preview_does_not_tell_who_has_an_account(world, lead):
@@ -128,7 +173,7 @@ def test_a_group_that_does_not_exist_yet_has_to_be_made_before_it_can_pay(world,
 def test_the_result_of_a_double_click_has_what_both_requests_did(world, lead, monkeypatch):
     fund(world, 100)
     rows = [Row(number, f"s{number}@example.org", credits_micros=micros(10)) for number in range(2)]
-    upload = imports.keep_upload("a.csv", rows, [], Target(world.group, lead))
+    upload = imports.keep_upload("a.csv", Roster(rows), Target(world.group, lead))
 
     def second_click(_seconds):
         imports.apply_upload(fresh(upload), actor=lead)

@@ -15,7 +15,7 @@ from apps.core.errors import Forbidden
 from apps.core.idempotency import run_once
 from apps.people.imports.files import ENCODINGS
 from apps.people.imports.plan import Target
-from apps.people.imports.rows import read_rows
+from apps.people.imports.rows import read_roster
 from apps.people.models import Import
 from apps.people.services import imports
 
@@ -77,11 +77,11 @@ class ImportViewSet(ReadViewSet[Import]):
         scope = fields.get("group") or fields["organization"]
         self.caller.check_administers(scope)
         data = fields["file"].read()
-        rows, notes = read_rows(data, encoding=fields["encoding"], sheet=fields["sheet"])
+        roster = read_roster(data, encoding=fields["encoding"], sheet=fields["sheet"])
         target = Target(scope, self.caller, fields.get("membership_expires_at"))
 
         def keep() -> str:
-            return imports.keep_upload(fields["file"].name, rows, notes, target).pk
+            return imports.keep_upload(fields["file"].name, roster, target).pk
 
         if (key := request.headers.get("Idempotency-Key")) is None:
             pk = keep()

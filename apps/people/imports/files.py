@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from charset_normalizer import from_bytes
+import chardet
 from django.core.exceptions import ValidationError
 from openpyxl import load_workbook
 from openpyxl.cell.read_only import EMPTY_CELL
@@ -27,7 +27,7 @@ MAX_SHEETS = 30
 HEADER_LINES = 50
 UNCALCULATED = object()  # The value of a formula that was saved without one.
 
-# A short list of names often fits several equally well. The earlier one is then taken.
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 ENCODINGS = {
     "cp1252": "Western European",
     "cp1251": "Cyrillic",
@@ -42,6 +42,7 @@ ENCODINGS = {
     "cp1256": "Arabic",
     "cp1257": "Baltic",
 }
+_COLOUR_CODE = re.compile(r"(\x1b|_x001B_)\[[0-9;]*[mK]")  # From a terminal. The second spelling is Excel's.
 SAVE_AGAIN = "Save it as xlsx or CSV, and try again."
 
 Cells = list[Any]
@@ -53,6 +54,7 @@ class Table:
     lines: list[Cells]  # The first is the spreadsheet's row 1.
     notes: list[str] = field(default_factory=list)
     is_text: bool = False
+    legacy_encoding: str = ""  # One of ENCODINGS, if it was read in one.
 
 
 def read_table(data: bytes, score: Score, *, encoding: str = "", sheet: str = "") -> Table:
@@ -75,30 +77,38 @@ def read_table(data: bytes, score: Score, *, encoding: str = "", sheet: str = ""
         raise ValidationError(f"The xlsx file is damaged or cut short. {SAVE_AGAIN}") from None
 
 
-def _decode(data: bytes, encoding: str) -> tuple[str, list[str]]:
-    unicode = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    if b"\0" not in data or unicode == "utf-16":
-        try:
-            return data.decode(unicode), []
-        except UnicodeDecodeError:
-            pass
-    candidates = [encoding] if encoding else [*ENCODINGS, "utf_16_le", "utf_16_be"]
-    fits = [
-        (match.chaos, candidates.index(name), name)
-        for match in from_bytes(data, cp_isolation=candidates, threshold=1.0 if encoding else 0.3)
-        for name in match.could_be_from_charset
-        if name in candidates and (b"\0" in data) == name.startswith("utf")
-    ]
-    if not fits:
-        cause = "has NUL bytes, so it is damaged or not text" if b"\0" in data else "is not text in a known encoding"
-        raise ValidationError(f"The file {cause}. Save it as xlsx or as CSV UTF-8.")
-    name = min(fits)[2]
-    note = f"Read as {ENCODINGS.get(name, 'Unicode')} text ({name}). If names look wrong, choose the file's encoding."
-    return data.decode(name), [note] if name in ENCODINGS and not encoding else []
+def samples(data: bytes) -> dict[str, str]:
+    """The first name that is not ASCII, in each legacy encoding that fits the whole file."""
+    found = {}
+    for encoding in ENCODINGS:
+        with suppress(UnicodeDecodeError, StopIteration):
+            cells = re.split(r'[,;\t|"\r\n]', data.decode(encoding))
+            found[encoding] = next(cell for cell in cells if not cell.isascii())[:40]
+    return found
 
 
-def _read_text(data: bytes, score: Score, encoding: str) -> Table:
-    text, notes = _decode(data, encoding)
+def _decode(data: bytes, chosen: str) -> tuple[str, str]:
+    """Return the text and its encoding. `chosen` takes the place of a guess, so Unicode stays Unicode."""
+    detected = chardet.detect(
+        re.sub(rb"[\x1a\x1b]", b" ", data),  # DOS's end mark or a colour code would make a short list look binary.
+        max_bytes=MAX_FILE_BYTES,
+        include_encodings=[*_UNICODE, *ENCODINGS],
+        compat_names=False,
+    )["encoding"]
+    detected = "cp950" if detected == "big5hkscs" else detected  # chardet has one name for all of Big5.
+    encoding = detected if detected in _UNICODE else chosen or detected
+    with suppress(UnicodeDecodeError):
+        if encoding and "\0" not in (text := data.decode(encoding)):
+            return text, encoding
+    cause = f"is not text in {encoding or 'a known encoding'}"
+    if b"\0" in data:
+        cause = "has NUL bytes, so it is damaged or not text"
+    raise ValidationError(f"The file {cause}. Save it as xlsx or as CSV UTF-8.")
+
+
+def _read_text(data: bytes, score: Score, chosen: str) -> Table:
+    text, encoding = _decode(data, chosen)
+    text = _COLOUR_CODE.sub("", text)  # Before the cells are split, since one can hold a semicolon.
     text, delimiters = text.rstrip("\x1a"), ",;\t|"
     if hint := re.match(r'"?sep=([,;\t|])"?[,;]*(\r\n|\r|\n)', text, re.IGNORECASE):  # Excel shows no row for it.
         text, delimiters = text[hint.end() :], hint[1]
@@ -123,7 +133,13 @@ def _read_text(data: bytes, score: Score, encoding: str) -> Table:
         raise ValidationError(
             f"Row {len(lines) + 1} has a quotation mark that is not closed, or a huge cell."
         ) from None
-    return Table(lines, notes, is_text=True)
+    table = Table(lines, is_text=True, legacy_encoding=encoding if encoding in ENCODINGS else "")
+    if table.legacy_encoding and not chosen:
+        table.notes.append(
+            f"Read as {ENCODINGS[encoding]} text ({encoding}), which is a guess. "
+            "Check the names, and choose another encoding if they look wrong."
+        )
+    return table
 
 
 def _unpack(data: bytes) -> list[bytes]:
@@ -182,7 +198,8 @@ def _lines(values: Any, formulas: Any) -> Iterator[Cells]:
 
 def _value(shown: Any, typed: Any) -> object:
     if isinstance(shown.value, str):
-        return shown.value[:MAX_CELL_LENGTH].replace("_x000D_", " ")  # Excel's spelling of a carriage return.
+        text = _COLOUR_CODE.sub("", shown.value[:MAX_CELL_LENGTH])
+        return text.replace("_x000D_", " ")  # Excel's spelling of a carriage return.
     return UNCALCULATED if typed.data_type == "f" and shown.value is None and shown.data_type == "n" else shown.value
 
 

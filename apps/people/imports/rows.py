@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -46,8 +46,15 @@ class Row:
     error: str = ""
 
 
-def read_rows(data: bytes, *, encoding: str = "", sheet: str = "") -> tuple[list[Row], list[str]]:
-    """Return the rows, and notes on how the file was read."""
+@dataclass
+class Roster:
+    rows: list[Row]
+    notes: list[str] = field(default_factory=list)  # On how the file was read.
+    legacy_encoding: str = ""
+    data: bytes = b""
+
+
+def read_roster(data: bytes, *, encoding: str = "", sheet: str = "") -> Roster:
     table = read_table(data, _score, encoding=encoding, sheet=sheet)
     scores = [_score(cells) for cells in table.lines[:HEADER_LINES]]
     if not any(scores):
@@ -79,7 +86,7 @@ def read_rows(data: bytes, *, encoding: str = "", sheet: str = "") -> tuple[list
         _text(cell)[:40] for cell, column in zip(header, columns, strict=True) if _text(cell) and not column
     ]:
         table.notes.append(f"Columns that are not used: {listed(ignored)}.")
-    return rows, table.notes
+    return Roster(rows, table.notes, table.legacy_encoding, data)
 
 
 def _fill(row: Row, values: dict[str, Any], decimal_mark: str) -> None:

@@ -1,8 +1,10 @@
 """Carrying out an import, in batches that are each safe to repeat."""
 
 import time
+from base64 import b64decode, b64encode
 from collections import defaultdict
 from dataclasses import asdict
+from typing import Any
 
 from django.db import connection, transaction
 from django.utils import timezone
@@ -20,8 +22,9 @@ from apps.credits.services.news import tell_holders
 from apps.fleet.services.inventory import lock_fleet
 from apps.notifications.services import notify_all
 from apps.people import consent
+from apps.people.imports.files import ENCODINGS, samples
 from apps.people.imports.plan import Report, Result, Step, Target, plan, preview
-from apps.people.imports.rows import Row
+from apps.people.imports.rows import Roster, Row, read_roster
 from apps.people.models import Import, ImportedCredit, Invitation
 from apps.people.services import invitations
 from apps.people.services.memberships import check_expiry, end_expired, news_of_role, return_credit
@@ -35,44 +38,68 @@ class CannotImport(Refusal):
 
 
 @transaction.atomic
-def keep_upload(file_name: str, rows: list[Row], notes: list[str], target: Target) -> Import:
+def keep_upload(file_name: str, roster: Roster, target: Target) -> Import:
     check_expiry(target.expires_at)
     upload = Import.objects.create(
         file_name=file_name,
-        rows=[asdict(row) for row in rows],
-        notes=notes,
+        rows=_stored(roster),
+        notes=roster.notes,
         created_by=target.actor,
         membership_expires_at=target.expires_at,
         **(scope_field(target.scope) if target.scope else {}),
     )
-    audit.record("import.upload", upload, actor=target.actor, after={"rows": len(rows)})
+    audit.record("import.upload", upload, actor=target.actor, after={"rows": len(roster.rows)})
     return upload
+
+
+def _stored(roster: Roster) -> Any:
+    rows = [asdict(row) for row in roster.rows]
+    if not roster.legacy_encoding:
+        return rows
+    return {"rows": rows, "encoding": roster.legacy_encoding, "file": b64encode(roster.data).decode()}
+
+
+def encodings_of(upload: Import) -> dict[str, str]:
+    """Those in which it can be read again, each with a name as it would then be spelled."""
+    found = samples(b64decode(upload.rows["file"])) if upload.legacy_encoding else {}
+    return {encoding: f"{ENCODINGS[encoding]}: {sample}" for encoding, sample in found.items()}
+
+
+@transaction.atomic
+def read_again(upload: Import, encoding: str, *, actor: User) -> None:
+    kept = Import.objects.locked().get(pk=upload.pk)
+    if encoding not in encodings_of(kept):
+        raise CannotImport("It has been imported already." if kept.applied_at else "The file is not in that encoding.")
+    roster = read_roster(b64decode(kept.rows["file"]), encoding=encoding)
+    audit.record("import.upload", kept, actor=actor, after={"rows": len(roster.rows), "encoding": encoding})
+    kept.rows, kept.notes = _stored(roster), roster.notes
+    kept.save(update_fields=["rows", "notes"])
 
 
 def report_of(upload: Import, viewer: User) -> Report:
     """Its result or, until it has one, what it would do now."""
     if upload.results is not None:
         return Report([Result(**result) for result in upload.results])
-    return preview([Row(**row) for row in upload.rows], Target(upload.scope, viewer, upload.membership_expires_at))
+    return preview([Row(**row) for row in upload.people], Target(upload.scope, viewer, upload.membership_expires_at))
 
 
 def apply_upload(upload: Import, *, actor: User) -> None:
     if upload.applied_at:
         return
-    report = run([Row(**row) for row in upload.rows], Target(upload.scope, actor, upload.membership_expires_at))
+    report = run([Row(**row) for row in upload.people], Target(upload.scope, actor, upload.membership_expires_at))
     _keep_results(upload, report, actor)
 
 
 @transaction.atomic
 def _keep_results(upload: Import, report: Report, actor: User) -> None:
     """After a double click, two requests share the rows, and each finds the other's unchanged."""
-    kept = Import.objects.locked().defer("rows").get(pk=upload.pk)
+    kept = Import.objects.locked().get(pk=upload.pk)
     done = {result.row: asdict(result) for result in report.results if result.changes_something}
     if kept.applied_at and not done:
         return
     kept.results = [done.get(result["row"], result) for result in kept.results or map(asdict, report.results)]
-    kept.applied_at = timezone.now()
-    kept.save(update_fields=["results", "applied_at"])
+    kept.rows, kept.applied_at = kept.people, timezone.now()  # Without the file, whose other columns are not ours.
+    kept.save(update_fields=["rows", "results", "applied_at"])
     summary = {**report.counts, "credits": credits_decimal(report.credits_micros)}
     audit.record("import.apply", upload, actor=actor, after=summary)
 

@@ -6,7 +6,7 @@ from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.people.imports.plan import Target
-from apps.people.imports.rows import read_rows
+from apps.people.imports.rows import read_roster
 from apps.people.models import Import
 from apps.people.services import imports
 from apps.people.views.forms import UploadForm
@@ -23,8 +23,8 @@ def upload(request: SignedInRequest, pk: str) -> HttpResponse:
     if form.is_valid():
         answers = form.cleaned_data
         with refusal_as_form_error(form):
-            rows, notes = read_rows(answers["file"].read(), encoding=answers["encoding"], sheet=answers["sheet"])
-            kept = imports.keep_upload(answers["file"].name, rows, notes, Target(scope, request.user, form.expires_at))
+            roster = read_roster(answers["file"].read(), encoding=answers["encoding"], sheet=answers["sheet"])
+            kept = imports.keep_upload(answers["file"].name, roster, Target(scope, request.user, form.expires_at))
             return redirect("import", kept.pk)
     hint = (
         "It needs a column headed email, and can have name, group, role and credits. "
@@ -39,7 +39,10 @@ def review(request: SignedInRequest, pk: str) -> HttpResponse:
     kept = get_visible_or_404(request, Import.objects.visible_to(request.user), pk)
     if request.method == "POST":
         with refusal_as_message(request):
-            imports.apply_upload(kept, actor=request.user)
+            if "encoding" in request.POST:
+                imports.read_again(kept, request.POST["encoding"], actor=request.user)
+            else:
+                imports.apply_upload(kept, actor=request.user)
         return redirect("import", kept.pk)
     report = imports.report_of(kept, request.user)
     errors_first = sorted(report.results, key=lambda result: result.outcome != "error")
@@ -50,4 +53,4 @@ def review(request: SignedInRequest, pk: str) -> HttpResponse:
         "next_url": page.has_next() and f"?page={page.number + 1}",
     }
     context = {"scope": kept.scope, "tab": "manage_people", "upload": kept, "report": report, "listing": listing}
-    return render(request, "people/import.html", context)
+    return render(request, "people/import.html", context | {"encodings": imports.encodings_of(kept)})

@@ -10,7 +10,7 @@ from apps.core.amounts import format_credits
 from apps.core.management.base import ServiceCommand
 from apps.core.wording import counted
 from apps.people.imports import files, plan
-from apps.people.imports.rows import read_rows
+from apps.people.imports.rows import read_roster
 from apps.people.services import imports
 
 
@@ -23,7 +23,7 @@ class Command(ServiceCommand):
         parser.add_argument("--organization", help="the name or id of the one in which groups are found or made")
         parser.add_argument("--sheet", default="", help="needed if several have an email column")
         parser.add_argument(
-            "--encoding", default="", choices=["", *files.ENCODINGS], help="of a CSV that is not Unicode"
+            "--encoding", default="", choices=["", *files.ENCODINGS], help="needed for a CSV that is not Unicode"
         )
 
     def handle(self, *args: Any, file: Path, dry_run: bool, organization: str | None, **options: Any) -> None:
@@ -35,9 +35,10 @@ class Command(ServiceCommand):
         scope = Organization.objects.filter(Q(pk=organization) | Q(name=organization)).first()
         if organization and scope is None:
             raise CommandError(f"There is no organization “{organization}”.")
-        rows, notes = read_rows(data, encoding=options["encoding"], sheet=options["sheet"])
-        report = (plan.preview if dry_run else imports.run)(rows, plan.Target(scope, None))
-        for note in notes:
+        roster = read_roster(data, encoding=options["encoding"], sheet=options["sheet"])
+        guess = "" if options["encoding"] else roster.legacy_encoding
+        report = (plan.preview if dry_run or guess else imports.run)(roster.rows, plan.Target(scope, None))
+        for note in roster.notes:
             self.stderr.write(note)
         self.table(
             ["ROW", "EMAIL", "NAME", "GROUP", "ROLE", "CREDITS", "RESULT", "NOTE"],
@@ -46,6 +47,12 @@ class Command(ServiceCommand):
                 for r in report.results
             ),
         )
+        if guess and not dry_run:
+            others = "".join(f"\n  --encoding {name:8} {sample!r}" for name, sample in files.samples(data).items())
+            raise CommandError(
+                f"Nothing was changed. If these names are right, repeat this with --encoding {guess}. "
+                f"If not, choose the right spelling:{others}"
+            )
         summary = ", ".join(f"{count} {outcome}" for outcome, count in report.counts.items())
         self.stdout.write(f"{summary}. Nothing was changed: this is a dry run." if dry_run else f"{summary}.")
         if errors := report.counts["error"]:
