@@ -6,6 +6,7 @@ from ipaddress import IPv6Network, ip_network
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from apps.core.text import decode
 from apps.runtimes.kubernetes import egress
 from apps.runtimes.kubernetes.network import Range, SessionNetwork
 from gshare_site import environment as env
@@ -79,13 +80,15 @@ def _certificates(name: str, *, about: str) -> str:
     if not (path := env.text(name, about=about)):
         return ""
     try:
-        with Path(path).open(encoding="latin-1") as file:
-            text = file.read(MAX_BUNDLE_KIB * 1024 + 1)
+        with Path(path).open("rb") as file:
+            data = file.read(MAX_BUNDLE_KIB * 1024 + 1)
     except OSError as error:
         env.refuse(name, f"the path of a PEM file ({error})")
-    if len(text) > MAX_BUNDLE_KIB * 1024:
+    if len(data) > MAX_BUNDLE_KIB * 1024:
         env.refuse(name, f"a file of at most {MAX_BUNDLE_KIB} KiB; it needs only your own authorities")
-    bundle = "".join(f"{certificate}\n" for certificate in _CERTIFICATE.findall(text))
+    bundle = "".join(
+        f"{line}\n" for certificate in _CERTIFICATE.findall(decode(data)) for line in certificate.splitlines()
+    )
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=bundle)
     except (ssl.SSLError, ValueError, TypeError):

@@ -66,6 +66,8 @@ def read_secret(prompt: str) -> str:
     from getpass import getpass
 
     try:
-        return getpass(f"{prompt}: ") if sys.stdin.isatty() else re.sub(r"\r?\n\Z", "", sys.stdin.read())
+        if sys.stdin.isatty():
+            return getpass(f"{prompt}: ")
+        return re.sub(r"\r?\n\Z", "", sys.stdin.buffer.read().decode("utf-8-sig"))  # A guess could change it.
     except (EOFError, UnicodeError):
-        raise Failure(Exit.USAGE, "Expected a value in plain text.") from None
+        raise Failure(Exit.USAGE, "Expected a value in plain text, as UTF-8.") from None

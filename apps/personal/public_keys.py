@@ -61,7 +61,7 @@ def parse(text: str) -> PublicKey:
     refuse_private_key(text)
     if len(text) > MAX_KEY_LENGTH:
         raise ValidationError("This is too long to be a public key.")
-    lines = [line.strip() for line in text.lstrip("\ufeff").splitlines()]
+    lines = [line.strip() for line in text.lstrip("\ufeff").splitlines()]  # A script may send a file's mark along.
     text = "\n".join(line for line in lines if line and not line.startswith("#"))
     if len(_TYPE_AND_KEY.findall(text)) + text.count(_RFC_4716_BEGIN) > 1:
         raise ValidationError("These are several keys. Add one at a time.")

@@ -1,6 +1,5 @@
-"""Reading a trace's CSV file, as a spreadsheet may have saved it, with errors that name the line."""
+"""Reading a trace's CSV file, with errors that name the line."""
 
-import codecs
 import csv
 import io
 import re
@@ -8,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from apps.core.text import decode
+
 MAX_FILE_MIB = 32
-MAX_TITLE_LINES = 10
-DELIMITERS = ",;\t"
 SHOWN_CHARACTERS = 40
 # Such as 12000, 12000.0 or 1.2E+04, but not 12.000, which could mean twelve or twelve thousand.
 _NUMBER = re.compile(r"[0-9]{1,15}(\.0{1,2}|(\.[0-9]{1,14})?[eE]\+?[0-9]{1,2})?")
@@ -44,11 +43,18 @@ class Row:
 
 def read_rows(path: Path, required: Sequence[str], most: int) -> Iterator[Row]:
     """The rows below the header, of which there must be between one and `most`."""
-    text = _read_text(path)
-    header_line, delimiter, header = _find_header(path, text, required)
+    records = _records(path)
+    line, header = next(records, (1, []))
+    header = ["_".join(cell.lower().split()) for cell in header]
+    if missing := ", ".join(column for column in required if column not in header):
+        raise BadTrace(f"{path} needs a header as its first line, with commas between columns. Missing: {missing}.")
+    if len(named := list(filter(None, header))) != len(set(named)):
+        raise BadTrace(f"{path}, line {line}: the header names a column twice.")
     count = 0
-    for line, cells in _records(path, text, delimiter, after_line=header_line):
+    for line, cells in records:
         row = Row(path, line, dict(zip(header, cells, strict=False)))
+        if any("\ufffd" in cell for cell in cells):
+            raise row.error("this is not UTF-8 text. Save the file as CSV in UTF-8.")
         if any(cells[len(header) :]) or any(header[len(cells) :]):
             raise row.error(f"it has {len(cells)} values, but the header has {len(header)}.")
         if (count := count + 1) > most:
@@ -58,7 +64,7 @@ def read_rows(path: Path, required: Sequence[str], most: int) -> Iterator[Row]:
         raise BadTrace(f"{path} has no rows below its header.")
 
 
-def _read_text(path: Path) -> str:
+def _records(path: Path) -> Iterator[tuple[int, list[str]]]:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_MIB * 2**20 + 1)
@@ -66,38 +72,10 @@ def _read_text(path: Path) -> str:
         raise BadTrace(f"{path} cannot be read: {error.strerror}.") from None
     if len(data) > MAX_FILE_MIB * 2**20:
         raise BadTrace(f"{path} is larger than {MAX_FILE_MIB} MiB.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BadTrace(f"{path}, line {line}: this is not UTF-8 text. Save the file as CSV in UTF-8.") from None
-
-
-def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[int, str, list[str]]:
-    lines = io.StringIO(text, newline=None)
-    fewest_missing = list(required)
-    for number in range(1, MAX_TITLE_LINES + 2):
-        line = lines.readline()
-        for delimiter in DELIMITERS:
-            header = ["_".join(cell.strip().strip('"').lower().split()) for cell in line.split(delimiter)]
-            missing = [column for column in required if column not in header]
-            if not missing:
-                if len(named := list(filter(None, header))) != len(set(named)):
-                    raise BadTrace(f"{path}, line {number}: the header names a column twice.")
-                return number, delimiter, header
-            fewest_missing = min(fewest_missing, missing, key=len)
-    raise BadTrace(f"{path} needs a header with {', '.join(required)}. Missing: {', '.join(fewest_missing)}.")
-
-
-def _records(path: Path, text: str, delimiter: str, after_line: int) -> Iterator[tuple[int, list[str]]]:
-    lines = io.StringIO(text, newline=None)
-    for _ in range(after_line):
-        lines.readline()
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(io.StringIO(decode(data), newline=None), skipinitialspace=True, strict=True)
     try:
         for record in reader:
             if any(cells := [cell.strip() for cell in record]):
-                yield after_line + reader.line_num, cells
+                yield reader.line_num, cells
     except csv.Error as error:
-        raise BadTrace(f"{path}, line {after_line + reader.line_num}: this is not valid CSV ({error}).") from None
+        raise BadTrace(f"{path}, line {reader.line_num}: this is not valid CSV ({error}).") from None

@@ -19,12 +19,12 @@ def list_keys(args: Namespace) -> None:
 def add_key(args: Namespace) -> None:
     api = Api.signed_in()
     if args.file == "-":
-        text = sys.stdin.read()
+        data = sys.stdin.buffer.read()
     elif path := Path(args.file) if args.file else keys.default_public_key():
-        text = path.read_text(errors="replace")
+        data = path.read_bytes()
     else:
         raise Failure(Exit.THIS_COMPUTER, keys.NONE_FOUND)
-    key = keys.upload(api, text, args.name)
+    key = keys.upload(api, data, args.name)
     output.result(args, key, f"Added {key['name']} ({key['fingerprint']}).")
 
 

@@ -52,6 +52,6 @@ def _offer_key(api: Api, *, is_agreed: bool) -> bool:
         output.remark(f"You have no key in gShare. Upload {path}? [Y/n]")
         is_agreed = sys.stdin.readline().lower() in ("\n", "y\n", "yes\n")
     if is_agreed:
-        keys.upload(api, path.read_text(errors="replace"))
+        keys.upload(api, path.read_bytes())
     output.remark(f"Uploaded {path}." if is_agreed else "You have no key in gShare. Run `gsharectl keys add`.")
     return is_agreed

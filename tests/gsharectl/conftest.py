@@ -79,7 +79,9 @@ def token(alice):
 @pytest.fixture
 def anonymous(capsys, monkeypatch):
     def run(line, stdin=""):
-        monkeypatch.setattr("sys.stdin", io.StringIO(stdin))
+        monkeypatch.setattr(
+            "sys.stdin", io.TextIOWrapper(io.BytesIO(stdin if isinstance(stdin, bytes) else stdin.encode()))
+        )
         capsys.readouterr()
         return Result(main(shlex.split(line)), *capsys.readouterr())
 

@@ -6,6 +6,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from apps.catalog.models import AllowedRegistry
+from apps.core.text import decode
+from apps.personal import public_keys
 from gsharectl.errors import Exit
 from tests.gsharectl.site import LOST_ANSWER
 from tests.support import needs
@@ -38,8 +40,37 @@ def test_the_default_key_is_added_listed_and_removed(ctl, site, dot_ssh):
     assert ctl("keys --json list").json == []
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "# My key\r\nssh-ed25519 {} Zoé\r\n",
+        '---- BEGIN SSH2 PUBLIC KEY ----\r\nComment: "Zoé"\r\n{}\r\n---- END SSH2 PUBLIC KEY ----\r\n',
+    ],
+    ids=["OpenSSH", "PuTTY"],
+)
+def test_a_key_file_gives_what_it_gives_on_the_page(ctl, dot_ssh, layout, encoding):
+    file = dot_ssh / "id_ed25519.pub"
+    file.write_bytes(data := layout.format(file.read_text().split()[1]).encode(encoding))
+    on_the_page = public_keys.parse(decode(data))
+    for line in "keys add --json", "keys add - --json":
+        key = ctl(line, stdin=data).json
+        assert (key["name"], key["fingerprint"]) == (on_the_page.comment, on_the_page.fingerprint)
+        ctl(f"keys remove {key['id']}")
+
+
 def test_a_private_key_never_leaves_the_computer(ctl, site, dot_ssh):
     assert (ctl(f"keys add {dot_ssh}/id_ed25519").status, site.requests) == (Exit.USAGE, [])
+    public, private = (dot_ssh / "id_ed25519.pub").read_text(), (dot_ssh / "id_ed25519").read_text()
+    for data in private.encode("utf-16"), public + private:
+        assert (ctl("keys add -", stdin=data).status, site.requests) == (Exit.USAGE, [])
+
+
+def test_a_secret_is_utf_8_and_is_never_guessed(ctl, site):
+    for encoding in "cp1252", "utf-16":
+        assert (ctl("secrets set WORD", stdin="café".encode(encoding)).status, site.requests) == (Exit.USAGE, [])
+    ctl("secrets set WORD", stdin="café\r\n".encode("utf-8-sig"))
+    assert json.loads(site.requests[-1][2])["value"] == "café"
 
 
 def test_a_secret_comes_from_stdin_and_is_never_shown(ctl, site):

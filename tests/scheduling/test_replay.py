@@ -72,11 +72,10 @@ def test_the_seed_alone_decides_the_result(run):
         PODS.encode("utf-16"),
         PODS.replace("\n", "\r\n"),
         PODS.replace("\n", "\r"),
-        PODS.replace(",", ";"),
         PODS.replace(",", " , "),
         PODS.replace(HEADER, HEADER.upper()).replace("500", '"500.0"'),
         PODS.replace("512", "5.12E+02"),
-        f"Our pods\n\n{PODS},,,\n\n",
+        f"\n{PODS},,,\n\n",
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(save, content):
@@ -91,6 +90,8 @@ def test_a_file_reads_the_same_however_it_was_saved(save, content):
     [
         ({"pods": ""}, "needs a header"),
         ({"pods": NODES}, "Missing: name, num_gpu, gpu_milli"),
+        ({"pods": PODS.replace(",", ";")}, "with commas between columns"),
+        ({"pods": f"Our pods\n{PODS}"}, "a header as its first line"),
         ({"pods": HEADER}, "no rows"),
         ({"pods": f"{HEADER},name\np,1,1,1,1,q"}, "line 1: the header names a column twice"),
         ({"pods": f"{HEADER}\n\np,1.000,1,1,500"}, "line 3: cpu_milli is '1.000'"),

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import yaml
 from kubernetes.client import Configuration
-from kubernetes.config import ConfigException, load_kube_config
+from kubernetes.config import ConfigException
+from kubernetes.config.kube_config import KubeConfigLoader
 
 from apps.clusters.attach.errors import CannotAttach
+from apps.core.text import decode
 from apps.runtimes.kubernetes import kubeconfig
 from apps.runtimes.kubernetes.kubeconfig import Connection
 
@@ -48,8 +50,9 @@ class Administrator:
     def _load(self) -> Configuration:
         loaded = Configuration(proxy="")  # None would let the environment decide.
         try:
+            document, folder = yaml.safe_load(_text_of(self.kubeconfig)), str(self.kubeconfig.absolute().parent)
             # It writes embedded keys to private files, which it removes when the process ends.
-            load_kube_config(str(self.kubeconfig), self.context or None, loaded, persist_config=False)  # type: ignore[no-untyped-call]
+            KubeConfigLoader(document, self.context or None, config_base_path=folder).load_and_set(loaded)  # type: ignore[no-untyped-call]
         except yaml.MarkedYAMLError as error:
             place = f" near line {error.problem_mark.line + 1}" if error.problem_mark else ""
             raise CannotAttach(f"The kubeconfig cannot be used. It is not valid YAML{place}.") from None
@@ -63,5 +66,5 @@ class Administrator:
         return loaded
 
 
-def _text_of(path: str | None) -> str:
-    return Path(path).read_text(errors="replace") if path else ""
+def _text_of(path: Path | str | None) -> str:
+    return decode(Path(path).read_bytes()) if path else ""

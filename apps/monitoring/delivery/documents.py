@@ -1,6 +1,5 @@
 """From YAML that a person wrote to plain data, and back."""
 
-import codecs
 import json
 import re
 from collections.abc import Hashable
@@ -8,6 +7,8 @@ from typing import Any
 
 import yaml
 from django.core.exceptions import ValidationError
+
+from apps.core.text import decode
 
 MAX_DOCUMENT_BYTES = 256 * 1024
 KIND = "MetricAccess"
@@ -32,7 +33,7 @@ class _Loader(yaml.BaseLoader):
 
 def read(raw: str | bytes) -> tuple[str, dict[str, Any]]:
     """Return the name, if any, and the spec. It may be a bare spec, or a resource among others of other kinds."""
-    documents = [document for document in _parse(_FENCE.sub("", _decode(raw))) if document is not None]
+    documents = [document for document in _parse(_FENCE.sub("", _checked_text(raw))) if document is not None]
     resources = [document for document in documents if isinstance(document, dict) and "spec" in document]
     if len(documents) > 1 or resources:
         documents = [resource for resource in resources if resource.get("kind", KIND) == KIND]
@@ -51,15 +52,13 @@ def write(spec: dict[str, Any]) -> str:
     return yaml.safe_dump(spec, sort_keys=False, allow_unicode=True, width=1000)
 
 
-def _decode(raw: str | bytes) -> str:
+def _checked_text(raw: str | bytes) -> str:
     data = raw.encode(errors="replace") if isinstance(raw, str) else raw
     if len(data) > MAX_DOCUMENT_BYTES:
         raise ValidationError(f"The YAML is larger than {MAX_DOCUMENT_BYTES // 1024} KiB.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As PowerShell's `>` writes.
-    try:
-        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise ValidationError("Save the file as UTF-8.") from None
+    if "\ufffd" in (text := decode(data)):  # It could be part of a password.
+        raise ValidationError("Save the file as UTF-8.")
+    return text
 
 
 def _parse(text: str) -> list[Any]:

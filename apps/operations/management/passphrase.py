@@ -20,7 +20,7 @@ def read(path: Path | None) -> str:
     if path is None:
         return os.environ.get("GSHARE_BACKUP_PASSPHRASE", "")
     try:
-        passphrase = path.read_text("utf-8-sig").rstrip("\r\n")
+        passphrase = path.read_text("utf-8-sig").rstrip("\r\n")  # Any other reading would lock old backups.
     except OSError as error:
         raise CommandError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:

@@ -1,4 +1,3 @@
-import json
 from typing import Any
 
 from django import forms
@@ -10,6 +9,7 @@ from django.views.decorators.http import require_http_methods
 
 from apps.audit.access import get_visible_or_404
 from apps.core.limits import MAX_NAME_LENGTH
+from apps.core.text import decode
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.personal import public_keys
 from apps.personal.models import SshKey
@@ -39,10 +39,8 @@ class SshKeyForm(forms.Form):
             self.add_error("public_key", "Give only one of the two." if file else "Paste a key, or choose its file.")
 
     def key_text(self) -> str:
-        if not (file := self.cleaned_data["file"]):
-            return str(self.cleaned_data["public_key"])
-        data: bytes = file.read()
-        return data.decode(json.detect_encoding(data), errors="replace")  # PowerShell's `>` writes UTF-16.
+        file = self.cleaned_data["file"]
+        return decode(file.read()) if file else str(self.cleaned_data["public_key"])
 
 
 @sensitive_post_parameters()

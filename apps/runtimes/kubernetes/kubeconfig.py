@@ -5,7 +5,6 @@ A kubeconfig can name programs to run and local files to send to its server. So 
 """
 
 import base64
-import codecs
 import json
 import re
 from dataclasses import dataclass, field, replace
@@ -17,6 +16,7 @@ from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
+from apps.core.text import decode
 from apps.runtimes.protocol import Rejected
 
 MAX_KUBECONFIG_BYTES = 1024 * 1024
@@ -77,7 +77,10 @@ def rebuild(raw: str | bytes, *, context: str = "", server: str = "") -> Kubecon
 
 
 def read(raw: str | bytes, *, context: str = "") -> Connection:
-    document = _parse(_decode(raw))
+    data = raw.encode(errors="replace") if isinstance(raw, str) else raw
+    if len(data) > MAX_KUBECONFIG_BYTES:
+        raise Rejected(f"The kubeconfig is larger than {MAX_KUBECONFIG_BYTES // 1024} KiB. {_EXPORT}")
+    document = _parse(decode(data))
     chosen = _choose_context(document, context)
     cluster = _referenced(document, chosen, "cluster")
     user = _referenced(document, chosen, "user")
@@ -123,15 +126,6 @@ def write(connection: Connection) -> str:
 
 def _base64(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
-
-
-def _decode(raw: str | bytes) -> str:
-    data = raw.encode(errors="replace") if isinstance(raw, str) else raw
-    if len(data) > MAX_KUBECONFIG_BYTES:
-        raise Rejected(f"The kubeconfig is larger than {MAX_KUBECONFIG_BYTES // 1024} KiB. {_EXPORT}")
-    # PowerShell's `>` writes UTF-16. In UTF-8, only a comment or a name can hold a byte that is not ASCII.
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
 
 
 def _parse(text: str) -> _Section:

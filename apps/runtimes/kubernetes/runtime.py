@@ -152,7 +152,7 @@ class KubernetesRuntime:
 
     def logs(self, ref: WorkloadRef, *, max_bytes: int) -> str:
         log = self._log(ref, f"tailLines={_LOG_TAIL_LINES}")  # The API can count bytes only from the start.
-        return log[max(len(log) - max_bytes, 0) :].decode(errors="ignore")
+        return log[max(len(log) - max_bytes, 0) :].decode(errors="replace").lstrip("\ufffd")  # A cut character.
 
     def output(self, ref: WorkloadRef, *, after: str = "") -> Output:
         pod = self._find_pod(ref)  # First: only a log that was read after the end is whole.

@@ -26,7 +26,7 @@ def tail(path: Path, max_bytes: int) -> str:
     for part in (_previous(path), path):
         with suppress(FileNotFoundError):
             content += part.read_bytes()
-    return content[max(len(content) - max_bytes, 0) :].decode(errors="ignore")
+    return content[max(len(content) - max_bytes, 0) :].decode(errors="replace").lstrip("\ufffd")  # A cut character.
 
 
 def _append(path: Path, line: bytes) -> None:

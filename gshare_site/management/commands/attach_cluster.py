@@ -19,6 +19,7 @@ from apps.clusters.attach.attachment import Attachment, Request
 from apps.clusters.attach.enrolment import Enrolment
 from apps.clusters.attach.programs import Installation
 from apps.core.management.base import ServiceCommand
+from apps.core.text import decode
 from apps.fleet import validators
 from apps.fleet.management.arguments import add_cluster_settings, credentials_in, settings_in
 from apps.fleet.services.operators import Program
@@ -113,7 +114,7 @@ def _certificates(path: str) -> str:
     if not path:
         return ""
     try:
-        pem = Path(path).expanduser().read_text()
+        pem = decode(Path(path).expanduser().read_bytes())
         x509.load_pem_x509_certificates(pem.encode())
     except (OSError, ValueError):
         raise ArgumentTypeError(f"{path} is not a readable file of PEM certificates") from None

@@ -153,7 +153,8 @@ MERGE_BOMB = "a0: &a0 {k: v}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a
     [
         pytest.param("", "not a kubeconfig", id="empty"),
         pytest.param("~/.kube/config", "not a kubeconfig", id="a path"),
-        pytest.param(b"\x00\xff\xfe\x01", "not valid YAML or JSON", id="binary"),
+        pytest.param(b"\x1f\x8b\x08\x00\xff\xfe\x01", "not valid YAML or JSON", id="binary"),
+        pytest.param(b"\x00\xff\xfe\x01", "not a kubeconfig", id="binary that looks like UTF-16"),
         pytest.param("\ud800", "not a kubeconfig", id="lone surrogate"),
         pytest.param("[" * 100_000, "not valid YAML or JSON", id="deep json"),
         pytest.param("- " * 100_000, "not valid YAML or JSON", id="deep yaml"),

@@ -172,8 +172,10 @@ def test_a_persons_variable_replaces_the_sites_in_both_spellings(configure):
     assert (variables["http_proxy"], variables["HTTP_PROXY"]) == ("", "")
 
 
-def test_only_the_certificates_of_a_bundle_reach_a_session(configure, tmp_path):
-    (bundle := tmp_path / "ca.pem").write_text(f"# Zürich\n{SERVER.certificate}{SERVER.key}{CLIENT.certificate}")
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("cp1252", "\r\n"), ("utf-16", "\r\n")])
+def test_only_the_certificates_of_a_bundle_reach_a_session(configure, tmp_path, encoding, newline):
+    text = f"# Zürich\n{SERVER.certificate}{SERVER.key}{CLIENT.certificate}"
+    (bundle := tmp_path / "ca.pem").write_text(text, encoding, newline=newline)
     config = configure(CA_BUNDLE=bundle)
 
     sent = base64.b64decode(manifests.secret(SPEC, config.network)["data"]["file.ca.pem"]).decode()

@@ -28,6 +28,12 @@ def test_a_tail_never_starts_within_a_character(tmp_path):
     assert [log.tail(tmp_path / "output.log", size) for size in (0, 2, 3)] == ["", "n", "én"]
 
 
+def test_a_byte_that_is_not_text_leaves_a_mark(tmp_path):
+    (tmp_path / "output.log").write_bytes(b"a\xffb")
+
+    assert log.tail(tmp_path / "output.log", 100) == "a\ufffdb"
+
+
 def test_output_is_drained_even_if_it_cannot_be_written(tmp_path):
     output = BytesIO(b"one\ntwo\n")
 
