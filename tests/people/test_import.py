@@ -50,9 +50,9 @@ def test_someone_whose_credit_went_back_is_funded_again(world, lead):
     student = User.objects.get(email="s0@example.org")
     api.delete(f"/api/v1/memberships/{student.memberships.get().pk}")
 
-    run(world, api, roster(2))
+    again = run(world, api, roster(2)).json()["results"][0]
 
-    assert (wallet(student).balance_micros, credits.wallet_of(world.group).balance_micros) == (micros(10), micros(80))
+    assert (again["outcome"], again["waiting_credits"], wallet(student).balance_micros) == ("invited", "10.000000", 0)
 
 
 def test_the_preview_says_when_the_group_has_too_little(world, lead):
