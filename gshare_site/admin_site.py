@@ -6,10 +6,8 @@ from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import URLPattern, URLResolver, path, reverse
+from django.urls import reverse
 from django.utils.decorators import method_decorator
-
-from apps.monitoring.views import console
 
 
 class AdminSite(admin.AdminSite):
@@ -20,14 +18,6 @@ class AdminSite(admin.AdminSite):
         """Leave out libraries' own pages, which would write around the services and the audit log."""
         if admin_class and admin_class.__module__.startswith("apps."):
             super().register(model_or_iterable, admin_class, **options)
-
-    def get_urls(self) -> list[URLPattern | URLResolver]:
-        return [
-            path("monitoring/", self.admin_view(console.overview), name="monitoring"),
-            path("monitoring/cards/", self.admin_view(console.cards), name="monitoring_cards"),
-            path("monitoring/panels/<slug:name>/", self.admin_view(console.panel), name="monitoring_panel"),
-            *super().get_urls(),
-        ]
 
     @method_decorator(login_not_required)
     def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:

@@ -2,9 +2,9 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.utils.functional import SimpleLazyObject
 
-from apps.accounts.signin import may_use_password
 from apps.core.mail import has_mail_server
 from apps.operations.services.bootstrap import is_demo
+from apps.signin.passwords import may_use_password
 
 
 def site(request: HttpRequest) -> dict[str, object]:

@@ -320,6 +320,8 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 DATA_UPLOAD_MAX_MEMORY_SIZE = limits.MAX_BODY_BYTES
 USE_I18N = False
 
+DEPLOY_DIR = folders.RESOURCES / "deploy"
+
 INSTALLED_APPS = [
     "gshare_site.apps.SiteConfig",
     "apps.core",
@@ -386,7 +388,7 @@ MIDDLEWARE = [
     "apps.audit.access.denial_middleware",
     "gshare_site.rate_limits.rate_limit_middleware",
     "apps.signin.views.middleware.SignInRulesMiddleware",
-    "apps.accounts.signin.ForcePasswordChangeMiddleware",
+    "apps.signin.views.middleware.ForcePasswordChangeMiddleware",
     "django_prometheus.middleware.PrometheusAfterMiddleware",
 ]
 
@@ -550,7 +552,7 @@ CONTENT_SECURITY_POLICY = {
 AUTH_USER_MODEL = "accounts.User"
 AUTHENTICATION_BACKENDS = ["apps.signin.backend.Backend"]
 AUTH_PASSWORD_VALIDATORS = [
-    {"NAME": "apps.accounts.signin.MaximumLengthValidator"},
+    {"NAME": "apps.signin.passwords.MaximumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]

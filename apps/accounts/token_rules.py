@@ -7,7 +7,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from apps.accounts.models import ApiToken, User
-from apps.accounts.signin import follows_provider
+from apps.accounts.sso import follows_provider
 from apps.core.errors import Forbidden
 
 PROVIDER_RECHECK = timedelta(days=30)

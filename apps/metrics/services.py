@@ -8,7 +8,7 @@ from django.utils import timezone
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, Device, MetricSource
 from apps.fleet.prometheus_credentials import Credentials
-from apps.fleet.services import clusters, registration
+from apps.fleet.services import clusters, probing
 from apps.metrics import checks, prometheus
 from apps.metrics.prometheus import PrometheusError
 from apps.metrics.sources import Sources, configured_source, sources_of
@@ -17,9 +17,9 @@ from apps.runtimes.protocol import Check, RuntimeFailure
 CHECK_EVERY = timedelta(minutes=5)
 
 
-def examine(cluster: Cluster, access: registration.Access, credentials: Credentials | None) -> registration.Candidate:
-    """As `registration.examine`, and find its sources too."""
-    candidate = registration.examine(cluster, access, credentials)
+def examine(cluster: Cluster, access: probing.Access, credentials: Credentials | None) -> probing.Candidate:
+    """As `probing.examine`, and find its sources too."""
+    candidate = probing.examine(cluster, access, credentials)
     runtime = runtimes.runtime_for(cluster, kubeconfig=candidate.kubeconfig)
     client = prometheus.connect(cluster, runtime, candidate.credentials) if cluster.prometheus_url else None
     uuids = [device.uuid for node in candidate.report.nodes for device in node.devices]

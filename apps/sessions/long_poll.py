@@ -17,7 +17,7 @@ SHORTEST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 0.5
 _SETTLED_STATES = {State.RUNNING, *STILL_STATES}
 
 
-class Lookout:
+class Waiters:
     def __init__(self) -> None:
         self._counting, self._looking = threading.Lock(), threading.Lock()
         self._waited_for: list[str] = []
@@ -73,4 +73,4 @@ def _give_connection_back() -> None:
         connection.close()
 
 
-lookout = Lookout()
+waiters = Waiters()

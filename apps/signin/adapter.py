@@ -17,14 +17,17 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from apps.accounts.models import User
-from apps.accounts.signin import SIGNED_IN_AT, follows_provider, may_use_password
+from apps.accounts.sso import follows_provider
 from apps.audit import services as audit
 from apps.core import suspension
 from apps.core.addresses import client_network
 from apps.core.rate_limits import RateLimited
 from apps.people.services import credentials
 from apps.signin import known_browsers
+from apps.signin.passwords import may_use_password
 from apps.signin.services import attempts
+
+SIGNED_IN_AT = "gshare.signed_in_at"  # A key in the browser's session.
 
 
 def provider_only_message() -> str:

@@ -9,9 +9,9 @@ from django.db.models import Exists, OuterRef, Subquery
 from django.http import HttpRequest
 
 from apps.accounts.models import ADMIN_ROLES, Membership, User
-from apps.accounts.signin import may_use_password
 from apps.core import secret_store
 from apps.signin.models import AuthenticatorApp
+from apps.signin.passwords import may_use_password
 
 
 @dataclass(frozen=True)

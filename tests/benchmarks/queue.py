@@ -12,10 +12,10 @@ from django.utils import timezone
 from apps.accounts.models import Group, Membership, User
 from apps.audit.models import AuditEntry
 from apps.catalog.models import Image, Offering, Policy, Preset
+from apps.clusters.services import cluster_reports
 from apps.credits import services as credits
 from apps.credits.models import SYSTEM_WALLET_ID, Hold, Wallet
 from apps.fleet.models import Cluster, Node
-from apps.fleet.services import inventory
 from apps.runtimes.protocol import Report
 from apps.scheduling.traces import read_nodes, read_pods
 from apps.sessions.capacity import Fleet
@@ -53,7 +53,9 @@ class Campus:
             )
             for each in read_nodes(traces / "openb_node_list_gpu_node.csv")
         )
-        inventory.take_in(Cluster.objects.create(name="campus", uid="campus"), Report(timezone.now(), nodes, ()))
+        cluster_reports.take_in_inventory(
+            Cluster.objects.create(name="campus", uid="campus"), Report(timezone.now(), nodes, ())
+        )
         self.offerings = tuple(Offering.objects.all())
 
     def enqueue(self, count):

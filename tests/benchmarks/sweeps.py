@@ -12,15 +12,15 @@ from django.db import connection
 from django.utils import timezone
 
 from apps.accounts.models import Group, Membership, User
+from apps.clusters.services import cluster_reports
 from apps.credits import services as credits
 from apps.credits.models import Wallet
-from apps.fleet.services import inventory
 from apps.runtimes.protocol import GpuGrant, Phase, Report, WorkloadSpec, WorkloadStatus
 from apps.runtimes.usage import CardUsage, GpuUsage, GpuUse
 from apps.scheduling.placement import Place
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Allocation, Run, Session
-from apps.sessions.services import cluster_reports, starts
+from apps.sessions.services import starts
 from tests.support.fake_cluster import Pod, node
 from workers.table import BEAT_SCHEDULE
 
@@ -47,7 +47,7 @@ def fill(world, count):
     nodes = [node(f"n{n}", CARDS_PER_NODE) for n in range(-(-count // SESSIONS_PER_CARD // CARDS_PER_NODE))]
     world.lab.nodes = {each.name: each for each in nodes}
     world.clock.shift(1)
-    inventory.take_in(world.cluster, world.lab.observe())
+    cluster_reports.take_in_inventory(world.cluster, world.lab.observe())
     cards = [
         (card.node_id, card.pk) for each in world.cluster.nodes.filter(present=True) for card in each.devices.all()
     ]

@@ -4,12 +4,12 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from apps.audit.models import AuditEntry
+from apps.clusters.services import cluster_reports
 from apps.core import secret_store
 from apps.core.models import StoredSecret
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, Device
 from apps.runtimes.protocol import Check, Verdict
-from apps.sessions.services import cluster_reports
 from tests.support.fake_cluster import FakeCluster, node
 from tests.support.kubeconfig import KUBECONFIG, TOKEN
 from tests.support.world import fresh, state

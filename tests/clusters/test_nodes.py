@@ -9,10 +9,10 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from apps.accounts.models import User
-from apps.clusters.services import maintenance
+from apps.clusters.services import cluster_reports, maintenance
 from apps.fleet.models import Node, NodePool
-from apps.fleet.services import inventory, liveness, nodes
-from apps.sessions.services import cluster_reports, lifecycle
+from apps.fleet.services import liveness, nodes
+from apps.sessions.services import lifecycle
 from tests.support.fake_cluster import node
 from tests.support.world import START, fresh, micros, state, wallet
 
@@ -59,7 +59,7 @@ def test_a_report_from_before_a_cordon_was_pushed_does_not_lift_it(world, node1)
     in_flight = world.lab.observe()
     world.outage(seconds=1)
     nodes.push_cordon(node1.pk)
-    assert inventory.take_in(world.cluster, in_flight)
+    assert cluster_reports.take_in_inventory(world.cluster, in_flight)
     assert fresh(node1).cordoned
 
 

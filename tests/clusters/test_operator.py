@@ -12,11 +12,11 @@ from django.utils import timezone
 
 from apps.audit.models import AuditEntry
 from apps.clusters.api import operator as api
+from apps.clusters.services import cluster_reports
 from apps.core.ids import new_id
 from apps.core.limits import MAX_BODY_BYTES
 from apps.fleet.models import Cluster
 from apps.fleet.services import operators
-from apps.sessions.services import cluster_reports
 from gshare_site.body_limit import MAX_REPORT_BYTES, limit_body
 from tests.support.fake_cluster import node
 from tests.support.world import fresh

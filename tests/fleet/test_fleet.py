@@ -5,10 +5,11 @@ from django.core.management import CommandError, call_command
 
 from apps.audit.models import AuditEntry
 from apps.catalog.models import Offering
+from apps.clusters.services import cluster_reports
 from apps.core import secret_store
 from apps.core.models import IdempotencyKey, StoredSecret
 from apps.fleet.models import Cluster, Device, Node
-from apps.fleet.services import inventory, liveness
+from apps.fleet.services import liveness
 from apps.runtimes.protocol import Check, Verdict
 from tests.support.fake_cluster import FakeCluster, node
 from tests.support.kubeconfig import KUBECONFIG, TOKEN
@@ -90,7 +91,7 @@ def test_an_older_report_never_overwrites_a_newer(world):
     world.outage(seconds=1)
     older = world.lab.observe()
     world.set_nodes(node("node1", cards=1))
-    assert not inventory.take_in(world.cluster, older)
+    assert not cluster_reports.take_in_inventory(world.cluster, older)
     liveness.note_silence(world.cluster, "A timeout from long ago.", asked_at=older.observed_at)
     assert (Device.objects.filter(present=True).count(), Cluster.objects.get().last_error) == (1, "")
 
@@ -116,7 +117,7 @@ def test_an_unchanged_report_writes_no_history_and_costs_few_queries(world, djan
     entries = AuditEntry.objects.count()
     world.outage(seconds=15)
     with django_assert_max_num_queries(10):
-        assert inventory.take_in(world.cluster, world.lab.observe())
+        assert cluster_reports.take_in_inventory(world.cluster, world.lab.observe())
     assert AuditEntry.objects.count() == entries
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from apps.catalog.models import Offering
-from apps.fleet.services import inventory
+from apps.clusters.services import cluster_reports
 from apps.sessions.orders import NotOffered
 from tests.support.fake_cluster import node
 
@@ -10,7 +10,7 @@ def report_a_new_model(world):
     world.lab.nodes["node2"] = node("node2", cards=2, model="B200")
     for _ in range(2):
         world.clock.shift(1)
-        inventory.take_in(world.cluster, world.lab.observe())
+        cluster_reports.take_in_inventory(world.cluster, world.lab.observe())
     return Offering.objects.get(gpu_model="B200")
 
 

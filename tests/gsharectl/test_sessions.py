@@ -4,7 +4,7 @@ import pytest
 
 from apps.accounts.models import User
 from apps.catalog.models import Offering
-from apps.sessions.long_poll import lookout
+from apps.sessions.long_poll import waiters
 from apps.sessions.models import Session
 from gsharectl.errors import Exit
 from tests.support.fake_cluster import A100, node
@@ -72,7 +72,7 @@ def test_each_kind_of_refusal_has_its_own_status(ctl, world):
 
 
 def test_a_wait_takes_one_request_if_the_server_holds_its_answer(ctl, site, world, time, monkeypatch):
-    monkeypatch.setattr(lookout, "wait", lambda *_: world.settle())
+    monkeypatch.setattr(waiters, "wait", lambda *_: world.settle())
     session = ctl("start x --wait --json").json
     assert [path for _, path, _ in site.requests if session["id"] in path] == [
         f"/api/v1/sessions/{session['id']}?wait=3"

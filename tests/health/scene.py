@@ -8,6 +8,7 @@ from django.test import Client, TestCase
 from django.utils import timezone
 
 from apps.audit.models import AuditEntry
+from apps.clusters.services import cluster_reports
 from apps.fleet.models import Node
 from apps.fleet.services import nodes, operators
 from apps.health.models import DeviceHealth
@@ -16,7 +17,7 @@ from apps.health.standing import standing_of
 from apps.runtimes.health import CardCondition, NodeHealth, PluginDevice, XidEvent
 from apps.runtimes.protocol import ResourceReport
 from apps.sessions.models import Run
-from apps.sessions.services import billing, cluster_reports, queue
+from apps.sessions.services import billing, queue
 from tests.support import exporters
 from tests.support.fake_cluster import node
 

@@ -5,8 +5,9 @@ from datetime import timedelta
 
 import pytest
 
+from apps.clusters.services import cluster_reports
 from apps.runtimes.protocol import NoAnswer, Phase, Rejected, Unavailable
-from apps.sessions.services import billing, cluster_reports, lifecycle, metering
+from apps.sessions.services import billing, lifecycle, metering
 from apps.sessions.services.reconcile import reconcile
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, micros, state, wallet

@@ -10,6 +10,7 @@ from django.utils import timezone
 from apps.accounts.models import Role
 from apps.audit.models import AuditEntry
 from apps.catalog.models import Offering, Policy
+from apps.clusters.services import cluster_reports
 from apps.core.tasks import nudge
 from apps.credits import services as credits
 from apps.credits.models import Hold
@@ -18,7 +19,7 @@ from apps.scheduling.demand import Demand
 from apps.sessions import waiting
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Reservation, Run, Session
-from apps.sessions.services import cluster_reports, lifecycle, queue, starts
+from apps.sessions.services import lifecycle, queue, starts
 from tests.support.fake_cluster import A100, node
 from tests.support.world import fresh, micros, state, wallet
 

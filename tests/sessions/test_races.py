@@ -8,11 +8,12 @@ from threading import Barrier
 import pytest
 from django.db import IntegrityError, transaction
 
+from apps.clusters.services import cluster_reports
 from apps.credits.models import SYSTEM_WALLET_ID, Transfer, Wallet
 from apps.fleet.models import Device
 from apps.fleet.services import inventory
 from apps.sessions.models import Run, Session
-from apps.sessions.services import billing, cluster_reports, lifecycle, queue
+from apps.sessions.services import billing, lifecycle, queue
 from apps.sessions.services.reconcile import reconcile
 from tests.support.fake_cluster import node
 from tests.support.races import at_once

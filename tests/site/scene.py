@@ -196,11 +196,12 @@ class Scene:
     def _answer(self, client, route, caller):
         send, url = getattr(client, route.method.lower()), reverse(route.name, args=self.arguments[route.about])
         response = send(url, self.bodies.get(route.name, {})) if route.method == "POST" else send(url)
-        if route.name.startswith("admin:") and response.get("Location", "").startswith("/admin/login/"):
+        if url.startswith("/admin/") and response.get("Location", "").startswith("/admin/login/"):
             return TURNED_AWAY[caller]
         if route.name == "admin:logout" and response.get("Location") == "/admin/":
             return TURNED_AWAY[caller]
-        is_our_page = ":" not in route.name and response.get("Content-Type", "").startswith("text/html")
+        is_html = response.get("Content-Type", "").startswith("text/html")
+        is_our_page = is_html and ":" not in route.name and not url.startswith("/admin/")
         if is_our_page and response.status_code == 200 and (flaws := Page(response).flaws()):
             return f"a page with {', '.join(flaws)}"
         to_sign_in = response.get("Location", "").startswith(reverse("account_login"))

@@ -12,12 +12,12 @@ from apps.accounts.services import issue_token
 from apps.audit import services as audit
 from apps.catalog import cuda
 from apps.catalog.models import Image, Offering, Policy, Preset
+from apps.clusters.services import cluster_reports
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.credits import services as credits
 from apps.credits.models import SYSTEM_WALLET_ID, Wallet
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
-from apps.fleet.services import inventory
 from apps.people.services.lifecycle import create_person
 from apps.sessions.invariants import all_breaches
 from apps.sessions.models import Run, Session
@@ -75,7 +75,7 @@ class World:
         fake = self.fakes[name] = FakeCluster(f"uid-{name}", nodes)
         cluster = Cluster.objects.create(name=name, uid=fake.uid, **fields)
         self._offer(nodes)
-        inventory.take_in(cluster, fake.observe())
+        cluster_reports.take_in_inventory(cluster, fake.observe())
         return cluster, fake
 
     def set_nodes(self, *nodes):

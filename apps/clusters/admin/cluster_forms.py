@@ -6,7 +6,7 @@ from django.core.exceptions import ValidationError
 from apps.audit.admin.base import Fields
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
-from apps.fleet.services import registration
+from apps.fleet.services import probing
 from apps.runtimes.kubernetes.kubeconfig import MAX_KUBECONFIG_BYTES
 
 
@@ -31,12 +31,12 @@ class AccessForm(forms.Form):
     context = forms.CharField(required=False, max_length=253, help_text="If not the kubeconfig's current one.")
     server = forms.CharField(label="API server", required=False, max_length=500, help_text="If not the kubeconfig's.")
 
-    def access(self) -> registration.Access:
+    def access(self) -> probing.Access:
         upload, pasted = self.cleaned_data["kubeconfig_file"], self.cleaned_data["kubeconfig"]
         if upload and pasted.strip():
             raise ValidationError("Upload a kubeconfig or paste one, not both.")
         kubeconfig = upload.read(MAX_KUBECONFIG_BYTES + 1) if upload else pasted
-        return registration.Access(kubeconfig, self.cleaned_data["context"], self.cleaned_data["server"])
+        return probing.Access(kubeconfig, self.cleaned_data["context"], self.cleaned_data["server"])
 
 
 class CredentialsForm(forms.Form):

@@ -13,11 +13,11 @@ from django.utils.html import format_html, format_html_join
 from apps.accounts.models import User
 from apps.audit.admin.base import Fields, ReadOnlyInline, ServiceAdmin, actor_of, answer_of
 from apps.clusters.admin.cluster_forms import AccessForm, ChangeForm, CredentialsForm, RegistrationForm, credentials_in
-from apps.clusters.services import deregistration
+from apps.clusters.services import deregistration, registration
 from apps.core.errors import Refusal, describe
 from apps.core.wording import format_duration
 from apps.fleet.models import Cluster, MetricSource, Node
-from apps.fleet.services import clusters, operators, registration
+from apps.fleet.services import clusters, operators
 from apps.metrics import services as metrics
 
 _STATUS_FIELDS = ["id", "api_server", "health", "heartbeat", "operator_seen_at", "probed_at", "probe_results"]

@@ -4,20 +4,19 @@ from datetime import datetime
 from typing import Any
 
 from django.db.models import Model
-from django.urls import re_path
 from django.utils import timezone
 from rest_framework import serializers, status
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.catalog.models import Offering
+from apps.clusters.services import cluster_reports
 from apps.core.api.serializers import Strict
 from apps.core.ids import ID_PATTERN
-from apps.fleet.api.internal import CLUSTER_PATTERN, OperatorView
+from apps.fleet.api.internal import OperatorView
 from apps.fleet.models import MAX_RESOURCE_NAME_LENGTH, Cluster, Device, Node
 from apps.fleet.services import operators
 from apps.runtimes.protocol import DeviceReport, LabelledDevice, NodeReport, Report, ResourceReport
-from apps.sessions.services import cluster_reports
 
 MAX_NODES = 2000
 MAX_CARDS_PER_NODE = 64
@@ -138,11 +137,3 @@ class HintsView(OperatorView):
         cluster_reports.take_hints(self.cluster, self.parse(HintsSerializer)["run_ids"])
         operators.note_seen(self.cluster)
         return Response(status=status.HTTP_204_NO_CONTENT)
-
-
-app_name = "operator"
-urlpatterns = [
-    re_path(f"{CLUSTER_PATTERN}/settings$", SettingsView.as_view(), name="settings"),
-    re_path(f"{CLUSTER_PATTERN}/report$", ReportView.as_view(), name="report"),
-    re_path(f"{CLUSTER_PATTERN}/hints$", HintsView.as_view(), name="hints"),
-]

@@ -8,10 +8,10 @@ from rest_framework.response import Response
 
 from apps.audit.api.base import DeleteMixin, EditViewSet, Fields, ManageViewSet, idempotent, once
 from apps.clusters.api import serializers
-from apps.clusters.services import deregistration, maintenance
+from apps.clusters.services import deregistration, maintenance, registration
 from apps.fleet.models import Cluster, Node, NodePool
 from apps.fleet.prometheus_credentials import Credentials
-from apps.fleet.services import clusters, nodes, operators, registration
+from apps.fleet.services import clusters, nodes, operators, probing
 from apps.metrics import services as metrics
 
 
@@ -89,8 +89,8 @@ class ClusterViewSet(DeleteMixin[Cluster], EditViewSet[Cluster]):
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
-def _pop_access(fields: Fields) -> registration.Access:
-    return registration.Access(*(fields.pop(name, "") for name in ("kubeconfig", "kubeconfig_context", "api_server")))
+def _pop_access(fields: Fields) -> probing.Access:
+    return probing.Access(*(fields.pop(name, "") for name in ("kubeconfig", "kubeconfig_context", "api_server")))
 
 
 def _pop_credentials(fields: Fields) -> Credentials | None:

@@ -13,10 +13,11 @@ from apps.clusters.attach.administrator import Administrator
 from apps.clusters.attach.enrolment import Enrolment
 from apps.clusters.attach.errors import CannotAttach
 from apps.clusters.attach.programs import Installation
+from apps.clusters.services import registration
 from apps.core import secret_store
 from apps.fleet.models import Cluster
-from apps.fleet.services import registration
-from apps.fleet.services.registration import Access, ProbeFailed
+from apps.fleet.services import probing
+from apps.fleet.services.probing import Access, ProbeFailed
 from apps.runtimes.kubernetes import kubeconfig
 from apps.runtimes.kubernetes.client import Client
 from apps.runtimes.kubernetes.objects import Json
@@ -158,7 +159,7 @@ class Attachment:
     def _try_checks(self) -> None:
         """With the administrator's rights, as gShare's own credential is not made yet."""
         access = Access(kubeconfig.write(self._route), api_server=self._request.api_server)
-        for warning in registration.examine(self._enrolment.draft(), access).cluster.warnings:
+        for warning in probing.examine(self._enrolment.draft(), access).cluster.warnings:
             self._say(f"Warning. {warning}")
 
     def _preview_manifests(self, wanted: list[Json]) -> None:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from apps.clusters.attach.errors import CannotAttach
+from apps.clusters.services import registration
 from apps.core import secret_store
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
-from apps.fleet.services import clusters, registration
-from apps.fleet.services.registration import Access
+from apps.fleet.services import clusters
+from apps.fleet.services.probing import Access
 from apps.metrics import services as metrics
 from apps.runtimes.kubernetes import objects
 from apps.runtimes.kubernetes.client import Client

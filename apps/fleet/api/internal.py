@@ -16,7 +16,7 @@ from apps.fleet.services import operators
 from apps.fleet.services.operators import Program
 
 # A route begins with this. It is wider than an id, so that a mistyped one is refused like any other wrong one.
-CLUSTER_PATTERN = r"^(?P<cluster_id>[\w-]{1,64})"
+CLUSTER_PATTERN = r"(?P<cluster_id>[\w-]{1,64})"
 
 
 class ProgramAuthentication(BaseAuthentication):

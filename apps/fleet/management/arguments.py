@@ -13,7 +13,7 @@ from django.db.models import Q
 from apps.core.models import Row
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
-from apps.fleet.services.registration import Access
+from apps.fleet.services.probing import Access
 from apps.runtimes.kubernetes.kubeconfig import MAX_KUBECONFIG_BYTES
 
 

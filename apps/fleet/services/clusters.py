@@ -17,7 +17,7 @@ from apps.fleet.models import Cluster, MetricSource
 from apps.fleet.prometheus_credentials import Credentials
 from apps.fleet.services import liveness
 from apps.fleet.services.inventory import lock_fleet
-from apps.fleet.services.registration import Access, ProbeFailed
+from apps.fleet.services.probing import Access, ProbeFailed
 from apps.runtimes.kubernetes.kubeconfig import Kubeconfig
 from apps.runtimes.protocol import Check, RuntimeFailure, Verdict
 

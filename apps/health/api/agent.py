@@ -3,14 +3,13 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from django.urls import re_path
 from django.utils import timezone
 from rest_framework import serializers, status
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.core.api.serializers import Strict
-from apps.fleet.api.internal import CLUSTER_PATTERN, AgentView
+from apps.fleet.api.internal import AgentView
 from apps.fleet.models import MAX_RESOURCE_NAME_LENGTH
 from apps.health.services import intake
 from apps.health.xids import HIGHEST_CODE
@@ -103,7 +102,3 @@ class HealthView(AgentView):
     def post(self, request: Request, cluster_id: str) -> Response:
         intake.take_in(self.cluster, NodeHealth(**self.parse(NodeHealthSerializer)))
         return Response(status=status.HTTP_204_NO_CONTENT)
-
-
-app_name = "agent_health"
-urlpatterns = [re_path(f"{CLUSTER_PATTERN}/health$", HealthView.as_view(), name="health")]

@@ -1,8 +1,6 @@
 """The rows that everything else hangs on, and their lock."""
 
-from typing import Any
-
-from apps.fleet.models import Device, Node
+from apps.fleet.models import Cluster, Device, Node
 from apps.health.models import DeviceHealth, NodeWatch, Source
 from apps.runtimes.kubernetes import hami
 
@@ -20,17 +18,19 @@ def devices_of(node: Node) -> list[DeviceHealth]:
     return devices
 
 
-def watch_new_card(instance: Device, *, created: bool, raw: bool, **_: Any) -> None:
-    if created and not raw:  # A dump that is being loaded brings its own rows.
-        DeviceHealth.objects.create(
-            id=instance.pk,
-            node_id=instance.node_id,
-            card=instance,
+def watch_new_cards(cluster: Cluster) -> None:
+    DeviceHealth.objects.bulk_create(
+        DeviceHealth(
+            id=card.pk,
+            node_id=card.node_id,
+            card=card,
             kind=DeviceHealth.Kind.GPU,
-            name=instance.uuid,
+            name=card.uuid,
             resource=hami.SLOTS,
             reporter=Source.AGENT,
         )
+        for card in Device.objects.filter(node__cluster=cluster, health=None)
+    )
 
 
 def of_card(card: Device) -> DeviceHealth:

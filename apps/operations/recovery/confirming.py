@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
+from apps.clusters.services import cluster_reports
 from apps.core.errors import Refusal
 from apps.core.models import Restore
 from apps.core.tasks import nudge
@@ -21,7 +22,7 @@ from apps.operations.recovery.survey import Sighting, live_handles, survey
 from apps.runtimes.protocol import RuntimeFailure
 from apps.sessions.idle.models import Watch
 from apps.sessions.models import Job, Run, Session
-from apps.sessions.services import cluster_reports, lifecycle, timeline
+from apps.sessions.services import lifecycle, timeline
 from apps.sessions.states import RunPhase, State, StopCause
 from apps.storage.models import Volume
 from apps.storage.services import notices

@@ -11,13 +11,13 @@ from apps.accounts.models import Group, Membership, Organization, Role, User
 from apps.accounts.scopes import Scope, scope_field
 from apps.audit import services as audit
 from apps.catalog.models import Image, Policy, Preset
+from apps.clusters.services.registration import register_local_runtime
 from apps.core import secret_store
 from apps.core.amounts import MIB_PER_GIB, MICROS_PER_CREDIT, MILLI
 from apps.core.errors import Refusal
 from apps.credits import services as credits
 from apps.fleet.models import Cluster
 from apps.fleet.services.inventory import lock_fleet
-from apps.fleet.services.registration import register_local_runtime
 from apps.people.services.lifecycle import create_person
 
 STARTER_MICROS = 100 * MICROS_PER_CREDIT

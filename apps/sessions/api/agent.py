@@ -2,11 +2,10 @@
 
 from dataclasses import asdict
 
-from django.urls import re_path
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.fleet.api.internal import CLUSTER_PATTERN, AgentView
+from apps.fleet.api.internal import AgentView
 from apps.sessions.api.samples import SamplesSerializer
 from apps.sessions.usage.services import live
 
@@ -15,6 +14,3 @@ class SamplesView(AgentView):
     def post(self, request: Request, cluster_id: str) -> Response:
         runs = live.take_from_agent(self.cluster, **self.parse(SamplesSerializer))
         return Response({"runs": list(map(asdict, runs))})
-
-
-urlpatterns = [re_path(f"{CLUSTER_PATTERN}/samples$", SamplesView.as_view(), name="agent_samples")]

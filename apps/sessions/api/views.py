@@ -20,7 +20,7 @@ from apps.sessions.api.usage import SessionUsageSerializer, usage_answer
 from apps.sessions.capacity import Fleet
 from apps.sessions.idle.outlook import outlook_of
 from apps.sessions.idle.services import pauses
-from apps.sessions.long_poll import lookout
+from apps.sessions.long_poll import waiters
 from apps.sessions.models import Session
 from apps.sessions.orders import Size, draft_session
 from apps.sessions.prospects import prospects_of
@@ -42,7 +42,7 @@ class SessionViewSet(ReadViewSet[Session]):
         query.is_valid(raise_exception=True)
         if seconds := query.validated_data.get("wait"):
             states = Session.objects.visible_to(self.caller).only("state")
-            lookout.wait(get_visible_or_404(request._request, states, kwargs["pk"]), seconds)
+            waiters.wait(get_visible_or_404(request._request, states, kwargs["pk"]), seconds)
         return super().retrieve(request, *args, **kwargs)
 
     @extend_schema(request=serializers.NewSessionSerializer, responses={201: serializers.SessionSerializer})

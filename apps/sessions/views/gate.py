@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from django.conf import settings
 from django.contrib.auth.models import AnonymousUser
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest, HttpResponseBase, HttpResponseRedirect
-from django.urls import path, resolve
+from django.urls import resolve
 from django.utils.crypto import constant_time_compare
 from django.utils.html import format_html
 from django.utils.http import url_has_allowed_host_and_scheme
@@ -148,6 +148,3 @@ def _admission(authorization: str) -> HttpResponse:
 def _refusal() -> HttpResponse:
     page = format_html(_REFUSAL_PAGE, console=settings.PUBLIC_URL)
     return HttpResponse(page, status=HTTPStatus.UNAUTHORIZED, headers={"WWW-Authenticate": GATE_CHALLENGE})
-
-
-urlpatterns = [path("<slug:run_id>", decide, name="gate")]

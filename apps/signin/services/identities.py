@@ -6,7 +6,7 @@ from django.db import transaction
 
 from apps.accounts import services as accounts
 from apps.accounts.models import User
-from apps.accounts.signin import is_emergency_admin
+from apps.accounts.sso import is_emergency_admin
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, Refusal
 from apps.fleet.services.inventory import lock_fleet

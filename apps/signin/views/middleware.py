@@ -12,11 +12,12 @@ from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRefresh
 
 from apps.accounts.models import User
-from apps.accounts.signin import SIGNED_IN_AT, follows_provider, may_use_password
+from apps.accounts.sso import follows_provider
 from apps.accounts.token_rules import needs_second_factor
 from apps.signin import known_browsers
-from apps.signin.adapter import provider_only_message
+from apps.signin.adapter import SIGNED_IN_AT, provider_only_message
 from apps.signin.backend import standing_of
+from apps.signin.passwords import may_use_password
 from apps.signin.services.claimed_roles import CLAIMS_LIFETIME
 
 # A key in the browser's session: the id of the authenticator whose code this sign-in has shown.
@@ -65,3 +66,17 @@ class SignInRulesMiddleware(MiddlewareMixin):
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
         known_browsers.write_cookie(request, response)
         return response
+
+
+class ForcePasswordChangeMiddleware(MiddlewareMixin):
+    """Keep someone whose password was chosen for them on the page that replaces it."""
+
+    open_views = ("account_change_password", "account_reset_password", "account_logout")  # As prefixes.
+
+    def process_view(self, request: HttpRequest, *view_and_arguments: object) -> HttpResponseBase | None:
+        match, user = request.resolver_match, request.user
+        if match is None or match.view_name.startswith(self.open_views) or match.namespace == "api":
+            return None
+        if user.is_authenticated and user.must_change_password:
+            return redirect("account_change_password")
+        return None

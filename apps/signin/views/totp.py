@@ -17,13 +17,13 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_safe
 
-from apps.accounts.signin import SIGNED_IN_AT
 from apps.accounts.token_rules import needs_second_factor
 from apps.core import secret_store
 from apps.core.addresses import client_network
 from apps.core.views.guards import SignedInRequest, View, signed_in
 from apps.core.views.refusals import refusal_as_form_error
 from apps.core.wording import counted
+from apps.signin.adapter import SIGNED_IN_AT
 from apps.signin.models import AuthenticatorApp
 from apps.signin.services import attempts, totp
 from apps.signin.views.middleware import SHOWN_AUTHENTICATOR, demand_recent_sign_in

@@ -9,9 +9,9 @@ from django.conf import settings
 from django.core.management import CommandError, call_command
 from django.db import connection
 
+from apps.clusters.services.cluster_reports import nudge_polls
 from apps.core.management.base import ServiceCommand
 from apps.operations.services.bootstrap import is_demo
-from apps.sessions.services.cluster_reports import nudge_polls
 from gshare_site import database_pool, folder_lock, serving
 from gshare_site.cli import add_up_arguments
 from gshare_site.embedded import background_work

@@ -1,11 +1,11 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from apps.clusters.services import registration
 from apps.core.management.base import ServiceCommand
 from apps.core.wording import counted
 from apps.fleet.management.arguments import access_in, add_cluster_settings, credentials_in, settings_in
 from apps.fleet.models import Cluster
-from apps.fleet.services import registration
 from apps.metrics import services as metrics
 
 

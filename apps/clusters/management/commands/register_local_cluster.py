@@ -11,7 +11,7 @@ from apps.clusters.attach.programs import Identity
 from apps.core.management.base import ServiceCommand
 from apps.fleet.management.arguments import add_cluster_settings, credentials_in, settings_in
 from apps.fleet.services.operators import Program
-from apps.fleet.services.registration import Access
+from apps.fleet.services.probing import Access
 from apps.runtimes.kubernetes import kubeconfig, objects
 from apps.runtimes.kubernetes.client import Client
 from apps.runtimes.protocol import RuntimeFailure

@@ -25,7 +25,6 @@ from apps.fleet.management.arguments import add_cluster_settings, credentials_in
 from apps.fleet.services.operators import Program
 from apps.runtimes.kubernetes.kubeconfig import MAX_KUBECONFIG_BYTES
 from apps.runtimes.protocol import RuntimeFailure
-from gshare_site.folders import RESOURCES
 
 _ADDON_OPTIONS = {
     "chart": ("LOCATION", "a folder, an archive, a URL or REPO/NAME, in place of the project's own chart"),
@@ -70,7 +69,7 @@ class Command(ServiceCommand):
                 api_server=options["api_server"],
                 addons=_addons_in(options),
                 programs=_programs_in(options),
-                deploy=RESOURCES / "deploy",
+                deploy=settings.DEPLOY_DIR,
                 wait_seconds=options["wait"],
             )
             try:

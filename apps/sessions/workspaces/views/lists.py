@@ -12,10 +12,10 @@ from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error
 from apps.core.views.submissions import create_once
+from apps.sessions.workspaces.views.forms import VolumeForm
 from apps.storage import access, quotas
 from apps.storage.models import PosixIdentity, Volume
 from apps.storage.services import volumes
-from apps.storage.views.forms import VolumeForm
 
 
 @signed_in

@@ -15,10 +15,10 @@ from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.sessions.models import Mount, Session
 from apps.sessions.workspaces import volume_paths
+from apps.sessions.workspaces.views.forms import GrowForm, ShareForm
 from apps.storage import access
 from apps.storage.models import Volume, VolumeShare
 from apps.storage.services import sharing, volumes
-from apps.storage.views.forms import GrowForm, ShareForm
 
 
 @signed_in

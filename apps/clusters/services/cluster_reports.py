@@ -16,6 +16,7 @@ from apps.core.wording import listed
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.fleet.services import clusters, inventory, liveness
+from apps.health.services import watches
 from apps.runtimes.protocol import Report, RuntimeFailure, WorkloadStatus
 from apps.sessions import twins
 from apps.sessions.models import Run
@@ -45,12 +46,20 @@ def poll(cluster_id: str) -> None:
 
 
 def take_in(cluster: Cluster, report: Report, *, from_operator: bool = False) -> None:
-    if inventory.take_in(cluster, report, reached_directly=not from_operator):
+    if take_in_inventory(cluster, report, reached_directly=not from_operator):
         nudge("place_queued")
     if not from_operator:  # Bills and lookups rest only on what gShare saw for itself.
         _take_in_workloads(cluster, report.workloads)
         for node_id in cluster.nodes.filter(cordon_synced_at=None).values_list("pk", flat=True):
             nudge("push_cordon", node_id)
+
+
+@transaction.atomic
+def take_in_inventory(cluster: Cluster, report: Report, *, reached_directly: bool = True) -> bool:
+    """A new card gets its health row in the same transaction, so that /devices knows every id that a node shows."""
+    if is_new := inventory.take_in(cluster, report, reached_directly=reached_directly):
+        watches.watch_new_cards(cluster)
+    return is_new
 
 
 def remove_stray(cluster_id: str, handle: str) -> None:

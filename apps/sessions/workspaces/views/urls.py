@@ -1,6 +1,6 @@
 from django.urls import path
 
-from apps.storage.views import lists, volume
+from apps.sessions.workspaces.views import lists, volume
 
 urlpatterns = [
     path("volumes/", lists.mine, name="volumes"),
