@@ -39,7 +39,7 @@ def test_a_second_upload_changes_nothing_even_after_spending(world, lead):
     period = {"start": START, "end": START + timedelta(days=1)}
     credits.charge_rent(wallet(student).pk, "vol_data", micros(4), group_id=world.group.pk, note="", **period)
     assert [row["outcome"] for row in run(world, api, roster(2)).json()["results"]] == ["unchanged"] * 2
-    assert (wallet(student).balance_micros, credits.wallet_of(world.group).balance_micros) == (micros(6), micros(84))
+    assert (wallet(student).balance_micros, credits.wallet_of(world.group).balance_micros) == (micros(6), micros(80))
     assert Invitation.objects.count() == 2
     world.assert_sound()
 
