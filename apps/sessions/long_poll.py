@@ -5,8 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import connection
-
+from apps.core.database import release_connection
 from apps.sessions.models import Session
 from apps.sessions.states import STILL_STATES, State
 
@@ -31,7 +30,7 @@ class Waiters:
         deadline = time.monotonic() + seconds
         with self._place_for(session.pk) as has_place:
             while has_place and time.monotonic() < deadline:
-                _give_connection_back()
+                release_connection()
                 pause = self._pause_seconds
                 time.sleep(pause)  # First, so that no look from before this wait is believed.
                 if session.pk in self._look(max_age=pause):
@@ -65,12 +64,6 @@ class Waiters:
             return self._settled
         finally:
             self._looking.release()
-
-
-def _give_connection_back() -> None:
-    """A pool has fewer connections than there may be waiters."""
-    if getattr(connection, "pool", None) and not connection.in_atomic_block:
-        connection.close()
 
 
 waiters = Waiters()

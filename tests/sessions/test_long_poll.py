@@ -76,7 +76,7 @@ def test_nobody_waits_for_a_settled_or_hidden_session_or_past_the_limits(world, 
 @pytest.mark.postgres
 @pytest.mark.django_db(transaction=True)
 def test_more_can_wait_than_the_database_has_connections(world, alice):
-    session, ours, crowd = world.create(alice), long_poll.LongPoll(), connection.pool.max_size + 10
+    session, ours, crowd = world.create(alice), long_poll.Waiters(), connection.pool.max_size + 10
     together = Barrier(crowd)
 
     def wait(_):

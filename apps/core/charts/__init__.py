@@ -1,1 +1,1 @@
-"""Laying charts out. `templates/reports/parts/chart.html` draws them, and `charts.js` reads values off them."""
+"""Laying charts out. `templates/parts/chart.html` draws them, and `charts.js` reads values off them."""

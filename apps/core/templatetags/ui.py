@@ -10,7 +10,8 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from apps.core.amounts import format_credits, format_memory, format_milli
+from apps.core.amounts import MICROS_PER_CREDIT, format_credits, format_memory, format_milli
+from apps.core.charts.units import Unit
 from apps.core.wording import counted, format_duration, format_moment
 
 KEY_FIELD = "submission_key"
@@ -56,6 +57,17 @@ register.filter("milli", format_milli)
 @register.filter
 def signed_credits(micros: int) -> str:
     return f"{'−' if micros < 0 else '+'}{format_credits(abs(micros))}"
+
+
+@register.filter
+def spelled_in(amount: float, unit: Unit) -> str:
+    return unit.spell(amount)
+
+
+@register.filter
+def rough_credits(micros: int) -> str:
+    """For an estimate, which is cut to hundredths."""
+    return format_credits(micros - micros % (MICROS_PER_CREDIT // 100))
 
 
 @register.filter

@@ -8,6 +8,8 @@ from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.credits.services import wallet_of
 from apps.sessions.capacity import Fleet
+from apps.sessions.idle.models import Watch
+from apps.sessions.idle.outlook import outlook_of
 from apps.sessions.models import Run, Session, SessionQuerySet
 from apps.sessions.states import RESTING_STATES, State
 
@@ -20,11 +22,13 @@ def home(request: SignedInRequest) -> HttpResponse:
     if (tab := request.GET.get("show", "")) not in tabs:
         tab = "current"
     runs = Run.objects.unsettled().filter(session__owner=user).select_related("session", "node")
+    warned = Watch.objects.warning(user).select_related("run__session__owner", "run__session__group")
     context = {
         "tab": tab,
         "tabs": list(tabs),
         "sessions": paginate(request, tabs[tab]),
         "stopping_soon": [run for run in runs.defer("log_tail").order_by("planned_stop_at") if run.upcoming_stop],
+        "idle_warnings": [outlook_of(watch.run.session) for watch in warned],
         "wallet": wallet_of(user),
         "capacity": fleet.availability_for(user),
         "device_capacity": fleet.device_availability_for(user),

@@ -14,12 +14,16 @@ from apps.catalog.models import App
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_message
+from apps.sessions.idle.outlook import outlook_of
 from apps.sessions.models import Mount, Session, VolumePath
 from apps.sessions.orders import Size
 from apps.sessions.prospects import prospects_of
 from apps.sessions.services import access, lifecycle
 from apps.sessions.states import State
+from apps.sessions.views import usage
 from apps.sessions.views.order_form import hidden_form
+from apps.sessions.workspaces import overview
+from apps.sessions.workspaces.services import growth
 from apps.storage.access import rights
 
 
@@ -32,7 +36,15 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
         "runs": paginate(request, session.runs.select_related("node", "offering"), "runs"),
         "timeline": paginate(request, session.timeline.all(), "timeline"),
         "volumes": _volumes_of(session),
+        "outlook": outlook_of(session) if session.state == State.RUNNING else None,
+        "full_volumes": [] if session.is_ended else overview.full_volumes_of(session, viewer=request.user),
+        **usage.live_context(session),
     }
+    if not request.htmx:  # The charts change only with each sweep, and have a slower timer of their own.
+        context |= usage.charts_context(session)
+    if session.state != State.TERMINATED:
+        may_grow = session.owner_id == request.user.pk and growth.obstacle(session) is None
+        context |= {"disk": overview.workspace_of(session), "may_grow": may_grow}
     if session.state == State.QUEUED:
         prospects = prospects_of(session, viewer=request.user)
         alternatives = [(other, hidden_form(Size.of(other))) for other in prospects.alternatives]

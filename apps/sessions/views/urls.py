@@ -1,18 +1,6 @@
 from django.urls import path
 
-from apps.sessions.views import (
-    home,
-    idleness,
-    jobs,
-    live,
-    new,
-    remote,
-    resize,
-    session,
-    session_files,
-    usage,
-    workspace,
-)
+from apps.sessions.views import home, idleness, jobs, new, remote, resize, session, session_files, usage, workspace
 
 urlpatterns = [
     path("", home.home, name="home"),
@@ -22,7 +10,7 @@ urlpatterns = [
     path("sessions/<id:pk>/disk/", workspace.grow, name="grow_workspace"),
     path("sessions/<id:pk>/jobs/new/", jobs.new_job, name="new_job"),
     path("sessions/<id:pk>/keep-running/", idleness.keep_running, name="keep_session_running"),
-    path("sessions/<id:pk>/live/", live.session_live, name="session_live"),
+    path("sessions/<id:pk>/live/", usage.session_live, name="session_live"),
     path("sessions/<id:pk>/log/", session.log, name="session_log"),
     path("sessions/<id:pk>/pause/", session.pause, name="pause_session"),
     path("sessions/<id:pk>/resize/", resize.resize, name="resize_session"),

@@ -10,6 +10,7 @@ from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.refusals import refusal_as_form_error
 from apps.sessions.models import Session
 from apps.sessions.services import lifecycle
+from apps.sessions.workspaces import overview
 from apps.sessions.workspaces.services import growth
 
 
@@ -33,7 +34,8 @@ def grow(request: SignedInRequest, pk: str) -> HttpResponse:
     context = {
         "session": session,
         "form": form,
+        "disk": overview.workspace_of(session),
         "obstacle": growth.obstacle(session),
         "limit_gib": limits_for(session.owner, session.group).max_workspace_gib,
     }
-    return render(request, "disks/grow.html", context)
+    return render(request, "sessions/workspaces/grow.html", context)

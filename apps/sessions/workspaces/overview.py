@@ -3,6 +3,7 @@
 from apps.accounts.models import User
 from apps.sessions.models import Session
 from apps.sessions.workspaces.models import VolumeDisk, WorkspaceDisk
+from apps.storage import access
 
 
 def workspace_of(session: Session) -> WorkspaceDisk:
@@ -16,3 +17,11 @@ def volumes_of(session: Session, *, viewer: User) -> list[VolumeDisk]:
     visible = VolumeDisk.objects.visible_to(viewer).filter(volume__in=session.chosen_volumes, volume__deleted_at=None)
     disks = visible.select_related("volume__storage_class", "volume__group").in_bulk()
     return [disks.get(volume.pk) or VolumeDisk(volume=volume) for volume in session.chosen_volumes]
+
+
+def full_volumes_of(session: Session, *, viewer: User) -> list[tuple[VolumeDisk, bool]]:
+    """Those that the session can write to, each with whether the viewer may grow it."""
+    if not (full := [disk for disk in volumes_of(session, viewer=viewer) if disk.is_full]):
+        return []
+    rights = access.rights(session.owner, session.group)
+    return [(disk, access.may_manage(viewer, disk.volume)) for disk in full if rights.get(disk.pk)]

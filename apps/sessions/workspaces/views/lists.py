@@ -38,7 +38,7 @@ def mine(request: SignedInRequest) -> HttpResponse:
         "identity": PosixIdentity.objects.filter(user=user).first(),
         "may_create": bool(groups) or not user.memberships.filter(group__isnull=False).exists(),
     }
-    return render(request, "storage/mine.html", context)
+    return render(request, "volumes/mine.html", context)
 
 
 @signed_in
@@ -61,7 +61,7 @@ def manage(request: SignedInRequest, pk: str) -> HttpResponse:
         "use": quotas.use_of_group(scope) if isinstance(scope, Group) else None,
         "may_create": bool(form.first_groups),
     }
-    return render(request, "storage/manage.html", context)
+    return render(request, "volumes/manage.html", context)
 
 
 def _create(request: SignedInRequest, form: VolumeForm, *, personal: bool) -> HttpResponse | None:

@@ -48,7 +48,7 @@ def unshare(request: SignedInRequest, pk: str) -> HttpResponse:
     row = get_visible_or_404(request, VolumeShare.objects.visible_to(request.user), pk)
     access.check_unshares(request.user, row.volume, row.group)
     if request.method != "POST":
-        return render(request, "storage/unshare.html", {"share": row, "way_back": row.volume.get_absolute_url()})
+        return render(request, "volumes/unshare.html", {"share": row, "way_back": row.volume.get_absolute_url()})
     sharing.unshare(row, actor=request.user)
     return redirect(row.volume)
 
@@ -71,7 +71,7 @@ def delete(request: SignedInRequest, pk: str) -> HttpResponse:
     volume = _find(request, pk)
     access.check_deletes(request.user, volume)
     if request.method != "POST":
-        return render(request, "storage/delete.html", {"volume": volume, "way_back": volume.get_absolute_url()})
+        return render(request, "volumes/delete.html", {"volume": volume, "way_back": volume.get_absolute_url()})
     with refusal_as_message(request):
         volumes.delete(volume, actor=request.user)
         return redirect(_list_of(volume, request.user))
@@ -109,7 +109,7 @@ def _show(
         "share_form": share_form or ShareForm(None, _groups_to_share_in(volume, user)),
         "grow_form": grow_form or GrowForm(initial={"size_gib": volume.size_gib}),
     }
-    return render(request, "storage/detail.html", context)
+    return render(request, "volumes/detail.html", context)
 
 
 def _groups_to_share_in(volume: Volume, user: User) -> GroupQuerySet:
