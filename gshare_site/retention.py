@@ -1,4 +1,4 @@
-"""How long the rows of each growing table are kept. `apps.operations.retention` applies it."""
+"""How long the rows of each growing table are kept. `apps.operations.services.retention` applies it."""
 
 from gshare_site import environment as env
 

@@ -56,9 +56,9 @@ TASKS = {
     "reconcile_run": Task("sessions.services.reconcile.reconcile", overlap=Overlap.REPEATED),
     "remove_stray": Task("clusters.services.cluster_reports.remove_stray"),
     "renew_time_limit": Task("sessions.services.time_limits.renew"),
-    "send_email": Task("notifications.mail.send_due", while_suspended=True),
+    "send_email": Task("notifications.services.mail.send_due", while_suspended=True),
     "send_invitation": Task("people.services.outbox.send_due", while_suspended=True),
-    "send_webhooks": Task("notifications.webhook_outbox.send_due", while_suspended=True),
+    "send_webhooks": Task("notifications.services.webhook_outbox.send_due", while_suspended=True),
     "sweep_cluster": Task("sessions.idle.services.sweep.sweep_and_record"),
     "sync_metric_access": Task("monitoring.delivery.services.resources.sync"),
     # Sweeps, which finish whatever a lost nudge left. All their timers are rows in the database.
@@ -118,16 +118,19 @@ TASKS = {
         does="Discovers and checks Prometheus replicas, and ends the binding of a namespace that was made anew.",
     ),
     "seal_audit_log": Task(
-        "audit.sealing.seal_new_entries", every=15, while_suspended=True, does="Seals the audit log's new entries."
+        "audit.services.sealing.seal_new_entries",
+        every=15,
+        while_suspended=True,
+        does="Seals the audit log's new entries.",
     ),
     "nudge_emails": Task(
-        "notifications.mail.nudge_due",
+        "notifications.services.mail.nudge_due",
         every=15,
         while_suspended=True,
         does="Has one worker send the email that is due.",
     ),
     "nudge_webhooks": Task(
-        "notifications.webhook_outbox.nudge_due", every=15, while_suspended=True, does="Retries webhooks."
+        "notifications.services.webhook_outbox.nudge_due", every=15, while_suspended=True, does="Retries webhooks."
     ),
     "send_invitations": Task(
         "people.services.outbox.send_due", every=15, while_suspended=True, does="Mails the invitations that are due."
@@ -178,13 +181,13 @@ TASKS = {
         "monitoring.tenants.services.tokens.revoke_orphans",
         "monitoring.delivery.services.accesses.forget_retired_clusters",
         "sessions.idle.services.sweep.forget_ended_runs",
-        "sessions.redaction.forget_former_values",
+        "sessions.services.redaction.forget_former_values",
         every=60,
         does="Deletes expired workspaces, cleans up after deregistered clusters and ended runs, rewrites network "
         "policies, and revokes former admins' metrics tokens.",
     ),
     "apply_retention": Task(
-        "operations.retention.sweep.sweep", every=120, does="Deletes whatever has been kept for its time."
+        "operations.services.retention.sweep", every=120, does="Deletes whatever has been kept for its time."
     ),
 }
 

@@ -11,9 +11,10 @@ from django.http import HttpRequest
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.audit.admin.base import Fields, ServiceAdmin, count_column, credits_column
-from apps.catalog import own_images, services
+from apps.catalog import services
 from apps.catalog.models import AllowedRegistry, App, Boost, Image, Offering, Policy, Preset, default_apps
 from apps.catalog.policies import Limits
+from apps.catalog.services import own_images
 from apps.core.amounts import format_milli
 from apps.core.limits import MAX_REGISTRY_LOGIN_LENGTH
 from apps.core.models import Row

@@ -5,8 +5,8 @@ from django.http import HttpRequest
 
 from apps.accounts.models import User
 from apps.audit.admin.base import ReadOnlyAdmin, ServiceAdmin
-from apps.notifications import webhooks
 from apps.notifications.models import MutedTopic, Notification, Webhook, WebhookHost, WebhookMessage
+from apps.notifications.services import webhooks
 
 
 @admin.register(Notification)

@@ -1,1 +1,1 @@
-"""What an operator does to the whole installation: attaching, checking, backing up and restoring."""
+"""What an operator does to the whole installation: bootstrapping, checking, backing up and restoring."""

@@ -11,7 +11,7 @@ from apps.audit.admin.base import ReadOnlyAdmin, actor_of
 from apps.core.errors import Refusal
 from apps.core.models import Restore
 from apps.core.suspension import is_suspended
-from apps.operations.recovery import confirming
+from apps.operations.services import confirming
 
 
 @admin.register(Restore)

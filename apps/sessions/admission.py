@@ -4,8 +4,8 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import NamedTuple
 
-from apps.catalog import own_images
 from apps.catalog.policies import Limits
+from apps.catalog.services import own_images
 from apps.core.amounts import format_credits, format_memory, format_milli
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.limits import MAX_SESSIONS_PER_PERSON

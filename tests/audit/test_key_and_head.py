@@ -4,8 +4,8 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
 
-from apps.audit import sealing
 from apps.audit.models import Seal
+from apps.audit.services import sealing
 
 
 @pytest.mark.parametrize("command", [["bootstrap"], ["await_database", "--migrated"]])

@@ -12,10 +12,11 @@ from django.core.management import CommandError, call_command
 from django.db import IntegrityError, connection, transaction
 from django.db.migrations.loader import MigrationLoader
 
-from apps.audit import head, sealing, signatures
+from apps.audit import head, signatures
 from apps.audit import services as audit
 from apps.audit.models import AuditEntry, Seal
-from apps.audit.sealing import seal_new_entries
+from apps.audit.services import sealing
+from apps.audit.services.sealing import seal_new_entries
 from apps.core.management.base import ServiceCommand
 from tests.audit.tampering import as_the_databases_owner
 from tests.support.races import at_once

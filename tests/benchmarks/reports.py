@@ -21,7 +21,7 @@ from django.test.utils import CaptureQueriesContext
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.audit.models import AuditEntry
-from apps.audit.sealing import seal_new_entries
+from apps.audit.services.sealing import seal_new_entries
 from apps.audit.verification import Verification
 from apps.core.ids import new_id
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Transfer, Wallet

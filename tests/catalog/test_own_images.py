@@ -4,9 +4,8 @@ from django.test.utils import CaptureQueriesContext
 
 from apps.accounts.models import Membership, Role
 from apps.audit.models import AuditEntry
-from apps.catalog import own_images
 from apps.catalog.models import AllowedRegistry, Image, Policy
-from apps.catalog.services import RegistryLogin, registry_credentials
+from apps.catalog.services import RegistryLogin, own_images, registry_credentials
 from apps.core import secret_store
 from apps.sessions.capacity import Fleet
 from apps.sessions.orders import NotOffered

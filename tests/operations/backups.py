@@ -2,7 +2,8 @@
 
 from io import BytesIO
 
-from apps.operations.backups import export, restoring, schema, target
+from apps.operations.backups import export, schema, target
+from apps.operations.services import restoring
 
 
 def back_up(**options):

@@ -5,7 +5,7 @@ from io import StringIO
 import pytest
 from django.core.management import call_command
 
-from apps.operations.backups import restoring
+from apps.operations.services import restoring
 
 
 @pytest.mark.embedded

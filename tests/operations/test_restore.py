@@ -11,7 +11,7 @@ from django.db.migrations.executor import MigrationExecutor
 from apps.accounts.models import User
 from apps.audit import head, marks
 from apps.audit.models import AuditEntry, Seal
-from apps.audit.sealing import seal_new_entries
+from apps.audit.services.sealing import seal_new_entries
 from apps.audit.verification import Verification
 from apps.core import secret_store
 from apps.core.errors import Refusal
@@ -21,7 +21,7 @@ from apps.core.suspension import is_suspended
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Wallet
 from apps.monitoring.tenants.services import tokens as metrics_tokens
 from apps.operations.backups import archive, export, rows, schema, target
-from apps.operations.recovery import suspension
+from apps.operations.services import suspension
 from apps.operations.services.bootstrap import bootstrap
 from apps.people.models import Invitation
 from apps.people.services import invitations

@@ -11,18 +11,18 @@ from django.utils import timezone
 from apps.accounts.models import ApiToken
 from apps.audit import marks
 from apps.audit.models import AuditEntry, Seal
-from apps.audit.sealing import seal_new_entries
+from apps.audit.services.sealing import seal_new_entries
 from apps.audit.verification import Verification
 from apps.catalog.models import Boost
 from apps.credits.models import CreditRequest, Entry
 from apps.monitoring.tenants.models import MetricsToken
 from apps.monitoring.tenants.services import tokens as metrics_tokens
 from apps.notifications.models import Notification
-from apps.operations.retention import sweep
+from apps.operations.services import retention
 from apps.sessions.idle.models import Reclamation
 from apps.sessions.models import Event, Job, Run, SavedSize
 from apps.sessions.usage.models import UsageHistory
-from gshare_site import retention
+from gshare_site.retention import days_from_environment
 from tests.audit.tampering import as_the_databases_owner
 from tests.operations import retention_statement as statement
 from tests.operations.jobs import submit
@@ -37,7 +37,7 @@ def _own_data_folder(settings, tmp_path):
 def test_every_model_has_one_stated_retention_and_every_setting_a_rule():
     stated = Counter(" ".join([*statement.BY_SETTING.values(), *statement.BY_NATURE.values()]).split())
     assert stated == Counter(model._meta.label for model in apps.get_models() if not model._meta.proxy)
-    assert retention.days_from_environment() == dict.fromkeys(sweep.RULES.keys() - {"health_history", "job_log"}, 0)
+    assert days_from_environment() == dict.fromkeys(retention.RULES.keys() - {"health_history", "job_log"}, 0)
 
 
 @pytest.mark.embedded
@@ -67,7 +67,7 @@ def test_history_goes_only_when_a_setting_says_so_and_the_books_stay(world, alic
 
     world.outage(days=29)
     for days in (0, 30):
-        settings.RETENTION_DAYS = dict.fromkeys(sweep.RULES, days)
+        settings.RETENTION_DAYS = dict.fromkeys(retention.RULES, days)
         world.run_task("apply_retention")
         assert (counts(), SignIn.objects.count()) == (before, 0)
     world.outage(days=2)
@@ -82,8 +82,8 @@ def test_history_goes_only_when_a_setting_says_so_and_the_books_stay(world, alic
 def test_one_sweep_deletes_a_bounded_number(world, alice, settings, monkeypatch):
     Notification.objects.all().delete()
     Notification.objects.bulk_create(Notification(user=alice, title="x") for _ in range(7))
-    monkeypatch.setattr(sweep, "BATCH_SIZE", 2)
-    monkeypatch.setattr(sweep, "MOST_BATCHES", 3)
+    monkeypatch.setattr(retention, "BATCH_SIZE", 2)
+    monkeypatch.setattr(retention, "MOST_BATCHES", 3)
     settings.RETENTION_DAYS = {"notification": 1}
     world.outage(days=2)
     world.run_task("apply_retention")

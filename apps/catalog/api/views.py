@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.audit.api.base import EditViewSet, Fields, ManageViewSet, idempotent
-from apps.catalog import own_images, services
+from apps.catalog import services
 from apps.catalog.models import (
     MAX_POLICY_CPUS,
     MAX_POLICY_GPUS,
@@ -20,6 +20,7 @@ from apps.catalog.models import (
     Preset,
 )
 from apps.catalog.resources import validate_resources
+from apps.catalog.services import own_images
 from apps.core import limits
 from apps.core.api.serializers import Credits, FixedPoint, ModelSerializer
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from apps.metrics import expressions as promql
+from apps.metrics import expressions
 from apps.monitoring import series
 
 TIME_RANGE = "$__range"  # Grafana puts the chosen one in its place.
@@ -68,7 +68,7 @@ class Filter(NamedTuple):
 CLUSTER = Filter("cluster", "Cluster", "cluster", series.CLUSTER_CARDS)
 NODE = Filter("Hostname", "Node", "node", series.NODE_CARDS)
 _HOLDING_OR_WAITING = (series.NAMESPACE_ALLOCATED, series.NAMESPACE_PENDING, series.NAMESPACE_QUEUED)
-NAMESPACE = Filter("namespace", "Namespace", "namespace", f"{{{promql.one_of('__name__', _HOLDING_OR_WAITING)}}}")
+NAMESPACE = Filter("namespace", "Namespace", "namespace", f"{{{expressions.one_of('__name__', _HOLDING_OR_WAITING)}}}")
 
 
 @dataclass(frozen=True)

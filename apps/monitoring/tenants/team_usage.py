@@ -11,8 +11,7 @@ from django.utils import timezone
 
 from apps.accounts.models import Group
 from apps.core import parallel
-from apps.monitoring.tenants import answers as answering
-from apps.monitoring.tenants import series
+from apps.monitoring.tenants import answers, series
 from apps.monitoring.tenants.cache import Memory, release_connection
 from apps.monitoring.tenants.errors import QueryError
 from apps.monitoring.tenants.questions import IDLE_PODS, QUESTIONS, Question
@@ -84,7 +83,7 @@ def report_on(group: Group, period: timedelta) -> Report:
 def _report(group: Group, scope: Scope, period: timedelta) -> Report:
     now, step = timezone.now().replace(microsecond=0), period / COLUMNS
     times = [now - step * steps_back for steps_back in reversed(range(COLUMNS))]
-    answers, problems = _ask(scope, times) if scope.measured else ({}, [])
+    replies, problems = _ask(scope, times) if scope.measured else ({}, [])
 
     def cluster_of(each: Series) -> str:
         # Only with several is the label gShare's name for the cluster.
@@ -98,17 +97,17 @@ def _report(group: Group, scope: Scope, period: timedelta) -> Report:
         needed = {present, context} if question.judged else {present}
         return Finding(
             question,
-            has_failed=bool(scope.measured and needed - answers.keys()),
-            has_data=bool(question.judged and answers.get(context)),
-            now=dict(sorted((place_of(each), each.samples[0].value) for each in answers.get(present, ()))),
-            history={place_of(each): _at(times, each) for each in answers.get(context, ()) if context.is_range},
+            has_failed=bool(scope.measured and needed - replies.keys()),
+            has_data=bool(question.judged and replies.get(context)),
+            now=dict(sorted((place_of(each), each.samples[0].value) for each in replies.get(present, ()))),
+            history={place_of(each): _at(times, each) for each in replies.get(context, ()) if context.is_range},
         )
 
     idle_pods = [
         IdlePod(place_of(each), each.labels.get("pod", ""), each.labels.get("UUID", ""), each.samples[0].value)
-        for each in answers.get(_Request(IDLE_PODS), ())
+        for each in replies.get(_Request(IDLE_PODS), ())
     ]
-    recorded = None if problems else set(map(cluster_of, answers.get(_Request(_HELD), ())))
+    recorded = None if problems else set(map(cluster_of, replies.get(_Request(_HELD), ())))
     return Report(
         times,
         findings=list(map(finding, QUESTIONS)),
@@ -132,24 +131,24 @@ def _ask(scope: Scope, times: Sequence[datetime]) -> tuple[dict[_Request, list[S
     """Return the answers, and what was wrong with any."""
     step = times[1] - times[0]
 
-    def ask(request: _Request) -> answering.Answer:
+    def ask(request: _Request) -> answers.Answer:
         try:
             with throttle().turn_of(scope.tenant):
                 if request.is_range:
-                    return answering.over_range(scope, request.promql, start=times[0], end=times[-1], step=step)
-                return answering.instant(scope, request.promql, at=times[-1])
+                    return answers.over_range(scope, request.promql, start=times[0], end=times[-1], step=step)
+                return answers.instant(scope, request.promql, at=times[-1])
         except QueryError as error:
             raise parallel.CallFailed(str(error)) from None
 
     of_questions = (request for question in QUESTIONS for request in _requests_of(question, step))
     requests = dict.fromkeys([*of_questions, _Request(IDLE_PODS), _Request(_HELD)])
     at_once = math.ceil(settings.TENANT_QUERIES_AT_ONCE / 2)  # The team's dashboards keep the other places.
-    answers, failures = parallel.ask_all(ask, requests, seconds=REQUEST_TIMEOUT_SECONDS + 1, at_once=at_once)
-    problems = [*map(str, failures.values()), *(warning for answer in answers.values() for warning in answer.warnings)]
-    return {request: _numbers(answer) for request, answer in answers.items()}, list(dict.fromkeys(problems))
+    replies, failures = parallel.ask_all(ask, requests, seconds=REQUEST_TIMEOUT_SECONDS + 1, at_once=at_once)
+    problems = [*map(str, failures.values()), *(warning for answer in replies.values() for warning in answer.warnings)]
+    return {request: _numbers(answer) for request, answer in replies.items()}, list(dict.fromkeys(problems))
 
 
-def _numbers(answer: answering.Answer) -> list[Series]:
+def _numbers(answer: answers.Answer) -> list[Series]:
     finite = (Series(each.labels, [s for s in each.samples if math.isfinite(s.value)]) for each in answer.series)
     return [each for each in finite if each.samples]
 

@@ -7,8 +7,8 @@ from rest_framework.response import Response
 from apps.audit.api.base import ManageViewSet, ReadViewSet, idempotent
 from apps.core.api.serializers import ModelSerializer, Strict
 from apps.core.limits import MAX_NAME_LENGTH
-from apps.notifications import webhook_outbox, webhooks
 from apps.notifications.models import Topic, Webhook, WebhookHost, WebhookMessage
+from apps.notifications.services import webhook_outbox, webhooks
 
 
 class WebhookSerializer(ModelSerializer[Webhook]):

@@ -16,8 +16,9 @@ from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
-from apps.notifications import services, webhook_outbox, webhooks
+from apps.notifications import services
 from apps.notifications.models import Topic, Webhook, WebhookHost
+from apps.notifications.services import webhook_outbox, webhooks
 
 
 class TopicsForm(forms.Form):

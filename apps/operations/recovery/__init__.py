@@ -1,1 +1,1 @@
-"""From a restored database to one that may act on the clusters again."""
+"""Comparing a restored database with its clusters. `services.confirming` settles the differences."""

@@ -8,9 +8,8 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 
 from apps.audit.access import get_visible_or_404
-from apps.catalog import own_images as services
 from apps.catalog.models import AllowedRegistry, App, Image
-from apps.catalog.services import RegistryLogin
+from apps.catalog.services import RegistryLogin, own_images
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.limits import MAX_NAME_LENGTH, MAX_REGISTRY_LOGIN_LENGTH
 from apps.core.views.guards import SignedInRequest, signed_in
@@ -44,7 +43,7 @@ class ImageForm(forms.Form):
     forget_login = forms.BooleanField(required=False, label="Forget the stored login")
 
     def image_fields(self) -> dict[str, Any]:
-        return {name: self.cleaned_data[name] for name in services.OWNERS_FIELDS}
+        return {name: self.cleaned_data[name] for name in own_images.OWNERS_FIELDS}
 
     def login(self) -> RegistryLogin | None:
         login = RegistryLogin(self.cleaned_data["registry_username"], self.cleaned_data["registry_password"])
@@ -54,17 +53,17 @@ class ImageForm(forms.Form):
 @sensitive_post_parameters()
 @signed_in
 @require_http_methods(["GET", "HEAD", "POST"])
-def own_images(request: SignedInRequest) -> HttpResponse:
+def image_list(request: SignedInRequest) -> HttpResponse:
     user, form = request.user, ImageForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
         with refusals_beside_fields(form):
-            create_once(request, lambda: services.add(user, form.image_fields(), form.login()).pk)
+            create_once(request, lambda: own_images.add(user, form.image_fields(), form.login()).pk)
             messages.success(request, f"“{form.cleaned_data['name']}” is added.")
             return redirect("own_images")
     context = {
         "form": form,
         "images": Image.objects.owned_by(user),
-        "allowance": services.allowance_of(user),
+        "allowance": own_images.allowance_of(user),
         "registries": AllowedRegistry.objects.visible_to(user),
     }
     return render(request, "personal/images.html", context)
@@ -75,11 +74,11 @@ def own_images(request: SignedInRequest) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit_own_image(request: SignedInRequest, pk: str) -> HttpResponse:
     image = _image(request, pk)
-    initial = {name: getattr(image, name) for name in services.OWNERS_FIELDS}
+    initial = {name: getattr(image, name) for name in own_images.OWNERS_FIELDS}
     form = keep_changes_of_others(ImageForm(request.POST if request.method == "POST" else None, initial=initial))
     if form.is_valid():
         with refusals_beside_fields(form):
-            saved = services.change(image, form.image_fields(), form.login(), actor=request.user)
+            saved = own_images.change(image, form.image_fields(), form.login(), actor=request.user)
             note = " It no longer has a login." if image.has_credentials and not saved.has_credentials else ""
             messages.success(request, f"“{saved}” is saved.{note}")
             return redirect("own_images")
@@ -93,7 +92,7 @@ def delete_own_image(request: SignedInRequest, pk: str) -> HttpResponse:
     if request.method != "POST":
         return render(request, "personal/delete_image.html", {"image": image})
     with refusal_as_message(request):
-        services.delete(image, actor=request.user)
+        own_images.delete(image, actor=request.user)
         messages.success(request, f"“{image}” is deleted.")
     return redirect("own_images")
 

@@ -21,9 +21,9 @@ from apps.runtimes import ssh
 from apps.runtimes.protocol import Runtime, RuntimeFailure
 from apps.sessions import admission
 from apps.sessions.models import Run, Session
-from apps.sessions.redaction import redacted
 from apps.sessions.services import gate, job_output
 from apps.sessions.services.lifecycle import WrongState, require_no_job, require_owner
+from apps.sessions.services.redaction import redacted
 from apps.sessions.states import RunPhase
 
 TICKET_LIFETIME = timedelta(minutes=2)  # The node's clock judges it.

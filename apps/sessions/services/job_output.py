@@ -12,8 +12,8 @@ from apps.core.tasks import nudge, single_flight
 from apps.fleet import runtimes
 from apps.runtimes.protocol import Runtime, RuntimeFailure
 from apps.sessions.models import Job, OutputPiece, Run, RunQuerySet
-from apps.sessions.redaction import redacted
 from apps.sessions.services import timeline
+from apps.sessions.services.redaction import redacted
 from apps.sessions.states import RunPhase
 
 PAGE_LENGTH = 256 * 1024

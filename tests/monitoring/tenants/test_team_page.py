@@ -9,8 +9,7 @@ from apps.catalog.models import Preset
 from apps.monitoring.exporter import GshareCollector
 from apps.monitoring.rules import groups
 from apps.monitoring.rules.builders import Site
-from apps.monitoring.tenants import answers as answering
-from apps.monitoring.tenants import series, throttle
+from apps.monitoring.tenants import answers, series, throttle
 from apps.sessions.models import Run
 from apps.sessions.usage.models import UsageReading
 from apps.sessions.usage.services import history
@@ -40,7 +39,7 @@ def usage(world, user, period="24h"):
     return reply.json()
 
 
-def answers(report):
+def findings(report):
     """Each question's values, or else its state."""
     return {
         each["key"]: [round(answer["value"], 2) for answer in each["answers"]]
@@ -91,7 +90,7 @@ def working_team(world, alice):
 @pytest.mark.embedded
 def test_the_six_questions_are_answered_from_the_exporters_series(world, alice, working_team, path):
     report = usage(world, alice)
-    assert answers(report) == {
+    assert findings(report) == {
         "utilization": [40],
         "memory": [45],
         "power": [105],
@@ -101,7 +100,7 @@ def test_the_six_questions_are_answered_from_the_exporters_series(world, alice, 
     }
     assert report["notices"] == []
     assert report["questions"][0]["answers"][0]["history"][-4:] == [None, 40, 40, 40]
-    assert answers(usage(world, alice, "28d")) == answers(report)
+    assert findings(usage(world, alice, "28d")) == findings(report)
     assert usage(world, alice, "28d")["notices"] == []  # It is within the endpoint's caps.
 
     for question in report["questions"]:  # The text to copy gives the same at the endpoint.
@@ -123,7 +122,7 @@ def test_the_six_questions_are_answered_from_the_exporters_series(world, alice, 
 )
 def test_use_is_set_against_traffic_only_where_both_are_known(world, alice, feed, percent, requests, expected):
     record(feed, world.group.namespace, minutes=1, utilization=percent, requests=requests)
-    found = answers(usage(world, alice))
+    found = findings(usage(world, alice))
     assert (found["busy_without_traffic"], found["traffic_without_use"]) == expected
 
 
@@ -135,7 +134,7 @@ def test_use_is_set_against_traffic_only_where_both_are_known(world, alice, feed
 )
 def test_a_gpu_is_idle_only_after_an_hour_of_data(world, alice, feed, percent, minutes, ending, expected):
     record(feed, world.group.namespace, minutes=minutes, ending=ending, utilization=percent)
-    assert answers(usage(world, alice))["idle"] == expected
+    assert findings(usage(world, alice))["idle"] == expected
 
 
 @pytest.mark.embedded
@@ -155,7 +154,7 @@ def test_each_cluster_is_named_and_one_that_is_down_is_mentioned(world, alice, f
 def test_it_says_what_is_missing(world, alice, path):
     client = world.signed_in(alice)
     assert "No cluster has a Prometheus" in visit(client, path)
-    assert set(answers(usage(world, alice)).values()) == {"no_data"}
+    assert set(findings(usage(world, alice)).values()) == {"no_data"}
 
     other = Feed(*world.add_cluster("other", node("other1", cards=0)))
     assert "No GPU is recorded for the team just now" in visit(client, path)
@@ -167,7 +166,7 @@ def test_it_says_what_is_missing(world, alice, path):
 
     for each in (own, other):
         each.set_url("http://127.0.0.1:1")
-    assert set(answers(usage(world, alice)).values()) == {"failed"}
+    assert set(findings(usage(world, alice)).values()) == {"failed"}
     assert "recording rules" not in visit(client, path)
 
 
@@ -178,19 +177,19 @@ def test_the_page_keeps_to_the_teams_limit_on_queries_at_once(world, alice, feed
     with throttle.throttle().turn_of(world.group.pk):
         assert "queries at once" in usage(world, alice)["notices"][0]
     world.clock.shift(MINUTE)
-    assert "failed" not in answers(usage(world, alice)).values()
+    assert "failed" not in findings(usage(world, alice)).values()
 
 
 @pytest.mark.embedded
 def test_reloading_the_page_does_not_ask_prometheus_again(world, alice, feed, path):
     record(feed, world.group.namespace, minutes=1, power=100)
-    assert answers(usage(world, alice))["power"] == [100]
+    assert findings(usage(world, alice))["power"] == [100]
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(answering, "instant")
+        patch.delattr(answers, "instant")
         assert "100 W" in visit(world.signed_in(alice), path)
     world.clock.shift(MINUTE)
     record(feed, world.group.namespace, minutes=1, power=200)
-    assert answers(usage(world, alice))["power"] == [200]
+    assert findings(usage(world, alice))["power"] == [200]
 
 
 def test_idle_time_costs_the_gpus_rate_and_time_without_data_is_kept_apart(world, alice, path):

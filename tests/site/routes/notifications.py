@@ -1,5 +1,6 @@
-from apps.notifications import services, webhooks
+from apps.notifications import services
 from apps.notifications.models import WebhookHost
+from apps.notifications.services import webhooks
 
 TABLE = """
 route                                method  about           anon owner peer guest stranger group org  super

@@ -1,5 +1,5 @@
-from apps.catalog import own_images
 from apps.catalog.models import AllowedRegistry, Policy
+from apps.catalog.services import own_images
 from apps.core import secret_store
 from apps.personal.models import FormerValue
 from apps.personal.services import ssh_keys, variables

@@ -1,6 +1,6 @@
 from typing import Any
 
-from apps.audit import key_check
+from apps.audit.services import key_check
 from apps.core.management.base import ServiceCommand
 
 

@@ -6,7 +6,7 @@ from django.db import DatabaseError, connection
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 
-from apps.audit import key_check
+from apps.audit.services import key_check
 from apps.core.management.base import ServiceCommand
 from apps.core.wording import counted
 

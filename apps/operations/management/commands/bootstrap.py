@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import call_command
 
-from apps.audit import key_check
+from apps.audit.services import key_check
 from apps.core.management.base import ServiceCommand
 from apps.operations.services.bootstrap import bootstrap, ways_to_sign_in
 from apps.signin.services.identities import check_emergency_admin

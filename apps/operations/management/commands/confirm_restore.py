@@ -6,8 +6,8 @@ from django.core.management import CommandError
 
 from apps.core.management.base import ServiceCommand
 from apps.core.wording import counted, format_moment
-from apps.operations.recovery import confirming
 from apps.operations.recovery.differences import Comparison
+from apps.operations.services import confirming
 
 
 class Command(ServiceCommand):

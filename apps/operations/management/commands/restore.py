@@ -12,8 +12,8 @@ from django.core.management import CommandError
 
 from apps.core.management.base import ServiceCommand
 from apps.core.wording import counted, format_moment
-from apps.operations.backups import restoring
 from apps.operations.management import passphrase
+from apps.operations.services import restoring
 
 
 class Command(ServiceCommand):

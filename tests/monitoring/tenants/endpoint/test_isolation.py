@@ -8,7 +8,7 @@ import pytest
 from django.utils import timezone
 
 from apps.fleet.models import Cluster
-from apps.monitoring.tenants import answers as answering
+from apps.monitoring.tenants import answers
 from apps.monitoring.tenants.scopes import scope_of_group
 from tests.monitoring.tenants.endpoint.support import FORM, configure, refusal, store, success
 from tests.support.web_server import web_server
@@ -24,7 +24,7 @@ def test_each_endpoint_shows_the_callers_series_and_no_others(request, world, ca
     if clusters == 2:
         request.getfixturevalue("east")
     now, send, ours = timezone.now().timestamp(), getattr(source, method), world.group.namespace
-    answers = [
+    replies = [
         (send("query", query=EVERYTHING), ours),
         (send("query_range", query=EVERYTHING, start=now - 60, end=now, step="1m"), ours),
         (send("series", EVERYTHING), ours),
@@ -40,7 +40,7 @@ def test_each_endpoint_shows_the_callers_series_and_no_others(request, world, ca
         (send("rules"), "groups"),
         (send("status/buildinfo"), '{"version":"'),
     ]
-    for response, expected in answers:
+    for response, expected in replies:
         assert (response.status_code, response["Content-Type"]) == (200, "application/json"), response.content
         assert expected in response.text
         assert not any(word in response.text for word in ("secret", "plan", rivals.namespace, '"99"'))
@@ -132,9 +132,9 @@ def test_a_packed_answer_is_passed_on_packed(cards, source):
 
 def test_gshares_own_pages_get_the_same_answers_parsed(world, cards):
     scope, now = scope_of_group(world.group), timezone.now()
-    [total] = answering.instant(scope, "sum(util)", at=now).series
+    [total] = answers.instant(scope, "sum(util)", at=now).series
     assert total.samples == [(now, 40)]
-    assert answering.metric_names(scope, start=now, end=now).names == ["util"]
+    assert answers.metric_names(scope, start=now, end=now).names == ["util"]
 
 
 def test_exemplars_are_asked_for_with_the_teams_matcher(world, source):

@@ -8,8 +8,8 @@ from django.utils import timezone
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.tasks import nudge
-from apps.notifications import webhook_outbox
 from apps.notifications.models import MAX_TITLE_LENGTH, MutedTopic, Notification, Topic
+from apps.notifications.services import webhook_outbox
 
 
 def notify(user: User, title: str, body: str, *, path: str = "", topic: Topic = Topic.SESSIONS) -> None:

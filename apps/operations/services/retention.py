@@ -12,7 +12,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.accounts.models import ApiToken
-from apps.audit import pruning
+from apps.audit.services import pruning
 from apps.catalog.models import Boost
 from apps.core.idempotency import KEY_LIFETIME
 from apps.core.models import IdempotencyKey

@@ -18,7 +18,7 @@ from apps.core.models import StoredSecret
 from apps.operations.backups import archive, key, rows, schema, target
 from apps.operations.backups.archive import BadBackup, Record
 from apps.operations.backups.manifest import Manifest
-from apps.operations.recovery import suspension
+from apps.operations.services import suspension
 from apps.sessions.invariants import all_breaches
 
 _MOST_PROBLEMS = 50

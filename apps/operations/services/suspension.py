@@ -13,7 +13,7 @@ from apps.core.models import Restore
 from apps.core.wording import format_moment
 from apps.fleet.models import Node
 from apps.notifications.services import notify_super_admins
-from apps.operations.recovery import credentials
+from apps.operations.services import credentials
 from apps.sessions.models import Job, Session
 from apps.sessions.services import timeline
 from apps.sessions.states import STILL_STATES, State

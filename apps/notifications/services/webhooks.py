@@ -15,8 +15,8 @@ from apps.audit import services as audit
 from apps.core import secret_store
 from apps.core.errors import LimitReached, Refusal
 from apps.core.origins import origin_of
-from apps.notifications import webhook_outbox
 from apps.notifications.models import Notification, Topic, Webhook, WebhookHost, WebhookMessage
+from apps.notifications.services import webhook_outbox
 
 MAX_URL_LENGTH = 2000
 MAX_WEBHOOKS_PER_PERSON = 10

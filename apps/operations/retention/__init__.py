@@ -1,1 +1,0 @@
-"""Deleting history that is older than the site wants to keep."""
