@@ -48,11 +48,11 @@ def session_domain_of(cluster: Cluster) -> str:
     return cluster.session_domain or urlsplit(settings.PUBLIC_URL).hostname or "localhost"
 
 
-def client_for(cluster: Cluster) -> "Client":
+def client_for(cluster: Cluster, *, kubeconfig: str = "") -> "Client":
     """The cluster's API server, for what is no runtime's business. Raises only `RuntimeFailure`."""
     if cluster.is_local:
         raise Rejected("The local runtime has no API server.")
-    return _kubernetes_client(cluster.kubeconfig_reference)
+    return _kubernetes_client(cluster.kubeconfig_reference, kubeconfig)
 
 
 def _stored_kubeconfig(reference: str) -> str:
@@ -63,10 +63,10 @@ def _stored_kubeconfig(reference: str) -> str:
 
 
 @lru_cache(maxsize=64)  # A new kubeconfig has a new reference.
-def _kubernetes_client(reference: str) -> "Client":
+def _kubernetes_client(reference: str, text: str) -> "Client":
     from apps.runtimes.kubernetes import client, kubeconfig  # Takes a second to import.
 
-    return client.Client(kubeconfig.read(_stored_kubeconfig(reference)))
+    return client.Client(kubeconfig.read(text or _stored_kubeconfig(reference)))
 
 
 @lru_cache(maxsize=64)  # A runtime keeps its connections open.

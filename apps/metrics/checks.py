@@ -6,7 +6,8 @@ from django.utils import timezone
 
 from apps.core.wording import counted
 from apps.fleet.models import MetricSource
-from apps.metrics.prometheus import Prometheus, PrometheusError
+from apps.metrics.errors import QueryError
+from apps.metrics.prometheus import Prometheus
 from apps.metrics.sources import Cards, Sources
 from apps.runtimes import exporters
 from apps.runtimes.protocol import HOST_USAGE_CHECK, Check, Verdict
@@ -33,7 +34,7 @@ def run(sources: Sources, card_uuids: Collection[str]) -> tuple[MetricSource, li
         if sources.prometheus and _has_cadvisor(sources.prometheus):
             others = [check for check in others if check.name != HOST_USAGE_CHECK]
             others.insert(0, Check(HOST_USAGE_CHECK, Verdict.OK, "Prometheus has cAdvisor's series."))
-    except PrometheusError as error:
+    except QueryError as error:
         return MetricSource.PROMETHEUS, [unusable(error), *others]
     return cards.source, [_coverage(cards, card_uuids), *others]
 

@@ -9,8 +9,10 @@ from apps.fleet import runtimes
 from apps.fleet.models import Cluster, Device, MetricSource
 from apps.fleet.prometheus_credentials import Credentials
 from apps.fleet.services import clusters, probing
-from apps.metrics import checks, prometheus
-from apps.metrics.prometheus import PrometheusError
+from apps.metrics import checks
+from apps.metrics.backends import Store
+from apps.metrics.errors import QueryError
+from apps.metrics.prometheus import Prometheus
 from apps.metrics.sources import Sources, configured_source, sources_of
 from apps.runtimes.protocol import Check, RuntimeFailure
 
@@ -21,7 +23,8 @@ def examine(cluster: Cluster, access: probing.Access, credentials: Credentials |
     """As `probing.examine`, and find its sources too."""
     candidate = probing.examine(cluster, access, credentials)
     runtime = runtimes.runtime_for(cluster, kubeconfig=candidate.kubeconfig)
-    client = prometheus.connect(cluster, runtime, candidate.credentials) if cluster.prometheus_url else None
+    store = Store(cluster, credentials=candidate.credentials, kubeconfig=candidate.kubeconfig)
+    client = Prometheus(store) if cluster.prometheus_url else None
     uuids = [device.uuid for node in candidate.report.nodes for device in node.devices]
     for name, value in _columns(*checks.run(Sources(cluster, runtime, client), uuids)).items():
         setattr(cluster, name, value)
@@ -45,7 +48,7 @@ def _check_sources(cluster: Cluster) -> None:
     uuids = list(Device.objects.filter(node__cluster=cluster, present=True).values_list("uuid", flat=True))
     try:
         source, found = checks.run(sources_of(cluster), uuids)
-    except (PrometheusError, RuntimeFailure) as error:
+    except (QueryError, RuntimeFailure) as error:
         source, found = configured_source(cluster), [checks.unusable(error)]
     # If it has been edited meanwhile, these findings are about other sources.
     unchanged = {name: getattr(cluster, name) for name in Cluster.METRIC_INPUTS}

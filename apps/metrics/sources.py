@@ -26,7 +26,7 @@ class Sources:
     prometheus: Prometheus | None
 
     def cards(self, workloads: Sequence[Workload], window: Window) -> Cards:
-        """Raises `PrometheusError`. A Prometheus that is down is not made up for, so that it gets mended."""
+        """Raises `QueryError`. A Prometheus that is down is not made up for, so that it gets mended."""
         if self.prometheus:
             return Cards(MetricSource.PROMETHEUS, recorded.cards(self.prometheus, window))
         try:
@@ -38,7 +38,7 @@ class Sources:
         return Cards(MetricSource.NVML if self.cluster.is_local else MetricSource.HAMI, usage.cards, usage.problems)
 
     def hosts(self, workloads: Sequence[Workload], window: Window) -> HostUsage:
-        """Raises `PrometheusError`. The runtime is asked about the workloads that Prometheus has nothing on."""
+        """Raises `QueryError`. The runtime is asked about the workloads that Prometheus has nothing on."""
         pods = recorded.pods(self.prometheus, window) if self.prometheus and workloads else {}
         found = {workload.run_id: pods[workload.pod] for workload in workloads if workload.pod in pods}
         if not (rest := [workload for workload in workloads if workload.run_id not in found]):
@@ -51,7 +51,7 @@ class Sources:
 
 
 def sources_of(cluster: Cluster) -> Sources:
-    """Raises `PrometheusError` or `RuntimeFailure`. No exporter knows the local runtime's sessions."""
+    """Raises `QueryError` or `RuntimeFailure`. No exporter knows the local runtime's sessions."""
     return Sources(cluster, runtimes.runtime_for(cluster), None if cluster.is_local else prometheus_for(cluster))
 
 

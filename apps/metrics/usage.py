@@ -10,7 +10,7 @@ from django.utils import timezone
 from apps.core.wording import listed
 from apps.fleet.models import Cluster, Device, MetricSource
 from apps.metrics import readings
-from apps.metrics.prometheus import PrometheusError
+from apps.metrics.errors import QueryError
 from apps.metrics.readings import Reading
 from apps.metrics.sources import Cards, configured_source, sources_of
 from apps.runtimes.protocol import RuntimeFailure, Workload
@@ -41,7 +41,7 @@ def read_usage(cluster: Cluster, workloads: Sequence[Workload], *, since: dateti
     try:
         sources = sources_of(cluster)
         cards, hosts = sources.cards(workloads, window), sources.hosts(workloads, window)
-    except (PrometheusError, RuntimeFailure) as error:
+    except (QueryError, RuntimeFailure) as error:
         cards, hosts = Cards(configured_source(cluster), problems=(str(error),)), HostUsage({})
         has_failed = True
     else:

@@ -38,7 +38,7 @@ class Gap:
 
 
 def find(prometheus: Prometheus, *, has_gpus: bool) -> list[Gap]:
-    """Raises `PrometheusError`. This uses the network."""
+    """Raises `QueryError`. This uses the network."""
     found = _names_in(prometheus)
     exporters = [exporter for exporter in scraped.EXPORTERS if has_gpus or not exporter.is_for_gpus]
     gaps = [gap for exporter in exporters for gap in _gaps_of(exporter, found)]

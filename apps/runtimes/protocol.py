@@ -10,7 +10,6 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Protocol
 
-from apps.core.http import Reply
 from apps.core.parallel import CallFailed
 from apps.runtimes.jobs import JobSpec, Output
 from apps.runtimes.usage import Activity, CpuCounter, GpuUsage, HostUsage, PodName
@@ -359,6 +358,3 @@ class Runtime(Protocol):
 
     def probe_usage(self) -> tuple[Check, ...]:
         """Check what measuring use takes, such as `activity`. Sessions run without it, so trouble is a warning."""
-
-    def ask_service(self, url: str, headers: Mapping[str, str]) -> Reply:
-        """GET an address such as http://name.namespace.svc:9090/path, which means something only in the cluster."""

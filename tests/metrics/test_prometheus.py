@@ -11,7 +11,9 @@ from apps.core import http
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
 from apps.metrics import expressions
-from apps.metrics.prometheus import PrometheusError, connect, prometheus_for
+from apps.metrics.backends import Store
+from apps.metrics.errors import QueryError
+from apps.metrics.prometheus import Prometheus, prometheus_for
 from apps.runtimes import exporters as names
 from tests.runtimes.kubernetes.credentials import SERVER
 from tests.support import exporters
@@ -25,7 +27,7 @@ AWKWARD = ['a"} or {job=~".+', "a\\", "a.*", "a|b", "(a", "[a-z]{2}^$+?", "line\
 
 
 def ask(url, **credentials):
-    client = connect(Cluster(prometheus_url=url), None, Credentials(**credentials))
+    client = Prometheus(Store(Cluster(prometheus_url=url), credentials=Credentials(**credentials)))
     return client.stored("up", start=START, end=START)
 
 
@@ -50,7 +52,7 @@ def test_instant_and_range_queries(world, feed):
     assert prometheus.instant("6 * 7", at=now)[0].samples == [(now, 42)]
     assert prometheus.instant("vector(0) / 0", at=now) == []
     assert prometheus.over_range("vector(1)", start=now - timedelta(days=30), end=now, step=timedelta(0))
-    with pytest.raises(PrometheusError, match=r"refused a query: .*parse error"):
+    with pytest.raises(QueryError, match=r"refused a query: .*parse error"):
         prometheus.instant("sum(", at=now)
 
 
@@ -74,7 +76,7 @@ def test_a_private_ca_a_login_and_headers_are_used(tmp_path, monkeypatch, creden
     monkeypatch.setenv("https_proxy", "http://127.0.0.1:1")
     (pem := tmp_path / "server.pem").write_text(SERVER.certificate + SERVER.key)
     with web_server(lambda _: (200, EMPTY, {}), pem=pem) as server:
-        with pytest.raises(PrometheusError, match="certificate that is not trusted"):
+        with pytest.raises(QueryError, match="certificate that is not trusted"):
             ask(server.url, **credentials)
         ask(f"{server.url}/mimir/", ca=SERVER.certificate, headers={"X-Scope-OrgID": "campus"}, **credentials)
 
@@ -98,9 +100,17 @@ def test_a_private_ca_a_login_and_headers_are_used(tmp_path, monkeypatch, creden
     ids=["redirect", "refused", "echo", "html", "malformed", "partial", "cut short", "huge"],
 )
 def test_a_bad_answer_is_one_error_after_one_request_and_tells_no_secret(answer, message):
-    with web_server(lambda _: answer) as server, pytest.raises(PrometheusError) as caught:
+    with web_server(lambda _: answer) as server, pytest.raises(QueryError) as caught:
         ask(server.url, token="t0ken", headers={"X-Key": "s3cret"})
 
     assert message in str(caught.value)
     assert not any(secret in str(caught.value) for secret in ("t0ken", "s3cret"))
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("flawed", [EMPTY[:-1] + ', "warnings": ["a store is down"]}', '{"data": 1}'])
+def test_an_answer_that_is_partial_or_malformed_is_made_up_for_by_the_next_replica(flawed):
+    with web_server(lambda _: (200, flawed, {})) as first, web_server(lambda _: (200, EMPTY, {})) as second:
+        prometheus = Prometheus(Store(Cluster(prometheus_url=first.url, prometheus_replicas=second.url)))
+        assert prometheus.stored("up", start=START, end=START) == []
+    assert (len(first.requests), len(second.requests)) == (1, 1)

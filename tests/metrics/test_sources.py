@@ -1,6 +1,7 @@
 """Setting a cluster's sources, and what admins are told of them."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -9,11 +10,12 @@ from django.urls import reverse
 from apps.audit.models import AuditEntry
 from apps.core import http, secret_store
 from apps.core.models import IdempotencyKey, StoredSecret
-from apps.fleet import prometheus_credentials
+from apps.fleet import prometheus_credentials, runtimes
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
 from apps.fleet.services import clusters
 from apps.metrics import services
+from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.runtimes.protocol import HOST_USAGE_CHECK, Check, Verdict
 from tests.runtimes.kubernetes.credentials import SERVER
 from tests.support.fake_cluster import FakeCluster, node
@@ -95,12 +97,12 @@ def test_the_probe_says_what_prometheus_lacks(world, feed, alice, api, path):
     assert api.get(path).json()["state"] == "connected"
 
 
-def test_a_service_is_reached_through_the_api_server(world, feed, api, path):
-    def relay(url, headers):
+def test_a_service_is_reached_through_the_api_server(world, feed, api, path, monkeypatch):
+    def relay(target, headers, **_):
         assert headers == SECRETS["headers"]
-        return http.request(url.replace(SERVICE, feed.url))
+        return http.request(target.replace(ServiceUrl.parse(SERVICE).proxy_path, feed.url))
 
-    world.lab.services["prometheus.monitoring.svc:9090"] = relay
+    monkeypatch.setattr(runtimes, "client_for", lambda cluster, **_: SimpleNamespace(relay=relay))
     feed.catch_up()
     api.patch(path, {"prometheus_url": SERVICE, "prometheus_credentials": {"headers": SECRETS["headers"]}})
     assert findings(api, path) == ("prometheus", [("ok", "Prometheus measures 2 of 2 cards.")])

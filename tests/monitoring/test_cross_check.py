@@ -4,6 +4,7 @@ import csv
 import json
 import subprocess
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -119,7 +120,7 @@ def test_a_lone_bar_keeps_its_name(uid):
 
 
 def test_the_monitoring_page_and_the_readings_name_only_series_that_exist(world, given):
-    prometheus = Prometheus({"http://127.0.0.1:1": lambda _: Reply(200, NO_SERIES)}, matcher="", secrets=[])
+    prometheus = Prometheus(SimpleNamespace(cluster=world.cluster, read=lambda _, read: read(Reply(200, NO_SERIES))))
     hour = timedelta(hours=1)
     subjects = [
         Subject(prometheus, Scope(world.cluster, n, hour), hour, timezone.now()) for n in (None, Node.objects.get())

@@ -20,9 +20,10 @@ from apps.credits.models import Hold
 from apps.fleet.models import NodePool
 from apps.health.models import Fault, HealthEvent, NodeWatch, XidWatch
 from apps.health.services import watches
+from apps.metrics.models import Backend
 from apps.monitoring.delivery.models import AllowedHost, MetricAccess
 from apps.monitoring.models import LedgerCheck, TaskRecord
-from apps.monitoring.tenants.models import Backend, NamespaceBinding
+from apps.monitoring.tenants.models import NamespaceBinding
 from apps.monitoring.tenants.services import tokens as metrics_tokens
 from apps.notifications.models import Webhook
 from apps.notifications.services import notify

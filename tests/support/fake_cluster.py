@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from urllib.parse import urlsplit
 from uuid import NAMESPACE_OID, uuid5
 
 from django.db import connection
@@ -91,7 +90,6 @@ class FakeCluster:
         self.unscraped_nodes = set()
         self.card_percent = {}  # By UUID, for a card that reads otherwise than its pods' sum.
         self.usage_checks = ()
-        self.services = {}  # A Service's host and port, to a function from a URL and headers to a `Reply`.
         self.asked_for_activity = []  # Run ids, in order.
 
     def pod_of(self, session):
@@ -281,12 +279,6 @@ class FakeCluster:
 
     def probe_usage(self):
         return self.usage_checks
-
-    def ask_service(self, url, headers):
-        self._answer()
-        if (serve := self.services.get(urlsplit(url).netloc)) is None:
-            raise Unavailable("The API server answered 404: there is no such service.")
-        return serve(url, headers)
 
     def _answer(self):
         in_transaction = any(not block._from_testcase for block in connection.atomic_blocks)

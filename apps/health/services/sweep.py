@@ -13,7 +13,8 @@ from apps.fleet.models import Cluster, Device
 from apps.health import dcgm
 from apps.health.models import DeviceHealth, Fault, XidWatch
 from apps.health.services import assessment, inventory_signs, notices
-from apps.metrics.prometheus import PrometheusError, prometheus_for
+from apps.metrics.errors import QueryError, Unreachable
+from apps.metrics.prometheus import prometheus_for
 
 logger = logging.getLogger(__name__)
 
@@ -52,16 +53,16 @@ def _read_xids(watch: XidWatch, cluster: Cluster, now: datetime) -> Traces:
     traces = None
     try:
         if cluster.last_error and cluster.is_prometheus_proxied:  # Asking would only keep a worker waiting.
-            raise PrometheusError(f"Prometheus is reached through the API server. {cluster.last_error}")
+            raise Unreachable(f"Prometheus is reached through the API server. {cluster.last_error}")
         if (prometheus := prometheus_for(cluster)) is None:
             return {}
         if now - start > 2 * OVERLAP:
-            with suppress(PrometheusError):  # A backlog too large to fetch must not hide the present too.
+            with suppress(QueryError):  # A backlog too large to fetch must not hide the present too.
                 traces = dcgm.read(prometheus, start=start, end=now)
             start = now - OVERLAP
         if traces is None:
             traces = dcgm.read(prometheus, start=start, end=now)
-    except PrometheusError as error:
+    except QueryError as error:
         if not watch.problem:
             logger.warning("Cannot read the Xids of %s: %s", cluster, error)
         watch.problem = str(error)

@@ -9,7 +9,8 @@ from django.utils import timezone
 
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, MetricSource
-from apps.metrics.prometheus import Prometheus, PrometheusError, prometheus_for
+from apps.metrics.errors import QueryError
+from apps.metrics.prometheus import Prometheus, prometheus_for
 from apps.metrics.sources import Sources
 from apps.monitoring.console.card_queries import CARD_LABEL, CardQueries
 from apps.monitoring.console.requests import ask_together
@@ -37,7 +38,7 @@ def measure(cluster: Cluster) -> CardStates:
     try:
         prometheus = prometheus_for(cluster)
         return _recorded(prometheus) if prometheus else _live(cluster)
-    except (PrometheusError, RuntimeFailure) as error:
+    except (QueryError, RuntimeFailure) as error:
         return CardStates(problems=(str(error),))
 
 

@@ -21,7 +21,7 @@ LONGEST_WINDOW = timedelta(minutes=15)  # Wider columns are sampled, or a month 
 
 
 def plot(panel: Panel, scope: Scope, prometheus: Prometheus) -> Chart | None:
-    """None if Prometheus has no data for it. Raises `PrometheusError`."""
+    """None if Prometheus has no data for it. Raises `QueryError`."""
     columns = _column_count(scope.cards.count())
     until, step = timezone.now().replace(microsecond=0), scope.duration / columns
     ends = [until - step * steps_back for steps_back in reversed(range(columns))]

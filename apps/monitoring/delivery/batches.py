@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from apps.metrics.errors import TooMuch
 from apps.monitoring.delivery.patterns import Pattern, selector_for_names
 from apps.monitoring.delivery.relabelling import Relabeller
 from apps.monitoring.delivery.remote_write import Labels, Point
 from apps.monitoring.delivery.source import Source, Stored
 from apps.monitoring.delivery.spec import Spec
 from apps.monitoring.delivery.windows import Window, floor, milliseconds
-from apps.monitoring.tenants.errors import TooMuch
 from apps.monitoring.tenants.fan_out import with_cluster
 
 MAX_COLLECTED_SERIES = 200_000  # Before relabelling drops any.

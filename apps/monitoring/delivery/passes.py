@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from apps.core import parallel
 from apps.core.wording import format_moment
+from apps.metrics.errors import Declined, QueryError, TimedOut, TooMuch, Unreachable
 from apps.metrics.promql import QueryRefused
 from apps.monitoring.delivery import batches, spec
 from apps.monitoring.delivery.batches import Batch
@@ -24,7 +25,6 @@ from apps.monitoring.delivery.spec import Spec
 from apps.monitoring.delivery.targets import Target
 from apps.monitoring.delivery.windows import LONGEST_STEP, STEPS_PER_BATCH, Window, floor, milliseconds
 from apps.monitoring.delivery.writer import Crashed, Writer
-from apps.monitoring.tenants.errors import Declined, QueryError, TimedOut, TooMuch, Unreachable
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, RuntimeFailure
 
 BACKFILL = timedelta(hours=6)

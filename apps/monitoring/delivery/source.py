@@ -14,12 +14,11 @@ from django.utils import timezone
 from redis import RedisError
 
 from apps.core import secret_store
-from apps.metrics import expressions
+from apps.metrics import backends, expressions
+from apps.metrics.errors import TimedOut, Unreachable
 from apps.metrics.promql import confine_selector
 from apps.monitoring.delivery.remote_write import Labels
 from apps.monitoring.delivery.windows import Window, floor, milliseconds
-from apps.monitoring.tenants import backends
-from apps.monitoring.tenants.errors import TimedOut, Unreachable
 from apps.monitoring.tenants.limits import LOOKBACK
 from apps.monitoring.tenants.scopes import NAMESPACE_LABEL, ClusterScope
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS

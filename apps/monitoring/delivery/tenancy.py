@@ -6,10 +6,11 @@ from apps.accounts.models import Group, User
 from apps.core.errors import Refusal
 from apps.core.wording import listed
 from apps.fleet.models import Cluster
+from apps.metrics import backends
 from apps.monitoring.delivery.destinations import Reach
 from apps.monitoring.delivery.models import AllowedHost, MetricAccess
 from apps.monitoring.delivery.source import Source
-from apps.monitoring.tenants import backends, scopes
+from apps.monitoring.tenants import scopes
 from apps.monitoring.tenants.scopes import ClusterScope
 
 

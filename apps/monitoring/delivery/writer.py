@@ -8,7 +8,7 @@ from itertools import groupby
 
 from apps.core.http import Reply
 from apps.core.parallel import CallFailed
-from apps.metrics.prometheus import printable
+from apps.metrics.backends import printable
 from apps.monitoring.delivery import remote_write
 from apps.monitoring.delivery.remote_write import Labels, Point, Timelines
 from apps.monitoring.delivery.windows import Window, milliseconds

@@ -9,7 +9,8 @@ from apps.audit.admin.base import Fields, ReadOnlyAdmin, ServiceAdmin, actor_of,
 from apps.core.errors import Refusal, describe
 from apps.core.limits import MAX_NAME_LENGTH, MAX_TOKEN_DAYS
 from apps.fleet.models import Cluster
-from apps.monitoring.tenants.models import Backend, MetricsToken, NamespaceBinding
+from apps.metrics.models import Backend
+from apps.monitoring.tenants.models import MetricsToken, NamespaceBinding
 from apps.monitoring.tenants.services import bindings, tokens
 
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from apps.metrics import prometheus
+from apps.metrics.errors import Unreachable
 from apps.monitoring.tenants import lookups, queries
-from apps.monitoring.tenants.errors import Unreachable
 from apps.monitoring.tenants.fan_out import Document, Outcome, Patience
 from apps.monitoring.tenants.scopes import Scope
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS

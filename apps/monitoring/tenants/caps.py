@@ -4,8 +4,8 @@ from datetime import timedelta
 
 from django.conf import settings
 
+from apps.metrics.errors import QueryError
 from apps.metrics.promql import Query, tree
-from apps.monitoring.tenants.errors import QueryError
 from apps.monitoring.tenants.limits import MAX_POINTS, MAX_SUBQUERY_POINTS, MAX_YEARS_AWAY
 
 _DAY = timedelta(days=1).total_seconds()

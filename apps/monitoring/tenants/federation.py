@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from apps.core.http import Reply
 from apps.fleet.models import Cluster
+from apps.metrics.backends import FEDERATE
 from apps.monitoring.tenants import fan_out, history
-from apps.monitoring.tenants.backends import FEDERATE
 from apps.monitoring.tenants.fan_out import Patience
 from apps.monitoring.tenants.lookups import Selection
 from apps.monitoring.tenants.scopes import ClusterScope, Scope

@@ -8,9 +8,9 @@ from apps.accounts.models import Group, User
 from apps.accounts.services import TOKEN_PREFIX, token_digest, use_token
 from apps.accounts.token_rules import TokenRefused
 from apps.audit.services import record_denial
+from apps.metrics.errors import NotYours, QueryError, Unauthenticated
 from apps.monitoring.tenants import kubernetes_callers, scopes
 from apps.monitoring.tenants.cache import Memory, release_connection
-from apps.monitoring.tenants.errors import NotYours, QueryError, Unauthenticated
 from apps.monitoring.tenants.scopes import Scope
 from apps.monitoring.tenants.services import tokens
 

@@ -13,9 +13,8 @@ from django.db.models import Q
 from apps.accounts.services import token_digest
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
-from apps.monitoring.tenants import backends, lookups, scopes
-from apps.monitoring.tenants.cache import Memory, release_connection
-from apps.monitoring.tenants.errors import (
+from apps.metrics import backends
+from apps.metrics.errors import (
     Declined,
     NotYours,
     QueryError,
@@ -24,6 +23,8 @@ from apps.monitoring.tenants.errors import (
     Unauthenticated,
     Unreachable,
 )
+from apps.monitoring.tenants import lookups, scopes
+from apps.monitoring.tenants.cache import Memory, release_connection
 from apps.monitoring.tenants.models import NamespaceBinding
 from apps.monitoring.tenants.scopes import ClusterScope, Scope
 from apps.runtimes.kubernetes import reviews

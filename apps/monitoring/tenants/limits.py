@@ -9,8 +9,6 @@ MAX_SELECTORS = 50  # In `match[]`.
 MAX_POINTS = 11_000  # For each series, as in Prometheus.
 MAX_SUBQUERY_POINTS = 500_000
 MAX_YEARS_AWAY = 10  # Of an `@`.
-MAX_REPLY_BYTES = 16 * 2**20
-MAX_THREADS = 2048  # They start only as they are needed, and the throttle keeps each tenant to a few.
 LOOKBACK = timedelta(minutes=5)  # How far Prometheus looks back for a series' latest sample.
 
 MAX_BINDINGS_PER_GROUP = 200  # Those in force.

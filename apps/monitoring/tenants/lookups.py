@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from apps.fleet.models import Cluster
+from apps.metrics.backends import Request
+from apps.metrics.errors import QueryError, TooMuch
 from apps.metrics.promql import Query, confine, parser
 from apps.metrics.promql.clusters import CLUSTER_LABEL
 from apps.monitoring.tenants import fan_out, history
-from apps.monitoring.tenants.backends import Request
-from apps.monitoring.tenants.errors import QueryError, TooMuch
 from apps.monitoring.tenants.fan_out import Document, Json, Outcome, Patience
 from apps.monitoring.tenants.limits import MAX_SELECTORS
 from apps.monitoring.tenants.scopes import NO_NAMESPACE, ClusterScope, Scope

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from apps.fleet.models import Cluster
+from apps.metrics.backends import Request
+from apps.metrics.errors import QueryError
 from apps.metrics.promql import Query, confine
 from apps.monitoring.tenants import caps, fan_out, history, merging
-from apps.monitoring.tenants.backends import Request
-from apps.monitoring.tenants.errors import QueryError
 from apps.monitoring.tenants.fan_out import Document, Json, Outcome, Patience
 from apps.monitoring.tenants.scopes import NO_NAMESPACE, ClusterScope, Scope
 

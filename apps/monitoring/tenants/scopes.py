@@ -11,8 +11,7 @@ from django.db.models import QuerySet
 
 from apps.accounts.models import NAMESPACE_PREFIX, Group
 from apps.fleet.models import Cluster
-from apps.metrics import expressions
-from apps.monitoring.tenants import backends
+from apps.metrics import backends, expressions
 from apps.monitoring.tenants.models import NamespaceBinding
 from apps.sessions.models import Session
 

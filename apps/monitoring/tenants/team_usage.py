@@ -11,9 +11,10 @@ from django.utils import timezone
 
 from apps.accounts.models import Group
 from apps.core import parallel
+from apps.metrics.errors import QueryError
+from apps.metrics.prometheus import finite
 from apps.monitoring.tenants import answers, series
 from apps.monitoring.tenants.cache import Memory, release_connection
-from apps.monitoring.tenants.errors import QueryError
 from apps.monitoring.tenants.questions import IDLE_PODS, QUESTIONS, Question
 from apps.monitoring.tenants.scopes import Scope, scope_of_group
 from apps.monitoring.tenants.throttle import throttle
@@ -145,12 +146,7 @@ def _ask(scope: Scope, times: Sequence[datetime]) -> tuple[dict[_Request, list[S
     at_once = math.ceil(settings.TENANT_QUERIES_AT_ONCE / 2)  # The team's dashboards keep the other places.
     replies, failures = parallel.ask_all(ask, requests, seconds=REQUEST_TIMEOUT_SECONDS + 1, at_once=at_once)
     problems = [*map(str, failures.values()), *(warning for answer in replies.values() for warning in answer.warnings)]
-    return {request: _numbers(answer) for request, answer in replies.items()}, list(dict.fromkeys(problems))
-
-
-def _numbers(answer: answers.Answer) -> list[Series]:
-    finite = (Series(each.labels, [s for s in each.samples if math.isfinite(s.value)]) for each in answer.series)
-    return [each for each in finite if each.samples]
+    return {request: finite(answer.series) for request, answer in replies.items()}, list(dict.fromkeys(problems))
 
 
 def _at(times: Sequence[datetime], found: Series) -> list[float | None]:

@@ -18,7 +18,7 @@ from django.conf import settings
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from apps.monitoring.tenants.errors import Throttled
+from apps.metrics.errors import Throttled
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,8 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from apps.fleet.models import Cluster
-from apps.metrics.prometheus import PrometheusError, prometheus_for
+from apps.metrics.errors import QueryError
+from apps.metrics.prometheus import prometheus_for
 from apps.monitoring.console import card_states
 from apps.monitoring.console.card_map import card_map
 from apps.monitoring.console.card_states import CardStates
@@ -42,7 +43,7 @@ def panel(request: HttpRequest, name: str) -> HttpResponse:
     try:
         prometheus = prometheus_for(form.scope.cluster)
         outcome: dict[str, object] = {"chart": prometheus and plot(found, form.scope, prometheus)}
-    except PrometheusError as error:
+    except QueryError as error:
         outcome = {"problem": str(error)}
     return _render(request, "panel", form, panel=found, is_measured=True, **outcome)
 

@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from http import HTTPStatus
@@ -23,7 +23,6 @@ from apps.runtimes.kubernetes import (
     tls,
     volume_manifests,
 )
-from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.runtimes.kubernetes.client import ApiError, Client
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.objects import Json, is_being_deleted, is_name, is_ready, label, name_of
@@ -35,7 +34,6 @@ from apps.runtimes.protocol import (
     Phase,
     Probe,
     Rejected,
-    Reply,
     Report,
     Unavailable,
     Verdict,
@@ -239,11 +237,6 @@ class KubernetesRuntime:
             return probe.run_for_usage(self._client, self._config)
         except Rejected as failure:
             return (Check("Kubeconfig", Verdict.WARNING, str(failure)),)
-
-    def ask_service(self, url: str, headers: Mapping[str, str]) -> Reply:
-        if (service := ServiceUrl.parse(url)) is None:
-            raise Rejected("Only a Service can be reached through the API server.")
-        return self._client.relay(service.proxy_path, headers)
 
     def _find_pod(self, ref: WorkloadRef) -> Json | None:
         return self._client.find(objects.PODS, manifests.run_name(ref), namespace=ref.workspace.namespace)

@@ -7,7 +7,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -45,7 +45,6 @@ from apps.runtimes.protocol import (
     Phase,
     Probe,
     Rejected,
-    Reply,
     Report,
     Unavailable,
     Verdict,
@@ -247,9 +246,6 @@ class LocalRuntime:
 
     def probe_usage(self) -> tuple[Check, ...]:
         return (Check(HOST_USAGE_CHECK, Verdict.OK, "They are read from each session's own processes."),)
-
-    def ask_service(self, url: str, headers: Mapping[str, str]) -> Reply:
-        raise Rejected("The local runtime has no Services.")
 
     def counters(self, ref: WorkloadRef) -> Counters:
         """This and `card_samples` are no part of the protocol. They do here what a cluster's agents do."""

@@ -11,11 +11,11 @@ import requests
 from django.utils import timezone
 
 from apps.core import http
+from apps.metrics.errors import TimedOut
 from apps.monitoring.delivery import passes, remote_write, writer
 from apps.monitoring.delivery.models import AllowedHost, Cursor, MetricAccess
 from apps.monitoring.delivery.services import accesses, delivery
 from apps.monitoring.delivery.source import Source
-from apps.monitoring.tenants.errors import TimedOut
 from tests.monitoring.delivery.scene import SERVICE, answering, receiver, spec, unreachable
 from tests.runtimes.kubernetes.api_server import Reply, failure
 from tests.support.waiting import wait_for

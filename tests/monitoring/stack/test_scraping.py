@@ -12,8 +12,8 @@ import requests
 import yaml
 from django.utils import timezone
 
-from apps.core import http
-from apps.metrics import recorded
+from apps.fleet.models import Cluster
+from apps.metrics import backends, recorded
 from apps.metrics.prometheus import Prometheus
 from apps.monitoring.console import host_queries
 from apps.monitoring.console.card_queries import CardQueries
@@ -67,7 +67,7 @@ class Store(Prometheus):
     """Read at one moment, since on a busy machine any later scrape may time out and end its target's series."""
 
     def __init__(self, url):
-        super().__init__({url: http.request}, matcher="", secrets=[])
+        super().__init__(backends.Store(Cluster(prometheus_url=url)))
         self.url, self.moment = url, timezone.now()
 
     def values(self, query, *labels, at=None):

@@ -1,6 +1,7 @@
 import pytest
 
-from apps.monitoring.tenants import backends, fan_out, throttle
+from apps.metrics import backends
+from apps.monitoring.tenants import fan_out, throttle
 from apps.monitoring.tenants.services import health
 
 

@@ -11,7 +11,9 @@ from unittest import mock
 import pytest
 from ulid import ULID
 
-from apps.runtimes.kubernetes import manifests, objects, time_limit
+from apps.runtimes.kubernetes import kubeconfig, manifests, objects, time_limit
+from apps.runtimes.kubernetes.addresses import ServiceUrl
+from apps.runtimes.kubernetes.client import Client
 from apps.runtimes.kubernetes.objects import Resource
 from apps.runtimes.kubernetes.probe import USAGE_PERMISSIONS
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
@@ -145,6 +147,10 @@ class TestContract(RuntimeContract):
     pass
 
 
+def ask_service(config, url):
+    return Client(kubeconfig.read(config.kubeconfig)).relay(ServiceUrl.parse(url).proxy_path)
+
+
 def test_probe_names_each_permission_that_is_lacking(cluster, admin):
     rules = [rule for rule in documented_role()["rules"] if "persistentvolumes" not in rule["resources"]]
 
@@ -164,7 +170,7 @@ def test_credential_that_may_not_measure_is_accepted_with_the_fix(cluster, admin
         assert runtime.probe().failures == ()
         cpu, apps, teams = runtime.probe_usage()
         with pytest.raises(Unavailable, match="may not get services/proxy"):
-            runtime.ask_service("http://prometheus.monitoring.svc:9090/", {})
+            ask_service(config, "http://prometheus.monitoring.svc:9090/")
 
     assert {cpu.verdict, apps.verdict, teams.verdict} == {Verdict.WARNING}
     assert "may not create tokenreviews." in teams.message
@@ -210,7 +216,7 @@ print(os.getuid(), shutil.disk_usage("/dev/shm").total >> 20, os.path.exists("/r
 
     # The session stands in for a Service that is not exposed, and then for HAMi's monitor.
     inside = f"http://{spec.ref.pod.name}.{workspace.namespace}.svc:8888"
-    assert runtime.ask_service(f"{inside}/s/{workspace.session_id}/api?a=b", {}).body.startswith(b'{"version"')
+    assert ask_service(config, f"{inside}/s/{workspace.session_id}/api?a=b").body.startswith(b'{"version"')
     page = exporters.hami({"GPU-a": CardUsage(70)})
     run_code(url, spec.secret, f"open('monitor', 'w').write({page!r})")
     as_monitor = replace(

@@ -13,10 +13,10 @@ from apps.audit.api.base import Fields, ManageViewSet, ReadViewSet, idempotent
 from apps.core.api.serializers import ModelSerializer, Strict, VisibleRelation
 from apps.core.errors import Refusal
 from apps.fleet.models import Cluster
+from apps.metrics.errors import QueryError
 from apps.monitoring.delivery import documents, tenancy
 from apps.monitoring.delivery.models import MAX_EXTRA_SERIES, AllowedHost, Cursor, MetricAccess, State
 from apps.monitoring.delivery.services import accesses
-from apps.monitoring.tenants.errors import QueryError
 from apps.monitoring.tenants.series import DEFAULT_GPU_SET
 
 

@@ -11,12 +11,12 @@ from apps.core.edit_forms import keep_changes_of_others
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
+from apps.metrics.errors import QueryError
 from apps.monitoring.delivery import documents, tenancy
 from apps.monitoring.delivery.models import AllowedHost, MetricAccess, State
 from apps.monitoring.delivery.services import accesses
 from apps.monitoring.delivery.status import NOT_LIFTED
 from apps.monitoring.delivery.views.forms import DeliveryForm, SimpleForm, YamlForm
-from apps.monitoring.tenants.errors import QueryError
 from apps.monitoring.tenants.series import DEFAULT_GPU_SET
 
 _EXAMPLE = {

@@ -6,7 +6,8 @@ from apps.core.management.base import ServiceCommand
 from apps.core.wording import counted
 from apps.fleet.management.arguments import find
 from apps.fleet.models import Cluster, Device
-from apps.metrics.prometheus import PrometheusError, prometheus_for
+from apps.metrics.errors import QueryError
+from apps.metrics.prometheus import prometheus_for
 from apps.monitoring import gaps
 from apps.monitoring.dashboards import DASHBOARDS
 
@@ -34,7 +35,7 @@ class Command(ServiceCommand):
         try:
             prometheus = prometheus_for(cluster)
             found = gaps.find(prometheus, has_gpus=has_gpus) if prometheus else None
-        except PrometheusError as error:
+        except QueryError as error:
             self.stdout.write(f"{cluster}: {error}")
             return 1
         if found is None:

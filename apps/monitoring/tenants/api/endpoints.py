@@ -7,9 +7,10 @@ from functools import partial
 
 from django.utils import timezone
 
-from apps.monitoring.tenants import backends, fan_out, federation, lookups, queries
+from apps.metrics import backends
+from apps.metrics.errors import NotServed, QueryError
+from apps.monitoring.tenants import fan_out, federation, lookups, queries
 from apps.monitoring.tenants.api.parameters import Parameters
-from apps.monitoring.tenants.errors import NotServed, QueryError
 from apps.monitoring.tenants.fan_out import Document, Outcome, Patience
 from apps.monitoring.tenants.scopes import Scope
 

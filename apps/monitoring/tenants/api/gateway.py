@@ -13,11 +13,11 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
 from apps.core.http import PackedReply
+from apps.metrics.errors import QueryError, Throttled, Unauthenticated, WrongMethod
 from apps.metrics.promql import QueryRefused
 from apps.monitoring.tenants import identity
 from apps.monitoring.tenants.api import endpoints
 from apps.monitoring.tenants.api.parameters import Parameters, form_in
-from apps.monitoring.tenants.errors import QueryError, Throttled, Unauthenticated, WrongMethod
 from apps.monitoring.tenants.fan_out import Document, Outcome, Patience
 from apps.monitoring.tenants.limits import MAX_CREDENTIAL_LENGTH, MAX_FORM_BYTES
 from apps.monitoring.tenants.models import NAMESPACE_NAME

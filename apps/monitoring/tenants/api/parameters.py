@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl
 from django.core.exceptions import SuspiciousOperation
 from django.http.multipartparser import MultiPartParser, MultiPartParserError
 
+from apps.metrics.errors import QueryError
 from apps.metrics.promql import QueryRefused, literals
-from apps.monitoring.tenants.errors import QueryError
 from apps.monitoring.tenants.limits import MAX_PARAMETERS
 
 _FORM = "application/x-www-form-urlencoded"

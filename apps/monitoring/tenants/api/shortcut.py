@@ -11,9 +11,10 @@ from dataclasses import replace
 from typing import Any
 
 from apps.core import outages
+from apps.metrics.backends import MAX_THREADS
+from apps.metrics.errors import Broken, Unreachable
 from apps.monitoring.tenants.api import gateway
-from apps.monitoring.tenants.errors import Broken, Unreachable
-from apps.monitoring.tenants.limits import MAX_FORM_BYTES, MAX_THREADS
+from apps.monitoring.tenants.limits import MAX_FORM_BYTES
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,8 @@ from apps.audit.api.base import Fields, ManageViewSet, ReadViewSet, idempotent
 from apps.core.api.serializers import ModelSerializer, Strict, VisibleRelation
 from apps.core.limits import MAX_NAME_LENGTH, MAX_TOKEN_DAYS
 from apps.fleet.models import Cluster
-from apps.monitoring.tenants.models import Backend, MetricsToken, NamespaceBinding
+from apps.metrics.models import Backend
+from apps.monitoring.tenants.models import MetricsToken, NamespaceBinding
 from apps.monitoring.tenants.services import bindings, tokens
 
 

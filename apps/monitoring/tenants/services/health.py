@@ -11,8 +11,8 @@ from apps.core import parallel
 from apps.core.tasks import nudge
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
-from apps.monitoring.tenants import backends
-from apps.monitoring.tenants.models import Backend
+from apps.metrics import backends
+from apps.metrics.models import Backend
 from apps.monitoring.tenants.services import bindings
 from apps.runtimes.kubernetes import discovery
 from apps.runtimes.kubernetes.addresses import ServiceUrl

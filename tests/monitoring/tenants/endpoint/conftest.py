@@ -47,5 +47,5 @@ def source(alice, source_of):
 def api_servers(monkeypatch):
     """By the cluster's name."""
     servers = defaultdict(FakeApiServer)
-    monkeypatch.setattr(runtimes, "client_for", lambda cluster: servers[cluster.name])
+    monkeypatch.setattr(runtimes, "client_for", lambda cluster, **_: servers[cluster.name])
     return servers

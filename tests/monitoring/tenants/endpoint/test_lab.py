@@ -8,7 +8,8 @@ import yaml
 from django.test import Client
 
 from apps.core import secret_store
-from apps.monitoring.tenants.models import Backend, NamespaceBinding
+from apps.metrics.models import Backend
+from apps.monitoring.tenants.models import NamespaceBinding
 from apps.monitoring.tenants.services import bindings, health
 from tests.monitoring.tenants.endpoint.support import Source, configure, push_cards, refusal
 from tests.runtimes.kubernetes.manual import documented_role

@@ -11,10 +11,10 @@ from contextlib import ExitStack, suppress
 import pytest
 from django.conf import settings as django_settings
 
+from apps.metrics.backends import MAX_REPLY_BYTES
+from apps.metrics.errors import Throttled
 from apps.monitoring.tenants import throttle
 from apps.monitoring.tenants.cache import Memory
-from apps.monitoring.tenants.errors import Throttled
-from apps.monitoring.tenants.limits import MAX_REPLY_BYTES
 from apps.monitoring.tenants.throttle import Throttle
 from tests.monitoring.tenants.endpoint.support import NO_SERIES, configure, refusal, store, success
 from tests.support.world import START

@@ -8,10 +8,10 @@ from django.utils import timezone
 
 from apps.fleet.prometheus_credentials import Credentials
 from apps.fleet.services import clusters
+from apps.metrics import backends
+from apps.metrics.backends import store_of
+from apps.metrics.models import Backend
 from apps.metrics.prometheus import prometheus_for
-from apps.monitoring.tenants import backends
-from apps.monitoring.tenants.backends import store_of
-from apps.monitoring.tenants.models import Backend
 from tests.monitoring.tenants.endpoint.support import DOWN, NO_SERIES, configure, error, refusal, store, success
 from tests.support.world import fresh
 
@@ -51,7 +51,7 @@ def test_a_failing_replica_is_passed_over_and_then_left_alone(world, cards, sour
         for_the_reaper = prometheus_for(world.cluster)
         for _ in range(2):
             assert len(for_the_reaper.instant(for_the_reaper.select("util"), at=timezone.now())) == 3
-        assert len(failing.requests) == 2
+        assert len(failing.requests) == 1
 
 
 @pytest.mark.parametrize("hangs", [True, False])
@@ -107,6 +107,8 @@ def test_the_pods_behind_a_service_are_its_replicas(world, cards, source, api_se
         "monitoring/p-1": False,
         service: True,
     }
+    for_the_reaper = prometheus_for(fresh(world.cluster))
+    assert len(for_the_reaper.instant(for_the_reaper.select("util"), at=timezone.now())) == 3
     assert source.values("sum(util)") == {"": 40}
 
 

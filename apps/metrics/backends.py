@@ -7,12 +7,12 @@ import hashlib
 import json
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cached_property
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from apps.core import http
@@ -21,22 +21,25 @@ from apps.core.parallel import CallFailed
 from apps.core.secret_store import SecretUnreadable
 from apps.fleet import prometheus_credentials, runtimes
 from apps.fleet.models import Cluster
-from apps.metrics import prometheus
-from apps.monitoring.tenants.errors import Declined, QueryError, TimedOut, TooMuch, Unreachable
-from apps.monitoring.tenants.limits import MAX_REPLY_BYTES, MAX_THREADS
-from apps.monitoring.tenants.models import Backend
+from apps.fleet.prometheus_credentials import Credentials
+from apps.metrics.errors import Declined, QueryError, TimedOut, TooMuch, Unreachable
+from apps.metrics.models import Backend
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS
 
 logger = logging.getLogger(__name__)
 
 Form = Sequence[tuple[str, str]]
+_Read = TypeVar("_Read")
 
 FEDERATE = "/federate"
 BUILD_INFO = "/api/v1/status/buildinfo"
+MAX_REPLY_BYTES = 16 * 2**20
+MAX_THREADS = 2048  # They start only as they are needed, and the throttle keeps each tenant to a few.
 SHUNNED_SECONDS = 30
 SILENT_SECONDS = 2.0  # After this long, a replica is asked for a sign of life.
 SIGN_OF_LIFE_SECONDS = 2.0
 _TAKE_POST = ("/api/v1/query", "/api/v1/query_range", "/api/v1/series", "/api/v1/labels")
+_REPLICA_FAULTS = ("unavailable", "internal")  # Kinds of error that are no fault of the query.
 _MAX_ERROR_LENGTH = 2000
 
 # When each replica last failed this process. Such a one is asked last, without waiting for the next health check.
@@ -50,14 +53,23 @@ class Request:
     form: Form = ()
     seconds: float = REQUEST_TIMEOUT_SECONDS  # For all replicas together.
     max_bytes: int = MAX_REPLY_BYTES
-    may_stay_packed: bool = False  # Whether the answer may be a `web.PackedReply`.
+    may_stay_packed: bool = False  # Whether the answer may be a `http.PackedReply`.
+    is_own: bool = False  # gShare's own queries are few, so each is a GET that no hung resolver can hold up.
 
 
 class Store:
     """A cluster's replicas, the likeliest first. It uses no database, and is safe to share between threads."""
 
-    def __init__(self, cluster: Cluster, backends: Iterable[Backend] = ()) -> None:
-        self.cluster = cluster
+    def __init__(
+        self,
+        cluster: Cluster,
+        backends: Iterable[Backend] = (),
+        *,
+        credentials: Credentials | None = None,
+        kubeconfig: str = "",
+    ) -> None:
+        """Without `credentials` and `kubeconfig`, the cluster's stored ones are read when they are needed."""
+        self.cluster, self._given_credentials, self._kubeconfig = cluster, credentials, kubeconfig
         digest = settings_digest(cluster)
         checked = [backend for backend in backends if backend.found_under == digest]
         discovered = sorted(
@@ -75,26 +87,31 @@ class Store:
 
     def ask(self, request: Request) -> Reply:
         """Return a successful answer as it came, or raise a `QueryError`."""
-        deadline = time.monotonic() + request.seconds
+        return self.read(request, lambda reply: reply)
+
+    def read(self, request: Request, reader: Callable[[Reply], _Read]) -> _Read:
+        """As `ask`. If `reader` raises `CallFailed` at one replica's answer, the next is asked."""
+        deadline, cause = time.monotonic() + request.seconds, ""
         addresses = sorted(self.addresses, key=self._is_shunned)
         for address in addresses:
             if (seconds := deadline - time.monotonic()) <= 0:
                 break
             try:
                 ask = self._ask_replica if address == addresses[-1] else self._ask_watchfully
-                reply = ask(address, request, seconds)
+                answer = reader(ask(address, request, seconds))
             except CallFailed as failure:
+                cause = cause or self.printable(failure)
                 if request.seconds < SILENT_SECONDS and time.monotonic() >= deadline:
                     break  # One caller's hurry says nothing of the replica.
                 if not self._is_shunned(address):
-                    logger.warning("A Prometheus of %s failed: %s", self.cluster, self._printable(failure))
+                    logger.warning("A Prometheus of %s failed: %s", self.cluster, self.printable(failure))
                 self._shun(address)
             else:
                 _failed_at.pop((self.cluster.pk, address), None)
-                return reply
+                return answer
         if time.monotonic() >= deadline:
-            raise TimedOut(f"The Prometheus of {self.cluster} did not answer in time.")
-        raise Unreachable(f"The Prometheus of {self.cluster} cannot be reached.")
+            raise TimedOut(f"The Prometheus of {self.cluster} did not answer in time.", cause=cause)
+        raise Unreachable(f"The Prometheus of {self.cluster} cannot be reached.", cause=cause)
 
     def document(self, request: Request) -> dict[str, Any]:
         """As `ask`, and parsed. It has `data`, and perhaps `warnings`."""
@@ -115,13 +132,16 @@ class Store:
         except QueryError as error:
             raise CallFailed(str(error)) from None
 
+    def printable(self, words: object) -> str:
+        return printable(words, self._credentials.secrets(), length=_MAX_ERROR_LENGTH)
+
     def _ask_watchfully(self, address: str, request: Request, seconds: float) -> Reply:
         """Wait for a slow query, but not for a replica that hangs."""
         pending = _threads.submit(self._ask_replica, address, request, seconds)
         while not wait([pending], SILENT_SECONDS).done:
             try:
                 # A query would wait its turn on a busy one.
-                self._send(address, Request(BUILD_INFO), SIGN_OF_LIFE_SECONDS)
+                self._send(address, Request(BUILD_INFO, is_own=request.is_own), SIGN_OF_LIFE_SECONDS)
             except CallFailed:
                 if not pending.done():
                     raise
@@ -140,42 +160,46 @@ class Store:
         document = _json_object(reply.body)
         if reply.status == HTTPStatus.BAD_REQUEST and request.path == FEDERATE:
             document = {"errorType": "bad_data", "error": reply.body.decode(errors="replace")}
-        if not (kind := document.get("errorType")) or reply.status < HTTPStatus.BAD_REQUEST:
-            raise CallFailed(f"It answered {reply.status}{prometheus.advice(reply.status)}")
-        message = self._printable(document.get("error", ""))
-        if kind in prometheus.REPLICA_FAULTS:
+        kind = document.get("errorType")
+        if not (kind or document.get("status") == "error") or reply.status < HTTPStatus.BAD_REQUEST:
+            raise unexpected(reply)
+        message = self.printable(document.get("error", ""))
+        if not kind or kind in _REPLICA_FAULTS:
             raise CallFailed(f"It answered {reply.status}: {message}")
         if kind == TimedOut.kind:
             raise TimedOut(message)
-        raise Declined(message, status=reply.status, kind=self._printable(kind))
+        raise Declined(message, status=reply.status, kind=self.printable(kind))
 
     def _send(self, address: str, request: Request, seconds: float) -> Reply:
         form, credentials = urlencode(request.form), self._credentials
         if address.startswith("/"):  # Always GET, for which the API server's proxy needs the least rights.
-            client, path = runtimes.client_for(self.cluster), f"{address}{request.path}?{form}"
+            client, path = (
+                runtimes.client_for(self.cluster, kubeconfig=self._kubeconfig),
+                f"{address}{request.path}?{form}",
+            )
             return client.relay(path, credentials.headers, timeout_seconds=seconds, max_bytes=request.max_bytes)
-        is_post = request.path in _TAKE_POST
-        headers = credentials.request_headers() | ({"Accept-Encoding": "gzip"} if request.may_stay_packed else {})
+        is_post = request.path in _TAKE_POST and not request.is_own
+        takes_gzip = request.may_stay_packed or request.is_own
+        headers = credentials.request_headers() | ({"Accept-Encoding": "gzip"} if takes_gzip else {})
         return http.request(
             address + request.path if is_post else f"{address}{request.path}?{form}",
             form.encode() if is_post else None,
             headers=headers | ({"Content-Type": "application/x-www-form-urlencoded"} if is_post else {}),
-            keep_alive=True,
+            keep_alive=not request.is_own,
             certificate_authority=credentials.ca,
             seconds=seconds,
             max_bytes=request.max_bytes,
         )
 
     @cached_property
-    def _credentials(self) -> prometheus_credentials.Credentials:
+    def _credentials(self) -> Credentials:
+        if self._given_credentials is not None:
+            return self._given_credentials
         try:
             return prometheus_credentials.load(self.cluster)
         except SecretUnreadable as error:
             logger.error("%s: %s", self.cluster, error.message)
             raise Unreachable(f"gShare cannot read its credentials for the Prometheus of {self.cluster}.") from None
-
-    def _printable(self, words: object) -> str:
-        return prometheus.printable(words, self._credentials.secrets(), length=_MAX_ERROR_LENGTH)
 
     def _is_shunned(self, address: str) -> bool:
         failed_at = _failed_at.get((self.cluster.pk, address))
@@ -207,6 +231,23 @@ def settings_digest(cluster: Cluster) -> str:
     """What was discovered under other settings must get neither queries nor credentials."""
     settings = [cluster.prometheus_urls, cluster.prometheus_services, cluster.prometheus_direct]
     return hashlib.sha256(json.dumps(settings).encode()).hexdigest()
+
+
+def printable(words: object, secrets: Sequence[str], *, length: int = 300) -> str:
+    """Another server's words, which may repeat what it was sent."""
+    text = str(words)
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "(hidden)")
+    return "".join(filter(str.isprintable, text[:length]))
+
+
+def unexpected(reply: Reply) -> CallFailed:
+    advice = ", and not as Prometheus does. Check that it is up, and that its URL ends just before /api/v1."
+    if reply.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        advice = ". Check the Prometheus credentials."
+    elif HTTPStatus.MULTIPLE_CHOICES <= reply.status < HTTPStatus.BAD_REQUEST:
+        advice = ", a redirect, which gShare does not follow. Set the Prometheus URL to where it leads."
+    return CallFailed(f"It answered {reply.status}{advice}")
 
 
 def _is_success(reply: Reply, path: str) -> bool:

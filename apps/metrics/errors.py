@@ -1,4 +1,4 @@
-"""Why a request gets no answer, in Prometheus's own terms. A message is for the tenant, and holds no secret."""
+"""Why a query gets no answer, in Prometheus's own terms. A message is a sentence, and holds no secret."""
 
 from http import HTTPStatus
 
@@ -42,6 +42,10 @@ class Broken(QueryError):
 
 class Unreachable(QueryError):
     status, kind = HTTPStatus.SERVICE_UNAVAILABLE, "unavailable"
+
+    def __init__(self, message: str, *, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause  # What the first replica did. It may name an address, so it is not for tenants.
 
 
 class TimedOut(Unreachable):
