@@ -3,6 +3,8 @@
 import logging
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from http import HTTPStatus
 
@@ -32,7 +34,7 @@ def spend(allowance: str, caller: str, *, per_minute: int) -> None:
         return
     window, seconds_in = divmod(time.time(), WINDOW_SECONDS)
     key = f"rate:{allowance.replace(' ', '-')}:{caller}:{window:.0f}"
-    count = _shared_counters(settings.REDIS_URL).add_one(key) if settings.REDIS_URL else _add_one_here(key)
+    count = _add_one_everywhere(key) if settings.REDIS_URL else _add_one_here(key)
     if count > per_minute:
         seconds = math.ceil(WINDOW_SECONDS - seconds_in)
         message = f"The limit is {per_minute:,} {allowance} a minute. Try again in {seconds} s."
@@ -47,27 +49,35 @@ def _add_one_here(key: str) -> int:
         return 1
 
 
-class _SharedCounters:
-    """Not through Django's cache, which under ASGI connects anew for each request and waits seconds for an answer."""
-
-    def __init__(self, url: str) -> None:
-        timeouts = {"socket_connect_timeout": _REDIS_TIMEOUT_SECONDS, "socket_timeout": _REDIS_TIMEOUT_SECONDS}
-        self._redis = redis.Redis.from_url(url, retry=Retry(NoBackoff(), 0), max_connections=2**16, **timeouts)
-        self._paused_until = -math.inf
-
-    def add_one(self, key: str) -> int:
-        """Return the new count, or 0 while Redis is away."""
-        if time.monotonic() < self._paused_until:
-            return 0
-        try:
-            pipeline = self._redis.pipeline()
+def _add_one_everywhere(key: str) -> int:
+    """Return the new count, or 0 while Redis is away."""
+    with shared_store(settings.REDIS_URL).connected() as client:
+        if client:
+            pipeline = client.pipeline()
             pipeline.incr(key)
             pipeline.expire(key, 2 * WINDOW_SECONDS)
             return int(pipeline.execute()[0])
+    return 0
+
+
+class RedisStore:
+    """Not Django's cache, which under ASGI connects anew for each request and waits seconds for an answer."""
+
+    def __init__(self, url: str) -> None:
+        timeouts = {"socket_connect_timeout": _REDIS_TIMEOUT_SECONDS, "socket_timeout": _REDIS_TIMEOUT_SECONDS}
+        self._client = (
+            redis.Redis.from_url(url, retry=Retry(NoBackoff(), 0), max_connections=2**16, **timeouts) if url else None
+        )
+        self._paused_until = -math.inf
+
+    @contextmanager
+    def connected(self, *, even_if_paused: bool = False) -> Iterator[redis.Redis | None]:
+        """Yield None if there is no Redis, or it has just failed. A failure ends the block, and raises nothing."""
+        try:
+            yield self._client if even_if_paused or time.monotonic() >= self._paused_until else None
         except redis.RedisError as error:
-            logger.warning("Without Redis, requests are not limited: %s", error)
+            logger.warning("Without Redis, requests are not limited, and each process limits queries alone: %s", error)
             self._paused_until = time.monotonic() + REDIS_PAUSE_SECONDS
-            return 0
 
 
-_shared_counters = lru_cache(maxsize=1)(_SharedCounters)
+shared_store = lru_cache(maxsize=1)(RedisStore)

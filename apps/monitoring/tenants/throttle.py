@@ -3,7 +3,6 @@
 With Redis both hold across all of gShare's processes. Without it, or while it is down, each process keeps them alone.
 """
 
-import logging
 import math
 import secrets
 import threading
@@ -13,21 +12,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-import redis
 from django.conf import settings
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
+from apps.core.rate_limits import RedisStore, shared_store
 from apps.metrics.errors import Throttled
-
-logger = logging.getLogger(__name__)
 
 BURST_SECONDS = 30  # A tenant that has been quiet may send this many seconds' worth at once.
 WAIT_SECONDS = 2.0  # For a place. A dashboard sends all its panels' queries together.
 MAX_WAITING = 50  # Of one tenant, in one process.
 LEASE_MARGIN_SECONDS = 5.0
-REDIS_PAUSE_SECONDS = 5  # After a failure, so that a Redis that hangs slows down few queries.
-_REDIS_TIMEOUT_SECONDS = 0.5
 _POLL_SECONDS = 0.02
 
 # The rate is kept as the time at which the tenant's allowance is full again, which each query moves on.
@@ -59,16 +52,9 @@ class _Account:
 
 
 class Throttle:
-    def __init__(self, redis_url: str) -> None:
+    def __init__(self, store: RedisStore) -> None:
         self._accounts: dict[str, _Account] = {}
-        self._redis_paused_until = -math.inf
-        self._redis = None
-        if redis_url:
-            timeouts = {"socket_connect_timeout": _REDIS_TIMEOUT_SECONDS, "socket_timeout": _REDIS_TIMEOUT_SECONDS}
-            self._redis = redis.Redis.from_url(
-                redis_url, retry=Retry(NoBackoff(), 0), max_connections=2**16, **timeouts
-            )
-            self._enter = self._redis.register_script(_ENTER)
+        self._store = store
 
     @contextmanager
     def turn_of(self, tenant: str) -> Iterator[None]:
@@ -116,39 +102,31 @@ class Throttle:
 
     def _place_everywhere(self, tenant: str, deadline: float) -> str | None:
         """Return the lease's name, or None if Redis cannot be asked."""
-        if self._redis is None or time.monotonic() < self._redis_paused_until:
-            return None
         lease, (interval, burst) = secrets.token_hex(8), _rate()
         lease_ms = round((settings.TENANT_QUERY_SECONDS + LEASE_MARGIN_SECONDS) * 1000)
         burst_ms = burst * 1000 + 0.01  # Against rounding.
         arguments: list[float | str] = [interval * 1000, burst_ms, settings.TENANT_QUERIES_AT_ONCE, lease_ms, lease]
-        try:
-            while (wait_ms := self._enter(_keys(tenant), arguments)) < 0:
-                if time.monotonic() >= deadline:
-                    raise _too_many_at_once()
-                time.sleep(_POLL_SECONDS)
-        except redis.RedisError as error:
-            self._pause_redis(error)
-            return None
-        if wait_ms:
-            raise _too_fast(wait_ms / 1000)
-        return lease
+        with self._store.connected() as client:
+            if client:
+                enter = client.register_script(_ENTER)
+                while (wait_ms := enter(_keys(tenant), arguments)) < 0:
+                    if time.monotonic() >= deadline:
+                        raise _too_many_at_once()
+                    time.sleep(_POLL_SECONDS)
+                if wait_ms:
+                    raise _too_fast(wait_ms / 1000)
+                return lease
+        return None
 
     def _give_back(self, tenant: str, lease: str) -> None:
-        try:
-            if self._redis:
-                self._redis.zrem(_keys(tenant)[1], lease)
-        except redis.RedisError as error:
-            self._pause_redis(error)
-
-    def _pause_redis(self, error: Exception) -> None:
-        logger.warning("Without Redis, each process keeps tenants' limits alone: %s", error)
-        self._redis_paused_until = time.monotonic() + REDIS_PAUSE_SECONDS
+        with self._store.connected(even_if_paused=True) as client:
+            if client:
+                client.zrem(_keys(tenant)[1], lease)
 
 
 @lru_cache(maxsize=1)
 def throttle() -> Throttle:
-    return Throttle(settings.REDIS_URL)
+    return Throttle(shared_store(settings.REDIS_URL))
 
 
 def _rate() -> tuple[float, float]:

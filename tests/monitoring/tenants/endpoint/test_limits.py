@@ -11,6 +11,8 @@ from contextlib import ExitStack, suppress
 import pytest
 from django.conf import settings as django_settings
 
+from apps.core import rate_limits
+from apps.core.rate_limits import RedisStore
 from apps.metrics.backends import MAX_REPLY_BYTES
 from apps.metrics.errors import Throttled
 from apps.monitoring.tenants import throttle
@@ -102,7 +104,7 @@ def test_a_team_past_its_rate_is_told_when_to_come_back(world, cards, rivals, so
 
 
 def test_a_place_is_waited_for_briefly_and_comes_back_after_a_failure(tenant, settings, monkeypatch):
-    settings.TENANT_QUERIES_AT_ONCE, limits = 1, Throttle(django_settings.REDIS_URL)
+    settings.TENANT_QUERIES_AT_ONCE, limits = 1, Throttle(RedisStore(django_settings.REDIS_URL))
     with suppress(ConnectionError), limits.turn_of(tenant):
         assert (is_let_in(limits, tenant), is_let_in(limits, f"not-{tenant}")) == (False, True)
         raise ConnectionError
@@ -117,7 +119,7 @@ def test_a_place_is_waited_for_briefly_and_comes_back_after_a_failure(tenant, se
 @pytest.mark.postgres
 def test_limits_hold_across_processes_with_redis(tenant, settings):
     settings.TENANT_QUERIES_AT_ONCE, settings.TENANT_QUERIES_PER_MINUTE = 1, 6
-    one, other = Throttle(django_settings.REDIS_URL), Throttle(django_settings.REDIS_URL)
+    one, other = Throttle(RedisStore(django_settings.REDIS_URL)), Throttle(RedisStore(django_settings.REDIS_URL))
     with one.turn_of(tenant):
         assert not is_let_in(other, tenant)
     assert [is_let_in(each, tenant) for each in (other, one, other, one)] == [True, True, False, False]
@@ -127,16 +129,16 @@ def test_limits_hold_across_processes_with_redis(tenant, settings):
 def test_the_place_of_a_process_that_died_comes_back(tenant, settings, monkeypatch):
     settings.TENANT_QUERIES_AT_ONCE, settings.TENANT_QUERY_SECONDS = 1, 0
     monkeypatch.setattr(throttle, "LEASE_MARGIN_SECONDS", 0.2)
-    with Throttle(django_settings.REDIS_URL).turn_of(tenant):
+    with Throttle(RedisStore(django_settings.REDIS_URL)).turn_of(tenant):
         time.sleep(0.25)
-        assert is_let_in(Throttle(django_settings.REDIS_URL), tenant)
+        assert is_let_in(Throttle(RedisStore(django_settings.REDIS_URL)), tenant)
 
 
 @pytest.mark.embedded
 def test_while_redis_is_down_each_process_keeps_the_limits_alone(tenant, settings, caplog, monkeypatch):
-    monkeypatch.setattr(throttle, "REDIS_PAUSE_SECONDS", 3600)
+    monkeypatch.setattr(rate_limits, "REDIS_PAUSE_SECONDS", 3600)
     settings.TENANT_QUERIES_AT_ONCE, settings.TENANT_QUERIES_PER_MINUTE = 1, 4
-    limits = Throttle("redis://127.0.0.1:1")
+    limits = Throttle(RedisStore("redis://127.0.0.1:1"))
     with limits.turn_of(tenant):
         assert not is_let_in(limits, tenant)
     assert [is_let_in(limits, tenant), is_let_in(limits, tenant)] == [True, False]
