@@ -2,55 +2,45 @@
 
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Generic, TypeVar
 
-from django.db import connection
+from cachetools import TTLCache
+
+from apps.metrics.errors import TimedOut
 
 _Value = TypeVar("_Value")
 
 MAX_ENTRIES = 10_000
+WAIT_SECONDS = 60
 
 
-class Memory(Generic[_Value]):
+class Cache(Generic[_Value]):
     def __init__(self, *, seconds: float) -> None:
-        self.seconds = seconds
-        self._entries: OrderedDict[Hashable, tuple[float, Future[_Value]]] = OrderedDict()  # The oldest first.
+        self._entries = TTLCache[Hashable, tuple[float, Future[_Value]]](MAX_ENTRIES, seconds, lambda: time.time())
         self._lock = threading.Lock()
 
-    def recall(self, key: Hashable, find: Callable[[], _Value]) -> _Value:
+    def get_or_set(self, key: Hashable, find: Callable[[], _Value]) -> _Value:
         """Those who ask together, as a dashboard's panels do, share one finding. A failure is not remembered."""
         with self._lock:
-            now, entry = time.time(), self._entries.get(key)
-            if entry and 0 <= now - entry[0] < self.seconds:
-                finding, is_ours = entry[1], False
-            else:
-                finding, is_ours = self._begin(key, now), True
-        if is_ours:
+            ours: tuple[float, Future[_Value]] = time.time(), Future()
+            entry = self._entries.get(key)
+            # After the clock is set back, TTLCache keeps even new entries too long, and so would keep a token alive.
+            if entry is None or not 0 <= ours[0] - entry[0] < self._entries.ttl:
+                self._entries[key] = entry = ours
+        finding = entry[1]
+        if entry is ours:
             try:
                 finding.set_result(find())
             except BaseException as error:
                 finding.set_exception(error)
                 with self._lock:
                     self._entries.pop(key, None)
+        elif not wait([finding], WAIT_SECONDS).done:
+            raise TimedOut("gShare is still busy with the same request. Try again in a moment.")
         return finding.result()
 
     def clear(self) -> None:
         with self._lock:
             self._entries.clear()
-
-    def _begin(self, key: Hashable, now: float) -> Future[_Value]:
-        entries = self._entries
-        entries.pop(key, None)
-        while entries and (len(entries) >= MAX_ENTRIES or now - next(iter(entries.values()))[0] >= self.seconds):
-            entries.popitem(last=False)
-        entries[key] = now, Future()
-        return entries[key][1]
-
-
-def release_connection() -> None:
-    """Call this before waiting for another server, or slow ones would hold every connection that the console needs."""
-    if not connection.in_atomic_block:
-        connection.close()

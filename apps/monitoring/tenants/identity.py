@@ -8,9 +8,10 @@ from apps.accounts.models import Group, User
 from apps.accounts.services import TOKEN_PREFIX, token_digest, use_token
 from apps.accounts.token_rules import TokenRefused
 from apps.audit.services import record_denial
+from apps.core.database import release_connection
 from apps.metrics.errors import NotYours, QueryError, Unauthenticated
 from apps.monitoring.tenants import kubernetes_callers, scopes
-from apps.monitoring.tenants.cache import Memory, release_connection
+from apps.monitoring.tenants.cache import Cache
 from apps.monitoring.tenants.scopes import Scope
 from apps.monitoring.tenants.services import tokens
 
@@ -34,13 +35,13 @@ class _Denial:
     message: str
 
 
-_memory: Memory[Scope | _Denial] = Memory(seconds=REMEMBERED_SECONDS)
+_scopes: Cache[Scope | _Denial] = Cache(seconds=REMEMBERED_SECONDS)
 
 
 def scope_for(claim: Claim) -> Scope:
     """Raises a `QueryError`. Refusals are remembered too, so a client that keeps trying costs the database nothing."""
     key = replace(claim, secret=token_digest(claim.secret))
-    found = _memory.recall(key, lambda: _find(claim))
+    found = _scopes.get_or_set(key, lambda: _find(claim))
     if isinstance(found, _Denial):
         raise found.kind(found.message)
     return found
@@ -48,8 +49,8 @@ def scope_for(claim: Claim) -> Scope:
 
 def forget(**_signal: object) -> None:
     """Let a change count at once in the process that made it. The others follow within `REMEMBERED_SECONDS`."""
-    _memory.clear()
-    transaction.on_commit(_memory.clear)
+    _scopes.clear()
+    transaction.on_commit(_scopes.clear)
 
 
 def _find(claim: Claim) -> Scope | _Denial:

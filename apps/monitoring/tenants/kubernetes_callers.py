@@ -11,6 +11,7 @@ from datetime import datetime
 from django.db.models import Q
 
 from apps.accounts.services import token_digest
+from apps.core.database import release_connection
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.metrics import backends
@@ -24,7 +25,7 @@ from apps.metrics.errors import (
     Unreachable,
 )
 from apps.monitoring.tenants import lookups, scopes
-from apps.monitoring.tenants.cache import Memory, release_connection
+from apps.monitoring.tenants.cache import Cache
 from apps.monitoring.tenants.models import NamespaceBinding
 from apps.monitoring.tenants.scopes import ClusterScope, Scope
 from apps.runtimes.kubernetes import reviews
@@ -49,7 +50,7 @@ class _Verdict:
     refusal: tuple[type[QueryError], str] | None = None
 
 
-_verdicts: Memory[_Verdict] = Memory(seconds=REMEMBERED_SECONDS)
+_verdicts: Cache[_Verdict] = Cache(seconds=REMEMBERED_SECONDS)
 _turns: dict[str, threading.Semaphore] = defaultdict(lambda: threading.Semaphore(REVIEWS_AT_ONCE))
 
 
@@ -59,7 +60,9 @@ def scope_for(token: str, cluster_name: str, namespace: str) -> Scope:
     if not (reviews.is_jwt(token) and (cluster := named.first())):
         raise Unauthenticated(_REFUSED)
     store = backends.store_of(cluster)
-    verdict = _verdicts.recall((cluster.pk, token_digest(token), namespace), lambda: _review(store, token, namespace))
+    verdict = _verdicts.get_or_set(
+        (cluster.pk, token_digest(token), namespace), lambda: _review(store, token, namespace)
+    )
     if verdict.refusal:
         kind, message = verdict.refusal
         raise kind(message)

@@ -11,10 +11,11 @@ from django.utils import timezone
 
 from apps.accounts.models import Group
 from apps.core import parallel
+from apps.core.database import release_connection
 from apps.metrics.errors import QueryError
 from apps.metrics.prometheus import finite
 from apps.monitoring.tenants import answers, series
-from apps.monitoring.tenants.cache import Memory, release_connection
+from apps.monitoring.tenants.cache import Cache
 from apps.monitoring.tenants.questions import IDLE_PODS, QUESTIONS, Question
 from apps.monitoring.tenants.scopes import Scope, scope_of_group
 from apps.monitoring.tenants.throttle import throttle
@@ -71,14 +72,17 @@ class _Request(NamedTuple):
     is_range: bool = False
 
 
-_reports: Memory[Report] = Memory(seconds=30)
+_reports: Cache[Report] = Cache(seconds=30)
 
 
 def report_on(group: Group, period: timedelta) -> Report:
     scope = scope_of_group(group)
     readable = tuple((each.cluster.pk, each.cluster.prometheus_url, *each.namespaces) for each in scope.clusters)
     release_connection()
-    return _reports.recall((group.pk, period, readable), lambda: _report(group, scope, period))
+    try:
+        return _reports.get_or_set((group.pk, period, readable), lambda: _report(group, scope, period))
+    except QueryError as error:
+        return Report([], [], [], [str(error)], has_prometheus=True, has_several_clusters=False)
 
 
 def _report(group: Group, scope: Scope, period: timedelta) -> Report:

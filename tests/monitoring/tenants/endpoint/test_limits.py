@@ -14,9 +14,9 @@ from django.conf import settings as django_settings
 from apps.core import rate_limits
 from apps.core.rate_limits import RedisStore
 from apps.metrics.backends import MAX_REPLY_BYTES
-from apps.metrics.errors import Throttled
-from apps.monitoring.tenants import throttle
-from apps.monitoring.tenants.cache import Memory
+from apps.metrics.errors import Throttled, TimedOut
+from apps.monitoring.tenants import cache, throttle
+from apps.monitoring.tenants.cache import Cache
 from apps.monitoring.tenants.throttle import Throttle
 from tests.monitoring.tenants.endpoint.support import NO_SERIES, configure, refusal, store, success
 from tests.support.world import START
@@ -147,11 +147,31 @@ def test_while_redis_is_down_each_process_keeps_the_limits_alone(tenant, setting
 
 @pytest.mark.embedded
 def test_panels_that_ask_together_share_one_look_at_the_database():
-    memory, looks, all_here = Memory(seconds=60), [], threading.Barrier(4)
+    memory, looks, all_here = Cache(seconds=60), [], threading.Barrier(4)
 
     def ask(_):
         all_here.wait()
-        return memory.recall("token", lambda: looks.append(time.sleep(0.05)) or "scope")
+        return memory.get_or_set("token", lambda: looks.append(time.sleep(0.05)) or "scope")
 
     with ThreadPoolExecutor(4) as threads:
         assert (list(threads.map(ask, range(4))), len(looks)) == (["scope"] * 4, 1)
+
+
+def test_the_wait_for_anothers_look_is_bounded_and_a_failure_is_not_remembered(monkeypatch):
+    monkeypatch.setattr(cache, "WAIT_SECONDS", 0.01)
+    memory = Cache(seconds=60)
+    with pytest.raises(TimedOut):
+        memory.get_or_set("token", lambda: memory.get_or_set("token", str))
+    assert memory.get_or_set("token", lambda: "scope") == "scope"
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(59, "old"), (60, "new"), (-3600, "new")])
+def test_what_is_remembered_ends_in_time_and_when_the_clock_is_set_back(time_machine, seconds, expected):
+    time_machine.move_to(10**9, tick=False)
+    memory = Cache(seconds=60)
+    memory.get_or_set("token", lambda: "old")
+    memory.get_or_set("another", str)
+    time_machine.shift(seconds)
+    assert memory.get_or_set("token", lambda: "new") == expected
+    time_machine.shift(60)
+    assert memory.get_or_set("token", lambda: "newest") == "newest"
