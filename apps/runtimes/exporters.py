@@ -8,6 +8,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from apps.runtimes.series import Sample, Series
 from apps.runtimes.usage import PodName
 
+# Anything higher is a driver's code for "no value", or was made up: a pod can write its own figures.
+MOST_PLAUSIBLE = 10**6
+MOST_BYTES = 2**42
+
 # HAMi renamed everything in 2.9. Its "ratios" still run from 0 to 100.
 HAMI_CARD_PERCENT = ("HostCoreUtilization", "hami_host_gpu_utilization_ratio")
 HAMI_CARD_BYTES = ("HostGPUMemoryUsage", "hami_host_gpu_memory_used_bytes")
@@ -16,6 +20,7 @@ HAMI_POD_BYTES = ("vGPU_device_memory_usage_in_bytes", "hami_vgpu_memory_used_by
 HAMI_POD_LIMIT_BYTES = ("vGPU_device_memory_limit_in_bytes", "hami_vgpu_memory_limit_bytes")
 HAMI_POD_SECONDS_SINCE_LAUNCH = ("Device_last_kernel_of_container", "hami_container_last_kernel_elapsed_seconds")
 HAMI_POD_MIG = ("MigInfo", "hami_mig_device_info")
+HAMI_CARD = (*HAMI_CARD_PERCENT, *HAMI_CARD_BYTES)
 DCGM_PERCENT = "DCGM_FI_DEV_GPU_UTIL"
 DCGM_ENGINE_RATIO = "DCGM_FI_PROF_GR_ENGINE_ACTIVE"  # From 0 to 1.
 DCGM_TENSOR_RATIO = "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE"

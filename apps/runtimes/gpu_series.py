@@ -12,16 +12,13 @@ from apps.runtimes import exporters
 from apps.runtimes.series import Sample, Series, Window
 from apps.runtimes.usage import CardUsage, GpuUse, PodName
 
-_HAMI_CARD = (*exporters.HAMI_CARD_PERCENT, *exporters.HAMI_CARD_BYTES)
 _HAMI_POD = (*exporters.HAMI_POD_PERCENT, *exporters.HAMI_POD_BYTES, *exporters.HAMI_POD_SECONDS_SINCE_LAUNCH)
 NAMES = (
-    *(*_HAMI_CARD, *_HAMI_POD, *exporters.HAMI_POD_MIG),
+    *(*exporters.HAMI_CARD, *_HAMI_POD, *exporters.HAMI_POD_MIG),
     *(exporters.DCGM_PERCENT, exporters.DCGM_ENGINE_RATIO, exporters.DCGM_USED_MIB),
 )
 
 _MIB = 2**20
-# Anything higher is a driver's code for "no value", or was made up: a pod can write its own figures.
-_MOST_BYTES = 2**42
 _MOST_SECONDS = 10**9
 
 
@@ -38,8 +35,8 @@ def _card(series: list[Series], window: Window) -> CardUsage:
     percents = _valid(series, [exporters.DCGM_ENGINE_RATIO], scale=100, most=100)
     if not is_mig:  # Under MIG these read 0 whatever the load, and HAMi sees no pods.
         percents += _valid(series, [exporters.DCGM_PERCENT, *exporters.HAMI_CARD_PERCENT], most=100)
-    memory = _valid(series, exporters.HAMI_CARD_BYTES, most=_MOST_BYTES)
-    memory += _valid(series, [exporters.DCGM_USED_MIB], scale=_MIB, most=_MOST_BYTES)
+    memory = _valid(series, exporters.HAMI_CARD_BYTES, most=exporters.MOST_BYTES)
+    memory += _valid(series, [exporters.DCGM_USED_MIB], scale=_MIB, most=exporters.MOST_BYTES)
     of_pod: dict[PodName, list[Series]] = defaultdict(list)
     for each in series:
         if each.name in _HAMI_POD:
@@ -48,7 +45,7 @@ def _card(series: list[Series], window: Window) -> CardUsage:
         percent=window.peak(percents) if window.is_covered_by(percents) else None,
         memory_bytes=_whole(window.peak(memory)),
         users={pod: _use(found, window) for pod, found in of_pod.items()},
-        lists_users=not is_mig and window.is_covered_by(_valid(series, _HAMI_CARD, most=_MOST_BYTES)),
+        lists_users=not is_mig and window.is_covered_by(_valid(series, exporters.HAMI_CARD, most=exporters.MOST_BYTES)),
     )
 
 
@@ -61,7 +58,7 @@ def _use(series: list[Series], window: Window) -> GpuUse:
     ]
     return GpuUse(
         percent=None if percent is None else min(percent, 100),  # HAMi adds up a pod's processes.
-        memory_bytes=_whole(window.peak(_valid(series, exporters.HAMI_POD_BYTES, most=_MOST_BYTES))),
+        memory_bytes=_whole(window.peak(_valid(series, exporters.HAMI_POD_BYTES, most=exporters.MOST_BYTES))),
         launched_at=max(launches, default=None),
     )
 

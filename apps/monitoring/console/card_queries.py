@@ -16,9 +16,6 @@ CARD_LABEL = "UUID"  # dcgm-exporter's own, since renaming a label is slow on a 
 _HAMI_LABELS = ("deviceuuid", "device_uuid")  # In the order of HAMi's names: old, then new.
 _UNDER_MIG = expressions.matching(exporters.DCGM_MIG_LABEL, ".+")
 _NOT_UNDER_MIG = expressions.equal(exporters.DCGM_MIG_LABEL, "")
-# Anything higher is a driver's code for "no value".
-_MOST_PLAUSIBLE = 10**6
-_MOST_BYTES = 2**42
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class CardQueries:
     def memory_bytes(self) -> str:
         """A card's MIG instances add up. Its duplicates do not."""
         parts = self._per_card(exporters.DCGM_USED_MIB, by=f"{CARD_LABEL}, {exporters.DCGM_MIG_LABEL}")
-        hami = self._hami(exporters.HAMI_CARD_BYTES, most=_MOST_BYTES)
+        hami = self._hami(exporters.HAMI_CARD_BYTES, most=exporters.MOST_BYTES)
         return " or ".join([f"2^20 * sum by ({CARD_LABEL}) ({parts})", *hami])
 
     def temperature(self) -> str:
@@ -57,7 +54,7 @@ class CardQueries:
         """The highest Xid code that its gauge showed. Both 0 and no series mean none."""
         return self._per_card(exporters.DCGM_XID, over_time="max")
 
-    def _hami(self, names: tuple[str, str], *, most: float = _MOST_PLAUSIBLE) -> list[str]:
+    def _hami(self, names: tuple[str, str], *, most: float = exporters.MOST_PLAUSIBLE) -> list[str]:
         versions = zip(names, _HAMI_LABELS, strict=True)
         return [self._per_card(name, uuid_label=label, most=most) for name, label in versions]
 
@@ -66,7 +63,7 @@ class CardQueries:
         name: str,
         *matchers: str,
         uuid_label: str = CARD_LABEL,
-        most: float = _MOST_PLAUSIBLE,
+        most: float = exporters.MOST_PLAUSIBLE,
         over_time: str = "avg",
         by: str = CARD_LABEL,
     ) -> str:

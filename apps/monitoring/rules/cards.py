@@ -8,7 +8,6 @@ from apps.runtimes import exporters
 
 # The scrape's label comes first, since dcgm-exporter names its own pod unless it is told the node.
 _NODE_LABELS = ("node", "Hostname", "hostname")
-_MOST_PLAUSIBLE = 10**6  # Anything higher is a driver's code for "no value".
 
 
 def rules(site: Site) -> list[Rule]:
@@ -20,10 +19,12 @@ def rules(site: Site) -> list[Rule]:
     used, free = map(_bytes, (exporters.DCGM_USED_MIB, exporters.DCGM_FREE_MIB))
     limit = chain(">", readings.of_card(exporters.DCGM_LIMIT_WATTS, most=readings.MOST_WATTS), "0")
     joules = chain("*", "60", readings.card_mean_watts(site))
-    celsius = readings.of_card(exporters.DCGM_CELSIUS, most=_MOST_PLAUSIBLE)
-    ecc_errors = readings.of_card(exporters.DCGM_UNCORRECTED_ECC_ERRORS, most=_MOST_PLAUSIBLE)
+    celsius = readings.of_card(exporters.DCGM_CELSIUS, most=exporters.MOST_PLAUSIBLE)
+    ecc_errors = readings.of_card(exporters.DCGM_UNCORRECTED_ECC_ERRORS, most=exporters.MOST_PLAUSIBLE)
     # Newer drivers have no series until the first Xid.
-    xid = chain("or", described(readings.of_card(exporters.DCGM_XID, most=_MOST_PLAUSIBLE)), f"0 * {series.CARD}")
+    xid = chain(
+        "or", described(readings.of_card(exporters.DCGM_XID, most=exporters.MOST_PLAUSIBLE)), f"0 * {series.CARD}"
+    )
     return [
         Rule(series.CARD, _inventory(site), "1 for each card"),
         record(series.CARD_UTILIZATION, _weighted(readings.SLICE_PERCENT), "Time in which a kernel ran"),

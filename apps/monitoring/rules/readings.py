@@ -15,7 +15,6 @@ MIB = 2**20
 SESSION_SHARE = "gshare_session_gpu_share"
 SESSION_CORES = "gshare_session_gpu_cores_share"
 SESSION_BYTES = "gshare_session_gpu_reserved_bytes"
-HAMI_CARD = (*exporters.HAMI_CARD_PERCENT, *exporters.HAMI_CARD_BYTES)
 HAMI_POD = (*exporters.HAMI_POD_PERCENT, *exporters.HAMI_POD_BYTES, *exporters.HAMI_POD_LIMIT_BYTES)
 _DCGM = (
     *(exporters.DCGM_PERCENT, exporters.DCGM_ENGINE_RATIO, exporters.DCGM_TENSOR_RATIO),
@@ -25,7 +24,6 @@ _DCGM = (
 )
 
 # Anything higher is a driver's code for "no value".
-_MOST_MIB = 2**22
 MOST_WATTS = 10_000
 
 NAME_LABEL = "reading"  # Holds the name that a reading was scraped under.
@@ -53,7 +51,7 @@ def _readings(site: Site) -> list[Rule]:
     # dcgm-exporter's series is here for its labels, which name the pod where it can tell.
     held = with_holder(read(*HAMI_POD, SESSION_SHARE, SESSION_CORES, SESSION_BYTES, exporters.DCGM_USED_MIB))
     return [
-        Rule(_SLICE_READING, highest(site.labels(), read(*_DCGM, *HAMI_CARD, *exporters.HAMI_POD_MIG))),
+        Rule(_SLICE_READING, highest(site.labels(), read(*_DCGM, *exporters.HAMI_CARD, *exporters.HAMI_POD_MIG))),
         Rule(HOLDER_READING, highest("holder, holder_pod, holder_container", held)),
     ]
 
@@ -89,7 +87,7 @@ def of_card(name: str, *, most: int) -> str:
 
 
 def slice_bytes(name: str) -> str:
-    return chain("*", str(MIB), by("max", SLICE, f"{of_slice(name)} <= {_MOST_MIB}"))
+    return chain("*", str(MIB), by("max", SLICE, f"{of_slice(name)} <= {exporters.MOST_BYTES // MIB}"))
 
 
 def card_watts() -> str:

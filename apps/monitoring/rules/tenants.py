@@ -101,6 +101,6 @@ def _zero_for_each_holder() -> str:
 
 def _zero_unless_listed() -> str:
     """HAMi lists a pod from when it loads CUDA. So one that it leaves out has used nothing, except under MIG."""
-    watched = chain("unless on (UUID)", readings.of_slice(*readings.HAMI_CARD), readings.is_split())
+    watched = chain("unless on (UUID)", readings.of_slice(*exporters.HAMI_CARD), readings.is_split())
     unlisted = chain(f"unless on ({_HOLDING})", _zero_for_each_holder(), readings.of_holder(*readings.HAMI_POD))
     return chain("and on (UUID)", unlisted, watched)
