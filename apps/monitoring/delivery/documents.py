@@ -1,6 +1,5 @@
 """From YAML that a person wrote to plain data, and back."""
 
-import json
 import re
 from collections.abc import Hashable
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import yaml
 from django.core.exceptions import ValidationError
 
-from apps.core.text import decode
+from apps.core.text import Unparsable, decode, parse_json_or_yaml
 
 MAX_DOCUMENT_BYTES = 256 * 1024
 KIND = "MetricAccess"
@@ -62,14 +61,7 @@ def _checked_text(raw: str | bytes) -> str:
 
 
 def _parse(text: str) -> list[Any]:
-    # The parsers' own messages quote the text around a mistake, which may be a password.
     try:
-        try:
-            return [json.loads(text)]  # First, because YAML refuses JSON that is indented with tabs.
-        except json.JSONDecodeError:
-            return list(yaml.load_all(text, Loader=_Loader))
-    except yaml.MarkedYAMLError as error:
-        place = f" (line {error.problem_mark.line + 1})" if error.problem_mark else ""
+        return parse_json_or_yaml(text, _Loader)
+    except Unparsable as place:
         raise ValidationError(f"This is not valid YAML{place}. Indent with spaces, and quote selectors.") from None
-    except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
-        raise ValidationError("This is not valid YAML.") from None

@@ -11,12 +11,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
-import yaml
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from apps.core.text import decode
+from apps.core.text import Unparsable, decode, parse_json_or_yaml
 from apps.runtimes.protocol import Rejected
 
 MAX_KUBECONFIG_BYTES = 1024 * 1024
@@ -129,25 +128,15 @@ def _base64(text: str) -> str:
 
 
 def _parse(text: str) -> _Section:
-    # The parsers' own messages quote the text around a mistake, which may be a secret.
     try:
-        document = _json_or_yaml(text)
-    except yaml.MarkedYAMLError as error:
-        place = f" (line {error.problem_mark.line + 1})" if error.problem_mark else ""
+        document, *others = parse_json_or_yaml(text) or [None]
+    except Unparsable as place:
         raise Rejected(f"The kubeconfig is not valid YAML or JSON{place}. {_EXPORT}") from None
-    except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
-        raise Rejected(f"The kubeconfig is not valid YAML or JSON. {_EXPORT}") from None
+    if others:
+        raise Rejected(f"The kubeconfig is not valid YAML or JSON: it has several documents. {_EXPORT}")
     if not isinstance(document, dict) or not _entries(document, "context"):
         raise Rejected(f"This is not a kubeconfig, or it has no contexts. {_EXPORT}")
     return document
-
-
-def _json_or_yaml(text: str) -> object:
-    try:
-        return json.loads(text)  # First, because YAML refuses JSON that is indented with tabs.
-    except json.JSONDecodeError:
-        # This loader builds only strings, lists and dicts, and does not expand merge keys, which can explode.
-        return yaml.load(text, Loader=yaml.BaseLoader)  # noqa: S506
 
 
 def _entries(document: _Section, kind: str) -> dict[str, _Section]:
