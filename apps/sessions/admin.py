@@ -18,6 +18,7 @@ from apps.sessions.models import (
     Run,
     SavedSize,
     Session,
+    VolumePath,
 )
 from apps.sessions.services import billing, jobs, lifecycle
 
@@ -151,6 +152,13 @@ class AllocationAdmin(ReadOnlyAdmin[Allocation]):
     list_filter = ["run__phase", "device__offering"]
     list_select_related = ["device__offering", "device__node", "run__session__owner"]
     search_fields = ["device__uuid", "device__node__name", "run__session__owner__email"]
+
+
+@admin.register(VolumePath)
+class VolumePathAdmin(ReadOnlyAdmin[VolumePath]):
+    list_display = ["folder", "volume", "session", "session__owner"]
+    list_select_related = ["volume", "session__owner"]
+    search_fields = ["folder", "session__name", "session__owner__email"]
 
 
 @admin.register(Mount)

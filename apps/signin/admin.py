@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 
 from apps.accounts.models import User
 from apps.audit.admin.base import Fields, ReadOnly, ReadOnlyAdmin, ServiceAdmin
-from apps.signin.models import AuthenticatorApp, ClaimMapping, Identity, MappedMembership
+from apps.signin.models import Attempt, AuthenticatorApp, ClaimedRole, ClaimMapping, Identity, MappedMembership
 from apps.signin.services import mappings, totp
 
 
@@ -40,6 +40,20 @@ class MappedMembershipAdmin(DeleteOnly, ServiceAdmin[MappedMembership]):
     fields = list_display = ("membership", "role")
     list_select_related = ["membership__user", "membership__group", "membership__organization"]
     search_fields = ["membership__user__email", "membership__group__name"]
+
+
+@admin.register(ClaimedRole)
+class ClaimedRoleAdmin(ReadOnlyAdmin[ClaimedRole]):
+    fields = list_display = ("user", "value", "role", "group", "organization", "has_joined", "confirmed_at")
+    list_select_related = ["user", "group", "organization"]
+    search_fields = ["user__email", "value"]
+
+
+@admin.register(Attempt)
+class AttemptAdmin(ReadOnlyAdmin[Attempt]):
+    fields = list_display = ("created_at", "kind", "network")
+    list_filter = ["kind"]
+    search_fields = ["network"]
 
 
 @admin.register(AuthenticatorApp)

@@ -105,8 +105,9 @@ def _take_in_trouble(device: DeviceHealth, sightings: list[Sighting]) -> bool:
     if device.card:
         culprits.note_on_timelines(device.card, [each.sighting for each in news if not each.is_echo])
     fatal = [each for each in news if each.sighting.code in settings.FATAL_XIDS]
+    is_borne_out = fatal and opinions_on(device).complaints
     doubtful = [each.sighting for each in fatal if each.sighting.may_be_over and _is_new(each, device)]
-    fatal = [each for each in fatal if not each.sighting.may_be_over]
+    fatal = [each for each in fatal if is_borne_out or not each.sighting.may_be_over]
     # A card in trouble can raise hundreds, of which the first dates the fault and the last says that it goes on.
     telling = [each for each in fatal if _is_new(each, device)]
     told = [_take_in_fatal(device, each.sighting) for each in telling[:1] + telling[1:][-1:]]

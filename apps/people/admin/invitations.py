@@ -3,7 +3,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from apps.audit.admin.base import ReadOnlyAdmin, credits_column
-from apps.people.models import Import, ImportedCredit, Invitation
+from apps.people.models import Departure, Import, ImportedCredit, Invitation
 from apps.people.services import invitations
 
 
@@ -21,6 +21,13 @@ class InvitationAdmin(ReadOnlyAdmin[Invitation]):
     @admin.action(description="Revoke")
     def revoke(self, request: HttpRequest, rows: QuerySet[Invitation]) -> None:
         self.for_each(request, rows, invitations.revoke, "Revoked")
+
+
+@admin.register(Departure)
+class DepartureAdmin(ReadOnlyAdmin[Departure]):
+    fields = list_display = ("user", "group", "organization")
+    list_select_related = ["user", "group", "organization"]
+    search_fields = ["user__email"]
 
 
 @admin.register(Import)
