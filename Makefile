@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 PYTEST := $(BIN)/python -m pytest
 WITH_STORES := $(BIN)/python -m tests.support.production_stack
 
-.PHONY: run demo test soak bench-placement bench-queue bench-billing bench-reports bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
+.PHONY: run demo test test-quick soak bench-placement bench-queue bench-billing bench-reports bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
 .PHONY: docs reference pictures soak-chaos soak-install fuzz-api check-pages bench
 .PHONY: deploy-monitoring deploy-dashboards monitoring-manifests
 
@@ -20,6 +20,9 @@ demo: .venv/.runtime
 
 test: .venv/.test
 	$(BIN)/python -m tests.suite $(ARGS)
+
+test-quick: .venv/.test
+	$(PYTEST) --quick --quiet --numprocesses 2 $(ARGS)
 
 # Outages in real time. Run it in the lab: SECOND_CLUSTER=1 tests/on-lab make soak
 soak: OWN_TARGETS = tests/chaos tests/install tests/site/test_api_fuzz.py tests/browser/test_accessibility.py

@@ -14,6 +14,8 @@ from tests.support.scrape import AUTHORIZED, TOKEN, Scrape
 from tests.support.server import Server
 from tests.support.world import START, World
 
+SLOW_FIXTURES = {"chromium", "feed", "server"}  # Each starts another program.
+
 gc.set_threshold(50_000)  # By default, every 700 new objects start a collection.
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -24,6 +26,11 @@ providers.is_local_module_file = lambda _path: False
 
 def pytest_addoption(parser):
     parser.addoption("--lane", choices=["cluster", "machine"], help="only the tests that need a cluster, or the rest")
+    parser.addoption("--quick", action="store_true", help="only the core of each app, which needs nothing but Python")
+
+
+def is_quick(item):
+    return item.get_closest_marker("quick") and SLOW_FIXTURES.isdisjoint(item.fixturenames)
 
 
 @pytest.hookimpl(wrapper=True)  # So that pytest-django sorts before we do.
@@ -32,6 +39,8 @@ def pytest_collection_modifyitems(config, items):
     other_pass = "embedded" if settings.DATABASE_URL else "postgres"
 
     def is_for_another_run(item):
+        if config.getoption("quick") and not is_quick(item):
+            return True
         lane = "cluster" if item.get_closest_marker("cluster") else "machine"
         return item.get_closest_marker(other_pass) or config.getoption("lane") not in (None, lane)
 
@@ -44,6 +53,13 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_collection_finish():
     gc.freeze()  # All that is imported by now would otherwise be searched for garbage again and again.
+
+
+@pytest.fixture(autouse=True)
+def _no_programs_for_a_quick_test(request, monkeypatch):
+    """So that CI, which has every program, notices a quick test that needs one."""
+    if is_quick(request.node):
+        monkeypatch.setenv("PATH", "")
 
 
 @pytest.fixture

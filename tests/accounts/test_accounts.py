@@ -9,6 +9,8 @@ from apps.accounts.models import ApiToken, Group, User
 from apps.audit.models import AuditEntry
 from tests.support.world import PASSWORD, fresh, state
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture
 def api(world):

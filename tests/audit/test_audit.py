@@ -1,5 +1,9 @@
+import pytest
+
 from apps.accounts.models import Role
 from apps.audit.models import AuditEntry
+
+pytestmark = pytest.mark.quick
 
 
 def denials():

@@ -10,7 +10,7 @@ from apps.core import csv_export
 from tests.pages.reading import count_queries, visit
 from tests.reports.downloads import lines_of
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 
 @pytest.fixture

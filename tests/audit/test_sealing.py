@@ -24,7 +24,7 @@ from tests.support.races import at_once
 THING = AuditEntry(id="ses_thing", action="A", target="thing")  # Any row will do as a target.
 ENTRIES, SEALS = AuditEntry._base_manager, Seal._base_manager  # These do not refuse changes.
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.quick]
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,8 @@ from apps.catalog.policies import Limits, limits_for
 from apps.sessions.admission import QuotaExceeded
 from tests.support.world import state
 
+pytestmark = pytest.mark.quick
+
 
 def boost(world, user, hours=2, **extras):
     body = {"user": user.pk, "expires_at": (timezone.now() + timedelta(hours=hours)).isoformat(), **extras}

@@ -10,6 +10,8 @@ from apps.catalog.policies import Limits, limits_for
 from apps.catalog.services import registry_credentials
 from tests.support.world import fresh
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture
 def api(world):

@@ -3,6 +3,8 @@ from django.core.exceptions import ValidationError
 
 from apps.catalog.references import is_under, normalize_prefix, repository_of
 
+pytestmark = pytest.mark.quick
+
 DIGEST = "sha256:" + "a" * 64
 
 

@@ -14,6 +14,8 @@ from tests.support.fake_cluster import FakeCluster, node
 from tests.support.kubeconfig import KUBECONFIG, TOKEN
 from tests.support.world import fresh, state
 
+pytestmark = pytest.mark.quick
+
 ROTATED = KUBECONFIG.replace(TOKEN, "the-next-token")
 
 

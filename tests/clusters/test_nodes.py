@@ -16,6 +16,8 @@ from apps.sessions.services import lifecycle
 from tests.support.fake_cluster import node
 from tests.support.world import START, fresh, micros, state, wallet
 
+pytestmark = pytest.mark.quick
+
 POLL = timedelta(seconds=15)
 
 

@@ -2,6 +2,8 @@ import pytest
 
 from apps.core.amounts import credits_decimal, format_credits
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize(
     ("micros", "for_programs", "for_people"),

@@ -12,6 +12,8 @@ from apps.core.models import IdempotencyKey
 from apps.sessions.models import Session
 from tests.support.world import micros, wallet
 
+pytestmark = pytest.mark.quick
+
 KEY = {"Idempotency-Key": "first try"}
 
 

@@ -5,6 +5,8 @@ import pytest
 
 from apps.core.months import Month
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize(
     ("zone", "month", "start"),

@@ -14,6 +14,8 @@ from gshare_site.celery import app
 from tests.support.world import state
 from workers.table import TASKS
 
+pytestmark = pytest.mark.quick
+
 
 def test_a_broker_that_is_down_fails_no_request(world, alice, monkeypatch, django_capture_on_commit_callbacks):
     def refuse(*_, **__):

@@ -14,7 +14,7 @@ from apps.sessions.services import queue
 from tests.credits.helpers import news
 from tests.support.world import START, fresh, micros, state
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 
 def set_budget(world, scope, amount, mode="block"):

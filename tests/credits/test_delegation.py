@@ -13,7 +13,7 @@ from apps.sessions.invariants import all_breaches
 from tests.credits.helpers import act, balance, enrol, error, give, left, news
 from tests.support.world import START, micros, wallet
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 
 def test_credit_flows_down_and_no_level_hands_out_more_than_it_has(world, dean, student):

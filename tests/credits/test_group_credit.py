@@ -12,6 +12,8 @@ from apps.credits.services import InsufficientCredit
 from tests.credits.helpers import balance, error, give, left, news, watch_credits
 from tests.support.world import START, fresh, micros, state, wallet
 
+pytestmark = pytest.mark.quick
+
 HOUR = timedelta(hours=1)
 
 

@@ -12,6 +12,8 @@ from apps.fleet.models import Device
 from apps.sessions.models import Run
 from tests.support.world import START, micros, wallet
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize("amount", ["0", "-1", "0.0000001", "1000000001", "1e999999", "NaN", "ten", None, True])
 def test_an_amount_must_be_positive_bounded_and_in_whole_micros(world, alice, amount):

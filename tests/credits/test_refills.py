@@ -11,7 +11,7 @@ from apps.credits.services import refills
 from tests.credits.helpers import act, balance, enrol, give, left, news, watch_credits
 from tests.support.world import fresh, micros
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 APRIL = datetime(2030, 4, 1, tzinfo=UTC)
 

@@ -9,7 +9,7 @@ from apps.credits.models import Transfer
 from tests.credits.helpers import act, balance, error, give, left
 from tests.support.world import START, micros
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 
 @pytest.fixture

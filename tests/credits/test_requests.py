@@ -4,7 +4,7 @@ from apps.accounts.models import Role
 from apps.audit.models import AuditEntry
 from tests.credits.helpers import act, balance, error, news
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 
 def ask(world, user, group=None, **body):

@@ -15,6 +15,8 @@ from tests.support.fake_cluster import FakeCluster, node
 from tests.support.kubeconfig import KUBECONFIG, TOKEN
 from tests.support.world import micros, state
 
+pytestmark = pytest.mark.quick
+
 H100 = "NVIDIA H100 80GB HBM3"
 
 

@@ -6,6 +6,8 @@ from apps.sessions.admission import NoSuchHardware
 from tests.support.fake_cluster import node
 from tests.support.world import state
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture(autouse=True)
 def pools(world):

@@ -10,7 +10,7 @@ from gsharectl.errors import Exit
 from tests.support.fake_cluster import A100, node
 from tests.support.world import state
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 
 def test_a_session_is_started_paused_resized_and_ended_by_name(ctl):

@@ -13,7 +13,7 @@ from apps.runtimes.health import CardCondition
 from tests.health.scene import CARD, OTHER_CARD
 from tests.support.world import state
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 TWO_MINUTES = timedelta(minutes=2)
 

@@ -17,6 +17,8 @@ from tests.health.scene import CARD, NIC, NIC_A
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, micros, state
 
+pytestmark = pytest.mark.quick
+
 embedded = pytest.mark.embedded
 
 

@@ -23,7 +23,7 @@ from tests.support.kubeconfig import KUBECONFIG
 from tests.support.web_server import web_server
 from tests.support.world import fresh
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 DOWN, SERVICE = "https://127.0.0.1:1", "http://prometheus.monitoring.svc:9090"
 SECRETS = {"token": "the-bearer-token", "headers": {"X-Scope-OrgID": "the-tenant-key"}}

@@ -20,7 +20,7 @@ from tests.support.ports import free_port
 from tests.support.prometheus import Feed
 from tests.support.web_server import web_server
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 PAGE = "/admin/monitoring/"
 ODD_NAME = 'a.b"} or vector(1) #'

@@ -8,7 +8,7 @@ from apps.notifications.models import Topic
 from apps.notifications.services import notify
 from tests.support.mail_server import MailServer
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 
 @pytest.fixture

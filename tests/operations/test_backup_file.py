@@ -5,7 +5,7 @@ import pytest
 from apps.operations.backups import archive
 from apps.operations.backups.archive import BadBackup
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 RECORDS = [{"rows": [["ü\r\n", 2**63 - 1, None]]}, {"rows": [["ä\r\n", 2**63 - 2, None]]}]
 HEADER_BYTES = 35

@@ -30,6 +30,8 @@ from apps.sessions.models import Event
 from tests.operations.backups import back_up, go_back_to, lose_the_database, restore
 from tests.support.world import PASSWORD, fresh
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture(autouse=True)
 def _own_data_folder(settings, tmp_path, monkeypatch):

@@ -27,6 +27,8 @@ from tests.audit.tampering import as_the_databases_owner
 from tests.operations import retention_statement as statement
 from tests.operations.jobs import submit
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture(autouse=True)
 def _own_data_folder(settings, tmp_path):

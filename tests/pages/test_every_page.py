@@ -13,6 +13,8 @@ from apps.sessions.capacity import Fleet
 from apps.sessions.services import billing
 from tests.pages.reading import MARKUP, Page, visit
 
+pytestmark = pytest.mark.quick
+
 FROM_HTMX = {"HX-Request": "true"}
 
 

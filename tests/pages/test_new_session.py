@@ -8,7 +8,7 @@ from tests.pages.reading import Page, submit, visit
 from tests.support.fake_cluster import node
 from tests.support.world import micros
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 NEW = "/sessions/new/"
 

@@ -14,7 +14,7 @@ from apps.people.services.memberships import remove_member
 from tests.pages.reading import Page, visit
 from tests.support.world import START, micros, wallet
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 NAME = "Stored Name"
 

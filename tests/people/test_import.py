@@ -16,6 +16,8 @@ from apps.people.services import imports
 from tests.pages.reading import Page
 from tests.support.world import START, fresh, micros, wallet
 
+pytestmark = pytest.mark.quick
+
 
 def roster(count, prefix="s"):
     lines = "".join(f"{prefix}{number}@example.org,10\n" for number in range(count))

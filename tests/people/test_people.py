@@ -16,7 +16,7 @@ from tests.pages.reading import Page, visit
 from tests.signin.steps import ENROL, enrol
 from tests.support.world import PASSWORD, START, fresh, state
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 TOMORROW = START + timedelta(days=1)
 CHOSEN = {"password": "a password of my own", "again": "a password of my own"}

@@ -12,6 +12,8 @@ from apps.personal.public_keys import parse
 from apps.personal.services import ssh_keys
 from tests.personal.keys import ed25519, openssh, private_ed25519
 
+pytestmark = pytest.mark.quick
+
 KEY = ed25519(1)
 FINGERPRINT = "SHA256:fe85JkIjo8VPe+XqXJGH5Mau1EMFdK1OdKvJUFicyA8"  # From ssh-keygen -l.
 ECDSA = openssh(ec.derive_private_key(7, ec.SECP256R1()).public_key())

@@ -9,6 +9,8 @@ from apps.personal.services import variables
 from apps.personal.services.variables import environment_of, hidden_values_of, set_variable
 from apps.personal.variable_names import objection_to
 
+pytestmark = pytest.mark.quick
+
 PATH = "/api/v1/variables"
 SECRET = "hf_s3cr3tvalue"
 

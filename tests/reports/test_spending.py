@@ -18,7 +18,7 @@ from tests.reports.downloads import lines_of
 from tests.sessions.usage.scene import readouts, run_for
 from tests.support.world import START, fresh, micros
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from apps.scheduling.demand import HALF_LIFE_REQUESTS, MAX_BATCH, MAX_SHAPES, Demand
 from tests.scheduling.builders import demand_of, request
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 
 def test_a_stored_demand_goes_on_learning_as_if_it_had_never_stopped():

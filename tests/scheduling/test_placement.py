@@ -6,7 +6,7 @@ from apps.scheduling.placement import Impossible, Place, Placer, Wait, decide
 from apps.scheduling.snapshot import Card
 from tests.scheduling.builders import demand_of, machine, request
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 
 def test_a_share_takes_the_fullest_card_that_fits():

@@ -12,7 +12,7 @@ from apps.scheduling.queue import Order, QueuePass
 from apps.scheduling.reservations import RESERVED_FOR_ANOTHER, ReservationBook
 from apps.scheduling.snapshot import Card, Entitlement, GpuRequest, Machine, Request
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)

@@ -11,6 +11,8 @@ from apps.sessions.quotes import quote
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, micros, state, wallet
 
+pytestmark = pytest.mark.quick
+
 
 def refusal_of(world, user, **options):
     before = Session.objects.count()

@@ -3,6 +3,8 @@ import pytest
 from apps.sessions.models import Session
 from tests.support.world import state
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture
 def api(world, alice):

@@ -9,6 +9,8 @@ from apps.sessions.services import billing, lifecycle
 from tests.support.fake_cluster import node
 from tests.support.world import START, fresh, micros, state, wallet
 
+pytestmark = pytest.mark.quick
+
 
 def spent(user):
     return micros(100) - wallet(user).balance_micros

@@ -13,6 +13,8 @@ from tests.support.fake_cluster import node
 from tests.support.world import fresh, micros, state, wallet
 from workers.table import BEAT_SCHEDULE
 
+pytestmark = pytest.mark.quick
+
 
 class Killed(BaseException):
     """The process died here."""

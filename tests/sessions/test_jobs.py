@@ -13,6 +13,8 @@ from apps.sessions.services import billing, job_output, jobs, lifecycle
 from tests.support.fake_cluster import A100, node
 from tests.support.world import fresh, micros, state, wallet
 
+pytestmark = pytest.mark.quick
+
 HALF = {"offering": A100, "share": 0.5}
 
 

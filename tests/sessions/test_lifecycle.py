@@ -12,6 +12,8 @@ from apps.sessions.services.reconcile import reconcile
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, state, wallet
 
+pytestmark = pytest.mark.quick
+
 
 def test_every_transition_is_in_the_timeline_with_a_reason(world, alice):
     session = world.start(alice, share=0.5)

@@ -23,6 +23,8 @@ from apps.sessions.services import lifecycle, queue, starts
 from tests.support.fake_cluster import A100, node
 from tests.support.world import fresh, micros, state, wallet
 
+pytestmark = pytest.mark.quick
+
 H100 = "NVIDIA H100"
 
 

@@ -7,6 +7,8 @@ from apps.catalog.models import Image, Preset
 from tests.support.fake_cluster import A100, node
 from tests.support.world import fresh, micros, state, wallet
 
+pytestmark = pytest.mark.quick
+
 
 def resume(world, session, **size):
     if size.get("gpu"):

@@ -4,7 +4,7 @@ import pytest
 
 from apps.signin import claims
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 TOKEN = {"iss": "https://id.example.org", "sub": "1"}
 

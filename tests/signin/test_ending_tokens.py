@@ -22,6 +22,8 @@ from tests.signin.steps import enrol, is_signed_in, reset_password, sign_in, wit
 from tests.support.forms import OpenForm
 from tests.support.world import PASSWORD, fresh
 
+pytestmark = pytest.mark.quick
+
 NEW = "a new and longer phrase"
 ME = "/api/v1/users/me"
 

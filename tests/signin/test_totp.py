@@ -30,7 +30,7 @@ from tests.signin.steps import (
 )
 from tests.support.world import PASSWORD
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 REMOVE = f"{TWO_FACTOR}remove/"
 RECOVERY = f"{TWO_FACTOR}recovery-codes/"

@@ -16,6 +16,8 @@ from tests.support.forms import act
 from tests.support.kubeconfig import KUBECONFIG
 from tests.support.world import PASSWORD, fresh, micros, state, wallet
 
+pytestmark = pytest.mark.quick
+
 DEFAULT_SETTINGS = {"role": "primary", "namespace_prefix": "gshare-", "session_scheme": "https", "gate": "plain"}
 NO_INLINES = {"memberships-TOTAL_FORMS": 0, "memberships-INITIAL_FORMS": 0}
 

@@ -6,6 +6,8 @@ from django.urls import get_resolver, reverse
 
 from tests.site.scene import ROUTES, Scene
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.embedded
 def test_every_route_answers_each_caller_as_the_table_says(world):

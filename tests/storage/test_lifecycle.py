@@ -18,7 +18,7 @@ from apps.storage.services import volumes
 from tests.storage.scene import error_of
 from tests.support.world import fresh, state
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 
 def url_of(volume):

@@ -10,7 +10,7 @@ from tests.storage.scene import error_of
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, state
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 
 def node_of(session):

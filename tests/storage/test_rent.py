@@ -12,7 +12,7 @@ from apps.storage.services import volumes
 from tests.storage.scene import error_of
 from tests.support.world import fresh, micros, wallet
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 APRIL = datetime(2030, 4, 1, tzinfo=UTC)  # It has 30 days.
 

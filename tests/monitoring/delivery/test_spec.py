@@ -12,7 +12,7 @@ from apps.monitoring.delivery.spec import parse
 from tests.monitoring.delivery.definition import FOLDER, SPEC_SCHEMA, paths_in, paths_of
 from tests.monitoring.delivery.scene import SERVICE, spec
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 RULES = [
     {"sourceLabels": ["a"], "separator": "-", "regex": "(.+)", "targetLabel": "b", "replacement": "$1"},

@@ -14,6 +14,8 @@ from apps.people.services import memberships
 from apps.people.services.lifecycle import update_person
 from tests.support.world import fresh
 
+pytestmark = pytest.mark.quick
+
 
 def works(secret):
     return Client().get("/prometheus/api/v1/labels", headers={"Authorization": f"Bearer {secret}"}).status_code != 401

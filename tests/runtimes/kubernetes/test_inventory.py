@@ -7,7 +7,7 @@ from apps.runtimes.kubernetes.inventory import node_reports, nodes_matching
 from apps.runtimes.protocol import DeviceReport, LabelledDevice, NodeReport, ResourceReport, Withheld
 from tests.runtimes.kubernetes.samples import A10, node
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 HEALTHY_A10 = DeviceReport("GPU-a", index=0, model="NVIDIA A10", memory_mib=23028, slots=10)
 FAILED_T4 = DeviceReport("GPU-b", index=1, model="NVIDIA Tesla T4", memory_mib=15360, slots=4, healthy=False)

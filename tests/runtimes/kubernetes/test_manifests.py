@@ -7,7 +7,7 @@ from apps.runtimes.kubernetes import manifests
 from apps.runtimes.protocol import Gate, GateKind, GpuGrant
 from tests.runtimes.kubernetes.samples import CONFIG, RUN_ID, SESSION_ID, SPEC
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 RUN, SESSION = "run-01jb8zr7k2m3n4p5q6r7s8t9vw", "ses-01jb8zq4n5v6w7x8y9z0abcdef"
 MANAGED = {"app.kubernetes.io/managed-by": "gshare"}

@@ -18,7 +18,7 @@ from gshare_site import session_network
 from tests.runtimes.kubernetes.credentials import CLIENT, SERVER
 from tests.runtimes.kubernetes.samples import CONFIG, SPEC
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 METADATA = ["169.254.169.254", "169.254.170.2", "168.63.129.16", "100.100.100.200", "192.0.0.192", "fd00:ec2::254"]
 METADATA += ["fd20:ce::254", "fe80::a9fe:a9fe", "64:ff9b::169.254.169.254", "64:ff9b::168.63.129.16"]

@@ -6,7 +6,7 @@ from apps.runtimes.kubernetes import pods
 from apps.runtimes.protocol import Phase, WorkloadStatus
 from tests.runtimes.kubernetes.samples import DRAINED, HANDLE, RUN_ID, RUNNING, URL, lease, pod, ready_pod, terminated
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 
 def at(hour, minute=0):

@@ -19,7 +19,7 @@ from tests.pages.reading import Page, visit
 from tests.sessions.idle.scene import HOUR, Scene
 from tests.support.world import fresh, state
 
-pytestmark = pytest.mark.embedded  # Two of the whole situations run on PostgreSQL too.
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]  # Two of the whole situations run on PostgreSQL too.
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ from apps.metrics.readings import CardReading, Reading
 from apps.sessions.idle.verdicts import cpu_sign, gpu_sign
 from tests.support.world import START
 
+pytestmark = pytest.mark.quick
+
 JUST_NOW, LONG_AGO = START - timedelta(seconds=30), START - timedelta(hours=1)
 BESIDE_OTHERS = {"is_shared": True, "card_percent": 95, "own_percent": 0, "has_loaded_cuda": True}
 

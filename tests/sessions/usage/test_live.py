@@ -19,6 +19,8 @@ from apps.runtimes.live import MAX_SAMPLES_PER_POST, CardSample, Sample
 from tests.support.agent import Agent
 from tests.support.fake_cluster import node
 
+pytestmark = pytest.mark.quick
+
 GIB = 2**30
 embedded = pytest.mark.embedded
 

@@ -1,3 +1,5 @@
+import pytest
+
 from apps.audit.models import AuditEntry
 from apps.fleet.models import Cluster
 from apps.runtimes.protocol import Rejected, Unavailable
@@ -7,6 +9,8 @@ from tests.pages.reading import Page, submit, visit
 from tests.sessions.workspaces.helpers import path_of, report, shown, sweep, told, used
 from tests.storage.scene import error_of
 from tests.support.world import fresh
+
+pytestmark = pytest.mark.quick
 
 
 def grow(world, session, gib, **options):

@@ -11,7 +11,7 @@ from tests.workers.agent.node import LAYOUTS, MIB, MadeUpNode, session_pod
 from workers.agent import cgroups
 from workers.agent.sampler import Sampler
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 POD, OTHER = session_pod(1), session_pod(2)
 both_versions = pytest.mark.parametrize("version", [1, 2])

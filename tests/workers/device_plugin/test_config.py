@@ -9,7 +9,7 @@ from tests.workers.device_plugin.hardware import ENTRY, NIC, SELECTOR
 from workers.device_plugin import config
 from workers.device_plugin.config import BadConfig, Resource, Selector
 
-pytestmark = pytest.mark.embedded
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 AMD = Selector(frozenset({"1dd8"}), frozenset({"1002"}), frozenset({"ionic"}), is_rdma=True)
 
