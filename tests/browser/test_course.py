@@ -16,7 +16,7 @@ from tests.end_to_end.journey import expected_cost
 from tests.support.server import ADMIN, PASSWORD
 from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.soak, pytest.mark.browser, pytest.mark.embedded]
+pytestmark = [pytest.mark.browser, pytest.mark.embedded]
 
 LEAD = "lecturer@example.org"
 STUDENTS = [f"student{number:03}@example.org" for number in range(1, 200)]

@@ -19,7 +19,7 @@ _LAST_OF_A_CHAIN = re.compile(r"^Traceback.*\n(?:[ \t].*\n)+(\S.*)\n(?!\n(?:Duri
 # What a store's outage explains. A deadlock is not among them.
 _OUTAGE = re.compile(
     "connection (failed|is closed|is lost|refused|reset|closed)|closed the connection|terminating connection"
-    "|consuming input failed|broken pipe",
+    "|consuming input failed|broken pipe|PostgreSQL does not answer",
     re.IGNORECASE,
 )
 

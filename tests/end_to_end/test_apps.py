@@ -10,7 +10,7 @@ from tests.browser.steps import PATIENCE_MS, QUIET_FLAGS
 from tests.support import needs
 from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.soak, pytest.mark.cluster, pytest.mark.browser, pytest.mark.embedded]
+pytestmark = [pytest.mark.cluster, pytest.mark.browser, pytest.mark.embedded]
 
 APPS = ["jupyterlab", "terminal", "vscode"]
 

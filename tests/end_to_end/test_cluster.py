@@ -29,7 +29,6 @@ def test_a_session_runs_restricted_keeps_its_files_and_is_billed_exactly(cluster
     assert "Traceback" not in server.output()
 
 
-@pytest.mark.soak
 @pytest.mark.embedded
 def test_a_start_interrupted_by_kill_9_makes_one_pod_and_one_bill(cluster, server, api):
     session, kubernetes = quarter_card(api), cluster.client()

@@ -104,7 +104,6 @@ def test_a_pod_left_unschedulable_is_placed_elsewhere(lab, api):
     assert [run["node"] for run in runs_of(api, session)] == ["node2", "node1"]
 
 
-@pytest.mark.soak
 def test_a_pod_that_dies_shows_why_is_not_billed_past_its_death_and_keeps_its_files(lab, server, api):
     sessions = {fate: create(api, A100, share=0.25) for fate in ("deleted", "evicted", "memory")}
     for session in sessions.values():

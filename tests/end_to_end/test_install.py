@@ -11,7 +11,7 @@ import requests
 
 from tests.support.server import CHECKOUT
 
-pytestmark = [pytest.mark.soak, pytest.mark.embedded, pytest.mark.unmigrated]
+pytestmark = [pytest.mark.embedded, pytest.mark.unmigrated]
 
 
 def test_the_wheel_runs_gshare_up_outside_the_checkout(server, tmp_path):

@@ -8,7 +8,7 @@ from tests.support import exporters
 from tests.support.waiting import wait_for
 from tests.support.web_server import web_server
 
-pytestmark = [pytest.mark.soak, pytest.mark.cluster, pytest.mark.embedded]
+pytestmark = [pytest.mark.cluster, pytest.mark.embedded]
 
 BURN_CPU = """
 import subprocess
