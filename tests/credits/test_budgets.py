@@ -11,7 +11,7 @@ from apps.credits.errors import OverBudget
 from apps.credits.models import Budget, Transfer
 from apps.reports.services import budgets
 from apps.sessions.services import queue
-from tests.credits.helpers import news
+from tests.credits.helpers import news, watch_credits
 from tests.support.world import START, fresh, micros, state
 
 pytestmark = [pytest.mark.embedded, pytest.mark.quick]
@@ -24,7 +24,7 @@ def set_budget(world, scope, amount, mode="block"):
 def advance(world, minutes, step=30):
     for _ in range(minutes // step):
         world.advance(minutes=step, step=timedelta(minutes=step))
-        budgets.watch_credits()
+        watch_credits()
     world.run_task("bill")
     world.settle()
 
@@ -108,7 +108,7 @@ def test_a_count_reads_only_the_newest_charges_and_the_whole_month_each_hour(wor
 
     def count_after(minutes):
         world.clock.shift(timedelta(minutes=minutes))
-        budgets.watch_credits()
+        watch_credits()
         return Budget.objects.get().spent_micros
 
     payer = credits.wallet_of(world.group).pk

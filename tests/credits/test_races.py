@@ -5,8 +5,8 @@ import pytest
 
 from apps.audit.models import AuditEntry
 from apps.credits.models import Transfer
-from apps.credits.services import delegation, refills, refunds, requests
-from apps.reports.services import budgets
+from apps.credits.services import delegation, refills, refunds, requests, returns
+from apps.reports.services import budgets, low_balance
 from apps.sessions.services import billing
 from tests.credits.helpers import balance, enrol, news
 from tests.support.races import at_once, succeeded
@@ -42,15 +42,23 @@ def test_a_charge_is_refunded_once_while_its_wallet_is_billed_and_emptied(world,
     world.assert_sound()
 
 
+def sweep():
+    """The steps of `watch_credits`, without the task's lock that would keep them from racing."""
+    returns.sweep()
+    refills.run_due()
+    budgets.count_due()
+    low_balance.announce_all()
+
+
 def test_sweeps_side_by_side_refill_and_warn_once(world, lead, student):
     refills.set_refill(world.group, amount_micros=micros(10), mode="reset", actor=lead)
     world.clock.move_to(datetime(2030, 4, 1, tzinfo=UTC))
-    at_once(*[budgets.watch_credits] * 4)
+    at_once(*[sweep] * 4)
     assert (AuditEntry.objects.filter(action="refill.run").count(), balance(student)) == (1, 10)
 
     budgets.set_budget(world.group, amount_micros=micros(1), mode="warn", actor=lead)
     world.advance(seconds=1)
     world.start(student, count=1)
     world.advance(minutes=15)
-    at_once(*[budgets.watch_credits] * 4)
+    at_once(*[sweep] * 4)
     assert (len(news(lead, "budget")), len(news(student, "will last"))) == (1, 1)

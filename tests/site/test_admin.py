@@ -16,8 +16,6 @@ from tests.support.forms import act
 from tests.support.kubeconfig import KUBECONFIG
 from tests.support.world import PASSWORD, fresh, micros, state, wallet
 
-pytestmark = pytest.mark.quick
-
 DEFAULT_SETTINGS = {"role": "primary", "namespace_prefix": "gshare-", "session_scheme": "https", "gate": "plain"}
 NO_INLINES = {"memberships-TOTAL_FORMS": 0, "memberships-INITIAL_FORMS": 0}
 
@@ -27,6 +25,7 @@ def browser(world):
     return world.signed_in(world.admin)
 
 
+@pytest.mark.quick
 def test_every_model_of_ours_and_no_other_is_in_the_admin():
     assert set(admin.site._registry) == {model for model in apps.get_models() if model.__module__.startswith("apps.")}
 

@@ -6,8 +6,6 @@ from django.urls import get_resolver, reverse
 
 from tests.site.scene import ROUTES, Scene
 
-pytestmark = pytest.mark.quick
-
 
 @pytest.mark.embedded
 def test_every_route_answers_each_caller_as_the_table_says(world):
@@ -33,11 +31,13 @@ def served_routes(patterns, namespace=""):
             yield from ((f"{namespace}{pattern.name}", method and method.upper()) for method in methods or [None])
 
 
+@pytest.mark.quick
 def test_the_table_lists_every_route():
     listed = {(route.name, method) for route in ROUTES for method in (route.method, None)}
     assert set(served_routes(get_resolver().url_patterns)) - listed == set()
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("caller", ["peer", "guest", "stranger"])
 def test_lists_show_nothing_of_what_their_details_hide(world, caller):
     scene = Scene(world)
