@@ -53,8 +53,8 @@ def _register(name: str, task: Task) -> None:
         if not task.while_suspended and is_suspended():
             return Outcome.SKIPPED
         note_begun(name)
-        flight = {Overlap.DROPPED: single_flight, Overlap.REPEATED: repeating_flight}.get(task.overlap)
-        with flight(name, *ids) if flight else nullcontext(True) as is_first:
+        flight = repeating_flight if task.overlap is Overlap.REPEATED else single_flight
+        with nullcontext(True) if task.overlap is Overlap.ALLOWED else flight(name, *ids) as is_first:
             if not is_first:
                 return Outcome.SKIPPED
             failed = [step for step in task.steps if not _succeeds(step, ids)]
