@@ -100,7 +100,7 @@ def series_in(data: dict[str, Any]) -> list[Series]:
     ]
 
 
-def finite(series: list[Series]) -> list[Series]:
+def finite(series: Sequence[Series]) -> list[Series]:
     kept = (Series(each.labels, [sample for sample in each.samples if math.isfinite(sample.value)]) for each in series)
     return [each for each in kept if each.samples]
 
