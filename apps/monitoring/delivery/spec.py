@@ -1,17 +1,20 @@
 """A MetricAccess's spec. Every field is either honoured or refused with a reason."""
 
+import operator
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from apps.monitoring.delivery import regexes
-from apps.monitoring.delivery.blocks import Block
+from apps.monitoring.delivery.blocks import Block, Flag, Number, Short, Text, refuse, saying, text
 from apps.monitoring.delivery.patterns import Pattern
 from apps.monitoring.delivery.regexes import Regex
 from apps.monitoring.delivery.relabelling import LABEL_NAME, Action, Rule
-from apps.monitoring.delivery.targets import Target, read_target
+from apps.monitoring.delivery.targets import HasTarget, Target, read_target
 from apps.monitoring.tenants.series import DEFAULT_GPU_SET
 
 MAX_PATTERNS = 200
@@ -36,6 +39,8 @@ _RULE_FIELDS = {
         [Action.KEEP_EQUAL, Action.DROP_EQUAL, Action.LOWERCASE, Action.UPPERCASE], (_COPYING, {"targetLabel"})
     ),
 }
+_WRITE = "spec.remoteWrite"
+_LIST = "Give a list of at most {}."
 _TOO_COSTLY = r"The regular expressions are too large together. Use fewer long repeats and \p classes."
 _RULE_DEFAULTS = {"sourceLabels": [], "separator": ";", "regex": "(.*)", "replacement": "$1"}
 
@@ -53,117 +58,133 @@ class Spec:
     rules: tuple[Rule, ...]
 
 
+_Label = Annotated[Text, text(200)]
+_Regex = Annotated[Text, text(regexes.MAX_LENGTH)]
+_Labels = Annotated[
+    dict[_Label, Short],
+    Field(max_length=MAX_LABELS),
+    saying(f"Give a mapping of at most {MAX_LABELS} names to text of at most 253 characters.", of_parts=True),
+]
+
+
+class _RuleBlock(Block):
+    action: Short = Action.REPLACE
+    regex: _Regex = "(.*)"
+    source_labels: Annotated[list[_Label], Field(max_length=MAX_LABELS), saying(_LIST.format(MAX_LABELS))] = []
+    separator: Annotated[Text, text(20)] = ";"
+    target_label: _Label = ""
+    replacement: Short = "$1"
+    modulus: Annotated[Number, Field(le=2**32), saying(f"Give a whole number from 1 to {2**32}.")] = 0
+
+
+class _WriteBlock(HasTarget):
+    enabled: Flag = True
+    interval: Annotated[Text, text(12)] = f"{DEFAULT_INTERVAL.seconds}s"
+    extra_labels: _Labels = {}
+    honor_labels: Flag = False
+    metric_relabelings: Annotated[
+        list[_RuleBlock], Field(max_length=MAX_RULES, exclude_if=operator.not_), saying(_LIST.format(MAX_RULES))
+    ] = []
+
+
+class _SpecBlock(Block):
+    source: Short = ""
+    metrics: Annotated[list[_Regex], Field(max_length=MAX_PATTERNS), saying(_LIST.format(MAX_PATTERNS))] = list(
+        DEFAULT_GPU_SET
+    )
+    label_selectors: _Labels = {}
+    metric_isolation: Flag = True  # Only a request: see `MetricAccess.isolation_lifted`.
+    remote_write: _WriteBlock = _WriteBlock.model_construct(enabled=False)
+
+
 def parse(document: object) -> Spec:
     """Raise ValidationError, with the path of the first mistake."""
-    spec = Block(document, "spec")
-    spec.expect("source", "metrics", "labelSelectors", "metricIsolation", "remoteWrite")
-    spec.text("source")
-    patterns = _patterns(spec)
-    label_selectors = _labels(spec, "labelSelectors")
-    spec.flag("metricIsolation", True)  # Only a request: see `MetricAccess.isolation_lifted`.
-    with spec.block("remoteWrite") as write:
-        write.expect(
-            *("enabled", "interval", "target", "prometheus", "pushgateway", "remoteWrite"),
-            *("extraLabels", "honorLabels", "metricRelabelings"),
-        )
-        is_enabled = write.flag("enabled", "remoteWrite" in spec)
-        interval = _interval(write)
-        target = read_target(write, is_required=is_enabled)
-        extra_labels = _labels(write, "extraLabels")
-        if any(name.startswith("__") or not value for name, value in extra_labels.items()):
-            write.refuse("extraLabels", "Each needs a value, and a name that does not begin with __.")
-        honor_labels = write.flag("honorLabels", False)
-        rules = _rules(write)
+    spec = _SpecBlock.read(document, "spec")
+    write = spec.remote_write
+    if any(name.startswith("__") or not value for name, value in write.extra_labels.items()):
+        refuse(f"{_WRITE}.extraLabels", "Each needs a value, and a name that does not begin with __.")
     return Spec(
-        document=spec.cleaned,
-        patterns=patterns,
-        label_selectors=label_selectors,
-        is_enabled=is_enabled,
-        target=target,
-        interval=interval,
-        extra_labels=extra_labels,
-        honor_labels=honor_labels,
-        rules=rules,
+        document=spec.given(),
+        patterns=_patterns(spec.metrics),
+        label_selectors=_labels(spec.label_selectors, "spec.labelSelectors"),
+        is_enabled=write.enabled,
+        interval=_interval(write.interval),
+        target=read_target(write, _WRITE, is_required=write.enabled),
+        extra_labels=_labels(write.extra_labels, f"{_WRITE}.extraLabels"),
+        honor_labels=write.honor_labels,
+        rules=_rules(write.metric_relabelings, f"{_WRITE}.metricRelabelings"),
     )
 
 
-def _patterns(spec: Block) -> tuple[Pattern, ...]:
-    texts = spec.texts("metrics", count=MAX_PATTERNS, most=regexes.MAX_LENGTH)
-    if "metrics" in spec and not texts:
-        spec.refuse("metrics", "List at least one, or leave the field out to get the default GPU set.")
+def _patterns(texts: list[str]) -> tuple[Pattern, ...]:
+    if not texts:
+        refuse("spec.metrics", "List at least one, or leave the field out to get the default GPU set.")
     patterns, cost = {}, 0
-    for index, text in enumerate(texts or DEFAULT_GPU_SET):
+    for index, written in enumerate(texts):
         try:
-            patterns[text.strip()] = pattern = Pattern.parse(text)
+            patterns[written.strip()] = pattern = Pattern.parse(written)
         except ValueError as error:
-            spec.refuse(f"metrics[{index}]", str(error))
+            refuse(f"spec.metrics[{index}]", str(error))
         if (cost := cost + (pattern.regex.cost if pattern.regex else 0)) > regexes.MAX_COST:
-            spec.refuse("metrics", _TOO_COSTLY)
+            refuse("spec.metrics", _TOO_COSTLY)
     if sum(pattern.regex is None for pattern in patterns.values()) > MAX_SELECTORS:
-        spec.refuse("metrics", f"Give at most {MAX_SELECTORS} selectors. labelSelectors applies to all patterns.")
+        refuse("spec.metrics", f"Give at most {MAX_SELECTORS} selectors. labelSelectors applies to all patterns.")
     if sum(len(pattern.text) for pattern in patterns.values() if pattern.regex) > MAX_NAMES_LENGTH:
-        spec.refuse("metrics", f"Names and regular expressions may have {MAX_NAMES_LENGTH} characters in all.")
+        refuse("spec.metrics", f"Names and regular expressions may have {MAX_NAMES_LENGTH} characters in all.")
     return tuple(patterns.values())
 
 
-def _labels(block: Block, name: str) -> dict[str, str]:
-    labels = block.pairs(name, count=MAX_LABELS, most=253)
+def _labels(labels: dict[str, str], path: str) -> dict[str, str]:
     for label in labels:
         if not LABEL_NAME.fullmatch(label):
-            block.refuse(name, f"{label!a} is not a label's name. Use letters, digits and _.")
+            refuse(path, f"{label!a} is not a label's name. Use letters, digits and _.")
     return labels
 
 
-def _interval(write: Block) -> timedelta:
-    text = write.text("interval", f"{DEFAULT_INTERVAL.seconds}s", most=12)
-    match = _DURATION.fullmatch(text)
+def _interval(written: str) -> timedelta:
+    match = _DURATION.fullmatch(written)
     counts = {unit: min(int(count), 10**6) for unit, count in match.groupdict("0").items()} if match else {}
     if not SHORTEST_INTERVAL <= (interval := timedelta(**counts)) <= LONGEST_INTERVAL:
-        write.refuse("interval", "Give a duration from 5s to 1h, such as 30s or 1m30s.")
+        refuse(f"{_WRITE}.interval", "Give a duration from 5s to 1h, such as 30s or 1m30s.")
     return interval
 
 
-def _rules(write: Block) -> tuple[Rule, ...]:
+def _rules(blocks: list[_RuleBlock], path: str) -> tuple[Rule, ...]:
     rules = []
-    for block in write.blocks("metricRelabelings", count=MAX_RULES):
-        rules.append(_rule(block))
+    for index, block in enumerate(blocks):
+        rules.append(_rule(block, f"{path}[{index}]"))
         if sum(rule.regex.cost for rule in rules) > regexes.MAX_COST:
-            write.refuse("metricRelabelings", _TOO_COSTLY)
+            refuse(path, _TOO_COSTLY)
     return tuple(rules)
 
 
-def _rule(block: Block) -> Rule:
-    block.expect("action", "sourceLabels", "separator", "regex", "targetLabel", "replacement", "modulus")
-    if (name := block.text("action", Action.REPLACE).lower()) not in list(Action):
-        block.refuse("action", f"Give one of: {', '.join(Action)}.")
+def _rule(block: _RuleBlock, path: str) -> Rule:
+    if block.action.lower() not in list(Action):
+        refuse(f"{path}.action", f"Give one of: {', '.join(Action)}.")
     try:
-        regex = Regex(block.text("regex", "(.*)", most=regexes.MAX_LENGTH))
+        regex = Regex(block.regex)
     except ValueError as error:
-        block.refuse("regex", str(error))
-    rule = Rule(
-        action=Action(name),
-        source_labels=tuple(block.texts("sourceLabels", count=MAX_LABELS, most=200)),
-        separator=block.text("separator", ";", most=20),
-        regex=regex,
-        target_label=block.text("targetLabel", most=200),
-        replacement=block.text("replacement", "$1"),
-        modulus=block.number("modulus", most=2**32),
-    )
-    _check_rule(block, rule)
-    return rule
-
-
-def _check_rule(block: Block, rule: Rule) -> None:
-    read, needed = _RULE_FIELDS[rule.action]
-    for field, value in block.cleaned.items():
+        refuse(f"{path}.regex", str(error))
+    action, given = Action(block.action.lower()), block.given()
+    read, needed = _RULE_FIELDS[action]
+    for field, value in given.items():
         if field not in {"action", *read} and value != _RULE_DEFAULTS.get(field):
-            block.refuse(field, f"The action {rule.action} does not use it.")
-    for field in sorted(needed - block.cleaned.keys()):
-        block.refuse(field, f"The action {rule.action} needs it.")
-    if not all(map(LABEL_NAME.fullmatch, rule.source_labels)):
-        block.refuse("sourceLabels", "Give labels' names.")
-    form = _NAME_TEMPLATE if rule.action is Action.REPLACE else LABEL_NAME
-    if "targetLabel" in needed and not form.fullmatch(rule.target_label):
-        block.refuse("targetLabel", "Give a label's name.")
-    if rule.action is Action.LABEL_MAP and not _NAME_TEMPLATE.fullmatch(rule.replacement):
-        block.refuse("replacement", "Give a label's name, which may hold $1.")
+            refuse(f"{path}.{field}", f"The action {action} does not use it.")
+    for field in sorted(needed - given.keys()):
+        refuse(f"{path}.{field}", f"The action {action} needs it.")
+    if not all(map(LABEL_NAME.fullmatch, block.source_labels)):
+        refuse(f"{path}.sourceLabels", "Give labels' names.")
+    form = _NAME_TEMPLATE if action is Action.REPLACE else LABEL_NAME
+    if "targetLabel" in needed and not form.fullmatch(block.target_label):
+        refuse(f"{path}.targetLabel", "Give a label's name.")
+    if action is Action.LABEL_MAP and not _NAME_TEMPLATE.fullmatch(block.replacement):
+        refuse(f"{path}.replacement", "Give a label's name, which may hold $1.")
+    return Rule(
+        action=action,
+        source_labels=tuple(block.source_labels),
+        separator=block.separator,
+        regex=regex,
+        target_label=block.target_label,
+        replacement=block.replacement,
+        modulus=block.modulus,
+    )

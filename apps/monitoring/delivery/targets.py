@@ -3,13 +3,16 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Annotated
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
+from pydantic import AfterValidator, Field, PlainSerializer
 
-from apps.fleet import prometheus_credentials, validators
+from apps.fleet import validators
+from apps.fleet.prometheus_credentials import MAX_HEADERS, MAX_VALUE_LENGTH, is_header, is_reserved_header
 from apps.monitoring.delivery import remote_write
-from apps.monitoring.delivery.blocks import Block
+from apps.monitoring.delivery.blocks import Block, Number, Short, Text, refuse, saying, text
 from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.runtimes.kubernetes.objects import is_name
 
@@ -59,79 +62,111 @@ class Url:
 Target = Replicas | Url
 
 
-def read_target(write: Block, *, is_required: bool) -> Target | None:
-    """The target's block may stand beside `target` or inside it."""
-    with write.block("target") as inner:
-        inner.expect("type", *_BLOCK_OF_TYPE.values())
-        kind = inner.text("type")
-        if kind and kind not in _BLOCK_OF_TYPE:
-            inner.refuse("type", "Give prometheus or remote_write.")
-        given = [(parent, name) for parent in (write, inner) for name in _BLOCK_OF_TYPE.values() if name in parent]
-        if kind == "pushgateway" or "pushgateway" in (name for _parent, name in given):
-            write.refuse("pushgateway", _NO_PUSHGATEWAY)
-        if not (given or is_required):
-            return None
-        if len(given) != 1:
-            write.refuse("target", "Give exactly one block, prometheus or remoteWrite.")
-        [(parent, name)] = given
-        if kind and _BLOCK_OF_TYPE[kind] != name:
-            inner.refuse("type", f"The type {kind} needs the block {_BLOCK_OF_TYPE[kind]}, not {name}.")
-        with parent.block(name) as block:
-            return _replicas(block) if name == "prometheus" else _url(block)
+def _name(name: str) -> str:
+    if not is_name(name):
+        raise ValueError("Give a Kubernetes name: lower case, digits, - and dots.")
+    return name
 
 
-def _replicas(block: Block) -> Replicas:
-    block.expect("serviceName", "servicePort", "targetNamespace", "statefulSetName", "replicas")
-    return Replicas(
-        service=_name(block, "serviceName", is_required=True),
-        port=block.number("servicePort", 9090, most=65535),
-        namespace=_name(block, "targetNamespace"),
-        stateful_set=_name(block, "statefulSetName"),
-        count=block.number("replicas", most=MAX_REPLICAS),
-    )
-
-
-def _url(block: Block) -> Url:
-    block.expect("url", "basicAuth", "headers")
-    url = block.text("url", most=500)
+def _plain_url(url: str) -> str:
     try:
         validators.url(url)
     except ValidationError as error:
-        block.refuse("url", error.messages[0])
+        raise ValueError(error.messages[0]) from None
     if not _PATH.fullmatch(urlsplit(url).path):
-        block.refuse("url", "Give a plain path, with no %, no // and no part that begins with a dot.")
-    with block.block("basicAuth") as login:
-        login.expect("username", "password", "passwordSecret")
-        username, password = login.text("username"), login.text("password", most=4096)
-        with login.block("passwordSecret") as secret:
-            secret.expect("name", "key")
-            has_secret = "passwordSecret" in login
-            reference = _name(secret, "name", is_required=has_secret), secret.text("key", "password")
-        if "basicAuth" in block and not (username and bool(password) != has_secret):
-            block.refuse("basicAuth", "Give a username, and either a passwordSecret or a password.")
-        if ":" in username or not (username + password).isprintable():
-            block.refuse("basicAuth", "Give printable characters, with no colon in the username.")
-        if password:
-            login.cleaned["password"] = HIDDEN
-    return Url(url, username, reference if has_secret else None, password, _headers(block))
+        raise ValueError("Give a plain path, with no %, no // and no part that begins with a dot.")
+    return url
 
 
-def _headers(block: Block) -> dict[str, str]:
-    most = prometheus_credentials.MAX_VALUE_LENGTH
-    headers = block.pairs("headers", count=prometheus_credentials.MAX_HEADERS, most=most)
-    for name, value in headers.items():
-        if not prometheus_credentials.is_header(name, value):
-            block.refuse("headers", "A header is a plain name, and one line of ASCII characters.")
-        is_login = name.lower() == "authorization" and "basicAuth" not in block
-        is_ours = name.lower() in map(str.lower, remote_write.HEADERS)
-        if is_ours or (prometheus_credentials.is_reserved_header(name) and not is_login):
-            block.refuse("headers", f"The header {name} cannot be set.")
-        block.cleaned["headers"][name] = HIDDEN  # Any of them may be a key.
-    return headers
+_Name = Annotated[Short, AfterValidator(_name), Field(validate_default=True)]
+_OptionalName = Annotated[Short, AfterValidator(lambda name: name and _name(name))]
 
 
-def _name(block: Block, name: str, *, is_required: bool = False) -> str:
-    text = block.text(name)
-    if (text or is_required) and not is_name(text):
-        block.refuse(name, "Give a Kubernetes name: lower case, digits, - and dots.")
-    return text
+class _ReplicasBlock(Block):
+    service_name: _Name = ""
+    service_port: Annotated[Number, Field(le=65535), saying("Give a whole number from 1 to 65535.")] = 9090
+    target_namespace: _OptionalName = ""
+    stateful_set_name: _OptionalName = ""
+    replicas: Annotated[Number, Field(le=MAX_REPLICAS), saying(f"Give a whole number from 1 to {MAX_REPLICAS}.")] = 0
+
+
+class _SecretBlock(Block):
+    name: _Name = ""
+    key: Short = "password"
+
+
+class _LoginBlock(Block):
+    username: Short = ""
+    password: Annotated[Text, text(4096), PlainSerializer(lambda password: password and HIDDEN)] = ""
+    password_secret: _SecretBlock | None = None
+
+
+class _UrlBlock(Block):
+    url: Annotated[Text, text(500), AfterValidator(_plain_url), Field(validate_default=True)] = ""
+    basic_auth: _LoginBlock | None = None
+    headers: Annotated[
+        dict[Annotated[Text, text(200)], Annotated[Text, text(MAX_VALUE_LENGTH)]],
+        Field(max_length=MAX_HEADERS),
+        saying(
+            f"Give a mapping of at most {MAX_HEADERS} names to text of at most {MAX_VALUE_LENGTH} characters.",
+            of_parts=True,
+        ),
+        PlainSerializer(lambda headers: dict.fromkeys(headers, HIDDEN)),  # Any of them may be a key.
+    ] = {}
+
+
+class _Choice(Block):
+    prometheus: _ReplicasBlock | None = None
+    remote_write: _UrlBlock | None = None
+    pushgateway: object = None
+
+
+class _TargetBlock(_Choice):
+    type: Short = ""
+
+
+class HasTarget(_Choice):
+    """The target's block may stand beside `target` or inside it."""
+
+    target: _TargetBlock = _TargetBlock()
+
+
+def read_target(write: HasTarget, path: str, *, is_required: bool) -> Target | None:
+    inner, kind = write.target, write.target.type
+    if kind and kind not in _BLOCK_OF_TYPE:
+        refuse(f"{path}.target.type", "Give prometheus or remote_write.")
+    if kind == "pushgateway" or write.pushgateway is not None or inner.pushgateway is not None:
+        refuse(f"{path}.pushgateway", _NO_PUSHGATEWAY)
+    parents = {path: write, f"{path}.target": inner}
+    given = [
+        (at, block) for at, parent in parents.items() for block in (parent.prometheus, parent.remote_write) if block
+    ]
+    if not (given or is_required):
+        return None
+    if len(given) != 1:
+        refuse(f"{path}.target", "Give exactly one block, prometheus or remoteWrite.")
+    [(at, block)] = given
+    name = "remoteWrite" if isinstance(block, _UrlBlock) else "prometheus"
+    if kind and _BLOCK_OF_TYPE[kind] != name:
+        refuse(f"{path}.target.type", f"The type {kind} needs the block {_BLOCK_OF_TYPE[kind]}, not {name}.")
+    if isinstance(block, _UrlBlock):
+        return _url(block, f"{at}.{name}")
+    return Replicas(
+        block.service_name, block.service_port, block.target_namespace, block.stateful_set_name, block.replicas
+    )
+
+
+def _url(block: _UrlBlock, path: str) -> Url:
+    login = block.basic_auth or _LoginBlock()
+    username, password, secret = login.username, login.password, login.password_secret
+    if block.basic_auth and not (username and bool(password) != bool(secret)):
+        refuse(f"{path}.basicAuth", "Give a username, and either a passwordSecret or a password.")
+    if ":" in username or not (username + password).isprintable():
+        refuse(f"{path}.basicAuth", "Give printable characters, with no colon in the username.")
+    for name, value in block.headers.items():
+        if not is_header(name, value):
+            refuse(f"{path}.headers", "A header is a plain name, and one line of ASCII characters.")
+        is_login = name.lower() == "authorization" and not block.basic_auth
+        if name.lower() in map(str.lower, remote_write.HEADERS) or (is_reserved_header(name) and not is_login):
+            refuse(f"{path}.headers", f"The header {name} cannot be set.")
+    return Url(block.url, username, (secret.name, secret.key) if secret else None, password, block.headers)

@@ -73,6 +73,8 @@ def test_every_field_of_the_definition_is_read():
         (spec("up", prometheus=SERVICE, target={"type": "remote_write"}), "needs the block remoteWrite"),
         (spec("up", prometheus={"serviceName": "../secrets"}), "serviceName: Give a Kubernetes name"),
         (spec("up", prometheus=SERVICE | {"replicas": True}), "replicas: Give a whole number from 1 to 10"),
+        (spec("up", prometheus={}), "spec.remoteWrite.prometheus.serviceName: Give a Kubernetes name"),
+        (to_url(headers={"Bearer hunter22": None}), "spec.remoteWrite.remoteWrite.headers: Give a mapping"),
         (spec("up", extraLabels={"__name__": "x"}), "does not begin with __"),
         (spec("up") | {"labelSelectors": {'a="b"} or up{c': "d"}}, "is not a label's name"),
         *[(to_url(url), "url: Give") for url in ("ftp://x.test", "http://a:b@x.test", "http://x.test/?a", "")],
