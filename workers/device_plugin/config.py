@@ -7,9 +7,22 @@ import difflib
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    StrictBool,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
 
 from apps.runtimes import resource_names
 from workers.device_plugin.sysfs import Nic, pci_address
@@ -17,10 +30,6 @@ from workers.device_plugin.sysfs import Nic, pci_address
 MAX_BYTES = 1024 * 1024
 MAX_RESOURCES = 64
 DEFAULT_PREFIX = "amd.com"
-
-_RESOURCE_KEYS = ["resourceName", "resourcePrefix", "selectors", "excludeTopology", "enableExporterHealthCheck"]
-_RESOURCE_KEYS += ["deviceType", "disableDeviceConfig"]
-_SELECTOR_KEYS = ["vendors", "devices", "drivers", "pciAddresses", "isRdma", "excludeTopology"]
 
 
 class BadConfig(Exception):
@@ -66,95 +75,18 @@ def read(path: Path) -> list[Resource]:
 
 
 def parse(content: bytes) -> list[Resource]:
-    entries = _Object(_decode(content), "", ["resourceList"]).objects("resourceList", _RESOURCE_KEYS)
+    try:
+        entries = _File.model_validate(_decode(content)).resource_list
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{to_camel(part)}" for part in first["loc"])
+        raise BadConfig(f"{place[1:] or 'The file'} {first['msg'].removeprefix('Value error, ')}") from None
     if len(entries) > MAX_RESOURCES:
         raise BadConfig(f"resourceList can have at most {MAX_RESOURCES} entries.")
-    resources = [_resource(entry) for entry in entries]
-    [(name, times)] = Counter(resource.name for resource in resources).most_common(1)
+    [(name, times)] = Counter(entry.name for entry in entries).most_common(1)
     if times > 1:
         raise BadConfig(f"resourceList has {name} more than once. Give one entry a list of selectors.")
-    return resources
-
-
-class _Object:
-    """A JSON object that knows its place in the file. As for AMD's plugin, keys have no case and null is absent."""
-
-    def __init__(self, value: object, place: str, keys: Collection[str]) -> None:
-        self.place = place
-        if not isinstance(value, dict):
-            raise BadConfig(f"{place or 'The file'} must be an object in braces, not {_shown(value)}.")
-        spellings = {key.lower(): key for key in keys}
-        for key in value:
-            if key.lower() not in spellings:
-                likely = difflib.get_close_matches(key[:50].lower(), spellings, n=1, cutoff=0.8)
-                advice = f"Is it {spellings[likely[0]]}?" if likely else f"It can have: {', '.join(keys)}."
-                raise BadConfig(f"{place or 'The file'} has the unknown key {_shown(key)}. {advice}")
-        self._values = {spellings[key.lower()]: each for key, each in value.items() if each is not None}
-
-    def flag(self, key: str, *, default: bool = False) -> bool:
-        if not isinstance(value := self._values.get(key, default), bool):
-            raise self._wrong(key, "true or false, without quotes")
-        return value
-
-    def text(self, key: str, *, default: str = "") -> str:
-        if not (isinstance(value := self._values.get(key, ""), str) and (value or default)):
-            raise self._wrong(key, "a name in quotes")
-        return value or default
-
-    def texts(self, key: str, normalize: Callable[[str], str | None], example: str) -> frozenset[str]:
-        if not isinstance(values := self._values.get(key, []), list):
-            raise self._wrong(key, f'a list such as ["{example}"]')
-        texts = set()
-        for index, value in enumerate(values):
-            if not (text := isinstance(value, str) and normalize(value)):
-                raise BadConfig(f'{self._place_of(key)}[{index}] must look like "{example}", not {_shown(value)}.')
-            texts.add(text)
-        return frozenset(texts)
-
-    def objects(self, key: str, keys: Collection[str]) -> list["_Object"]:
-        """One object stands for a list of one."""
-        value, place = self._values.get(key), self._place_of(key)
-        if isinstance(value, dict):
-            return [_Object(value, place, keys)]
-        if not (isinstance(value, list) and value):
-            raise self._wrong(key, "an object, or a list of at least one")
-        return [_Object(each, f"{place}[{index}]", keys) for index, each in enumerate(value)]
-
-    def _place_of(self, key: str) -> str:
-        return f"{self.place}.{key}" if self.place else key
-
-    def _wrong(self, key: str, expected: str) -> BadConfig:
-        if key not in self._values:
-            return BadConfig(f"{self._place_of(key)} is missing. It must be {expected}.")
-        return BadConfig(f"{self._place_of(key)} must be {expected}, not {_shown(self._values[key])}.")
-
-
-def _resource(entry: _Object) -> Resource:
-    name = f"{entry.text('resourcePrefix', default=DEFAULT_PREFIX)}/{entry.text('resourceName')}"
-    if not resource_names.is_extended(name):
-        raise BadConfig(f"{entry.place} is named {_shown(name)}, and Kubernetes wants a name like amd.com/nic.")
-    if resource_names.is_for_cards(name):
-        raise BadConfig(f"{entry.place} is named {name}, which is for GPUs.")
-    if entry.text("deviceType", default="netDevice") != "netDevice":
-        raise BadConfig(f'{entry.place}.deviceType can only be "netDevice".')
-    entry.flag("disableDeviceConfig")  # Either value is met: this plugin configures no device.
-    excludes_topology = entry.flag("excludeTopology")
-    selectors = tuple(_selector(each, excludes_topology) for each in entry.objects("selectors", _SELECTOR_KEYS))
-    return Resource(name, selectors, asks_exporter=entry.flag("enableExporterHealthCheck"))
-
-
-def _selector(entry: _Object, excludes_topology: bool) -> Selector:
-    selector = Selector(
-        vendors=entry.texts("vendors", _pci_id, "1dd8"),
-        devices=entry.texts("devices", _pci_id, "1002"),
-        drivers=entry.texts("drivers", _driver, "ionic"),
-        addresses=entry.texts("pciAddresses", pci_address, "0000:41:00.0"),
-        is_rdma=entry.flag("isRdma"),
-        excludes_topology=entry.flag("excludeTopology", default=excludes_topology),
-    )
-    if not (selector.vendors or selector.devices or selector.drivers or selector.addresses or selector.is_rdma):
-        raise BadConfig(f"{entry.place} would take every NIC, even the node's own. Name vendors, devices or drivers.")
-    return selector
+    return [entry.resource() for entry in entries]
 
 
 def _pci_id(text: str) -> str | None:
@@ -165,6 +97,112 @@ def _pci_id(text: str) -> str | None:
 def _driver(text: str) -> str | None:
     match = re.fullmatch(r"[a-z0-9_-]+", text.strip().lower())
     return match[0] if match else None
+
+
+def _must(be: str, *, one: type[BaseModel] | None = None) -> WrapValidator:
+    """Word a mistake in the value itself. With `one`, one such object stands for a list of one."""
+
+    def check(value: object, handler: ValidatorFunctionWrapHandler) -> Any:
+        if one and isinstance(value, dict):
+            return [one.model_validate(value)]
+        try:
+            return handler(value)
+        except ValidationError as error:
+            if error.errors()[0]["loc"]:
+                raise
+            raise ValueError(
+                f"is missing. It must be {be}." if value is None else f"must be {be}, not {_shown(value)}."
+            ) from None
+
+    return WrapValidator(check)
+
+
+def _like(example: str, normalize: Callable[[str], str | None]) -> BeforeValidator:
+    def check(value: object) -> str:
+        if not (text := isinstance(value, str) and normalize(value)):
+            raise ValueError(f'must look like "{example}", not {_shown(value)}.')
+        return text
+
+    return BeforeValidator(check)
+
+
+_REQUIRED = Field(None, min_length=1, validate_default=True)
+_OBJECTS = "an object, or a list of at least one"
+_Flag = Annotated[StrictBool, _must("true or false, without quotes")]
+_NAME = _must("a name in quotes")
+
+
+class _Object(BaseModel, alias_generator=to_camel):
+    @model_validator(mode="before")
+    @classmethod
+    def _respell(cls, value: object) -> object:
+        """As for AMD's plugin, keys have no case and null is absent."""
+        if not isinstance(value, dict):
+            raise ValueError(f"must be an object in braces, not {_shown(value)}.")
+        keys = {key.lower(): key for key in map(to_camel, cls.model_fields)}
+        for key in value:
+            if key.lower() not in keys:
+                likely = difflib.get_close_matches(key[:50].lower(), keys, n=1, cutoff=0.8)
+                advice = f"Is it {keys[likely[0]]}?" if likely else f"It can have: {', '.join(keys.values())}."
+                raise ValueError(f"has the unknown key {_shown(key)}. {advice}")
+        return {keys[key.lower()]: each for key, each in value.items() if each is not None}
+
+
+class _Selector(_Object):
+    vendors: Annotated[list[Annotated[str, _like("1dd8", _pci_id)]], _must('a list such as ["1dd8"]')] = []
+    devices: Annotated[list[Annotated[str, _like("1002", _pci_id)]], _must('a list such as ["1002"]')] = []
+    drivers: Annotated[list[Annotated[str, _like("ionic", _driver)]], _must('a list such as ["ionic"]')] = []
+    pci_addresses: Annotated[
+        list[Annotated[str, _like("0000:41:00.0", pci_address)]], _must('a list such as ["0000:41:00.0"]')
+    ] = []
+    is_rdma: _Flag = False
+    exclude_topology: _Flag | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.vendors or self.devices or self.drivers or self.pci_addresses or self.is_rdma):
+            raise ValueError("would take every NIC, even the node's own. Name vendors, devices or drivers.")
+        return self
+
+    def selector(self, excludes_topology: bool) -> Selector:
+        return Selector(
+            frozenset(self.vendors),
+            frozenset(self.devices),
+            frozenset(self.drivers),
+            frozenset(self.pci_addresses),
+            self.is_rdma,
+            excludes_topology if self.exclude_topology is None else self.exclude_topology,
+        )
+
+
+class _Entry(_Object):
+    resource_name: Annotated[str, _REQUIRED, _NAME]
+    resource_prefix: Annotated[str, _NAME] = ""
+    selectors: Annotated[list[_Selector], _REQUIRED, _must(_OBJECTS, one=_Selector)]
+    exclude_topology: _Flag = False
+    enable_exporter_health_check: _Flag = False
+    device_type: Annotated[Literal["", "netDevice"], _must('"netDevice"')] = ""
+    disable_device_config: _Flag = False  # Either value is met: this plugin configures no device.
+
+    @property
+    def name(self) -> str:
+        return f"{self.resource_prefix or DEFAULT_PREFIX}/{self.resource_name}"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not resource_names.is_extended(self.name):
+            raise ValueError(f"is named {_shown(self.name)}, and Kubernetes wants a name like amd.com/nic.")
+        if resource_names.is_for_cards(self.name):
+            raise ValueError(f"is named {self.name}, which is for GPUs.")
+        return self
+
+    def resource(self) -> Resource:
+        selectors = tuple(each.selector(self.exclude_topology) for each in self.selectors)
+        return Resource(self.name, selectors, asks_exporter=self.enable_exporter_health_check)
+
+
+class _File(_Object):
+    resource_list: Annotated[list[_Entry], _REQUIRED, _must(_OBJECTS, one=_Entry)]
 
 
 def _decode(content: bytes) -> object:

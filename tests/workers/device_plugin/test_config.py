@@ -70,7 +70,7 @@ BAD_FILES = {
     "resourceList[0].resourceName is missing": file(resourceName=None),
     'is named "amd.com/amd.com/nic"': file(resourceName="amd.com/nic"),
     "which is for GPUs": file(resourcePrefix="nvidia.com", resourceName="gpu"),
-    'deviceType can only be "netDevice"': file(deviceType="accelerator"),
+    'deviceType must be "netDevice", not "accelerator"': file(deviceType="accelerator"),
     'enableExporterHealthCheck must be true or false, without quotes, not "false"': file(
         enableExporterHealthCheck="false"
     ),
