@@ -1,4 +1,4 @@
-from apps.people.models import Import, ImportedCredit, Invitation
+from apps.people.models import Departure, Import, ImportedCredit, Invitation
 from apps.people.services.invitations import invite
 
 TABLE = """
@@ -72,6 +72,7 @@ ADMIN_MODELS = {
     "accounts_group": "add change delete",
     "accounts_membership": "add change delete",
     "onboarding_invitation": "",
+    "onboarding_departure": "",
     "onboarding_import": "",
     "onboarding_importedcredit": "",
 }
@@ -82,6 +83,7 @@ def add_to(scene):
     scene.add(
         invite(Invitation(email="invited@example.org", group=group), actor=lead),
         Import.objects.create(group=group, file_name="a.csv", rows=[{"number": 2, "email": "imported@example.org"}]),
+        Departure.objects.create(user=scene.world.admin, group=group),
         ImportedCredit.objects.create(user=scene.owner, group=group, total_micros=1),
     )
     newcomer = {"email": "new@example.org", "group": group.pk}

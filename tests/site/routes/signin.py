@@ -1,4 +1,4 @@
-from apps.signin.models import AuthenticatorApp, ClaimedRole, ClaimMapping, Identity, MappedMembership
+from apps.signin.models import Attempt, AuthenticatorApp, ClaimedRole, ClaimMapping, Identity, MappedMembership
 
 TABLE = """
 route                                method  about           anon owner peer guest stranger group org  super
@@ -36,7 +36,9 @@ api:claimmapping-detail              PATCH   claimmapping    401  404   404  404
 api:claimmapping-detail              DELETE  claimmapping    401  404   404  404   404      403   204  204
 """
 ADMIN_MODELS = {
+    "signin_attempt": "",
     "signin_authenticatorapp": "",
+    "signin_claimedrole": "",
     "signin_claimmapping": "add change delete",
     "signin_identity": "delete",
     "signin_mappedmembership": "delete",
@@ -47,6 +49,7 @@ def add_to(scene):
     group = scene.world.group
     federated = scene.world.person("federated", balance=0)
     scene.add(
+        Attempt.objects.create(kind="password", network="192.0.2.1"),
         AuthenticatorApp.objects.create(user=federated, type="totp", data={}),
         ClaimMapping.objects.create(value="staff", group=group),
         ClaimedRole.objects.create(user=scene.people["owner"], group=group, value="staff", role="member"),

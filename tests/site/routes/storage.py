@@ -1,6 +1,6 @@
 from apps.fleet.models import StorageClass
 from apps.fleet.services import storage_classes
-from apps.sessions.models import Mount
+from apps.sessions.models import Mount, VolumePath
 from apps.storage.models import PosixIdentity, Volume, VolumeGrant
 from apps.storage.services import sharing, volumes
 
@@ -58,6 +58,7 @@ api:session-volumes                  POST    session         401  409   404  404
 ADMIN_MODELS = {
     "fleet_storageclass": "change",
     "gpu_sessions_mount": "",
+    "gpu_sessions_volumepath": "",
     "storage_volume": "add",
     "storage_volumeshare": "",
     "storage_volumegrant": "add change delete blank",
@@ -76,6 +77,7 @@ def add_to(scene):
         *(shared, volume, *sharing.share(volume, emails=[peer.email], actor=owner)),
         VolumeGrant.objects.create(volume=dataset, group=world.group),
         PosixIdentity.objects.create(user=owner, uid=5000),
+        VolumePath.objects.create(session=scene.session, volume=mounted, folder="b"),
         Mount.objects.create(run=scene.session.runs.get(), volume=mounted, folder="b", read_only=False),
     )
     scene.arguments["dataset"] = [dataset.pk]
