@@ -39,7 +39,7 @@ def api(lab, server):
 def agents(lab, server, api, tmp_path):
     """Building gShare's image takes minutes, so the session image's Python runs its code from a volume."""
     code, name = tmp_path / "code", f"agent-{uuid.uuid4().hex[:8]}"
-    for package in ("apps/core", "apps/runtimes", "gshare_site", "workers"):
+    for package in ("apps/core", "apps/runtimes", "gshare_site", "gsharectl", "workers"):
         shutil.copytree(CHECKOUT / package, code / package, ignore=shutil.ignore_patterns("__pycache__"))
     for module in (CHECKOUT / "manage.py", pynvml.__file__):
         shutil.copy(module, code)

@@ -7,4 +7,5 @@ LOCK = 4242
 
 class Migration(migrations.Migration):
     dependencies = [("fleet", path.stem) for path in Path(__file__).parent.glob("0*.py")]
-    operations = [migrations.RunSQL(f"SELECT pg_advisory_xact_lock({LOCK})")]
+    # It stands for long work, which gShare's bound on waits for a lock would not cut off.
+    operations = [migrations.RunSQL(["SET LOCAL lock_timeout = 0", f"SELECT pg_advisory_xact_lock({LOCK})"])]
