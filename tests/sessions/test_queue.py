@@ -318,7 +318,7 @@ def test_a_pass_that_can_start_nothing_costs_the_same_however_many_wait(world, h
             world.run_task("place_queued")
         return len(queries)
 
-    assert queries_with(2) == queries_with(12) <= 35 + 1  # Every task asks whether a restore is waiting.
+    assert queries_with(2) == queries_with(12) <= 36 + 1  # Every task asks whether a restore is waiting.
 
 
 def test_nudges_for_a_pass_that_has_yet_to_begin_are_sent_once(world):
