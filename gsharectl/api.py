@@ -1,6 +1,8 @@
 import json
+import math
 import os
 import ssl
+import time
 from collections.abc import Iterator
 from functools import cached_property
 from http.client import HTTPException
@@ -9,7 +11,6 @@ from urllib import request
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from gsharectl import credentials, output
-from gsharectl.clock import Deadline
 from gsharectl.errors import Exit, Failure
 
 Row = dict[str, Any]
@@ -20,6 +21,29 @@ READ_RETRY_SECONDS = 2
 WRITE_RETRY_SECONDS = 60
 RATE_LIMIT_PATIENCE_SECONDS = 180
 _EXITS = {400: Exit.USAGE, 401: Exit.NOT_SIGNED_IN, 402: Exit.NO_CREDIT, 404: Exit.NOT_FOUND}
+
+
+class Deadline:
+    """Paces a loop: quickly at first, when an answer is likeliest, and then gently."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self._end = math.inf if seconds is None else time.monotonic() + seconds
+        self.hurry()
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self._end - time.monotonic(), 0)
+
+    def hurry(self) -> None:
+        self._pause_seconds = 0.25
+
+    def pause(self) -> bool:
+        """Sleep before the next try. False if the time is up."""
+        if not (left := self.seconds_left):
+            return False
+        time.sleep(min(self._pause_seconds, left))
+        self._pause_seconds = min(self._pause_seconds * 1.3, 3)
+        return True
 
 
 class Outage(Failure):

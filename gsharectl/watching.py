@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from gsharectl import lookup, output
-from gsharectl.api import ANSWER_SECONDS, READ_RETRY_SECONDS, Api, Outage, Row
-from gsharectl.clock import Deadline
+from gsharectl.api import ANSWER_SECONDS, READ_RETRY_SECONDS, Api, Deadline, Outage, Row
 from gsharectl.errors import Exit, Failure
 
 OUTAGE_SECONDS = 300

@@ -41,7 +41,7 @@ TASKS = {
     "check_route": Task("clusters.services.cluster_reports.check_route"),
     "clean_up_cluster": Task("clusters.services.deregistration.clean_up"),
     "collect_output": Task("sessions.services.job_output.collect"),
-    "discover_storage": Task("fleet.services.storage_classes.discover"),
+    "discover_storage": Task("fleet.services.inventory.discover_storage"),
     "expand_volume": Task("storage.services.upkeep.expand"),
     "expand_workspace": Task("sessions.workspaces.services.growth.expand"),
     "keep_network_policies": Task("sessions.services.network_policies.keep"),
@@ -154,7 +154,7 @@ TASKS = {
         "people.services.expiry.sweep", every=60, does="Warns of and ends memberships that have a last day."
     ),
     "keep_storage": Task(
-        "fleet.services.storage_classes.nudge_discoveries",
+        "fleet.services.inventory.nudge_storage_discoveries",
         "storage.services.upkeep.nudge_unfinished",
         "storage.services.rent.charge_due",
         "storage.services.sharing.forget_former_members",

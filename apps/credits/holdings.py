@@ -2,13 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from django.db.models import Q, Sum
 
+from apps.accounts.models import Group
 from apps.credits import purses
-from apps.credits.models import Entry, Hold, Share, Transfer, Wallet
-from apps.credits.purses import Funds, Purse, Source
+from apps.credits.models import Entry, Hold, Refill, Share, Transfer, Wallet
+from apps.credits.purses import SYSTEM, Funds, Purse, Source
 
 
 class HandedOut(NamedTuple):
@@ -58,6 +60,27 @@ def available_for(wallet: Wallet, group_id: str) -> int:
 def without_holds(by_wallet: dict[str, Purse]) -> dict[str, Purse]:
     held = _held_by_group(list(by_wallet))
     return {wallet_id: purses.not_on_hold(purse, held[wallet_id]) for wallet_id, purse in by_wallet.items()}
+
+
+@dataclass(frozen=True)
+class UsableCredit:
+    """A person's credit by where it can be spent, for showing."""
+
+    group: Group | None  # None is the system's, which pays anywhere.
+    balance_micros: int  # Of what it gave.
+    available_micros: int  # For work in it, the system's credit included.
+    refill: Refill | None = None
+
+
+def usable_by_group(wallet: Wallet) -> list[UsableCredit]:
+    """The groups that have credit in it, and then the system."""
+    funds = funds_of([wallet])[wallet.pk]
+    groups = list(Group.objects.filter(pk__in=list(funds.given.keys() - {SYSTEM})))
+    refills = {each.group_id: each for each in Refill.objects.with_scopes().filter(group__in=groups, from_above=False)}
+    return [
+        *(UsableCredit(g, funds.given[g.pk], funds.available_in(g.pk), refills.get(g.pk)) for g in groups),
+        UsableCredit(None, funds.given[SYSTEM], funds.available_in(SYSTEM)),
+    ]
 
 
 def _held_by_group(wallet_ids: list[str]) -> defaultdict[str, Counter[str]]:

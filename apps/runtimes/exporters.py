@@ -54,16 +54,8 @@ def card_of(labels: Mapping[str, str]) -> str:
     return _first(labels, CARD_LABELS).partition("[")[0]  # Under MIG, HAMi adds a bracketed slot.
 
 
-def node_of(labels: Mapping[str, str]) -> str:
-    return _first(labels, NODE_LABELS)
-
-
 def pod_of(labels: Mapping[str, str]) -> PodName:
     return PodName(_first(labels, NAMESPACE_LABELS), _first(labels, POD_LABELS))
-
-
-def container_of(labels: Mapping[str, str]) -> str:
-    return _first(labels, CONTAINER_LABELS)
 
 
 def parse(text: str, names: Collection[str], *, at: datetime) -> list[Series]:

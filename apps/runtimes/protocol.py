@@ -93,7 +93,7 @@ class Withheld(StrEnum):
 class DeviceReport:
     uuid: str
     index: int
-    model: str  # As `gpu_models.canonical_model` spells it.
+    model: str  # As `canonical_model` spells it.
     memory_mib: int
     slots: int  # How many workloads may share the card.
     healthy: bool = True
@@ -358,3 +358,12 @@ class Runtime(Protocol):
 
     def probe_usage(self) -> tuple[Check, ...]:
         """Check what measuring use takes, such as `activity`. Sessions run without it, so trouble is a warning."""
+
+
+def canonical_model(reported: str) -> str:
+    """Give a card one name, whether NVML or either generation of HAMi reported it.
+
+    HAMi prefixes "NVIDIA-" always (old) or only when the name lacks it (new); NVML never does.
+    """
+    name = " ".join(reported.split()).removeprefix("NVIDIA-")
+    return name if "NVIDIA" in name else f"NVIDIA {name}"

@@ -1,8 +1,10 @@
 """Whether a session may run. Create, resume, restart and placement all ask here. Nothing is written."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from apps.catalog.policies import Limits
 from apps.catalog.services import own_images
@@ -10,18 +12,23 @@ from apps.core.amounts import format_credits, format_memory, format_milli
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.limits import MAX_SESSIONS_PER_PERSON
 from apps.core.wording import format_duration
+from apps.credits import holdings
 from apps.credits.errors import OverBudget
 from apps.credits.services import InsufficientCredit
+from apps.credits.services.wallets import peek
 from apps.scheduling.placement import Impossible, Place, Wait
 from apps.sessions.allowances import Allowances, Use
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Session
 from apps.sessions.orders import NotOffered
-from apps.sessions.pricing import HOLD_WINDOW
+from apps.sessions.pricing import HOLD_WINDOW, Price
 from apps.sessions.states import State
+from apps.sessions.workspaces import storage_checks
 
 HOLD_PURPOSE = f"Covering the first {format_duration(HOLD_WINDOW)}"
 WORKSPACE_LOCKED = Wait("Waiting until its last run, whose node stopped answering, is confirmed gone.")
+
+_LONGEST_WORTH_SAYING = timedelta(days=366)
 
 
 class NoSuchHardware(Refusal):
@@ -81,6 +88,34 @@ def check_restart(session: Session, *, returning_micros: int) -> None:
 def check_standing(session: Session) -> None:
     """Whether the owner may use this group and cluster at all. Also asked while the session runs."""
     _check_standing(session, is_member=session.owner.may_work_in(session.group))
+
+
+@dataclass(frozen=True)
+class Quote:
+    outlook: Literal["starts_now", "will_wait", "refused"]
+    reason: str
+    price: Price
+    available_micros: int  # Of its owner's credit, what can be spent in its group.
+
+    @property
+    def affordable_time(self) -> timedelta | None:
+        """None if it is free, or if credit would last over a year."""
+        if self.available_micros >= self.price.cost_of(_LONGEST_WORTH_SAYING):
+            return None
+        return self.price.time_bought_by(self.available_micros)
+
+
+def quote(draft: Session, fleet: Fleet | None = None) -> Quote:
+    """What creating this session would do right now."""
+    price, available = draft.asking_price, holdings.available_for(peek(draft.owner), draft.group_id)
+    try:
+        storage_checks.check_new(draft)
+        decision = admit(draft, fleet or Fleet.load())
+    except Refusal as refusal:
+        return Quote("refused", refusal.message, price, available)
+    if isinstance(decision, Wait):
+        return Quote("will_wait", decision.reason, price, available)
+    return Quote("starts_now", "There is room for it now.", price, available)
 
 
 def _check_entitled(session: Session, allowances: Allowances) -> None:

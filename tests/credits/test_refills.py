@@ -5,7 +5,6 @@ from django.urls import reverse
 
 from apps.accounts.models import Organization, User
 from apps.audit.models import AuditEntry
-from apps.credits import forecasts
 from apps.credits.models import Transfer
 from apps.credits.services import refills
 from tests.credits.helpers import act, balance, enrol, give, left, news, watch_credits
@@ -179,10 +178,10 @@ def test_saving_a_refill_warns_of_the_shortfall(world):
 
 def test_the_shortfall_counts_the_refill_from_above_and_the_funders_other_refills(world, lead, student):
     set_refill(world, world.group, 60, "reset")
-    assert forecasts.shortfall_micros(world.group) == micros(20)
+    assert refills.shortfall_micros(world.group) == micros(20)
     set_refill(world, world.organization, 130)
     set_refill(world, world.new_group("Robotics", world.organization), 5, from_above=True)
-    assert [forecasts.shortfall_micros(scope) for scope in (world.group, world.organization)] == [0, micros(35)]
+    assert [refills.shortfall_micros(scope) for scope in (world.group, world.organization)] == [0, micros(35)]
 
 
 def test_an_organization_that_falls_short_takes_nothing_and_its_groups_refills_go_ahead(world, lead, student):
@@ -209,7 +208,7 @@ def test_a_disabled_members_credit_lapses_too_and_counts_towards_the_reset(world
     give(world, lead, world.group, student, 15)
     User.objects.filter(pk=student.pk).update(is_active=False)
     set_refill(world, world.group, 100, "reset")
-    forecast = forecasts.shortfall_micros(world.group)
+    forecast = refills.shortfall_micros(world.group)
 
     sweep_at(world, APRIL)
 

@@ -7,7 +7,7 @@ import pytest
 
 from apps.accounts.services import issue_token
 from apps.sessions import long_poll
-from gsharectl import clock
+from gsharectl import api
 from gsharectl.cli import main
 from tests.gsharectl.site import serving
 
@@ -60,7 +60,7 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def time(world, monkeypatch):
-    monkeypatch.setattr(clock, "time", fake := Time(world))
+    monkeypatch.setattr(api, "time", fake := Time(world))
     monkeypatch.setattr(long_poll, "MAX_WAITERS", 0)  # As on a busy server, so the client does the waiting.
     return fake
 

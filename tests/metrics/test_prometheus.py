@@ -45,7 +45,7 @@ def test_instant_and_range_queries(world, feed):
     cards = prometheus.instant(prometheus.select("DCGM_FI_DEV_GPU_TEMP"), at=now)
     [traffic] = prometheus.over_range(received, start=now - timedelta(hours=1), end=now, step=timedelta(minutes=1))
 
-    assert {(names.node_of(each.labels), names.card_of(each.labels), *each.samples) for each in cards} == {
+    assert {(each.labels["hostname"], names.card_of(each.labels), *each.samples) for each in cards} == {
         ("node1", f"GPU-node1-{index}", (now, 31)) for index in range(2)
     }
     assert [sample.value for sample in traffic.samples] == [pytest.approx(1e6)] * 61

@@ -1,6 +1,6 @@
 import pytest
 
-from apps.runtimes.gpu_models import canonical_model
+from apps.runtimes.protocol import canonical_model
 
 pytestmark = pytest.mark.embedded
 

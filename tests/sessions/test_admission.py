@@ -5,9 +5,9 @@ from apps.catalog.models import Image, Offering, Preset
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.credits import services as credits
 from apps.sessions import admission
+from apps.sessions.admission import quote
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Session
-from apps.sessions.quotes import quote
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, micros, state, wallet
 

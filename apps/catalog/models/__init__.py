@@ -1,51 +1,16 @@
-from apps.catalog.models.choices import (
-    MAX_MEMORY_MIB,
-    AllowedRegistry,
-    AllowedRegistryQuerySet,
-    App,
-    CatalogQuerySet,
-    Choice,
-    Image,
-    ImageQuerySet,
-    Offering,
-    Preset,
-    default_apps,
-    validate_apps,
-    validate_cuda_version,
-    validate_image_reference,
-)
-from apps.catalog.models.policies import (
-    MAX_OWN_IMAGES,
-    MAX_POLICY_CPUS,
-    MAX_POLICY_GIB,
-    MAX_POLICY_GPUS,
-    Boost,
-    BoostQuerySet,
-    Policy,
-    PolicyQuerySet,
-)
+from apps.catalog.models.choices import AllowedRegistry, App, Image, Offering, Preset, default_apps, validate_apps
+from apps.catalog.models.policies import MAX_POLICY_CPUS, MAX_POLICY_GPUS, Boost, Policy
 
 __all__ = [
-    "MAX_MEMORY_MIB",
-    "MAX_OWN_IMAGES",
     "MAX_POLICY_CPUS",
-    "MAX_POLICY_GIB",
     "MAX_POLICY_GPUS",
     "AllowedRegistry",
-    "AllowedRegistryQuerySet",
     "App",
     "Boost",
-    "BoostQuerySet",
-    "CatalogQuerySet",
-    "Choice",
     "Image",
-    "ImageQuerySet",
     "Offering",
     "Policy",
-    "PolicyQuerySet",
     "Preset",
     "default_apps",
     "validate_apps",
-    "validate_cuda_version",
-    "validate_image_reference",
 ]

@@ -13,7 +13,7 @@ from apps.catalog.models import Offering
 from apps.clusters.services import cluster_reports
 from apps.core.api.serializers import Strict
 from apps.core.ids import ID_PATTERN
-from apps.fleet.api.internal import OperatorView
+from apps.fleet.api.internal import Moment, OperatorView
 from apps.fleet.models import MAX_RESOURCE_NAME_LENGTH, Cluster, Device, Node
 from apps.fleet.services import operators
 from apps.runtimes.protocol import DeviceReport, LabelledDevice, NodeReport, Report, ResourceReport
@@ -38,12 +38,10 @@ def _count(maximum: int = _MAX_INTEGER) -> serializers.IntegerField:
     return serializers.IntegerField(min_value=0, max_value=maximum)
 
 
-class PastMoment(serializers.DateTimeField):
+class PastMoment(Moment):
     """A time in the future becomes now, or a fast clock would make every true report look out of date."""
 
     def enforce_timezone(self, value: datetime) -> datetime:
-        if timezone.is_naive(value):
-            raise serializers.ValidationError("Give the time's offset from UTC.")
         return min(super().enforce_timezone(value), timezone.now())
 
 

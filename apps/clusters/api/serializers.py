@@ -2,7 +2,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from apps.clusters.remains import Remains
+from apps.clusters.services.deregistration import Remains
 from apps.core.api.serializers import FixedPoint, ModelSerializer, Strict, VisibleRelation
 from apps.core.limits import MAX_NOTE_LENGTH
 from apps.fleet.models import Cluster, Device, Node, NodePool

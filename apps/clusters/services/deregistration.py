@@ -1,6 +1,7 @@
 """Taking a cluster out of the fleet. Its rows stay, because history refers to them."""
 
 import logging
+from dataclasses import dataclass
 from datetime import timedelta
 
 from django.db import transaction
@@ -8,7 +9,6 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
-from apps.clusters.remains import Remains, remains_of
 from apps.core.errors import InUse, Refusal
 from apps.core.limits import MAX_PAGE_SIZE
 from apps.core.suspension import is_suspended
@@ -17,7 +17,7 @@ from apps.core.wording import counted, format_moment, listed
 from apps.fleet.models import NO_DRAIN, Cluster, ClusterQuerySet, Device
 from apps.fleet.services import clusters, revocation
 from apps.fleet.services.inventory import lock_fleet
-from apps.fleet.services.revocation import Fate
+from apps.fleet.services.revocation import ACCOUNT, NAMESPACE, SECRET, Fate
 from apps.notifications.services import notify_super_admins
 from apps.runtimes.protocol import RuntimeFailure
 from apps.sessions.models import Run
@@ -31,6 +31,28 @@ logger = logging.getLogger(__name__)
 # After this long, a cluster that does not answer keeps the files of its terminated sessions, and its credential.
 CLEAN_UP_PATIENCE = timedelta(days=1)
 
+_BY_HAND = f"kubectl -n {NAMESPACE} delete serviceaccount {ACCOUNT}"
+_OF_THE_CREDENTIAL = {
+    Fate.REVOKED: f"Its credential is revoked: the Secret {NAMESPACE}/{SECRET} is gone.",
+    Fate.PENDING: "Its credential still works. gShare tries for a day to delete the last files there and then to "
+    f"revoke it, and tells the super_admins what remains. To revoke it now, leaving those files: {_BY_HAND}",
+    Fate.UNREACHED: "Its credential could not be revoked, so it still works if the cluster exists. "
+    f"gShare has erased its own copy, but older backups hold it. To revoke it: {_BY_HAND}",
+    Fate.NOT_OURS: "Its credential still works, since attach_cluster did not make it. gShare has erased its own "
+    "copy, but older backups hold it, so revoke it where it was issued.",
+    Fate.THE_CHARTS: "Its credential still works, since it belongs to the Helm release. "
+    "To revoke it, upgrade the chart with bootstrapLocalCluster=false.",
+    Fate.IN_USE_AGAIN: "Its credential was kept, because the cluster has been registered again with it.",
+}
+
+
+@dataclass(frozen=True)
+class Remains:
+    """What an admin is told is left in a cluster after deregistering it."""
+
+    credential: Fate
+    lines: list[str]
+
 
 def deregister(cluster: Cluster, *, erase_workspaces: bool = False, actor: User | None) -> Remains:
     """Not for use in a transaction: with no files left to delete, it revokes the credential before it returns."""
@@ -38,7 +60,7 @@ def deregister(cluster: Cluster, *, erase_workspaces: bool = False, actor: User 
     if not (_leftovers(cluster) or is_suspended()) and (remains := _finish(cluster)):
         return remains
     nudge("clean_up_cluster", cluster.pk)
-    return remains_of(cluster, Fate.PENDING, abandoned=[])
+    return _remains_of(cluster, Fate.PENDING, abandoned=[])
 
 
 def nudge_clean_ups() -> None:
@@ -95,7 +117,7 @@ def _finish(cluster: Cluster) -> Remains | None:
         if _has_patience(cluster):
             return None
         fate = Fate.UNREACHED
-    remains = remains_of(cluster, fate, abandoned=_leftovers(cluster))
+    remains = _remains_of(cluster, fate, abandoned=_leftovers(cluster))
     for volume in cluster.volumes.exclude(purge_due_at=None):
         upkeep.forget(volume, action="volume.abandon")
     with transaction.atomic():
@@ -151,3 +173,23 @@ def _refuse_if_in_use(cluster: Cluster) -> None:
         allocations=[{"run": run.pk, "session": run.session_id, "node": run.node_id} for run in runs],
         volumes=[volume.pk for volume in volumes],
     )
+
+
+def _remains_of(cluster: Cluster, credential: Fate, *, abandoned: list[str]) -> Remains:
+    lines = [_OF_THE_CREDENTIAL[credential]]
+    if abandoned:
+        lines.append(f"The files of these could not be deleted, and remain: {listed(abandoned)}.")
+    if credential in (Fate.PENDING, Fate.IN_USE_AGAIN):
+        return Remains(credential, lines)
+    if namespaces := sorted(set(cluster.sessions.exclude(namespace="").values_list("namespace", flat=True))):
+        lines.append(f"The groups' namespaces remain, with any copy of the TLS secret: {listed(namespaces)}.")
+    if credential != Fate.THE_CHARTS:
+        lines += [
+            "Whatever attach_cluster installed remains: add-ons, the operator and the agent, whose tokens gShare now "
+            "refuses, and the service account with its role. To remove all but the add-ons:",
+            _BY_HAND,
+            "kubectl delete --ignore-not-found clusterroles,clusterrolebindings gshare gshare-operator",
+            "kubectl delete --ignore-not-found -n kube-node-lease roles,rolebindings gshare-operator",
+            "kubectl delete --ignore-not-found namespaces gshare-operator gshare-agent",
+        ]
+    return Remains(credential, lines)

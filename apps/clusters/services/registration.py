@@ -7,9 +7,9 @@ from apps.audit import services as audit
 from apps.clusters.services import cluster_reports
 from apps.core import secret_store
 from apps.core.errors import Refusal
-from apps.fleet import prometheus_credentials, runtimes, shared_stores
+from apps.fleet import prometheus_credentials, runtimes
 from apps.fleet.models import Cluster
-from apps.fleet.services import inventory, storage_classes
+from apps.fleet.services import clusters, inventory
 from apps.fleet.services.probing import Candidate
 
 
@@ -23,13 +23,13 @@ def register(candidate: Candidate, *, actor: User | None) -> Cluster:
     cluster = candidate.cluster
     if known := Cluster.objects.registered().filter(uid=cluster.uid).first():
         raise AlreadyRegistered(f"This cluster is already registered, as “{known}”.", cluster=known.pk)
-    shared_stores.check_told_apart(cluster, has_credentials=bool(candidate.credentials))
+    clusters.check_told_apart(cluster, has_credentials=bool(candidate.credentials))
     cluster.full_clean()  # Before the secret is written, which no rollback would undo.
     cluster.kubeconfig_reference = secret_store.put(candidate.kubeconfig)
     cluster.prometheus_credentials_reference = prometheus_credentials.store(candidate.credentials)
     audit.create(cluster, actor=actor)
     cluster_reports.take_in_inventory(cluster, candidate.report)
-    storage_classes.take_in(cluster, candidate.storage_classes)
+    inventory.take_in_storage_classes(cluster, candidate.storage_classes)
     return cluster
 
 
@@ -46,5 +46,5 @@ def register_local_runtime(*, simulated: bool) -> Cluster:
         actor=None,
     )
     cluster_reports.take_in_inventory(cluster, runtimes.runtime_for(cluster).observe())
-    storage_classes.discover(cluster.pk)
+    inventory.discover_storage(cluster.pk)
     return cluster

@@ -1,3 +1,5 @@
+"""Credit that an admin decides on case by case: requests for it, and refunds of charges."""
+
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, status
 from rest_framework.decorators import action
@@ -7,8 +9,8 @@ from rest_framework.response import Response
 from apps.audit.api.base import ReadViewSet, idempotent
 from apps.core.api.serializers import Credits, ModelSerializer, Strict
 from apps.core.limits import MAX_NOTE_LENGTH
-from apps.credits.models import CreditRequest
-from apps.credits.services import requests
+from apps.credits.models import CreditRequest, Transfer
+from apps.credits.services import refunds, requests
 
 
 class CreditRequestSerializer(ModelSerializer[CreditRequest]):
@@ -61,3 +63,32 @@ class CreditRequestViewSet(ReadViewSet[CreditRequest]):
     def withdraw(self, request: Request, pk: str) -> Response:
         requests.withdraw(row := self.get_object(), actor=self.caller)
         return self.show(row)
+
+
+class ChargeSerializer(ModelSerializer[Transfer]):
+    group = serializers.CharField(source="group_id")
+    payer = serializers.CharField(help_text="A person's email, or a group's name.")
+    amount = Credits(source="amount_micros", read_only=True)
+    refunded = Credits(source="refunded_micros", read_only=True, help_text="By admins.")
+
+    class Meta:
+        model = Transfer
+        fields = ["id", "group", "payer", "reference", "note", "amount", "refunded", "period_start", "period_end"]
+
+
+class RefundSerializer(NoteSerializer):
+    amount = Credits(source="amount_micros", required=False, help_text="Without it, all that is left of the charge.")
+
+
+class ChargeViewSet(ReadViewSet[Transfer]):
+    queryset = Transfer.objects.charges()
+    serializer_class = ChargeSerializer
+    filterset_fields = ["group_id", "reference"]
+
+    @extend_schema(request=RefundSerializer)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def refund(self, request: Request, pk: str) -> Response:
+        """The system pays a super_admin's refund. Any other admin's comes from the level above whoever was charged."""
+        refunds.refund_charge(charge := self.get_object(), **self.parse(RefundSerializer), actor=self.caller)
+        return self.show(charge)

@@ -9,7 +9,7 @@ from apps.accounts.scopes import Scope
 from apps.audit.api.base import Fields, ReadViewSet, idempotent
 from apps.core.amounts import credits_decimal
 from apps.core.api.serializers import Credits, ModelSerializer
-from apps.credits import forecasts, levels
+from apps.credits import levels
 from apps.credits.models import Refill
 from apps.credits.models.monthly import Rule
 from apps.credits.services import refills, rules
@@ -51,7 +51,7 @@ class SavedRefillSerializer(RefillSerializer):
         funder = rules.setter_of(refill.scope, from_above=refill.from_above)
         if not levels.acts_for(self.context["request"].user, funder):
             return None  # It would tell a group's admins the balance of its organization.
-        return credits_decimal(forecasts.shortfall_micros(funder))
+        return credits_decimal(refills.shortfall_micros(funder))
 
 
 class RuleViewSet(ReadViewSet[Rule]):

@@ -7,8 +7,9 @@ from apps.accounts.models import Group
 from apps.audit.access import get_administered
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
-from apps.credits import forecasts, holdings, levels
+from apps.credits import holdings, levels
 from apps.credits.models import Budget, CreditRequest, Entry, Refill, Transfer
+from apps.credits.services import refills
 from apps.credits.services.wallets import peek
 
 
@@ -34,7 +35,7 @@ def overview(request: SignedInRequest, pk: str) -> HttpResponse:
         "requests": paginate(request, requests.made_to(scope).pending().order_by("pk"), "requests"),
         "own_request": requests.filter(group=scope.pk, for_group=True).first(),
         "refills": {rule.from_above: rule for rule in Refill.objects.of(scope).with_scopes()},
-        "shortfall_micros": forecasts.shortfall_micros(scope),
+        "shortfall_micros": refills.shortfall_micros(scope),
         "budgets": {rule.from_above: rule for rule in Budget.objects.of(scope).with_scopes()},
     }
     return render(request, "credits/overview.html", context)

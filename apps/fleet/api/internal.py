@@ -1,10 +1,12 @@
 """The base of the views that a cluster's own programs call. `workers.common.control_plane` is the other end."""
 
 import io
+from datetime import datetime
 from typing import Any, ClassVar, cast
 
 from django.contrib.auth.models import AnonymousUser
-from rest_framework import exceptions
+from django.utils import timezone
+from rest_framework import exceptions, serializers
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 from rest_framework.views import APIView
@@ -17,6 +19,13 @@ from apps.fleet.services.operators import Program
 
 # A route begins with this. It is wider than an id, so that a mistyped one is refused like any other wrong one.
 CLUSTER_PATTERN = r"(?P<cluster_id>[\w-]{1,64})"
+
+
+class Moment(serializers.DateTimeField):
+    def enforce_timezone(self, value: datetime) -> datetime:
+        if timezone.is_naive(value):
+            raise serializers.ValidationError("Give the time's offset from UTC.")
+        return super().enforce_timezone(value)
 
 
 class ProgramAuthentication(BaseAuthentication):

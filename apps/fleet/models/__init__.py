@@ -1,4 +1,4 @@
-from apps.fleet.models.clusters import SHORTEST_SILENCE, Cluster, ClusterQuerySet, MetricSource, stale_after
+from apps.fleet.models.clusters import Cluster, ClusterQuerySet, MetricSource, stale_after
 from apps.fleet.models.nodes import MAX_RESOURCE_NAME_LENGTH, NO_DRAIN, Device, Node, NodePool
 from apps.fleet.models.storage_classes import MAX_MONTHLY_RATE_CREDITS, StorageClass
 
@@ -6,7 +6,6 @@ __all__ = [
     "MAX_MONTHLY_RATE_CREDITS",
     "MAX_RESOURCE_NAME_LENGTH",
     "NO_DRAIN",
-    "SHORTEST_SILENCE",
     "Cluster",
     "ClusterQuerySet",
     "Device",

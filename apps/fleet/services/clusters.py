@@ -12,7 +12,7 @@ from apps.audit import services as audit
 from apps.core import secret_store
 from apps.core.errors import Refusal
 from apps.core.tasks import nudge
-from apps.fleet import prometheus_credentials, runtimes, shared_stores
+from apps.fleet import prometheus_credentials, runtimes
 from apps.fleet.models import Cluster, MetricSource
 from apps.fleet.prometheus_credentials import Credentials
 from apps.fleet.services import liveness
@@ -70,7 +70,7 @@ def edit(
         if any(getattr(before, name) != getattr(cluster, name) for name in _ROUTE_SETTINGS):
             row.update(route_verified=False, route_problem="")
         if any(getattr(before, name) != getattr(cluster, name) for name in Cluster.METRIC_INPUTS):
-            shared_stores.check_told_apart(cluster, has_credentials=cluster.has_prometheus_credentials, before=before)
+            check_told_apart(cluster, has_credentials=cluster.has_prometheus_credentials, before=before)
             row.update(metric_source=MetricSource.UNKNOWN, metric_checks=[], metrics_checked_at=None)
         nudge("probe_cluster", cluster.pk)
         nudge("poll_cluster", cluster.pk)
@@ -91,6 +91,23 @@ def note_route(cluster: Cluster, problem: str) -> None:
     if problem and row.filter(route_problem="").update(route_problem=problem):
         liveness.tell_admins(cluster, f"Sessions on {cluster} may not be reachable", problem)
     row.update(route_verified=not problem, route_problem=problem)
+
+
+def check_told_apart(cluster: Cluster, *, has_credentials: bool, before: Cluster | None = None) -> None:
+    """Keep two clusters from reading each other's series out of one Prometheus.
+
+    Credentials may choose a tenant of the store, so two clusters that both have some are taken to differ.
+    """
+    for other in Cluster.objects.registered().exclude(pk=cluster.pk):
+        if not _share_a_store(cluster, other) or (has_credentials and other.has_prometheus_credentials):
+            continue
+        # A pair that shares one already is mended one cluster at a time.
+        is_other_fine = other.prometheus_matcher or (before and _share_a_store(before, other))
+        if cluster.prometheus_matcher in ("", other.prometheus_matcher) or not is_other_fine:
+            raise ValidationError(
+                f"{other} has the same Prometheus, so each would read the other's series. "
+                "Give each a prometheus_matcher of its own."
+            )
 
 
 def _settle_credentials(before: Cluster, cluster: Cluster, given: Credentials | None, *, actor: User | None) -> Cluster:
@@ -130,3 +147,11 @@ def _verify(cluster: Cluster, access: Access) -> Kubeconfig:
     if failures or not found.uid:
         raise ProbeFailed(failures or found.failures)
     return kubeconfig
+
+
+def _share_a_store(one: Cluster, other: Cluster) -> bool:
+    """A Service that is reached through the API server is a different one in each cluster."""
+    return any(
+        url in other.prometheus_urls and not (one.proxied_service(url) or other.proxied_service(url))
+        for url in one.prometheus_urls
+    )

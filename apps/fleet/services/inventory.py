@@ -1,4 +1,4 @@
-"""Keeping nodes and devices as their cluster reports them, and counting what is reserved."""
+"""Keeping nodes, devices and storage classes as their cluster reports them, and counting what is reserved."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -15,15 +15,20 @@ from apps.audit import services as audit
 from apps.catalog.services import offering_for
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.locks import Lock, advisory_lock
-from apps.fleet.models import NO_DRAIN, Cluster, Device, Node
+from apps.core.tasks import nudge
+from apps.fleet import runtimes
+from apps.fleet.models import NO_DRAIN, Cluster, Device, Node, StorageClass
 from apps.fleet.services import liveness
 from apps.runtimes.protocol import DeviceReport, NodeReport, Report
+from apps.runtimes.volumes import StorageClassReport
 from apps.scheduling.snapshot import GpuRequest
 
 Hardware = TypeVar("Hardware", Node, Device)
 
 # Reports and rows use the same names for these.
 _NODE_FACTS = ["ready", "schedulable", "cpu_millis", "memory_mib", "cuda_version", "boot_id"]
+
+
 _NODE_FACTS += ["foreign_cpu_millis", "foreign_memory_mib"]
 _DEVICE_FACTS = ["index", "healthy", "withheld", "memory_mib", "slots"]
 _DEVICE_FACTS += ["foreign_memory_mib", "foreign_cores_percent", "foreign_slots"]
@@ -73,6 +78,40 @@ def reserve(claims: Iterable[tuple[str, GpuRequest]]) -> None:
 
 def unreserve(claims: Iterable[tuple[str, GpuRequest]]) -> None:
     _count(claims, -1)
+
+
+def nudge_storage_discoveries() -> None:
+    for cluster_id in Cluster.objects.registered().filter(last_error="").values_list("pk", flat=True):
+        nudge("discover_storage", cluster_id)
+
+
+def discover_storage(cluster_id: str) -> None:
+    if cluster := Cluster.objects.registered().filter(pk=cluster_id).first():
+        take_in_storage_classes(cluster, runtimes.runtime_for(cluster).storage_classes())
+
+
+@transaction.atomic
+def take_in_storage_classes(cluster: Cluster, reports: Iterable[StorageClassReport]) -> None:
+    """A cluster's classes wait for a super_admin to offer them. This machine's has nothing to be decided."""
+    lock_fleet()
+    rows = [
+        StorageClass(
+            cluster=cluster,
+            name=report.name,
+            provisioner=report.provisioner,
+            expandable=report.expandable,
+            enabled=cluster.is_local,
+            any_node=cluster.is_local,
+        )
+        for report in reports
+    ]
+    StorageClass.objects.bulk_create(
+        rows,
+        update_conflicts=True,
+        unique_fields=["cluster", "name"],
+        update_fields=["provisioner", "expandable", "present"],
+    )
+    cluster.storage_classes.exclude(name__in=[row.name for row in rows]).update(present=False)
 
 
 def _count(claims: Iterable[tuple[str, GpuRequest]], sign: int) -> None:

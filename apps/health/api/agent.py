@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.core.api.serializers import Strict
-from apps.fleet.api.internal import AgentView
+from apps.fleet.api.internal import AgentView, Moment
 from apps.fleet.models import MAX_RESOURCE_NAME_LENGTH
 from apps.health.services import intake
 from apps.health.xids import HIGHEST_CODE
@@ -25,13 +25,11 @@ MAX_CLOCK_LEAD = timedelta(days=1)
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 
 
-class NodeMoment(serializers.DateTimeField):
+class NodeMoment(Moment):
     """Kept as the node gave it, even if its clock is fast, since that is how a repeat is known."""
 
     def enforce_timezone(self, value: datetime) -> datetime:
-        if timezone.is_naive(value):
-            raise serializers.ValidationError("Give the time's offset from UTC.")
-        if not _EARLIEST <= value <= timezone.now() + MAX_CLOCK_LEAD:
+        if timezone.is_aware(value) and not _EARLIEST <= value <= timezone.now() + MAX_CLOCK_LEAD:
             raise serializers.ValidationError("This is far from the present. Set the node's clock.")
         return super().enforce_timezone(value)
 

@@ -15,7 +15,7 @@ from apps.fleet.services import nodes
 from apps.fleet.services.inventory import lock_fleet
 from apps.health import dcgm, xids
 from apps.health.models import DeviceHealth, Fault, Source
-from apps.health.services import culprits, evacuation, faults, history, inventory_signs, notices, watches
+from apps.health.services import evacuation, faults, history, inventory_signs, notices, watches
 from apps.health.services.history import News, Sighting
 from apps.health.standing import Complaint, opinions_on
 
@@ -103,7 +103,7 @@ def _take_in_trouble(device: DeviceHealth, sightings: list[Sighting]) -> bool:
     """Return True if there is something to tell the admins."""
     news = history.record_xids(device, sightings)
     if device.card:
-        culprits.note_on_timelines(device.card, [each.sighting for each in news if not each.is_echo])
+        notices.note_on_timelines(device.card, [each.sighting for each in news if not each.is_echo])
     fatal = [each for each in news if each.sighting.code in settings.FATAL_XIDS]
     is_borne_out = fatal and opinions_on(device).complaints
     doubtful = [each.sighting for each in fatal if each.sighting.may_be_over and _is_new(each, device)]

@@ -1,13 +1,25 @@
-"""What the super_admins are told. Devices that fail or return together share one notice."""
+"""What people are told. For the super_admins, devices that fail or return together share one notice."""
+
+from collections.abc import Iterable
+from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import Q
 from django.urls import reverse
+from django.utils import timezone
 
 from apps.core.wording import counted, format_duration, listed
-from apps.fleet.models import Cluster, Node
-from apps.health.models import DeviceHealth, Fault, NodeWatch
+from apps.fleet.models import Cluster, Device, Node
+from apps.health import xids
+from apps.health.models import DeviceHealth, Fault, NodeWatch, Source
+from apps.health.services.history import DCGM_LAG, Sighting
 from apps.health.standing import probation
 from apps.notifications.services import notify_super_admins
+from apps.sessions.models import Run
+from apps.sessions.services import timeline
+
+# A loop can cause thousands, so a timeline gets each code once in this time.
+QUIET_FOR = timedelta(hours=1)
 
 
 def tell_of_failures(node: Node, faults: list[Fault]) -> None:
@@ -59,6 +71,21 @@ def tell_of_exporters(cluster: Cluster) -> None:
         )
 
 
+def note_on_timelines(card: Device, sightings: Iterable[Sighting]) -> None:
+    """Tell people of the Xids that their own programs cause."""
+    theirs = [each for each in sightings if each.code in xids.CAUSED_BY_PROGRAMS and each.is_dated]
+    if not theirs:
+        return
+    earliest = min(sighting.at for sighting in theirs) - DCGM_LAG
+    runs = list(card.runs.filter(Q(stopped_at=None) | Q(stopped_at__gte=earliest)).defer("log_tail"))
+    blamed = {(run.session_id, each.code) for each in theirs if (run := _culprit(each, card, runs))}
+    for session_id, code in sorted(blamed):
+        session = timeline.lock_session(session_id)
+        news = f"A program in this session caused {xids.describe(code)} on its GPU. That is usually a bug in it."
+        if not session.timeline.filter(reason=news, created_at__gt=timezone.now() - QUIET_FOR).exists():
+            timeline.note(session, news)
+
+
 def _describe(fault: Fault) -> str:
     device = fault.device
     if device.kind == DeviceHealth.Kind.UNNAMED:
@@ -81,3 +108,13 @@ def _path(node: Node, faults: list[Fault]) -> str:
     if len(faults) == 1:
         return reverse("admin:health_devicehealth_change", args=[faults[0].device_id])
     return reverse("admin:fleet_node_change", args=[node.pk])
+
+
+def _culprit(sighting: Sighting, card: Device, runs: list[Run]) -> Run | None:
+    """Only when nobody else can have done it."""
+    if sighting.pod_uids or sighting.run_ids:
+        is_alone = len(set(sighting.pod_uids)) <= 1 and len(set(sighting.run_ids)) == 1
+        return next((run for run in runs if is_alone and run.pk in sighting.run_ids), None)
+    since = sighting.at - DCGM_LAG if sighting.source == Source.DCGM else sighting.at
+    holders = [run for run in runs if run.created_at <= sighting.at and (run.stopped_at or since) >= since]
+    return holders[0] if len(holders) == 1 and not card.foreign_slots else None

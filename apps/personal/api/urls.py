@@ -1,9 +1,9 @@
 from rest_framework.routers import SimpleRouter
 
-from apps.personal.api import ssh_keys, variables
+from apps.personal.api import views
 
 router = SimpleRouter(trailing_slash=False)
-router.register("variables", variables.VariableViewSet)
-router.register("ssh-keys", ssh_keys.SshKeyViewSet)
+router.register("variables", views.VariableViewSet)
+router.register("ssh-keys", views.SshKeyViewSet)
 
 urlpatterns = router.urls

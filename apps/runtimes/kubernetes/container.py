@@ -6,7 +6,7 @@ from importlib import resources
 from apps.runtimes import ssh
 from apps.runtimes.jobs import JobSpec
 from apps.runtimes.kubernetes import hami, session_files, time_limit, volume_manifests
-from apps.runtimes.kubernetes.network import OPEN, SessionNetwork
+from apps.runtimes.kubernetes.config import OPEN, SessionNetwork
 from apps.runtimes.kubernetes.objects import Json
 from apps.runtimes.kubernetes.session_files import HOME
 from apps.runtimes.protocol import WorkloadSpec

@@ -8,7 +8,7 @@ from contextlib import suppress
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from urllib.parse import urlsplit
 
-from apps.runtimes.kubernetes.network import Range, SessionNetwork
+from apps.runtimes.kubernetes.config import Range, SessionNetwork
 from apps.runtimes.kubernetes.objects import Json
 
 logger = logging.getLogger(__name__)

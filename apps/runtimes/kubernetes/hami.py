@@ -5,9 +5,8 @@ import logging
 from collections import Counter
 from dataclasses import dataclass, field
 
-from apps.runtimes.gpu_models import canonical_model
 from apps.runtimes.kubernetes.objects import Json, annotation, name_of, quantity
-from apps.runtimes.protocol import GpuGrant
+from apps.runtimes.protocol import GpuGrant, canonical_model
 
 logger = logging.getLogger(__name__)
 

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from apps.runtimes.kubernetes import container, egress, hami, init_containers, time_limit, volume_manifests
-from apps.runtimes.kubernetes.config import ClusterConfig
-from apps.runtimes.kubernetes.network import OPEN, SessionNetwork
+from apps.runtimes.kubernetes.config import OPEN, ClusterConfig, SessionNetwork
 from apps.runtimes.kubernetes.objects import MANAGED, Json, annotation, dns_label, label, name_of
 from apps.runtimes.protocol import Gate, GateKind, WorkloadRef, WorkloadSpec, WorkspaceRef
 

@@ -31,12 +31,7 @@ PERMISSIONS: dict[Resource, tuple[str, ...]] = {
 }
 TRAEFIK_PERMISSIONS: dict[Resource, tuple[str, ...]] = {objects.MIDDLEWARES: ("get", "create")}
 # Sessions run without these, so a credential without them is accepted.
-_EXEC_PERMISSIONS: dict[Resource, tuple[str, ...]] = {Resource("v1", "pods/exec"): ("get", "create")}
-USAGE_PERMISSIONS: dict[Resource, tuple[str, ...]] = {
-    **_EXEC_PERMISSIONS,
-    **{Resource("v1", f"{plural}/proxy"): ("get",) for plural in ("pods", "services", "nodes")},
-    objects.POD_METRICS: ("list",),
-}
+EXEC_PERMISSIONS: dict[Resource, tuple[str, ...]] = {Resource("v1", "pods/exec"): ("get", "create")}
 TEAM_METRICS_PERMISSIONS: dict[Resource, tuple[str, ...]] = {
     **dict.fromkeys([reviews.TOKEN_REVIEWS, reviews.ACCESS_REVIEWS], ("create",)),
     **dict.fromkeys([discovery.ENDPOINT_SLICES, objects.NAMESPACES, objects.SERVICES], ("list",)),
@@ -46,8 +41,6 @@ REGISTERED_VOLUME_PERMISSIONS: dict[Resource, tuple[str, ...]] = {
     objects.CSI_DRIVERS: ("get",),
 }
 VOLUME_PERMISSIONS: dict[Resource, tuple[str, ...]] = {objects.CLAIMS: ("patch",), **REGISTERED_VOLUME_PERMISSIONS}
-# Not checked here: the comparison after a restore says so itself when it lacks this.
-RESTORE_PERMISSIONS: dict[Resource, tuple[str, ...]] = {objects.CLAIMS: ("list",)}
 
 _Finding = tuple[Verdict, str]
 
@@ -267,7 +260,7 @@ def _host_usage(client: Client, config: ClusterConfig) -> _Finding:
 
 
 def _activity(client: Client) -> _Finding:
-    if lacking := _lacking(client, _EXEC_PERMISSIONS):
+    if lacking := _lacking(client, EXEC_PERMISSIONS):
         unbilled = "one that an outage leaves marked as not ready is not billed"
         return Verdict.WARNING, f"{NotAllowed(lacking)} Until then no session can be found idle, and {unbilled}."
     return Verdict.OK, "Sessions' apps can be asked what they are doing."

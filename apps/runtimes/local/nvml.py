@@ -8,9 +8,8 @@ from dataclasses import asdict
 import psutil
 import pynvml
 
-from apps.runtimes.gpu_models import canonical_model
 from apps.runtimes.local.cards import MIB, SLOTS_PER_CARD, Inventory
-from apps.runtimes.protocol import DeviceReport
+from apps.runtimes.protocol import DeviceReport, canonical_model
 
 
 def read_inventory() -> Inventory:

@@ -1,29 +1,25 @@
 """Live samples, as an agent posts them and as the API shows them."""
 
 import math
-from datetime import datetime
+from dataclasses import asdict
 from typing import Any
 
-from django.utils import timezone
 from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
 
 from apps.core.api.serializers import Strict
 from apps.core.ids import ID_PATTERN
 from apps.core.limits import MAX_CARDS_PER_SESSION
+from apps.fleet.api.internal import AgentView, Moment
 from apps.runtimes.live import MAX_SAMPLES_PER_POST, CardSample, Sample
-from apps.sessions.usage.live.feed import Feed, FeedState
+from apps.sessions.usage.services import live
+from apps.sessions.usage.services.live import Feed, FeedState
 
 _MAX_BYTES = 2**63 - 1
 _MAX_CORES = 10**6
 _MAX_CELSIUS = 1000
 _MAX_NAME_LENGTH = 253
-
-
-class Moment(serializers.DateTimeField):
-    def enforce_timezone(self, value: datetime) -> datetime:
-        if timezone.is_naive(value):
-            raise serializers.ValidationError("Give the time's offset from UTC.")
-        return super().enforce_timezone(value)
 
 
 class Amount(serializers.FloatField):
@@ -81,3 +77,11 @@ class LiveUsageSerializer(serializers.Serializer[Feed]):
         help_text="`none`: it is not running, or no agent samples it. `unavailable`: the cache is away.",
     )
     samples = SampleSerializer(many=True, help_text="Oldest first: up to a minute that ends with the newest.")
+
+
+class SamplesView(AgentView):
+    """Where a node's agent posts its samples. `workers.agent.control_plane` is the other end."""
+
+    def post(self, request: Request, cluster_id: str) -> Response:
+        runs = live.take_from_agent(self.cluster, **self.parse(SamplesSerializer))
+        return Response({"runs": list(map(asdict, runs))})

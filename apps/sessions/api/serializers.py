@@ -18,12 +18,12 @@ from apps.core.limits import (
 )
 from apps.fleet.models import Cluster
 from apps.scheduling.snapshot import WHOLE_CARD
+from apps.sessions.admission import Quote
 from apps.sessions.capacity import Availability, DeviceAvailability
 from apps.sessions.long_poll import MAX_WAIT_SECONDS
 from apps.sessions.models import Event, GpuColumns, Mount, Run, Session, VolumePath
 from apps.sessions.orders import SMALLEST_SHARE, GpuOrder
 from apps.sessions.prospects import Prospects
-from apps.sessions.quotes import Quote
 from apps.storage.limits import MAX_VOLUMES_PER_SESSION
 from apps.storage.models import Volume
 

@@ -11,12 +11,16 @@ from rest_framework.response import Response
 from apps.accounts.models import User
 from apps.audit.access import get_visible_or_404
 from apps.audit.api.base import ReadViewSet, idempotent
-from apps.sessions import quotes
+from apps.sessions import admission
 from apps.sessions.api import serializers
-from apps.sessions.api.disks import DiskSerializer, GrowWorkspaceSerializer
-from apps.sessions.api.idleness import IdlenessSerializer
 from apps.sessions.api.samples import LiveUsageSerializer
-from apps.sessions.api.usage import SessionUsageSerializer, usage_answer
+from apps.sessions.api.usage import (
+    DiskSerializer,
+    GrowWorkspaceSerializer,
+    IdlenessSerializer,
+    SessionUsageSerializer,
+    usage_answer,
+)
 from apps.sessions.capacity import Fleet
 from apps.sessions.idle.outlook import outlook_of
 from apps.sessions.idle.services import pauses
@@ -26,7 +30,7 @@ from apps.sessions.orders import Size, draft_session
 from apps.sessions.prospects import prospects_of
 from apps.sessions.services import access, lifecycle
 from apps.sessions.states import State
-from apps.sessions.usage.live.feed import feed_of
+from apps.sessions.usage.services.live import feed_of
 from apps.sessions.workspaces import overview
 from apps.sessions.workspaces.services import growth
 
@@ -57,7 +61,7 @@ class SessionViewSet(ReadViewSet[Session]):
     def quote(self, request: Request) -> Response:
         """Say what a session would cost and whether it would start now, without creating it."""
         draft = draft_session(self.caller, **self.parse(serializers.OrderSerializer))
-        return Response(serializers.QuoteSerializer(quotes.quote(draft)).data)
+        return Response(serializers.QuoteSerializer(admission.quote(draft)).data)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])

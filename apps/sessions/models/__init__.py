@@ -1,10 +1,8 @@
 from apps.sessions.models.gpu import GpuColumns
-from apps.sessions.models.holdings import Allocation, ConnectLink, Mount
 from apps.sessions.models.jobs import Job, JobQuerySet, OutputPiece, SavedSize
-from apps.sessions.models.paths import VolumePath
-from apps.sessions.models.queue import LearnedDemand, Reservation, ReservationQuerySet
-from apps.sessions.models.runs import Run, RunQuerySet, UpcomingStop
-from apps.sessions.models.sessions import Event, Session, SessionQuerySet
+from apps.sessions.models.queue import LearnedDemand, Reservation
+from apps.sessions.models.runs import Allocation, ConnectLink, Mount, Run, RunQuerySet, UpcomingStop
+from apps.sessions.models.sessions import Event, Session, SessionQuerySet, VolumePath
 
 __all__ = [
     "Allocation",
@@ -17,7 +15,6 @@ __all__ = [
     "Mount",
     "OutputPiece",
     "Reservation",
-    "ReservationQuerySet",
     "Run",
     "RunQuerySet",
     "SavedSize",

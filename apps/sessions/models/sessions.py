@@ -3,7 +3,7 @@ from datetime import timedelta
 from typing import Self
 
 from django.db import models
-from django.db.models import Prefetch, Q
+from django.db.models import F, Prefetch, Q
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.functional import cached_property  # The only kind that a Prefetch can fill in.
@@ -18,11 +18,37 @@ from apps.fleet.models import Cluster
 from apps.runtimes.protocol import WorkspaceRef
 from apps.scheduling.snapshot import GpuRequest
 from apps.sessions.models.gpu import GpuColumns
-from apps.sessions.models.paths import VolumePath
 from apps.sessions.models.runs import Run
 from apps.sessions.pricing import Price
 from apps.sessions.states import ACTIVE_STATES, ENDED_STATES, RESTING_STATES, RunPhase, State
 from apps.storage.models import Volume
+
+
+class VolumePathQuerySet(models.QuerySet["VolumePath"]):
+    def chosen(self) -> Self:
+        """Those whose volume is ticked just now, with what showing them takes."""
+        ticked = self.filter(session__volumes=F("volume"))
+        return ticked.select_related("volume__owner", "volume__group").order_by("volume__name", "volume")
+
+
+class VolumePath(models.Model):
+    """Where a session finds a volume. It outlasts the tick and the volume, so that it never leads to another."""
+
+    session = models.ForeignKey("Session", models.CASCADE, related_name="paths", db_index=False)
+    volume = models.ForeignKey(Volume, models.SET_NULL, null=True, blank=True, related_name="+")
+    folder = models.CharField(max_length=64)
+
+    objects = VolumePathQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(fields=["session", "volume"], name="one_path_per_volume"),
+            models.UniqueConstraint(fields=["session", "folder"], name="one_volume_per_path"),
+        ]
+
+    def __str__(self) -> str:
+        return f"~/volumes/{self.folder}"
 
 
 class SessionQuerySet(LockingQuerySet["Session"]):

@@ -1,16 +1,47 @@
-from django.http import HttpResponse
+from django import forms
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from apps.audit.access import get_visible_or_404
-from apps.core.limits import MAX_LOG_BYTES
+from apps.core.limits import MAX_COMMAND_BYTES, MAX_LOG_BYTES
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error
 from apps.core.views.submissions import create_once
 from apps.sessions.models import Job, Session
 from apps.sessions.services import job_output, jobs, lifecycle
-from apps.sessions.views.job_form import JobForm
+
+
+class JobForm(forms.Form):
+    command = forms.CharField(
+        widget=forms.Textarea({"rows": 3, "spellcheck": "false"}),
+        help_text="Run by sh in the home folder, such as: cd project && python train.py",
+    )
+    requeue = forms.BooleanField(required=False, label="Begin again after a drain or a node’s fault")
+
+    def clean_command(self) -> str:
+        script: str = self.cleaned_data["command"].replace("\r\n", "\n")
+        if len(script.encode()) > MAX_COMMAND_BYTES:
+            raise forms.ValidationError(f"A command has at most {MAX_COMMAND_BYTES:,} bytes. Put it in a script.")
+        return script
+
+    def job(self, name: str = "") -> Job:
+        script = self.cleaned_data["command"]
+        name = name or jobs.default_name([script])
+        return Job(name=name, command=["sh", "-c", script], requeue=self.cleaned_data["requeue"])
+
+
+class OptionalJobForm(JobForm):
+    """Part of the form for a new session. Left empty, the session runs its apps."""
+
+    def __init__(self, data: QueryDict) -> None:
+        super().__init__(data)
+        self.fields["command"].required = False
+
+    @property
+    def is_wanted(self) -> bool:
+        return bool(self.data.get("command", "").strip())
 
 
 @signed_in

@@ -8,12 +8,12 @@ from apps.core.views.refusals import refusal_as_form_error
 from apps.core.views.submissions import create_once
 from apps.scheduling.placement import Place
 from apps.scheduling.snapshot import WHOLE_CARD
-from apps.sessions import quotes
+from apps.sessions import admission
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Session
 from apps.sessions.orders import NotOffered
 from apps.sessions.services import jobs, lifecycle
-from apps.sessions.views.job_form import OptionalJobForm
+from apps.sessions.views.jobs import OptionalJobForm
 from apps.sessions.views.order_form import OrderForm, suggested_answers
 
 
@@ -59,7 +59,7 @@ def preview(draft: Session, fleet: Fleet) -> dict[str, object]:
     card_memory_mib = min((offering.memory_mib for offering in draft.offerings), default=0)
     return {
         "draft": draft,
-        "quote": quotes.quote(draft, fleet),
+        "quote": admission.quote(draft, fleet),
         "limits": limits_for(draft.owner, draft.group),
         "gpu_memory_mib": card_memory_mib * draft.gpu_count * draft.gpu_memory_milli // WHOLE_CARD,
         "runs_locally": _runs_locally(draft, fleet),

@@ -1,8 +1,9 @@
 """The forms behind "New session" and "Change size"."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from django import forms
 from django.db.models import Q
@@ -17,13 +18,51 @@ from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.capacity import Availability
 from apps.sessions.models import Session
 from apps.sessions.orders import SMALLEST_SHARE, GpuOrder, Size, draft_session
-from apps.sessions.views.volume_field import VolumesField
+from apps.sessions.workspaces import volume_paths
+from apps.storage import access
+from apps.storage.limits import MAX_VOLUMES_PER_SESSION
+from apps.storage.models import Volume
 
 SHARES = {"0.125": "1/8", "0.25": "1/4", "0.5": "1/2", "0.75": "3/4"}
 SUGGESTED_SHARE = "0.25"
 CUSTOM_SHARE = "custom"
 
 _GPU_FIELDS = {"offering", "share", "percent", "count"}
+
+
+class Offer(NamedTuple):
+    group: Group
+    writable: bool
+    folder: str
+
+
+class VolumesField(forms.MultipleChoiceField):
+    """A tick for each volume that a person can mount in a session of one of these groups."""
+
+    def __init__(self, user: User, groups: Iterable[Group], session: Session | None = None) -> None:
+        offers, cluster = access.mountable(user, groups), session.cluster if session else None
+        offers = {volume: groups for volume, groups in offers.items() if cluster in (None, volume.cluster)}
+        if session:
+            own = volume_paths.in_session(session)
+            folders = {volume: {session.group: own.get(volume.pk, volume.folder)} for volume in offers}
+        else:
+            folders = volume_paths.in_new_sessions(user, offers)
+        self.offers = {
+            volume: [Offer(group, writable, folders[volume][group]) for group, writable in groups.items()]
+            for volume, groups in offers.items()
+        }
+        super().__init__(
+            label="Volumes",
+            choices=[(volume.pk, volume.name) for volume in self.offers],
+            required=False,
+            error_messages={"invalid_choice": "One of these is no longer yours to mount."},
+        )
+
+    def clean(self, value: Any) -> list[Volume]:
+        ticked = set(super().clean(value))
+        if len(ticked) > MAX_VOLUMES_PER_SESSION:
+            raise forms.ValidationError(f"Tick at most {MAX_VOLUMES_PER_SESSION}.")
+        return [volume for volume in self.offers if volume.pk in ticked]
 
 
 class ImageField(forms.ModelChoiceField[Image]):

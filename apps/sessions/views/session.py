@@ -1,26 +1,35 @@
-"""One session's page, and its buttons."""
+"""One session's page, its panels and its buttons."""
 
 from collections.abc import Callable
+from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
 from apps.audit.access import get_visible_or_404
 from apps.catalog.models import App
+from apps.core.amounts import format_milli
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_message
+from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.idle.outlook import outlook_of
+from apps.sessions.idle.services import pauses
 from apps.sessions.models import Mount, Session, VolumePath
 from apps.sessions.orders import Size
 from apps.sessions.prospects import prospects_of
 from apps.sessions.services import access, lifecycle
 from apps.sessions.states import State
-from apps.sessions.views import usage
+from apps.sessions.usage.advice import Advice, advice_for
+from apps.sessions.usage.charts import charts_of
+from apps.sessions.usage.history import usage_of
+from apps.sessions.usage.services.live import Feed, FeedState, can_have_feed, feed_of
+from apps.sessions.usage.tiles import tiles_of
 from apps.sessions.views.order_form import hidden_form
 from apps.sessions.workspaces import overview
 from apps.sessions.workspaces.services import growth
@@ -38,10 +47,10 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
         "volumes": _volumes_of(session),
         "outlook": outlook_of(session) if session.state == State.RUNNING else None,
         "full_volumes": [] if session.is_ended else overview.full_volumes_of(session, viewer=request.user),
-        **usage.live_context(session),
+        **_live_context(session),
     }
     if not request.htmx:  # The charts change only with each sweep, and have a slower timer of their own.
-        context |= usage.charts_context(session)
+        context |= _charts_context(session)
     if session.state != State.TERMINATED:
         may_grow = session.owner_id == request.user.pk and growth.obstacle(session) is None
         context |= {"disk": overview.workspace_of(session), "may_grow": may_grow}
@@ -103,6 +112,40 @@ def terminate(request: SignedInRequest, pk: str) -> HttpResponse:
     return _confirm_and_ask(request, session, lifecycle.terminate, template, is_possible=not session.is_ended)
 
 
+@signed_in
+@require_POST
+def keep_running(request: SignedInRequest, pk: str) -> HttpResponse:
+    session = get_visible_or_404(request, Session.objects.visible_to(request.user), pk)
+    with refusal_as_message(request):
+        pauses.keep_running(session, actor=request.user)
+    return redirect(session)
+
+
+@signed_in
+@require_POST
+def restore(request: SignedInRequest, pk: str) -> HttpResponse:
+    session = get_visible_or_404(request, Session.objects.visible_to(request.user), pk)
+    with refusal_as_message(request):
+        lifecycle.restore(session, actor=request.user)
+    return redirect(session)
+
+
+@signed_in
+@require_safe
+def charts(request: SignedInRequest, pk: str) -> HttpResponse:
+    """The charts of a session's page, which fetches them less often than the rest of itself."""
+    session = _find(request, pk)
+    return render(request, "sessions/usage/page.html", {"session": session, **_charts_context(session)})
+
+
+@signed_in
+@require_safe
+def live(request: SignedInRequest, pk: str) -> HttpResponse:
+    """The live panel and nothing around it, since a session's page fetches it every second."""
+    session = _find(request, pk)
+    return render(request, "sessions/usage/live.html", {"session": session, **_live_context(session, measure=True)})
+
+
 def _volumes_of(session: Session) -> list[tuple[VolumePath, str]]:
     """The path of each, and what is there."""
     if not session.chosen_volumes:
@@ -140,3 +183,37 @@ def _way_back(request: SignedInRequest, session: Session) -> str:
     path = request.GET.get("next", "")
     is_ours = path.startswith("/") and url_has_allowed_host_and_scheme(path, allowed_hosts=None)
     return path if is_ours else session.get_absolute_url()
+
+
+def _charts_context(session: Session) -> dict[str, object]:
+    usage = usage_of(session)
+    drawn, advice = charts_of(usage), advice_for(session, usage)
+    return {
+        "charts": drawn if any(each.summary for each in drawn) else [],
+        "advice": advice,
+        "advice_url": advice and _resize_url(advice),
+    }
+
+
+def _live_context(session: Session, *, measure: bool = False) -> dict[str, object]:
+    feed, run = feed_of(session, measure=measure), session.live_run
+    is_local = can_have_feed(session) and session.cluster is not None and session.cluster.is_local
+    if is_local and not measure and feed.state is FeedState.STALE:
+        feed = Feed(FeedState.NONE)  # Only because nobody has been looking.
+    return {
+        "feed": feed,
+        "shows_feed": is_local or feed.state is not FeedState.NONE,
+        "tiles": tiles_of(run, feed.samples) if run and feed.samples else [],
+    }
+
+
+def _resize_url(advice: Advice) -> str:
+    """Leads to "Change size", with the answers that differ filled in."""
+    answers: dict[str, object] = {"preset": advice.size.preset.pk}
+    if (gpu := advice.size.gpu) is None:
+        answers |= {"gpu": "none"}
+    elif gpu.memory_milli == WHOLE_CARD and advice.changes_gpu:
+        answers |= {"gpu": "cards", "count": gpu.count}
+    elif advice.changes_gpu:
+        answers |= {"gpu": "share", "share": format_milli(gpu.memory_milli)}
+    return f"{reverse('resize_session', args=[advice.resized.pk])}?{urlencode(answers)}"

@@ -1,26 +1,26 @@
 from django.urls import path
 
-from apps.sessions.views import home, idleness, jobs, new, remote, resize, session, session_files, usage, workspace
+from apps.sessions.views import home, jobs, new, session, session_forms
 
 urlpatterns = [
     path("", home.home, name="home"),
     path("sessions/new/", new.new_session, name="new_session"),
     path("sessions/<id:pk>/", session.detail, name="session"),
     path("sessions/<id:pk>/connect/", session.connect, name="connect_session"),
-    path("sessions/<id:pk>/disk/", workspace.grow, name="grow_workspace"),
+    path("sessions/<id:pk>/disk/", session_forms.grow, name="grow_workspace"),
     path("sessions/<id:pk>/jobs/new/", jobs.new_job, name="new_job"),
-    path("sessions/<id:pk>/keep-running/", idleness.keep_running, name="keep_session_running"),
-    path("sessions/<id:pk>/live/", usage.session_live, name="session_live"),
+    path("sessions/<id:pk>/keep-running/", session.keep_running, name="keep_session_running"),
+    path("sessions/<id:pk>/live/", session.live, name="session_live"),
     path("sessions/<id:pk>/log/", session.log, name="session_log"),
     path("sessions/<id:pk>/pause/", session.pause, name="pause_session"),
-    path("sessions/<id:pk>/resize/", resize.resize, name="resize_session"),
+    path("sessions/<id:pk>/resize/", session_forms.resize, name="resize_session"),
     path("sessions/<id:pk>/restart/", session.restart, name="restart_session"),
-    path("sessions/<id:pk>/restore/", session_files.restore, name="restore_session"),
+    path("sessions/<id:pk>/restore/", session.restore, name="restore_session"),
     path("sessions/<id:pk>/resume/", session.resume, name="resume_session"),
-    path("sessions/<id:pk>/ssh-and-ports/", remote.ssh_and_ports, name="ssh_and_ports"),
+    path("sessions/<id:pk>/ssh-and-ports/", session_forms.ssh_and_ports, name="ssh_and_ports"),
     path("sessions/<id:pk>/terminate/", session.terminate, name="terminate_session"),
-    path("sessions/<id:pk>/usage/", usage.session_usage, name="session_usage"),
-    path("sessions/<id:pk>/volumes/", session_files.choose_volumes, name="session_volumes"),
+    path("sessions/<id:pk>/usage/", session.charts, name="session_usage"),
+    path("sessions/<id:pk>/volumes/", session_forms.choose_volumes, name="session_volumes"),
     path("jobs/", jobs.job_list, name="jobs"),
     path("jobs/<id:pk>/", jobs.detail, name="job"),
     path("jobs/<id:pk>/cancel/", jobs.cancel, name="cancel_job"),

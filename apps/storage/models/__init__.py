@@ -1,5 +1,4 @@
 from apps.storage.models.identities import PosixIdentity
-from apps.storage.models.sharing import VolumeGrant, VolumeShare
-from apps.storage.models.volumes import Volume, VolumeQuerySet
+from apps.storage.models.volumes import Volume, VolumeGrant, VolumeQuerySet, VolumeShare
 
 __all__ = ["PosixIdentity", "Volume", "VolumeGrant", "VolumeQuerySet", "VolumeShare"]

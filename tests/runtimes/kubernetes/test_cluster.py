@@ -15,7 +15,6 @@ from apps.runtimes.kubernetes import kubeconfig, manifests, objects, time_limit
 from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.runtimes.kubernetes.client import Client
 from apps.runtimes.kubernetes.objects import Resource
-from apps.runtimes.kubernetes.probe import USAGE_PERMISSIONS
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
 from apps.runtimes.protocol import FilesMissing, GpuGrant, Phase, Rejected, Unavailable, Verdict, WorkloadRef
 from apps.runtimes.usage import CardUsage
@@ -31,7 +30,7 @@ from tests.runtimes.contract import (
     wait_until_ready,
 )
 from tests.runtimes.kubernetes.credentials import self_signed, tls_secret
-from tests.runtimes.kubernetes.manual import documented_role
+from tests.runtimes.kubernetes.manual import USAGE_PERMISSIONS, documented_role
 from tests.support import exporters, needs
 from tests.support.cluster import unique_name
 from tests.support.jupyter import call, connect, run_code

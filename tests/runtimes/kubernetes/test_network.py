@@ -13,7 +13,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from apps.runtimes.jobs import JobSpec
 from apps.runtimes.kubernetes import manifests, session_files
-from apps.runtimes.kubernetes.network import TRUSTED_FILE
+from apps.runtimes.kubernetes.config import TRUSTED_FILE
 from gshare_site import session_network
 from tests.runtimes.kubernetes.credentials import CLIENT, SERVER
 from tests.runtimes.kubernetes.samples import CONFIG, SPEC

@@ -6,17 +6,15 @@ import pytest
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.probe import (
     PERMISSIONS,
-    RESTORE_PERMISSIONS,
     TEAM_METRICS_PERMISSIONS,
     TRAEFIK_PERMISSIONS,
-    USAGE_PERMISSIONS,
     VOLUME_PERMISSIONS,
 )
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
 from apps.runtimes.protocol import Verdict
 from tests.runtimes.kubernetes.api_server import Reply, failure, listing
 from tests.runtimes.kubernetes.credentials import CLIENT, encoded, self_signed, tls_secret
-from tests.runtimes.kubernetes.manual import documented_role
+from tests.runtimes.kubernetes.manual import RESTORE_PERMISSIONS, USAGE_PERMISSIONS, documented_role
 from tests.runtimes.kubernetes.probe_replies import (
     HEALTHY,
     INGRESS,

@@ -1,5 +1,5 @@
 from apps.fleet.models import StorageClass
-from apps.fleet.services import storage_classes
+from apps.fleet.services import inventory
 from apps.sessions.models import Mount, VolumePath
 from apps.storage.models import PosixIdentity, Volume, VolumeGrant
 from apps.storage.services import sharing, volumes
@@ -68,7 +68,7 @@ ADMIN_MODELS = {
 
 def add_to(scene):
     world, owner, peer = scene.world, scene.owner, scene.people["peer"]
-    storage_classes.take_in(world.cluster, world.lab.classes)
+    inventory.take_in_storage_classes(world.cluster, world.lab.classes)
     StorageClass.objects.update(enabled=True)
     shared = StorageClass.objects.get(name="shared")
     volume, mounted = (volumes.create(name=name, size_gib=1, storage_class=shared, actor=owner) for name in "ab")

@@ -1,35 +1,124 @@
+from functools import cached_property
+from typing import Any
+
 from drf_spectacular.utils import OpenApiParameter, extend_schema
-from rest_framework import status
+from rest_framework import serializers, status
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.accounts.models import Group
+from apps.accounts.api.fields import WorkplaceField
+from apps.accounts.models import Group, Organization
 from apps.audit.access import get_visible_or_404
 from apps.audit.api.base import ReadViewSet, idempotent, once
-from apps.sessions.workspaces.api import serializers
+from apps.core.api.serializers import Credits, ModelSerializer, Strict, VisibleRelation, VisibleRelations
+from apps.core.limits import MAX_NAME_LENGTH
+from apps.fleet.models import Cluster, StorageClass
+from apps.sessions.workspaces import volume_paths
 from apps.storage import access, quotas
+from apps.storage.api.volumes import VolumeShareSerializer
+from apps.storage.limits import MAX_GROUPS_AT_ONCE, MAX_PEOPLE_AT_ONCE, MAX_VOLUME_GIB
 from apps.storage.models import Volume
+from apps.storage.quotas import Use
 from apps.storage.services import registration, sharing, volumes
+
+
+def _size_field() -> serializers.IntegerField:
+    return serializers.IntegerField(min_value=1, max_value=MAX_VOLUME_GIB)
+
+
+class VolumeSerializer(ModelSerializer[Volume]):
+    kind = serializers.CharField(help_text="personal, group or registered.")
+    folder = serializers.SerializerMethodField(help_text="The caller's new sessions find it at ~/volumes/<folder>.")
+    nodes = serializers.ListField(child=serializers.CharField(), allow_null=True, help_text="Null is any.")
+    monthly_cost = Credits(source="monthly_cost_micros", read_only=True)
+    next_monthly_cost = Credits(
+        source="next_monthly_cost_micros", read_only=True, allow_null=True, help_text="From `next_rate_from` on."
+    )
+    location = serializers.SerializerMethodField(help_text="A registered one's export or claim. For super_admins.")
+
+    class Meta:
+        model = Volume
+        fields = ["id", "name", "kind", "folder", "owner", "group", "cluster", "storage_class", "size_gib"]
+        fields += ["any_node", "nodes", "monthly_cost", "location", "can_be_written"]
+        fields += ["created_at", "deleted_at", "purge_due_at", "next_monthly_cost", "next_rate_from"]
+
+    def get_folder(self, volume: Volume) -> str:
+        return next(iter(self._folders.get(volume, {}).values()), volume.folder)
+
+    @cached_property
+    def _folders(self) -> dict[Volume, dict[Group, str]]:
+        return volume_paths.of_person(self.context["request"].user)
+
+    def get_location(self, volume: Volume) -> str | None:
+        return (volume.nfs_export or volume.claim or None) if self.context["request"].user.is_super_admin else None
+
+
+class NewVolumeSerializer(Strict):
+    name = serializers.CharField(max_length=MAX_NAME_LENGTH)
+    size_gib = _size_field()
+    storage_class = VisibleRelation(queryset=StorageClass.objects.all())
+    group = WorkplaceField(queryset=Group.objects.all(), required=False, help_text="Whose sessions can mount it.")
+    personal = serializers.BooleanField(default=True, help_text="If false it is the group's, which takes its admin.")
+
+
+class VolumeSizeSerializer(Strict):
+    size_gib = _size_field()
+
+
+class VolumeRegistrationSerializer(Strict):
+    name = serializers.CharField(max_length=MAX_NAME_LENGTH)
+    cluster = VisibleRelation(queryset=Cluster.objects.all(), alias="name")
+    nfs_export = serializers.CharField(required=False, help_text="As in nfs.example.org:/datasets.")
+    claim = serializers.CharField(required=False, help_text="In place of `nfs_export`: namespace/name.")
+    groups = VisibleRelations(
+        child=VisibleRelation(queryset=Group.objects.all()), max_length=MAX_GROUPS_AT_ONCE, required=False
+    )
+    organizations = VisibleRelations(
+        child=VisibleRelation(queryset=Organization.objects.all()), max_length=MAX_GROUPS_AT_ONCE, required=False
+    )
+    writable = serializers.BooleanField(default=False, help_text="Whether their admins may share it read-write.")
+
+
+class SharingSerializer(Strict):
+    group = VisibleRelation(queryset=Group.objects.all(), required=False, help_text="Needed for a registered volume.")
+    emails = serializers.ListField(
+        child=serializers.EmailField(),
+        min_length=1,
+        max_length=MAX_PEOPLE_AT_ONCE,
+        required=False,
+        help_text="Of members. Left out, it is shared with the whole group.",
+    )
+    writable = serializers.BooleanField(default=False)
+
+
+class SharesMadeSerializer(serializers.Serializer[Any]):
+    results = VolumeShareSerializer(many=True)
+
+
+class StorageUseSerializer(serializers.Serializer[Use]):
+    volumes_gib = serializers.IntegerField()
+    workspaces_gib = serializers.IntegerField(help_text="Paused ones too.")
+    limit_gib = serializers.IntegerField(allow_null=True)
 
 
 class VolumeViewSet(ReadViewSet[Volume]):
     queryset = Volume.objects.all()
-    serializer_class = serializers.VolumeSerializer
+    serializer_class = VolumeSerializer
     filterset_fields = ["owner", "group", "cluster"]
 
-    @extend_schema(request=serializers.NewVolumeSerializer, responses={201: serializers.VolumeSerializer})
+    @extend_schema(request=NewVolumeSerializer, responses={201: VolumeSerializer})
     @idempotent
     def create(self, request: Request) -> Response:
-        volume = volumes.create(**self.parse(serializers.NewVolumeSerializer), actor=self.caller)
+        volume = volumes.create(**self.parse(NewVolumeSerializer), actor=self.caller)
         return self.show(volume, status.HTTP_201_CREATED)
 
-    @extend_schema(request=serializers.VolumeSizeSerializer)
+    @extend_schema(request=VolumeSizeSerializer)
     def partial_update(self, request: Request, pk: str) -> Response:
         """Grow it, if its storage class allows. It never shrinks."""
         volume = self.get_object()
         access.check_manages(self.caller, volume)
-        if changes := self.parse(serializers.VolumeSizeSerializer, volume):
+        if changes := self.parse(VolumeSizeSerializer, volume):
             volumes.expand(volume, **changes, actor=self.caller)
         return self.show(volume)
 
@@ -46,20 +135,20 @@ class VolumeViewSet(ReadViewSet[Volume]):
         volumes.restore(volume, actor=self.caller)
         return self.show(volume)
 
-    @extend_schema(request=serializers.SharingSerializer, responses=serializers.SharesMadeSerializer)
+    @extend_schema(request=SharingSerializer, responses=SharesMadeSerializer)
     @action(detail=True, methods=["post"])
     @idempotent
     def share(self, request: Request, pk: str) -> Response:
         """Let a group, or some of its members, mount it. A person's share takes the place of their group's."""
-        shares = sharing.share(self.get_object(), **self.parse(serializers.SharingSerializer), actor=self.caller)
-        return Response(serializers.SharesMadeSerializer({"results": shares}).data)
+        shares = sharing.share(self.get_object(), **self.parse(SharingSerializer), actor=self.caller)
+        return Response(SharesMadeSerializer({"results": shares}).data)
 
-    @extend_schema(request=serializers.VolumeRegistrationSerializer, responses={201: serializers.VolumeSerializer})
+    @extend_schema(request=VolumeRegistrationSerializer, responses={201: VolumeSerializer})
     @action(detail=False, methods=["post"])
     def register(self, request: Request) -> Response:
         """Make an existing NFS export or claim a volume. For super_admins. It honours `Idempotency-Key`."""
         self.require_super_admin()
-        fields = self.parse(serializers.VolumeRegistrationSerializer)
+        fields = self.parse(VolumeRegistrationSerializer)
         audience = {name: fields.pop(name) for name in ("groups", "organizations", "writable") if name in fields}
         volume = registration.examine(**fields)
         return once(
@@ -69,7 +158,7 @@ class VolumeViewSet(ReadViewSet[Volume]):
 
     @extend_schema(
         parameters=[OpenApiParameter("group", description="A group that the caller runs, in place of the caller.")],
-        responses=serializers.StorageUseSerializer,
+        responses=StorageUseSerializer,
     )
     @action(detail=False)
     def quota(self, request: Request) -> Response:
@@ -80,4 +169,4 @@ class VolumeViewSet(ReadViewSet[Volume]):
             use = quotas.use_of_group(group)
         else:
             use = quotas.use_of_person(self.caller)
-        return Response(serializers.StorageUseSerializer(use).data)
+        return Response(StorageUseSerializer(use).data)

@@ -1,21 +1,37 @@
-"""Asking running sessions how full their disks are."""
+"""Asking running sessions how full their disks are, and their cluster whether those can grow."""
 
+import logging
 from collections import defaultdict
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from typing import TypeVar
 
-from django.db.models import Case, F, Q, When
+from django.db.models import Case, Exists, F, OuterRef, Q, When
 from django.utils import timezone
 
+from apps.core import parallel
+from apps.core.models import Row, save_all
+from apps.core.parallel import CallFailed
 from apps.core.tasks import nudge
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.runtimes.protocol import Runtime
-from apps.sessions.models import Mount, Run
-from apps.sessions.states import RunPhase
-from apps.sessions.workspaces.services import classes, readings
-from apps.sessions.workspaces.services.disk_requests import ask_each
+from apps.runtimes.volumes import StorageClassReport
+from apps.sessions.models import Mount, Run, Session
+from apps.sessions.states import ENDED_STATES, RunPhase
+from apps.sessions.workspaces.models import WorkspaceDisk
+from apps.sessions.workspaces.services import readings
 
 MOST_MEASURED = 500  # In one sweep of one cluster.
 MEASURING_SECONDS = 15
+
+MOST_ASKED = 200  # In one sweep of one cluster.
+ASKING_SECONDS = 5
+ASK_AGAIN_AFTER = timedelta(minutes=5)
+
+logger = logging.getLogger(__name__)
+
+_Answer = TypeVar("_Answer")
 
 
 def nudge_measurements() -> None:
@@ -28,7 +44,7 @@ def measure(cluster_id: str) -> None:
     if cluster is None:
         return
     runtime = runtimes.runtime_for(cluster)
-    classes.learn(cluster, runtime)  # First, so that a warning can say whether the workspace can grow.
+    _learn_classes(cluster, runtime)  # First, so that a warning can say whether the workspace can grow.
     if runs := _due(cluster):
         _measure(runs, runtime)
 
@@ -48,5 +64,52 @@ def _measure(runs: list[Run], runtime: Runtime) -> None:
     for run_id, folder, volume_id in writable.values_list("run", "folder", "volume"):
         volumes[run_id][folder] = volume_id
     folders, asked_at = {run.pk: list(volumes[run.pk]) for run in runs}, timezone.now()
-    answers = ask_each(lambda run: runtime.disk_usage(run.ref, folders[run.pk]), runs, seconds=MEASURING_SECONDS)
+    answers = _ask_each(lambda run: runtime.disk_usage(run.ref, folders[run.pk]), runs, seconds=MEASURING_SECONDS)
     readings.take_in(answers, volumes, asked_at=asked_at)
+
+
+def _learn_classes(cluster: Cluster, runtime: Runtime) -> None:
+    """Which workspaces can grow is learnt ahead of time, since a request to grow one cannot wait for the cluster."""
+    if not cluster.is_local:  # Whose one class lets volumes grow, but not workspaces.
+        _follow_changes(cluster)
+    now, rows = timezone.now(), []
+    # Until it has run, a session may yet go to another cluster. After that, its class never changes.
+    has_run = Exists(Run.objects.filter(session=OuterRef("pk"), ready_at__isnull=False))
+    unknown = Session.objects.filter(has_run, cluster=cluster, disk__expandable=None).exclude(state__in=ENDED_STATES)
+    due = unknown.filter(Q(disk__class_asked_at=None) | Q(disk__class_asked_at__lte=now - ASK_AGAIN_AFTER))
+    sessions = list(due.order_by(F("disk__class_asked_at").asc(nulls_first=True), "-pk")[:MOST_ASKED])
+    answers = _ask_each(lambda session: runtime.workspace_class(session.workspace), sessions, seconds=ASKING_SECONDS)
+    for session, answer in sorted(answers.items(), key=lambda item: item[0].pk):
+        rows.append(disk := WorkspaceDisk(session_id=session.pk, class_asked_at=now))
+        if isinstance(answer, StorageClassReport):
+            disk.storage_class, disk.expandable = answer.name, answer.expandable
+    save_all(rows, ["storage_class", "expandable", "class_asked_at"])
+
+
+def _follow_changes(cluster: Cluster) -> None:
+    """An admin can allow or forbid expansion at any time, and the cluster's list of classes is kept up to date."""
+    for expandable in (True, False):
+        names = cluster.storage_classes.filter(present=True, expandable=expandable).values("name")
+        outdated = WorkspaceDisk.objects.filter(
+            session__cluster=cluster, storage_class__in=names, expandable=not expandable
+        )
+        if outdated.exists():  # Spares SQLite a writer's turn.
+            outdated.update(expandable=expandable)
+
+
+def _ask_each(ask: Callable[[Row], _Answer], rows: Iterable[Row], *, seconds: float) -> dict[Row, _Answer | CallFailed]:
+    """A row whose turn did not come in time is left out, so that it keeps its place for the next sweep."""
+    reached = set()
+
+    def guarded(row: Row) -> _Answer:
+        reached.add(row)
+        try:
+            return ask(row)
+        except CallFailed:
+            raise
+        except Exception:
+            logger.exception("Could not ask about the disks of %s", row.pk)
+            raise CallFailed("The cause is in the server's log.") from None
+
+    answers, failures = parallel.ask_all(guarded, rows, seconds=seconds)
+    return {**answers, **{row: failure for row, failure in failures.items() if row in reached}}

@@ -1,16 +1,20 @@
-"""Keeping what sessions said of their disks, and deciding when to ask again."""
+"""Keeping what sessions said of their disks, warning of full ones, and deciding when to ask again."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from django.db import transaction
 
+from apps.accounts.models import User
 from apps.core.models import save_all
 from apps.core.parallel import CallFailed
+from apps.notifications.models import Notification, Topic
+from apps.notifications.services import notify_all
 from apps.runtimes.volumes import DiskUsage, DiskUse
 from apps.sessions.models import Run
+from apps.sessions.workspaces import wording
 from apps.sessions.workspaces.models import Disk, VolumeDisk, WorkspaceDisk
-from apps.sessions.workspaces.services import warnings
+from apps.storage.services import notices
 
 USUALLY = timedelta(minutes=5)
 WHEN_NEARLY_FULL = timedelta(minutes=1)
@@ -20,6 +24,10 @@ FIRST_RETRY = timedelta(minutes=1)
 MOST_DOUBLINGS = 6
 MOST_BYTES = 2**63 - 1  # What a column holds.
 MAX_PROBLEM_LENGTH = 300
+
+ROOMY_PERCENT = 85
+# A program that writes and deletes by turns must not fill an inbox, least of all somebody else's.
+LEAST_BETWEEN_WARNINGS = timedelta(hours=1)
 
 
 @transaction.atomic
@@ -48,7 +56,7 @@ def take_in(
             is_tight = any((each.percent or 0) >= NEARLY_FULL_PERCENT for each in [disk, *mounted])
             disk.asked_run_id, disk.failures, disk.problem = run.pk, 0, ""
             disk.due_at = asked_at + (WHEN_NEARLY_FULL if is_tight else USUALLY)
-    warnings.review(measured, now=asked_at)
+    _warn(measured, now=asked_at)
     save_all(list(workspaces.values()), [*Disk.READING, *Disk.WARNING, *WorkspaceDisk.TURN])
     save_all(list(volume_disks.values()), [*Disk.READING, *Disk.WARNING])
 
@@ -90,3 +98,33 @@ def _lock_volumes(ids: list[str]) -> dict[str, VolumeDisk]:
     VolumeDisk.objects.bulk_create([VolumeDisk(volume_id=pk) for pk in ids], ignore_conflicts=True)
     disks = VolumeDisk.objects.filter(pk__in=ids).select_related("volume__storage_class")
     return {disk.pk: disk for disk in disks.locked().order_by("volume_id")}
+
+
+def _warn(disks: Iterable[WorkspaceDisk | VolumeDisk], *, now: datetime) -> None:
+    """Tell of a full disk, once until it has had room again.
+
+    The caller has just measured these disks, holds their locks, and saves them.
+    """
+    notifications = []
+    for disk in disks:
+        is_too_soon = disk.warned_at is not None and now - disk.warned_at < LEAST_BETWEEN_WARNINGS
+        if (disk.percent or 0) < ROOMY_PERCENT:
+            disk.is_warned = False
+        elif disk.is_full and not (disk.is_warned or is_too_soon):
+            disk.is_warned, disk.warned_at = True, now
+            notifications += _warnings(disk)
+    if notifications:
+        notify_all(notifications)
+
+
+def _warnings(disk: WorkspaceDisk | VolumeDisk) -> list[Notification]:
+    if isinstance(disk, WorkspaceDisk):
+        name, path = f"The workspace of “{disk.session}”", disk.session.get_absolute_url()
+        people = [disk.session.owner_id]
+    else:
+        name, path = f"The volume “{disk.volume}”", disk.volume.get_absolute_url()
+        site_admins = User.objects.filter(is_super_admin=True, is_active=True)
+        people = [user.pk for user in (site_admins if disk.volume.is_registered else notices.managers_of(disk.volume))]
+    title = f"{name} {wording.news(disk)}"
+    body = wording.advice(disk) + (" You can also grow it." if wording.growing_helps(disk) else "")
+    return [Notification(user_id=pk, topic=Topic.STORAGE, title=title, body=body, path=path) for pk in people]

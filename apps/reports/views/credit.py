@@ -1,3 +1,5 @@
+"""The pages about credit that also count what runs have used and not yet paid."""
+
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -6,12 +8,12 @@ from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error
 from apps.core.views.submissions import create_once
-from apps.credits import usable
-from apps.credits.models import Entry
+from apps.credits import holdings
+from apps.credits.models import Budget, Entry
 from apps.credits.services import requests, wallet_of
-from apps.credits.views.form_page import shows_a_form, submitted
-from apps.credits.views.forms import PersonalAskForm
-from apps.reports.services import low_balance
+from apps.credits.views.form_pages import edit_rule, shows_a_form, submitted
+from apps.credits.views.forms import BudgetForm, PersonalAskForm
+from apps.reports.services import budgets, low_balance
 from apps.sessions.pricing import HOLD_WINDOW
 
 
@@ -30,10 +32,16 @@ def wallet(request: SignedInRequest) -> HttpResponse:
         "wallet": wallet,
         "hold_window": HOLD_WINDOW,
         "forecast": low_balance.forecast_of(wallet),
-        "usable": usable.by_group(wallet),
+        "usable": holdings.usable_by_group(wallet),
         "form": form,
         "requests": paginate(request, request.user.credit_requests.with_parties().filter(for_group=False), "requests"),
         "runs": paginate(request, runs, "runs"),
         "entries": paginate(request, Entry.objects.filter(wallet=wallet).for_statement(), "statement"),
     }
     return render(request, "wallet.html", context)
+
+
+@signed_in
+@shows_a_form
+def budget(request: SignedInRequest, pk: str) -> HttpResponse:
+    return edit_rule(request, pk, Budget, BudgetForm, budgets.set_budget)
