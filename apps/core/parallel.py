@@ -1,9 +1,12 @@
 """Waiting for requests by the clock. No socket's timeout bounds the resolver, or a reply that comes in a trickle."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
+
+logger = logging.getLogger(__name__)
 
 MAX_THREADS = 16
 _MAX_NAMED = 3
@@ -34,6 +37,26 @@ def ask_all(
         except CallFailed as failure:
             failures[target] = failure
     return answers, failures
+
+
+def ask_each(
+    ask: Callable[[_Target], _Answer], targets: Iterable[_Target], *, seconds: float
+) -> tuple[dict[_Target, _Answer], dict[_Target, CallFailed]]:
+    """As `ask_all`, for a sweep: a bug fails only its target, and one whose turn never came is in neither result."""
+    reached = set()
+
+    def guarded(target: _Target) -> _Answer:
+        reached.add(target)
+        try:
+            return ask(target)
+        except CallFailed:
+            raise
+        except Exception:
+            logger.exception("Could not ask about %s", getattr(target, "pk", target))
+            raise CallFailed("The cause is in the server's log.") from None
+
+    answers, failures = ask_all(guarded, targets, seconds=seconds)
+    return answers, {target: failure for target, failure in failures.items() if target in reached}
 
 
 def ask_one(ask: Callable[[], _Answer], *, seconds: float) -> _Answer:

@@ -1,8 +1,8 @@
 from django import template
 
 from apps.core.templatetags.ui import rough_credits
+from apps.reports.spending.breakdown import Figures
 from apps.reports.spending.idle_cost import GpuTime
-from apps.reports.spending.tally import Figures
 from apps.sessions.usage.history import LEAST_COVERAGE
 
 register = template.Library()

@@ -13,9 +13,8 @@ from apps.audit.access import get_administered
 from apps.core.errors import Forbidden
 from apps.core.ids import ID_PATTERN
 from apps.core.months import Month
-from apps.reports.spending.breakdown import By, Report
+from apps.reports.spending.breakdown import By, Report, tally
 from apps.reports.spending.question import MAX_MONTHS, Question, Subject, zone_of
-from apps.reports.spending.tally import tally
 
 ME, SITE = "me", "site"
 SUBJECT_PATTERN = f"(?P<pk>{ME}|{SITE}|{ID_PATTERN})"

@@ -17,9 +17,8 @@ from apps.core.charts.month_axis import MonthAxis
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.reports.spending import exports
-from apps.reports.spending.breakdown import By, Report, Row, name_of
+from apps.reports.spending.breakdown import By, Figures, Report, Row, name_of
 from apps.reports.spending.question import zone_of
-from apps.reports.spending.tally import Figures
 from apps.reports.views.question import ME, SITE, QuestionForm, get_subject
 from apps.sessions.idle.verdicts import IDLE_PERCENT
 

@@ -1,6 +1,5 @@
 """Measuring a cluster's runs and deciding what is due. This waits on the network, and writes nothing."""
 
-import logging
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -12,7 +11,7 @@ from apps.core import parallel
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, MetricSource
 from apps.metrics.usage import Usage, read_usage
-from apps.runtimes.protocol import RuntimeFailure, Unavailable, Workload
+from apps.runtimes.protocol import RuntimeFailure, Workload
 from apps.runtimes.usage import Activity
 from apps.sessions.idle import verdicts
 from apps.sessions.idle.countdown import Cause, Deadline, Step, Timeouts, next_step
@@ -20,8 +19,6 @@ from apps.sessions.idle.models import ClusterWatch, Watch
 from apps.sessions.idle.verdicts import NO_ANSWER, NO_DATA, NO_SOURCE, Verdict
 from apps.sessions.models import Allocation, Run
 from apps.sessions.states import RunPhase
-
-logger = logging.getLogger(__name__)
 
 FIRST_LOOK_BACK = timedelta(minutes=1)
 # Only Prometheus remembers. With any other source, a longer time between two readings is a gap in the data.
@@ -173,17 +170,4 @@ def _activities(cluster: Cluster, runs: list[Run]) -> tuple[dict[Run, Activity],
         runtime = runtimes.runtime_for(cluster)
     except RuntimeFailure as failure:
         return {}, dict.fromkeys(runs, failure)
-    reached = set()
-
-    def ask(run: Run) -> Activity:
-        reached.add(run)
-        try:
-            return runtime.activity(run.ref, secret=run.secret)
-        except RuntimeFailure:
-            raise
-        except Exception:
-            logger.exception("Could not ask the apps of %s", run.pk)
-            raise Unavailable("The cause is in the server's log.") from None
-
-    answers, failures = parallel.ask_all(ask, runs, seconds=ASKING_SECONDS)
-    return answers, {run: failure for run, failure in failures.items() if run in reached}
+    return parallel.ask_each(lambda run: runtime.activity(run.ref, secret=run.secret), runs, seconds=ASKING_SECONDS)

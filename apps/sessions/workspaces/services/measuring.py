@@ -1,22 +1,17 @@
 """Asking running sessions how full their disks are, and their cluster whether those can grow."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 from datetime import timedelta
-from typing import TypeVar
 
 from django.db.models import Case, Exists, F, OuterRef, Q, When
 from django.utils import timezone
 
-from apps.core import parallel
-from apps.core.models import Row, save_all
-from apps.core.parallel import CallFailed
+from apps.core.models import save_all
+from apps.core.parallel import ask_each
 from apps.core.tasks import nudge
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.runtimes.protocol import Runtime
-from apps.runtimes.volumes import StorageClassReport
 from apps.sessions.models import Mount, Run, Session
 from apps.sessions.states import ENDED_STATES, RunPhase
 from apps.sessions.workspaces.models import WorkspaceDisk
@@ -28,10 +23,6 @@ MEASURING_SECONDS = 15
 MOST_ASKED = 200  # In one sweep of one cluster.
 ASKING_SECONDS = 5
 ASK_AGAIN_AFTER = timedelta(minutes=5)
-
-logger = logging.getLogger(__name__)
-
-_Answer = TypeVar("_Answer")
 
 
 def nudge_measurements() -> None:
@@ -64,8 +55,10 @@ def _measure(runs: list[Run], runtime: Runtime) -> None:
     for run_id, folder, volume_id in writable.values_list("run", "folder", "volume"):
         volumes[run_id][folder] = volume_id
     folders, asked_at = {run.pk: list(volumes[run.pk]) for run in runs}, timezone.now()
-    answers = _ask_each(lambda run: runtime.disk_usage(run.ref, folders[run.pk]), runs, seconds=MEASURING_SECONDS)
-    readings.take_in(answers, volumes, asked_at=asked_at)
+    answers, failures = ask_each(
+        lambda run: runtime.disk_usage(run.ref, folders[run.pk]), runs, seconds=MEASURING_SECONDS
+    )
+    readings.take_in({**answers, **failures}, volumes, asked_at=asked_at)
 
 
 def _learn_classes(cluster: Cluster, runtime: Runtime) -> None:
@@ -78,10 +71,10 @@ def _learn_classes(cluster: Cluster, runtime: Runtime) -> None:
     unknown = Session.objects.filter(has_run, cluster=cluster, disk__expandable=None).exclude(state__in=ENDED_STATES)
     due = unknown.filter(Q(disk__class_asked_at=None) | Q(disk__class_asked_at__lte=now - ASK_AGAIN_AFTER))
     sessions = list(due.order_by(F("disk__class_asked_at").asc(nulls_first=True), "-pk")[:MOST_ASKED])
-    answers = _ask_each(lambda session: runtime.workspace_class(session.workspace), sessions, seconds=ASKING_SECONDS)
-    for session, answer in sorted(answers.items(), key=lambda item: item[0].pk):
+    answers, failures = ask_each(lambda each: runtime.workspace_class(each.workspace), sessions, seconds=ASKING_SECONDS)
+    for session in sorted([*answers, *failures], key=lambda each: each.pk):
         rows.append(disk := WorkspaceDisk(session_id=session.pk, class_asked_at=now))
-        if isinstance(answer, StorageClassReport):
+        if answer := answers.get(session):
             disk.storage_class, disk.expandable = answer.name, answer.expandable
     save_all(rows, ["storage_class", "expandable", "class_asked_at"])
 
@@ -95,21 +88,3 @@ def _follow_changes(cluster: Cluster) -> None:
         )
         if outdated.exists():  # Spares SQLite a writer's turn.
             outdated.update(expandable=expandable)
-
-
-def _ask_each(ask: Callable[[Row], _Answer], rows: Iterable[Row], *, seconds: float) -> dict[Row, _Answer | CallFailed]:
-    """A row whose turn did not come in time is left out, so that it keeps its place for the next sweep."""
-    reached = set()
-
-    def guarded(row: Row) -> _Answer:
-        reached.add(row)
-        try:
-            return ask(row)
-        except CallFailed:
-            raise
-        except Exception:
-            logger.exception("Could not ask about the disks of %s", row.pk)
-            raise CallFailed("The cause is in the server's log.") from None
-
-    answers, failures = parallel.ask_all(guarded, rows, seconds=seconds)
-    return {**answers, **{row: failure for row, failure in failures.items() if row in reached}}
