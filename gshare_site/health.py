@@ -14,7 +14,7 @@ from django.views.decorators.http import require_safe
 from apps.accounts.services import use_token
 from apps.accounts.token_rules import TokenRefused
 from apps.core.request_id import Handler
-from apps.monitoring import exposition
+from apps.monitoring import exporter
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def metrics(request: HttpRequest) -> HttpResponseBase:
         request.user = token.user
         if not token.user.is_super_admin:
             return HttpResponse(status=HTTPStatus.FORBIDDEN)
-    return HttpResponse(exposition.page(), content_type=exposition.CONTENT_TYPE)
+    return HttpResponse(exporter.page(), content_type=exporter.CONTENT_TYPE)
 
 
 def _works(check: Callable[[], None]) -> bool:

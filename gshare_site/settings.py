@@ -372,9 +372,9 @@ MIDDLEWARE = [
     "apps.sessions.views.gate.gate_middleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "gshare_site.access_log.access_log_middleware",
-    "gshare_site.content_policy.ContentPolicyMiddleware",
-    "gshare_site.https.https_redirect_middleware",
+    "gshare_site.middleware.access_log_middleware",
+    "gshare_site.middleware.ContentPolicyMiddleware",
+    "gshare_site.middleware.https_redirect_middleware",
     "gshare_site.errors.outage_middleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -386,7 +386,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "gshare_site.errors.nul_middleware",
     "apps.audit.access.denial_middleware",
-    "gshare_site.rate_limits.rate_limit_middleware",
+    "gshare_site.middleware.rate_limit_middleware",
     "apps.signin.views.middleware.SignInRulesMiddleware",
     "apps.signin.views.middleware.ForcePasswordChangeMiddleware",
     "django_prometheus.middleware.PrometheusAfterMiddleware",
@@ -530,7 +530,7 @@ SECURE_HSTS_PRELOAD = _hsts == "preload"
 SILENCED_SYSTEM_CHECKS = []
 if _public.scheme == "https":
     SILENCED_SYSTEM_CHECKS += [
-        "security.W008",  # gshare_site.https redirects instead.
+        "security.W008",  # gshare_site.middleware redirects instead.
         # The hosts below the console's may serve plain HTTP, sessions among them, and a browser remembers for a year.
         *([] if SECURE_HSTS_INCLUDE_SUBDOMAINS else ["security.W005"]),
         *([] if SECURE_HSTS_PRELOAD else ["security.W021"]),

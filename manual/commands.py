@@ -7,7 +7,7 @@ from importlib import import_module
 
 from django.core.management import BaseCommand, get_commands, load_command_class
 
-from gshare_site.commands import BY_PURPOSE, PROGRAMS
+from gshare_site.cli import BY_PURPOSE, PROGRAMS
 from gsharectl.parser import build_parser
 from manual.markup import codes, sentence, table
 

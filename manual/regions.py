@@ -2,7 +2,31 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from manual import api, commands, series, settings, tasks
+from gshare_site.environment import VARIABLES
+from manual import api, commands, series
+from manual.markup import table
+from workers.table import TASKS
+
+_REGION = re.compile(r"^(<!-- generated: ([^\n]+) -->\n).*?^(<!-- end -->)", re.DOTALL | re.MULTILINE)
+
+
+def _sweeps() -> str:
+    rows = [
+        [f"`{name}`", f"{task.every} s", task.does, "Yes" if task.while_suspended else ""]
+        for name, task in TASKS.items()
+        if task.every
+    ]
+    return table(["Sweep", "Every", "Does", "Runs before a restore is confirmed"], rows)
+
+
+def _variables(topic: str) -> str:
+    rows = [
+        [f"`{name}`", each.default, each.accepts, each.about] for name, each in VARIABLES.items() if each.topic == topic
+    ]
+    if not rows:
+        raise LookupError(f"No setting has the topic {topic!r}.")
+    return table(["Variable", "Default", "Accepts", "Meaning"], rows)
+
 
 WRITERS: dict[str, Callable[..., str]] = {
     "alerts": series.alerts,
@@ -14,11 +38,9 @@ WRITERS: dict[str, Callable[..., str]] = {
     "recorded": series.recorded,
     "routes": api.routes,
     "scraped": series.scraped_series,
-    "settings": settings.variables,
-    "sweeps": tasks.sweeps,
+    "settings": _variables,
+    "sweeps": _sweeps,
 }
-
-_REGION = re.compile(r"^(<!-- generated: ([^\n]+) -->\n).*?^(<!-- end -->)", re.DOTALL | re.MULTILINE)
 
 
 def stale_pages(folder: Path) -> dict[Path, str]:

@@ -2,7 +2,7 @@
 
 from apps.monitoring import needs, scraped
 from apps.monitoring.dashboards import DASHBOARDS
-from apps.monitoring.exposition import INSTALLATION_COLLECTORS
+from apps.monitoring.exporter import INSTALLATION_COLLECTORS
 from apps.monitoring.rules import groups
 from apps.monitoring.rules.builders import Site
 from manual.markup import codes, table

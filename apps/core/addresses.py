@@ -1,4 +1,7 @@
+"""Where a request comes from, and where an admin allows gShare to send one."""
+
 from ipaddress import IPv6Address, ip_address, ip_network
+from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.http import HttpRequest
@@ -20,3 +23,14 @@ def client_network(request: HttpRequest) -> str:
     address = client_address(request)
     is_ipv6 = address and isinstance(ip_address(address), IPv6Address)
     return str(ip_network(f"{address}/64", strict=False)) if is_ipv6 else address
+
+
+def origin_of(url: str) -> str:
+    """The scheme, the host, and the port unless it is the usual one. What is no address gives an empty string."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return ""
+    if not (parts.scheme and parts.netloc):
+        return ""
+    return f"{parts.scheme}://{parts.netloc}".removesuffix(":443" if parts.scheme == "https" else ":80")

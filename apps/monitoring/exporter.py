@@ -1,20 +1,24 @@
 """gShare's own series. They are read from the database at each scrape, so every replica gives the same."""
 
+import os
+import socket
 from collections import Counter
 from collections.abc import Iterator
+from copy import copy
 from typing import Any
 
 from django.conf import settings
 from django.db.models import Count, F, Sum
 from django.db.models.functions import Greatest
 from django.utils import timezone
-from prometheus_client import Metric
+from prometheus_client import REGISTRY, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
 from apps.core.amounts import MICROS_PER_CREDIT
 from apps.credits.models import Wallet
 from apps.fleet.models import Cluster, Device, Node
+from apps.health.exporter import HealthCollector
 from apps.metrics.families import CLUSTER_LABEL, gauge
 from apps.monitoring.models import LedgerCheck, TaskRecord
 from apps.scheduling.snapshot import WHOLE_CARD
@@ -23,6 +27,8 @@ from apps.sessions.states import RunPhase, State
 from apps.sessions.usage.history import MIB
 
 _RUN_LABELS = [CLUSTER_LABEL, "node", "namespace", "pod", "session"]
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class GshareCollector(Collector):
@@ -192,3 +198,24 @@ def _tasks() -> Iterator[Metric]:
 
 def _figure(name: str, description: str, value: float) -> Metric:
     return gauge(name, description, [({}, value)])
+
+
+class ProcessCollector(Collector):
+    """What django-prometheus and the client count in this process's memory, under a label that names the process.
+
+    Without it, processes behind one address would take turns in one series, and each turn would look like a reset.
+    """
+
+    def collect(self) -> Iterator[Metric]:
+        process = {"process": f"{socket.gethostname()}:{os.getpid()}"}
+        for family in map(copy, REGISTRY.collect()):  # Some collectors hand out the same family each time.
+            family.samples = [sample._replace(labels=sample.labels | process) for sample in family.samples]
+            yield family
+
+
+INSTALLATION_COLLECTORS = (GshareCollector(), HealthCollector())
+
+
+def page() -> bytes:
+    """What `/metrics` answers: the installation's series, and those of this process."""
+    return b"".join(generate_latest(each) for each in (*INSTALLATION_COLLECTORS, ProcessCollector()))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from apps.monitoring.dashboards import DASHBOARDS, grafana
-from apps.monitoring.rules import files
+from apps.monitoring.rules import groups
 from apps.monitoring.rules.builders import Site
 
 ROOT = Path(__file__).parents[2]
@@ -13,8 +13,8 @@ DASHBOARD_FOLDER = ROOT / "deploy/monitoring/dashboards"
 
 def contents() -> dict[Path, str]:
     return {
-        RULE_FOLDER / "rules.yaml": files.as_yaml(Site()),
-        **{RULE_FOLDER / f"{kind.lower()}.yaml": files.as_yaml(Site(), kind) for kind in files.RESOURCES},
+        RULE_FOLDER / "rules.yaml": groups.as_yaml(Site()),
+        **{RULE_FOLDER / f"{kind.lower()}.yaml": groups.as_yaml(Site(), kind) for kind in groups.RESOURCES},
         **{DASHBOARD_FOLDER / f"{each.uid}.json": grafana.as_json(each) for each in DASHBOARDS},
     }
 

@@ -8,10 +8,10 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import User
+from apps.core.addresses import origin_of
 from apps.core.fields import id_field
 from apps.core.ids import ID_LENGTH
 from apps.core.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
-from apps.core.origins import origin_of
 
 MAX_TITLE_LENGTH = 250
 MAX_ORIGIN_LENGTH = 300

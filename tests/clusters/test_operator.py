@@ -20,7 +20,7 @@ from apps.fleet.services import operators
 from gshare_site.body_limit import MAX_REPORT_BYTES, limit_body
 from tests.support.fake_cluster import node
 from tests.support.world import fresh
-from workers.operator import hints
+from workers.operator import operator
 
 
 @pytest.fixture
@@ -193,7 +193,7 @@ def test_a_malformed_report_changes_nothing(world, call, nodes, fields, complain
 
 
 def test_hints_are_ids_and_no_more_than_the_operators_batch(call):
-    batch = [new_id("run") for _ in range(hints.BATCH_SIZE)]
+    batch = [new_id("run") for _ in range(operator.HINTS_PER_POST)]
     assert call("hints", {"run_ids": batch}).status_code == 204
     assert call("hints", {"run_ids": [*batch, new_id("run")]}).status_code == 400
     assert call("hints", {"run_ids": ["nonsense"]}).status_code == 400

@@ -7,7 +7,7 @@ import pytest
 import requests
 
 from apps.core.limits import MAX_BODY_BYTES
-from gshare_site.embedded import STOP_TIMEOUT_SECONDS
+from gshare_site.management.commands.up import STOP_TIMEOUT_SECONDS
 from tests.support.ports import free_port
 
 pytestmark = [pytest.mark.embedded, pytest.mark.unmigrated]

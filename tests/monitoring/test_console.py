@@ -9,7 +9,7 @@ import pytest
 from django.utils import timezone
 
 from apps.fleet.models import Cluster, Device, Node
-from apps.monitoring.console import plotting, requests
+from apps.monitoring.console import plotting
 from apps.monitoring.console.panels import PANELS
 from apps.runtimes.usage import CardUsage, PodName
 from tests.pages.reading import count_queries, visit
@@ -206,7 +206,7 @@ def test_a_prometheus_that_is_down_gives_a_message(world, alice, client):
 
 
 def test_a_slow_prometheus_is_given_up_on_and_the_page_itself_never_asks_it(client, monkeypatch):
-    monkeypatch.setattr(requests, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(plotting, "PATIENCE_SECONDS", 0.1)
     is_over = threading.Event()
     with web_server(lambda _: (is_over.wait(30) and 200, "", {})) as slow:
         Cluster.objects.update(prometheus_url=slow.url)

@@ -15,7 +15,7 @@ from apps.core.management.base import ServiceCommand
 from apps.core.suspension import EXPLANATION, ONLY_SUPER_ADMINS, Suspended, is_suspended
 from apps.fleet.models import Cluster, Node, StorageClass
 from apps.notifications.models import Notification
-from apps.operations.recovery.differences import Kind
+from apps.operations.recovery import Kind
 from apps.operations.services import confirming
 from apps.runtimes.protocol import Rejected
 from apps.sessions.models import Job, Session

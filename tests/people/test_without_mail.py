@@ -10,7 +10,7 @@ from django.test import Client
 from apps.accounts.models import Membership, User
 from apps.audit.models import AuditEntry
 from apps.notifications.services import notify
-from apps.operations.doctor import mail
+from apps.operations.doctor import stores
 from apps.people.models import Invitation
 from tests.pages.reading import Page, visit
 from tests.support.world import PASSWORD, START, fresh
@@ -81,10 +81,10 @@ def test_nothing_else_claims_to_have_been_mailed(world, alice, client):
 
 
 def test_doctor_warns(settings):
-    [check] = mail.mail_server()
+    [check] = stores.mail_server()
     assert check.verdict.name == "WARNING"
     settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-    assert mail.mail_server()[0].verdict.name == "OK"
+    assert stores.mail_server()[0].verdict.name == "OK"
 
 
 def test_an_upgrade_marks_what_was_never_mailed_or_agreed_to(world, lead):

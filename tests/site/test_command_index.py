@@ -8,7 +8,7 @@ import pytest
 import yaml
 from django.core.management import get_commands
 
-from gshare_site.commands import PROGRAMS
+from gshare_site.cli import PROGRAMS
 from gsharectl import __version__
 from tests.support.server import CHECKOUT
 

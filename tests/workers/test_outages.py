@@ -1,7 +1,7 @@
 import pytest
 
 from workers.common.control_plane import ControlPlaneAway, Refused
-from workers.common.outages import Outages
+from workers.common.jobs import Outages
 
 pytestmark = pytest.mark.embedded
 

@@ -10,8 +10,7 @@ from datetime import UTC, datetime
 
 from apps.runtimes.health import NodeHealth, XidEvent
 from workers.agent.backlog import SampleBacklog, XidBacklog
-from workers.agent.card_log import CardLog
-from workers.agent.cards import CardReading, Cards
+from workers.agent.cards import CardLog, CardReading, Cards
 from workers.agent.control_plane import ControlPlane, SessionPod
 from workers.agent.sampler import Sampler
 from workers.agent.xids import XidListener

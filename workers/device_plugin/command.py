@@ -12,9 +12,7 @@ from workers.common.command_line import Parser, on_termination, start_logging
 from workers.device_plugin import config, exporter, kubelet_api
 from workers.device_plugin.exporter import Exporter
 from workers.device_plugin.inventory import Inventory
-from workers.device_plugin.pace import Pace
-from workers.device_plugin.plugin import Plugin
-from workers.device_plugin.reporter import Reporter
+from workers.device_plugin.plugin import Pace, Plugin, Reporter
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Set
 from pathlib import Path
 
-from workers.common.outages import Outages
+from workers.common.jobs import Outages
 from workers.device_plugin.rpc import CallFailed, Package
 from workers.device_plugin.sysfs import pci_address
 

@@ -1,12 +1,13 @@
 """The calls that the kubelet makes about one resource."""
 
+import json
 import logging
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import grpc
 
-from workers.device_plugin import allocation
 from workers.device_plugin.inventory import Device, Inventory
 from workers.device_plugin.kubelet_api import ALLOCATE, GET_OPTIONS, HEALTHY, LIST_AND_WATCH, OPTIONS, PREFER, UNHEALTHY
 from workers.device_plugin.rpc import Message
@@ -71,12 +72,12 @@ class Service:
 
     def _hand_over(self, nics: list[Nic]) -> dict[str, object]:
         logger.info("Handing %s to a container.", ", ".join(nic.address for nic in nics))
-        variables = allocation.environment(self.resource, nics)
+        variables = _environment(self.resource, nics)
         return {
             "envs": [{"key": name, "value": value} for name, value in variables.items()],
             "devices": [
                 {"container_path": f"/dev/{file}", "host_path": str(self._host_dev / file), "permissions": "rw"}
-                for file in allocation.device_files(nics)
+                for file in _device_files(nics)
             ],
         }
 
@@ -88,3 +89,39 @@ def _listed(device: Device) -> dict[str, object]:
         "health": UNHEALTHY if device.fault else HEALTHY,
         "topology": None if numa_node is None else {"nodes": [{"ID": numa_node}]},
     }
+
+
+def _device_files(nics: Sequence[Nic]) -> list[str]:
+    """Relative to /dev, and each only once: NICs share some."""
+    return sorted(
+        {file for nic in nics for kinds in _files(nic).values() for files in kinds.values() for file in files}
+    )
+
+
+def _environment(resource: str, nics: Sequence[Nic]) -> dict[str, str]:
+    """The variables are those of the SR-IOV plugin, on which AMD's is built."""
+    variable = "PCIDEVICE_" + re.sub(r"[./]", "_", resource).upper()
+    return {
+        variable: ",".join(nic.address for nic in nics),
+        f"{variable}_INFO": json.dumps({nic.address: _info(nic) for nic in nics}, separators=(",", ":")),
+    }
+
+
+def _files(nic: Nic) -> dict[str, dict[str, list[str]]]:
+    """By the section and key under which a container is told of them."""
+    sections = {}
+    if rdma := nic.rdma:
+        kinds = {"uverbs": rdma.uverbs, "umad": rdma.umad, "rdma_cm": rdma.rdma_cm}
+        sections["rdma"] = {kind: [f"infiniband/{name}" for name in names] for kind, names in kinds.items() if names}
+    if nic.vfio_group:
+        sections["vfio"] = {"mount": ["vfio/vfio"], "dev-mount": [f"vfio/{nic.vfio_group}"]}
+    return sections
+
+
+def _info(nic: Nic) -> dict[str, dict[str, str]]:
+    info = {"generic": {"deviceID": nic.address}}
+    for section, kinds in _files(nic).items():
+        info[section] = {kind: ",".join(f"/dev/{file}" for file in files) for kind, files in kinds.items()}
+    if nic.rdma:
+        info["rdma"]["rdma_dev"] = nic.rdma.name
+    return info

@@ -1,8 +1,9 @@
 """Four jobs, a thread each: two watch the cluster, and two tell gShare."""
 
+import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from apps.runtimes.kubernetes import hami, manifests, objects, pods
@@ -12,8 +13,34 @@ from workers.common.control_plane import ControlPlaneAway
 from workers.common.jobs import Jobs
 from workers.operator.cluster import Cluster
 from workers.operator.control_plane import ControlPlane
-from workers.operator.hints import Hints
 from workers.operator.watch import Watch
+
+MAX_WAITING_HINTS = 10_000
+HINTS_PER_POST = 500
+
+_RUN_ID = re.compile(r"run_[0-9A-Z]{26}")
+
+
+class Hints:
+    """The runs that gShare has yet to hear about. Dropping one only leaves it to gShare's next poll."""
+
+    def __init__(self) -> None:
+        self._waiting: set[str] = set()
+        self._arrival = threading.Condition()
+
+    def add(self, run_ids: Iterable[str]) -> None:
+        with self._arrival:
+            # Anyone can label a pod, and one malformed id would have its whole batch refused.
+            for run_id in filter(_RUN_ID.fullmatch, run_ids):
+                if len(self._waiting) < MAX_WAITING_HINTS:
+                    self._waiting.add(run_id)
+            self._arrival.notify()
+
+    def take(self) -> list[str]:
+        """Remove and return a batch, waiting until there is one."""
+        with self._arrival:
+            self._arrival.wait_for(lambda: self._waiting)
+            return [self._waiting.pop() for _ in range(min(len(self._waiting), HINTS_PER_POST))]
 
 
 @dataclass(frozen=True)

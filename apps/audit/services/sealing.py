@@ -1,14 +1,24 @@
-"""Sealing committed entries into a chain, in the background, so that no writer waits for another."""
+"""Sealing committed entries into a chain, in the background so that no writer waits for another, and pruning it."""
 
-from django.db import IntegrityError, transaction
+import logging
+from datetime import datetime
+from itertools import takewhile
+
+from django.db import IntegrityError, connection, transaction
 from django.utils import timezone
 
-from apps.audit import head, marks, signatures
+from apps.audit import head, marks, services, signatures
 from apps.audit.head import Head
 from apps.audit.models import AuditEntry, Seal
+from apps.audit.verification import Verification
+
+logger = logging.getLogger(__name__)
 
 BATCH_SIZE = 1000
 _MOST_BATCHES = 100  # In one sweep, so that a backlog does not keep a worker for long.
+
+_MOST_SEALS = 500
+_MOST_ENTRIES = 10_000
 
 
 def seal_new_entries() -> None:
@@ -54,3 +64,41 @@ def _end_of_chain(restore_id: str) -> Head:
     if newest and (kept is None or newest.number > kept.number):
         return newest.head
     return kept or Head(0, "")
+
+
+def prune(before: datetime) -> None:
+    """Delete the oldest seals with their entries. A signed entry says where the chain now begins.
+
+    Whole days only, or each sweep would add an entry for every few that it deletes.
+    """
+    if not (seals := _oldest(before.replace(hour=0, minute=0, second=0, microsecond=0))):
+        return
+    last = seals[-1]
+    if problem := next(Verification(last=last.number).problems(), None):
+        logger.warning("The audit log is not pruned, since that would hide a problem: %s", problem)
+        return
+    with transaction.atomic():
+        if connection.vendor == "postgresql":
+            _let_triggers_pass(str(last.number))
+        entries, _ = AuditEntry._base_manager.filter(seal_number__lte=last.number).delete()
+        deleted, _ = Seal._base_manager.filter(number__lte=last.number).delete()
+        if deleted:
+            services.record(marks.PRUNE_ACTION, last, actor=None, after={"through": str(last.head), "entries": entries})
+        if connection.vendor == "postgresql":
+            _let_triggers_pass("")
+
+
+def _oldest(before: datetime) -> list[Seal]:
+    """Never the newest seal, which the next one follows."""
+    candidates = list(Seal.objects.order_by("number")[: _MOST_SEALS + 1])[:-1]
+    seals, entries = [], 0
+    for seal in takewhile(lambda seal: seal.created_at < before, candidates):
+        if (entries := entries + seal.entry_count) > _MOST_ENTRIES:
+            break
+        seals.append(seal)
+    return seals
+
+
+def _let_triggers_pass(through: str) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT set_config('gshare.pruned_through', %s, true)", [through])

@@ -1,5 +1,7 @@
-"""A chart's horizontal axis: columns of equal width, each a stretch of time or part of a pause."""
+"""A chart's horizontal axis: columns of equal width, each a stretch of time, part of a pause, or a month."""
 
+import calendar
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -8,6 +10,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from django.utils import timezone
+
+from apps.core.months import Month
 
 _DAY = timedelta(days=1)
 _TICK_STEPS = [
@@ -18,6 +22,8 @@ _TICK_STEPS = [
 # In percent of the width. Labels this far apart do not touch on a phone.
 _LEAST_TICK_DISTANCE = 20
 _LEAST_TICK_MARGIN = 4
+
+_MOST_MONTH_TICKS = 4
 
 
 class Column(NamedTuple):
@@ -100,3 +106,20 @@ def _period(column: Column) -> str:
         return f"{_moment(end)}:{end:%S %Z}"
     is_one_day = timezone.localdate(column.start) == end.date()
     return f"{_moment(column.start)} to {f'{end:%H:%M}' if is_one_day else _moment(end)} {end:%Z}"
+
+
+@dataclass(frozen=True)
+class MonthAxis:
+    columns: Sequence[Month]
+
+    @property
+    def titles(self) -> list[str]:
+        return [f"{calendar.month_abbr[month.number]} {month.year}" for month in self.columns]
+
+    @property
+    def ticks(self) -> list[Tick]:
+        count = len(self.columns)
+        step = math.ceil(count / _MOST_MONTH_TICKS)
+        return [
+            Tick(round(100 * (index + 0.5) / count, 2), self.titles[index]) for index in range(step // 2, count, step)
+        ]

@@ -6,7 +6,7 @@ from apps.metrics.promql import clusters, parser, printer
 from apps.metrics.promql.clusters import CLUSTER_LABEL
 from apps.metrics.promql.reach import Reach, reach_of
 from apps.metrics.promql.tree import Aggregation, Call, Matcher, Node, Selector, walk, without_parentheses
-from apps.metrics.promql.vocabulary import ABSENCES, Type
+from apps.metrics.promql.vocabulary import ABSENCES
 
 _NO_SERIES = (Matcher(CLUSTER_LABEL, "=", ""), Matcher(CLUSTER_LABEL, "!=", ""))
 _REGEX_SYNTAX = re.compile(r"[\\.+*?()|\[\]{}^$]")
@@ -28,11 +28,6 @@ class Query:
     def text(self) -> str:
         """What to send to Prometheus."""
         return printer.write(self.tree, self._matchers_of)
-
-    @property
-    def result_type(self) -> Type:
-        """Of an instant query."""
-        return self.tree.type
 
     @cached_property
     def selectors(self) -> tuple[Selector, ...]:

@@ -13,7 +13,7 @@ from apps.metrics.errors import QueryError
 from apps.metrics.prometheus import Prometheus, prometheus_for
 from apps.metrics.sources import Sources
 from apps.monitoring.console.card_queries import CARD_LABEL, CardQueries
-from apps.monitoring.console.requests import ask_together
+from apps.monitoring.console.plotting import ask_together
 from apps.runtimes.protocol import RuntimeFailure
 from apps.runtimes.series import MAX_SAMPLE_AGE, Window
 

@@ -1,23 +1,27 @@
 """From a panel to its chart, by asking Prometheus."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
 from django.utils import timezone
 
+from apps.core import parallel
 from apps.core.charts.chart import COLOURS, Chart, Line
 from apps.core.charts.time_axis import Column, TimeAxis
+from apps.metrics.errors import TimedOut
 from apps.metrics.prometheus import Prometheus
 from apps.monitoring.console.panels import MOST_LINES, Panel, Subject
-from apps.monitoring.console.requests import ask_together
 from apps.monitoring.console.scope import Scope
+from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS
 from apps.runtimes.series import MAX_SAMPLE_AGE, Series
 
 # Prometheus's work grows with cards times columns, so a large fleet gets fewer columns.
 COLUMN_COUNTS = (120, 60, 30)
 MOST_CARD_COLUMNS = 120_000
 LONGEST_WINDOW = timedelta(minutes=15)  # Wider columns are sampled, or a month of a large fleet would be read whole.
+
+PATIENCE_SECONDS: float = REQUEST_TIMEOUT_SECONDS
 
 
 def plot(panel: Panel, scope: Scope, prometheus: Prometheus) -> Chart | None:
@@ -47,3 +51,11 @@ def _column_count(cards: int) -> int:
 def _values(series: Series, times: Sequence[datetime]) -> list[float | None]:
     by_time = dict(series.samples)
     return [by_time.get(time) for time in times]
+
+
+def ask_together(ask: Callable[[str], list[Series]], queries: Sequence[str]) -> list[list[Series]]:
+    """Send queries side by side, so that a slow Prometheus is waited for once. Raises `QueryError`."""
+    answers, late = parallel.ask_all(ask, queries, seconds=PATIENCE_SECONDS)
+    if late:
+        raise TimedOut(f"Prometheus did not answer in {PATIENCE_SECONDS:g} s. Try a shorter range, or one node.")
+    return [answers[query] for query in queries]

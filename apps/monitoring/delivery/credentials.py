@@ -6,7 +6,7 @@ from dataclasses import replace
 from django.core.exceptions import ValidationError
 
 from apps.core import secret_store
-from apps.core.origins import origin_of
+from apps.core.addresses import origin_of
 from apps.monitoring.delivery.targets import HIDDEN, Target, Url
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from apps.core import http
+from apps.core.addresses import origin_of
 from apps.core.http import Reply
-from apps.core.origins import origin_of
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials

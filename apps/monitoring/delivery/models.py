@@ -9,11 +9,11 @@ from django.utils import timezone
 
 from apps.accounts.models import Group, User
 from apps.accounts.standing import still_admin
+from apps.core.addresses import origin_of
 from apps.core.fields import id_field
 from apps.core.ids import ID_LENGTH
 from apps.core.limits import MAX_NOTE_LENGTH
 from apps.core.models import LockingQuerySet
-from apps.core.origins import origin_of
 from apps.fleet import validators
 from apps.fleet.models import Cluster
 

@@ -9,7 +9,7 @@ from django.utils import timezone
 from apps.core.http import Reply
 from apps.fleet.models import Cluster
 from apps.metrics.backends import FEDERATE
-from apps.monitoring.tenants import fan_out, history
+from apps.monitoring.tenants import fan_out, scopes
 from apps.monitoring.tenants.fan_out import Patience
 from apps.monitoring.tenants.lookups import Selection
 from apps.monitoring.tenants.scopes import ClusterScope, Scope
@@ -21,13 +21,13 @@ _LABEL = re.compile(r'([a-zA-Z_][a-zA-Z0-9_]*)="([^"\\]*(?:\\.[^"\\]*)*)"')
 def federate(scope: Scope, selection: Selection, patience: Patience) -> Reply:
     """The format has no place for warnings, so they are comments at the top."""
     clusters, is_labelled = selection.clusters_in(scope)
-    since = history.oldest_read(timezone.now().timestamp())
+    since = scopes.oldest_read(timezone.now().timestamp())
 
     def ask(scope: ClusterScope, patience: Patience) -> Reply:
         form = selection.form(scope.matchers(since=since), scope.cluster.name if is_labelled else None)
         return scope.store.ask(patience.request(FEDERATE, form))
 
-    warnings = history.warnings(clusters, since=since)
+    warnings = scopes.withheld_warnings(clusters, since=since)
     if not (is_labelled or warnings):
         return ask(clusters[0], patience)
     gathered = fan_out.gather(clusters, ask, patience)

@@ -10,7 +10,7 @@ from apps.metrics.backends import Request
 from apps.metrics.errors import QueryError, TooMuch
 from apps.metrics.promql import Query, confine, parser
 from apps.metrics.promql.clusters import CLUSTER_LABEL
-from apps.monitoring.tenants import fan_out, history
+from apps.monitoring.tenants import fan_out, scopes
 from apps.monitoring.tenants.fan_out import Document, Json, Outcome, Patience
 from apps.monitoring.tenants.limits import MAX_SELECTORS
 from apps.monitoring.tenants.scopes import NO_NAMESPACE, ClusterScope, Scope
@@ -82,7 +82,7 @@ def label_values(scope: Scope, label: str, selection: Selection, patience: Patie
 
 
 def exemplars(scope: Scope, text: str, window: Selection, patience: Patience) -> Outcome:
-    query, since = confine(text, NO_NAMESPACE), history.moment(window.start)
+    query, since = confine(text, NO_NAMESPACE), scopes.moment(window.start)
     clusters, is_labelled = replace(window, selectors=[query]).clusters_in(scope)
 
     def ask(scope: ClusterScope, share: Patience) -> Json:
@@ -97,7 +97,7 @@ def exemplars(scope: Scope, text: str, window: Selection, patience: Patience) ->
         for cluster, document in gathered.parts
         for each in document["data"] or ()
     ]
-    return Document(found, [*gathered.warnings, *history.warnings(clusters, since=since)])
+    return Document(found, [*gathered.warnings, *scopes.withheld_warnings(clusters, since=since)])
 
 
 def _look_up(

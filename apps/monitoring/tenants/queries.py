@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+
+from django.conf import settings
 
 from apps.fleet.models import Cluster
 from apps.metrics.backends import Request
 from apps.metrics.errors import QueryError
-from apps.metrics.promql import Query, confine
-from apps.monitoring.tenants import caps, fan_out, history, merging
+from apps.metrics.promql import Query, confine, tree
+from apps.monitoring.tenants import fan_out, merging, scopes
 from apps.monitoring.tenants.fan_out import Document, Json, Outcome, Patience
+from apps.monitoring.tenants.limits import MAX_POINTS, MAX_SUBQUERY_POINTS, MAX_YEARS_AWAY
 from apps.monitoring.tenants.scopes import NO_NAMESPACE, ClusterScope, Scope
 
 PER_CLUSTER = (
@@ -21,6 +24,8 @@ ONLY_IN_ANSWERS = (
     "the series' own label is then called cluster."
 )
 _GRACE_SECONDS = 0.5  # Prometheus is told to give up first. If it then stays silent, it is down and not just busy.
+
+_DAY = timedelta(days=1).total_seconds()
 
 
 @dataclass(frozen=True)
@@ -44,13 +49,13 @@ class Question:
 def run(scope: Scope, question: Question, patience: Patience) -> Outcome:
     """Raises `QueryRefused` or a `QueryError`."""
     query = confine(question.text, NO_NAMESPACE)  # Each cluster's matchers take the place of these.
-    since = history.oldest_read(caps.check(query, question.start, question.end, question.step))
+    since = scopes.oldest_read(_check_caps(query, question.start, question.end, question.step))
     clusters = fan_out.clusters_of(scope)
     if fan_out.is_labelled(clusters, [query]):
         return _across(clusters, query, question, since, patience)
     [only] = clusters
     query = Query(query.tree, only.matchers(since=since))
-    if not (query.selectors and (warnings := history.warnings(clusters, since=since))):
+    if not (query.selectors and (warnings := scopes.withheld_warnings(clusters, since=since))):
         return only.store.ask(question.request(query, patience))
     document = only.store.document(question.request(query, patience.shared_by(1)))
     return Document(document["data"], [*warnings, *(document.get("warnings") or ())])
@@ -71,7 +76,7 @@ def _across(
         query = query.with_tree(sorting.inner)
     merge = None if query.is_per_series else merging.plan(query.tree)
     gathered = documents(query.with_tree(merge.part) if merge else query)
-    warnings = [*gathered.warnings, *history.warnings(read, since=since), *fan_out.warnings_in(gathered.parts)]
+    warnings = [*gathered.warnings, *scopes.withheld_warnings(read, since=since), *fan_out.warnings_in(gathered.parts)]
     if fan_out.EXPORTED_LABEL in question.text:
         warnings.append(ONLY_IN_ANSWERS)
     parts = [(cluster, document["data"]) for cluster, document in gathered.parts]
@@ -105,3 +110,38 @@ def _data(result: list[Json], model: Json) -> Json:
     if model["resultType"] != "matrix":
         return {"resultType": "vector", "result": result}
     return {"resultType": "matrix", "result": sorted(result, key=lambda series: sorted(series["metric"].items()))}
+
+
+def _check_caps(query: Query, start: float, end: float, step: float | None) -> float:
+    """Refuse a query that would read too much, or return the earliest time that it looks at. All are in seconds."""
+    if end < start:
+        raise QueryError("The end is before the start.")
+    if step is not None and not step >= 0.001:
+        raise QueryError("The step must be at least a millisecond.")
+    if step is not None and (end - start) / step > MAX_POINTS:
+        raise QueryError(f"A series can have at most {MAX_POINTS:,} points. Take a longer step.")
+    reach = query.reach(start, end)
+    pinned_at = _pinned_at(query.tree)
+    read = reach if pinned_at is None else query.reach(pinned_at, pinned_at)
+    # Written with `not`, so that NaN is refused too.
+    if not (read.latest - read.earliest <= (most := settings.TENANT_QUERY_DAYS * _DAY) and end - start <= most):
+        raise QueryError(f"A query can span at most {most / _DAY:.0f} days, counting ranges, offset, @ and subqueries.")
+    if not reach.latest - reach.earliest <= MAX_YEARS_AWAY * 366 * _DAY:
+        raise QueryError(f"An @ can lie at most {MAX_YEARS_AWAY} years from the time of the query.")
+    if not (reach.subquery_points <= MAX_SUBQUERY_POINTS and reach.subquery_steps <= MAX_SUBQUERY_POINTS):
+        raise QueryError(f"Subqueries can have at most {MAX_SUBQUERY_POINTS:,} points. Give them a longer step.")
+    return reach.earliest
+
+
+def _pinned_at(root: tree.Node) -> float | None:
+    """If `@` fixes the time of every selector, return one such time. The query then reads nothing at its own."""
+    pinned_at, pending = None, [root]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, tree.Selector | tree.Subquery) and isinstance(node.timing.at, tree.Seconds):
+            pinned_at = node.timing.at.value
+        elif isinstance(node, tree.Selector):
+            return None
+        else:
+            pending.extend(node.children)
+    return pinned_at

@@ -1,9 +1,10 @@
 """Whose series are whose. A series belongs to the namespace in its `namespace` label, in its own cluster."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Self
 
@@ -12,6 +13,7 @@ from django.db.models import QuerySet
 from apps.accounts.models import NAMESPACE_PREFIX, Group
 from apps.fleet.models import Cluster
 from apps.metrics import backends, expressions
+from apps.monitoring.tenants.limits import LOOKBACK
 from apps.monitoring.tenants.models import NamespaceBinding
 from apps.sessions.models import Session
 
@@ -20,6 +22,8 @@ NO_NAMESPACE = expressions.one_of(NAMESPACE_LABEL, [])
 
 # Each namespace, with the time from which it is the tenant's, or None if it has never been anybody else's.
 Namespaces = Mapping[str, datetime | None]
+
+_LATEST_SECONDS = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 @dataclass(frozen=True)
@@ -132,3 +136,23 @@ def groups_named_like(namespace: str) -> QuerySet[Group]:
 
 def _stores() -> Iterable[backends.Store]:
     return map(backends.store_of, Cluster.objects.registered().prefetch_related("backends"))
+
+
+def moment(seconds: float) -> datetime:
+    """Any Unix time, however far off, as near as a datetime gets to it."""
+    return datetime.fromtimestamp(math.floor(min(max(seconds, 0), _LATEST_SECONDS)), UTC)
+
+
+def oldest_read(earliest: float) -> datetime:
+    """The oldest sample that a query can read, if it evaluates nothing before `earliest`."""
+    return moment(earliest) - LOOKBACK
+
+
+def withheld_warnings(clusters: Iterable[ClusterScope], *, since: datetime) -> list[str]:
+    """A tenant is kept from what a namespace of the same name held before it was theirs."""
+    return [
+        f"The namespace {name} on {scope.cluster} is left out, as it was not yours before "
+        f"{start.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC. Ask for times that begin five minutes after that, or later."
+        for scope in clusters
+        for name, start in scope.withheld(since=since).items()
+    ]

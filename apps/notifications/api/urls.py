@@ -1,10 +1,10 @@
 from rest_framework.routers import SimpleRouter
 
-from apps.notifications.api import inbox, webhooks
+from apps.notifications.api import views
 
 router = SimpleRouter(trailing_slash=False)
-router.register("notifications", inbox.NotificationViewSet)
-router.register("webhooks", webhooks.WebhookViewSet)
-router.register("webhook-hosts", webhooks.WebhookHostViewSet)
+router.register("notifications", views.NotificationViewSet)
+router.register("webhooks", views.WebhookViewSet)
+router.register("webhook-hosts", views.WebhookHostViewSet)
 
 urlpatterns = router.urls

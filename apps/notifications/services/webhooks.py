@@ -13,8 +13,8 @@ from django.utils import timezone
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core import secret_store
+from apps.core.addresses import origin_of
 from apps.core.errors import LimitReached, Refusal
-from apps.core.origins import origin_of
 from apps.notifications.models import Notification, Topic, Webhook, WebhookHost, WebhookMessage
 from apps.notifications.services import webhook_outbox
 

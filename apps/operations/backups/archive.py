@@ -6,15 +6,18 @@ import secrets
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import chain, count
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
 from apps.core.errors import Refusal
+from apps.operations.backups.schema import Migrations
 
 Record = dict[str, Any]
 
@@ -138,3 +141,24 @@ def may_replace(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(len(_NAME)) in (_NAME, b"")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A backup's first record."""
+
+    made_at: datetime
+    migrations: Migrations
+    secret_key: str = field(repr=False)
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        migrations = frozenset((app, name) for app, name in record["migrations"])
+        return cls(datetime.fromisoformat(record["made_at"]), migrations, record["secret_key"])
+
+    def to_record(self) -> Record:
+        return {
+            "made_at": self.made_at.isoformat(),
+            "migrations": sorted(self.migrations),
+            "secret_key": self.secret_key,
+        }

@@ -13,8 +13,7 @@ from django.utils import timezone
 
 from apps.core.errors import Refusal
 from apps.operations.backups import archive, rows, schema
-from apps.operations.backups.archive import Record
-from apps.operations.backups.manifest import Manifest
+from apps.operations.backups.archive import Manifest, Record
 
 
 def write(file: IO[bytes], *, passphrase: str = "") -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from apps.fleet.models import Cluster
-from apps.operations.doctor import background, clusters, disk, mail, stores
+from apps.operations.doctor import background, clusters, stores
 from apps.operations.doctor.deadline import Examination
 from apps.runtimes.protocol import Check, Verdict
 
@@ -18,7 +18,7 @@ def examine(*, seconds: float) -> Iterator[Check]:
     database = begin("Database", stores.database)
     broker = begin("Broker", stores.broker, if_silent=stores.REACH_BROKER)
     proxy = begin("Sessions' proxy", clusters.proxy, if_silent=clusters.REACH_PROXY)
-    room = begin("Disk", disk.room, if_silent=disk.REACH_DISK)
+    room = begin("Disk", stores.disk_room, if_silent=stores.REACH_DISK)
     of_database, of_broker = database.checks(), broker.checks()
     yield from (*room.checks(), *of_database, *of_broker)
     if _has_failed(of_database):
@@ -28,7 +28,7 @@ def examine(*, seconds: float) -> Iterator[Check]:
     rest = [
         begin("Secret key", stores.secret_key),
         begin("Restore", stores.restore),
-        begin("Mail", mail.mail_server),
+        begin("Mail", stores.mail_server),
         begin("Clusters", partial(_every_cluster, begin), seconds=seconds + 1),  # Theirs run out first, by name.
         proxy,
     ]

@@ -1,4 +1,4 @@
-"""The database and what it holds, and the broker."""
+"""The database and what it holds, the broker, the disks under the data folder, and the mail server."""
 
 from pathlib import Path
 
@@ -8,13 +8,16 @@ from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 from redis import Redis, RedisError
 
-from apps.core import secret_store, suspension
+from apps.core import data_folder, secret_store, suspension
+from apps.core.mail import has_mail_server
 from apps.core.models import StoredSecret
 from apps.operations.doctor.deadline import one_line
 from apps.runtimes.protocol import Check, Verdict
 
 REACH_DATABASE = "Check that PostgreSQL runs, that DATABASE_URL names it, and that no firewall stands between."
 REACH_BROKER = "Check that Redis runs, that REDIS_URL names it, and that no firewall stands between."
+
+REACH_DISK = "Check the disk that GSHARE_DATA_DIR is on."
 
 
 def database() -> list[Check]:
@@ -95,3 +98,20 @@ def _opens(ciphertext: str) -> bool:
     except secret_store.SecretUnreadable:
         return False
     return True
+
+
+def disk_room() -> list[Check]:
+    if full := data_folder.full_room():
+        return [Check("Disk", Verdict.FAILED, data_folder.advice(full))]
+    if not (rooms := data_folder.rooms()):
+        return []
+    if tight := next((each for each in rooms if not each.is_ample), None):
+        return [Check("Disk", Verdict.WARNING, f"The disk of {tight.path} is nearly full: it has {tight}.")]
+    return [Check("Disk", Verdict.OK, f"The data folder has {min(rooms, key=lambda each: each.free_bytes)}.")]
+
+
+def mail_server() -> list[Check]:
+    if has_mail_server():
+        return [Check("Mail", Verdict.OK, "A mail server is set.")]
+    problem = "No invitation, password reset or notification is sent, as there is no mail server. Set GSHARE_EMAIL_URL."
+    return [Check("Mail", Verdict.WARNING, problem)]

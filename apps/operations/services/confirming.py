@@ -16,8 +16,16 @@ from apps.core.tasks import nudge
 from apps.core.wording import format_moment, listed
 from apps.fleet.models import NO_DRAIN, Cluster, Node
 from apps.fleet.services.inventory import lock_fleet
-from apps.operations.recovery.differences import REPRIEVE, Comparison, Difference, Kind, compare
-from apps.operations.recovery.survey import Sighting, live_handles, survey
+from apps.operations.recovery import (
+    REPRIEVE,
+    Comparison,
+    Difference,
+    Kind,
+    Sighting,
+    compare,
+    live_handles,
+    survey,
+)
 from apps.operations.services import suspension
 from apps.runtimes.protocol import RuntimeFailure
 from apps.sessions.idle.models import Watch

@@ -1,5 +1,7 @@
 """Putting a backup back, wholly or not at all."""
 
+import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,9 +17,8 @@ from filelock import FileLock, Timeout
 from apps.audit.verification import Verification
 from apps.core.errors import Refusal
 from apps.core.models import StoredSecret
-from apps.operations.backups import archive, key, rows, schema, target
-from apps.operations.backups.archive import BadBackup, Record
-from apps.operations.backups.manifest import Manifest
+from apps.operations.backups import archive, rows, schema, target
+from apps.operations.backups.archive import BadBackup, Manifest, Record
 from apps.operations.services import suspension
 from apps.sessions.invariants import all_breaches
 
@@ -56,7 +57,7 @@ def restore(file: IO[bytes], *, passphrase: str = "", replace: bool = False, acc
     manifest = contents.manifest
     has_new_key = manifest.secret_key != settings.SECRET_KEY
     file.seek(0)
-    with _without_embedded_server(), key.taken_over(manifest.secret_key), _transaction():
+    with _without_embedded_server(), _under_key(manifest.secret_key), _transaction():
         target.claim(replace=replace)
         _load(manifest, islice(archive.read(file, passphrase=passphrase), 1, None))
         problems = [*all_breaches()[:_MOST_PROBLEMS], *islice(Verification().problems(), _MOST_PROBLEMS)]
@@ -64,7 +65,7 @@ def restore(file: IO[bytes], *, passphrase: str = "", replace: bool = False, acc
             advice = "The backup has these problems, so nothing was restored. --accept-problems restores it as it is."
             raise Refusal("\n".join([advice, *problems]))
         suspension.begin(backup_made_at=manifest.made_at)
-        key.store()
+        _store_key()
     return Outcome(contents, problems, has_new_key)
 
 
@@ -101,3 +102,37 @@ def _without_embedded_server() -> Iterator[None]:
         raise Refusal(f"gShare is running on the data in {settings.DATA_DIR}. Stop it first.") from None
     with lock:
         yield
+
+
+@contextmanager
+def _under_key(key: str) -> Iterator[None]:
+    """Go back to the former key if the block fails. Secrets, signatures and runs' tokens fit only their own."""
+    former = settings.SECRET_KEY
+    if key == former:
+        yield
+        return
+    if os.environ.get("GSHARE_SECRET_KEY"):
+        raise Refusal(
+            "GSHARE_SECRET_KEY is not the key that this backup was made with, so its secrets would not open. "
+            "Print that key with `gshare restore --print-key FILE`, give it to every gShare process as "
+            "GSHARE_SECRET_KEY (in a cluster, in the release's Secret), restart them, and restore again."
+        )
+    settings.SECRET_KEY = key
+    try:
+        yield
+    except BaseException:
+        settings.SECRET_KEY = former
+        _store_key()
+        raise
+
+
+def _store_key() -> None:
+    """Before the commit: a crash in between then costs an unused database its key, and not the restored one."""
+    path = Path(settings.DATA_DIR, "secret_key")
+    if os.environ.get("GSHARE_SECRET_KEY") or (path.exists() and path.read_text().strip() == settings.SECRET_KEY):
+        return
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
+        draft.write(settings.SECRET_KEY)
+        draft.flush()
+        os.fsync(draft.fileno())
+    Path(draft.name).replace(path)

@@ -12,7 +12,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.accounts.models import ApiToken
-from apps.audit.services import pruning
+from apps.audit.services import sealing
 from apps.catalog.models import Boost
 from apps.core.idempotency import KEY_LIFETIME
 from apps.core.models import IdempotencyKey
@@ -60,7 +60,7 @@ def _in_batches(rows: Rows, forget: Callable[[Rows], object] = lambda batch: bat
 
 def _audit_log(before: datetime) -> None:
     _in_batches(LogEntry.objects.filter(action_time__lt=before))
-    pruning.prune(before)
+    sealing.prune(before)
 
 
 def _ended_tokens(before: datetime) -> None:

@@ -13,17 +13,18 @@ from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
 
-from apps.accounts.models import WORKING_ROLES, User
-from apps.accounts.scopes import Scope, scope_field
+from apps.accounts.models import WORKING_ROLES, Group, User
+from apps.accounts.scopes import Scope, admins_of, scope_field
 from apps.accounts.services import token_digest
 from apps.audit import services as audit
+from apps.core.amounts import format_credits
 from apps.core.errors import Refusal
 from apps.core.tasks import nudge
+from apps.credits.services import hand_out, news, wallet_of
 from apps.fleet.services.inventory import lock_fleet
 from apps.notifications.models import Topic
 from apps.notifications.services import notify, notify_all
-from apps.people.models import Invitation
-from apps.people.services import waiting_credit
+from apps.people.models import ImportedCredit, Invitation
 from apps.people.services.lifecycle import create_person
 from apps.people.services.memberships import add_member, check_expiry, confirm, news_for, news_of_addition
 
@@ -198,7 +199,7 @@ def _accept(invitation: Invitation, signed_in: User | None, account: audit.Chang
         add_member(user, row.scope, row.role, expires_at=row.membership_expires_at, actor=user)
     if row.scope and (membership := row.scope.memberships.filter(user=user).first()):
         confirm(membership)
-    waiting_credit.pay(row, user)
+    _pay_waiting_credit(row, user)
     Invitation.objects.filter(pk=row.pk).update(accepted_at=timezone.now())
     audit.record("invitation.accept", row, actor=user)
     return user
@@ -208,3 +209,43 @@ def _inviter_still_may(invitation: Invitation) -> bool:
     """Otherwise an admin who is leaving could keep a way back in."""
     inviter = invitation.created_by
     return inviter is None or (inviter.is_active and inviter.administers(invitation.scope))
+
+
+def _pay_waiting_credit(invitation: Invitation, user: User) -> None:
+    """Pay the credit that an import meant for someone whom it could only invite.
+
+    All of it or none, and they join either way. The caller holds the fleet lock.
+    """
+    group = invitation.group
+    if not (invitation.credits_micros and group and user.may_work_in(group)):
+        return
+    given = ImportedCredit.objects.filter(user=user, group=group).first()
+    given = given or ImportedCredit(user=user, group=group, total_micros=0)
+    micros = min(invitation.credits_micros, invitation.imported_total_micros - given.total_micros)
+    if micros <= 0:  # Another import has paid them meanwhile.
+        return
+    amounts = {wallet_of(user): micros}
+    try:
+        hand_out(wallet_of(group), amounts, note="Imported", actor=invitation.created_by)
+    except Refusal as refusal:
+        _tell_of_shortfall(user, group, micros, refusal)
+        return
+    given.total_micros += micros
+    given.save()
+    news.tell_holders(amounts, group, "granted", "")
+
+
+def _tell_of_shortfall(user: User, group: Group, micros: int, refusal: Refusal) -> None:
+    amount = f"{format_credits(micros)} credits"
+    news.tell(
+        [user],
+        f"{group} could not pay your {amount}",
+        "You have joined it. Its admins have been told.",
+        reverse("wallet"),
+    )
+    news.tell(
+        admins_of(group),
+        f"{user} joined {group} without their {amount}",
+        f"{refusal.message} Fund the group and import the same file again, which pays only what is missing.",
+        news.page_of(group),
+    )

@@ -11,9 +11,8 @@ from django.views.decorators.http import require_GET, require_safe
 
 from apps.core.amounts import MICROS_PER_CREDIT
 from apps.core.charts import units
-from apps.core.charts.bars import Bars
-from apps.core.charts.chart import Chart, Line
-from apps.core.charts.month_axis import MonthAxis
+from apps.core.charts.chart import Bars, Chart, Line
+from apps.core.charts.time_axis import MonthAxis
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.reports.spending import exports

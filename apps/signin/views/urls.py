@@ -2,7 +2,7 @@ from allauth.account import urls as allauth
 from allauth.account.views import password_reset_from_key
 from django.urls import include, path, re_path
 
-from apps.signin.views import mappings, offers, sso, totp
+from apps.signin.views import mappings, sso, totp
 
 # Named one by one: allauth has more, such as changing an address, which here is an admin's job.
 _ALLAUTH_VIEWS = {
@@ -31,8 +31,8 @@ _allauth_urls = [
 urlpatterns = [
     path("accounts/sso/", sso.start, name="sso_start"),
     path("accounts/sso/callback/", sso.callback, name="sso_callback"),
-    path("accounts/sso/groups/", offers.offers, name="sso_offers"),
-    path("accounts/sso/groups/<id:pk>/join/", offers.join, name="join_sso_offer"),
+    path("accounts/sso/groups/", sso.offers, name="sso_offers"),
+    path("accounts/sso/groups/<id:pk>/join/", sso.join, name="join_sso_offer"),
     path("accounts/code/", totp.ask_for_code, name="mfa_authenticate"),  # The name is allauth's.
     path("accounts/two-factor/", totp.overview, name="two_factor"),
     path("accounts/two-factor/set-up/", totp.enrol, name="enrol_totp"),

@@ -1,10 +1,14 @@
 import socket
 from argparse import ArgumentParser
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from io import StringIO
 from ipaddress import ip_address
+from threading import Thread
 from typing import Any
 
+from celery.beat import Service as Beat
+from celery.worker import state as worker_state
 from django.conf import settings
 from django.core.management import CommandError, call_command
 from django.db import connection
@@ -12,9 +16,12 @@ from django.db import connection
 from apps.clusters.services.cluster_reports import nudge_polls
 from apps.core.management.base import ServiceCommand
 from apps.operations.services.bootstrap import is_demo
-from gshare_site import database_pool, folder_lock, serving
+from gshare_site import database_pool, database_reserve, folder_lock, serving
+from gshare_site.celery import app
 from gshare_site.cli import add_up_arguments
-from gshare_site.embedded import background_work
+
+WORKER_THREADS = 8
+STOP_TIMEOUT_SECONDS = 20
 
 
 class Command(ServiceCommand):
@@ -52,3 +59,35 @@ class Command(ServiceCommand):
                 self.stdout.write(f"Its data is in {settings.DATA_DIR}. Ctrl-C stops it; sessions keep running.")
                 self.stdout.flush()
             server.run([listener])
+
+
+@contextmanager
+def background_work() -> Iterator[None]:
+    """Celery's worker and beat as threads of the web process."""
+    with database_reserve.kept(), _worker_and_beat():
+        yield
+
+
+@contextmanager
+def _worker_and_beat() -> Iterator[None]:
+    """On the way out, let running tasks finish. Whatever does not is found by the next start's sweeps."""
+    app.loader.import_default_modules()
+    worker = app.WorkController(
+        pool_cls="threads",
+        concurrency=WORKER_THREADS,
+        use_eventloop=False,  # Celery's event loop wants the main thread, which uvicorn has.
+        without_heartbeat=True,
+        without_mingle=True,
+        without_gossip=True,
+    )
+    beat = Beat(app, max_interval=1, scheduler_cls=app.conf.beat_scheduler)
+    threads = [Thread(target=part.start, name=type(part).__name__, daemon=True) for part in (worker, beat)]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        beat.stop()
+        worker_state.should_stop = 0  # type: ignore[assignment]  # An exit status; its stub allows only None.
+        for thread in threads:
+            thread.join(STOP_TIMEOUT_SECONDS)

@@ -1,19 +1,23 @@
 import logging
 from argparse import ArgumentParser
 from contextlib import suppress
+from http import HTTPStatus
 from typing import Any
 
 from django.conf import settings
 from django.urls import get_resolver
 
 from apps.core.management.base import ServiceCommand
+from apps.monitoring.tenants.api import gateway
 from gshare_site import database_pool, folder_lock, serving
+from gshare_site.body_limit import Application, Receive, Send
 from gshare_site.cli import add_address_arguments
-from gshare_site.tenant_metrics_only import tenant_metrics_only
 
 logger = logging.getLogger(__name__)
 
 GRACE_SECONDS = 20  # Kubernetes kills after 30.
+
+_PROBES = ("/healthz", "/readyz")
 
 
 class Command(ServiceCommand):
@@ -42,3 +46,17 @@ class Command(ServiceCommand):
         database_pool.keep_fresh()
         with serving.listen(host, port) as listener, suppress(KeyboardInterrupt):
             serving.server(application, grace_seconds=GRACE_SECONDS).run([listener])
+
+
+def tenant_metrics_only(application: Application) -> Application:
+    """For the replicas that teams' tools can reach: they have no console, no API and no `/metrics`."""
+
+    async def narrowed(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        if scope["path"] in _PROBES or scope["path"].startswith(gateway.PREFIX):
+            await application(scope, receive, send)
+            return
+        headers = [(b"content-type", b"text/plain; charset=utf-8")]
+        await send({"type": "http.response.start", "status": HTTPStatus.NOT_FOUND, "headers": headers})
+        await send({"type": "http.response.body", "body": f"This address serves only {gateway.PREFIX}\n".encode()})
+
+    return narrowed

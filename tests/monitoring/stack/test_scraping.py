@@ -13,7 +13,7 @@ import yaml
 from django.utils import timezone
 
 from apps.fleet.models import Cluster
-from apps.metrics import backends, recorded
+from apps.metrics import backends, sources
 from apps.metrics.prometheus import Prometheus
 from apps.monitoring.console import host_queries
 from apps.monitoring.console.card_queries import CardQueries
@@ -183,7 +183,7 @@ def test_the_rules_give_each_tenant_its_own_figures(store):
 @BOTH_WAYS
 def test_gshares_own_queries_read_it(store):
     now = store.moment
-    cards, hosts = recorded.cards(store, Window(now, now)), recorded.pods(store, Window(now, now))
+    cards, hosts = sources.recorded_cards(store, Window(now, now)), sources.recorded_pods(store, Window(now, now))
     users = {(uuid, pod): use.percent for uuid, card in cards.items() for pod, use in card.users.items()}
 
     assert users == {("GPU-1", ANNA): 20, ("GPU-1", BEN): 30, ("GPU-2", ANNAS_OTHER): 10}

@@ -12,7 +12,7 @@ from apps.core import data_folder
 from apps.core.data_folder import DiskFull
 from apps.core.disk_room import Room
 from apps.notifications.models import Notification
-from apps.operations.doctor import disk as doctor
+from apps.operations.doctor import stores as doctor
 from apps.runtimes.protocol import Verdict
 from apps.sessions.models import Job
 from apps.sessions.services import job_output
@@ -108,11 +108,11 @@ def test_admins_are_told_once_that_it_is_full_and_once_that_it_has_room(world, d
 
 
 def test_doctor_says_full_also_when_only_inodes_have_run_out(disk):
-    assert doctor.room()[0].verdict is Verdict.OK
+    assert doctor.disk_room()[0].verdict is Verdict.OK
     for number in range(Room.at(disk.path).free_files):
         (disk.path / str(number)).touch()
 
-    [check] = doctor.room()
+    [check] = doctor.disk_room()
 
     assert (check.verdict, "is full: it has 4 MiB free, but only 0 inodes" in check.message) == (Verdict.FAILED, True)
 
@@ -123,7 +123,7 @@ def test_a_disk_that_sets_no_limit_on_inodes_is_not_full(monkeypatch):
     monkeypatch.setattr(os, "statvfs", lambda _: cephfs)
 
     assert data_folder.full_room() is None
-    assert doctor.room()[0].verdict is Verdict.OK
+    assert doctor.disk_room()[0].verdict is Verdict.OK
 
 
 def test_a_page_that_finds_no_room_says_so(world, alice, disk, settings, client):

@@ -15,7 +15,7 @@ from tests.workers.agent.node import MIB, session_pod
 from tests.workers.agent.servers import HIGHEST_CODE, FakeControlPlane, error
 from tests.workers.operator.servers import CLUSTER_ID
 from tests.workers.running import at_work
-from workers.agent import card_log, cgroups, command
+from workers.agent import cgroups, command
 from workers.agent.agent import Agent, Pace
 from workers.agent.cards import Cards
 from workers.agent.control_plane import ControlPlane
@@ -43,7 +43,7 @@ def cards(node):
 @pytest.fixture
 def agent(node, nvml, gshare, cards, caplog, monkeypatch):
     caplog.set_level(logging.INFO, "workers")
-    monkeypatch.setattr(card_log, "_FRESH_SECONDS", 3600)  # A busy machine must not pass for a hung driver.
+    monkeypatch.setattr("workers.agent.cards._FRESH_SECONDS", 3600)  # A busy machine must not pass for a hung driver.
     node.start_process(11, POD)
     nvml.stand_in_add_process(0, 11, 100, 30)
     sampler = Sampler(cgroups.mounted_at(node.cgroup_root))

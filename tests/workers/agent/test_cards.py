@@ -8,9 +8,7 @@ import pytest
 from apps.runtimes.health import CardCondition
 from apps.runtimes.live import CardSample
 from tests.workers.agent.node import LAYOUTS, MIB, MadeUpNode, session_pod
-from workers.agent import card_log
-from workers.agent.card_log import CardLog
-from workers.agent.cards import Cards
+from workers.agent.cards import CardLog, Cards
 from workers.agent.xids import Xid, XidListener
 
 pytestmark = pytest.mark.embedded
@@ -185,7 +183,7 @@ def test_cards_that_have_no_events_are_said_so_once(nvml, caplog):
 @pytest.fixture
 def clock(monkeypatch):
     clock = [100]
-    monkeypatch.setattr(card_log, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    monkeypatch.setattr("workers.agent.cards.time", type("Clock", (), {"monotonic": lambda: clock[0]}))
     return clock
 
 

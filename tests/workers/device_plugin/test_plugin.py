@@ -18,9 +18,7 @@ from workers.agent.control_plane import ControlPlane
 from workers.device_plugin import config
 from workers.device_plugin.exporter import Exporter
 from workers.device_plugin.inventory import Inventory
-from workers.device_plugin.pace import Pace
-from workers.device_plugin.plugin import Plugin
-from workers.device_plugin.reporter import Reporter
+from workers.device_plugin.plugin import Pace, Plugin, Reporter
 from workers.device_plugin.rpc import CallFailed
 
 pytestmark = pytest.mark.embedded

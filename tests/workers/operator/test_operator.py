@@ -13,10 +13,10 @@ import pytest
 from apps.runtimes.kubernetes.manifests import OWNER_LABEL, RUN_LABEL
 from tests.support.waiting import wait_for
 from tests.workers.operator.servers import CLUSTER_ID
-from workers.operator import credentials, hints
+from workers.operator import command
 from workers.operator.cluster import Cluster
 from workers.operator.control_plane import ControlPlane
-from workers.operator.operator import Operator, Pace
+from workers.operator.operator import HINTS_PER_POST, MAX_WAITING_HINTS, Hints, Operator, Pace
 
 pytestmark = pytest.mark.embedded
 
@@ -206,7 +206,7 @@ def test_it_follows_its_service_account_token_as_that_rotates(kubernetes, gshare
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(kubernetes.port))
     (tmp_path / "ca.crt").write_bytes(kubernetes.certificate)
     (tmp_path / "token").write_text(kubernetes.token)
-    start(source=partial(credentials.of_this_pod, tmp_path))
+    start(source=partial(command.kubeconfig_of_this_pod, tmp_path))
 
     kubernetes.token = "second-token"
     (tmp_path / "draft").write_text(kubernetes.token)
@@ -225,10 +225,10 @@ def test_a_job_that_breaks_ends_the_operator(kubernetes, start, caplog):
 
 
 def test_waiting_hints_are_bounded_and_well_formed():
-    waiting = hints.Hints()
-    waiting.add(["", "run_1", *map(run_id, range(hints.MAX_WAITING + 1))])
-    batches = [waiting.take() for _ in range(hints.MAX_WAITING // hints.BATCH_SIZE)]
+    waiting = Hints()
+    waiting.add(["", "run_1", *map(run_id, range(MAX_WAITING_HINTS + 1))])
+    batches = [waiting.take() for _ in range(MAX_WAITING_HINTS // HINTS_PER_POST)]
     waiting.add([run_id(10**9)])
 
-    assert {each for batch in batches for each in batch} == set(map(run_id, range(hints.MAX_WAITING)))
+    assert {each for batch in batches for each in batch} == set(map(run_id, range(MAX_WAITING_HINTS)))
     assert waiting.take() == [run_id(10**9)]

@@ -36,12 +36,8 @@ class SpecChanged(Refusal):
     code = "spec_changed"
 
 
-def may_manage(user: User, group: Group) -> bool:
-    return user.is_super_admin or user.administered_groups().filter(pk=group.pk).exists()
-
-
 def require_manager(user: User, group: Group) -> None:
-    if not may_manage(user, group):
+    if not user.administers(group):
         raise Forbidden("Only the group's admins can change its deliveries.")
 
 

@@ -2,12 +2,14 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
-from threading import Thread
+from threading import BoundedSemaphore, Thread
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.db import transaction
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.models import F, Sum
 from django.utils import timezone
 
@@ -16,7 +18,6 @@ from apps.core.errors import Refusal, describe
 from apps.core.models import save_all
 from apps.monitoring.delivery import credentials, spec, tenancy
 from apps.monitoring.delivery.models import Cursor, MetricAccess
-from apps.monitoring.delivery.own_connection import own_connection
 from apps.monitoring.delivery.passes import BACKFILL, LONGEST_BACKOFF, PASS_SECONDS, Pass
 from apps.monitoring.delivery.services import accesses
 
@@ -28,6 +29,8 @@ COSTLY_CPU_SECONDS = 0.5
 
 _FINDINGS = ["due_at", "collected_until", "series_count", "matched", "unmatched", "error"]
 _PROGRESS = [field.name for field in Cursor._meta.concrete_fields if field.name not in ("id", "access", "replica")]
+
+_connection_turns = BoundedSemaphore(2)
 
 
 def start_due() -> list[Thread]:
@@ -45,12 +48,12 @@ def deliver(group_id: str) -> None:
     """Run a pass over each of the group's deliveries that is due."""
     try:
         for _ in range(accesses.MAX_PER_GROUP):
-            with own_connection():
+            with _own_connection():
                 if (access := _claim(group_id)) is None:
                     return
                 work = _prepare(access)
             cpu_seconds = _run(work) if work else 0
-            with own_connection():
+            with _own_connection():
                 _record(access, list(work.cursors.values()) if work else [], cpu_seconds=cpu_seconds)
     except Exception:
         logger.exception("Delivery failed for %s", group_id)  # Its lease runs out.
@@ -112,3 +115,23 @@ def _record(access: MetricAccess, cursors: list[Cursor], *, cpu_seconds: float) 
     if cpu_seconds > COSTLY_CPU_SECONDS:  # No group keeps more than a third of a core busy.
         rested = timezone.now() + timedelta(seconds=2 * cpu_seconds)
         MetricAccess.objects.filter(group=access.group_id, due_at__lt=rested).update(due_at=rested)
+
+
+@contextmanager
+def _own_connection() -> Iterator[None]:
+    """The database, for a thread that outlives the task which started it.
+
+    Connect outside the pool, which Celery closes after every task, and hold nothing while waiting on a target.
+    """
+    if connections.all(initialized_only=True):  # Whoever opened it looks after it.
+        yield
+        return
+    connection = connections[DEFAULT_DB_ALIAS]
+    options = {name: value for name, value in connection.settings_dict["OPTIONS"].items() if name != "pool"}
+    connection.settings_dict = connection.settings_dict | {"OPTIONS": options}
+    with _connection_turns:
+        try:
+            yield
+        finally:
+            connection.close()
+            del connections[DEFAULT_DB_ALIAS]

@@ -32,7 +32,7 @@ def deliveries(request: SignedInRequest, pk: str) -> HttpResponse:
     rows = list(group.metric_accesses.select_related("cluster").prefetch_related("cursors"))
     context = {
         "deliveries": rows,
-        "may_manage": accesses.may_manage(request.user, group),
+        "may_manage": request.user.administers(group),
         "not_lifted": NOT_LIFTED,
         "refresh_seconds": 3 if any(row.state == State.PENDING for row in rows) else 15,
     }

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from apps.monitoring.rules import files
+from apps.monitoring.rules import groups
 from apps.monitoring.rules.builders import Site
 
 
@@ -15,8 +15,8 @@ class Command(BaseCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
             "--kind",
-            choices=[files.PLAIN, *files.RESOURCES],
-            default=files.PLAIN,
+            choices=[groups.PLAIN, *groups.RESOURCES],
+            default=groups.PLAIN,
             help="a plain rule file, or a resource for the Prometheus or VictoriaMetrics operator",
         )
         parser.add_argument(
@@ -38,7 +38,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         site = Site(tuple(options["exporter_namespaces"]), tuple(options["keep_labels"]))
-        self.stdout.write(files.as_yaml(site, options["kind"]))
+        self.stdout.write(groups.as_yaml(site, options["kind"]))
 
 
 def _spelled(pattern: str, description: str) -> Callable[[str], str]:

@@ -19,10 +19,6 @@ DEFAULT_DAYS = 365
 _PREFIX = f"{accounts.TOKEN_PREFIX}metrics_"
 
 
-def may_manage(user: User, group: Group) -> bool:
-    return user.is_super_admin or user.administered_groups().filter(pk=group.pk).exists()
-
-
 @transaction.atomic
 def issue(group: Group, *, name: str, days: int = DEFAULT_DAYS, actor: User) -> tuple[MetricsToken, str]:
     """Return the token's row and its secret, which cannot be recovered afterwards."""
@@ -66,5 +62,5 @@ def use(secret: str) -> MetricsToken | None:
 
 
 def require_admin(user: User, group: Group) -> None:
-    if not may_manage(user, group):
+    if not user.administers(group):
         raise Forbidden("Only the group's admins can make and revoke its tokens.")

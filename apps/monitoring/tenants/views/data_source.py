@@ -49,7 +49,7 @@ def data_source(request: SignedInRequest, pk: str) -> HttpResponse:
         "group": group,
         "url": settings.PUBLIC_URL + PREFIX.rstrip("/"),
         "clusters": [(each.cluster, sorted(each.namespaces.items())) for each in scope_of_group(group).measured],
-        "may_manage": tokens.may_manage(request.user, group),
+        "may_manage": request.user.administers(group),
         "tokens": paginate(request, MetricsToken.objects.visible_to(request.user).filter(group=group)),
         "form": TokenForm() if secret else form,
         "secret": secret,

@@ -6,7 +6,7 @@ from django.core.management import CommandError
 
 from apps.core.management.base import ServiceCommand
 from apps.core.wording import counted, format_moment
-from apps.operations.recovery.differences import Comparison
+from apps.operations.recovery import Comparison
 from apps.operations.services import confirming
 
 

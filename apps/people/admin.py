@@ -6,8 +6,9 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from apps.accounts.models import Group, Membership, Organization, User
-from apps.audit.admin.base import Fields, ReadOnlyInline, ServiceAdmin, count_column
+from apps.audit.admin.base import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, count_column, credits_column
 from apps.core.limits import MAX_PASSWORD_LENGTH
+from apps.people.models import Departure, Import, ImportedCredit, Invitation
 from apps.people.services import invitations, lifecycle, memberships
 from apps.reports.services import moves
 
@@ -112,3 +113,42 @@ class MembershipAdmin(ServiceAdmin[Membership]):
 
     def delete_row(self, row: Membership, *, actor: User) -> None:
         memberships.remove_member(row, actor=actor)
+
+
+@admin.register(Invitation)
+class InvitationAdmin(ReadOnlyAdmin[Invitation]):
+    fields = list_display = ("email", "role", "group", "organization", "state", "created_by", "expires_at")
+    list_select_related = ["group", "organization", "created_by"]
+    search_fields = ["email"]
+    actions = ["resend", "revoke"]
+
+    @admin.action(description="Send again")
+    def resend(self, request: HttpRequest, rows: QuerySet[Invitation]) -> None:
+        self.for_each(request, rows, invitations.resend, "Sending")
+
+    @admin.action(description="Revoke")
+    def revoke(self, request: HttpRequest, rows: QuerySet[Invitation]) -> None:
+        self.for_each(request, rows, invitations.revoke, "Revoked")
+
+
+@admin.register(Departure)
+class DepartureAdmin(ReadOnlyAdmin[Departure]):
+    fields = list_display = ("user", "group", "organization")
+    list_select_related = ["user", "group", "organization"]
+    search_fields = ["user__email"]
+
+
+@admin.register(Import)
+class ImportAdmin(ReadOnlyAdmin[Import]):
+    fields = list_display = ("file_name", "group", "organization", "created_by", "created_at", "applied_at")
+    list_select_related = ["group", "organization", "created_by"]
+    search_fields = ["file_name"]
+
+
+@admin.register(ImportedCredit)
+class ImportedCreditAdmin(ReadOnlyAdmin[ImportedCredit]):
+    fields = list_display = ("user", "group", "total")
+    list_select_related = ["user", "group"]
+    search_fields = ["user__email"]
+
+    total = credits_column("total_micros", "total")

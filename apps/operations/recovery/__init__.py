@@ -1,1 +1,0 @@
-"""Comparing a restored database with its clusters. `services.confirming` settles the differences."""

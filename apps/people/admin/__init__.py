@@ -1,3 +1,0 @@
-from apps.people.admin import accounts, invitations
-
-__all__ = ["accounts", "invitations"]
