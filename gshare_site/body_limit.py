@@ -3,22 +3,20 @@
 import json
 import logging
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
 from csp.utils import build_policy
 from django.template.loader import render_to_string
 
+from apps.core.asgi import Application, Receive, Send
 from apps.core.ids import new_id
 from apps.core.limits import MAX_BODY_BYTES
 from gshare_site.logs import ACCESS
 
 logger = logging.getLogger(ACCESS)
 
-Receive = Callable[[], Awaitable[Mapping[str, Any]]]
-Send = Callable[[Mapping[str, Any]], Awaitable[None]]
-Application = Callable[..., Awaitable[None]]
 
 MAX_REPORT_BYTES = 6 * 1024 * 1024  # An operator's report of 2,000 nodes with eight cards each is about 5 MB.
 _REPORT_PATH = re.compile(r"/internal/operator/[^/]+/report")

@@ -26,6 +26,10 @@ class Series:
     def name(self) -> str:
         return self.labels.get("__name__", "")
 
+    def values_at(self, times: Sequence[datetime]) -> list[float | None]:
+        by_time = dict(self.samples)
+        return [by_time.get(time) for time in times]
+
 
 @dataclass(frozen=True)
 class Window:

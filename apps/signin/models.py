@@ -42,9 +42,6 @@ class ClaimMappingQuerySet(models.QuerySet["ClaimMapping"]):
             Q(group__in=user.administered_groups()) | Q(organization__in=user.administered_organizations())
         )
 
-    def within(self, scope: Scope) -> Self:
-        return self.filter(Q(group__in=scope.all_groups()) | Q(organization=scope.pk))
-
 
 class ClaimMapping(models.Model):
     """Whoever signs in with this value in their groups claim gets this role."""

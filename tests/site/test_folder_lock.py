@@ -4,7 +4,8 @@ import pytest
 from django.core.management import CommandError, call_command
 from filelock import FileLock, Timeout
 
-from gshare_site import beat, folder_lock, serving, worker
+from gshare_site import folder_lock, serving
+from gshare_site.management.commands import beat, worker
 
 pytestmark = pytest.mark.embedded
 

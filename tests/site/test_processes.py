@@ -6,7 +6,8 @@ from django.core.management import CommandError, call_command
 
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
-from gshare_site import session_network, worker
+from gshare_site import session_network
+from gshare_site.management.commands import worker
 from tests.support.ports import free_port
 
 

@@ -3,16 +3,15 @@ from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_http_methods
 
 from apps.accounts import services, token_rules
 from apps.accounts.models import ApiToken
 from apps.audit.access import get_visible_or_404
 from apps.core.limits import MAX_NAME_LENGTH
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error
-from apps.core.views.submissions import create_once
+from apps.core.views.submissions import issue_once
 
 
 class TokenForm(forms.Form):
@@ -26,15 +25,14 @@ class TokenForm(forms.Form):
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def tokens(request: SignedInRequest) -> HttpResponse:
     """The secret goes out in the answer to the POST, because a redirect would need it kept somewhere."""
-    form, secret = TokenForm(request.POST if request.method == "POST" else None), None
+    form, secret = TokenForm(posted(request)), None
     if form.is_valid():
         with refusal_as_form_error(form):
-            if (secret := _issue_once(request, form)) is None:
-                news = "That token was already created, and is shown only once. If you missed it, revoke it."
-                messages.info(request, news)
+            secret = issue_once(request, lambda: services.issue_token_to_browser(request.user, **form.cleaned_data))
+            if secret is None:
                 return redirect("tokens")
     context = {
         "form": TokenForm() if secret else form,
@@ -47,7 +45,7 @@ def tokens(request: SignedInRequest) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def revoke_token(request: SignedInRequest, pk: str) -> HttpResponse:
     token = get_visible_or_404(request, ApiToken.objects.visible_to(request.user), pk)
     if request.method != "POST":
@@ -55,16 +53,3 @@ def revoke_token(request: SignedInRequest, pk: str) -> HttpResponse:
     services.revoke_token(token, actor=request.user)
     messages.success(request, f"“{token}” no longer works.")
     return redirect("tokens")
-
-
-def _issue_once(request: SignedInRequest, form: TokenForm) -> str | None:
-    """Return the secret, or None for a repeat: only the token's id is remembered."""
-    secret = None
-
-    def issue() -> str:
-        nonlocal secret
-        token, secret = services.issue_token_to_browser(request.user, **form.cleaned_data)
-        return token.pk
-
-    create_once(request, issue)
-    return secret

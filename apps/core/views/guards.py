@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase, QueryDict
 from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from apps.accounts.models import User
 
 View = Callable[..., HttpResponseBase]
+
+require_safe_or_post = require_http_methods(["GET", "HEAD", "POST"])
 
 
 class SignedInRequest(HttpRequest):
@@ -38,3 +41,8 @@ def signed_in(view: View) -> View:
             raise PermissionDenied(refusal.message) from refusal
 
     return never_cache(guarded)
+
+
+def posted(request: HttpRequest) -> QueryDict | None:
+    """What to bind a form to. An empty POST binds it too."""
+    return request.POST if request.method == "POST" else None

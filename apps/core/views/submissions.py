@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 
+from django.contrib import messages
+from django.db.models import Model
+
 from apps.core.errors import Refusal
 from apps.core.idempotency import KeyReused, run_once
 from apps.core.templatetags.ui import KEY_FIELD
@@ -18,3 +21,18 @@ def create_once(request: SignedInRequest, create: Callable[[], str]) -> str:
         return str(run_once(create, caller_id=request.user.pk, key=str(key), request=[request.path, answers]))
     except KeyReused:
         raise Refusal("You have already sent this form, with other answers. Send it again if you want both.") from None
+
+
+def issue_once(request: SignedInRequest, issue: Callable[[], tuple[Model, str]]) -> str | None:
+    """Return the new token's secret. Only its id is remembered, so a repeat gets None, and a message that says why."""
+    secret = None
+
+    def create() -> str:
+        nonlocal secret
+        token, secret = issue()
+        return str(token.pk)
+
+    create_once(request, create)
+    if secret is None:
+        messages.info(request, "That token was already created, and is shown only once. If you missed it, revoke it.")
+    return secret

@@ -1,7 +1,7 @@
 """From a panel to its chart, by asking Prometheus."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import partial
 
 from django.utils import timezone
@@ -38,7 +38,7 @@ def plot(panel: Panel, scope: Scope, prometheus: Prometheus) -> Chart | None:
         for pair in sorted(((query.label_of(series.labels), series) for series in answer), key=lambda pair: pair[0])
     ]
     lines = [
-        Line(label, colour, _values(series, ends))
+        Line(label, colour, series.values_at(ends))
         for (label, series), colour in zip(labelled[:MOST_LINES], COLOURS, strict=False)
     ]
     return Chart(panel.title, panel.unit, TimeAxis([Column(end - step, end) for end in ends]), lines) if lines else None
@@ -46,11 +46,6 @@ def plot(panel: Panel, scope: Scope, prometheus: Prometheus) -> Chart | None:
 
 def _column_count(cards: int) -> int:
     return next((count for count in COLUMN_COUNTS if count * cards <= MOST_CARD_COLUMNS), COLUMN_COUNTS[-1])
-
-
-def _values(series: Series, times: Sequence[datetime]) -> list[float | None]:
-    by_time = dict(series.samples)
-    return [by_time.get(time) for time in times]
 
 
 def ask_together(ask: Callable[[str], list[Series]], queries: Sequence[str]) -> list[list[Series]]:

@@ -1,14 +1,17 @@
 """Where a spec says to deliver. Whether it may is for `destinations` to say."""
 
+import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
 from pydantic import AfterValidator, Field, PlainSerializer
 
+from apps.core import secret_store
+from apps.core.addresses import origin_of
 from apps.fleet import validators
 from apps.fleet.prometheus_credentials import MAX_HEADERS, MAX_VALUE_LENGTH, is_header, is_reserved_header
 from apps.monitoring.delivery import remote_write
@@ -170,3 +173,31 @@ def _url(block: _UrlBlock, path: str) -> Url:
         if name.lower() in map(str.lower, remote_write.HEADERS) or (is_reserved_header(name) and not is_login):
             refuse(f"{path}.headers", f"The header {name} cannot be set.")
     return Url(block.url, username, (secret.name, secret.key) if secret else None, password, block.headers)
+
+
+def store_secrets(target: Target | None) -> str:
+    """Its password and header values go to the secret store, and the spec shows them as hidden.
+
+    Return the reference for the delivery's row.
+    """
+    if not (isinstance(target, Url) and (target.password or target.headers)):
+        return ""
+    secrets = {"origin": origin_of(target.url), "password": target.password, "headers": target.headers}
+    return secret_store.put(json.dumps(secrets))
+
+
+def with_secrets(target: Target, reference: str) -> Target:
+    """Put stored values in place of hidden ones, but never for another host than they were given for."""
+    if not (isinstance(target, Url) and HIDDEN in (target.password, *target.headers.values())):
+        return target
+    stored = json.loads(secret_store.get(reference)) if reference else {}
+    if stored.get("origin") != origin_of(target.url):
+        stored = {}
+    password = stored.get("password") or HIDDEN if target.password == HIDDEN else target.password
+    headers = {
+        name: stored.get("headers", {}).get(name, HIDDEN) if value == HIDDEN else value
+        for name, value in target.headers.items()
+    }
+    if HIDDEN in (password, *headers.values()):
+        raise ValidationError(f"Give each value that reads {HIDDEN} again. None is stored for this host.")
+    return replace(target, password=password, headers=headers)

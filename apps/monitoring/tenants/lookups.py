@@ -1,12 +1,18 @@
-"""Series, label names, label values and exemplars: the endpoints that take selectors and answer with a list."""
+"""Series, label names, label values, exemplars and `/federate`: the endpoints that take selectors."""
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from http import HTTPStatus
 from typing import Any
 
+from django.utils import timezone
+
+from apps.core.http import Reply
 from apps.fleet.models import Cluster
-from apps.metrics.backends import Request
+from apps.metrics.backends import FEDERATE, Request
 from apps.metrics.errors import QueryError, TooMuch
 from apps.metrics.promql import Query, confine, parser
 from apps.metrics.promql.clusters import CLUSTER_LABEL
@@ -17,6 +23,9 @@ from apps.monitoring.tenants.scopes import NO_NAMESPACE, ClusterScope, Scope
 
 SERIES = "/api/v1/series"
 LABELS = "/api/v1/labels"
+
+_SAMPLE = re.compile(r"(?P<name>[a-zA-Z_:][a-zA-Z0-9_:]*)(\{(?P<labels>.*)\})? (?P<reading>[^ ]+( [^ ]+)?)")
+_LABEL = re.compile(r'([a-zA-Z_][a-zA-Z0-9_]*)="([^"\\]*(?:\\.[^"\\]*)*)"')
 
 
 @dataclass(frozen=True)
@@ -151,3 +160,38 @@ def _names_in(found: list[Json]) -> list[str]:
 
 def _union(parts: Sequence[tuple[Cluster, list[Any]]]) -> set[str]:
     return {text for _, part in parts for text in part}
+
+
+def federate(scope: Scope, selection: Selection, patience: Patience) -> Reply:
+    """The latest sample of each of a tenant's series, in the text format that Prometheus scrapes.
+
+    The format has no place for warnings, so they are comments at the top.
+    """
+    clusters, is_labelled = selection.clusters_in(scope)
+    since = scopes.oldest_read(timezone.now().timestamp())
+
+    def ask(scope: ClusterScope, patience: Patience) -> Reply:
+        form = selection.form(scope.matchers(since=since), scope.cluster.name if is_labelled else None)
+        return scope.store.ask(patience.request(FEDERATE, form))
+
+    warnings = scopes.withheld_warnings(clusters, since=since)
+    if not (is_labelled or warnings):
+        return ask(clusters[0], patience)
+    gathered = fan_out.gather(clusters, ask, patience)
+    lines = [f"# WARNING {' '.join(warning.split())}" for warning in [*gathered.warnings, *warnings]]
+    families = defaultdict(list)  # The format wants each name's samples together.
+    for cluster, reply in gathered.parts:
+        for line in reply.body.decode(errors="replace").split("\n"):
+            if sample := _SAMPLE.fullmatch(line):
+                families[sample["name"]].append(_labelled(sample, cluster) if is_labelled else line)
+    for name, samples in sorted(families.items()):
+        lines += [f"# TYPE {name} untyped", *samples]
+    return Reply(HTTPStatus.OK, "".join(f"{line}\n" for line in lines).encode())
+
+
+def _labelled(sample: re.Match[str], cluster: Cluster) -> str:
+    """The values stay escaped as they came, so only the cluster's name has to be."""
+    labels = fan_out.with_cluster(dict(_LABEL.findall(sample["labels"] or "")), cluster)
+    labels["cluster"] = cluster.name.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+    written = ",".join(f'{name}="{value}"' for name, value in sorted(labels.items()))
+    return f"{sample['name']}{{{written}}} {sample['reading']}"

@@ -105,7 +105,7 @@ def _report(group: Group, scope: Scope, period: timedelta) -> Report:
             has_failed=bool(scope.measured and needed - replies.keys()),
             has_data=bool(question.judged and replies.get(context)),
             now=dict(sorted((place_of(each), each.samples[0].value) for each in replies.get(present, ()))),
-            history={place_of(each): _at(times, each) for each in replies.get(context, ()) if context.is_range},
+            history={place_of(each): each.values_at(times) for each in replies.get(context, ()) if context.is_range},
         )
 
     idle_pods = [
@@ -151,11 +151,6 @@ def _ask(scope: Scope, times: Sequence[datetime]) -> tuple[dict[_Request, list[S
     replies, failures = parallel.ask_all(ask, requests, seconds=REQUEST_TIMEOUT_SECONDS + 1, at_once=at_once)
     problems = [*map(str, failures.values()), *(warning for answer in replies.values() for warning in answer.warnings)]
     return {request: finite(answer.series) for request, answer in replies.items()}, list(dict.fromkeys(problems))
-
-
-def _at(times: Sequence[datetime], found: Series) -> list[float | None]:
-    by_time = dict(found.samples)
-    return [by_time.get(time) for time in times]
 
 
 def _gaps(group: Group, scope: Scope, recorded: set[str] | None) -> list[str]:

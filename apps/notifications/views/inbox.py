@@ -6,13 +6,13 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from apps.accounts.models import User
 from apps.audit.access import get_visible_or_404
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.limits import MAX_NAME_LENGTH
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
@@ -51,10 +51,10 @@ class WebhookForm(TopicsForm):
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def notification_settings(request: SignedInRequest) -> HttpResponse:
     user = request.user
-    data = request.POST if request.method == "POST" else None
+    data = posted(request)
     form = keep_changes_of_others(TopicsForm(user, data, initial={"topics": services.emailed_topics(user)}))
     if form.is_valid():
         services.choose_emailed_topics(user, form.cleaned_data["topics"])
@@ -65,10 +65,10 @@ def notification_settings(request: SignedInRequest) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def new_webhook(request: SignedInRequest) -> HttpResponse:
     """The secret goes out in the answer to the POST, because a redirect would need it kept somewhere."""
-    form = WebhookForm(request.user, request.POST if request.method == "POST" else None)
+    form = WebhookForm(request.user, posted(request))
     if form.is_valid():
         with refusal_as_form_error(form):
             pk = create_once(request, lambda: webhooks.create(request.user, **form.cleaned_data).pk)
@@ -95,7 +95,7 @@ def send_test(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def delete_webhook(request: SignedInRequest, pk: str) -> HttpResponse:
     webhook = _webhook(request, pk)
     if request.method != "POST":

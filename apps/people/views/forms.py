@@ -1,13 +1,19 @@
+"""The forms under People, and the pages that show a form or ask for a yes."""
+
 from datetime import date, datetime, time
 from typing import Any
 
 from django import forms
+from django.forms import BaseForm
+from django.http import HttpResponse
+from django.shortcuts import render
 from django.utils import timezone
 
 from apps.accounts.models import GROUP_ROLES, Group, Organization, Role
 from apps.accounts.scopes import Scope
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.months import validate_time_zone
+from apps.core.views.guards import SignedInRequest
 from apps.people.imports.files import ENCODINGS
 
 _ROLES = [(role.value, role.label) for role in GROUP_ROLES]
@@ -88,3 +94,17 @@ class TimeZoneForm(forms.Form):
         validators=[validate_time_zone],
         help_text="Where months begin, such as Europe/Berlin. Blank is the site's.",
     )
+
+
+def form_page(
+    request: SignedInRequest, scope: Scope, form: BaseForm, *, title: str, button: str, hint: str = "", **more: object
+) -> HttpResponse:
+    context = {"scope": scope, "tab": "manage_people", "form": form, "title": title, "button": button, "hint": hint}
+    return render(request, "people/form.html", context | more)
+
+
+def confirm(
+    request: SignedInRequest, scope: Scope, question: str, effect: str, button: str, **more: object
+) -> HttpResponse:
+    context = {"scope": scope, "question": question, "effect": effect, "button": button}
+    return render(request, "people/confirm.html", context | more)

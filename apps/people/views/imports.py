@@ -3,20 +3,19 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from apps.audit.access import get_administered, get_visible_or_404
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.people.imports.plan import Target
 from apps.people.imports.rows import read_roster
 from apps.people.models import Import
 from apps.people.services import imports
-from apps.people.views.forms import UploadForm
-from apps.people.views.pages import form_page, posted, shows_and_posts
+from apps.people.views.forms import UploadForm, form_page
 
 ROWS_PER_PAGE = 250
 
 
 @signed_in
-@shows_and_posts
+@require_safe_or_post
 def upload(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
     form = UploadForm(scope, posted(request), request.FILES or None)
@@ -34,7 +33,7 @@ def upload(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@shows_and_posts
+@require_safe_or_post
 def review(request: SignedInRequest, pk: str) -> HttpResponse:
     kept = get_visible_or_404(request, Import.objects.visible_to(request.user), pk)
     if request.method == "POST":

@@ -15,12 +15,11 @@ from apps.accounts.services import token_digest
 from apps.audit.access import get_visible_or_404
 from apps.core.limits import MAX_NAME_LENGTH, MAX_PASSWORD_LENGTH
 from apps.core.mail import has_mail_server
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.people import authority
 from apps.people.models import Invitation
 from apps.people.services import invitations
-from apps.people.views.pages import shows_and_posts
 
 _DIGEST = "invitation_digest"
 _NEW_PASSWORD = forms.PasswordInput(attrs={"autocomplete": "new-password"})
@@ -40,7 +39,7 @@ class AccountForm(forms.Form):
 
 
 @never_cache
-@shows_and_posts
+@require_safe_or_post
 def accept(request: HttpRequest, pk: str) -> HttpResponse:
     if key := request.GET.get("key"):
         # Out of the address at once, or it would travel in referrers and in the sign-in's way back.
@@ -53,7 +52,7 @@ def accept(request: HttpRequest, pk: str) -> HttpResponse:
     visitor = request.user if isinstance(request.user, User) else None
     is_new = account is None or invitations.is_unclaimed(account)
     sets_password = is_new and not settings.SSO_ONLY
-    data = request.POST if request.method == "POST" else None
+    data = posted(request)
     form = (AccountForm if sets_password else forms.Form)(data, initial={"name": account.name if account else ""})
     may_accept = visitor == account if visitor else is_new
     if may_accept and form.is_valid():

@@ -6,12 +6,11 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from apps.audit.access import get_visible_or_404
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_message
 from apps.people.models import Invitation
 from apps.people.services import invitations, memberships
-from apps.people.views.pages import shows_and_posts
 
 
 @signed_in
@@ -54,7 +53,7 @@ def stay(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@shows_and_posts
+@require_safe_or_post
 def leave(request: SignedInRequest, pk: str) -> HttpResponse:
     membership = get_visible_or_404(request, request.user.memberships.all(), pk)
     with refusal_as_message(request):

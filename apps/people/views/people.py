@@ -14,7 +14,7 @@ from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.limits import MAX_PAGE_SIZE
 from apps.core.mail import has_mail_server
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
@@ -23,8 +23,7 @@ from apps.people import authority
 from apps.people.models import Invitation
 from apps.people.services import invitations, lifecycle, memberships
 from apps.people.services.adding import add_or_invite
-from apps.people.views.forms import LastDayForm, MemberForm, NewPersonForm
-from apps.people.views.pages import confirm, form_page, posted, shows_and_posts
+from apps.people.views.forms import LastDayForm, MemberForm, NewPersonForm, confirm, form_page
 
 
 @signed_in
@@ -49,7 +48,7 @@ def people(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@shows_and_posts
+@require_safe_or_post
 def add(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
     form = NewPersonForm(scope, posted(request))
@@ -65,7 +64,7 @@ def add(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@shows_and_posts
+@require_safe_or_post
 def edit(request: SignedInRequest, pk: str) -> HttpResponse:
     membership = get_visible_or_404(request, Membership.objects.visible_to(request.user), pk)
     scope, end = membership.scope, membership.expires_at
@@ -115,7 +114,7 @@ def remove(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@shows_and_posts
+@require_safe_or_post
 def set_active(request: SignedInRequest, pk: str, is_active: bool) -> HttpResponse:
     user = get_visible_or_404(request, User.objects.visible_to(request.user), pk)
     organization = authority.organization_that_may_disable(request.user, user)

@@ -11,14 +11,13 @@ from apps.audit import services as audit
 from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.errors import Forbidden
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
 from apps.people.services import lifecycle
 from apps.people.services.memberships import is_above
-from apps.people.views.forms import GroupForm, TimeZoneForm
-from apps.people.views.pages import confirm, form_page, posted, shows_and_posts
+from apps.people.views.forms import GroupForm, TimeZoneForm, confirm, form_page
 from apps.sessions.models import Session
 from apps.sessions.states import State
 
@@ -54,7 +53,7 @@ def sessions(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@shows_and_posts
+@require_safe_or_post
 def new_group(request: SignedInRequest, pk: str) -> HttpResponse:
     organization, form = _organization(request, pk), GroupForm(posted(request))
     if form.is_valid():
@@ -65,7 +64,7 @@ def new_group(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@shows_and_posts
+@require_safe_or_post
 def rename_group(request: SignedInRequest, pk: str) -> HttpResponse:
     group = _group(request, pk)
     form = GroupForm(posted(request), initial={"name": group.name})
@@ -77,7 +76,7 @@ def rename_group(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@shows_and_posts
+@require_safe_or_post
 def delete_group(request: SignedInRequest, pk: str) -> HttpResponse:
     group = _group(request, pk)
     if request.method != "POST":
@@ -91,7 +90,7 @@ def delete_group(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@shows_and_posts
+@require_safe_or_post
 def time_zone(request: SignedInRequest, pk: str) -> HttpResponse:
     organization = _organization(request, pk)
     form = TimeZoneForm(posted(request), initial={"time_zone": organization.time_zone})

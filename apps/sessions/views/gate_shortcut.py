@@ -1,7 +1,6 @@
 """Answering the gate in front of Django's handler, whose new thread for each request costs more than the check."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 from typing import Any, cast
@@ -11,11 +10,9 @@ from django.core.handlers.exception import convert_exception_to_response
 from django.db import close_old_connections
 from django.http import HttpResponse
 
+from apps.core.asgi import Application, Send, respond
 from apps.core.request_id import Handler, request_id_middleware
 from apps.sessions.views import gate
-
-Send = Callable[[Mapping[str, Any]], Awaitable[None]]
-Application = Callable[..., Awaitable[None]]
 
 _threads = ThreadPoolExecutor(8, thread_name_prefix="gate")  # Well under the database pool's size.
 _handle = request_id_middleware(cast(Handler, convert_exception_to_response(gate.answer)))
@@ -27,11 +24,8 @@ def serve_gate(application: Application) -> Application:
             await application(scope, receive, send)
             return
         response = await asyncio.get_running_loop().run_in_executor(_threads, _answer, scope)
-        headers = [*response.items(), ("Content-Length", str(len(response.content)))]
-        headers += [("Set-Cookie", cookie.OutputString()) for cookie in response.cookies.values()]
-        encoded = [(name.encode("ascii"), value.encode("latin-1")) for name, value in headers]
-        await send({"type": "http.response.start", "status": response.status_code, "headers": encoded})
-        await send({"type": "http.response.body", "body": response.content})
+        cookies = [("Set-Cookie", cookie.OutputString()) for cookie in response.cookies.values()]
+        await respond(send, response.status_code, [*response.items(), *cookies], response.content)
 
     return routed
 

@@ -15,7 +15,7 @@ from apps.signin.models import MAX_MAPPINGS_PER_SCOPE, ClaimMapping
 def may_map(user: User, scope: Scope) -> bool:
     """Not a group's own admins: a mapping can bring in everyone whom the provider knows."""
     if isinstance(scope, Organization):
-        return user.is_super_admin or user.administered_organizations().filter(pk=scope.pk).exists()
+        return user.administers(scope)
     return memberships.is_above(user, scope)
 
 

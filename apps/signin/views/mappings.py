@@ -6,12 +6,11 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.views.decorators.http import require_http_methods
 
 from apps.accounts.models import GROUP_ROLES, Group, Role
-from apps.accounts.scopes import Scope
+from apps.accounts.scopes import Scope, within
 from apps.audit.access import get_administered, get_visible_or_404
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error
 from apps.core.views.submissions import create_once
@@ -45,18 +44,18 @@ class MappingForm(forms.Form):
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def mappings(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
     if request.method == "POST":
         services.check_may_map(request.user, scope)
-    form = MappingForm(request.POST if request.method == "POST" else None, scope)
+    form = MappingForm(posted(request), scope)
     if form.is_valid():
         with refusal_as_form_error(form):
             create_once(request, lambda: services.create(form.mapping(), actor=request.user).pk)
             messages.success(request, "The mapping is added. It applies to each person when they next sign in.")
             return redirect("manage_sso", pk)
-    rows = ClaimMapping.objects.visible_to(request.user).within(scope).select_related("group", "organization")
+    rows = ClaimMapping.objects.visible_to(request.user).filter(within(scope)).select_related("group", "organization")
     context = {
         "scope": scope,
         "form": form if services.may_map(request.user, scope) else None,
@@ -67,7 +66,7 @@ def mappings(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def delete(request: SignedInRequest, pk: str) -> HttpResponse:
     mapping = get_visible_or_404(request, ClaimMapping.objects.visible_to(request.user), pk)
     services.check_may_map(request.user, mapping.scope)

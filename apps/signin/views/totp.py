@@ -15,12 +15,12 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
-from django.views.decorators.http import require_http_methods, require_safe
+from django.views.decorators.http import require_safe
 
 from apps.accounts.token_rules import needs_second_factor
 from apps.core import secret_store
 from apps.core.addresses import client_network
-from apps.core.views.guards import SignedInRequest, View, signed_in
+from apps.core.views.guards import SignedInRequest, View, posted, require_safe_or_post, signed_in
 from apps.core.views.refusals import refusal_as_form_error
 from apps.core.wording import counted
 from apps.signin.adapter import SIGNED_IN_AT
@@ -29,8 +29,6 @@ from apps.signin.services import attempts, totp
 from apps.signin.views.middleware import SHOWN_AUTHENTICATOR, demand_recent_sign_in
 
 PENDING_SECRET = "gshare.pending_totp"  # noqa: S105 (a key in the browser's session)
-
-form_methods = require_http_methods(["GET", "HEAD", "POST"])
 
 
 def code_field(**attrs: object) -> forms.CharField:
@@ -67,7 +65,7 @@ def recently_signed_in(view: View) -> View:
 
 @never_cache
 @sensitive_post_parameters()
-@form_methods
+@require_safe_or_post
 def ask_for_code(request: HttpRequest) -> HttpResponse:
     """Where allauth pauses a sign-in. Its own view would load WebAuthn's libraries into every process."""
     stage = LoginStageController.enter(request, "mfa_authenticate")
@@ -78,7 +76,7 @@ def ask_for_code(request: HttpRequest) -> HttpResponse:
     if app is None or "cancel" in request.POST:
         stage.abort()  # Or the sign-in page would lead back here.
         return redirect("account_login")
-    form = SignInForm(request.POST if request.method == "POST" else None, user=user)
+    form = SignInForm(posted(request), user=user)
     with refusal_as_form_error(form):
         if form.is_valid():
             form.save()
@@ -104,7 +102,7 @@ def overview(request: SignedInRequest) -> HttpResponse:
 
 @sensitive_post_parameters()
 @recently_signed_in
-@form_methods
+@require_safe_or_post
 def enrol(request: SignedInRequest) -> HttpResponse:
     is_enrolled = SHOWN_AUTHENTICATOR in request.session
     if PENDING_SECRET not in request.session:  # It is kept, so that a reload does not undo the scan.
@@ -112,7 +110,7 @@ def enrol(request: SignedInRequest) -> HttpResponse:
             return redirect("recovery_codes")  # The form was sent twice.
         request.session[PENDING_SECRET] = secret_store.encrypt(generate_totp_secret())
     secret = secret_store.decrypt(request.session[PENDING_SECRET])
-    form = EnrolForm(request.POST if request.method == "POST" else None)
+    form = EnrolForm(posted(request))
     if form.is_valid():
         try:
             app = totp.enrol(request.user, secret, form.cleaned_data["code"])
@@ -143,7 +141,7 @@ def recovery_codes(request: SignedInRequest) -> HttpResponse:
 
 
 @recently_signed_in
-@form_methods
+@require_safe_or_post
 def renew_recovery_codes(request: SignedInRequest) -> HttpResponse:
     if request.method != "POST":
         return render(request, "signin/renew_recovery_codes.html")
@@ -152,7 +150,7 @@ def renew_recovery_codes(request: SignedInRequest) -> HttpResponse:
 
 
 @recently_signed_in
-@form_methods
+@require_safe_or_post
 def remove(request: SignedInRequest) -> HttpResponse:
     if request.method != "POST":
         return render(request, "signin/remove_totp.html")

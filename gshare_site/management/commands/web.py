@@ -7,10 +7,10 @@ from typing import Any
 from django.conf import settings
 from django.urls import get_resolver
 
+from apps.core.asgi import Application, Receive, Send
 from apps.core.management.base import ServiceCommand
 from apps.monitoring.tenants.api import gateway
 from gshare_site import database_pool, folder_lock, serving
-from gshare_site.body_limit import Application, Receive, Send
 from gshare_site.cli import add_address_arguments
 
 logger = logging.getLogger(__name__)

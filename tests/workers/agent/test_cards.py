@@ -1,6 +1,8 @@
 """The real pynvml, over a stand-in for the driver's library."""
 
 import logging
+import time
+from types import SimpleNamespace
 
 import pynvml
 import pytest
@@ -183,7 +185,7 @@ def test_cards_that_have_no_events_are_said_so_once(nvml, caplog):
 @pytest.fixture
 def clock(monkeypatch):
     clock = [100]
-    monkeypatch.setattr("workers.agent.cards.time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    monkeypatch.setattr("workers.agent.cards.time", SimpleNamespace(monotonic=lambda: clock[0], time=time.time))
     return clock
 
 

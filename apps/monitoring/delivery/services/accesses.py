@@ -14,7 +14,7 @@ from apps.core import secret_store
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.tasks import for_each
 from apps.fleet.models import Cluster
-from apps.monitoring.delivery import credentials, spec, tenancy
+from apps.monitoring.delivery import spec, targets, tenancy
 from apps.monitoring.delivery.models import MetricAccess
 from apps.monitoring.delivery.targets import Url
 from apps.notifications.models import Topic
@@ -150,7 +150,7 @@ def _columns_for(access: MetricAccess, document: object) -> dict[str, Any]:
     """A person is refused at once. A resource already exists, so it is kept with the reason."""
     try:
         wanted = spec.parse(document)
-        target = wanted.target and credentials.revealed(wanted.target, access.secrets_reference)
+        target = wanted.target and targets.with_secrets(wanted.target, access.secrets_reference)
         if target and wanted.is_enabled and not access.is_resource:
             tenancy.reach_of(access, tenancy.source_of(access)).check(target)
     except Rejected as refusal:
@@ -160,4 +160,9 @@ def _columns_for(access: MetricAccess, document: object) -> dict[str, Any]:
             raise
         return {"spec": {}, "secrets_reference": "", "refusal": error.messages[0], "due_at": None}
     due_at = timezone.now() if wanted.is_enabled else None
-    return {"spec": wanted.document, "secrets_reference": credentials.store(target), "refusal": "", "due_at": due_at}
+    return {
+        "spec": wanted.document,
+        "secrets_reference": targets.store_secrets(target),
+        "refusal": "",
+        "due_at": due_at,
+    }

@@ -16,7 +16,7 @@ from django.utils import timezone
 from apps.accounts.models import Group
 from apps.core.errors import Refusal, describe
 from apps.core.models import save_all
-from apps.monitoring.delivery import credentials, spec, tenancy
+from apps.monitoring.delivery import spec, targets, tenancy
 from apps.monitoring.delivery.models import Cursor, MetricAccess
 from apps.monitoring.delivery.passes import BACKFILL, LONGEST_BACKOFF, PASS_SECONDS, Pass
 from apps.monitoring.delivery.services import accesses
@@ -76,7 +76,7 @@ def _prepare(access: MetricAccess) -> Pass | None:
     access.due_at = timezone.now() + LONGEST_BACKOFF  # Unless the pass knows better.
     try:
         source, wanted = tenancy.source_of(access), spec.parse(access.spec)
-        target = wanted.target and credentials.revealed(wanted.target, access.secrets_reference)
+        target = wanted.target and targets.with_secrets(wanted.target, access.secrets_reference)
     except tenancy.OutOfScope:
         accesses.remove(access.pk)  # The next listing finds whose the resource is now.
         return None

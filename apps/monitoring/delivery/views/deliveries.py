@@ -3,12 +3,12 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_http_methods, require_safe
+from django.views.decorators.http import require_safe
 
 from apps.accounts.models import Group
 from apps.audit.access import get_visible_or_404
 from apps.core.edit_forms import keep_changes_of_others
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, require_safe_or_post, signed_in
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
 from apps.metrics.errors import QueryError
@@ -55,7 +55,7 @@ def metric_names(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def new_delivery(request: SignedInRequest, pk: str) -> HttpResponse:
     accesses.require_manager(request.user, group := _group(request, pk))
     clusters, is_yaml = tenancy.measured_clusters(request.user), "yaml" in request.GET
@@ -76,7 +76,7 @@ def new_delivery(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def edit_delivery(request: SignedInRequest, pk: str) -> HttpResponse:
     access = _delivery_to_change(request, pk)
     form = YamlForm(
@@ -92,7 +92,7 @@ def edit_delivery(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def delete_delivery(request: SignedInRequest, pk: str) -> HttpResponse:
     access = _delivery_to_change(request, pk)
     if request.method != "POST":

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from apps.metrics import backends
 from apps.metrics.errors import NotServed, QueryError
-from apps.monitoring.tenants import fan_out, federation, lookups, queries
+from apps.monitoring.tenants import fan_out, lookups, queries
 from apps.monitoring.tenants.api.parameters import Parameters
 from apps.monitoring.tenants.fan_out import Document, Outcome, Patience
 from apps.monitoring.tenants.scopes import Scope
@@ -58,7 +58,7 @@ def _exemplars(scope: Scope, given: Parameters, patience: Patience) -> Outcome:
 
 
 def _federate(scope: Scope, given: Parameters, patience: Patience) -> Outcome:
-    return federation.federate(scope, lookups.Selection.of(given.all("match[]")), patience)
+    return lookups.federate(scope, lookups.Selection.of(given.all("match[]")), patience)
 
 
 def _build_info(scope: Scope, given: Parameters, patience: Patience) -> Outcome:

@@ -5,12 +5,12 @@ The middleware has nothing to do here: there is no cookie, no session, and nothi
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 from apps.core import outages
+from apps.core.asgi import Application, Receive, Send, respond
 from apps.metrics.backends import MAX_THREADS
 from apps.metrics.errors import Broken, Unreachable
 from apps.monitoring.tenants.api import gateway
@@ -18,9 +18,6 @@ from apps.monitoring.tenants.limits import MAX_FORM_BYTES
 
 logger = logging.getLogger(__name__)
 
-Receive = Callable[[], Awaitable[Mapping[str, Any]]]
-Send = Callable[[Mapping[str, Any]], Awaitable[None]]
-Application = Callable[..., Awaitable[None]]
 
 _threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="prometheus")  # None of the console's.
 
@@ -33,7 +30,8 @@ def serve_prometheus(application: Application) -> Application:
             headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
             path = scope["path"].removeprefix(gateway.PREFIX)
             call = gateway.Call(scope["method"], path, scope["query_string"], headers, body)
-            await _send(await asyncio.get_running_loop().run_in_executor(_threads, _answer, call), send)
+            answer = await asyncio.get_running_loop().run_in_executor(_threads, _answer, call)
+            await respond(send, answer.status, answer.headers.items(), answer.body)
 
     return routed
 
@@ -57,10 +55,3 @@ def _answer(call: gateway.Call) -> gateway.Answer:
             return replace(answer, headers={**answer.headers, "Retry-After": str(outages.RETRY_AFTER_SECONDS)})
         logger.exception("A request for %a failed", call.path[:100])
         return gateway.failure(Broken("Something went wrong in gShare. Its log has the details."))
-
-
-async def _send(answer: gateway.Answer, send: Send) -> None:
-    headers = {**answer.headers, "Content-Length": str(len(answer.body))}
-    encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
-    await send({"type": "http.response.start", "status": answer.status, "headers": encoded})
-    await send({"type": "http.response.body", "body": answer.body})

@@ -5,15 +5,14 @@ from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_http_methods
 
 from apps.accounts.models import Group
 from apps.audit.access import get_visible_or_404
 from apps.core.limits import MAX_NAME_LENGTH
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error
-from apps.core.views.submissions import create_once
+from apps.core.views.submissions import issue_once
 from apps.monitoring.tenants.api.gateway import PREFIX
 from apps.monitoring.tenants.models import MetricsToken
 from apps.monitoring.tenants.scopes import scope_of_group
@@ -31,7 +30,7 @@ class TokenForm(forms.Form):
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def data_source(request: SignedInRequest, pk: str) -> HttpResponse:
     """The secret goes out in the answer to the POST, because a redirect would need it kept somewhere."""
     group = get_visible_or_404(request, Group.objects.visible_to(request.user), pk)
@@ -41,9 +40,8 @@ def data_source(request: SignedInRequest, pk: str) -> HttpResponse:
         form = TokenForm(request.POST)
     if form.is_valid():
         with refusal_as_form_error(form):
-            if (secret := _issue_once(request, group, form)) is None:
-                news = "That token was already created, and is shown only once. If you missed it, revoke it."
-                messages.info(request, news)
+            secret = issue_once(request, lambda: tokens.issue(group, **form.cleaned_data, actor=request.user))
+            if secret is None:
                 return redirect("team_data_source", group.pk)
     context = {
         "group": group,
@@ -58,7 +56,7 @@ def data_source(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def revoke_token(request: SignedInRequest, pk: str) -> HttpResponse:
     token = get_visible_or_404(request, MetricsToken.objects.visible_to(request.user), pk)
     if request.method != "POST":
@@ -66,16 +64,3 @@ def revoke_token(request: SignedInRequest, pk: str) -> HttpResponse:
     tokens.revoke(token, actor=request.user)
     messages.success(request, f"“{token}” is revoked.")
     return redirect("team_data_source", token.group_id)
-
-
-def _issue_once(request: SignedInRequest, group: Group, form: TokenForm) -> str | None:
-    """Return the secret, or None for a repeat: only the token's id is remembered."""
-    secret = None
-
-    def issue() -> str:
-        nonlocal secret
-        token, secret = tokens.issue(group, **form.cleaned_data, actor=request.user)
-        return token.pk
-
-    create_once(request, issue)
-    return secret
