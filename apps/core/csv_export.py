@@ -11,12 +11,11 @@ from itertools import islice
 from typing import Any, TypeVar, cast
 
 from asgiref.sync import sync_to_async
+from django.db import connection
 from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
-
-from apps.core.database import release_connection
 
 BATCH_SIZE = 2000
 CUT_SHORT = "An error cut this file short. Download it again."
@@ -55,7 +54,8 @@ class CsvResponse(StreamingHttpResponse):
         @sync_to_async
         def next_chunk() -> bytes:
             chunk = next(chunks, b"")
-            release_connection()  # The client may take hours over this chunk.
+            if not connection.in_atomic_block:
+                connection.close()  # Pooled or not, since the client may take hours over this chunk.
             return chunk
 
         while chunk := await next_chunk():
