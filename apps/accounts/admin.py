@@ -4,7 +4,7 @@ from django.http import HttpRequest
 
 from apps.accounts import services
 from apps.accounts.models import ApiToken
-from apps.audit.admin.base import ReadOnlyAdmin
+from apps.audit.admin import ReadOnlyAdmin
 
 
 @admin.register(ApiToken)

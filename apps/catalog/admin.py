@@ -10,7 +10,7 @@ from django.http import HttpRequest
 
 from apps.accounts.models import User
 from apps.audit import services as audit
-from apps.audit.admin.base import Fields, ServiceAdmin, count_column, credits_column
+from apps.audit.admin import Fields, ServiceAdmin, count_column, credits_column
 from apps.catalog import services
 from apps.catalog.models import AllowedRegistry, App, Boost, Image, Offering, Policy, Preset, default_apps
 from apps.catalog.policies import Limits

@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.html import format_html
 
-from apps.audit.admin.base import ReadOnlyAdmin, ReadOnlyInline, actor_of, answer_of, credits_column
+from apps.audit.admin import ReadOnlyAdmin, ReadOnlyInline, actor_of, answer_of, credits_column
 from apps.core.amounts import format_credits
 from apps.core.errors import Refusal, describe
 from apps.core.fields import FixedPointFormField

@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from apps.audit.admin.base import ServiceAdmin, credits_column
+from apps.audit.admin import ServiceAdmin, credits_column
 from apps.fleet.models import StorageClass
 
 

@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
-from apps.audit.admin.base import ReadOnlyAdmin, actor_of, answer_of
+from apps.audit.admin import ReadOnlyAdmin, actor_of, answer_of
 from apps.core.limits import MAX_NOTE_LENGTH
 from apps.health.models import DeviceHealth, Fault, HealthEvent, NodeWatch, Source, XidWatch
 from apps.health.services import fencing

@@ -1,6 +1,6 @@
 from django.contrib import admin
 
-from apps.audit.admin.base import ReadOnlyAdmin
+from apps.audit.admin import ReadOnlyAdmin
 from apps.monitoring.models import LedgerCheck, TaskRecord
 
 

@@ -4,7 +4,7 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from apps.accounts.models import User
-from apps.audit.admin.base import ReadOnlyAdmin, ServiceAdmin
+from apps.audit.admin import ReadOnlyAdmin, ServiceAdmin
 from apps.notifications.models import MutedTopic, Notification, Webhook, WebhookHost, WebhookMessage
 from apps.notifications.services import webhooks
 

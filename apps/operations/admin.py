@@ -7,7 +7,7 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.html import format_html_join
 
-from apps.audit.admin.base import ReadOnlyAdmin, actor_of
+from apps.audit.admin import ReadOnlyAdmin, actor_of
 from apps.core.errors import Refusal
 from apps.core.models import Restore
 from apps.core.suspension import is_suspended

@@ -6,7 +6,7 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from apps.accounts.models import Group, Membership, Organization, User
-from apps.audit.admin.base import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, count_column, credits_column
+from apps.audit.admin import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, count_column, credits_column
 from apps.core.limits import MAX_PASSWORD_LENGTH
 from apps.people.models import Departure, Import, ImportedCredit, Invitation
 from apps.people.services import invitations, lifecycle, memberships

@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from apps.accounts.models import User
-from apps.audit.admin.base import ReadOnlyAdmin, ServiceAdmin
+from apps.audit.admin import ReadOnlyAdmin, ServiceAdmin
 from apps.core.models import Row
 from apps.personal.models import FormerValue, SshKey, Variable
 from apps.personal.services import ssh_keys, variables

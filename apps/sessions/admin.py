@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from apps.audit.admin.base import ReadOnlyAdmin, ReadOnlyInline, credits_column
+from apps.audit.admin import ReadOnlyAdmin, ReadOnlyInline, credits_column
 from apps.catalog.resources import describe_resources
 from apps.core.wording import format_duration
 from apps.sessions.models import (

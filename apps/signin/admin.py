@@ -3,7 +3,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from apps.accounts.models import User
-from apps.audit.admin.base import Fields, ReadOnly, ReadOnlyAdmin, ServiceAdmin
+from apps.audit.admin import Fields, ReadOnly, ReadOnlyAdmin, ServiceAdmin
 from apps.signin.models import Attempt, AuthenticatorApp, ClaimedRole, ClaimMapping, Identity, MappedMembership
 from apps.signin.services import mappings, totp
 

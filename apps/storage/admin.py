@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from apps.accounts.models import Group, Organization, User
-from apps.audit.admin.base import (
+from apps.audit.admin import (
     Fields,
     ReadOnlyAdmin,
     ReadOnlyInline,

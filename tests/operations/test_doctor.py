@@ -16,7 +16,7 @@ from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.monitoring.models import TaskRecord
 from apps.operations.doctor import background, clusters, stores
-from apps.operations.doctor.deadline import Examination
+from apps.operations.doctor.rounds import Examination
 from apps.runtimes.protocol import Check, Verdict
 from tests.runtimes.kubernetes.credentials import document
 from tests.support.ports import free_port

@@ -14,7 +14,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from apps.accounts.models import Membership, User
-from apps.audit.admin.base import BaseAdmin
+from apps.audit.admin import BaseAdmin
 from apps.catalog.models import Image, Offering
 from apps.credits.models import Budget, Refill
 from apps.monitoring.delivery.models import MetricAccess

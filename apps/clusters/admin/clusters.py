@@ -11,7 +11,7 @@ from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
 from apps.accounts.models import User
-from apps.audit.admin.base import Fields, ReadOnlyInline, ServiceAdmin, actor_of, answer_of
+from apps.audit.admin import Fields, ReadOnlyInline, ServiceAdmin, actor_of, answer_of
 from apps.clusters.services import deregistration, registration
 from apps.core.errors import Refusal, describe
 from apps.core.wording import format_duration

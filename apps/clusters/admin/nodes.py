@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from apps.accounts.models import User
-from apps.audit.admin.base import ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, actor_of, answer_of, count_column
+from apps.audit.admin import ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, actor_of, answer_of, count_column
 from apps.clusters.services import maintenance
 from apps.core.amounts import format_memory, format_milli
 from apps.core.limits import MAX_NOTE_LENGTH

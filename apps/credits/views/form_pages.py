@@ -7,14 +7,14 @@ from django.contrib import messages
 from django.forms import Form
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_http_methods, require_POST
+from django.views.decorators.http import require_POST
 
 from apps.accounts.models import Group
 from apps.accounts.scopes import Scope
 from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.amounts import format_credits
 from apps.core.edit_forms import keep_changes_of_others
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
 from apps.core.wording import counted
@@ -23,12 +23,6 @@ from apps.credits.models import Budget, CreditRequest, Refill, Transfer, Wallet
 from apps.credits.services import delegation, refills, refunds, requests, rules
 from apps.credits.services.wallets import peek
 from apps.credits.views.forms import AmountForm, AnswerForm, AskForm, GrantForm, RefillForm, TakeBackForm
-
-shows_a_form = require_http_methods(["GET", "HEAD", "POST"])
-
-
-def submitted(request: SignedInRequest) -> Any:
-    return request.POST if request.method == "POST" else None
 
 
 def form_page(
@@ -45,19 +39,19 @@ def form_page(
 
 
 @signed_in
-@shows_a_form
+@require_safe_or_post
 def grant(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
 
     def act(**answers: Any) -> str:
         return _summary("Granted", "to", delegation.grant_to(scope, **answers, actor=request.user))
 
-    form = GrantForm(submitted(request), scope=scope, initial=_ticked(request, scope))
+    form = GrantForm(posted(request), scope=scope, initial=_ticked(request, scope))
     return form_page(request, scope, "grant", form, act, wallet=peek(scope), everyone=levels.below(scope).count())
 
 
 @signed_in
-@shows_a_form
+@require_safe_or_post
 def take_back(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
 
@@ -65,12 +59,12 @@ def take_back(request: SignedInRequest, pk: str) -> HttpResponse:
         taken = delegation.take_back_from(scope, **answers, actor=request.user)
         return _summary("Took back", "from", taken) if taken else "There was nothing unused to take back."
 
-    form = TakeBackForm(submitted(request), scope=scope, initial=_ticked(request, scope))
+    form = TakeBackForm(posted(request), scope=scope, initial=_ticked(request, scope))
     return form_page(request, scope, "take_back", form, act)
 
 
 @signed_in
-@shows_a_form
+@require_safe_or_post
 def fund(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
     levels.check_acts_for(request.user, None)
@@ -80,11 +74,11 @@ def fund(request: SignedInRequest, pk: str) -> HttpResponse:
         service(scope, amount_micros, note=note, actor=request.user)
         return f"{did} {format_credits(amount_micros)} credits."
 
-    return form_page(request, scope, "fund", AmountForm(submitted(request)), act, wallet=peek(scope))
+    return form_page(request, scope, "fund", AmountForm(posted(request)), act, wallet=peek(scope))
 
 
 @signed_in
-@shows_a_form
+@require_safe_or_post
 def refund(request: SignedInRequest, pk: str) -> HttpResponse:
     charge = get_visible_or_404(request, Transfer.objects.charges().visible_to(request.user), pk)
     payer, most = refunds.payer_of(charge, request.user), refunds.refundable_micros(charge)
@@ -93,12 +87,12 @@ def refund(request: SignedInRequest, pk: str) -> HttpResponse:
     def act(**answers: Any) -> str:
         return f"Refunded {format_credits(refunds.refund_charge(charge, **answers, actor=request.user))} credits."
 
-    form = AmountForm(submitted(request), initial={"amount_micros": most})
+    form = AmountForm(posted(request), initial={"amount_micros": most})
     return form_page(request, group, "refund", form, act, charge=charge, payer=payer, most=most)
 
 
 @signed_in
-@shows_a_form
+@require_safe_or_post
 def ask_above(request: SignedInRequest, pk: str) -> HttpResponse:
     group = get_administered(request, request.user, pk)
     if not isinstance(group, Group):
@@ -108,11 +102,11 @@ def ask_above(request: SignedInRequest, pk: str) -> HttpResponse:
         requests.ask(group, **answers, for_group=True, actor=request.user)
         return "Your request is sent."
 
-    return form_page(request, group, "ask", AskForm(submitted(request)), act)
+    return form_page(request, group, "ask", AskForm(posted(request)), act)
 
 
 @signed_in
-@shows_a_form
+@require_safe_or_post
 def answer(request: SignedInRequest, pk: str) -> HttpResponse:
     asked = _visible(request, pk)
     levels.check_acts_for(request.user, funder := asked.funder)
@@ -125,7 +119,7 @@ def answer(request: SignedInRequest, pk: str) -> HttpResponse:
         asked.refresh_from_db()
         return f"The request of {asked.recipient} {requests.outcome_of(asked)}."
 
-    form = AnswerForm(submitted(request), initial={"amount_micros": asked.amount_micros})
+    form = AnswerForm(posted(request), initial={"amount_micros": asked.amount_micros})
     wallet = peek(funder) if funder else None
     return form_page(request, funder or asked.group, "answer", form, act, asked=asked, wallet=wallet)
 
@@ -141,7 +135,7 @@ def withdraw(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@shows_a_form
+@require_safe_or_post
 def refill(request: SignedInRequest, pk: str) -> HttpResponse:
     return edit_rule(request, pk, Refill, RefillForm, refills.set_refill)
 
@@ -167,7 +161,7 @@ def edit_rule(
 
     initial = {"amount_micros": rule.amount_micros, "mode": rule.mode} if rule else {}
     context = {"rule": rule, "from_above": from_above, "setter": setter, "is_group": isinstance(scope, Group)}
-    form = keep_changes_of_others(form_class(submitted(request), initial=initial))
+    form = keep_changes_of_others(form_class(posted(request), initial=initial))
     return form_page(request, scope, noun, form, act, **context)
 
 

@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from apps.accounts.models import User
-from apps.audit.admin.base import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin
+from apps.audit.admin import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin
 from apps.monitoring.delivery import documents
 from apps.monitoring.delivery.models import AllowedHost, Cursor, MetricAccess
 from apps.monitoring.delivery.services import accesses

@@ -9,8 +9,7 @@ from rapidfuzz import fuzz, process, utils
 
 from apps.metrics import expressions
 from apps.metrics.promql import QueryRefused, confine_selector
-from apps.monitoring.delivery.regexes import Regex
-from apps.monitoring.delivery.relabelling import METRIC_NAME
+from apps.monitoring.delivery.relabelling import METRIC_NAME, Regex
 
 MAX_SUGGESTIONS = 3
 

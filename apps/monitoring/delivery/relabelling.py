@@ -7,8 +7,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from apps.monitoring.delivery.regexes import Regex, expand
+import re2
+
 from apps.monitoring.delivery.remote_write import Labels
+
+MAX_REGEX_LENGTH = 1000
+MAX_REGEX_COST = 100_000  # Of a list of them, which then compiles in a fraction of a second.
+
+_RE2_OPTIONS = re2.Options()
+_RE2_OPTIONS.log_errors = False
+_RE2_OPTIONS.dot_nl = True
+_RE2_OPTIONS.max_mem = 2**19
+_REFERENCE = re.compile(r"\$(?:\$|(\w+)|\{(\w+)\})")
 
 LABEL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 METRIC_NAME = re.compile(r"[a-zA-Z_:][a-zA-Z0-9_:]*")
@@ -17,6 +27,36 @@ METRIC_NAME = re.compile(r"[a-zA-Z_:][a-zA-Z0-9_:]*")
 MAX_LABELS = 200
 MAX_SERIES_LENGTH = 16 * 1024  # Of all its names and values.
 MAX_CPU_SECONDS = 10
+
+
+class Regex:
+    """A tenant's regular expression, read as Prometheus reads it: RE2, anchored at both ends, in linear time."""
+
+    def __init__(self, text: str) -> None:
+        """Raise ValueError with the reason."""
+        try:
+            self._compiled = re2.compile(text, _RE2_OPTIONS)
+            re2.compile(f"(?:{text})", _RE2_OPTIONS)  # An open \Q is valid alone, but swallows what Prometheus adds.
+        except re2.error as error:
+            reason = error.args[0].decode(errors="replace")[:100]
+            raise ValueError(f"This is not a regular expression that Prometheus takes ({reason}).") from None
+        # A Unicode class is slow to read, even where it adds nothing to the program.
+        self.cost: int = self._compiled.programsize + 2000 * text.lower().count(r"\p")
+
+    def matches(self, text: str) -> bool:
+        return self._compiled.fullmatch(text) is not None
+
+    def groups(self, text: str) -> dict[str, str] | None:
+        """What each group took, by number and by name. None if the text does not match."""
+        if (match := self._compiled.fullmatch(text)) is None:
+            return None
+        numbered = {str(number): taken for number, taken in enumerate([text, *match.groups("")])}
+        return {**numbered, **match.groupdict("")}
+
+
+def expand(template: str, groups: dict[str, str]) -> str:
+    """Fill in $1 and ${name} as Go does: `$1x` is the group `1x`, and an unknown group is empty."""
+    return _REFERENCE.sub(lambda found: "$" if found[0] == "$$" else groups.get(found[1] or found[2], ""), template)
 
 
 class RelabellingFailed(Exception):

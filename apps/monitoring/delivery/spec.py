@@ -9,11 +9,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from apps.monitoring.delivery import regexes
+from apps.monitoring.delivery import relabelling
 from apps.monitoring.delivery.blocks import Block, Flag, Number, Short, Text, refuse, saying, text
 from apps.monitoring.delivery.patterns import Pattern
-from apps.monitoring.delivery.regexes import Regex
-from apps.monitoring.delivery.relabelling import LABEL_NAME, Action, Rule
+from apps.monitoring.delivery.relabelling import LABEL_NAME, Action, Regex, Rule
 from apps.monitoring.delivery.targets import HasTarget, Target, read_target
 from apps.monitoring.tenants.series import DEFAULT_GPU_SET
 
@@ -59,7 +58,7 @@ class Spec:
 
 
 _Label = Annotated[Text, text(200)]
-_Regex = Annotated[Text, text(regexes.MAX_LENGTH)]
+_Regex = Annotated[Text, text(relabelling.MAX_REGEX_LENGTH)]
 _Labels = Annotated[
     dict[_Label, Short],
     Field(max_length=MAX_LABELS),
@@ -125,7 +124,7 @@ def _patterns(texts: list[str]) -> tuple[Pattern, ...]:
             patterns[written.strip()] = pattern = Pattern.parse(written)
         except ValueError as error:
             refuse(f"spec.metrics[{index}]", str(error))
-        if (cost := cost + (pattern.regex.cost if pattern.regex else 0)) > regexes.MAX_COST:
+        if (cost := cost + (pattern.regex.cost if pattern.regex else 0)) > relabelling.MAX_REGEX_COST:
             refuse("spec.metrics", _TOO_COSTLY)
     if sum(pattern.regex is None for pattern in patterns.values()) > MAX_SELECTORS:
         refuse("spec.metrics", f"Give at most {MAX_SELECTORS} selectors. labelSelectors applies to all patterns.")
@@ -153,7 +152,7 @@ def _rules(blocks: list[_RuleBlock], path: str) -> tuple[Rule, ...]:
     rules = []
     for index, block in enumerate(blocks):
         rules.append(_rule(block, f"{path}[{index}]"))
-        if sum(rule.regex.cost for rule in rules) > regexes.MAX_COST:
+        if sum(rule.regex.cost for rule in rules) > relabelling.MAX_REGEX_COST:
             refuse(path, _TOO_COSTLY)
     return tuple(rules)
 

@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from apps.accounts.models import Group, User
-from apps.audit.admin.base import Fields, ReadOnlyAdmin, ServiceAdmin, actor_of, answer_of
+from apps.audit.admin import Fields, ReadOnlyAdmin, ServiceAdmin, actor_of, answer_of
 from apps.core.errors import Refusal, describe
 from apps.core.limits import MAX_NAME_LENGTH, MAX_TOKEN_DAYS
 from apps.fleet.models import Cluster

@@ -1,15 +1,47 @@
 """The order of the checks. Each is left out, and named as that, only if a store that it needs is unusable."""
 
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from functools import partial
+from threading import Thread
+
+from django.db import connections
 
 from apps.fleet.models import Cluster
 from apps.operations.doctor import background, clusters, stores
-from apps.operations.doctor.deadline import Examination
 from apps.runtimes.protocol import Check, Verdict
 
-_Begin = Callable[..., Examination]
 _WATCHING_SHARE = 0.7  # Of a check's time. The rest is for its queries.
+
+
+class Examination:
+    """Checks run side by side, so that one that hangs or breaks costs only its own answer.
+
+    It begins at once. `if_silent` is the fix for a part that gives no answer in time.
+    """
+
+    def __init__(self, name: str, examine: Callable[[], Iterable[Check]], *, seconds: float, if_silent: str) -> None:
+        self._name, self._seconds, self._if_silent = name, seconds, if_silent
+        self._deadline = time.monotonic() + seconds
+        self._found: Future[list[Check]] = Future()
+        # Not an executor's thread, which the interpreter would wait for on its way out.
+        Thread(target=self._run, args=[examine], daemon=True).start()
+
+    def checks(self) -> list[Check]:
+        try:
+            return self._found.result(max(self._deadline - time.monotonic(), 0))
+        except TimeoutError:
+            return [Check(self._name, Verdict.FAILED, f"No answer in {self._seconds:g} s. {self._if_silent}")]
+
+    def _run(self, examine: Callable[[], Iterable[Check]]) -> None:
+        try:
+            found = list(examine())
+        except Exception as error:
+            found = [Check(self._name, Verdict.FAILED, f"This could not be checked. {stores.one_line(error)}")]
+        finally:
+            connections.close_all()
+        self._found.set_result(found)
 
 
 def examine(*, seconds: float) -> Iterator[Check]:
@@ -42,7 +74,7 @@ def examine(*, seconds: float) -> Iterator[Check]:
         yield from examination.checks()
 
 
-def _every_cluster(begin: _Begin) -> list[Check]:
+def _every_cluster(begin: Callable[..., Examination]) -> list[Check]:
     examinations = []
     for cluster in Cluster.objects.registered():
         probe, domain = partial(clusters.probe, cluster), partial(clusters.session_domain, cluster)

@@ -11,7 +11,6 @@ from redis import Redis, RedisError
 from apps.core import data_folder, secret_store, suspension
 from apps.core.mail import has_mail_server
 from apps.core.models import StoredSecret
-from apps.operations.doctor.deadline import one_line
 from apps.runtimes.protocol import Check, Verdict
 
 REACH_DATABASE = "Check that PostgreSQL runs, that DATABASE_URL names it, and that no firewall stands between."
@@ -115,3 +114,7 @@ def mail_server() -> list[Check]:
         return [Check("Mail", Verdict.OK, "A mail server is set.")]
     problem = "No invitation, password reset or notification is sent, as there is no mail server. Set GSHARE_EMAIL_URL."
     return [Check("Mail", Verdict.WARNING, problem)]
+
+
+def one_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".") + "."

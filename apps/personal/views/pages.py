@@ -10,7 +10,6 @@ from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
-from django.views.decorators.http import require_http_methods
 
 from apps.audit.access import get_visible_or_404
 from apps.catalog.models import AllowedRegistry, App, Image
@@ -18,7 +17,7 @@ from apps.catalog.services import RegistryLogin, own_images
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.limits import MAX_NAME_LENGTH, MAX_REGISTRY_LOGIN_LENGTH
 from apps.core.text import decode
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
 from apps.personal import public_keys
@@ -59,9 +58,9 @@ class VariableForm(forms.Form):
 
 @sensitive_post_parameters()
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def variable_list(request: SignedInRequest) -> HttpResponse:
-    form = VariableForm(request.POST if request.method == "POST" else None)
+    form = VariableForm(posted(request))
     if form.is_valid():
         with _refusals_beside_fields(form):
             variable = variables.set_variable(request.user, **form.cleaned_data)
@@ -71,7 +70,7 @@ def variable_list(request: SignedInRequest) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def delete_variable(request: SignedInRequest, pk: str) -> HttpResponse:
     variable = get_visible_or_404(request, Variable.objects.visible_to(request.user), pk)
     if request.method != "POST":
@@ -109,7 +108,7 @@ class SshKeyForm(forms.Form):
 
 @sensitive_post_parameters()
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def ssh_key_list(request: SignedInRequest) -> HttpResponse:
     form = SshKeyForm(request.POST, request.FILES) if request.method == "POST" else SshKeyForm()
     if form.is_valid():
@@ -121,7 +120,7 @@ def ssh_key_list(request: SignedInRequest) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def delete_ssh_key(request: SignedInRequest, pk: str) -> HttpResponse:
     key = get_visible_or_404(request, SshKey.objects.visible_to(request.user), pk)
     if request.method != "POST":
@@ -165,9 +164,9 @@ class ImageForm(forms.Form):
 
 @sensitive_post_parameters()
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def image_list(request: SignedInRequest) -> HttpResponse:
-    user, form = request.user, ImageForm(request.POST if request.method == "POST" else None)
+    user, form = request.user, ImageForm(posted(request))
     if form.is_valid():
         with _refusals_beside_fields(form):
             create_once(request, lambda: own_images.add(user, form.image_fields(), form.login()).pk)
@@ -184,11 +183,11 @@ def image_list(request: SignedInRequest) -> HttpResponse:
 
 @sensitive_post_parameters()
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def edit_own_image(request: SignedInRequest, pk: str) -> HttpResponse:
     image = _image(request, pk)
     initial = {name: getattr(image, name) for name in own_images.OWNERS_FIELDS}
-    form = keep_changes_of_others(ImageForm(request.POST if request.method == "POST" else None, initial=initial))
+    form = keep_changes_of_others(ImageForm(posted(request), initial=initial))
     if form.is_valid():
         with _refusals_beside_fields(form):
             saved = own_images.change(image, form.image_fields(), form.login(), actor=request.user)
@@ -199,7 +198,7 @@ def edit_own_image(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def delete_own_image(request: SignedInRequest, pk: str) -> HttpResponse:
     image = _image(request, pk)
     if request.method != "POST":

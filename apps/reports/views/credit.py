@@ -4,23 +4,23 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error
 from apps.core.views.submissions import create_once
 from apps.credits import holdings
 from apps.credits.models import Budget, Entry
 from apps.credits.services import requests, wallet_of
-from apps.credits.views.form_pages import edit_rule, shows_a_form, submitted
+from apps.credits.views.form_pages import edit_rule
 from apps.credits.views.forms import BudgetForm, PersonalAskForm
 from apps.reports.services import budgets, low_balance
 from apps.sessions.pricing import HOLD_WINDOW
 
 
 @signed_in
-@shows_a_form
+@require_safe_or_post
 def wallet(request: SignedInRequest) -> HttpResponse:
-    form = PersonalAskForm(submitted(request), user=request.user)
+    form = PersonalAskForm(posted(request), user=request.user)
     if form.is_valid():
         with refusal_as_form_error(form):
             create_once(request, lambda: requests.ask(**form.cleaned_data, actor=request.user).pk)
@@ -42,6 +42,6 @@ def wallet(request: SignedInRequest) -> HttpResponse:
 
 
 @signed_in
-@shows_a_form
+@require_safe_or_post
 def budget(request: SignedInRequest, pk: str) -> HttpResponse:
     return edit_rule(request, pk, Budget, BudgetForm, budgets.set_budget)

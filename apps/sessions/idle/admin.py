@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-from apps.audit.admin.base import ReadOnlyAdmin, credits_column
+from apps.audit.admin import ReadOnlyAdmin, credits_column
 from apps.core.amounts import format_credits
 from apps.sessions.idle.models import MOST_RECLAIMED, ClusterWatch, Reclamation, Watch
 

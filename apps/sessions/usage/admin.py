@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from apps.audit.admin.base import ReadOnlyAdmin
+from apps.audit.admin import ReadOnlyAdmin
 from apps.sessions.usage.models import UsageHistory, UsageReading
 
 _SEARCH_BY_SESSION = ["run__session__name", "run__session__owner__email"]

@@ -1,11 +1,11 @@
 from django import forms
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_http_methods, require_safe
+from django.views.decorators.http import require_safe
 
 from apps.audit.access import get_visible_or_404
 from apps.core.limits import MAX_COMMAND_BYTES, MAX_LOG_BYTES
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error
 from apps.core.views.submissions import create_once
@@ -70,11 +70,11 @@ def download_log(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def new_job(request: SignedInRequest, pk: str) -> HttpResponse:
     session = get_visible_or_404(request, Session.objects.visible_to(request.user).with_runs(), pk)
     lifecycle.require_owner(session, request.user, "run a job in")
-    form = JobForm(request.POST if request.method == "POST" else None)
+    form = JobForm(posted(request))
     if form.is_valid():
         with refusal_as_form_error(form):
             return redirect(
@@ -84,7 +84,7 @@ def new_job(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def cancel(request: SignedInRequest, pk: str) -> HttpResponse:
     job = _find(request, pk)
     if request.method != "POST":

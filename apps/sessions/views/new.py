@@ -1,9 +1,8 @@
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_http_methods
 
 from apps.catalog.policies import limits_for
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, require_safe_or_post, signed_in
 from apps.core.views.refusals import refusal_as_form_error
 from apps.core.views.submissions import create_once
 from apps.scheduling.placement import Place
@@ -18,7 +17,7 @@ from apps.sessions.views.order_form import OrderForm, suggested_answers
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def new_session(request: SignedInRequest) -> HttpResponse:
     """A POST with `preview` only asks for the price."""
     try:

@@ -8,13 +8,13 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
 from apps.audit.access import get_visible_or_404
 from apps.catalog.models import App
 from apps.core.amounts import format_milli
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_message
 from apps.scheduling.snapshot import WHOLE_CARD
@@ -89,14 +89,14 @@ def resume(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def pause(request: SignedInRequest, pk: str) -> HttpResponse:
     session = _find(request, pk)
     return _confirm_and_ask(request, session, lifecycle.pause, "sessions/pause.html", is_possible=session.can_pause)
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def restart(request: SignedInRequest, pk: str) -> HttpResponse:
     session = _find(request, pk)
     lifecycle.require_owner(session, request.user, "restart")  # Before asking, not only after.
@@ -105,7 +105,7 @@ def restart(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def terminate(request: SignedInRequest, pk: str) -> HttpResponse:
     session = _find(request, pk)
     template = "sessions/terminate.html"

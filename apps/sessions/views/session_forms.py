@@ -4,13 +4,12 @@ from django import forms
 from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_http_methods
 
 from apps.audit.access import get_visible_or_404
 from apps.catalog.policies import limits_for
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.limits import MAX_WORKSPACE_GIB
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.refusals import refusal_as_form_error
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Session
@@ -23,7 +22,7 @@ from apps.sessions.workspaces.services import growth
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def resize(request: SignedInRequest, pk: str) -> HttpResponse:
     """A POST with `preview` only asks for the price. A link can suggest answers in its query string."""
     session = get_visible_or_404(request, Session.objects.visible_to(request.user).with_runs(), pk)
@@ -55,11 +54,11 @@ class GrowForm(forms.Form):
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def grow(request: SignedInRequest, pk: str) -> HttpResponse:
     session = get_visible_or_404(request, Session.objects.visible_to(request.user).with_runs(), pk)
     lifecycle.require_owner(session, request.user, "grow the workspace of")
-    answers = request.POST if request.method == "POST" else None
+    answers = posted(request)
     form = GrowForm(answers, initial={"workspace_gib": session.workspace_gib})
     if form.is_valid():
         with refusal_as_form_error(form):
@@ -76,12 +75,12 @@ def grow(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def choose_volumes(request: SignedInRequest, pk: str) -> HttpResponse:
     session = get_visible_or_404(request, Session.objects.visible_to(request.user).with_related(), pk)
     lifecycle.require_owner(session, request.user, "choose the volumes of")
     chosen = [volume.pk for volume in session.chosen_volumes]
-    form = forms.Form(request.POST if request.method == "POST" else None, initial={"volumes": chosen})
+    form = forms.Form(posted(request), initial={"volumes": chosen})
     form.fields["volumes"] = VolumesField(request.user, [session.group], session)
     if keep_changes_of_others(form).is_valid():
         with refusal_as_form_error(form):
@@ -95,11 +94,11 @@ class PortForm(forms.Form):
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def ssh_and_ports(request: SignedInRequest, pk: str) -> HttpResponse:
     session = get_visible_or_404(request, Session.objects.visible_to(request.user).with_related(), pk)
     lifecycle.require_owner(session, request.user, "open")
-    form = PortForm(request.POST if request.method == "POST" else None)
+    form = PortForm(posted(request))
     if form.is_valid():
         with refusal_as_form_error(form):
             port = form.cleaned_data["port"]

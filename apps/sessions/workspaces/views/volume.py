@@ -5,12 +5,12 @@ from django.db.models import F, Q
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from apps.accounts.models import Group, GroupQuerySet, User
 from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.errors import Forbidden
-from apps.core.views.guards import SignedInRequest, signed_in
+from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
@@ -23,10 +23,10 @@ from apps.storage.services import sharing, volumes
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def mine(request: SignedInRequest) -> HttpResponse:
     user, groups = request.user, request.user.working_groups()
-    form = VolumeForm(request.POST if request.method == "POST" else None, groups, user=user, personal=True)
+    form = VolumeForm(posted(request), groups, user=user, personal=True)
     if created := _create(request, form, personal=True):
         return created
     writable: dict[str, bool] = {}
@@ -46,11 +46,11 @@ def mine(request: SignedInRequest) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def manage(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
     groups = scope.all_groups()
-    form = VolumeForm(request.POST if request.method == "POST" else None, groups, user=request.user, personal=False)
+    form = VolumeForm(posted(request), groups, user=request.user, personal=False)
     if created := _create(request, form, personal=False):
         return created
     organization_id = scope.organization_id if isinstance(scope, Group) else scope.pk
@@ -102,7 +102,7 @@ def share(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def unshare(request: SignedInRequest, pk: str) -> HttpResponse:
     row = get_visible_or_404(request, VolumeShare.objects.visible_to(request.user), pk)
     access.check_unshares(request.user, row.volume, row.group)
@@ -125,7 +125,7 @@ def grow(request: SignedInRequest, pk: str) -> HttpResponse:
 
 
 @signed_in
-@require_http_methods(["GET", "HEAD", "POST"])
+@require_safe_or_post
 def delete(request: SignedInRequest, pk: str) -> HttpResponse:
     volume = _find(request, pk)
     access.check_deletes(request.user, volume)

@@ -13,6 +13,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
 from apps.audit import services as audit
+from apps.audit.models import AuditEntry, Seal
 from apps.core.amounts import format_credits
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.errors import Refusal, describe
@@ -197,3 +198,20 @@ class IdempotencyKeyAdmin(ReadOnlyAdmin[IdempotencyKey]):
 class StoredSecretAdmin(ReadOnlyAdmin[StoredSecret]):
     fields = list_display = ("reference",)
     search_fields = ["reference"]
+
+
+@admin.register(AuditEntry)
+class AuditEntryAdmin(ReadOnlyAdmin[AuditEntry]):
+    list_display = ["created_at", "actor", "action", "target", "change"]
+    list_filter = ["created_at", "action"]
+    search_fields = ["actor", "target", "=target_id", "=request_id"]
+
+    def change(self, entry: AuditEntry) -> str:
+        if not (entry.before and entry.after):
+            return str(entry.after.get("attempt", ""))
+        return "; ".join(f"{name}: {old} → {entry.after.get(name)}" for name, old in entry.before.items())[:200]
+
+
+@admin.register(Seal)
+class SealAdmin(ReadOnlyAdmin[Seal]):
+    list_display = ["number", "created_at", "entry_count", "signature"]

@@ -1,3 +1,0 @@
-from apps.audit.admin import entries
-
-__all__ = ["entries"]
