@@ -5,6 +5,7 @@ from django.contrib.auth.hashers import PBKDF2PasswordHasher
 from django.db import connection
 
 from apps.core.database import release_connection
+from apps.core.parallel import throttled
 
 _cores = Semaphore(min(os.cpu_count() or 1, 8))  # A container may be allowed far fewer than it sees.
 
@@ -16,5 +17,5 @@ class QueueingHasher(PBKDF2PasswordHasher):
         if connection.in_atomic_block:  # It may hold locks, so it does not wait.
             return super().encode(password, salt, iterations)
         release_connection()
-        with _cores:
+        with throttled(_cores, seconds=120):
             return super().encode(password, salt, iterations)

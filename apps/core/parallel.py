@@ -2,8 +2,10 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from threading import Semaphore
 from typing import TypeVar
 
 logger = logging.getLogger(__name__)
@@ -76,3 +78,14 @@ def summarize(lead: str, failures: Mapping[str, CallFailed]) -> tuple[str, ...]:
         rest = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
         sentences.append(f"{lead} {', '.join(names[:_MAX_NAMED])}{rest}. {reason}")
     return tuple(sentences)
+
+
+@contextmanager
+def throttled(turns: Semaphore, *, seconds: float) -> Iterator[None]:
+    """Wait for a turn, and after `seconds` go ahead without one."""
+    has_turn = turns.acquire(timeout=seconds)
+    try:
+        yield
+    finally:
+        if has_turn:
+            turns.release()

@@ -6,6 +6,7 @@ from django.db.backends.postgresql import base
 from psycopg_pool import PoolTimeout
 
 from apps.core.outages import database_is_away
+from apps.core.parallel import throttled
 from gshare_site.postgresql.watch import DatabaseAway, WatchedConnection
 
 WAIT_SECONDS = 20  # For a connection, while the database answers and all are in use.
@@ -30,7 +31,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         deadline = time.monotonic() + WAIT_SECONDS
-        with _at_the_pool:
+        with throttled(_at_the_pool, seconds=WAIT_SECONDS):
             while not database_is_away.is_set():
                 try:
                     return super().get_new_connection(conn_params)

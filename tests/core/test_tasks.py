@@ -1,6 +1,7 @@
 import ast
 import sqlite3
 from pathlib import Path
+from threading import Semaphore
 
 import pytest
 from django.db import OperationalError as DatabaseTrouble
@@ -8,6 +9,7 @@ from django.db import connection
 from kombu.exceptions import OperationalError
 
 from apps.core import outages
+from apps.core.parallel import throttled
 from apps.core.tasks import single_flight
 from apps.runtimes.protocol import Phase
 from gshare_site.celery import app
@@ -89,6 +91,13 @@ def test_a_request_gives_up_on_a_lock_that_is_kept_and_is_told_to_try_again(worl
             holder.close()
 
     assert (answer.status_code, answer["Retry-After"], answer.json()["error"]["code"]) == (503, "5", "busy")
+
+
+def test_a_throttle_that_stays_taken_lets_work_through_and_gains_no_turn():
+    turns = Semaphore(1)
+    with throttled(turns, seconds=0), throttled(turns, seconds=0):
+        assert not turns.acquire(blocking=False)
+    assert [turns.acquire(blocking=False) for _ in range(2)] == [True, False]
 
 
 def test_a_locked_sqlite_database_counts_as_busy(tmp_path):

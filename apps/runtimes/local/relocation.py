@@ -30,7 +30,7 @@ _SHELL_START = b"#!/bin/sh\n'''exec' \"%s\" \"$0\" \"$@\"\n' '''\n"
 
 
 def settle(root: Path, trees: Sequence[Path]) -> None:
-    """Bring these workspaces and volumes up to date. Trouble is printed to the run's log, and does not end the run."""
+    """Bring these workspaces and volumes up to date. A full disk is noted in the log, and does not end the run."""
     try:
         if unsettled := [tree for tree in trees if _last_root(root, tree) != bytes(root)]:
             former = _known_roots(root, unsettled) - {bytes(root)}

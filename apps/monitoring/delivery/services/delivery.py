@@ -16,6 +16,7 @@ from django.utils import timezone
 from apps.accounts.models import Group
 from apps.core.errors import Refusal, describe
 from apps.core.models import save_all
+from apps.core.parallel import throttled
 from apps.monitoring.delivery import spec, targets, tenancy
 from apps.monitoring.delivery.models import Cursor, MetricAccess
 from apps.monitoring.delivery.passes import BACKFILL, LONGEST_BACKOFF, PASS_SECONDS, Pass
@@ -129,7 +130,7 @@ def _own_connection() -> Iterator[None]:
     connection = connections[DEFAULT_DB_ALIAS]
     options = {name: value for name, value in connection.settings_dict["OPTIONS"].items() if name != "pool"}
     connection.settings_dict = connection.settings_dict | {"OPTIONS": options}
-    with _connection_turns:
+    with throttled(_connection_turns, seconds=60):
         try:
             yield
         finally:
