@@ -1576,7 +1576,7 @@ kind: ConfigMap
 metadata:
   labels:
     app.kubernetes.io/part-of: gshare-monitoring
-  name: prometheus-6b4bcb42bc
+  name: prometheus-2hbhdf676k
   namespace: monitoring
 ---
 apiVersion: v1
@@ -1752,7 +1752,7 @@ spec:
             path: prometheus.yml
           - key: rules.yaml
             path: rules/rules.yaml
-          name: prometheus-6b4bcb42bc
+          name: prometheus-2hbhdf676k
         name: config
       - name: gshare
         secret:

@@ -10,6 +10,7 @@ import yaml
 from apps.clusters.attach import credential
 from apps.runtimes.kubernetes import probe
 from tests.install.release import CHART
+from tests.runtimes.kubernetes import manual
 from tests.support import needs
 from tests.support.server import CHECKOUT
 
@@ -133,7 +134,7 @@ def test_only_the_control_plane_reaches_the_stores():
 
 
 def test_the_role_is_what_the_probe_asks_for_and_no_more():
-    tables = {name: table for name, table in vars(probe).items() if name.endswith("PERMISSIONS")}
+    tables = {name: table for name, table in (vars(probe) | vars(manual)).items() if name.endswith("PERMISSIONS")}
     asked = {
         name: {(resource.group, resource.plural, verb) for resource, verbs in table.items() for verb in verbs}
         for name, table in tables.items()

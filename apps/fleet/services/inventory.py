@@ -39,7 +39,7 @@ def lock_fleet() -> None:
     advisory_lock(Lock.FLEET)
 
 
-@transaction.atomic
+@transaction.atomic(savepoint=False)
 def take_in(cluster: Cluster, report: Report, *, reached_directly: bool = True) -> bool:
     """Return False, leaving the inventory as it is, if a report at least as new is already in."""
     lock_fleet()
