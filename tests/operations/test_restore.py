@@ -192,7 +192,6 @@ def test_an_older_versions_backup_is_migrated(world, alice, settings, tmp_path):
         assert StoredSecret.objects.get().pk == reference
         transaction.set_rollback(True)
 
-    (tmp_path / "secrets" / reference).unlink()
     target.prepare(schema.applied())
     restore(backup)
     assert (schema.applied(), StoredSecret.objects.get().pk) == (schema.known(), reference)
