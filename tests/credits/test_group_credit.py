@@ -99,6 +99,21 @@ def test_a_running_session_is_paid_for_first_and_then_the_rest_comes_back(world,
     world.assert_sound()
 
 
+def test_a_membership_that_ends_in_an_outage_is_paid_for_with_the_groups_credit(world, lead, student):
+    give(world, lead, world.group, student, 15)
+    world.grant(student, 50)
+    student.memberships.update(expires_at=START + 2 * HOUR)
+    world.start(student, count=1)
+    world.advance(seconds=15)
+
+    world.outage(hours=5)
+    watch_credits()
+    world.advance(minutes=2, step=timedelta(minutes=1))
+    watch_credits()
+
+    assert (balance(student), balance(world.group)) == (50, 92)
+
+
 def test_a_disabled_member_keeps_it(world, lead, student):
     give(world, lead, world.group, student, 15)
     type(student).objects.filter(pk=student.pk).update(is_active=False)

@@ -11,21 +11,21 @@ from apps.core.amounts import format_credits
 from apps.core.locks import Lock, take_turn
 from apps.core.tasks import for_each
 from apps.core.wording import listed
-from apps.credits.models import Share, Wallet
+from apps.credits.models import Hold, Share, Wallet
 from apps.credits.services import grants, news
 from apps.credits.services.wallets import wallet_of
 
 
 @transaction.atomic
 def return_unused(funder: Scope) -> None:
-    """What is on hold stays, to pay for the last minutes of a run. The sweep fetches the rest of it afterwards."""
+    """Whoever still has a run there keeps it until that is paid for, since after an outage its hold may be too small."""
     take_turn(Lock.FLEET)  # Which whoever adds a member takes too.
     if wallets := list(Wallet.objects.filter(pk__in=_left_behind().filter(funder_id=funder.pk).values("wallet"))):
         _announce(funder, grants.take_back(wallet_of(funder), wallets, note=f"No longer in {funder}", actor=None))
 
 
 def sweep() -> None:
-    """Also finds what a hold or a refund left behind, and memberships whose end nothing announced."""
+    """Also finds what a run or a refund left behind, and memberships whose end nothing announced."""
     for_each(_left_behind().values_list("funder_id", flat=True).distinct(), _return_to)
 
 
@@ -38,7 +38,8 @@ def _left_behind() -> QuerySet[Share]:
         user=OuterRef("wallet__owner"), group=OuterRef("funder_id"), role__in=WORKING_ROLES
     )
     belongs = Group.objects.filter(pk=OuterRef("wallet__group"), organization=OuterRef("funder_id"))
-    return Share.objects.filter(~Exists(may_work), ~Exists(belongs), left_micros__gt=0)
+    still_runs = Hold.objects.filter(wallet=OuterRef("wallet"), group_id=OuterRef("funder_id"))
+    return Share.objects.filter(~Exists(may_work), ~Exists(belongs), ~Exists(still_runs), left_micros__gt=0)
 
 
 def _announce(funder: Scope, returned: Mapping[Wallet, int]) -> None:
