@@ -10,7 +10,7 @@ WITH_STORES := $(BIN)/python -m tests.support.production_stack
 
 .PHONY: run demo test test-quick soak bench-placement bench-queue bench-billing bench-reports bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
 .PHONY: docs reference pictures soak-chaos soak-install fuzz-api check-pages bench
-.PHONY: deploy-monitoring deploy-dashboards monitoring-manifests
+.PHONY: deploy-monitoring deploy-dashboards monitoring-manifests keep-umask
 
 run: .venv/.runtime
 	@exec $(BIN)/python manage.py up --port $(PORT) $(ARGS)
@@ -60,6 +60,15 @@ bench-delivery: .venv/.test
 
 bench-agent: .venv/.test
 	$(PYTEST) --quiet --capture no tests/benchmarks/agent.py $(ARGS)
+
+# Needs GCC for both machines: on Debian for x86-64, gcc and gcc-aarch64-linux-gnu.
+keep-umask: FOLDER ?= apps/runtimes/kubernetes/session_files
+keep-umask: MACHINES ?= x86_64 aarch64
+keep-umask:
+	for machine in $(MACHINES); do \
+		$$machine-linux-gnu-gcc -Os -Wall -Werror -shared -fPIC -nostdlib -fno-stack-protector -s \
+			-Wl,--build-id=none,-z,noseparate-code,-z,norelro \
+			-o $(FOLDER)/keep-umask-$$machine.so apps/runtimes/kubernetes/session_files/keep_umask.c || exit; done
 
 # The PromQL rewriter against real Prometheus servers, for longer than `make test` has time for.
 fuzz-promql: .venv/.test

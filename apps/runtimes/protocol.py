@@ -228,6 +228,10 @@ class GpuGrant:
     memory_mib: int | None  # Of each card. None is all of it.
     cores_percent: int  # Of each card. 100 is exclusive.
 
+    @property
+    def is_whole(self) -> bool:
+        return self.memory_mib is None and self.cores_percent == 100
+
 
 class GateKind(StrEnum):
     TRAEFIK = "traefik"

@@ -5,6 +5,7 @@ from ipaddress import IPv4Network, IPv6Network
 Range = IPv4Network | IPv6Network
 
 TRUSTED_FILE = "/dev/shm/.gshare-ca.pem"  # noqa: S108 - `session_files/trust` writes it, and the pod has one user
+SCRATCH_GIB = 30  # What a pod may write to its node's disk. Installing PyTorch passes about 10 GiB through /tmp.
 
 _NEVER_PROXIED = ("localhost", "127.0.0.1", "::1", ".svc", ".cluster.local")
 _TRUST_VARIABLES = (
@@ -63,4 +64,6 @@ class ClusterConfig:
     tls_issuer: str = ""  # A cert-manager ClusterIssuer.
     gate: str = ""  # A `GateKind`, for the probe. Each workload's own is in its spec.
     hami_monitor_url: str = ""  # Empty is wherever HAMi's chart put it.
+    allow_compute_bursts: bool = False  # A share may take compute that its neighbours leave unused.
+    scratch_gib: int = SCRATCH_GIB
     network: SessionNetwork = OPEN

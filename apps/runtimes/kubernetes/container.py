@@ -6,7 +6,7 @@ from importlib import resources
 from apps.runtimes import ssh
 from apps.runtimes.jobs import JobSpec
 from apps.runtimes.kubernetes import hami, session_files, time_limit, volume_manifests
-from apps.runtimes.kubernetes.config import OPEN, SessionNetwork
+from apps.runtimes.kubernetes.config import OPEN, ClusterConfig, SessionNetwork
 from apps.runtimes.kubernetes.objects import Json
 from apps.runtimes.kubernetes.session_files import HOME
 from apps.runtimes.protocol import WorkloadSpec
@@ -24,6 +24,8 @@ if python3 -I -S -c 'import sys; sys.exit(sys.version_info < (3, 8))' 2>/dev/nul
   exec python3 -I -c "{_RUN_SUPERVISOR}" "$@"
 fi
 unset GSHARE_SUPERVISOR
+gshare_keeper={session_files.FOLDER}/keep-umask-$(uname -m 2>/dev/null).so
+[ -f "$gshare_keeper" ] && export LD_PRELOAD="$gshare_keeper${{LD_PRELOAD:+ $LD_PRELOAD}}"
 gshare_grace=$1
 shift
 trap 'kill -TERM -1; while [ $((gshare_grace -= 1)) -ge 0 ] && kill -0 -1 2>/dev/null
@@ -33,22 +35,25 @@ wait $!
 """
 
 
-def manifest(spec: WorkloadSpec, *, base_path: str, network: SessionNetwork = OPEN) -> Json:
+def manifest(spec: WorkloadSpec, config: ClusterConfig, *, base_path: str) -> Json:
     program = _job(spec, spec.job) if spec.job else _app(spec, base_path)
-    if network.ca_bundle:
+    if config.network.ca_bundle:
         program["command"] = ["sh", f"{session_files.FOLDER}/{session_files.TRUST}", *program["command"]]
     memory = f"{spec.memory_mib}Mi"
     devices = {name: str(count) for name, count in spec.resources.items()}  # Kubernetes makes them requests too.
+    cards = hami.limits(spec.gpu) if spec.gpu else {}
+    no_overrides = {"name": "gshare", "mountPath": hami.OVERRIDES_FILE, "subPath": session_files.EMPTY}
     return {
         "name": NAME,
         "image": spec.image,
         **({"imagePullPolicy": "Always"} if spec.always_pull else {}),
         **program,
         "workingDir": HOME,
-        "env": _environment(spec, network, base_path),
+        "env": _environment(spec, config, base_path),
         "resources": {
-            "requests": {"cpu": f"{spec.cpu_millis}m", "memory": memory},
-            "limits": {"memory": memory, **devices, **(hami.limits(spec.gpu) if spec.gpu else {})},
+            # Unless it is named, the request for disk is the limit, and placement does not count disks.
+            "requests": {"cpu": f"{spec.cpu_millis}m", "memory": memory, "ephemeral-storage": "0"},
+            "limits": {"memory": memory, "ephemeral-storage": f"{config.scratch_gib}Gi", **devices, **cards},
         },
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": [
@@ -56,25 +61,30 @@ def manifest(spec: WorkloadSpec, *, base_path: str, network: SessionNetwork = OP
             {"name": "shm", "mountPath": "/dev/shm"},  # noqa: S108
             {"name": "gshare", "mountPath": session_files.FOLDER},
             {"name": "gshare", "mountPath": "/etc/passwd", "subPath": session_files.ACCOUNTS},
+            *([no_overrides] if hami.has_library(spec.gpu) else []),
             *map(volume_manifests.container_mount, spec.volumes),
         ],
     }
 
 
-def secret_values(spec: WorkloadSpec, network: SessionNetwork = OPEN) -> dict[str, str]:
+def secret_values(spec: WorkloadSpec, network: SessionNetwork = OPEN) -> dict[str, str | bytes]:
     """What the container reads from the run's secret, by key."""
     return {
         "token": spec.secret,
         **{_variable_key(name): value for name, value in network.environment(spec.environment).items()},
-        **{_file_key(path): text for path, text in session_files.contents(spec.identity, network.ca_bundle).items()},
+        **{_file_key(path): content for path, content in _files(spec, network).items()},
     }
 
 
 def files_volume(spec: WorkloadSpec, network: SessionNetwork = OPEN) -> Json:
-    paths = session_files.contents(spec.identity, network.ca_bundle)
-    items = [{"key": _file_key(path), "path": path} for path in paths]
+    items = [{"key": _file_key(path), "path": path} for path in _files(spec, network)]
     items.append({"key": time_limit.KEY, "path": time_limit.KEY})
     return {"name": "gshare", "secret": {"secretName": spec.ref.pod.name, "items": items, "defaultMode": 0o555}}
+
+
+def _files(spec: WorkloadSpec, network: SessionNetwork) -> dict[str, str | bytes]:
+    for_share = session_files.FOR_SHARES if hami.has_library(spec.gpu) else {}
+    return {**session_files.contents(spec.identity, network.ca_bundle), **for_share}
 
 
 def _app(spec: WorkloadSpec, base_path: str) -> Json:
@@ -110,7 +120,7 @@ def _job(spec: WorkloadSpec, job: JobSpec) -> Json:
     }
 
 
-def _environment(spec: WorkloadSpec, network: SessionNetwork, base_path: str) -> list[Json]:
+def _environment(spec: WorkloadSpec, config: ClusterConfig, base_path: str) -> list[Json]:
     def from_secret(key: str) -> Json:
         return {"valueFrom": {"secretKeyRef": {"name": spec.ref.pod.name, "key": key}}}
 
@@ -122,9 +132,8 @@ def _environment(spec: WorkloadSpec, network: SessionNetwork, base_path: str) ->
         ours["GSHARE_PROBE"] = json.dumps({"probe_port": _PROBE_PORT, "app_port": PORT, "path": f"{base_path}api"})
     if spec.required_programs:
         ours["GSHARE_REQUIRED_PROGRAMS"] = json.dumps(dict(spec.required_programs))
-    if not spec.gpu:
-        ours["NVIDIA_VISIBLE_DEVICES"] = "none"  # CUDA images set it to "all".
-    variables = {name: from_secret(_variable_key(name)) for name in network.environment(spec.environment)}
+    ours |= hami.variables(spec.gpu, allow_bursts=config.allow_compute_bursts)
+    variables = {name: from_secret(_variable_key(name)) for name in config.network.environment(spec.environment)}
     variables |= {} if spec.job else {"JUPYTER_TOKEN": from_secret("token")}
     variables |= {name: {"value": literal(value)} for name, value in ours.items()}
     return [{"name": name, **source} for name, source in variables.items()]

@@ -13,6 +13,7 @@ logger = logging.getLogger(__name__)
 SCHEDULER = "hami-scheduler"
 SLOTS = "nvidia.com/gpu"
 REGISTER = "hami.io/node-nvidia-register"
+OVERRIDES_FILE = "/overrideEnv"  # The library takes variables from it, over those of the pod.
 _MEMORY = "nvidia.com/gpumem"
 _MEMORY_PERCENT = "nvidia.com/gpumem-percentage"
 _CORES = "nvidia.com/gpucores"
@@ -79,6 +80,36 @@ def limits(grant: GpuGrant) -> dict[str, str]:
     """Name every resource, as HAMi's webhook, which fills in the gaps, is skipped whenever it is down."""
     memory = {_MEMORY_PERCENT: "100"} if grant.memory_mib is None else {_MEMORY: str(grant.memory_mib)}
     return {SLOTS: str(len(grant.uuids)), **memory, _CORES: str(grant.cores_percent)}
+
+
+def variables(grant: GpuGrant | None, *, allow_bursts: bool = False) -> dict[str, str]:
+    """What a container must say of its cards, because what it leaves unsaid is up to the image's ENV.
+
+    Left out are those that HAMi's plugin sets, which beat the image's too: the cards, each one's memory limit, the
+    compute limit of all, and the accounting file.
+    """
+    if grant is None:
+        # CUDA images say "all". So does "none", to NVIDIA's container toolkit 1.18.0 and 1.18.1.
+        return {"NVIDIA_VISIBLE_DEVICES": "void"}
+    if grant.is_whole:
+        return {"CUDA_DISABLE_CONTROL": "true"}  # There is nothing to limit, and NCCL can hang under the library.
+    return {
+        "CUDA_DISABLE_CONTROL": "false",
+        # The default policy is meant to throttle under contention, and in HAMi 2.8.3 and 2.9.0 never does.
+        "GPU_CORE_UTILIZATION_POLICY": "default" if allow_bursts else "force",
+        **{f"CUDA_DEVICE_SM_LIMIT_{index}": str(grant.cores_percent) for index in range(len(grant.uuids))},
+        # The rest are the library's own defaults.
+        "CUDA_TASK_PRIORITY": "1",  # 0 would halt the neighbours.
+        "CUDA_OVERSUBSCRIBE": "false",
+        "ACTIVE_OOM_KILLER": "true",
+        "CUDA_REDIRECT": "",
+        "RECORD_KERNEL_INTERVAL": "1",
+    }
+
+
+def has_library(grant: GpuGrant | None) -> bool:
+    """Whether HAMi's library is loaded into the container's programs."""
+    return grant is not None and not grant.is_whole
 
 
 def pinning(grant: GpuGrant) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The containers that put a workspace in order before a session or a job begins, and what they report."""
 
 from apps.runtimes import volume_links
+from apps.runtimes.kubernetes import hami
 from apps.runtimes.kubernetes.container import literal
 from apps.runtimes.kubernetes.objects import Json
 from apps.runtimes.kubernetes.session_files import HOME
@@ -63,7 +64,7 @@ def _container(spec: WorkloadSpec, name: str, command: list[str], **security: ob
             "requests": {"cpu": f"{spec.cpu_millis}m"},
             "limits": {"memory": f"{spec.memory_mib}Mi"},
         },
-        "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "none"}],
+        "env": [{"name": variable, "value": value} for variable, value in hami.variables(None).items()],
         "securityContext": {**security, "allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": [{"name": "home", "mountPath": HOME}],
     }

@@ -250,7 +250,7 @@ def pod(spec: WorkloadSpec, config: ClusterConfig) -> Json:
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
             **_if_set(initContainers=init_containers.manifests(spec)),
-            "containers": [container.manifest(spec, base_path=address.path, network=config.network)],
+            "containers": [container.manifest(spec, config, base_path=address.path)],
             "volumes": [
                 {"name": "home", "persistentVolumeClaim": {"claimName": claim_name(spec.ref.workspace)}},
                 # Data loaders outgrow the default 64 MB at once. What is used counts as the pod's memory.
@@ -286,14 +286,15 @@ def _placement(spec: WorkloadSpec, config: ClusterConfig) -> Json:
     return placement
 
 
-def _secret(metadata: Json, secret_type: str, values: dict[str, str]) -> Json:
+def _secret(metadata: Json, secret_type: str, values: dict[str, str | bytes]) -> Json:
+    raw = {key: value.encode() if isinstance(value, str) else value for key, value in values.items()}
     return {
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": metadata,
         "type": secret_type,
         "immutable": True,
-        "data": {key: base64.b64encode(value.encode()).decode() for key, value in values.items()},
+        "data": {key: base64.b64encode(value).decode() for key, value in raw.items()},
     }
 
 

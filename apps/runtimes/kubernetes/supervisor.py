@@ -36,6 +36,7 @@ TIME_LIMIT = "/run/gshare/time-limit"
 TIME_LIMIT_REACHED = "time limit reached"
 FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat
 LAUNCHER = "/run/gshare/launch.py"
+UMASK_KEEPER = f"/run/gshare/keep-umask-{os.uname().machine}.so"
 
 
 class Process(NamedTuple):
@@ -55,6 +56,7 @@ def main(grace_seconds: float, command: list[str]) -> int:
         furnish_home()
     with suppress(OSError):
         keep_conda_environments()
+    keep_umask()
     signals = {signal.SIGCHLD, signal.SIGTERM}
     signal.pthread_sigmask(signal.SIG_BLOCK, signals)
     # The image's own PATH finds the app; the person's commands come first only inside it.
@@ -161,6 +163,12 @@ def keep_conda_environments() -> None:
         (Path.home() / ".conda/envs").mkdir(exist_ok=True)
         if not (settings.exists() and settings.stat().st_size):  # A full disk may have left it empty.
             settings.write_text("envs_dirs:\n  - ~/.conda/envs\n")
+
+
+def keep_umask() -> None:
+    """Only a GPU share's pod has the file. Named in the pod's own variables, it would displace the image's."""
+    if Path(UMASK_KEEPER).exists():
+        os.environ["LD_PRELOAD"] = f"{UMASK_KEEPER} {os.environ.get('LD_PRELOAD', '')}".strip()
 
 
 def reap(app: int) -> int | None:

@@ -44,10 +44,13 @@ def cpu_only_pod():
             {"name": "JUPYTER_RUNTIME_DIR", "value": "/tmp/jupyter-runtime"},
             {"name": "JUPYTER_CONFIG_PATH", "value": "/run/gshare"},
             {"name": "GSHARE_PROBE", "value": '{"probe_port": 18888, "app_port": 8888, "path": "/api"}'},
-            {"name": "NVIDIA_VISIBLE_DEVICES", "value": "none"},
+            {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"},
         ],
         "ports": [{"name": "http", "containerPort": 8888}],
-        "resources": {"requests": {"cpu": "1500m", "memory": "8192Mi"}, "limits": {"memory": "8192Mi"}},
+        "resources": {
+            "requests": {"cpu": "1500m", "memory": "8192Mi", "ephemeral-storage": "0"},
+            "limits": {"memory": "8192Mi", "ephemeral-storage": "30Gi"},
+        },
         "readinessProbe": {
             "httpGet": {"path": "/", "port": 18888},
             "periodSeconds": 2,
@@ -106,24 +109,49 @@ def test_cpu_only_pod_sees_no_card_even_where_there_is_a_runtime_class():
     assert manifests.pod(SPEC, replace(CONFIG, runtime_class="nvidia")) == cpu_only_pod()
 
 
+OF_A_SHARE = {
+    "CUDA_DISABLE_CONTROL": "false",
+    "GPU_CORE_UTILIZATION_POLICY": "force",
+    "CUDA_DEVICE_SM_LIMIT_0": "25",
+    "CUDA_TASK_PRIORITY": "1",
+    "CUDA_OVERSUBSCRIBE": "false",
+    "ACTIVE_OOM_KILLER": "true",
+    "CUDA_REDIRECT": "",
+    "RECORD_KERNEL_INTERVAL": "1",
+}
+
+
 @pytest.mark.parametrize(
-    ("grant", "uuids", "limits"),
+    ("grant", "uuids", "limits", "variables"),
     [
-        (GpuGrant(("GPU-a",), 5757, 25), "GPU-a", {"gpu": "1", "gpumem": "5757", "gpucores": "25"}),
+        (GpuGrant(("GPU-a",), 5757, 25), "GPU-a", {"gpu": "1", "gpumem": "5757", "gpucores": "25"}, OF_A_SHARE),
+        (
+            GpuGrant(("GPU-a",), None, 25),
+            "GPU-a",
+            {"gpu": "1", "gpumem-percentage": "100", "gpucores": "25"},
+            OF_A_SHARE,
+        ),
         (
             GpuGrant(("GPU-a", "GPU-b"), None, 100),
             "GPU-a,GPU-b",
             {"gpu": "2", "gpumem-percentage": "100", "gpucores": "100"},
+            {"CUDA_DISABLE_CONTROL": "true"},
         ),
     ],
 )
-def test_gpu_pod_is_pinned_to_its_cards(grant, uuids, limits):
+def test_gpu_pod_is_pinned_to_its_cards(grant, uuids, limits, variables):
     expected = cpu_only_pod()
     expected["metadata"]["annotations"]["nvidia.com/use-gpuuuid"] = uuids
     expected["spec"] |= {"schedulerName": "hami-scheduler", "runtimeClassName": "nvidia"}
     [container] = expected["spec"]["containers"]
     container["resources"]["limits"] |= {f"nvidia.com/{name}": amount for name, amount in limits.items()}
-    container["env"].remove({"name": "NVIDIA_VISIBLE_DEVICES", "value": "none"})
+    container["env"].remove({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})
+    container["env"] += [{"name": name, "value": value} for name, value in variables.items()]
+    if variables is OF_A_SHARE:
+        container["volumeMounts"].append({"name": "gshare", "mountPath": "/overrideEnv", "subPath": "empty"})
+        [files] = (volume["secret"]["items"] for volume in expected["spec"]["volumes"] if volume["name"] == "gshare")
+        paths = ["empty", "keep-umask-x86_64.so", "keep-umask-aarch64.so"]
+        files[-1:-1] = [{"key": f"file.{path}", "path": path} for path in paths]
 
     assert manifests.pod(replace(SPEC, gpu=grant), replace(CONFIG, runtime_class="nvidia")) == expected
 
@@ -142,7 +170,7 @@ def test_a_persons_variables_stay_in_the_secret_and_never_replace_ours():
 
     variables = {each.pop("name"): each for each in pod["spec"]["containers"][0]["env"]}
     assert variables["HF_TOKEN"] == {"valueFrom": {"secretKeyRef": {"name": RUN, "key": "variable.HF_TOKEN"}}}
-    assert variables["NVIDIA_VISIBLE_DEVICES"] == {"value": "none"}
+    assert variables["NVIDIA_VISIBLE_DEVICES"] == {"value": "void"}
     assert "hf_secret" not in f"{pod} {spec}"
     assert manifests.secret(spec)["data"]["variable.HF_TOKEN"] == "aGZfc2VjcmV0"
 

@@ -10,10 +10,14 @@ FOLDER = "/run/gshare"
 HOME = f"/home/{ssh.USER}"
 ACCOUNTS = "passwd"
 TRUST = "trust"
+EMPTY = "empty"
 
 _PROGRAMS = ("gshare_ssh.py", "launch.py", "shell")
 _SOURCES = {name: resources.files(__name__).joinpath(name).read_text("utf-8") for name in _PROGRAMS}
 _TRUST_SOURCE = resources.files(__name__).joinpath(TRUST).read_text("utf-8")
+_UMASK_KEEPERS = ("keep-umask-x86_64.so", "keep-umask-aarch64.so")  # Built from keep_umask.c.
+# Only for pods that run under HAMi's library.
+FOR_SHARES = {EMPTY: b"", **{name: resources.files(__name__).joinpath(name).read_bytes() for name in _UMASK_KEEPERS}}
 # Jupyter reads these because JUPYTER_CONFIG_PATH names the folder. They leave the image's own settings alone.
 _JUPYTER_SETTINGS = {
     "jupyter_server_config.py": f"import sys\nsys.path.append({FOLDER!r})\n",
