@@ -19,11 +19,7 @@ _WATCH_SECONDS = 60
 
 
 class WatchingClient(Client):
-    """The two requests that following a resource takes: a list with its version, and a watch from that version."""
-
-    def snapshot(self, resource: Resource, *, labels: str) -> tuple[list[Json], str]:
-        listed = self._json("GET", f"{resource.path()}?{urlencode({'labelSelector': labels})}")
-        return listed["items"], listed["metadata"]["resourceVersion"]
+    """Adds the watch, which carries on from the version of a `snapshot`."""
 
     @contextmanager
     def watch(self, resource: Resource, *, labels: str, version: str) -> Iterator[Iterator[Json]]:

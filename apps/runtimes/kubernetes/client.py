@@ -1,7 +1,8 @@
-"""Requests to one API server: plain JSON, one attempt each, and only `RuntimeFailure` when they fail."""
+"""Requests to one API server: plain JSON, tried again only when told to, and only `RuntimeFailure` when they fail."""
 
 import json
 import math
+import re
 import ssl
 import tempfile
 import time
@@ -25,6 +26,9 @@ from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, NoAnswer, Rejected, 
 _FINAL_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 # Admission says 403 for these, though they pass as soon as a controller has caught up with a new namespace.
 _PASSING_REFUSALS = ("error looking up service account", "status unknown for quota")
+_PAGE_SIZE = 500
+_MAX_PAGES = 1000
+_LONGEST_PAUSE_SECONDS = 60
 
 
 class TlsFailure(Unavailable):
@@ -74,6 +78,7 @@ class Client:
         self._connection = connection
         self._tls = _tls_context(connection)
         self._api = _api_client(connection, self._tls)
+        self._paused_until = -math.inf  # By the server's last Retry-After, on the monotonic clock.
 
     def find(self, resource: Resource, name: str, *, namespace: str = "") -> Json | None:
         try:
@@ -84,8 +89,22 @@ class Client:
             raise
 
     def items(self, resource: Resource, *, namespace: str = "", labels: str = "", fields: str = "") -> list[Json]:
-        query = urlencode({"labelSelector": labels, "fieldSelector": fields})
-        return list(self._json("GET", f"{resource.path(namespace=namespace)}?{query}")["items"])
+        return self.snapshot(resource, namespace=namespace, labels=labels, fields=fields)[0]
+
+    def snapshot(
+        self, resource: Resource, *, namespace: str = "", labels: str = "", fields: str = ""
+    ) -> tuple[list[Json], str]:
+        """The whole list and its version. Each page has its own timeout, and all show the same moment."""
+        query = {"labelSelector": labels, "fieldSelector": fields, "limit": _PAGE_SIZE}
+        items: list[Json] = []
+        for _ in range(_MAX_PAGES):
+            page = self._json("GET", f"{resource.path(namespace=namespace)}?{urlencode(query)}")
+            items += page["items"]
+            metadata = page.get("metadata", {})
+            if not metadata.get("continue"):
+                return items, metadata.get("resourceVersion", "")
+            query["continue"] = metadata["continue"]
+        raise Unavailable(f"The list of {resource.plural} does not end after {_MAX_PAGES} pages.")
 
     def serves(self, resource: Resource) -> bool:
         """Whether a custom resource is defined. Any credential may ask."""
@@ -164,7 +183,7 @@ class Client:
     ) -> Reply:
         """GET through the proxy of a node, a pod or a service, and return whatever that answered."""
         max_bytes = max_bytes or http.MAX_REPLY_BYTES
-        reply = self._exchange("GET", path, None, headers or {}, timeout_seconds, max_bytes=max_bytes)
+        reply, _ = self._exchange("GET", path, None, headers or {}, timeout_seconds, max_bytes=max_bytes)
         if reply.status != HTTPStatus.OK and (status := _kubernetes_object(reply.body)):
             if reply.status == HTTPStatus.FORBIDDEN:
                 raise NotAllowed(f"get {status.get('details', {}).get('kind', 'the')}/proxy")
@@ -173,7 +192,7 @@ class Client:
 
     def relay_post(self, path: str, body: bytes, *, headers: Mapping[str, str], max_bytes: int) -> Reply:
         """As `relay`, with a POST."""
-        reply = self._exchange("POST", path, body, headers, None, max_bytes=max_bytes)
+        reply, _ = self._exchange("POST", path, body, headers, None, max_bytes=max_bytes)
         if status := _kubernetes_object(reply.body):
             raise ApiError(reply.status, status)
         return reply
@@ -208,10 +227,24 @@ class Client:
         content_type: str = "application/json",
         timeout_seconds: float | None = None,
     ) -> bytes:
-        reply = self._exchange(method, path, body, {"Content-Type": content_type}, timeout_seconds)
-        if not HTTPStatus.OK <= reply.status < HTTPStatus.MULTIPLE_CHOICES:
-            raise ApiError(reply.status, _kubernetes_object(reply.body))
-        return reply.body
+        """Waiting as the server asks, and trying again, both come out of the one timeout."""
+        seconds = timeout_seconds or self._timeout_seconds
+        deadline = time.monotonic() + seconds
+        while True:
+            if (pause := self._paused_until - time.monotonic()) > 0:
+                # With too little time left for the answer, a busy server would pass for a silent one.
+                if self._paused_until > deadline - seconds / 2:
+                    busy = f"it is busy, and has asked for a pause of {math.ceil(pause)} s"
+                    raise ApiError(HTTPStatus.TOO_MANY_REQUESTS, {"kind": "Status", "message": busy})
+                time.sleep(pause)
+            left = max(deadline - time.monotonic(), 0.001)
+            reply, retry_after = self._exchange(method, path, body, {"Content-Type": content_type}, left)
+            if HTTPStatus.OK <= reply.status < HTTPStatus.MULTIPLE_CHOICES:
+                return reply.body
+            # A 429 is the one answer that is sure to have changed nothing, whatever the method.
+            if reply.status != HTTPStatus.TOO_MANY_REQUESTS or not re.fullmatch(r"[0-9]{1,9}", retry_after):
+                raise ApiError(reply.status, _kubernetes_object(reply.body))
+            self._paused_until = time.monotonic() + min(max(int(retry_after), 1), _LONGEST_PAUSE_SECONDS)
 
     def _exchange(
         self,
@@ -222,13 +255,16 @@ class Client:
         timeout_seconds: float | None,
         *,
         max_bytes: float = math.inf,
-    ) -> Reply:
+    ) -> tuple[Reply, str]:
+        """The reply, and its Retry-After."""
         seconds = timeout_seconds or self._timeout_seconds
         deadline = time.monotonic() + seconds
         sent = {**headers, **self._headers}
         with self._translating_errors():
             reply = self._api.call_api(method, self.server + path, sent, body, _request_timeout=seconds)
-            return http.read(reply.response, deadline, max_bytes=max_bytes)
+            return http.read(reply.response, deadline, max_bytes=max_bytes), reply.response.headers.get(
+                "Retry-After", ""
+            )
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:

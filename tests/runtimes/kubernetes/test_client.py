@@ -1,9 +1,12 @@
 import gzip
 import tempfile
 import time
+from types import SimpleNamespace
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from apps.runtimes.kubernetes import client as client_module
 from apps.runtimes.kubernetes import kubeconfig
 from apps.runtimes.kubernetes.client import Client, TlsFailure
 from apps.runtimes.kubernetes.objects import NODES
@@ -83,7 +86,7 @@ def test_slow_answer_is_given_up_on_at_the_timeout(server, reply):
 @pytest.mark.parametrize(
     "reply",
     [
-        Reply(429, failure(429).body, {"Retry-After": "1"}),
+        failure(429),
         Reply(307, headers={"Location": "/elsewhere"}),
         Reply(502, b"<h1>Bad Gateway</h1>"),
         Reply(200, b"<h1>Please sign in</h1>"),
@@ -98,3 +101,71 @@ def test_bad_answer_is_unavailable_after_exactly_one_attempt(server, reply):
         client_of(server).items(NODES)
 
     assert len(server.requests) == 1
+
+
+def test_a_long_list_is_read_page_by_page(server):
+    def page(path):
+        query = parse_qs(urlsplit(path).query)
+        assert query["labelSelector"] == ["gpu=on"]
+        first = int(query.get("continue", [0])[0])
+        last = min(first + int(query["limit"][0]), 1200)
+        metadata = {"resourceVersion": "7", "continue": str(last) if last < 1200 else ""}
+        return Reply(200, {"kind": "NodeList", "metadata": metadata, "items": list(range(first, last))})
+
+    server.replies[LIST_NODES] = page
+
+    assert client_of(server).snapshot(NODES, labels="gpu=on") == (list(range(1200)), "7")
+    assert len(server.requests) == 3
+
+
+def test_a_list_that_expires_halfway_does_not_pass_for_the_whole(server):
+    first = Reply(200, {"kind": "NodeList", "metadata": {"continue": "next"}, "items": [1]})
+    server.replies[LIST_NODES] = lambda path: failure(410, "too old") if "continue" in path else first
+
+    with pytest.raises(Unavailable, match="too old"):
+        client_of(server).items(NODES)
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The client's sleeps, which move its clock on instead of taking time."""
+    slept = []
+    clock = SimpleNamespace(sleep=slept.append, monotonic=lambda: time.monotonic() + sum(slept))
+    monkeypatch.setattr(client_module, "time", clock)
+    return slept
+
+
+def throttled(seconds):
+    return Reply(429, failure(429).body, {"Retry-After": seconds})
+
+
+def test_a_throttled_request_is_sent_again_when_the_server_says(server, pauses):
+    replies = iter([throttled("20"), Reply(201, {"kind": "Node"})])
+    server.replies["POST /api/v1/nodes"] = lambda _: next(replies)
+
+    assert client_of(server, timeout_seconds=100).create(NODES, {"metadata": {}}) == {"kind": "Node"}
+    assert pauses == [pytest.approx(20, abs=5)]
+
+
+def test_a_pause_longer_than_the_timeout_holds_back_later_requests_too(server, pauses):
+    server.replies[LIST_NODES] = throttled("50")
+    client = client_of(server)
+
+    for _ in range(3):
+        with pytest.raises(Unavailable, match="asked for a pause") as refusal:
+            client.items(NODES)
+        assert not isinstance(refusal.value, NoAnswer)
+    assert (len(server.requests), pauses) == (1, [])
+
+    server.replies[LIST_NODES] = listing()
+    pauses.append(50)
+    assert client.items(NODES) == []
+
+
+def test_a_server_that_keeps_throttling_is_given_up_on_within_the_timeout(server, pauses):
+    server.replies[LIST_NODES] = throttled("0")
+
+    with pytest.raises(Unavailable, match="429"):
+        client_of(server).items(NODES)
+
+    assert sum(pauses) <= 5
