@@ -30,7 +30,12 @@ class Card:
     memory_mib: int
     slots: int
     healthy: bool
-    is_mig: bool
+    mode: str  # hami-core, mig or mps. HAMi 2.4 does not say.
+    cores_percent: int
+
+    @property
+    def is_mig(self) -> bool:
+        return self.mode == "mig"
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,15 @@ def cards(node: Json) -> list[Card]:
         logger.warning("Cannot read %s on node %s: %.200r", REGISTER, name_of(node), register)
         return []
     return sorted(found, key=lambda card: card.index)
+
+
+def is_displaced(node: Json, node_cards: list[Card]) -> bool:
+    """Whether another device plugin has taken the resource's name. It would hand out cards whole, and any of them.
+
+    HAMi's plugin offers every slot, and a failed card's slots stay in the node's capacity.
+    """
+    capacity = quantity(node["status"].get("capacity", {}).get(SLOTS, "0"))
+    return 0 < capacity < sum(card.slots for card in node_cards if not card.is_mig)
 
 
 def cordoned_uuids(node: Json) -> set[str]:
@@ -140,7 +154,8 @@ def _from_json(register: str) -> list[Card]:
             memory_mib=int(entry["devmem"]),
             slots=int(entry.get("count", 0)),
             healthy=entry.get("health") is True,
-            is_mig=entry.get("mode") == "mig",
+            mode=str(entry.get("mode", "")),
+            cores_percent=int(entry.get("devcore", 0)),
         )
         for entry in json.loads(register)
     ]
@@ -149,7 +164,7 @@ def _from_json(register: str) -> list[Card]:
 def _from_delimited(register: str) -> list[Card]:
     found = []
     for position, entry in enumerate(filter(None, register.split(":"))):
-        uuid, slots, memory, _cores, model, _numa, health, *newer = entry.split(",")
+        uuid, slots, memory, cores, model, _numa, health, *newer = entry.split(",")
         index, mode = newer or (str(position), "")  # HAMi 2.5 added these two.
         found.append(
             Card(
@@ -159,7 +174,8 @@ def _from_delimited(register: str) -> list[Card]:
                 memory_mib=int(memory),
                 slots=int(slots),
                 healthy=health == "true",
-                is_mig=mode == "mig",
+                mode=mode,
+                cores_percent=int(cores),
             )
         )
     return found

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from decimal import Decimal
 
-from apps.runtimes.kubernetes import hami
+from apps.runtimes.kubernetes import card_memory, hami
 from apps.runtimes.kubernetes.manifests import TOLERATED_TAINT
 from apps.runtimes.kubernetes.objects import Json, is_ready, label, mib, millis, name_of, quantity, renewal_of
 from apps.runtimes.protocol import DeviceReport, LabelledDevice, NodeReport, ResourceReport, Withheld
@@ -49,7 +49,8 @@ def _node_report(node: Json, foreign_pods: list[Json], lease: Json | None) -> No
 def _devices(node: Json, foreign_pods: list[Json]) -> tuple[DeviceReport, ...]:
     cards = hami.cards(node)
     foreign = hami.usage(foreign_pods, cards)
-    plugin_is_up = _allocatable(node, hami.SLOTS) > 0  # Its annotation outlives it.
+    # Its annotation outlives it.
+    plugin_is_up = _allocatable(node, hami.SLOTS) > 0 and not hami.is_displaced(node, cards)
     cordoned = hami.cordoned_uuids(node)
 
     def withheld(card: hami.Card) -> str:
@@ -64,7 +65,7 @@ def _devices(node: Json, foreign_pods: list[Json]) -> tuple[DeviceReport, ...]:
             uuid=card.uuid,
             index=card.index,
             model=card.model,
-            memory_mib=card.memory_mib,
+            memory_mib=card_memory.real_mib(card, node, cards),
             slots=card.slots,
             healthy=card.healthy and not withheld(card),
             withheld=withheld(card),

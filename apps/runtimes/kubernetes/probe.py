@@ -6,7 +6,7 @@ from contextlib import suppress
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
-from apps.runtimes.kubernetes import discovery, hami, objects, pod_usage, reviews, routes, tls
+from apps.runtimes.kubernetes import discovery, hami_probe, objects, pod_usage, reviews, routes, tls
 from apps.runtimes.kubernetes.client import ApiError, Client, NotAllowed, TlsFailure
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.objects import Json, Resource, annotation, is_ready, name_of
@@ -62,7 +62,7 @@ def run(client: Client, config: ClusterConfig) -> Probe:
         Check("API server", Verdict.OK, f"{client.server} answers."),
         _check("Permissions", lambda: _general_permissions(client)),
         _check("RuntimeClass", check_runtime_class),
-        _check("HAMi", lambda: _hami(client.items(objects.NODES, labels=config.node_selector), config)),
+        _check("HAMi", lambda: hami_probe.examine(client, config)),
         _check("Storage class", lambda: _storage(client.items(objects.STORAGE_CLASSES), config.storage_class)),
         _check("Ingress class", lambda: _ingress(client.items(objects.INGRESS_CLASSES), config.ingress_class)),
         _check("Session domain", lambda: _session_domain(config)),
@@ -169,29 +169,6 @@ def _runtime_class(names: set[str], configured: str) -> _Finding:
         "There is no RuntimeClass nvidia. Create it, unless NVIDIA's container runtime is already the "
         "default on every GPU node."
     )
-
-
-def _hami(nodes: list[Json], config: ClusterConfig) -> _Finding:
-    if config.node_selector and not nodes:
-        return Verdict.FAILED, f"No node matches {config.node_selector}. Label one, or change the node selector."
-    cards_on = {name_of(node): hami.cards(node) for node in nodes if annotation(node, hami.REGISTER)}
-    cards = [card for found in cards_on.values() for card in found]
-    if not cards:
-        return Verdict.FAILED, (
-            f"No node lists a card in HAMi's {hami.REGISTER} annotation. Install HAMi, and give each GPU "
-            "node the label that its device plugin waits for: `kubectl label node NAME gpu=on`."
-        )
-    if unreadable := [name for name, found in cards_on.items() if not found]:
-        return Verdict.WARNING, (
-            f"HAMi's annotation is empty or unreadable on {', '.join(unreadable)}, so no card is offered "
-            "there. Check the log of HAMi's device plugin."
-        )
-    if partitioned := [name for name, found in cards_on.items() if any(card.is_mig for card in found)]:
-        return Verdict.WARNING, (
-            f"Cards in MIG mode are not offered, and there are some on {', '.join(partitioned)}. To use "
-            "them, set HAMi's operating mode there to hami-core."
-        )
-    return Verdict.OK, f"HAMi has registered {len(cards)} card(s) on {len(cards_on)} node(s)."
 
 
 def _storage(classes: list[Json], configured: str) -> _Finding:
