@@ -73,7 +73,19 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          startupProbe:
+            exec:
+              command: [sh, -c, 'test -n "$(find /tmp/gshare-alive -mmin -2)"']
+            periodSeconds: 3
+            timeoutSeconds: 5
+            failureThreshold: 100
+          livenessProbe:
+            exec:
+              command: [sh, -c, 'test -n "$(find /tmp/gshare-alive -mmin -2)"']
+            periodSeconds: 30
+            timeoutSeconds: 10
           volumeMounts:
+            - {name: tmp, mountPath: /tmp}
             - {name: config, mountPath: /etc/pcidp, readOnly: true}
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
@@ -81,6 +93,7 @@ spec:
             - {name: state, mountPath: /var/lib/gshare-device-plugin}
       # Folders and not sockets, because a server that restarts makes a new socket.
       volumes:
+        - {name: tmp, emptyDir: {}}
         - name: config
           configMap: {name: gshare-device-plugin}
         - name: device-plugins

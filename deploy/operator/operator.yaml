@@ -90,3 +90,18 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          startupProbe:
+            exec:
+              command: [sh, -c, 'test -n "$(find /tmp/gshare-alive -mmin -2)"']
+            periodSeconds: 3
+            timeoutSeconds: 5
+            failureThreshold: 100
+          livenessProbe:
+            exec:
+              command: [sh, -c, 'test -n "$(find /tmp/gshare-alive -mmin -2)"']
+            periodSeconds: 30
+            timeoutSeconds: 10
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: tmp, emptyDir: {}}

@@ -72,7 +72,7 @@ def test_it_attaches_once_and_mends_what_has_broken_since(lab, admin, tmp_path):
     (tmp_path / "nfs.yaml").write_text("storageClass: {name: attached-nfs}")
     addons = [flag for name in ("hami", "ingress", "csi") for flag in (f"--install={name}", f"--chart={name}={ADDON}")]
     addons += [f"--values=csi={tmp_path}/nfs.yaml", "--storage-class=attached-nfs"]
-    plain = ("lab", admin, "--context=lab1", *PROGRAMS, "--agent", f"--gshare-ca={tmp_path}/ca.crt")
+    plain = ("lab", admin, "--context=lab1", *PROGRAMS, f"--gshare-ca={tmp_path}/ca.crt")
 
     def secret(namespace, name):
         data = lab.get("secret", "-n", namespace, name)["data"]
@@ -98,6 +98,10 @@ def test_it_attaches_once_and_mends_what_has_broken_since(lab, admin, tmp_path):
     assert {f"Helm release {namespace}/{release}" for release, namespace in RELEASES} <= done
     assert (cluster.state, cluster.storage_class, cluster.ingress_namespace) == ("connected", "attached-nfs", "traefik")
     assert not [warning for warning in cluster.warnings + cluster.metric_warnings if "may not" in warning]
+
+    given = json.loads(lab.get("configmap", "-n", "kube-system", "hami-values")["data"]["values"])
+    agent = lab.get("daemonset", "-n", "gshare-agent", "gshare-agent")["spec"]["template"]["spec"]
+    assert given["devicePlugin"]["runtimeClassName"] == agent["runtimeClassName"] == "nvidia"
 
     stored = kubeconfig.read(secret_store.get(cluster.kubeconfig_reference))
     assert stored.token == secret("gshare", "gshare-credential")["token"]

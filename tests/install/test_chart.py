@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from functools import cache
 
 import pytest
@@ -22,7 +23,7 @@ LEAST = (
     "publicUrl=https://gshare.example.org",
     "localCluster.sessionDomain=*.sessions.example.org",
 )
-EVERYTHING = ("agent.enabled=true", "devicePlugin.enabled=true", "sessions.caBundle.configMap=campus-ca")
+EVERYTHING = ("devicePlugin.enabled=true", "sessions.caBundle.configMap=campus-ca")
 CLUSTER_ID = "clu_01ARZ3NDEKTSV4RRFFQ69G5FAV"
 
 
@@ -102,6 +103,59 @@ def test_the_control_plane_waits_for_migrations_and_is_probed():
         assert {"startupProbe", "livenessProbe"} <= main.keys()
     replicas = {name: found["spec"]["replicas"] for (kind, name), found in render().items() if kind == "Deployment"}
     assert (replicas["gshare-web"], replicas["gshare-worker"], replicas["gshare-beat"]) == (2, 2, 1)
+
+
+@pytest.mark.parametrize("name", ["operator", "agent", "device-plugin"])
+def test_the_programs_are_probed_as_the_workers_are_and_have_somewhere_to_show_life(name):
+    *_, plain = yaml.safe_load_all((CHECKOUT / f"deploy/{name}/{name}.yaml").read_text())
+    [worker] = pods(*EVERYTHING)["worker"]["spec"]["containers"]
+    for pod in (pods(*EVERYTHING)[name]["spec"], plain["spec"]["template"]["spec"]):
+        [container] = pod["containers"]
+        assert all(container[kind] == worker[kind] for kind in ("startupProbe", "livenessProbe"))
+        assert {"name": "tmp", "mountPath": "/tmp"} in container["volumeMounts"]
+        assert {"name": "tmp", "emptyDir": {}} in pod["volumes"]
+
+
+@pytest.mark.parametrize(
+    ("values", "runtime_class", "labels"),
+    [
+        ((), "nvidia", {"gpu": "on"}),
+        (("agent.nodeSelector.pool=a100",), "nvidia", {"pool": "a100"}),
+        (("agent.runtimeClassName=",), None, {}),
+    ],
+)
+def test_the_agent_runs_by_default_where_it_can_see_the_cards(values, runtime_class, labels):
+    pod = pods(*values)["agent"]["spec"]
+    assert (pod.get("runtimeClassName"), pod["nodeSelector"]) == (runtime_class, {"kubernetes.io/os": "linux"} | labels)
+
+
+def test_each_pod_has_only_the_secrets_that_it_needs():
+    def secrets_of(pod):
+        containers = containers_of(pod)
+        keys = [entry.get("valueFrom", {}).get("secretKeyRef") for each in containers for entry in each.get("env", [])]
+        whole = [source.get("secretRef") for each in containers for source in each.get("envFrom", [])]
+        return {key["key"] for key in keys if key} | {secret["name"] for secret in whole if secret}
+
+    every_pod = pods("settingsFrom={mail}")
+    basic = {"secret-key", "postgresql-password", "redis-password"}
+    assert secrets_of(every_pod["tenant-metrics"]) == basic
+    assert secrets_of(every_pod["web"]) == basic | {"mail", "metrics-token"}
+    assert secrets_of(every_pod["migrate"]) == basic | {"mail", "admin-password"}
+    assert all(secrets_of(every_pod[name]) == basic | {"mail"} for name in ("worker", "beat", "register"))
+
+
+def test_teams_metrics_start_without_the_secret_of_single_sign_on(tmp_path):
+    values = ("settings.GSHARE_OIDC_ISSUER=https://id.example.org", "settings.GSHARE_SSO_ONLY=true")
+    [container] = pods(*values)["tenant-metrics"]["spec"]["containers"]
+    own = {
+        entry["name"]: entry["value"]
+        for entry in container["env"]
+        if entry["name"].startswith("GSHARE_") and "value" in entry
+    }
+    variables = render(*values)["ConfigMap", "gshare-settings"]["data"] | own | {"GSHARE_DATA_DIR": str(tmp_path)}
+    command = [sys.executable, "-c", "import gshare_site.settings"]
+    result = subprocess.run(command, env=variables, cwd=CHECKOUT, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 0, result.stderr
 
 
 def test_maintenance_leaves_nothing_that_would_write_to_the_database():
@@ -191,8 +245,9 @@ def test_stores_and_secrets_can_be_the_site_s_own():
 
 
 def test_another_cluster_can_have_only_the_programs():
-    [operator] = pods("controlPlane.enabled=false", f"operator.clusterId={CLUSTER_ID}").values()
-    variables = variables_of(operator)
+    programs = pods("controlPlane.enabled=false", f"operator.clusterId={CLUSTER_ID}")
+    assert set(programs) == {"operator", "agent"}
+    variables = variables_of(programs["operator"])
     assert (variables["GSHARE_URL"], variables["GSHARE_CLUSTER_ID"]) == ("https://gshare.example.org", CLUSTER_ID)
 
 

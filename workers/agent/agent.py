@@ -54,7 +54,8 @@ class Agent:
 
     def run(self) -> bool:
         """Work until stopped, or return False on meeting what trying again cannot mend."""
-        return self._jobs.run([self._read_cards, self._hear_xids, self._sample, self._post_samples, self._post_health])
+        vital = [self._sample, self._post_samples, self._post_health]  # No restart mends a driver that hangs.
+        return self._jobs.run([self._read_cards, self._hear_xids, *vital], vital=vital)
 
     def stop(self) -> None:
         self._jobs.stop()

@@ -3,15 +3,19 @@
 import logging
 import random
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 
 from apps.runtimes.protocol import RuntimeFailure
+from workers.common import liveness
 from workers.common.control_plane import ControlPlaneAway, Refused
 
 logger = logging.getLogger(__name__)
 
 # Runs until a request fails, and yields each time that it has succeeded at something.
 Job = Callable[[], Iterator[None]]
+
+STUCK_AFTER_SECONDS = 300
 
 
 class Outages:
@@ -48,13 +52,22 @@ class Jobs:
         self._stopped = threading.Event()
         self._has_failed = False
         self._giving_up = threading.Lock()
+        self._moved_at: dict[str, float] = {}
 
-    def run(self, jobs: Iterable[Job]) -> bool:
-        """Work until stopped, or return False on meeting what trying again cannot mend."""
+    def run(self, jobs: Iterable[Job], *, vital: Iterable[Job] = ()) -> bool:
+        """Work until stopped, or return False on meeting what trying again cannot mend.
+
+        Probes see life for as long as each vital job keeps succeeding or failing: a restart mends no outage.
+        """
+        started_at, watched = time.monotonic(), [job.__name__ for job in vital]
         for job in jobs:
             # Daemons, so that stopping never waits for a request.
             threading.Thread(target=self._supervise, args=[job], name=job.__name__, daemon=True).start()
-        self._stopped.wait()
+        while not self._stopped.is_set():
+            long_ago = time.monotonic() - STUCK_AFTER_SECONDS
+            if all(self._moved_at.get(name, started_at) > long_ago for name in watched):
+                liveness.show_life()
+            self._stopped.wait(liveness.PERIOD_SECONDS)
         return not self._has_failed
 
     def stop(self) -> None:
@@ -73,8 +86,10 @@ class Jobs:
     def _keep_trying(self, job: Job) -> None:
         delay = self._first_retry_seconds
         while not self._stopped.is_set():
+            self._moved_at[job.__name__] = time.monotonic()
             try:
                 for _ in job():
+                    self._moved_at[job.__name__] = time.monotonic()
                     if self._stopped.is_set():
                         return
                     self._outages.note_success(job.__name__)

@@ -10,7 +10,7 @@ from pathlib import Path
 from apps.runtimes.health import NodeHealth, PluginDevice
 from workers.agent.control_plane import ControlPlane
 from workers.common.control_plane import ControlPlaneAway, Refused
-from workers.common.jobs import Jobs, Outages
+from workers.common.jobs import STUCK_AFTER_SECONDS, Jobs, Outages
 from workers.device_plugin import kubelet_api
 from workers.device_plugin.endpoint import Endpoint
 from workers.device_plugin.inventory import Device, Inventory
@@ -106,8 +106,10 @@ class Plugin:
     def run(self) -> bool:
         """Work until stopped, or return False if a job breaks."""
         self._inventory.refresh()  # First, so that the kubelet never hears that a failed NIC is healthy.
+        is_polled_often = self._pace.poll_seconds < STUCK_AFTER_SECONDS / 2
+        vital = [self._stay_registered, self._poll] if is_polled_often else [self._stay_registered]
         try:
-            return self._jobs.run([self._poll, self._stay_registered, *self._reporting])
+            return self._jobs.run([self._poll, self._stay_registered, *self._reporting], vital=vital)
         finally:
             for endpoint in self._endpoints:
                 endpoint.close()

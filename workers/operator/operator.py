@@ -84,7 +84,8 @@ class Operator:
 
     def run(self) -> bool:
         """Work until stopped, or return False on meeting what trying again cannot mend."""
-        return self._jobs.run([self._watch_nodes, self._watch_pods, self._post_reports, self._post_hints])
+        vital = [self._watch_nodes, self._watch_pods, self._post_reports]  # Hints can be a long time coming.
+        return self._jobs.run([*vital, self._post_hints], vital=vital)
 
     def stop(self) -> None:
         self._jobs.stop()

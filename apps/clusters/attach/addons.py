@@ -1,10 +1,13 @@
 """What sessions need of a cluster and other projects provide, installed through their own Helm charts."""
 
 import json
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import yaml
 
 from apps.clusters.attach.administrator import Administrator
 from apps.clusters.attach.errors import CannotAttach
@@ -19,6 +22,9 @@ class Addon:
     repository: str
     own_values: tuple[str, ...] = ()
     cluster_settings: dict[str, str] = field(default_factory=dict)  # For a cluster that is not registered yet.
+    default_values: str = ""  # A file in `deploy`. The administrator's values override it.
+    runtime_class_value: str = ""  # Where the chart takes the class that gives a pod NVIDIA's driver.
+    oldest_version: tuple[int, ...] = ()  # That takes those values.
     # The administrator's choices.
     chart: str = ""
     version: str = ""
@@ -31,13 +37,25 @@ class Addon:
         listing = self._helm(administrator, "list", "--deployed", "--filter", f"^{self.release}$", "--output", "json")
         return bool(json.loads(listing))
 
-    def install(self, administrator: Administrator) -> None:
+    def install(self, administrator: Administrator, deploy: Path, runtime_class: str) -> None:
+        defaults = yaml.safe_load((deploy / self.default_values).read_text()) if self.default_values else {}
+        if self.runtime_class_value and runtime_class:
+            section, key = self.runtime_class_value.split(".")
+            defaults[section][key] = runtime_class
         # Not `install`, which refuses the name of a release that failed.
-        self._helm(administrator, "upgrade", "--install", "--create-namespace", *self.arguments())
+        arguments = ["upgrade", "--install", "--create-namespace", "--values=-", *self.arguments()]
+        self._helm(administrator, *arguments, stdin=json.dumps(defaults))
 
     def check_chart(self, administrator: Administrator) -> None:
         """Fetch the chart, so that a wrong one shows before anything has been changed."""
-        self._helm(administrator, "show", "chart", *self._location())
+        chart = yaml.safe_load(self._helm(administrator, "show", "chart", *self._location()))
+        version = tuple(map(int, re.findall(r"\d+", str(chart["version"]))))
+        if chart["name"] == self.release and version < self.oldest_version:
+            oldest = ".".join(map(str, self.oldest_version))
+            raise CannotAttach(
+                f"gShare installs {self.release} {oldest} or later, not {chart['version']}. Install that one with "
+                f"helm yourself, and leave out --install {self.release}."
+            )
 
     def arguments(self) -> list[str]:
         values = [f"--values={self.values}"] if self.values else []
@@ -47,7 +65,7 @@ class Addon:
         chart = [self.chart] if self.chart else [self.release, f"--repo={self.repository}"]
         return [*chart, f"--version={self.version}"] if self.version else chart
 
-    def _helm(self, administrator: Administrator, *arguments: str) -> str:
+    def _helm(self, administrator: Administrator, *arguments: str, stdin: str = "") -> str:
         if not (helm := shutil.which("helm")):
             raise CannotAttach(f"Installing {self.release} takes helm, which is not on PATH.")
         target = [f"--kubeconfig={administrator.kubeconfig}", f"--namespace={self.namespace}"]
@@ -55,6 +73,7 @@ class Addon:
         try:
             result = subprocess.run(  # noqa: S603 (the administrator's own arguments, and no shell)
                 [helm, *arguments, *target, *context],
+                input=stdin,
                 capture_output=True,
                 text=True,
                 timeout=_HELM_SECONDS,
@@ -68,7 +87,15 @@ class Addon:
 
 
 ADDONS = {
-    "hami": Addon("hami", "kube-system", "https://project-hami.github.io/HAMi"),
+    "hami": Addon(
+        "hami",
+        "kube-system",
+        "https://project-hami.github.io/HAMi",
+        default_values="hami/values.yaml",
+        runtime_class_value="devicePlugin.runtimeClassName",
+        oldest_version=(2, 8),
+        version="2.10.0",
+    ),
     "ingress": Addon(
         "traefik",
         "traefik",

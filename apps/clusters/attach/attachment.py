@@ -18,7 +18,7 @@ from apps.core import secret_store
 from apps.fleet.models import Cluster
 from apps.fleet.services import probing
 from apps.fleet.services.probing import Access, ProbeFailed
-from apps.runtimes.kubernetes import kubeconfig
+from apps.runtimes.kubernetes import kubeconfig, objects
 from apps.runtimes.kubernetes.client import Client
 from apps.runtimes.kubernetes.objects import Json
 from apps.runtimes.protocol import Check, Verdict
@@ -46,6 +46,8 @@ class Attachment:
         if not self._known:
             implied = {name: value for addon in request.addons for name, value in addon.cluster_settings.items()}
             self._enrolment = replace(self._enrolment, settings=implied | self._enrolment.settings)
+        self._runtime_class = self._find_runtime_class()
+        self._programs = [replace(program, runtime_class=self._runtime_class) for program in request.programs]
         self._refuse_what_cannot_work()
         self._missing_addons = [addon for addon in request.addons if not addon.is_installed(request.administrator)]
         for addon in self._missing_addons:
@@ -64,7 +66,7 @@ class Attachment:
                 self._say("Would replace the stored credential")
         else:
             self._say(f"Would register {self._enrolment.name}")
-        for program in self._request.programs:
+        for program in self._programs:
             self._preview_manifests(program.manifests_from(self._request.deploy, known))
             if not (known and program.identity.is_current(self._client, known)):
                 self._say(f"Would write Secret {program.identity.namespace}/{program.identity.name}")
@@ -73,14 +75,14 @@ class Attachment:
 
     def carry_out(self) -> Cluster:
         for addon in self._missing_addons:
-            addon.install(self._request.administrator)
+            addon.install(self._request.administrator, self._request.deploy, self._runtime_class)
             self._say(f"Installed {addon}")
             self._sign_in()  # A plugin's token may not have outlasted that.
         credential.drop_revoked_account(self._client)
         self._apply(credential.manifests_from(self._request.deploy))
         access = self._access(credential.await_token(self._client))
         cluster = self._update(self._known, access) if self._known else self._register(access)
-        for program in self._request.programs:
+        for program in self._programs:
             namespace, *_ = program.manifests_from(self._request.deploy, cluster)
             self._apply([namespace])
             if not program.identity.is_current(self._client, cluster):
@@ -108,6 +110,12 @@ class Attachment:
         self._route = self._request.administrator.sign_in()
         self._client = Client(self._route)
 
+    def _find_runtime_class(self) -> str:
+        """The one that sessions will have. The GPU Operator does not make NVIDIA's runtime the nodes' default."""
+        if named := self._enrolment.settings.get("runtime_class", self._known.runtime_class if self._known else ""):
+            return str(named)
+        return "nvidia" if self._client.find(objects.RUNTIME_CLASSES, "nvidia") else ""
+
     def _access(self, token: str) -> Access:
         # A cluster keeps its address, which an earlier --api-server may have given.
         server = self._request.api_server or (self._known.api_server if self._known else "")
@@ -124,7 +132,7 @@ class Attachment:
         if other := Cluster.objects.registered().exclude(kubeconfig_reference="").first():
             secret_store.get(other.kubeconfig_reference)
         wanted = credential.manifests_from(self._request.deploy)
-        for program in self._request.programs:
+        for program in self._programs:
             program.identity.refuse_if_foreign(self._client)
             wanted += program.manifests_from(self._request.deploy, self._known)
         for manifest in wanted:

@@ -71,6 +71,7 @@ class Installation:
     url: str
     certificate_authority: str = ""  # PEM, if gShare's certificate is a private CA's.
     pull_secret: str = ""
+    runtime_class: str = ""  # Under which a pod sees the cards.
 
     @property
     def identity(self) -> Identity:
@@ -86,6 +87,10 @@ class Installation:
         # A pod reads its Secret and its CA only as it starts, so a change to either must replace it.
         inputs = f"{self.url} {getattr(cluster, self.program.digest_field, '')} {self.certificate_authority}"
         template["metadata"]["annotations"] = {"gshare.io/settings": hashlib.sha256(inputs.encode()).hexdigest()}
+        if self.runtime_class and self.program is Program.AGENT:
+            pod["runtimeClassName"] = self.runtime_class
+            # Other nodes lack the class's handler. This is the label that HAMi's plugin waits for.
+            pod["nodeSelector"]["gpu"] = "on"
         if self.pull_secret:
             pod["imagePullSecrets"] = [{"name": self.pull_secret}]
         if self.certificate_authority:

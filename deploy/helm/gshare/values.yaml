@@ -23,7 +23,7 @@ adminEmail: admin@example.org
 logFormat: json
 # Any other setting of docs/reference/settings.md, as in GSHARE_TIME_ZONE: Europe/Berlin.
 settings: {}
-# Names of Secrets whose keys are settings, such as GSHARE_EMAIL_URL.
+# Names of Secrets whose keys are settings, such as GSHARE_EMAIL_URL. The pods for teams' metrics do not get them.
 settingsFrom: []
 # A Secret of your own in place of the generated one, with the keys secret-key, admin-password, metrics-token,
 # postgresql-password and redis-password. The last must be safe in a URL.
@@ -134,10 +134,11 @@ operator:
     requests: {cpu: 50m, memory: 192Mi}
     limits: {memory: 1Gi} # A report holds every pod of the cluster at once.
 
+# Without it, nothing sees a card fall off the bus. The namespace must allow privileged pods.
 agent:
-  enabled: false
-  runtimeClassName: "" # nvidia, unless that is the nodes' default.
-  nodeSelector: {}
+  enabled: true
+  runtimeClassName: nvidia # Left out in a cluster that has no class of this name.
+  nodeSelector: {} # Empty is gpu=on with a runtime class, and every node without one.
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists}
   resources:

@@ -6,9 +6,9 @@ from typing import Any
 
 from celery import beat
 
-from gshare_site import liveness
 from gshare_site.celery import app
 from gshare_site.management.base import BrokerCommand
+from workers.common import liveness
 
 logger = logging.getLogger(__name__)
 

@@ -15,9 +15,10 @@ from django.conf import settings
 from django.core.management import CommandError
 from redis import Redis, RedisError
 
-from gshare_site import database_pool, liveness
+from gshare_site import database_pool
 from gshare_site.celery import app
 from gshare_site.management.base import BrokerCommand
+from workers.common import liveness
 
 STUCK_AFTER_SECONDS = 120
 _WAKE_SECONDS = 0.05

@@ -28,15 +28,15 @@ from apps.runtimes.protocol import RuntimeFailure
 
 _ADDON_OPTIONS = {
     "chart": ("LOCATION", "a folder, an archive, a URL or REPO/NAME, in place of the project's own chart"),
-    "chart-version": ("VERSION", "in place of the newest"),
-    "values": ("FILE", "values for its chart"),
+    "chart-version": ("VERSION", "in place of HAMi 2.10.0, or of another add-on's newest"),
+    "values": ("FILE", "values for its chart, which override gShare's"),
 }
 
 
 class Command(ServiceCommand):
     help = (
         "Give gShare a least-privilege credential in a cluster, register and check the cluster, and install the "
-        "operator there. It is safe to run again."
+        "operator and the agent there. It is safe to run again."
     )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -48,7 +48,9 @@ class Command(ServiceCommand):
         )
         programs = parser.add_argument_group("gShare's programs")
         programs.add_argument("--operator", action=BooleanOptionalAction, default=True, help="install the operator")
-        programs.add_argument("--agent", action="store_true", help="install the node agent too")
+        programs.add_argument(
+            "--agent", action=BooleanOptionalAction, help="install the node agent; by default, with the operator"
+        )
         programs.add_argument("--image", default=os.environ.get("GSHARE_IMAGE"), help="gShare's, or GSHARE_IMAGE")
         programs.add_argument("--image-pull-secret", default="", metavar="NAME", help="in each program's namespace")
         programs.add_argument("--gshare-url", default=settings.PUBLIC_URL, help="gShare's address, from that cluster")
@@ -137,14 +139,16 @@ def _addons_in(options: dict[str, Any]) -> tuple[Addon, ...]:
     if missing := [file for file in files.values() if not file.is_file()]:
         raise CommandError(f"{missing[0]} is not a file.")
     return tuple(
-        replace(addon, chart=charts.get(name, ""), version=versions.get(name, ""), values=files.get(name))
+        replace(addon, chart=charts.get(name, ""), version=versions.get(name, addon.version), values=files.get(name))
         for name, addon in ADDONS.items()
         if name in options["install"]
     )
 
 
 def _programs_in(options: dict[str, Any]) -> tuple[Installation, ...]:
-    programs, url = [program for program in Program if options[program]], options["gshare_url"].rstrip("/")
+    agent = options["operator"] if options["agent"] is None else options["agent"]
+    wanted = {Program.OPERATOR: options["operator"], Program.AGENT: agent}
+    programs, url = [program for program in Program if wanted[program]], options["gshare_url"].rstrip("/")
     if programs:
         if not options["image"]:
             raise CommandError("Give --image, gShare's image as that cluster can pull it, or else --no-operator.")

@@ -57,24 +57,40 @@ volumes:
   {{- end }}
 {{- end }}
 
-{{/* Takes (list $ resources). Ends in the list of mounts, so that more can follow. */}}
+{{/*
+Takes (list $ secrets resources). Each container has the key and the stores, and of "admin-password", "metrics-token"
+and "settingsFrom" only what it lists. Ends in the list of mounts, so that more can follow.
+*/}}
 {{- define "gshare.djangoContainer" -}}
 {{- $root := first . -}}
 {{- $values := $root.Values -}}
+{{- $needs := index . 1 -}}
 {{- $secret := include "gshare.secretName" $root -}}
 {{ include "gshare.container" . }}
 envFrom:
   - configMapRef: {name: {{ $root.Release.Name }}-settings}
+  {{- if has "settingsFrom" $needs }}
   {{- range $values.settingsFrom }}
   - secretRef: {name: {{ . | quote }}}
+  {{- end }}
   {{- end }}
 env:
   - name: GSHARE_SECRET_KEY
     valueFrom: {secretKeyRef: {name: {{ $secret }}, key: secret-key}}
+  {{- if has "admin-password" $needs }}
   - name: GSHARE_BOOTSTRAP_ADMIN_PASSWORD
     valueFrom: {secretKeyRef: {name: {{ $secret }}, key: admin-password}}
+  {{- end }}
+  {{- if has "metrics-token" $needs }}
   - name: GSHARE_METRICS_TOKEN
     valueFrom: {secretKeyRef: {name: {{ $secret }}, key: metrics-token}}
+  {{- end }}
+  {{- if not (has "settingsFrom" $needs) }}
+  {{- /* It signs nobody in, and would not start with a provider whose secret it lacks. */}}
+  {{- range list "OIDC_ISSUER" "OIDC_CLIENT_ID" "OIDC_CLIENT_SECRET" "SSO_ONLY" }}
+  - {name: GSHARE_{{ . }}, value: ""}
+  {{- end }}
+  {{- end }}
   {{- if $values.postgresql.enabled }}
   - name: PGPASSWORD
     valueFrom: {secretKeyRef: {name: {{ $secret }}, key: postgresql-password}}
@@ -100,7 +116,7 @@ volumeMounts:
   {{- end }}
 {{- end }}
 
-{{/* Holds new code back until the database is ready for it. Takes (list $ resources). */}}
+{{/* Holds new code back until the database is ready for it. Takes (list $ secrets resources). */}}
 {{- define "gshare.awaitMigrations" -}}
 initContainers:
   - name: await-migrations

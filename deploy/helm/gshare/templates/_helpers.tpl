@@ -85,6 +85,21 @@ resources: {{ toJson (last .) }}
 {{ include "gshare.confined" . }}
 {{- end }}
 
+{{/* For a process that serves no port. It touches this file for as long as its work moves. */}}
+{{- define "gshare.aliveProbes" -}}
+startupProbe:
+  exec:
+    command: [sh, -c, 'test -n "$(find /tmp/gshare-alive -mmin -2)"']
+  periodSeconds: 3
+  timeoutSeconds: 5
+  failureThreshold: 100
+livenessProbe:
+  exec:
+    command: [sh, -c, 'test -n "$(find /tmp/gshare-alive -mmin -2)"']
+  periodSeconds: 30
+  timeoutSeconds: 10
+{{- end }}
+
 {{/* How the operator, the agent and the device plugin find gShare. Takes (list $ "operator" or "agent"). */}}
 {{- define "gshare.programEnv" -}}
 {{- $root := first . -}}
@@ -95,7 +110,7 @@ resources: {{ toJson (last .) }}
   {{- if include "gshare.registersItself" $root }}
   valueFrom: {secretKeyRef: {name: {{ $secret }}, key: GSHARE_CLUSTER_ID}}
   {{- else }}
-  value: {{ required "Without bootstrapLocalCluster, set operator.clusterId to this cluster's id, or turn off operator.enabled, agent.enabled and devicePlugin.enabled." $root.Values.operator.clusterId }}
+  value: {{ required "Without bootstrapLocalCluster, set operator.clusterId to this cluster's id, or turn off operator.enabled and devicePlugin.enabled." $root.Values.operator.clusterId }}
   {{- end }}
 - name: {{ $token }}
   valueFrom: {secretKeyRef: {name: {{ $secret }}, key: {{ $token }}}}

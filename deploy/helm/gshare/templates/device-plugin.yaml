@@ -34,13 +34,16 @@ spec:
             - name: GSHARE_NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
           {{- include "gshare.container" (list . $values.resources) | nindent 10 }}
+          {{- include "gshare.aliveProbes" . | nindent 10 }}
           volumeMounts:
+            - {name: tmp, mountPath: /tmp}
             - {name: config, mountPath: /etc/pcidp, readOnly: true}
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
             - {name: exporter, mountPath: /var/lib/amd-metrics-exporter, readOnly: true}
             - {name: state, mountPath: /var/lib/gshare-device-plugin}
       volumes:
+        - {name: tmp, emptyDir: {}}
         - name: config
           configMap: {name: {{ .Release.Name }}-device-plugin}
         - name: device-plugins

@@ -65,7 +65,7 @@ spec:
       {{- include "gshare.djangoPod" . | nindent 6 }}
         - name: credential
           secret: {secretName: {{ $name }}-credential, defaultMode: 0440}
-      {{- include "gshare.awaitMigrations" (list . .Values.jobs.resources) | nindent 6 }}
+      {{- include "gshare.awaitMigrations" (list . (list "settingsFrom") .Values.jobs.resources) | nindent 6 }}
       containers:
         - name: register
           args:
@@ -80,7 +80,7 @@ spec:
             {{- range $local.extraArgs }}
             - {{ . | quote }}
             {{- end }}
-          {{- include "gshare.djangoContainer" (list . .Values.jobs.resources) | nindent 10 }}
+          {{- include "gshare.djangoContainer" (list . (list "settingsFrom") .Values.jobs.resources) | nindent 10 }}
             - {name: credential, mountPath: /etc/gshare/credential, readOnly: true}
 {{- end }}
 {{- end }}

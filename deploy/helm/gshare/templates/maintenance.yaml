@@ -15,9 +15,9 @@ spec:
       initContainers:
         - name: await-database
           args: [await_database]
-          {{- include "gshare.djangoContainer" (list . .Values.jobs.resources) | nindent 10 }}
+          {{- include "gshare.djangoContainer" (list . (list "settingsFrom" "admin-password") .Values.jobs.resources) | nindent 10 }}
       containers:
         - name: maintenance
           command: [sleep, infinity]
-          {{- include "gshare.djangoContainer" (list . .Values.jobs.resources) | nindent 10 }}
+          {{- include "gshare.djangoContainer" (list . (list "settingsFrom" "admin-password") .Values.jobs.resources) | nindent 10 }}
 {{- end }}

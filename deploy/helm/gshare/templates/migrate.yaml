@@ -17,9 +17,9 @@ spec:
       initContainers:
         - name: await-database
           args: [await_database]
-          {{- include "gshare.djangoContainer" (list . .Values.jobs.resources) | nindent 10 }}
+          {{- include "gshare.djangoContainer" (list . (list "settingsFrom" "admin-password") .Values.jobs.resources) | nindent 10 }}
       containers:
         - name: migrate
           args: [bootstrap]
-          {{- include "gshare.djangoContainer" (list . .Values.jobs.resources) | nindent 10 }}
+          {{- include "gshare.djangoContainer" (list . (list "settingsFrom" "admin-password") .Values.jobs.resources) | nindent 10 }}
 {{- end }}

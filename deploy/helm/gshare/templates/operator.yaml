@@ -51,4 +51,9 @@ spec:
           args: [operator]
           env: {{- include "gshare.programEnv" $this | nindent 12 }}
           {{- include "gshare.container" (list . .Values.operator.resources) | nindent 10 }}
+          {{- include "gshare.aliveProbes" . | nindent 10 }}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: tmp, emptyDir: {}}
 {{- end }}

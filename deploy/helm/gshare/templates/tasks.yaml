@@ -18,20 +18,11 @@ spec:
       terminationGracePeriodSeconds: 60
       {{- include "gshare.djangoPod" $ | nindent 6 }}
       {{- include "gshare.spread" $this | nindent 6 }}
-      {{- include "gshare.awaitMigrations" (list $ $values.resources) | nindent 6 }}
+      {{- include "gshare.awaitMigrations" (list $ (list "settingsFrom") $values.resources) | nindent 6 }}
       containers:
         - name: {{ $component }}
           args: [{{ $component }}{{ with $values.concurrency }}, --concurrency, "{{ . }}"{{ end }}]
-          {{- include "gshare.djangoContainer" (list $ $values.resources) | nindent 10 }}
-          startupProbe:
-            exec: &alive
-              command: [sh, -c, 'test -n "$(find /tmp/gshare-alive -mmin -2)"']
-            periodSeconds: 3
-            timeoutSeconds: 5
-            failureThreshold: 100
-          livenessProbe:
-            exec: *alive
-            periodSeconds: 30
-            timeoutSeconds: 10
+          {{- include "gshare.djangoContainer" (list $ (list "settingsFrom") $values.resources) | nindent 10 }}
+          {{- include "gshare.aliveProbes" . | nindent 10 }}
 {{- end }}
 {{- end }}

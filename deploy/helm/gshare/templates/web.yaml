@@ -1,6 +1,7 @@
 {{- if .Values.controlPlane.enabled }}
 {{- range $component, $values := dict "web" .Values.api "tenant-metrics" .Values.tenantMetrics }}
 {{- $this := list $ $component }}
+{{- $secrets := eq $component "web" | ternary (list "settingsFrom" "metrics-token") list }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -16,11 +17,11 @@ spec:
     spec:
       {{- include "gshare.djangoPod" $ | nindent 6 }}
       {{- include "gshare.spread" $this | nindent 6 }}
-      {{- include "gshare.awaitMigrations" (list $ $values.resources) | nindent 6 }}
+      {{- include "gshare.awaitMigrations" (list $ $secrets $values.resources) | nindent 6 }}
       containers:
         - name: {{ $component }}
           args: [web, --host, 0.0.0.0, --port, "8000"{{ if ne $component "web" }}, --only-tenant-metrics{{ end }}]
-          {{- include "gshare.djangoContainer" (list $ $values.resources) | nindent 10 }}
+          {{- include "gshare.djangoContainer" (list $ $secrets $values.resources) | nindent 10 }}
           ports: [{name: http, containerPort: 8000}]
           startupProbe:
             httpGet: {path: /healthz, port: http}

@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+from functools import cache
 from pathlib import Path
 
 logger = logging.getLogger(__name__)
@@ -13,4 +14,9 @@ def show_life() -> None:
     try:
         Path(tempfile.gettempdir(), "gshare-alive").touch()
     except OSError as error:
-        logger.warning("Cannot show probes that this process is alive: %s", error)
+        _warn_once(str(error))
+
+
+@cache
+def _warn_once(problem: str) -> None:
+    logger.warning("Cannot show probes that this process is alive: %s", problem)
