@@ -70,7 +70,8 @@ def _devices(node: Json, foreign_pods: list[Json]) -> tuple[DeviceReport, ...]:
             healthy=card.healthy and not withheld(card),
             withheld=withheld(card),
             foreign_memory_mib=foreign.memory_mib[card.uuid],
-            foreign_cores_percent=foreign.cores_percent[card.uuid],
+            # With `deviceCoreScaling` below 1, HAMi keeps the rest back.
+            foreign_cores_percent=foreign.cores_percent[card.uuid] + max(0, 100 - (card.cores_percent or 100)),
             foreign_slots=foreign.slots[card.uuid],
         )
         for card in cards
