@@ -12,7 +12,6 @@ warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronou
 
 _django = get_asgi_application()
 
-from apps.monitoring.tenants.api.shortcut import serve_prometheus  # noqa: E402
-from apps.sessions.views.gate_shortcut import serve_gate  # noqa: E402 (Django has to be set up first)
+from apps.monitoring.tenants.api.shortcut import serve_prometheus  # noqa: E402 (Django has to be set up first)
 
-application = serve_gate(serve_prometheus(limit_body(_django)))
+application = serve_prometheus(limit_body(_django))

@@ -19,7 +19,7 @@ logger = logging.getLogger(ACCESS)
 
 
 MAX_REPORT_BYTES = 6 * 1024 * 1024  # An operator's report of 2,000 nodes with eight cards each is about 5 MB.
-_REPORT_PATH = re.compile(r"/internal/operator/[^/]+/report")
+_REPORT_PATH = re.compile(r"/internal/(operator/[^/]+/report|gateway/[^/]+/changes)")
 
 
 def limit_body(application: Application) -> Application:

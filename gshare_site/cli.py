@@ -18,6 +18,7 @@ from gsharectl import __version__
 PROGRAMS = {
     "agent": "workers.agent.command",
     "device-plugin": "workers.device_plugin.command",
+    "gateway": "workers.gateway.command",
     "operator": "workers.operator.command",
 }
 
@@ -65,6 +66,7 @@ BY_PURPOSE = {
     },
     "Run in a cluster": {
         "operator": "Report a cluster's changes as they happen",
+        "gateway": "Lead browsers, programs and SSH into a cluster's sessions",
         "agent": "Report a node's usage and the health of its cards",
         "device-plugin": "Offer a node's healthy NICs to the kubelet",
     },
@@ -144,7 +146,6 @@ def _settle_environment_for_up(arguments: list[str]) -> None:
     }
     for name, value in defaults.items():
         os.environ[name] = os.environ.get(name) or value
-    os.environ["GSHARE_LISTEN_HOST"] = flags.host
 
 
 def overview() -> str:

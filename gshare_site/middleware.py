@@ -1,6 +1,7 @@
 """The site's middleware for the access log, https, the content policy and rate limits."""
 
 import logging
+import re
 import time
 from http import HTTPStatus
 from urllib.parse import urlsplit
@@ -26,17 +27,18 @@ logger = logging.getLogger(ACCESS)
 PROOF_COOKIE = "__Host-gshare_https"
 
 _OPEN_API_PATHS = ("/api/v1/schema", "/api/v1/docs")
+_ROUTINE = re.compile(r"/metrics|/internal/gateway/\w+/changes")
 _NOT_PAGES = ("/internal/", "/prometheus/")
 
 
 def access_log_middleware(get_response: Handler) -> Handler:
-    """Write a line for each request. Probes, the gate and static files are answered before they get here."""
+    """Write a line for each request. Probes and static files are answered before they get here."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         began = time.monotonic()
         response = get_response(request)
-        is_scrape = request.path_info == "/metrics" and response.status_code == 200
-        if logger.isEnabledFor(logging.INFO) and not is_scrape:
+        is_routine = response.status_code == HTTPStatus.OK and _ROUTINE.fullmatch(request.path_info)
+        if logger.isEnabledFor(logging.INFO) and not is_routine:
             fields = {
                 "method": (request.method or "")[:20],
                 "path": safe_path(request),

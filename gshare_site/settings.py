@@ -11,7 +11,7 @@ import environ
 from apps.core import limits
 from apps.health import xids
 from gshare_site import environment as env
-from gshare_site import folders, logs, retention, session_network
+from gshare_site import folders, logs, retention, session_domain, session_network
 from workers.table import BEAT_SCHEDULE
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[User] be evaluated.
@@ -77,6 +77,17 @@ ALLAUTH_TRUSTED_PROXY_COUNT = env.number(
     about="How many proxies are in front of gShare. Their `X-Forwarded-For` and `X-Forwarded-Proto` headers are "
     "believed, which rate limits and HSTS need.",
 )
+SESSION_DOMAIN = session_domain.from_environment(PUBLIC_URL)
+TLS_CERTIFICATE = env.text(
+    "GSHARE_TLS_CERTIFICATE",
+    about="A PEM file of certificates, with which `gshare up` and `gshare web` serve https themselves. It must cover "
+    "the console and the session domain. A renewal is taken up within a minute.",
+)
+TLS_KEY = env.text("GSHARE_TLS_KEY", about="The PEM file of that certificate's key.")
+if TLS_CERTIFICATE or TLS_KEY:
+    env.require("GSHARE_TLS_CERTIFICATE", "GSHARE_TLS_KEY", purpose="serving https")
+    if _public.scheme != "https":
+        env.refuse("GSHARE_PUBLIC_URL", "an address that begins with https://, since there is a certificate")
 
 env.topic("first start")
 
@@ -108,11 +119,6 @@ LOCAL_RUNTIME = env.choice(
     "off" if IS_PRODUCTION else "admins",
     about="Who may run sessions on the server's own machine.",
     shown="`admins`, but `off` with `DATABASE_URL`",
-)
-LISTEN_HOST = env.text(
-    "GSHARE_LISTEN_HOST",
-    "127.0.0.1",
-    about="The address that local sessions listen on. `gshare up` sets it to its `--host`.",
 )
 START_TIMEOUT_SECONDS = env.number(
     "GSHARE_START_TIMEOUT_SECONDS",
@@ -369,7 +375,6 @@ MIDDLEWARE = [
     "gshare_site.health.probe_middleware",
     "django_prometheus.middleware.PrometheusBeforeMiddleware",
     "apps.core.request_id.request_id_middleware",
-    "apps.sessions.views.gate.gate_middleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "gshare_site.middleware.access_log_middleware",
@@ -515,14 +520,11 @@ KNOWN_BROWSER_COOKIE_NAME = f"{_cookie_prefix}_known"
 if ALLAUTH_TRUSTED_PROXY_COUNT:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
 
-# HSTS binds every port of a host, and local sessions that others can reach use plain HTTP on the console's.
-_shares_host = LOCAL_RUNTIME != "off" and LISTEN_HOST not in _LOOPBACK
 _hsts = env.choice(
     "GSHARE_HSTS",
     ["off", "host", "subdomains", "preload"],
-    "off" if _shares_host else "host",
+    "host",
     about="How far HSTS reaches when the public address is `https`.",
-    shown="`host`, but `off` if local sessions listen beyond loopback",
 )
 SECURE_HSTS_SECONDS = 365 * 24 * 3600 if _public.scheme == "https" and _hsts != "off" else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = _hsts in ("subdomains", "preload")

@@ -29,7 +29,7 @@ def routes_in(edge: str, name: str = "urlpatterns") -> list[URLPattern | URLReso
 
 
 urlpatterns = [
-    *routes_in("api", "root_urlpatterns"),  # First, since the gate is asked for the most.
+    *routes_in("api", "root_urlpatterns"),
     *routes_in("views"),
     path("admin/", admin.site.urls),
     path("api/v1/", include((routes_in("api"), "api"))),

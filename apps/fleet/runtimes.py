@@ -21,7 +21,7 @@ def runtime_for(cluster: Cluster, *, kubeconfig: str = "") -> Runtime:
     """`kubeconfig` is for a cluster that is not registered yet."""
     if cluster.is_local:
         root = Path(settings.DATA_DIR, "local")
-        return LocalRuntime(root, host=settings.LISTEN_HOST, simulate_cards=cluster.simulated)
+        return LocalRuntime(root, simulate_cards=cluster.simulated)
     return _kubernetes_runtime(
         ClusterConfig(
             kubeconfig=kubeconfig or _stored_kubeconfig(cluster.kubeconfig_reference),
@@ -37,7 +37,6 @@ def runtime_for(cluster: Cluster, *, kubeconfig: str = "") -> Runtime:
             ingress_annotations=tuple(cluster.ingress_annotations.items()),
             tls_secret=cluster.tls_secret,
             tls_issuer=cluster.tls_issuer,
-            gate="" if cluster.gate == Cluster.Gate.PLAIN else cluster.gate,
             hami_monitor_url=cluster.hami_monitor_url,
             network=settings.SESSION_NETWORK,
         )

@@ -12,6 +12,7 @@ from typing import Protocol
 
 from apps.core.parallel import CallFailed
 from apps.runtimes.jobs import JobSpec, Output
+from apps.runtimes.relay import RelayLock
 from apps.runtimes.usage import Activity, CpuCounter, GpuUsage, HostUsage, PodName
 from apps.runtimes.volumes import (
     DiskUsage,
@@ -153,7 +154,7 @@ class WorkloadStatus:
     run_id: str  # Empty for a workload that carries gShare's mark but is no run's own.
     phase: Phase
     reason: str = ""  # A sentence: what a start is waiting for, or why the workload ended.
-    url: str = ""  # The app's base address, ending in "/" and without the secret. Set once READY.
+    relay_address: str = ""  # A pod's IP address, or a socket's path. Set once READY, if the workload has a relay.
     alive_at: datetime | None = None  # The latest moment at which it provably ran.
     ended_at: datetime | None = None  # Its own record of its end, if it has one.
     node_down: bool = False  # Its node is not ready, so `phase` may be out of date.
@@ -233,19 +234,6 @@ class GpuGrant:
         return self.memory_mib is None and self.cores_percent == 100
 
 
-class GateKind(StrEnum):
-    TRAEFIK = "traefik"
-    NGINX = "nginx"
-
-
-@dataclass(frozen=True)
-class Gate:
-    """The ingress controller asks `url` before it lets a request through."""
-
-    kind: GateKind
-    url: str
-
-
 @dataclass(frozen=True)
 class WorkloadSpec:
     ref: WorkloadRef
@@ -258,8 +246,9 @@ class WorkloadSpec:
     grace_seconds: int  # Between SIGTERM and SIGKILL, for every process of the person's.
     create_before: datetime  # Past this, `apply` must not begin to create the workload.
     secret: str = field(repr=False)  # The app's token.
+    relay_lock: RelayLock
+    base_path: str = "/"  # The app's `base_url`.
     gpu: GpuGrant | None = None
-    gate: Gate | None = None
     registry_credentials: str = field(default="", repr=False)  # A .dockerconfigjson document.
     resources: Mapping[str, int] = field(default_factory=dict)  # Extended ones, by name.
     volumes: tuple[VolumeMount, ...] = ()
@@ -267,7 +256,7 @@ class WorkloadSpec:
     closed_folders: tuple[str, ...] = ()  # Of volumes that the workspace once had. Writing to these must fail.
     identity: Identity = field(default_factory=Identity)
     former_uid: int | None = None  # Whose the workspace's files are, if not `identity`'s.
-    job: JobSpec | None = None  # With one, there is no app and no address.
+    job: JobSpec | None = None  # With one, there is no app.
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)  # The person's own variables.
     required_programs: Mapping[str, str] = field(default_factory=dict)  # Each with the app that fails without it.
     always_pull: bool = False  # Ask the registry even if the node has the image, which may be someone else's.
@@ -345,8 +334,8 @@ class Runtime(Protocol):
     def set_cordoned(self, node: str, cordoned: bool) -> None:
         """Close a node to new workloads of any kind, or open it. A missing node is no error."""
 
-    def check_route(self, url: str) -> str:
-        """Say why a ready workload's address does not lead to it, or "" if it does."""
+    def add_relay(self, ref: WorkloadRef, lock: RelayLock) -> str:
+        """Start a relay in a running workload from before there were any, and return its `relay_address`."""
 
     def gpu_usage(self, workloads: Sequence[Workload], *, since: datetime) -> GpuUsage:
         """Measure every card now, and as far back towards `since` as its monitor remembers, or raise `NoMonitor`."""

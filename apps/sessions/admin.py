@@ -13,11 +13,14 @@ from apps.sessions.models import (
     Job,
     LearnedDemand,
     Mount,
+    OriginPort,
     OutputPiece,
     Reservation,
     Run,
     SavedSize,
     Session,
+    SessionShare,
+    Visit,
     VolumePath,
 )
 from apps.sessions.services import billing, jobs, lifecycle
@@ -189,6 +192,26 @@ class LearnedDemandAdmin(ReadOnlyAdmin[LearnedDemand]):
 class ConnectLinkAdmin(ReadOnlyAdmin[ConnectLink]):
     fields = list_display = ("run", "expires_at")
     search_fields = ["=run__id"]
+
+
+@admin.register(Visit)
+class VisitAdmin(ReadOnlyAdmin[Visit]):
+    fields = list_display = ("user", "run", "kind", "port", "entered_at")
+    search_fields = ["user__email", "=run__id"]
+
+
+@admin.register(SessionShare)
+class SessionShareAdmin(ReadOnlyAdmin[SessionShare]):
+    fields = list_display = ("session", "port", "user", "group", "expires_at")
+    list_select_related = ["session", "user", "group"]
+    search_fields = ["session__name", "=session__id", "user__email"]
+
+
+@admin.register(OriginPort)
+class OriginPortAdmin(ReadOnlyAdmin[OriginPort]):
+    fields = list_display = ("number", "owner", "session", "port")
+    list_select_related = ["owner", "session"]
+    search_fields = ["owner__email", "=session__id"]
 
 
 @admin.register(Event)

@@ -23,6 +23,7 @@ from apps.core import suspension
 from apps.core.addresses import client_network
 from apps.core.rate_limits import RateLimited
 from apps.people.services import credentials
+from apps.sessions.services import access
 from apps.signin import known_browsers
 from apps.signin.passwords import may_use_password
 from apps.signin.services import attempts
@@ -42,6 +43,11 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]  # allauth ha
     def save_user(self, request: HttpRequest, user: User, form: Any, commit: bool = True) -> User:
         super().save_user(request, user, form, commit=False)
         return audit.create(user, actor=user)
+
+    def logout(self, request: HttpRequest) -> None:
+        if request.user.is_authenticated:
+            access.end_unattended_visits(request.user)
+        super().logout(request)
 
     def authenticate(self, request: HttpRequest, **given: Any) -> User | None:
         email, check = given.get("email", ""), partial(super().authenticate, request, **given)

@@ -20,10 +20,11 @@ BY_NATURE = {
         gpu_sessions.VolumePath
     """,
     "Kept for good: one small row for a rare event, which later decisions rest on.": """
-        core.Restore tenant_metrics.NamespaceBinding reports.GroupMove
+        core.Restore tenant_metrics.NamespaceBinding reports.GroupMove gpu_sessions.OriginPort
     """,
     "Deleted by a sweep once they are of no use.": """
         core.IdempotencyKey sessions.Session gpu_sessions.ConnectLink notifications.WebhookMessage reaper.Watch
+        gpu_sessions.Visit gpu_sessions.SessionShare
         reports.UsageReading onboarding.Invitation onboarding.Import personal.FormerValue signin.Attempt
     """,
     "The present state of something else, so they do not grow with time.": """

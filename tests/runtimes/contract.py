@@ -16,6 +16,7 @@ from apps.runtimes.protocol import Phase, Unavailable, Verdict, Workload, Worklo
 from apps.runtimes.usage import Activity
 from apps.runtimes.volumes import Identity, NewStorage, VolumeMount, VolumeRef
 from tests.support.jupyter import call, connect, run_code
+from tests.support.relays import url_through
 from tests.support.waiting import wait_for
 
 WHEEL_NAME = "contract_sample-1.0-py3-none-any.whl"
@@ -61,12 +62,9 @@ def wait_until_ready(runtime, ref):
 
 
 def start(runtime, spec):
-    """Start the workload and return its address once the app can be reached there."""
+    """Start the workload, and return an address that leads through its relay to its app."""
     runtime.apply(spec)
-    url = wait_until_ready(runtime, spec.ref).url
-    # An ingress may learn of the workload a moment after it is ready.
-    wait_for(lambda: call("GET", url, spec.secret, "api/status").ok, what=f"an answer at {url}")
-    return url
+    return url_through(wait_until_ready(runtime, spec.ref).relay_address) + spec.base_path
 
 
 def stop(runtime, ref, *, force=False, timeout=90):
@@ -165,13 +163,15 @@ class RuntimeContract:
         runtime.apply(spec)
 
         status = runtime.inspect(spec.ref)
-        assert (status.run_id, status.phase, status.url) == (spec.ref.run_id, Phase.READY, url)
+        assert (status.run_id, status.phase) == (spec.ref.run_id, Phase.READY)
         assert call("GET", url, spec.secret, "api/status").json()["started"] == started
         assert url.endswith("/")
         assert runtime.check_route(url) == ""
         assert abs(datetime.now(UTC) - status.alive_at) < timedelta(minutes=2)
         assert status.ended_at is None
-        assert [(seen.phase, seen.url) for seen in observed(runtime, spec.ref)] == [(Phase.READY, url)]
+        assert [(seen.phase, seen.relay_address) for seen in observed(runtime, spec.ref)] == [
+            (Phase.READY, status.relay_address)
+        ]
 
         assert call("GET", url, "not-the-secret", "api/status").status_code == 403
         log = runtime.logs(spec.ref, max_bytes=100_000)
@@ -214,7 +214,7 @@ class RuntimeContract:
         saver = SLOW_SAVER.replace("time.sleep(3)", "print('saving', flush=True); time.sleep(3)")
         spec = make_spec(job=new_job(f"exec python3 -c {shlex.quote(saver)}"))
         runtime.apply(spec)
-        assert wait_until_ready(runtime, spec.ref).url == ""
+        assert wait_until_ready(runtime, spec.ref).relay_address
         first = wait_for(lambda: (output := runtime.output(spec.ref)).text and output)
         assert runtime.output(spec.ref, after=first.cursor) == replace(first, text="")
         assert runtime.activity(spec.ref, secret=spec.secret).is_busy

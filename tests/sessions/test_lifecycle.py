@@ -7,7 +7,7 @@ from apps.catalog.services import RegistryLogin, update_image
 from apps.core.errors import Forbidden, Refusal
 from apps.credits.services import InsufficientCredit
 from apps.runtimes.protocol import GpuGrant
-from apps.sessions.services import access, billing, lifecycle
+from apps.sessions.services import access, billing, lifecycle, logs
 from apps.sessions.services.reconcile import reconcile
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, state, wallet
@@ -183,7 +183,7 @@ def test_resume_moves_to_another_node_only_if_the_workspace_can(world, alice, no
 def test_an_admin_can_stop_a_session_but_not_enter_it_or_spend_on_it(world, alice):
     session = world.start(alice, count=1)
     with pytest.raises(Forbidden):
-        access.connect(session, actor=world.admin, console="localhost")
+        access.connect(session, access.Visitor(world.admin))
     world.ask("pause", session, actor=world.admin)
     with pytest.raises(Forbidden):
         world.ask("resume", session, actor=world.admin)
@@ -194,9 +194,9 @@ def test_the_log_outlives_the_run_and_never_shows_its_secret(world, alice):
     session = world.start(alice)
     pod = world.lab.pod_of(session)
     pod.log = f"token={pod.spec.secret}\0\n"
-    assert access.read_log(session, actor=alice) == "token=(hidden)\n"
+    assert logs.read_log(session, actor=alice) == "token=(hidden)\n"
     world.ask("pause", session)
-    assert access.read_log(session, actor=alice) == "token=(hidden)\n"
+    assert logs.read_log(session, actor=alice) == "token=(hidden)\n"
 
 
 def test_only_a_terminated_sessions_files_are_deleted_and_only_after_three_days(world, alice):

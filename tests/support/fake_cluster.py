@@ -84,7 +84,6 @@ class FakeCluster:
         self.unschedulable_nodes = set()
         self.cordoned = set()
         self.strays = set()
-        self.route_problem = ""
         self.has_monitor = False
         self.measures_hosts = True
         self.unscraped_nodes = set()
@@ -251,10 +250,6 @@ class FakeCluster:
         self._answer()
         (self.cordoned.add if cordoned else self.cordoned.discard)(node)
 
-    def check_route(self, url):
-        self._answer()
-        return self.route_problem
-
     def gpu_usage(self, workloads, *, since):
         self._answer()
         if not self.has_monitor:
@@ -305,7 +300,7 @@ class FakeCluster:
             pod.spec.ref.run_id,
             pod.phase,
             pod.reason,
-            url=f"https://{pod.spec.ref.workspace.session_id[4:].lower()}.gpu.example.org/" if is_ready else "",
+            relay_address="10.0.0.7" if is_ready else "",
             alive_at=self.down_since.get(pod.spec.node, timezone.now()) if is_ready else None,
             ended_at=pod.ended_at,
             node_down=pod.spec.node in self.down_since,

@@ -17,6 +17,7 @@ from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.fleet.services import clusters, inventory, liveness
 from apps.health.services import watches
+from apps.runtimes import routes
 from apps.runtimes.protocol import Report, RuntimeFailure, WorkloadStatus
 from apps.sessions import twins
 from apps.sessions.models import Run
@@ -71,9 +72,9 @@ def remove_stray(cluster_id: str, handle: str) -> None:
 def check_route(run_id: str) -> None:
     """Try a ready session's address, so that admins hear of a wrong session domain before people do."""
     run = Run.objects.filter(pk=run_id, phase=RunPhase.RUNNING).select_related("node__cluster").first()
-    if run is None:
+    if run is None or (domain := run.node.cluster.served_domain) is None:
         return
-    problem = runtimes.runtime_for(run.node.cluster).check_route(run.url)
+    problem = routes.problem_with_domain(domain)
     with timeline.locked_run(run) as locked:
         if locked.phase == RunPhase.RUNNING:  # One that stopped meanwhile proves nothing.
             clusters.note_route(run.node.cluster, problem)

@@ -16,6 +16,7 @@ from apps.core.api.serializers import Strict
 from apps.fleet.models import Cluster
 from apps.fleet.services import operators
 from apps.fleet.services.operators import Program
+from apps.runtimes.admissions import SITE
 
 # A route begins with this. It is wider than an id, so that a mistyped one is refused like any other wrong one.
 CLUSTER_PATTERN = r"(?P<cluster_id>[\w-]{1,64})"
@@ -34,9 +35,11 @@ class ProgramAuthentication(BaseAuthentication):
     def __init__(self, program: Program) -> None:
         self._program = program
 
-    def authenticate(self, request: Request) -> tuple[AnonymousUser, Cluster]:
+    def authenticate(self, request: Request) -> tuple[AnonymousUser, Cluster | None]:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         cluster_id = (request.parser_context or {})["kwargs"]["cluster_id"]
+        if self._program is Program.GATEWAY and cluster_id == SITE and operators.is_site_gateway(token):
+            return AnonymousUser(), None
         if cluster := operators.authenticate(cluster_id, token if scheme.lower() == "bearer" else "", self._program):
             return AnonymousUser(), cluster
         raise exceptions.AuthenticationFailed(
@@ -69,6 +72,15 @@ class ProgramView(APIView):
 
 class OperatorView(ProgramView):
     program = Program.OPERATOR
+
+
+class GatewayView(ProgramView):
+    program = Program.GATEWAY
+
+    @property
+    def gateway(self) -> Cluster | None:
+        """None is the control plane's own."""
+        return cast(Cluster | None, self.request.auth)
 
 
 class AgentView(ProgramView):

@@ -14,6 +14,7 @@ from apps.core.ids import ID_LENGTH
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.fleet import validators
 from apps.runtimes.kubernetes.addresses import ServiceUrl
+from apps.runtimes.origins import SessionDomain
 from apps.runtimes.protocol import Verdict
 
 # Clusters report every 15 seconds, so anything shorter would mistake the gaps for silence.
@@ -22,8 +23,12 @@ SHORTEST_SILENCE = timedelta(seconds=20)
 RECONNECTION = timedelta(minutes=3)
 
 _SHARED_ORIGIN = (
-    "Sessions under paths share one origin, where one person's page can act as another person. "
-    "Use a *.domain, or accept that with allow_shared_origin."
+    "Under {domain}, one person's page can act as another person. Use a *.domain or ports on a second hostname, "
+    "or accept that with allow_shared_origin."
+)
+_NO_DOMAIN = (
+    "Sessions have no address. Set GSHARE_SESSION_DOMAIN to a wildcard such as *.gpu.example.org, or to ports on a "
+    "second hostname of this server, such as sessions.example.org:20000-20999."
 )
 
 
@@ -84,11 +89,6 @@ class Cluster(models.Model):
         HTTPS = "https", "https"
         HTTP = "http", "http"
 
-    class Gate(models.TextChoices):
-        PLAIN = "plain", "Plain: the link carries the app's own token"
-        TRAEFIK = "traefik", "Traefik forward auth"
-        NGINX = "nginx", "ingress-nginx annotations"
-
     METRIC_SETTINGS = (
         *("hami_monitor_url", "prometheus_url", "prometheus_replicas", "prometheus_services"),
         *("prometheus_direct", "prometheus_matcher"),
@@ -99,10 +99,10 @@ class Cluster(models.Model):
     SETTINGS = (
         *("role", "node_selector", "namespace_prefix", "storage_class", "runtime_class"),
         *("session_domain", "allow_shared_origin", "session_scheme", "tls_secret", "tls_issuer"),
-        *("ingress_class", "ingress_namespace", "ingress_annotations", "gate", "gate_url"),
+        *("ingress_class", "ingress_namespace", "ingress_annotations"),
         *METRIC_SETTINGS,
     )
-    LOCAL_SETTINGS = ("role", "prometheus_url", "prometheus_replicas", "prometheus_matcher")
+    LOCAL_SETTINGS = ("role", "allow_shared_origin", "prometheus_url", "prometheus_replicas", "prometheus_matcher")
 
     id = id_field("clu")
     name = models.CharField(max_length=MAX_NAME_LENGTH)
@@ -134,12 +134,12 @@ class Cluster(models.Model):
         max_length=200,
         blank=True,
         validators=[validators.session_domain],
-        help_text="Resolves to this cluster's ingress. *.domain gives each session its own host, which is safest; "
-        "a plain hostname puts sessions under paths. Empty is gShare's own hostname.",
+        help_text="Leads to this cluster's gateway. *.domain gives each session its own host; a plain hostname puts "
+        "sessions under paths. Empty has gShare's own gateway serve them, through the API server.",
     )
     allow_shared_origin = models.BooleanField(
         default=False,
-        help_text="Accept that with sessions under paths, one person's page can act as another person.",
+        help_text="Accept that under paths, or on the console's hostname, one person's page can act as another person.",
     )
     session_scheme = models.CharField(max_length=5, choices=Scheme, default=Scheme.HTTPS)
     tls_secret = models.CharField(
@@ -160,16 +160,6 @@ class Cluster(models.Model):
     ingress_namespace = _object_name("Where the ingress controller runs. Narrows who can reach sessions.")
     ingress_annotations = models.JSONField(
         default=dict, blank=True, validators=[validators.annotations], help_text="A JSON object, added to each ingress."
-    )
-    gate = models.CharField(
-        max_length=10, choices=Gate, default=Gate.PLAIN, help_text="With a gate, a session's link works only once."
-    )
-    gate_url = models.CharField(
-        "gate URL",
-        max_length=500,
-        blank=True,
-        validators=[validators.url],
-        help_text="gShare's address as the ingress controller reaches it. Empty is its public address.",
     )
 
     hami_monitor_url = models.CharField(
@@ -229,6 +219,8 @@ class Cluster(models.Model):
     operator_token_digest = models.CharField(max_length=64, blank=True, editable=False)
     operator_seen_at = models.DateTimeField(null=True, blank=True, editable=False)
     agent_token_digest = models.CharField(max_length=64, blank=True, editable=False)
+    gateway_token_digest = models.CharField(max_length=64, blank=True, db_default="", editable=False)
+    gateway_seen_at = models.DateTimeField(null=True, blank=True, editable=False)
 
     objects = ClusterQuerySet.as_manager()
 
@@ -251,8 +243,8 @@ class Cluster(models.Model):
         self.ingress_annotations = self.ingress_annotations or {}
         if self.tls_secret and self.tls_issuer:
             raise ValidationError("Give a TLS secret or a TLS issuer, not both.")
-        if self.session_domain and self.needs_origin_opt_in:
-            raise ValidationError({"session_domain": _SHARED_ORIGIN})
+        if self.session_domain and not (self.session_domain.startswith("*.") or self.allow_shared_origin):
+            raise ValidationError({"session_domain": _SHARED_ORIGIN.format(domain=self.session_domain)})
         if self.prometheus_replicas and not self.prometheus_url:
             raise ValidationError("Give the Prometheus URL that the replicas stand in for.")
 
@@ -279,17 +271,32 @@ class Cluster(models.Model):
         return self.last_error or "It has not reported lately."
 
     @property
-    def needs_origin_opt_in(self) -> bool:
-        shares_origin = not (self.is_local or self.session_domain.startswith("*."))
-        return settings.IS_PRODUCTION and shares_origin and not self.allow_shared_origin
+    def has_own_gateway(self) -> bool:
+        """Otherwise the control plane's gateway serves its sessions."""
+        return bool(self.session_domain and self.gateway_token_digest)
+
+    @property
+    def served_domain(self) -> SessionDomain | None:
+        """Where browsers find its sessions."""
+        if self.has_own_gateway:
+            return SessionDomain.parse(self.session_domain, self.session_scheme)
+        return settings.SESSION_DOMAIN
+
+    @property
+    def origin_problem(self) -> str:
+        """Why it takes no sessions, since none could be opened safely."""
+        if (domain := self.served_domain) is None:
+            return _NO_DOMAIN
+        is_refused = domain.is_weak_beside(settings.PUBLIC_URL) and not self.allow_shared_origin
+        return _SHARED_ORIGIN.format(domain=domain) if is_refused else ""
 
     @property
     def warnings(self) -> list[str]:
         found = _warnings_among(self.checks)
-        if self.needs_origin_opt_in:
-            found.append(f"Session domain: the cluster takes no sessions yet. {_SHARED_ORIGIN}")
-        elif not (self.session_domain or self.is_local):
-            found.append("Session domain: none is set, so sessions are looked for at gShare's own hostname.")
+        if self.origin_problem:
+            found.append(f"Session domain: the cluster takes no sessions yet. {self.origin_problem}")
+        if self.session_domain and not self.has_own_gateway:
+            found.append("Session domain: it is unused until `gshare attach_cluster` installs a gateway there.")
         return [*found, f"Session domain: {self.route_problem}"] if self.route_problem else found
 
     @property

@@ -133,7 +133,7 @@ class Node(models.Model):
     @property
     def takes_sessions(self) -> bool:
         cluster = self.cluster
-        return self.ready and self.state == "ready" and cluster.is_connected and not cluster.needs_origin_opt_in
+        return self.ready and self.state == "ready" and cluster.is_connected and not cluster.origin_problem
 
 
 class Device(models.Model):

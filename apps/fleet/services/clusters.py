@@ -21,7 +21,7 @@ from apps.fleet.services.probing import Access, ProbeFailed
 from apps.runtimes.kubernetes.kubeconfig import Kubeconfig
 from apps.runtimes.protocol import Check, RuntimeFailure, Verdict
 
-_ROUTE_SETTINGS = ["session_domain", "session_scheme", "ingress_class", "ingress_annotations", "gate", "gate_url"]
+_ROUTE_SETTINGS = ["session_domain", "session_scheme", "ingress_class", "ingress_annotations"]
 _CREDENTIAL_CHECKS = {"Kubeconfig", "API server", "Permissions"}
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from datetime import timedelta
 from enum import StrEnum
 
 from django.db import transaction
@@ -9,8 +10,12 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
+from apps.core import secret_store
 from apps.core.errors import Forbidden, Refusal
 from apps.fleet.models import Cluster
+from apps.runtimes.admissions import SITE
+
+GATEWAY_SEEN_RESOLUTION = timedelta(seconds=30)
 
 
 class Program(StrEnum):
@@ -18,6 +23,7 @@ class Program(StrEnum):
 
     OPERATOR = "operator"
     AGENT = "agent"
+    GATEWAY = "gateway"
 
     @property
     def digest_field(self) -> str:
@@ -30,6 +36,10 @@ class NoOperator(Refusal):
 
 class NoAgent(Refusal):
     code = "no_agent"
+
+
+class NoGateway(Refusal):
+    code = "no_gateway"
 
 
 class WrongCluster(Forbidden):
@@ -46,8 +56,21 @@ def issue_agent_token(cluster: Cluster, *, actor: User | None) -> str:
     return _issue(cluster, Program.AGENT, NoAgent, actor=actor)
 
 
+def issue_gateway_token(cluster: Cluster, *, actor: User | None) -> str:
+    """The same, for its gateway. From then on its sessions are served under its own session domain."""
+    return _issue(cluster, Program.GATEWAY, NoGateway, actor=actor)
+
+
 def is_current(cluster: Cluster, token: str, program: Program) -> bool:
     return secrets.compare_digest(getattr(cluster, program.digest_field), _digest(token))
+
+
+def site_gateway_token() -> str:
+    return secret_store.derive("gateway", SITE)
+
+
+def is_site_gateway(token: str) -> bool:
+    return secrets.compare_digest(_digest(token), _digest(site_gateway_token()))
 
 
 def authenticate(cluster_id: str, token: str, program: Program = Program.OPERATOR) -> Cluster | None:
@@ -55,10 +78,10 @@ def authenticate(cluster_id: str, token: str, program: Program = Program.OPERATO
     if cluster is None:
         return None  # Anyone can invent ids, so these share the entry that each route's denials get.
     if not is_current(cluster, token, program):
-        _record_denial(cluster, f"An {program} called with a wrong token.")
+        _record_denial(cluster, f"{_subject(program)} called with a wrong token.")
         return None
     if cluster.retired_at:
-        _record_denial(cluster, f"An {program} called after the cluster was deregistered.")
+        _record_denial(cluster, f"{_subject(program)} called after the cluster was deregistered.")
         return None
     return cluster
 
@@ -74,6 +97,13 @@ def note_seen(cluster: Cluster) -> None:
     Cluster.objects.filter(pk=cluster.pk).update(operator_seen_at=timezone.now())
 
 
+def note_gateway_seen(cluster: Cluster) -> None:
+    """Each replica calls every two seconds, so most calls write nothing."""
+    now = timezone.now()
+    if cluster.gateway_seen_at is None or now - cluster.gateway_seen_at > GATEWAY_SEEN_RESOLUTION:
+        Cluster.objects.filter(pk=cluster.pk).update(gateway_seen_at=now)
+
+
 @transaction.atomic
 def _issue(cluster: Cluster, program: Program, refusal: type[Refusal], *, actor: User | None) -> str:
     if cluster.is_local:
@@ -87,6 +117,10 @@ def _issue(cluster: Cluster, program: Program, refusal: type[Refusal], *, actor:
 
 def _record_denial(cluster: Cluster, attempt: str) -> None:
     audit.record_denial(actor=None, target=str(cluster), target_id=cluster.pk, attempt=attempt)
+
+
+def _subject(program: Program) -> str:
+    return "A gateway" if program is Program.GATEWAY else f"An {program}"
 
 
 def _digest(token: str) -> str:

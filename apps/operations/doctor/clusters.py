@@ -7,8 +7,8 @@ from django.conf import settings
 
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
-from apps.runtimes.kubernetes import egress, routes
-from apps.runtimes.kubernetes.config import ClusterConfig
+from apps.runtimes import routes
+from apps.runtimes.kubernetes import egress
 from apps.runtimes.protocol import Check, RuntimeFailure, Verdict
 
 REACH_CLUSTER = "Check that its API server runs, and that no firewall stands between it and gShare."
@@ -47,12 +47,12 @@ def probe(cluster: Cluster) -> list[Check]:
 
 
 def session_domain(cluster: Cluster) -> list[Check]:
-    domain = runtimes.session_domain_of(cluster)
-    config = ClusterConfig(kubeconfig="", session_domain=domain, session_scheme=cluster.session_scheme)
-    if problem := routes.problem_with_domain(config) or cluster.route_problem:
+    if cluster.origin_problem or (domain := cluster.served_domain) is None:
+        return [Check(domain_name_of(cluster), Verdict.FAILED, f"It takes no sessions. {cluster.origin_problem}")]
+    if problem := routes.problem_with_domain(domain):
         # As at registration: browsers may see another network than gShare does.
         return [Check(domain_name_of(cluster), Verdict.WARNING, problem)]
-    return [Check(domain_name_of(cluster), Verdict.OK, f"Something answers {cluster.session_scheme} at {domain}.")]
+    return [Check(domain_name_of(cluster), Verdict.OK, f"Its sessions are under {domain}.")]
 
 
 def proxy() -> list[Check]:

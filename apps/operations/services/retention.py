@@ -23,7 +23,8 @@ from apps.monitoring.tenants.models import MetricsToken
 from apps.notifications.models import Notification, WebhookMessage
 from apps.people.models import Import, Invitation
 from apps.sessions.idle.models import Reclamation
-from apps.sessions.models import ConnectLink, Event, Job, OutputPiece, Run, SavedSize
+from apps.sessions.models import ConnectLink, Event, Job, OutputPiece, Run, SavedSize, SessionShare
+from apps.sessions.services import visits
 from apps.sessions.states import RunPhase
 from apps.sessions.usage.models import UsageHistory
 
@@ -40,6 +41,8 @@ def sweep() -> None:
     spent: dict[str, Rows] = {
         "sign-ins": SignIn.objects.filter(expire_date__lt=now),
         "links": ConnectLink.objects.filter(expires_at__lte=now),
+        "visits": visits.spent(),
+        "shares of sessions": SessionShare.objects.filter(expires_at__lte=now),
         "idempotency keys": IdempotencyKey.objects.filter(created_at__lt=now - KEY_LIFETIME),
         "imports": Import.objects.filter(created_at__lt=now - timedelta(days=7)),
         "webhook messages": WebhookMessage.objects.filter(created_at__lt=now - timedelta(days=30)),

@@ -20,7 +20,7 @@ from apps.fleet.models import Node
 from apps.monitoring.tenants.models import MetricsToken
 from apps.notifications.services import notify_super_admins
 from apps.people.models import Invitation
-from apps.sessions.models import ConnectLink, Job, Session
+from apps.sessions.models import ConnectLink, Job, Session, SessionShare, Visit
 from apps.sessions.services import timeline
 from apps.sessions.states import STILL_STATES, State
 from apps.storage.models import Volume
@@ -62,7 +62,7 @@ def waive_rent() -> None:
 def _end_credentials() -> None:
     """End people's ways in. Any of them may have been revoked after the backup was made."""
     now = timezone.now()
-    for model in (SignIn, ConnectLink, IdempotencyKey, EmailConfirmation, SocialToken):
+    for model in (SignIn, ConnectLink, Visit, SessionShare, IdempotencyKey, EmailConfirmation, SocialToken):
         model.objects.all().delete()
     ApiToken.objects.filter(revoked_at=None).update(revoked_at=now)
     MetricsToken.objects.filter(revoked_at=None).update(revoked_at=now)

@@ -12,7 +12,7 @@ from apps.accounts.models import ApiToken, User
 from apps.audit import services as audit
 from apps.core.wording import counted, listed
 from apps.notifications.services import notify_of_account
-from apps.sessions.models import ConnectLink
+from apps.sessions.models import SessionShare, Visit
 
 MOST_NAMES = 10
 
@@ -43,17 +43,18 @@ def drop_password(user: User) -> None:
 
 @transaction.atomic
 def end_credentials(user: User, title: str, *, advice: str = "", actor: User | None) -> list[ApiToken]:
-    """End their API tokens and unused links, and tell them. Sign-ins end with the password or app that they showed."""
+    """End their API tokens, visits and shares, and tell them. Sign-ins end with the password or app they showed."""
     # This also locks their row, so a token that is being made is either found here or refused.
     User.objects.filter(pk=user.pk).update(times_reset=F("times_reset") + 1)
     user.refresh_from_db(fields=["times_reset", "last_login"])
     tokens = [token for token in ApiToken.objects.filter(user=user, revoked_at=None) if token.state == "active"]
     for token in tokens:
         accounts.revoke_token(token, actor=actor)
-    ConnectLink.objects.filter(run__session__owner=user).delete()
+    Visit.objects.filter(user=user).delete()
+    SessionShare.objects.filter(session__owner=user).delete()
     if tokens or user.last_login:  # Otherwise the account is new, and there is nothing to tell.
         sentences = [
-            "Your other sign-ins, and any unused links to your sessions, have ended.",
+            "Your other sign-ins, your open connections to sessions and your shares of sessions have ended.",
             describe_ended(tokens),
             advice,
             "If you did not expect this, tell an admin at once, and check your SSH keys, webhooks and metrics tokens.",

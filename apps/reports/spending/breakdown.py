@@ -23,7 +23,7 @@ from apps.sessions.usage.models import UsageHistory, UsageReading
 
 _RUNS_AT_ONCE = 500
 _UNREAD_RUN_COLUMNS = [
-    *("created_at", "node", "wallet", "resources", "namespace", "image_reference", "pod_uid", "url", "gate"),
+    *("created_at", "node", "wallet", "resources", "namespace", "image_reference", "pod_uid", "relay_address"),
     *("lease_until", "seen_at", "posted_until", "admin_deadline", "planned_stop_at", "log_tail"),
 ]
 

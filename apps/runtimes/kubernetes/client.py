@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from http.client import HTTPException
 from urllib.parse import unquote, urlencode, urlsplit
@@ -66,6 +67,17 @@ class NotAllowed(Unavailable):
         super().__init__(f"The credential may not {right}. Bind it to the ClusterRole in docs/operate/clusters.md.")
 
 
+@dataclass(frozen=True)
+class Endpoint:
+    """All that another HTTP library needs to reach the API server."""
+
+    server: str
+    headers: Mapping[str, str] = field(repr=False)
+    tls: ssl.SSLContext
+    tls_server_name: str
+    proxy_url: str = field(repr=False)
+
+
 class Client:
     """Safe to share between threads."""
 
@@ -79,6 +91,11 @@ class Client:
         self._tls = _tls_context(connection)
         self._api = _api_client(connection, self._tls)
         self._paused_until = -math.inf  # By the server's last Retry-After, on the monotonic clock.
+
+    @property
+    def endpoint(self) -> Endpoint:
+        headers = {name: value for name, value in self._headers.items() if not name.startswith("Accept")}
+        return Endpoint(self.server, headers, self._tls, self._connection.tls_server_name, self._connection.proxy_url)
 
     def find(self, resource: Resource, name: str, *, namespace: str = "") -> Json | None:
         try:
@@ -200,7 +217,7 @@ class Client:
     @contextmanager
     def websocket(self, path: str, subprotocol: str) -> Iterator[websocket.WebSocket]:
         address = f"wss{self.server.removeprefix('https')}{path}"
-        headers = {name: value for name, value in self._headers.items() if not name.startswith("Accept")}
+        headers = dict(self.endpoint.headers)
         # The library's own way of connecting knows neither `tls-server-name` nor an https proxy.
         transport = _transport(self._connection, self._tls, self._timeout_seconds)
         with self._translating_errors(), closing(transport):

@@ -62,7 +62,6 @@ class ClusterConfig:
     ingress_annotations: tuple[tuple[str, str], ...] = ()
     tls_secret: str = ""  # "namespace/name" of a wildcard certificate, copied to each tenant's namespace.
     tls_issuer: str = ""  # A cert-manager ClusterIssuer.
-    gate: str = ""  # A `GateKind`, for the probe. Each workload's own is in its spec.
     hami_monitor_url: str = ""  # Empty is wherever HAMi's chart put it.
     allow_compute_bursts: bool = False  # A share may take compute that its neighbours leave unused.
     scratch_gib: int = SCRATCH_GIB

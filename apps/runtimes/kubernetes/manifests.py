@@ -5,14 +5,13 @@ All are pure, except that the NetworkPolicy looks up the address of a proxy.
 
 import base64
 import ipaddress
-import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from apps.runtimes.kubernetes import container, egress, hami, init_containers, time_limit, volume_manifests
 from apps.runtimes.kubernetes.config import OPEN, ClusterConfig, SessionNetwork
 from apps.runtimes.kubernetes.objects import MANAGED, Json, annotation, dns_label, label, name_of
-from apps.runtimes.protocol import Gate, GateKind, WorkloadRef, WorkloadSpec, WorkspaceRef
+from apps.runtimes.protocol import WorkloadRef, WorkloadSpec, WorkspaceRef
 
 GROUP_LABEL = "gshare.io/group"
 SESSION_LABEL = "gshare.io/session"
@@ -26,7 +25,6 @@ SUPERVISOR_SOURCE = container.SUPERVISOR_SOURCE
 
 _TLS_COPY = "gshare-tls"
 _NGINX = "nginx.ingress.kubernetes.io/"
-_TRAEFIK_MIDDLEWARES = "traefik.ingress.kubernetes.io/router.middlewares"
 
 
 @dataclass(frozen=True)
@@ -173,19 +171,6 @@ def service(spec: WorkloadSpec) -> Json:
     }
 
 
-def middleware(ref: WorkloadRef, gate: Gate, *, service_uid: str) -> Json:
-    # Kubernetes deletes it with the service, so removing a run needs no word on whether Traefik is installed.
-    owner = {"apiVersion": "v1", "kind": "Service", "name": run_name(ref), "uid": service_uid}
-    return {
-        "apiVersion": "traefik.io/v1alpha1",
-        "kind": "Middleware",
-        "metadata": _metadata(ref) | {"ownerReferences": [owner]},
-        "spec": {
-            "forwardAuth": {"address": gate.url, "trustForwardHeader": False, "authResponseHeaders": ["Authorization"]}
-        },
-    }
-
-
 def ingress(spec: WorkloadSpec, config: ClusterConfig) -> Json:
     address = _Address.of(spec.ref.workspace, config)
     route = {
@@ -201,8 +186,6 @@ def ingress(spec: WorkloadSpec, config: ClusterConfig) -> Json:
         f"{_NGINX}proxy-request-buffering": "off",
         **dict(config.ingress_annotations),
     }
-    if spec.gate:
-        annotations = _with_gate(annotations, spec.ref, spec.gate)
     tls = []
     if config.session_scheme == "https" and (config.tls_secret or config.tls_issuer):
         secret_name = _TLS_COPY if config.tls_secret else issued_secret_name(spec.ref.workspace)
@@ -260,16 +243,6 @@ def pod(spec: WorkloadSpec, config: ClusterConfig) -> Json:
             ],
         },
     }
-
-
-def _with_gate(annotations: dict[str, str], ref: WorkloadRef, gate: Gate) -> dict[str, str]:
-    if gate.kind is GateKind.TRAEFIK:
-        ours = re.sub("-+", "-", f"{ref.workspace.namespace}-{run_name(ref)}@kubernetescrd")  # As Traefik spells it.
-        chain = filter(None, [ours, annotations.get(_TRAEFIK_MIDDLEWARES)])
-        return annotations | {_TRAEFIK_MIDDLEWARES: ",".join(chain)}
-    ways_round = (f"{_NGINX}satisfy", f"{_NGINX}auth-cache-key")
-    kept = {key: value for key, value in annotations.items() if key not in ways_round}
-    return kept | {f"{_NGINX}auth-url": gate.url, f"{_NGINX}auth-response-headers": "Authorization"}
 
 
 def _placement(spec: WorkloadSpec, config: ClusterConfig) -> Json:

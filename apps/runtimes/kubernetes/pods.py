@@ -5,8 +5,8 @@ from functools import partial
 
 from apps.runtimes import jobs
 from apps.runtimes.kubernetes import init_containers, time_limit
-from apps.runtimes.kubernetes.manifests import CONTAINER, JOB_LABEL, URL_ANNOTATION, ref_of
-from apps.runtimes.kubernetes.objects import Json, annotation, condition, is_being_deleted, label, name_of, renewal_of
+from apps.runtimes.kubernetes.manifests import CONTAINER, JOB_LABEL, ref_of
+from apps.runtimes.kubernetes.objects import Json, condition, is_being_deleted, label, name_of, renewal_of
 from apps.runtimes.protocol import Phase, WorkloadStatus
 
 # The kubelet would retry these for ever, with the card held.
@@ -41,7 +41,7 @@ def status(
     if not (has_answered(pod) or is_job(pod)):
         return found(Phase.STARTING, "Waiting for JupyterLab to answer.", alive_at=alive_at)
     uid = pod["metadata"]["uid"]
-    return found(Phase.READY, _why_disrupted(pod), annotation(pod, URL_ANNOTATION), alive_at, pod_uid=uid)
+    return found(Phase.READY, _why_disrupted(pod), pod["status"].get("podIP", ""), alive_at, pod_uid=uid)
 
 
 def is_job(pod: Json) -> bool:

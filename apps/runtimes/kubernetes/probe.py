@@ -6,11 +6,11 @@ from contextlib import suppress
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
-from apps.runtimes.kubernetes import discovery, hami_probe, objects, pod_usage, reviews, routes, tls
+from apps.runtimes.kubernetes import discovery, hami_probe, objects, pod_usage, reviews, tls
 from apps.runtimes.kubernetes.client import ApiError, Client, NotAllowed, TlsFailure
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.objects import Json, Resource, annotation, is_ready, name_of
-from apps.runtimes.protocol import HOST_USAGE_CHECK, Check, GateKind, NoAnswer, Probe, RuntimeFailure, Verdict
+from apps.runtimes.protocol import HOST_USAGE_CHECK, Check, NoAnswer, Probe, RuntimeFailure, Verdict
 
 PERMISSIONS: dict[Resource, tuple[str, ...]] = {
     objects.NAMESPACES: ("get", "create"),
@@ -65,12 +65,9 @@ def run(client: Client, config: ClusterConfig) -> Probe:
         _check("HAMi", lambda: hami_probe.examine(client, config)),
         _check("Storage class", lambda: _storage(client.items(objects.STORAGE_CLASSES), config.storage_class)),
         _check("Ingress class", lambda: _ingress(client.items(objects.INGRESS_CLASSES), config.ingress_class)),
-        _check("Session domain", lambda: _session_domain(config)),
     ]
     if config.tls_secret:
         checks.append(_check("TLS secret", lambda: _tls_secret(client, config)))
-    if config.gate == GateKind.TRAEFIK:
-        checks.append(_check("Gate", lambda: _traefik(client)))
     return Probe(uid, tuple(checks), has_nvidia_runtime_class="nvidia" in runtime_classes)
 
 
@@ -197,28 +194,12 @@ def _chosen_class(kind: str, classes: list[Json], configured: str, *, without_de
     return without_default, f"No {kind} class is marked as the default. {advice}"
 
 
-def _session_domain(config: ClusterConfig) -> _Finding:
-    # Only a warning, as browsers may see another network than gShare does.
-    if problem := routes.problem_with_domain(config):
-        return Verdict.WARNING, problem
-    return Verdict.OK, f"Something answers {config.session_scheme} at {config.session_domain}."
-
-
 def _tls_secret(client: Client, config: ClusterConfig) -> _Finding:
     if config.session_scheme != "https":
         return Verdict.WARNING, "The TLS secret is not used. Set the session scheme to https, or clear the secret."
     if problem := tls.problem_with(tls.find_secret(client, config), config):
         return Verdict.FAILED, problem
     return Verdict.OK, f"The certificate in {config.tls_secret} covers the session domain."
-
-
-def _traefik(client: Client) -> _Finding:
-    if not client.serves(objects.MIDDLEWARES):
-        return Verdict.FAILED, (
-            f"The cluster has no Middleware kind in {objects.MIDDLEWARES.api_version}. Install Traefik's CRDs and "
-            "turn its kubernetesCRD provider on, or choose another gate."
-        )
-    return _permissions(client, TRAEFIK_PERMISSIONS)
 
 
 def _host_usage(client: Client, config: ClusterConfig) -> _Finding:

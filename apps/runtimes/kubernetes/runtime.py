@@ -18,7 +18,6 @@ from apps.runtimes.kubernetes import (
     pod_usage,
     pods,
     probe,
-    routes,
     time_limit,
     tls,
     volume_manifests,
@@ -30,7 +29,6 @@ from apps.runtimes.kubernetes.session_files import HOME
 from apps.runtimes.protocol import (
     Check,
     Claim,
-    GateKind,
     Phase,
     Probe,
     Rejected,
@@ -213,9 +211,6 @@ class KubernetesRuntime:
         if is_name(node):
             self._client.patch(objects.NODES, node, {"spec": {"unschedulable": cordoned}})
 
-    def check_route(self, url: str) -> str:
-        return routes.problem_with_session(url, self._config)
-
     def gpu_usage(self, workloads: Sequence[Workload], *, since: datetime) -> GpuUsage:
         return monitor.read(self._client, self._config)
 
@@ -286,10 +281,7 @@ class KubernetesRuntime:
             if original is None:
                 raise Rejected(f"The cluster's TLS secret, {self._config.tls_secret}, does not exist.")
             self._client.overwrite(objects.SECRETS, manifests.tls_copy(spec, original))
-        service = self._client.ensure(objects.SERVICES, manifests.service(spec))
-        if spec.gate and spec.gate.kind is GateKind.TRAEFIK:
-            middleware = manifests.middleware(spec.ref, spec.gate, service_uid=service["metadata"]["uid"])
-            self._client.ensure(objects.MIDDLEWARES, middleware)
+        self._client.ensure(objects.SERVICES, manifests.service(spec))
         self._client.ensure(objects.INGRESSES, manifests.ingress(spec, self._config))
 
 

@@ -12,6 +12,7 @@ from apps.runtimes.local.run_folder import Launch
 
 # A person's variables travel in this one, so that none of them can affect the supervisor.
 PERSONAL_VARIABLES = "GSHARE_PERSONAL_VARIABLES"
+RELAY_VARIABLE = "GSHARE_RELAY"  # A `RelayLock`, as JSON.
 
 # An allow-list, since no list of secrets is complete. Proxy addresses are off it: they can hold passwords.
 INHERITED = frozenset(

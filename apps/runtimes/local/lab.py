@@ -7,11 +7,15 @@ import sys
 from pathlib import Path
 
 from apps.core.disk_room import Room
-from apps.runtimes.local import environment
+from apps.runtimes.local import environment, relay
 from apps.runtimes.local.run_folder import Launch, RunFolder
 
 
 def serve(run: RunFolder) -> None:
+    launch = run.read_launch()
+    prefix = environment.enter_workspace(launch)
+    relay.start_beside(run)
+
     # jsonschema does without this checker of a format that Jupyter never uses. Loading it is half of a start.
     sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]  # This is how an import is made to fail.
     from jupyter_server.serverapp import ServerApp
@@ -29,8 +33,6 @@ def serve(run: RunFolder) -> None:
         async def cleanup_kernels(self) -> None:
             """The supervisor ends them. Jupyter would never exit if it found one that is being restarted."""
 
-    launch = run.read_launch()
-    prefix = environment.enter_workspace(launch)
     _install_kernel(run, prefix)
     os.environ.update(_jupyter_variables(run, prefix))
     LabApp.serverapp_class = SessionServer
@@ -64,18 +66,15 @@ def _jupyter_variables(run: RunFolder, prefix: Path) -> dict[str, str]:
 def _options(launch: Launch) -> dict[str, object]:
     is_disk_full = Room.at(Path(launch.workspace)).is_full
     return {
-        "ServerApp.ip": launch.host,
-        "ServerApp.port": _free_port(launch.host),
+        "ServerApp.ip": "127.0.0.1",
+        "ServerApp.port": _free_port(),
         "ServerApp.port_retries": 50,
-        "ServerApp.base_url": "/",
+        "ServerApp.base_url": launch.base_path,
         "ServerApp.root_dir": launch.workspace,
         "ServerApp.allow_root": True,
         "ServerApp.open_browser": False,
         # Not a login shell, because /etc/profile would reset PATH.
         "ServerApp.terminado_settings": {"shell_command": [os.environ["SHELL"]]},
-        # Browsers share cookies among a host's ports. These close with the browser, so none pile up.
-        "IdentityProvider.cookie_name": launch.cookie_name,
-        "IdentityProvider.cookie_options": {"expires_days": None},
         "ContentsManager.allow_hidden": True,
         # The trash is on the same disk, so what is moved there makes no room.
         "FileContentsManager.delete_to_trash": not is_disk_full,
@@ -86,8 +85,8 @@ def _options(launch: Launch) -> dict[str, object]:
     }
 
 
-def _free_port(host: str) -> int:
-    with socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])
 
 

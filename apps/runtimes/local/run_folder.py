@@ -19,11 +19,10 @@ class Launch:
     """What the server asks for. The secret is not part of it, so that it is never stored."""
 
     workspace: str
-    host: str
-    cookie_name: str
     grace_seconds: int
     job: list[str] | None = None  # The command that runs in place of JupyterLab.
     volumes: list[str] = field(default_factory=list)  # The folders of those that it mounts.
+    base_path: str = "/"
 
 
 @dataclass
@@ -31,7 +30,7 @@ class State:
     """What the supervisor knows. Times are seconds since the epoch."""
 
     heartbeat_at: float | None = None
-    url: str = ""
+    url: str = ""  # JupyterLab's, as the run itself reaches it.
     ended_at: float | None = None
     end_reason: str = ""
     app_pid: int | None = None
@@ -53,6 +52,7 @@ class RunFolder:
         self.job_output = path / "output"
         self.jupyter_data = path / "jupyter"
         self.volumes = path / "volumes"
+        self.relay_socket = path / "relay" / "socket"
         self._launch = path / "launch.json"
         self._state = path / "state.json"
         self._port = path / "port"
@@ -62,6 +62,7 @@ class RunFolder:
 
     def create(self, launch: Launch, *, time_limit_seconds: int | None = None) -> None:
         self.path.mkdir(mode=0o700)
+        self.relay_socket.parent.mkdir()
         reserved_file.create(self._state, "null", size=_STATE_BYTES)
         reserved_file.create(self._port, "", size=_NUMBER_BYTES)
         reserved_file.create(self._time_limit, _spelled(time_limit_seconds), size=_NUMBER_BYTES)
@@ -70,7 +71,8 @@ class RunFolder:
         self._launch.write_text(json.dumps(asdict(launch)))
 
     def read_launch(self) -> Launch:
-        return Launch(**json.loads(self._launch.read_text()))
+        stored = json.loads(self._launch.read_text())  # An earlier release may have written more.
+        return Launch(**{name: stored[name] for name in stored.keys() & Launch.__dataclass_fields__.keys()})
 
     def write_state(self, state: State, *, is_durable: bool = False) -> None:
         reserved_file.rewrite(self._state, json.dumps(asdict(state)), is_durable=is_durable)

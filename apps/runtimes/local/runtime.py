@@ -9,7 +9,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -33,7 +33,7 @@ from apps.runtimes.local import (
     spare_room,
     usage,
 )
-from apps.runtimes.local.environment import PERSONAL_VARIABLES, module_environment
+from apps.runtimes.local.environment import PERSONAL_VARIABLES, RELAY_VARIABLE, module_command, module_environment
 from apps.runtimes.local.run_folder import Launch, RunFolder, State
 from apps.runtimes.protocol import (
     HOST_USAGE_CHECK,
@@ -54,6 +54,7 @@ from apps.runtimes.protocol import (
     WorkloadStatus,
     WorkspaceRef,
 )
+from apps.runtimes.relay import RelayLock
 from apps.runtimes.usage import Activity, GpuUsage, HostUsage
 from apps.runtimes.volumes import (
     DiskUsage,
@@ -79,12 +80,11 @@ _NO_SOURCES = "The local runtime cannot mount an NFS export or a claim."
 class LocalRuntime:
     """Implements `protocol.Runtime`. Any number of threads and processes may share one `root`."""
 
-    def __init__(self, root: Path, *, host: str = "127.0.0.1", simulate_cards: bool = False) -> None:
+    def __init__(self, root: Path, *, simulate_cards: bool = False) -> None:
         self._root = root.absolute()
         self._runs = self._root / "runs"
         self._workspaces = self._root / "workspaces"
         self._spare_room = self._root / "spare"
-        self._host = host
         self._simulate_cards = simulate_cards
 
     def probe(self) -> Probe:
@@ -114,16 +114,16 @@ class LocalRuntime:
         run, workspace = self._run(spec.ref), self._workspace(spec.ref.workspace)
         launch = Launch(
             str(workspace),
-            self._host,
-            f"jupyter-{workspace.name}",
             spec.grace_seconds,
             spec.job.argv if spec.job else None,
             [str(folder) for folder in volumes.values()],
+            spec.base_path,
         )
         env = module_environment() | {
             "HOME": str(workspace),
             "CUDA_VISIBLE_DEVICES": cards.cuda_visible_devices(spec.gpu),
             PERSONAL_VARIABLES: json.dumps(dict(spec.environment), ensure_ascii=False),
+            RELAY_VARIABLE: json.dumps(asdict(spec.relay_lock)),
             **(spec.job.environment if spec.job else {"JUPYTER_TOKEN": spec.secret}),
         }
         with self._exclusively():
@@ -217,8 +217,18 @@ class LocalRuntime:
     def set_cordoned(self, node: str, cordoned: bool) -> None:
         """Only gShare starts workloads here, so its own record of the cordon is enough."""
 
-    def check_route(self, url: str) -> str:
-        return ""  # Nothing stands between a browser and the app.
+    def add_relay(self, ref: WorkloadRef, lock: RelayLock) -> str:
+        run = self._run(ref)
+        # The run's supervisor ends whatever carries its id.
+        env = module_environment() | {RELAY_VARIABLE: json.dumps(asdict(lock)), processes.RUN_VARIABLE: ref.run_id}
+        with self._exclusively():
+            if (status := _status(run)) is None or status.is_over:
+                raise Unavailable("The session is not running.")
+            if not run.relay_socket.exists():
+                run.relay_socket.parent.mkdir(exist_ok=True)
+                command = module_command("apps.runtimes.local.relay", run.path)
+                daemons.wait_until_detached(subprocess.Popen(command, env=env, start_new_session=True))  # noqa: S603
+        return str(run.relay_socket)
 
     def gpu_usage(self, workloads: Sequence[Workload], *, since: datetime) -> GpuUsage:
         if self._simulate_cards:
@@ -361,7 +371,8 @@ def _status(run: RunFolder) -> WorkloadStatus | None:
         reason = "The machine restarted, or the session's supervisor was killed."
         return found(Phase.ENDED, reason, alive_at=_moment(state.heartbeat_at))
     if state.url or state.started_at:
-        return found(Phase.READY, state.end_reason, url=state.url, alive_at=now)
+        address = str(run.relay_socket) if run.relay_socket.parent.exists() else ""
+        return found(Phase.READY, state.end_reason, relay_address=address, alive_at=now)
     return found(Phase.STARTING, "" if run.read_launch().job else "JupyterLab is starting.", alive_at=now)
 
 

@@ -24,7 +24,6 @@ POLL_SECONDS = 0.2
 HEARTBEAT_SECONDS = 5
 MOVED = "gShare's data folder was moved or deleted while it ran."
 TIMED_OUT = "It reached its maximum runtime."
-LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # noqa: S104 - nothing is bound here
 
 
 class Supervisor:
@@ -99,14 +98,14 @@ class Supervisor:
             self._pause()
 
     def _answering_url(self) -> str | None:
-        host, port = self._launch.host, self._run.read_port()
+        base_path, port = self._launch.base_path, self._run.read_port()
         if port is None:
             return None
-        connection = HTTPConnection(LOOPBACK_OF_WILDCARD.get(host, host), port, timeout=2)
+        connection = HTTPConnection("127.0.0.1", port, timeout=2)
         with closing(connection), suppress(OSError, HTTPException):
-            connection.request("GET", "/api")
+            connection.request("GET", f"{base_path}api")
             if connection.getresponse().status == HTTPStatus.OK:
-                return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+                return f"http://127.0.0.1:{port}{base_path}"
         return None
 
     def _pause(self) -> None:

@@ -286,8 +286,8 @@ class LinkSerializer(serializers.Serializer[Any]):
 
 
 class TunnelSerializer(serializers.Serializer[Any]):
-    url = serializers.CharField(help_text="A websocket. Through a gate it opens once, within a minute.")
-    ticket = serializers.CharField(help_text="Its first message.")
+    url = serializers.CharField(help_text="A websocket.")
+    ticket = serializers.CharField(help_text="Its first message. It works once, within a minute.")
     user = serializers.CharField()
 
 

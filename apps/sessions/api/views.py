@@ -8,7 +8,7 @@ from rest_framework.decorators import action, api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.accounts.models import User
+from apps.accounts.models import ApiToken, User
 from apps.audit.access import get_visible_or_404
 from apps.audit.api.base import ReadViewSet, idempotent
 from apps.sessions import admission
@@ -28,7 +28,7 @@ from apps.sessions.long_poll import waiters
 from apps.sessions.models import Session
 from apps.sessions.orders import Size, draft_session
 from apps.sessions.prospects import prospects_of
-from apps.sessions.services import access, lifecycle
+from apps.sessions.services import access, lifecycle, logs
 from apps.sessions.states import State
 from apps.sessions.usage.services.live import feed_of
 from apps.sessions.workspaces import overview
@@ -121,21 +121,21 @@ class SessionViewSet(ReadViewSet[Session]):
     @extend_schema(request=serializers.ConnectSerializer, responses=serializers.LinkSerializer)
     @action(detail=True, methods=["post"])
     def connect(self, request: Request, pk: str) -> Response:
-        """Get a secret link that opens it. With a gate it works once; without, until the session stops."""
-        session, choice = self.get_object(), self.parse(serializers.ConnectSerializer)
+        """Get a secret link that opens it. It works once, within a minute."""
+        session, choice = self._get_enterable(pk), self.parse(serializers.ConnectSerializer)
         link_to: Callable[..., str] = access.connect_to_port if "port" in choice else access.connect
-        return Response({"url": link_to(session, actor=self.caller, console=request.get_host(), **choice)})
+        return Response({"url": link_to(session, self._visitor, **choice)})
 
     @extend_schema(request=None, responses=serializers.TunnelSerializer)
     @action(detail=True, methods=["post"])
     def ssh(self, request: Request, pk: str) -> Response:
         """Get a tunnel for one SSH connection. `gsharectl` does this as a ProxyCommand."""
-        return Response(serializers.TunnelSerializer(access.open_tunnel(self.get_object(), actor=self.caller)).data)
+        return Response(serializers.TunnelSerializer(access.open_tunnel(self._get_enterable(pk), self._visitor)).data)
 
     @extend_schema(responses=serializers.LogSerializer)
     @action(detail=True)
     def logs(self, request: Request, pk: str) -> Response:
-        return Response({"text": access.read_log(self.get_object(), actor=self.caller)})
+        return Response({"text": logs.read_log(self.get_object(), actor=self.caller)})
 
     @extend_schema(responses=serializers.EventSerializer(many=True), filters=False)
     @action(detail=True)
@@ -190,6 +190,13 @@ class SessionViewSet(ReadViewSet[Session]):
         """Grow its workspace. If the cluster then refuses, the size goes back and the owner is told."""
         growth.grow(self.get_object(), self.parse(GrowWorkspaceSerializer)["workspace_gib"], actor=self.caller)
         return self._show_disks()
+
+    @property
+    def _visitor(self) -> access.Visitor:
+        return access.Visitor(self.caller, token=cast(ApiToken, self.request.auth))
+
+    def _get_enterable(self, pk: str) -> Session:
+        return get_visible_or_404(self.request._request, Session.objects.enterable_by(self.caller), pk)
 
     def _show_disks(self) -> Response:
         session = self.get_object()

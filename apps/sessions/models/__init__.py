@@ -1,7 +1,8 @@
+from apps.sessions.models.access import ConnectLink, OriginPort, SessionShare, Visit, VisitQuerySet
 from apps.sessions.models.gpu import GpuColumns
 from apps.sessions.models.jobs import Job, JobQuerySet, OutputPiece, SavedSize
 from apps.sessions.models.queue import LearnedDemand, Reservation
-from apps.sessions.models.runs import Allocation, ConnectLink, Mount, Run, RunQuerySet, UpcomingStop
+from apps.sessions.models.runs import Allocation, Mount, Run, RunQuerySet, UpcomingStop
 from apps.sessions.models.sessions import Event, Session, SessionQuerySet, VolumePath
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "JobQuerySet",
     "LearnedDemand",
     "Mount",
+    "OriginPort",
     "OutputPiece",
     "Reservation",
     "Run",
@@ -20,6 +22,9 @@ __all__ = [
     "SavedSize",
     "Session",
     "SessionQuerySet",
+    "SessionShare",
     "UpcomingStop",
+    "Visit",
+    "VisitQuerySet",
     "VolumePath",
 ]

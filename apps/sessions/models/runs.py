@@ -1,4 +1,4 @@
-"""A run, and what it has: cards, volumes and links."""
+"""A run, and what it has: cards and volumes."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
@@ -12,8 +12,9 @@ from apps.core import secret_store
 from apps.core.fields import id_field
 from apps.core.models import LockingQuerySet
 from apps.credits.models import Wallet
-from apps.fleet.models import Cluster, Device, Node
+from apps.fleet.models import Device, Node
 from apps.runtimes.protocol import WorkloadRef, WorkspaceRef
+from apps.runtimes.relay import RelayLock
 from apps.runtimes.volumes import Identity
 from apps.sessions.models.gpu import GpuColumns
 from apps.sessions.pricing import Price
@@ -66,8 +67,8 @@ class Run(GpuColumns):
     lease_until = models.DateTimeField(null=True, blank=True, help_text="Until then its pod may yet be created.")
     seen_at = models.DateTimeField(null=True, blank=True, help_text="From then on it is never created again.")
     pod_uid = models.CharField("pod UID", max_length=36, blank=True, help_text="How a node's agent finds it.")
-    url = models.CharField("URL", max_length=500, blank=True)
-    gate = models.CharField(max_length=10, choices=Cluster.Gate, default=Cluster.Gate.PLAIN)
+    relay_address = models.CharField(max_length=4096, blank=True, db_default="", help_text="How a gateway finds it.")
+    base_path = models.CharField(max_length=64, default="/", db_default="/", help_text="JupyterLab's, in its address.")
 
     wallet = models.ForeignKey(Wallet, models.PROTECT, related_name="runs")
     gpu_rate_micros = models.PositiveBigIntegerField()
@@ -118,7 +119,16 @@ class Run(GpuColumns):
 
     @property
     def secret(self) -> str:
+        """JupyterLab's token. Its page shows it, so it opens nothing from outside the run."""
         return secret_store.derive("run", self.pk)
+
+    @property
+    def relay_credential(self) -> str:
+        return secret_store.derive("relay-credential", self.pk)
+
+    @property
+    def relay_lock(self) -> RelayLock:
+        return RelayLock.for_credential(self.relay_credential, secret_store.derive("relay-countersign", self.pk))
 
     @property
     def price(self) -> Price:
@@ -227,14 +237,3 @@ class Mount(models.Model):
 
     def __str__(self) -> str:
         return f"{self.volume_id} for {self.run_id}"
-
-
-class ConnectLink(models.Model):
-    """A link through the gate that has not been used yet. Using it deletes it."""
-
-    digest = models.CharField(primary_key=True, max_length=64)
-    run = models.ForeignKey(Run, models.PROTECT, related_name="+")
-    expires_at = models.DateTimeField(db_index=True)
-
-    def __str__(self) -> str:
-        return f"Link to {self.run_id}"

@@ -57,6 +57,13 @@ class SessionQuerySet(LockingQuerySet["Session"]):
             return self
         return self.filter(Q(owner=user) | Q(group__in=user.administered_groups()))
 
+    def enterable_by(self, user: User) -> Self:
+        """Those that they can see, and those that are shared with them, which gives a way in and nothing else."""
+        from apps.sessions.models.access import SessionShare  # Which imports this module.
+
+        shared = SessionShare.objects.held_by(user).values("session")
+        return self.filter(Q(pk__in=Session.objects.visible_to(user).values("pk")) | Q(pk__in=shared))
+
     def with_related(self) -> Self:
         return self.select_related("owner", "group", "image", "preset", "offering", "cluster")
 

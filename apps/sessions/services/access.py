@@ -1,38 +1,31 @@
-"""Getting into a session, and reading what it printed."""
+"""Letting a person into a session. Each way in begins a `Visit`, which a gateway then takes up through `visits`."""
 
+import secrets
 from dataclasses import dataclass, field
 from datetime import timedelta
-from http import HTTPStatus
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from django.core.exceptions import ValidationError
-from django.http.request import split_domain_port
+from django.db import transaction
 from django.utils import timezone
 
-from apps.accounts.models import User
+from apps.accounts.models import ApiToken, User
 from apps.audit import services as audit
 from apps.catalog.models import App
-from apps.core.errors import Refusal
-from apps.core.limits import MAX_LOG_BYTES
-from apps.fleet import runtimes
-from apps.fleet.models import Cluster
+from apps.core.errors import Forbidden, Refusal
 from apps.personal.services.ssh_keys import authorized_keys
 from apps.runtimes import ssh
-from apps.runtimes.protocol import Runtime, RuntimeFailure
+from apps.runtimes.admissions import ENTER_PATH, SSH_PATH, digest
+from apps.runtimes.relay import APP
 from apps.sessions import admission
-from apps.sessions.models import Run, Session
-from apps.sessions.services import gate, job_output
-from apps.sessions.services.lifecycle import WrongState, require_no_job, require_owner
-from apps.sessions.services.redaction import redacted
+from apps.sessions.models import ConnectLink, Run, Session, Visit
+from apps.sessions.services import origins
+from apps.sessions.services.lifecycle import WrongState, require_no_job
 from apps.sessions.states import RunPhase
 
-TICKET_LIFETIME = timedelta(minutes=2)  # The node's clock judges it.
+LINK_LIFETIME = timedelta(seconds=60)
+MOST_VISITS = 200  # Of one kind, by one person to one run. Past that, the oldest end.
 _APP_PATHS = {App.JUPYTERLAB: "lab", App.TERMINAL: "terminals/1", App.VSCODE: "vscode/"}
-
-
-class ClusterUnavailable(Refusal):
-    code = "cluster_unavailable"
-    status = HTTPStatus.SERVICE_UNAVAILABLE
 
 
 class NoSuchApp(Refusal):
@@ -43,87 +36,104 @@ class NoSshKey(Refusal):
     code = "no_ssh_key"
 
 
+class NoRelay(Refusal):
+    code = "no_relay"
+
+
+@dataclass(frozen=True)
+class Visitor:
+    """A person, with the sign-in or the API token that they showed. Their visit ends when that does."""
+
+    user: User
+    sign_in: str = field(default="", repr=False)
+    token: ApiToken | None = None
+
+
 @dataclass(frozen=True)
 class Tunnel:
-    url: str = field(repr=False)
+    url: str
     ticket: str = field(repr=False)
     user: str = ssh.USER
 
 
-def connect(session: Session, *, actor: User, console: str, app: App | None = None) -> str:
-    """Return a link to one of the session's apps, by default the first.
-
-    Through a gate it works once, and otherwise for as long as the present run lasts. `console` is the Host
-    of the request that asks.
-    """
-    run = _run_to_enter(session, actor)
+def connect(session: Session, visitor: Visitor, app: App | None = None) -> str:
+    """Return a link that opens one of the session's apps once, by default the first."""
+    run = _run_with_apps(session, visitor)
     app = app or next(iter(session.apps), App.JUPYTERLAB)
     if app not in session.apps:
         offered = ", ".join(each.label for each in session.apps)
         raise NoSuchApp(f"This session does not have {app.label}. It has {offered}.", apps=session.apps)
-    audit.record("session.connect", session, actor=actor)
-    if run.gate != Cluster.Gate.PLAIN:
-        return gate.issue_link(run, _APP_PATHS[app])
-    return f"{_base_url(run, console)}{_APP_PATHS[app]}?{urlencode({'token': run.secret})}"
+    return _link(begin_visit(run, visitor, Visit.Kind.BROWSER), run.base_path + _APP_PATHS[app])
 
 
-def connect_to_port(session: Session, port: int, path: str = "", *, actor: User, console: str) -> str:
+def connect_to_port(session: Session, visitor: Visitor, port: int, path: str = "") -> str:
     """As `connect`, to whatever listens on a port inside the session."""
-    run = _run_to_enter(session, actor)
+    run = run_to_enter(session, visitor.user, port)
     if ".." in unquote(path).partition("?")[0].replace("\\", "/").split("/"):
         raise ValidationError({"path": "Give a path without “..”."})
-    target = f"proxy/{port}/{quote(path.lstrip('/'), safe='/?&=%#')}"
-    audit.record("session.connect", session, actor=actor, after={"port": port})
-    if run.gate != Cluster.Gate.PLAIN:
-        return gate.issue_link(run, target)
-    # By way of the sign-in page, so that the person's server is not handed the token in its query string.
-    return f"{_base_url(run, console)}login?{urlencode({'next': urlsplit(run.url).path + target, 'token': run.secret})}"
+    visit = begin_visit(run, visitor, Visit.Kind.BROWSER, port)
+    return _link(visit, urlsplit(visit.url).path + quote(path.lstrip("/"), safe="/?&=%#"))
 
 
-def open_tunnel(session: Session, *, actor: User) -> Tunnel:
-    """Return the way to one SSH connection, for the keys that its owner has now."""
-    run = _run_to_enter(session, actor)
-    if run.node.cluster.is_local:
-        raise NoSuchApp(
-            "Sessions on the server's own machine have no SSH. Use JupyterLab's terminal.", apps=session.apps
-        )
-    if not (keys := authorized_keys(actor.pk)):
+def connect_again(session: Session, visitor: Visitor, port: int, target: str) -> str:
+    """As `connect`, to the path and query that a browser asked the gateway for."""
+    run = run_to_enter(session, visitor.user, port) if port else _run_with_apps(session, visitor)
+    return _link(begin_visit(run, visitor, Visit.Kind.BROWSER, port), target)
+
+
+def open_tunnel(session: Session, visitor: Visitor) -> Tunnel:
+    """Return the way to one SSH connection, for the keys that the visitor has now."""
+    run = run_to_enter(session, visitor.user, APP)
+    if not authorized_keys(visitor.user.pk):
         raise NoSshKey("You have not uploaded an SSH key. Run: gsharectl keys add")
-    audit.record("session.connect", session, actor=actor, after={"app": "ssh"})
-    url = gate.tunnel_url(run) if run.gate == Cluster.Gate.PLAIN else gate.issue_tunnel_link(run)
-    ticket = ssh.ticket(keys, secret=run.secret, expires_at=timezone.now() + TICKET_LIFETIME)
-    return Tunnel(f"ws{url.removeprefix('http')}", ticket)
+    visit = begin_visit(run, visitor, Visit.Kind.SSH)
+    return Tunnel(f"ws{visit.url.removeprefix('http')}{SSH_PATH}", _issue_secret(visit))
 
 
-def read_log(session: Session, *, actor: User) -> str:
-    """The end of the latest run's output, which is kept when the run ends."""
-    if not actor.is_super_admin:
-        require_owner(session, actor, "read the log of")
-    run = session.runs.select_related("node__cluster").first()
-    if run and run.job:
-        return job_output.read_end(run.job, MAX_LOG_BYTES)
-    if run is None or run.is_settled:
-        return run.log_tail if run else ""
-    try:
-        return live_log(run, runtimes.runtime_for(run.node.cluster)) or run.log_tail
-    except RuntimeFailure as error:
-        raise ClusterUnavailable(f"The log cannot be read just now. {error}") from None
-
-
-def live_log(run: Run, runtime: Runtime) -> str:
-    return redacted(runtime.logs(run.ref, max_bytes=MAX_LOG_BYTES), run)
-
-
-def _run_to_enter(session: Session, actor: User) -> Run:
-    require_owner(session, actor, "open")
+def run_to_enter(session: Session, user: User, port: int) -> Run:
+    """`VisitQuerySet.allowed` goes on asking the same."""
+    if user.pk != session.owner_id and not session.shares.held_by(user).covering(port).exists():
+        raise Forbidden("Only its owner, and those whom they share it with, can open a session.")
     admission.check_standing(session)
-    require_no_job(session, "opened")
-    if run := session.runs.filter(phase=RunPhase.RUNNING, job=None).first():
-        return run
-    raise WrongState(session, "opened")
+    if (run := session.runs.filter(phase=RunPhase.RUNNING).first()) is None:
+        raise WrongState(session, "opened")
+    if not run.relay_address:
+        raise NoRelay("It began before gShare was upgraded, and cannot be opened just yet. Try again in a minute.")
+    return run
 
 
-def _base_url(run: Run, console: str) -> str:
-    """A local session that listens on every address is reached by the name that reached the console."""
-    host, _port = split_domain_port(console)
-    return run.url.replace("//0.0.0.0:", f"//{host}:").replace("//[::]:", f"//{host}:")
+@transaction.atomic
+def begin_visit(run: Run, visitor: Visitor, kind: Visit.Kind, port: int = APP) -> Visit:
+    user, url = visitor.user, origins.url_of(run.session, port)
+    if kind is Visit.Kind.BROWSER and port == APP and not run.base_path.startswith(urlsplit(url).path):
+        raise origins.NoAddress("The address of sessions has changed since this one began. Restart it.")
+    details = {"app": "ssh"} if kind is Visit.Kind.SSH else {"port": port} if port else None
+    audit.record("session.connect", run.session, actor=user, after=details)
+    if surplus := list(run.visits.filter(user=user, kind=kind).values_list("pk", flat=True)[MOST_VISITS - 1 :]):
+        Visit.objects.filter(pk__in=surplus).delete()
+    credentials = {"sign_in": visitor.sign_in, "token": visitor.token, "times_reset": user.times_reset}
+    return run.visits.create(kind=kind, user=user, port=port, url=url, **credentials)
+
+
+def end_unattended_visits(user: User) -> None:
+    """On signing out. A page that `gsharectl open` opened has no sign-in to end with, but may be in that browser."""
+    Visit.objects.filter(user=user, kind=Visit.Kind.BROWSER, sign_in="").delete()
+
+
+def _run_with_apps(session: Session, visitor: Visitor) -> Run:
+    if session.owner_id == visitor.user.pk:
+        require_no_job(session, "opened")
+    run = run_to_enter(session, visitor.user, APP)
+    if run.job_id:
+        raise NoSuchApp("It is running a job, which has ports and SSH but no apps.", apps=[])
+    return run
+
+
+def _link(visit: Visit, target: str) -> str:
+    return f"{visit.url}{ENTER_PATH}?{urlencode({'next': target, 'link': _issue_secret(visit)})}"
+
+
+def _issue_secret(visit: Visit) -> str:
+    secret, expires_at = secrets.token_urlsafe(32), timezone.now() + LINK_LIFETIME
+    ConnectLink.objects.create(digest=digest(secret), run=visit.run, visit=visit, expires_at=expires_at)
+    return secret

@@ -19,14 +19,12 @@ from apps.core.secret_store import SecretUnreadable
 from apps.core.tasks import nudge
 from apps.core.wording import format_duration
 from apps.fleet import runtimes
-from apps.fleet.models import Cluster, stale_after
+from apps.fleet.models import stale_after
 from apps.fleet.services import inventory, liveness
 from apps.personal.services.variables import environment_of
 from apps.runtimes.protocol import (
     REQUEST_TIMEOUT_SECONDS,
     FilesMissing,
-    Gate,
-    GateKind,
     GpuGrant,
     NoAnswer,
     Phase,
@@ -38,7 +36,7 @@ from apps.runtimes.protocol import (
 )
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.models import Run
-from apps.sessions.services import access, job_output, planned_stops, runs, time_limits, timeline
+from apps.sessions.services import job_output, logs, planned_stops, runs, time_limits, timeline
 from apps.sessions.states import RunPhase, StopCause
 from apps.sessions.workspaces.services import missing_files, mounts, workspaces
 from apps.storage.models import PosixIdentity
@@ -95,15 +93,15 @@ def _keep_up(run: Run, runtime: Runtime) -> None:
     elif status and status.is_over:
         _fail(run, status.reason or "It ended by itself.")
     elif status and status.phase is Phase.READY:
-        _become_ready(run, status.url)
+        _become_ready(run, status.relay_address)
     elif run.phase == RunPhase.STARTING:
         _help_start(run, runtime, status)
 
 
-def _become_ready(run: Run, url: str) -> None:
+def _become_ready(run: Run, relay_address: str) -> None:
     if run.phase == RunPhase.STARTING:
         with timeline.locked_run(run) as locked:
-            runs.mark_ready(locked, url)
+            runs.mark_ready(locked, relay_address)
         if not (run.node.cluster.route_verified or run.job):
             nudge("check_route", run.pk)
         nudge("locate_workspace", run.session_id)
@@ -168,7 +166,7 @@ def _keep_log(run: Run, runtime: Runtime, status: WorkloadStatus) -> None:
         if run.job:
             job_output.collect_from(runtime, run)
         elif not run.log_tail:
-            Run.objects.filter(pk=run.pk).update(log_tail=access.live_log(run, runtime))
+            Run.objects.filter(pk=run.pk).update(log_tail=logs.live_log(run, runtime))
     except RuntimeFailure:
         # A missing log must not keep a card busy for long, or a process from being stopped.
         if status.exit_code is not None and run.stopped_at and timezone.now() - run.stopped_at < LOG_PATIENCE:
@@ -248,9 +246,10 @@ def _spec(run: Run, *, create_before: datetime, time_limit: timedelta) -> Worklo
         grace_seconds=settings.STOP_GRACE_SECONDS,
         create_before=create_before,
         secret=run.secret,
+        relay_lock=run.relay_lock,
+        base_path=run.base_path,
         gpu=_gpu_grant(run),
         resources=run.resources,
-        gate=_gate(run),
         registry_credentials=registry_credentials(session.image),
         volumes=(volumes := mounts.grant(run)),
         must_exist=missing_files.expected_by(run),
@@ -264,13 +263,6 @@ def _spec(run: Run, *, create_before: datetime, time_limit: timedelta) -> Worklo
         always_pull=is_own_image,
         time_limit_seconds=time_limits.in_seconds(time_limit),
     )
-
-
-def _gate(run: Run) -> Gate | None:
-    if run.gate == Cluster.Gate.PLAIN:
-        return None
-    base = run.node.cluster.gate_url.rstrip("/") or settings.PUBLIC_URL
-    return Gate(GateKind(run.gate), f"{base}/internal/gate/{run.pk}")
 
 
 def _gpu_grant(run: Run) -> GpuGrant | None:

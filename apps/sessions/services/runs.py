@@ -20,16 +20,16 @@ def note_signs_of_life(runs: RunQuerySet, alive_at: datetime) -> None:
     runs.unsettled().filter(Q(alive_at=None) | Q(alive_at__lt=alive_at)).update(alive_at=alive_at)
 
 
-def mark_ready(run: Run, url: str) -> None:
+def mark_ready(run: Run, relay_address: str) -> None:
     """The bill starts now, when its owner can open it, even if the app was up a little earlier.
 
     A job's starts when its command did, which `note_job_began` has recorded by now.
     """
     if run.phase == RunPhase.STARTING:
-        run.phase, run.url, run.alive_at = RunPhase.RUNNING, url, timezone.now()
+        run.phase, run.relay_address, run.alive_at = RunPhase.RUNNING, relay_address, timezone.now()
         run.ready_at = run.ready_at or run.alive_at
         run.limit_at = _first_limit_at(run, run.ready_at)
-        run.save(update_fields=["phase", "url", "ready_at", "alive_at", "limit_at"])
+        run.save(update_fields=["phase", "relay_address", "ready_at", "alive_at", "limit_at"])
         timeline.move(run.session, State.RUNNING, "Running a job." if run.job_id else "Ready to open.")
         if run.job_id:
             Job.objects.filter(pk=run.job_id).update(state=JobState.RUNNING)

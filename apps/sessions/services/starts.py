@@ -13,7 +13,7 @@ from apps.scheduling.placement import Place
 from apps.sessions.admission import HOLD_PURPOSE
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Allocation, Run, Session
-from apps.sessions.services import timeline
+from apps.sessions.services import origins, timeline
 from apps.sessions.states import State
 
 
@@ -59,7 +59,7 @@ def _run(session: Session, place: Place, fleet: Fleet, wallet_id: str) -> Run:
         resources=session.preset.resources,
         namespace=session.namespace,
         image_reference=session.image.reference,
-        gate=cluster.gate,
+        base_path=origins.base_path(session, cluster),
         wallet_id=wallet_id,
         gpu_rate_micros=price.gpu_rate_micros,
         preset_rate_micros=price.preset_rate_micros,

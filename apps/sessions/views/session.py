@@ -12,7 +12,6 @@ from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
 from apps.audit.access import get_visible_or_404
-from apps.catalog.models import App
 from apps.core.amounts import format_milli
 from apps.core.views.guards import SignedInRequest, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
@@ -23,7 +22,7 @@ from apps.sessions.idle.services import pauses
 from apps.sessions.models import Mount, Session, VolumePath
 from apps.sessions.orders import Size
 from apps.sessions.prospects import prospects_of
-from apps.sessions.services import access, lifecycle
+from apps.sessions.services import lifecycle, logs
 from apps.sessions.states import State
 from apps.sessions.usage.advice import Advice, advice_for
 from apps.sessions.usage.charts import charts_of
@@ -66,20 +65,10 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
 def log(request: SignedInRequest, pk: str) -> HttpResponse:
     session = _find(request, pk)
     try:
-        outcome = {"text": access.read_log(session, actor=request.user)}
-    except access.ClusterUnavailable as refusal:
+        outcome = {"text": logs.read_log(session, actor=request.user)}
+    except logs.ClusterUnavailable as refusal:
         outcome = {"problem": refusal.message}
     return render(request, "sessions/log.html", {"session": session, **outcome})
-
-
-@signed_in
-@require_POST
-def connect(request: SignedInRequest, pk: str) -> HttpResponse:
-    session = _find(request, pk)
-    app = App(name) if (name := request.POST.get("app")) in App.values else None
-    with refusal_as_message(request):
-        return redirect(access.connect(session, actor=request.user, console=request.get_host(), app=app))
-    return redirect(session)
 
 
 @signed_in

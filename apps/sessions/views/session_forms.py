@@ -16,6 +16,7 @@ from apps.sessions.models import Session
 from apps.sessions.orders import Size
 from apps.sessions.services import access, lifecycle
 from apps.sessions.views.new import preview
+from apps.sessions.views.opening import visitor_of
 from apps.sessions.views.order_form import ResizeForm, VolumesField, size_answers, suggested_offering
 from apps.sessions.workspaces import overview
 from apps.sessions.workspaces.services import growth
@@ -102,6 +103,6 @@ def ssh_and_ports(request: SignedInRequest, pk: str) -> HttpResponse:
     if form.is_valid():
         with refusal_as_form_error(form):
             port = form.cleaned_data["port"]
-            return redirect(access.connect_to_port(session, port, actor=request.user, console=request.get_host()))
+            return redirect(access.connect_to_port(session, visitor_of(request), port))
     context = {"session": session, "form": form, "public_url": settings.PUBLIC_URL}
     return render(request, "sessions/ssh_and_ports.html", context)

@@ -1,12 +1,13 @@
 from django.urls import path
 
-from apps.sessions.views import home, jobs, new, session, session_forms
+from apps.sessions.views import home, jobs, new, opening, session, session_forms
 
 urlpatterns = [
     path("", home.home, name="home"),
+    path("open/", opening.open_address, name="open_address"),
     path("sessions/new/", new.new_session, name="new_session"),
     path("sessions/<id:pk>/", session.detail, name="session"),
-    path("sessions/<id:pk>/connect/", session.connect, name="connect_session"),
+    path("sessions/<id:pk>/connect/", opening.connect, name="connect_session"),
     path("sessions/<id:pk>/disk/", session_forms.grow, name="grow_workspace"),
     path("sessions/<id:pk>/jobs/new/", jobs.new_job, name="new_job"),
     path("sessions/<id:pk>/keep-running/", session.keep_running, name="keep_session_running"),

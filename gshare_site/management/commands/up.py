@@ -1,4 +1,3 @@
-import socket
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -37,7 +36,7 @@ class Command(ServiceCommand):
         )
 
     def handle(self, *args: Any, host: str, port: int, demo: bool, **options: Any) -> None:
-        with folder_lock.for_everything(), serving.listen(host, port) as listener:
+        with folder_lock.for_everything(), serving.listen(host, port) as listeners:
             call_command("bootstrap", demo=demo, stdout=(ways_to_sign_in := StringIO()))
             has_local_runtime = settings.LOCAL_RUNTIME != "off" or is_demo()
             if has_local_runtime and not ip_address(host).is_loopback and not options["expose_local_runtime"]:
@@ -45,11 +44,13 @@ class Command(ServiceCommand):
                     f"Local sessions run people's code as this user, and would be reachable at {host}. "
                     "Add --expose-local-runtime to accept that, or set GSHARE_LOCAL_RUNTIME=off."
                 )
-            self._serve(listener, ways_to_sign_in.getvalue())
+            self._serve(listeners, ways_to_sign_in.getvalue())
 
-    def _serve(self, listener: socket.socket, ways_to_sign_in: str) -> None:
+    def _serve(self, listeners: serving.Listeners, ways_to_sign_in: str) -> None:
+        from gshare_site.asgi import application
+
         database_pool.keep_fresh()
-        server = serving.server("gshare_site.asgi:application", grace_seconds=5)
+        server = serving.Server(application, listeners, grace_seconds=5)
         with suppress(KeyboardInterrupt), background_work():
             nudge_polls()  # Sessions that outlived the last server are adopted at once.
             connection.close()
@@ -58,7 +59,7 @@ class Command(ServiceCommand):
                 self.stdout.write(ways_to_sign_in)
                 self.stdout.write(f"Its data is in {settings.DATA_DIR}. Ctrl-C stops it; sessions keep running.")
                 self.stdout.flush()
-            server.run([listener])
+            server.serve_until_stopped()
 
 
 @contextmanager

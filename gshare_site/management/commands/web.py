@@ -21,7 +21,7 @@ _PROBES = ("/healthz", "/readyz")
 
 
 class Command(ServiceCommand):
-    help = "Serve the pages and the API. Run `gshare worker` and `gshare beat` beside it."
+    help = "Serve the pages, the API and the gateway. Run `gshare worker` and `gshare beat` beside it."
     needs_migrated_database = False  # It starts while the database is away, and /readyz says so.
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -44,8 +44,8 @@ class Command(ServiceCommand):
         else:
             get_resolver().check()  # Loads every view now, or a replica would be ready before it is quick.
         database_pool.keep_fresh()
-        with serving.listen(host, port) as listener, suppress(KeyboardInterrupt):
-            serving.server(application, grace_seconds=GRACE_SECONDS).run([listener])
+        with serving.listen(host, port, has_gateway=not only_tenant_metrics) as listeners, suppress(KeyboardInterrupt):
+            serving.Server(application, listeners, grace_seconds=GRACE_SECONDS).serve_until_stopped()
 
 
 def tenant_metrics_only(application: Application) -> Application:

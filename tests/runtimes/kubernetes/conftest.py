@@ -10,6 +10,7 @@ from apps.runtimes.kubernetes import monitor, objects, pod_usage, routes, runtim
 from apps.runtimes.protocol import WorkloadRef, WorkloadSpec, WorkspaceRef
 from tests.runtimes.kubernetes.api_server import serving
 from tests.support.cluster import cluster_under_test, unique_name
+from tests.support.relays import RELAY_LOCK
 
 
 @pytest.fixture
@@ -77,6 +78,7 @@ def make_spec(cluster, node, namespace):
             grace_seconds=30,
             create_before=datetime.now(UTC) + timedelta(minutes=5),
             secret=secrets.token_hex(16),
+            relay_lock=RELAY_LOCK,
         )
         return replace(spec, **overrides)
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.protocol import WorkloadRef, WorkloadSpec, WorkspaceRef
+from tests.support.relays import RELAY_LOCK
 
 SESSION_ID = "ses_01JB8ZQ4N5V6W7X8Y9Z0ABCDEF"
 RUN_ID = "run_01JB8ZR7K2M3N4P5Q6R7S8T9VW"
@@ -19,6 +20,7 @@ SPEC = WorkloadSpec(
     grace_seconds=45,
     create_before=datetime(2100, 1, 1, tzinfo=UTC),
     secret="run-secret",
+    relay_lock=RELAY_LOCK,
 )
 HANDLE = "gshare-vision/run-01jb8zr7k2m3n4p5q6r7s8t9vw"
 URL = "https://session.test/"

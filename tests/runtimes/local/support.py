@@ -14,6 +14,7 @@ from apps.runtimes.protocol import Phase, WorkloadRef, WorkloadSpec, WorkspaceRe
 from tests.runtimes.contract import stop
 from tests.support import needs
 from tests.support.jupyter import call, connect
+from tests.support.relays import RELAY_LOCK
 from tests.support.waiting import wait_for
 
 
@@ -33,6 +34,7 @@ def spec_factory(runtime):
             "grace_seconds": 60,
             "create_before": datetime.now(UTC) + timedelta(minutes=5),
             "secret": secrets.token_hex(16),
+            "relay_lock": RELAY_LOCK,
         }
         specs.append(WorkloadSpec(**defaults | overrides))
         return specs[-1]

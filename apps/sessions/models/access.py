@@ -1,0 +1,149 @@
+"""Who may enter a session, who is in it, and at which address."""
+
+from typing import Self
+
+from django.contrib.sessions.models import Session as SignIn
+from django.db import models
+from django.db.models import Exists, F, OuterRef, Q
+from django.utils import timezone
+
+from apps.accounts.models import WORKING_ROLES, ApiToken, Group, Membership, User
+from apps.core.fields import id_field
+from apps.runtimes.relay import APP
+from apps.sessions.models.runs import Run
+from apps.sessions.models.sessions import Session
+from apps.sessions.states import RunPhase
+
+
+class SessionShareQuerySet(models.QuerySet["SessionShare"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(Q(session__in=Session.objects.visible_to(user)) | self._names(user))
+
+    def active(self) -> Self:
+        return self.filter(expires_at__gt=timezone.now())
+
+    def held_by(self, user: User) -> Self:
+        return self.active().filter(self._names(user))
+
+    def covering(self, port: int | OuterRef) -> Self:
+        """A share of the whole session covers each of its ports."""
+        return self.filter(Q(port=APP) | Q(port=port))
+
+    @staticmethod
+    def _names(user: User) -> Q:
+        return Q(user=user) | Q(group__in=Membership.objects.filter(user=user).values("group"))
+
+
+class SessionShare(models.Model):
+    """The owner's word that a person, or a group's people, may enter one port or the whole session until a time."""
+
+    id = id_field("shr")
+    session = models.ForeignKey(Session, models.CASCADE, related_name="shares")
+    port = models.PositiveIntegerField(default=APP, help_text="0 is the whole session.")
+    user = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="+")
+    group = models.ForeignKey(Group, models.CASCADE, null=True, blank=True, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(db_index=True)
+
+    objects = SessionShareQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(user__isnull=False, group=None) | Q(user=None, group__isnull=False),
+                name="session_shared_with_person_or_group",
+            ),
+            models.UniqueConstraint(fields=["session", "port", "user"], name="one_session_share_per_person"),
+            models.UniqueConstraint(fields=["session", "port", "group"], name="one_session_share_per_group"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.session_id}{f', port {self.port},' if self.port else ''} for {self.user or self.group}"
+
+
+class VisitQuerySet(models.QuerySet["Visit"]):
+    def allowed(self) -> Self:
+        """Those that may go on. Gateways ask every two seconds, so no service has to remember to end a visit."""
+        now = timezone.now()
+        owner_works_there = Membership.objects.filter(
+            user=OuterRef("run__session__owner"), group=OuterRef("run__session__group"), role__in=WORKING_ROLES
+        )
+        visitors_groups = Membership.objects.filter(user=OuterRef(OuterRef("user"))).values("group")
+        shares = SessionShare.objects.active().covering(OuterRef("port"))
+        shares = shares.filter(
+            Q(user=OuterRef("user")) | Q(group__in=visitors_groups), session=OuterRef("run__session")
+        )
+        return self.filter(
+            Exists(SignIn.objects.filter(pk=OuterRef("sign_in"), expire_date__gt=now))
+            | Exists(ApiToken.objects.usable().filter(pk=OuterRef("token"))),
+            Q(user=F("run__session__owner")) | Exists(shares),
+            Exists(owner_works_there),
+            run__phase=RunPhase.RUNNING,
+            run__session__owner__is_active=True,
+            user__is_active=True,
+            user__times_reset=F("times_reset"),
+        )
+
+
+class Visit(models.Model):
+    """One person's way into one run. It lasts as long as the sign-in or the API token that asked for it."""
+
+    class Kind(models.TextChoices):
+        BROWSER = "browser"
+        SSH = "ssh", "SSH"
+        PROGRAM = "program"
+
+    id = id_field("vis")
+    kind = models.CharField(max_length=10, choices=Kind)
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="visits")
+    port = models.PositiveIntegerField(default=APP, help_text="0 is the whole session.")
+    url = models.CharField("URL", max_length=500)
+    created_at = models.DateTimeField(default=timezone.now)
+    entered_at = models.DateTimeField(null=True, blank=True)
+
+    # Not a foreign key, or a release that knows no visits could sign nobody out during an upgrade.
+    sign_in = models.CharField(max_length=40, blank=True, editable=False)
+    token = models.ForeignKey(ApiToken, models.CASCADE, null=True, blank=True, related_name="+")
+    times_reset = models.PositiveIntegerField(editable=False)
+    cookie_digest = models.CharField(max_length=64, blank=True, editable=False)
+
+    objects = VisitQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return self.id
+
+
+class ConnectLink(models.Model):
+    """The link or the SSH ticket that begins a visit. Using it deletes it."""
+
+    digest = models.CharField(primary_key=True, max_length=64)
+    run = models.ForeignKey(Run, models.PROTECT, related_name="+")
+    visit = models.ForeignKey(Visit, models.CASCADE, null=True, related_name="+")
+    expires_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return f"Link to {self.run_id}"
+
+
+class OriginPort(models.Model):
+    """A port of the session domain, as the origin of a session's apps or of one of its ports.
+
+    Browsers keep an origin's storage and service workers, so it stays its owner's for good.
+    """
+
+    number = models.PositiveIntegerField(primary_key=True)
+    owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    session = models.ForeignKey(Session, models.SET_NULL, null=True, related_name="+")
+    port = models.PositiveIntegerField(default=APP, help_text="In the session. 0 is its apps.")
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [models.UniqueConstraint(fields=["session", "port"], name="one_origin_per_port")]
+
+    def __str__(self) -> str:
+        return str(self.number)

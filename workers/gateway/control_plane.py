@@ -1,0 +1,105 @@
+"""Asking gShare who may reach what. `apps.sessions.api.gateway` is the other end."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from http import HTTPStatus
+from typing import Any
+
+import aiohttp
+
+from apps.runtimes.admissions import Admission
+
+TIMEOUT_SECONDS = 10
+MOST_QUESTIONS_AT_ONCE = 8  # Strangers can cause questions, and must not be able to flood gShare with them.
+
+
+class Away(Exception):
+    """No answer, or one that may change."""
+
+
+class Disowned(Away):
+    """gShare does not accept this gateway's token."""
+
+
+class Denied(Exception):
+    """gShare has said no. The message is for the visitor."""
+
+    def __init__(self, message: str, status: int = HTTPStatus.FORBIDDEN) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Changes:
+    ended: list[str]
+    new: list[Admission]
+    console_url: str
+    open_path: str
+
+
+class ControlPlane:
+    def __init__(self, url: str, cluster_id: str, token: str) -> None:
+        self._url = url
+        self._routes = f"{url}/internal/gateway/{cluster_id}"
+        self._session = aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        self._turns = asyncio.Semaphore(MOST_QUESTIONS_AT_ONCE)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def changes(self, known: Iterable[str]) -> Changes:
+        """It waits for no turn, since ending a visit must never queue behind strangers."""
+        answer = await self._post("changes", known=" ".join(known))
+        return Changes(
+            answer["ended"], list(map(_admission, answer["new"])), answer["console_url"], answer["open_path"]
+        )
+
+    async def enter(self, link: str, authority: str) -> tuple[Admission, str]:
+        answer = await self._ask("enter", secret=link, authority=authority)
+        return _admission(answer["admission"]), answer["cookie"]
+
+    async def enter_by_ssh(self, ticket: str, authority: str) -> tuple[Admission, list[str]]:
+        answer = await self._ask("ssh", secret=ticket, authority=authority)
+        return _admission(answer["admission"]), answer["keys"]
+
+    async def end_ssh(self, visit_id: str) -> None:
+        await self._ask("ssh-ended", visit_id=visit_id)
+
+    async def admit_program(self, token: str, authority: str, path: str) -> Admission:
+        return _admission((await self._ask("program", secret=token, authority=authority, path=path))["admission"])
+
+    async def link_to_port(self, visit_id: str, port: int, path: str) -> str:
+        return str((await self._ask("port", visit_id=visit_id, port=port, path=path))["url"])
+
+    async def _ask(self, route: str, **body: object) -> dict[str, Any]:
+        try:
+            async with asyncio.timeout(2 * TIMEOUT_SECONDS), self._turns:
+                return await self._post(route, **body)
+        except TimeoutError:
+            raise Away(f"gShare at {self._url} has too many questions to answer.") from None
+
+    async def _post(self, route: str, **body: object) -> dict[str, Any]:
+        try:
+            async with self._session.post(f"{self._routes}/{route}", json=body, allow_redirects=False) as response:
+                status, answer = response.status, await response.json()
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            raise Away(f"gShare at {self._url} cannot be reached: {str(error) or 'it did not answer'}.") from None
+        match status, answer:
+            case HTTPStatus.OK, dict():
+                return answer
+            # A proxy's refusal may pass, so only one in gShare's own form is final.
+            case HTTPStatus.UNAUTHORIZED, {"error": {"message": message, "request_id": _}}:
+                raise Disowned(f"gShare refused this gateway. {message}")
+            case HTTPStatus.BAD_REQUEST | HTTPStatus.FORBIDDEN | HTTPStatus.CONFLICT, {"error": {"message": message}}:
+                raise Denied(message, status)
+        raise Away(f"gShare at {self._url} answered {status}.")
+
+
+def _admission(given: dict[str, Any]) -> Admission:
+    """A newer control plane may say more."""
+    return Admission(**{field.name: given[field.name] for field in fields(Admission)})
