@@ -77,6 +77,11 @@ def may_delete(user: User, volume: Volume) -> bool:
     return volume.owner_id == user.pk or may_restore(user, volume)
 
 
+def may_erase(user: User, volume: Volume) -> bool:
+    """A group's admins may delete a member's volume, but not take away the time in which to bring it back."""
+    return user.is_super_admin or volume.owner_id == user.pk or may_manage(user, volume)
+
+
 def check_manages(user: User, volume: Volume) -> None:
     if not may_manage(user, volume):
         raise Forbidden(f"Only {_manager(volume)} can change “{volume}”.")
@@ -90,6 +95,11 @@ def check_restores(user: User, volume: Volume) -> None:
 def check_deletes(user: User, volume: Volume) -> None:
     if not may_delete(user, volume):
         raise Forbidden(f"Only {'its owner' if volume.owner_id else _manager(volume)} can delete “{volume}”.")
+
+
+def check_erases(user: User, volume: Volume) -> None:
+    if not may_erase(user, volume):
+        raise Forbidden(f"Only {'its owner' if volume.owner_id else _manager(volume)} can erase “{volume}” now.")
 
 
 def check_shares(user: User, volume: Volume, group: Group) -> None:

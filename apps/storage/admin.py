@@ -51,7 +51,7 @@ class VolumeAdmin(ReadOnlyAdmin[Volume]):
     list_display = ["name", "kind", "owner", "group", "cluster", "size_gib", "is_unpaid", "purge_due_at"]
     list_filter = ["cluster", "is_unpaid", ("deleted_at", admin.EmptyFieldListFilter)]
     search_fields = ["name", "=id", "owner__email", "group__name", "nfs_export", "claim"]
-    actions = ["delete", "restore"]
+    actions = ["delete", "restore", "erase"]
 
     charged = credits_column("charged_micros", "charged")
     written_off = credits_column("written_off_micros", "written off")
@@ -83,6 +83,11 @@ class VolumeAdmin(ReadOnlyAdmin[Volume]):
     @admin.action(description="Restore")
     def restore(self, request: HttpRequest, rows: QuerySet[Volume]) -> None:
         self.for_each(request, rows, volumes.restore, "Restored")
+
+    @admin.action(description="Erase now, if deleted")
+    def erase(self, request: HttpRequest, rows: QuerySet[Volume]) -> HttpResponse | None:
+        warning = "They can no longer be restored. Their files are erased at once, except those of registered volumes."
+        return self.confirm(request, rows, volumes.erase, warning=warning, done="Erased")
 
 
 @admin.register(VolumeGrant)

@@ -63,7 +63,7 @@ def _check_kept(gib: int, holder: User | Group, limit_gib: int | None, quota: st
     if kept.aggregate(gib=Sum("size_gib", default=0))["gib"] + gib > 2 * limit_gib:
         raise StorageQuotaExceeded(
             f"With the deleted ones that can still be restored, the volumes of {holder} would take more than twice "
-            f"the limit of {limit_gib} GiB. Wait until those are erased, or ask a super_admin to raise the limit.",
+            f"the limit of {limit_gib} GiB. Erase some of those, or ask a super_admin to raise the limit.",
             quota=quota,
         )
 

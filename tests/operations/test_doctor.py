@@ -13,7 +13,9 @@ from django.utils import timezone
 from apps.core import secret_store
 from apps.core.models import Restore
 from apps.fleet import runtimes
-from apps.fleet.models import Cluster
+from apps.fleet.models import Cluster, MetricSource
+from apps.metrics import services as metrics
+from apps.metrics.sources import Cards, Sources
 from apps.monitoring.models import TaskRecord
 from apps.operations.doctor import background, clusters, stores
 from apps.operations.doctor.rounds import Examination
@@ -98,6 +100,19 @@ def test_a_cluster_and_a_session_domain_that_do_not_answer(db):
 
     assert (of_cluster.name, of_cluster.verdict) == ("Cluster lab: API server", Verdict.FAILED)
     assert (of_domain.verdict, f"Nothing answers https at {address}" in of_domain.message) == (Verdict.WARNING, True)
+
+
+def test_a_cluster_whose_idle_reclamation_is_off_is_not_called_ok(world, monkeypatch):
+    world.cluster.uid = runtimes.runtime_for(world.cluster).probe().uid
+    monkeypatch.setattr(Sources, "cards", lambda *_: Cards(MetricSource.NONE, {}))
+    world.cluster.save(update_fields=["uid"])
+    metrics.probe(world.cluster.pk)
+    world.cluster.refresh_from_db()
+
+    [check] = clusters.probe(world.cluster)
+
+    assert (check.name, check.verdict) == ("Cluster lab: GPU use", Verdict.WARNING)
+    assert "idle reclamation of GPU sessions is off" in check.message
 
 
 def test_a_cluster_that_was_rebuilt_at_the_same_address(world):

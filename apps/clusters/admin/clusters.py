@@ -97,6 +97,9 @@ class DeregistrationForm(forms.Form):
     erase_workspaces = forms.BooleanField(
         required=False, help_text="Of terminated sessions that could still be restored. Their owners are told."
     )
+    erase_volumes = forms.BooleanField(
+        required=False, help_text="Deleted ones that could still be restored. Their owners are told."
+    )
 
 
 class NodeInline(ReadOnlyInline):

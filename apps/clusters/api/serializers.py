@@ -121,6 +121,9 @@ class DeregistrationSerializer(serializers.Serializer[None]):
     erase_workspaces = serializers.BooleanField(
         default=False, help_text="Of terminated sessions that could still be restored. Their owners are told."
     )
+    erase_volumes = serializers.BooleanField(
+        default=False, help_text="Deleted ones that could still be restored. Their owners are told."
+    )
     report = serializers.BooleanField(default=False, help_text="Answer 200 with what remains in the cluster.")
 
 

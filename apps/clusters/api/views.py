@@ -82,8 +82,8 @@ class ClusterViewSet(DeleteMixin[Cluster], EditViewSet[Cluster]):
         """Deregister it and revoke its credential. The super_admins are notified of what remains there."""
         cluster, query = self.get_object_to_change(), serializers.DeregistrationSerializer(data=request.query_params)
         query.is_valid(raise_exception=True)
-        erases = query.validated_data["erase_workspaces"]
-        remains = deregistration.deregister(cluster, erase_workspaces=erases, actor=self.caller)
+        erasing = {name: query.validated_data[name] for name in ("erase_workspaces", "erase_volumes")}
+        remains = deregistration.deregister(cluster, **erasing, actor=self.caller)
         if query.validated_data["report"]:
             return Response(serializers.RemainsSerializer(remains).data)
         return Response(status=status.HTTP_204_NO_CONTENT)

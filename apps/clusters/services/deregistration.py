@@ -1,6 +1,7 @@
 """Taking a cluster out of the fleet. Its rows stay, because history refers to them."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -20,11 +21,13 @@ from apps.fleet.services.inventory import lock_fleet
 from apps.fleet.services.revocation import ACCOUNT, NAMESPACE, SECRET, Fate
 from apps.notifications.services import notify_super_admins
 from apps.runtimes.protocol import RuntimeFailure
-from apps.sessions.models import Run
+from apps.sessions.models import Run, Session
 from apps.sessions.services import timeline
-from apps.sessions.states import State
+from apps.sessions.states import RunPhase, State
 from apps.sessions.workspaces.services import workspaces
+from apps.storage.models import Volume
 from apps.storage.services import upkeep
+from apps.storage.services.volumes import end_grace_period
 
 logger = logging.getLogger(__name__)
 
@@ -54,9 +57,11 @@ class Remains:
     lines: list[str]
 
 
-def deregister(cluster: Cluster, *, erase_workspaces: bool = False, actor: User | None) -> Remains:
+def deregister(
+    cluster: Cluster, *, erase_workspaces: bool = False, erase_volumes: bool = False, actor: User | None
+) -> Remains:
     """Not for use in a transaction: with no files left to delete, it revokes the credential before it returns."""
-    cluster = _retire(cluster, erase_workspaces=erase_workspaces, actor=actor)
+    cluster = _retire(cluster, erase_workspaces=erase_workspaces, erase_volumes=erase_volumes, actor=actor)
     if not (_leftovers(cluster) or is_suspended()) and (remains := _finish(cluster)):
         return remains
     nudge("clean_up_cluster", cluster.pk)
@@ -82,24 +87,19 @@ def clean_up(cluster_id: str) -> None:
 
 
 @transaction.atomic
-def _retire(cluster: Cluster, *, erase_workspaces: bool, actor: User | None) -> Cluster:
+def _retire(cluster: Cluster, *, erase_workspaces: bool, erase_volumes: bool, actor: User | None) -> Cluster:
     lock_fleet()
     if cluster.is_local:
         raise Refusal("The local runtime is turned off with GSHARE_LOCAL_RUNTIME=off.")
-    _refuse_if_in_use(cluster)
     now = timezone.now()
     restorable = list(cluster.sessions.filter(purge_due_at__gt=now).exclude(namespace="").select_related("owner"))
-    if restorable and not erase_workspaces:
-        until = format_moment(max(session.purge_due_at or now for session in restorable))
-        names = listed([f"{session} ({session.owner})" for session in restorable])
-        raise InUse(
-            f"Terminated sessions on {cluster} can still be restored, the last of them until {until}: {names}. "
-            "Wait until then, or choose to erase their workspaces now.",
-            workspaces=[session.pk for session in restorable[:MAX_PAGE_SIZE]],
-        )
+    deleted = list(cluster.volumes.restorable_with_files().with_related())
+    _refuse_if_in_use(cluster, [] if erase_workspaces else restorable, [] if erase_volumes else deleted)
+    reason = f"An admin took {cluster} out of service, and its files are deleted now."
     for session in restorable:
-        reason = f"An admin took {cluster} out of service, and its files are deleted now."
         timeline.tell_owner(session, "can no longer be restored", reason)
+    for volume in deleted:
+        end_grace_period(volume, reason, actor=actor)
     cluster = audit.update(cluster, {"retired_at": now}, actor=actor)
     cluster.nodes.update(deleted=True, present=False, pool=None, **NO_DRAIN)
     Device.objects.filter(node__cluster=cluster).update(present=False)
@@ -146,33 +146,41 @@ def _awaiting_clean_up() -> ClusterQuerySet:
     return Cluster.objects.exclude(retired_at=None).exclude(kubeconfig_reference="")
 
 
-def _refuse_if_in_use(cluster: Cluster) -> None:
+def _refuse_if_in_use(cluster: Cluster, restorable: Sequence[Session], deleted: Sequence[Volume]) -> None:
+    """Name all that is in the way, so that one try tells the admin everything."""
     living = cluster.sessions.exclude(state=State.TERMINATED).select_related("owner")
-    sessions, runs = (
-        list(living[:MAX_PAGE_SIZE]),
-        list(Run.objects.live().filter(node__cluster=cluster)[:MAX_PAGE_SIZE]),
-    )
-    volumes = list(cluster.volumes.live()[:MAX_PAGE_SIZE])
+    sessions, volumes = list(living[:MAX_PAGE_SIZE]), list(cluster.volumes.live()[:MAX_PAGE_SIZE])
+    runs = list(Run.objects.live().filter(node__cluster=cluster)[:MAX_PAGE_SIZE])
+    advice = []
     if sessions:
         names = listed([f"{session} ({session.owner}, {session.state})" for session in sessions])
-        advice = f"It has {counted(living.count(), 'session')} to terminate first, with their workspaces: {names}."
-    elif runs:
-        advice = f"Lost runs still hold cards: {listed([run.pk for run in runs])}. Delete their nodes first."
-    elif volumes:
-        advice = f"It has volumes to delete first: {listed([volume.name for volume in volumes])}."
-    elif volumes := list(cluster.volumes.restorable_with_files().order_by("-purge_due_at")[:MAX_PAGE_SIZE]):
-        until = format_moment(max(volume.purge_due_at for volume in volumes if volume.purge_due_at))
-        names = listed([volume.name for volume in volumes])
-        advice = f"Its deleted volumes can still be restored, the last of them until {until}: {names}."
-    else:
-        return
-    raise InUse(
-        f"{cluster} is in use. {advice}",
-        sessions=[{"id": s.pk, "name": s.name, "owner": s.owner_id, "state": s.state} for s in sessions],
-        workspaces=[session.pk for session in sessions if session.namespace],
-        allocations=[{"run": run.pk, "session": run.session_id, "node": run.node_id} for run in runs],
-        volumes=[volume.pk for volume in volumes],
-    )
+        advice.append(
+            f"It has {counted(living.count(), 'session')} to terminate first, with their workspaces: {names}."
+        )
+    if lost := [run.pk for run in runs if run.phase == RunPhase.LOST or not sessions]:
+        advice.append(f"Lost runs still hold cards: {listed(lost)}. Delete their nodes first.")
+    if volumes:
+        advice.append(f"It has volumes to delete first: {listed([volume.name for volume in volumes])}.")
+    if restorable:
+        names = listed([f"{session} ({session.owner})" for session in restorable])
+        advice.append(f"Terminated sessions can still be restored, {_until(restorable)}: {names}.")
+        advice.append("Wait until then, or choose to erase their workspaces now.")
+    if deleted:
+        names = listed([volume.name for volume in deleted])
+        advice.append(f"Deleted volumes can still be restored, {_until(deleted)}: {names}.")
+        advice.append("Wait until then, or choose to erase those volumes now.")
+    if advice:
+        raise InUse(
+            " ".join([f"{cluster} is in use.", *advice]),
+            sessions=[{"id": s.pk, "name": s.name, "owner": s.owner_id, "state": s.state} for s in sessions],
+            workspaces=[session.pk for session in [*sessions, *restorable[:MAX_PAGE_SIZE]] if session.namespace],
+            allocations=[{"run": run.pk, "session": run.session_id, "node": run.node_id} for run in runs],
+            volumes=[volume.pk for volume in [*volumes, *deleted[:MAX_PAGE_SIZE]]],
+        )
+
+
+def _until(rows: Sequence[Session | Volume]) -> str:
+    return f"the last of them until {format_moment(max(row.purge_due_at for row in rows if row.purge_due_at))}"
 
 
 def _remains_of(cluster: Cluster, credential: Fate, *, abandoned: list[str]) -> Remains:

@@ -40,6 +40,12 @@ def probe(cluster: Cluster) -> list[Check]:
         return [Check(name, Verdict.FAILED, problem)]
     checks = [check for check in found.checks if check.name != "Session domain"]  # That has a line of its own.
     troubles = [replace(each, name=f"{name}: {each.name}") for each in checks if each.verdict is not Verdict.OK]
+    # As a worker last found them. Without its sources of metrics, a cluster's idle sessions keep their cards.
+    troubles += [
+        Check(f"{name}: {each['name']}", Verdict(each["verdict"]), each["message"])
+        for each in cluster.metric_checks
+        if each["verdict"] != Verdict.OK
+    ]
     if cluster.last_error and not found.failures:
         problem = f"It answers here, but a worker last met this: {cluster.last_error} Check the workers' way to it."
         troubles.append(Check(name, Verdict.WARNING, problem))

@@ -127,6 +127,26 @@ def restore(volume: Volume, *, actor: User) -> None:
     notices.tell_managers(volume, "was restored", f"{actor} restored it.", but=actor)
 
 
+@transaction.atomic
+def erase(volume: Volume, *, actor: User) -> None:
+    """End a deleted volume's grace period now."""
+    access.check_erases(actor, volume)
+    volume = _lock(volume)
+    if volume.deleted_at is None:
+        raise InUse(f"“{volume}” is not deleted. Delete it first.")
+    if volume.can_restore:
+        end_grace_period(volume, f"{actor} had it erased.", actor=actor)
+        nudge("purge_volume", volume.pk)
+
+
+def end_grace_period(volume: Volume, reason: str, *, actor: User | None) -> None:
+    """For a caller that holds the fleet's lock."""
+    volume.purge_due_at = timezone.now()
+    volume.save(update_fields=["purge_due_at"])
+    audit.record("volume.end_grace_period", volume, actor=actor)
+    notices.tell_managers(volume, "can no longer be restored", reason, but=actor)
+
+
 def lock_live(volume: Volume) -> Volume:
     volume = _lock(volume)
     if volume.deleted_at:

@@ -27,6 +27,9 @@ class Command(VerbCommand):
         deregister.add_argument(
             "--erase-workspaces", action="store_true", help="of terminated sessions that could still be restored"
         )
+        deregister.add_argument(
+            "--erase-volumes", action="store_true", help="deleted ones that could still be restored"
+        )
         edit = add_verb(self.edit)
         edit.add_argument("cluster", help="a name or an id")
         edit.add_argument("--name", help="a new name")
@@ -67,9 +70,11 @@ class Command(VerbCommand):
         """Print a new token for its node agents and device plugins, and nothing else. The one before stops working."""
         self.stdout.write(operators.issue_agent_token(self._find(cluster), actor=None))
 
-    def deregister(self, cluster: str, erase_workspaces: bool, **options: Any) -> None:
+    def deregister(self, cluster: str, erase_workspaces: bool, erase_volumes: bool, **options: Any) -> None:
         """Take an empty cluster out of the fleet, revoke its credential, and say what remains there."""
-        remains = deregistration.deregister(self._find(cluster), erase_workspaces=erase_workspaces, actor=None)
+        remains = deregistration.deregister(
+            self._find(cluster), erase_workspaces=erase_workspaces, erase_volumes=erase_volumes, actor=None
+        )
         self.stdout.write("\n".join(["Deregistered.", *remains.lines]))
 
     def _find(self, name_or_id: str) -> Cluster:

@@ -135,6 +135,14 @@ class VolumeViewSet(ReadViewSet[Volume]):
         volumes.restore(volume, actor=self.caller)
         return self.show(volume)
 
+    @extend_schema(request=None, responses={204: None})
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def erase(self, request: Request, pk: str) -> Response:
+        """Erase a deleted volume now, without waiting for `purge_due_at`. This cannot be undone."""
+        volumes.erase(self.get_object(), actor=self.caller)
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
     @extend_schema(request=SharingSerializer, responses=SharesMadeSerializer)
     @action(detail=True, methods=["post"])
     @idempotent

@@ -9,6 +9,7 @@ urlpatterns = [
     path("volumes/<id:pk>/grow/", volume.grow, name="grow_volume"),
     path("volumes/<id:pk>/delete/", volume.delete, name="delete_volume"),
     path("volumes/<id:pk>/restore/", volume.restore, name="restore_volume"),
+    path("volumes/<id:pk>/erase/", volume.erase, name="erase_volume"),
     path("volumes/shares/<id:pk>/delete/", volume.unshare, name="unshare_volume"),
     path("manage/<id:pk>/volumes/", volume.manage, name="manage_volumes"),
 ]

@@ -146,6 +146,19 @@ def restore(request: SignedInRequest, pk: str) -> HttpResponse:
     return redirect(volume)
 
 
+@signed_in
+@require_safe_or_post
+def erase(request: SignedInRequest, pk: str) -> HttpResponse:
+    volume = _find(request, pk)
+    access.check_erases(request.user, volume)
+    if request.method != "POST":
+        return render(request, "volumes/erase.html", {"volume": volume, "way_back": volume.get_absolute_url()})
+    with refusal_as_message(request):
+        volumes.erase(volume, actor=request.user)
+        return redirect(_list_of(volume, request.user))
+    return redirect(volume)
+
+
 def _find(request: SignedInRequest, pk: str) -> Volume:
     return get_visible_or_404(request, Volume.objects.visible_to(request.user).with_related(), pk)
 
@@ -162,6 +175,7 @@ def _show(
         "way_back": _list_of(volume, user),
         "may_manage": access.may_manage(user, volume),
         "may_delete": access.may_delete(user, volume),
+        "may_erase": access.may_erase(user, volume),
         "may_restore": access.may_restore(user, volume),
         "shares": paginate(request, shares.order_by("group__name", F("user__email").asc(nulls_first=True)), "shares"),
         "mounts": paginate(request, mounts.select_related("run__session__owner"), "mounts"),
