@@ -1,4 +1,4 @@
-"""Asking one cluster's Prometheus. One replica gives the whole answer, so no series is ever doubled.
+"""Asking one cluster's Prometheus. One replica of each shard answers, so no series is ever doubled.
 
 Nothing here confines a query: that is the caller's job.
 """
@@ -7,10 +7,11 @@ import hashlib
 import json
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -22,18 +23,16 @@ from apps.core.secret_store import SecretUnreadable
 from apps.fleet import prometheus_credentials, runtimes
 from apps.fleet.models import Cluster
 from apps.fleet.prometheus_credentials import Credentials
+from apps.metrics import shards
 from apps.metrics.errors import Declined, QueryError, TimedOut, TooMuch, Unreachable
 from apps.metrics.models import Backend
-from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS
+from apps.metrics.requests import BUILD_INFO, FEDERATE, Request
+from apps.runtimes.kubernetes.addresses import ServiceUrl
 
 logger = logging.getLogger(__name__)
 
-Form = Sequence[tuple[str, str]]
 _Read = TypeVar("_Read")
 
-FEDERATE = "/federate"
-BUILD_INFO = "/api/v1/status/buildinfo"
-MAX_REPLY_BYTES = 16 * 2**20
 MAX_THREADS = 2048  # They start only as they are needed, and the throttle keeps each tenant to a few.
 SHUNNED_SECONDS = 30
 SILENT_SECONDS = 2.0  # After this long, a replica is asked for a sign of life.
@@ -47,18 +46,8 @@ _failed_at: dict[tuple[str, str], float] = {}
 _threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="replica")
 
 
-@dataclass(frozen=True)
-class Request:
-    path: str  # As in /api/v1/query.
-    form: Form = ()
-    seconds: float = REQUEST_TIMEOUT_SECONDS  # For all replicas together.
-    max_bytes: int = MAX_REPLY_BYTES
-    may_stay_packed: bool = False  # Whether the answer may be a `http.PackedReply`.
-    is_own: bool = False  # gShare's own queries are few, so each is a GET that no hung resolver can hold up.
-
-
 class Store:
-    """A cluster's replicas, the likeliest first. It uses no database, and is safe to share between threads."""
+    """A cluster's servers, the likeliest first. It uses no database, and is safe to share between threads."""
 
     def __init__(
         self,
@@ -78,12 +67,20 @@ class Store:
         self._sick = {backend.address for backend in checked if not backend.is_healthy}
         # A pod before its Service, which would switch between replicas, whose samples differ a little.
         addresses = dict.fromkeys([*discovered, *configured_addresses(cluster)])
-        self.addresses = sorted(addresses, key=self._sick.__contains__)
+        behind = {backend.address for backend in checked if backend.is_behind}
+        self.addresses = sorted(addresses, key=lambda address: (address in self._sick, address in behind))
+        shard_of = {backend.address: backend.shard for backend in checked if backend.address in addresses}
+        if len({shard_of[address] for address in discovered}) > 1:  # Their Service leads to any one of them.
+            services = {address for address, url in configured_addresses(cluster).items() if ServiceUrl.parse(url)}
+            self.addresses = [address for address in self.addresses if address not in services]
+        self._shards = defaultdict(list)
+        for address in self.addresses:
+            self._shards[shard_of.get(address, min(shard_of.values(), default=0))].append(address)
 
     @property
     def is_doubtful(self) -> bool:
         """Whether every replica failed when it was last asked."""
-        return all(address in self._sick or self._is_shunned(address) for address in self.addresses)
+        return self._are_doubtful(self.addresses)
 
     def ask(self, request: Request) -> Reply:
         """Return a successful answer as it came, or raise a `QueryError`."""
@@ -91,8 +88,50 @@ class Store:
 
     def read(self, request: Request, reader: Callable[[Reply], _Read]) -> _Read:
         """As `ask`. If `reader` raises `CallFailed` at one replica's answer, the next is asked."""
+        if len(self._shards) < 2:
+            return self._read_any(self.addresses, request, reader=reader)
+        each_shard = [partial(self._ask_shard, replicas) for _, replicas in sorted(self._shards.items())]
+        try:
+            return reader(shards.ask(each_shard, request))
+        except CallFailed as failure:
+            raise Unreachable(
+                f"The Prometheus of {self.cluster} cannot be read.", cause=self.printable(failure)
+            ) from None
+
+    def document(self, request: Request) -> dict[str, Any]:
+        """As `ask`, and parsed. It has `data`, and perhaps `warnings`."""
+        return self.parse(self.ask(request))
+
+    def parse(self, reply: Reply) -> dict[str, Any]:
+        if "data" not in (document := _json_object(reply.body)):
+            raise Unreachable(f"The Prometheus of {self.cluster} gave an answer that cannot be read.")
+        return document
+
+    def check(self, address: str, *, seconds: float) -> None:
+        """Raise `CallFailed`, with a sentence for an admin, unless this replica answers the simplest query.
+
+        Thanos and Mimir have their readiness pages elsewhere, and a query shows that the credentials work too.
+        """
+        self.data_at(address, Request("/api/v1/query", [("query", "1")]), seconds=seconds)
+
+    def data_at(self, address: str, request: Request, *, seconds: float) -> Any:
+        """One server's answer. Raises `CallFailed`."""
+        try:
+            return self.parse(self._ask_replica(address, request, seconds))["data"]
+        except QueryError as error:
+            raise CallFailed(str(error)) from None
+
+    def printable(self, words: object) -> str:
+        return printable(words, self._credentials.secrets(), length=_MAX_ERROR_LENGTH)
+
+    def _ask_shard(self, replicas: Sequence[str], request: Request) -> Reply:
+        if self._are_doubtful(replicas) and not (request.is_own or self.is_doubtful):
+            request = replace(request, seconds=min(request.seconds, SILENT_SECONDS))  # The others have their answers.
+        return self._read_any(replicas, request, reader=lambda reply: reply)
+
+    def _read_any(self, replicas: Sequence[str], request: Request, *, reader: Callable[[Reply], _Read]) -> _Read:
         deadline, cause = time.monotonic() + request.seconds, ""
-        addresses = sorted(self.addresses, key=self._is_shunned)
+        addresses = sorted(replicas, key=self._is_shunned)
         for address in addresses:
             if (seconds := deadline - time.monotonic()) <= 0:
                 break
@@ -112,28 +151,6 @@ class Store:
         if time.monotonic() >= deadline:
             raise TimedOut(f"The Prometheus of {self.cluster} did not answer in time.", cause=cause)
         raise Unreachable(f"The Prometheus of {self.cluster} cannot be reached.", cause=cause)
-
-    def document(self, request: Request) -> dict[str, Any]:
-        """As `ask`, and parsed. It has `data`, and perhaps `warnings`."""
-        return self.parse(self.ask(request))
-
-    def parse(self, reply: Reply) -> dict[str, Any]:
-        if "data" not in (document := _json_object(reply.body)):
-            raise Unreachable(f"The Prometheus of {self.cluster} gave an answer that cannot be read.")
-        return document
-
-    def check(self, address: str, *, seconds: float) -> None:
-        """Raise `CallFailed`, with a sentence for an admin, unless this replica answers the simplest query.
-
-        Thanos and Mimir have their readiness pages elsewhere, and a query shows that the credentials work too.
-        """
-        try:
-            self.parse(self._ask_replica(address, Request("/api/v1/query", [("query", "1")]), seconds))
-        except QueryError as error:
-            raise CallFailed(str(error)) from None
-
-    def printable(self, words: object) -> str:
-        return printable(words, self._credentials.secrets(), length=_MAX_ERROR_LENGTH)
 
     def _ask_watchfully(self, address: str, request: Request, seconds: float) -> Reply:
         """Wait for a slow query, but not for a replica that hangs."""
@@ -200,6 +217,9 @@ class Store:
         except SecretUnreadable as error:
             logger.error("%s: %s", self.cluster, error.message)
             raise Unreachable(f"gShare cannot read its credentials for the Prometheus of {self.cluster}.") from None
+
+    def _are_doubtful(self, addresses: Iterable[str]) -> bool:
+        return all(address in self._sick or self._is_shunned(address) for address in addresses)
 
     def _is_shunned(self, address: str) -> bool:
         failed_at = _failed_at.get((self.cluster.pk, address))

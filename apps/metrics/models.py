@@ -13,7 +13,7 @@ class BackendQuerySet(models.QuerySet["Backend"]):
 
 
 class Backend(models.Model):
-    """One replica of a cluster's Prometheus, as the latest check found it."""
+    """One of a cluster's Prometheus servers, as the latest check found it."""
 
     class Source(models.TextChoices):
         SETTINGS = "settings"
@@ -25,6 +25,8 @@ class Backend(models.Model):
     address = models.CharField(max_length=2000, help_text="A URL, or a path on the cluster's API server.")
     source = models.CharField(max_length=10, choices=Source)
     found_under = models.CharField(max_length=64, help_text="A digest of the cluster's settings at the time.")
+    shard = models.PositiveSmallIntegerField(db_default=0, default=0, help_text="Replicas have the same number.")
+    is_behind = models.BooleanField(db_default=False, default=False, help_text="Another replica has more series.")
     problem = models.TextField(blank=True)
     checked_at = models.DateTimeField()
 

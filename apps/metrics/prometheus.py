@@ -12,8 +12,9 @@ from apps.core.secret_store import SecretUnreadable
 from apps.fleet import prometheus_credentials
 from apps.fleet.models import Cluster
 from apps.metrics import expressions
-from apps.metrics.backends import Request, Store, unexpected
+from apps.metrics.backends import Store, unexpected
 from apps.metrics.errors import QueryError, Unreachable
+from apps.metrics.requests import Request
 from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS
 from apps.runtimes.series import Sample, Series

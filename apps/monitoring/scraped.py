@@ -39,6 +39,11 @@ _HOSTS = "the monitoring page's hosts"
 _ALLOCATION = "pending pods, and the allocation of pods outside gShare"
 _SESSIONS = "each session's exact share"
 _TRAFFIC = "each team's requests"
+_POD_TRAFFIC = "each pod's network and disk traffic"
+
+POD_RESTARTS = "kube_pod_container_status_restarts_total"
+POD_NETWORK = ("container_network_receive_bytes_total", "container_network_transmit_bytes_total")
+POD_DISK = ("container_fs_reads_bytes_total", "container_fs_writes_bytes_total")
 
 DCGM = Exporter(
     "dcgm-exporter",
@@ -89,6 +94,7 @@ KUBE_STATE = Exporter(
     fix_for_some="Have it watch pods, nodes and services, and take these names into any allow-list that it has.",
     series=(
         _always("kube_pod_info", "the monitoring page's pods"),
+        _always(POD_RESTARTS, "each pod's restarts"),
         _always("kube_pod_status_phase", _ALLOCATION),
         _always("kube_pod_container_resource_requests", _ALLOCATION),
         _always("kube_pod_container_resource_limits", "pods' limits"),
@@ -119,6 +125,8 @@ CADVISOR = Exporter(
     series=(
         _always(exporters.CADVISOR_CPU_SECONDS, "each team's CPU series"),
         _always(exporters.CADVISOR_MEMORY_BYTES, "each team's memory series"),
+        *(_always(name, _POD_TRAFFIC) for name in POD_NETWORK),
+        *(_at_times(name, _POD_TRAFFIC) for name in POD_DISK),  # Only once a container has touched a local disk.
     ),
 )
 

@@ -314,7 +314,7 @@ data:
                         "reading", "$1", "__name__", "(.*)"
                       ) >= 0 < Inf
                       unless on (cluster, job, instance)
-                      count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                      count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                     ),
                     "candidates", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
                   ),
@@ -343,7 +343,7 @@ data:
                                     "reading", "$1", "__name__", "(.*)"
                                   ) >= 0 < Inf
                                   unless on (cluster, job, instance)
-                                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                                 ),
                                 "candidates", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
                               ),
@@ -403,7 +403,7 @@ data:
         expr: |-
           group by (UUID, holder, holder_pod, GPU_I_ID) (
             (
-              gpu_holder:reading:max{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",holder_pod!=""}
+              gpu_holder:reading:max{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",holder_pod!=""}
               and on (UUID)
               gpu_card:info:group
             )
@@ -729,7 +729,7 @@ data:
                           (
                             rate(DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION[2m]) / 1000 <= 10000
                             unless on (cluster, job, instance)
-                            count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                            count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                           )
                         )
                         or
@@ -759,7 +759,7 @@ data:
                         (
                           kube_service_info
                           unless on (cluster, job, instance)
-                          count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                          count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                         )
                         and on (cluster)
                         traefik_config_reloads_total
@@ -785,7 +785,7 @@ data:
                     (
                       rate(nginx_ingress_controller_requests[5m])
                       unless on (cluster, job, instance)
-                      count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                      count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                     ),
                     "candidates", ";", "exported_namespace", "namespace"
                   ),
@@ -801,7 +801,7 @@ data:
                         (
                           rate(traefik_service_requests_total[5m])
                           unless on (cluster, job, instance)
-                          count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                          count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                         ),
                         "candidates", ";", "exported_service", "service"
                       ),
@@ -824,7 +824,7 @@ data:
           (
             sum by (cluster, namespace) (
               label_replace(
-                ingress_holder:requests:rate5m{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
+                ingress_holder:requests:rate5m{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
                 "namespace", "$1", "holder", "(.*)"
               )
             )
@@ -836,14 +836,14 @@ data:
                 (
                   nginx_ingress_controller_build_info
                   unless on (cluster, job, instance)
-                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 )
                 or
                 (
                   (
                     traefik_config_reloads_total
                     unless on (cluster, job, instance)
-                    count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                    count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                   )
                   and on (cluster)
                   ingress_holder:service:group
@@ -864,7 +864,7 @@ data:
                   (
                     {__name__=~"DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_FB_USED"}
                     unless on (cluster, job, instance)
-                    count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                    count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                   ),
                   "candidates", ";", "node", "Hostname", "hostname"
                 ),
@@ -983,7 +983,7 @@ data:
                   (
                     rate(DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION[2m]) / 1000 <= 10000
                     unless on (cluster, job, instance)
-                    count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                    count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                   )
                 )
                 or
@@ -1032,7 +1032,7 @@ data:
                     (
                       kube_node_status_allocatable{resource="nvidia_com_gpu"}
                       unless on (cluster, job, instance)
-                      count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                      count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                     ),
                     "candidates", ";", "exported_node", "node"
                   ),
@@ -1047,7 +1047,7 @@ data:
                       (
                         kube_node_status_capacity{resource="nvidia_com_gpu"}
                         unless on (cluster, job, instance)
-                        count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                        count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                       ),
                       "candidates", ";", "exported_node", "node"
                     ),
@@ -1091,7 +1091,7 @@ data:
                               (
                                 kube_pod_container_resource_requests{resource=~"nvidia_com_gpu|nvidia_com_gpumem|nvidia_com_gpumem_percentage|nvidia_com_gpucores"} > 0
                                 unless on (cluster, job, instance)
-                                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                               ),
                               "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                             ),
@@ -1208,7 +1208,7 @@ data:
                           (
                             kube_pod_status_phase == 1
                             unless on (cluster, job, instance)
-                            count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                            count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                           ),
                           "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                         ),
@@ -1256,7 +1256,7 @@ data:
           sum by (cluster, namespace, pod) (
             label_replace(
               label_replace(
-                gpu_pod:allocated:sum{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
+                gpu_pod:allocated:sum{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
                 "namespace", "$1", "holder", "(.*)"
               ),
               "pod", "$1", "holder_pod", "(.*)"
@@ -1267,7 +1267,7 @@ data:
           sum by (cluster, namespace, pod) (
             label_replace(
               label_replace(
-                gpu_pod:pending:sum{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
+                gpu_pod:pending:sum{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
                 "namespace", "$1", "holder", "(.*)"
               ),
               "pod", "$1", "holder_pod", "(.*)"
@@ -1281,7 +1281,7 @@ data:
                 (
                   max by (cluster, holder, holder_pod, holder_container, resource) (gpu_container:request:max)
                   and on (cluster, holder, holder_pod)
-                  gpu_pod:phase:group{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",phase=~"Pending|Running"}
+                  gpu_pod:phase:group{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",phase=~"Pending|Running"}
                 ),
                 "namespace", "$1", "holder", "(.*)"
               ),
@@ -1308,7 +1308,7 @@ data:
                                         (
                                           kube_pod_container_resource_limits{resource=~"nvidia_com_gpu|nvidia_com_gpumem|nvidia_com_gpumem_percentage|nvidia_com_gpucores"} > 0
                                           unless on (cluster, job, instance)
-                                          count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                                          count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                                         ),
                                         "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                                       ),
@@ -1332,7 +1332,7 @@ data:
                     )
                   )
                   and on (cluster, holder, holder_pod)
-                  gpu_pod:phase:group{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",phase=~"Pending|Running"}
+                  gpu_pod:phase:group{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",phase=~"Pending|Running"}
                 ),
                 "namespace", "$1", "holder", "(.*)"
               ),
@@ -1375,7 +1375,7 @@ data:
                 (
                   rate(DCGM_FI_DEV_POWER_VIOLATION[5m]) / 1e9
                   unless on (cluster, job, instance)
-                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 )
               )
               * on (UUID) group_right ()
@@ -1391,7 +1391,7 @@ data:
                 (
                   rate(DCGM_FI_DEV_THERMAL_VIOLATION[5m]) / 1e9
                   unless on (cluster, job, instance)
-                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 )
               )
               * on (UUID) group_right ()
@@ -1411,7 +1411,7 @@ data:
                   (
                     rate(DCGM_FI_DEV_POWER_VIOLATION[5m]) / 1e9
                     unless on (cluster, job, instance)
-                    count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                    count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                   )
                 )
                 * on (UUID) group_right ()
@@ -1426,7 +1426,7 @@ data:
                   (
                     rate(DCGM_FI_DEV_THERMAL_VIOLATION[5m]) / 1e9
                     unless on (cluster, job, instance)
-                    count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                    count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                   )
                 )
                 * on (UUID) group_right ()
@@ -1452,7 +1452,7 @@ data:
                 (
                   gshare_queue_gpus > 0
                   unless on (cluster, job, instance)
-                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 ),
                 "candidates", ";", "podnamespace", "exported_namespace", "namespace"
               ),
@@ -1468,7 +1468,7 @@ data:
                 "reading", "$1", "__name__", "(.*)"
               )
               unless on (cluster, job, instance)
-              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+              count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
             )
           )
       - alert: GshareTaskStalled
@@ -1481,7 +1481,7 @@ data:
                 (
                   gshare_task_last_success_timestamp_seconds
                   unless on (cluster, job, instance)
-                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 )
               )
               or
@@ -1489,7 +1489,7 @@ data:
                 (
                   gshare_task_period_seconds
                   unless on (cluster, job, instance)
-                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 )
               )
             )
@@ -1498,7 +1498,7 @@ data:
               (
                 gshare_task_period_seconds
                 unless on (cluster, job, instance)
-                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
             )
           ) > 300
@@ -1514,7 +1514,7 @@ data:
             (
               gshare_cluster_connected
               unless on (cluster, job, instance)
-              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+              count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
             )
           ) == 0
         for: 5m
@@ -1529,7 +1529,7 @@ data:
             (
               gshare_ledger_breaches
               unless on (cluster, job, instance)
-              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+              count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
             )
           ) > 0
         for: 0m
@@ -1547,7 +1547,7 @@ data:
               (
                 gshare_ledger_check_timestamp_seconds
                 unless on (cluster, job, instance)
-                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
             )
           ) > 3 * 3600
@@ -1563,7 +1563,7 @@ data:
             (
               up{job="gshare"}
               unless on (cluster, job, instance)
-              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+              count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
             )
           ) == 0
         for: 5m
@@ -1576,7 +1576,7 @@ kind: ConfigMap
 metadata:
   labels:
     app.kubernetes.io/part-of: gshare-monitoring
-  name: prometheus-2hbhdf676k
+  name: prometheus-62t8t6mf26
   namespace: monitoring
 ---
 apiVersion: v1
@@ -1752,7 +1752,7 @@ spec:
             path: prometheus.yml
           - key: rules.yaml
             path: rules/rules.yaml
-          name: prometheus-2hbhdf676k
+          name: prometheus-62t8t6mf26
         name: config
       - name: gshare
         secret:

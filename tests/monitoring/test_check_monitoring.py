@@ -73,7 +73,8 @@ def test_rules_that_are_not_loaded_are_reported(feed):
     store(feed, recorded=set())
     said = report()
     assert said.startswith("lab: The rules\n")
-    assert said.count("every panel") == 6
+    assert said.count("every panel") == 5  # One panel of gpu-team needs no rule.
+    assert "Empty in gpu-team: Cards held;" in said
     assert "Fix: Load deploy/monitoring/rules/rules.yaml" in said
 
 

@@ -55,6 +55,20 @@ def scrape(world, feed, minutes=4):
     feed.catch_up()
 
 
+def push_traffic(feed, megabytes_received_a_second):
+    for minute in range(5):
+        received = {pod: rate * 60e6 * (minute + 10) for pod, rate in megabytes_received_a_second.items()}
+        feed.push(
+            exporters.cadvisor_traffic(received), at=timezone.now() - timedelta(minutes=4 - minute), instance="kubelet"
+        )
+
+
+def test_of_many_pods_the_busiest_have_lines(client, feed):
+    push_traffic(feed, {PodName("team", f"p{number:02}"): number for number in range(1, 13)})
+
+    assert latest(client, "pod-network") == {f"team/p{number:02}": f"{3 * number} MB/s" for number in range(5, 13)}
+
+
 def test_every_panel_shows_what_the_exporters_said(world, alice, client, feed):
     world.set_nodes(node("node1", cards=2), node("node2"))
     session = work(world, alice, count=1, percent=50, gib=6)
@@ -64,7 +78,12 @@ def test_every_panel_shows_what_the_exporters_said(world, alice, client, feed):
     pods = {PodName("a", "1"): ("node1", "Running"), PodName("b", "1"): ("node2", "Running")}
     pods[PodName("a", "2")] = ("", "Pending")
     for replica in "ab":  # The scrape's own labels push the pods' aside.
-        feed.push(exporters.kube_state(pods), instance=replica, namespace="monitoring", pod=replica, node="node2")
+        state, times = (
+            exporters.kube_state(pods, {PodName("a", "1"): 3}),
+            [timezone.now() - timedelta(minutes=1), timezone.now()],
+        )
+        feed.push_each(state, times, instance=replica, namespace="monitoring", pod=replica, node="node2")
+    push_traffic(feed, {PodName("a", "1"): 1, PodName("b", "1"): 2})
 
     def cards(of_busy, of_free):
         return {f"Card {busy}": of_busy, f"Card {1 - busy}": of_free}
@@ -84,6 +103,9 @@ def test_every_panel_shows_what_the_exporters_said(world, alice, client, feed):
         "host-disk-traffic": {"Read": "2 MB/s", "Written": "1 MB/s"},
         "host-network": {"Received": "1 MB/s", "Sent": "500 kB/s"},
         "pods": no_pods | {"Running": "1"},
+        "pod-restarts": {"All pods": "3", "a/1": "3"},
+        "pod-network": {"a/1": "3 MB/s"},
+        "pod-disk-traffic": {"a/1": "7 MB/s"},
     }
     assert latest(client, "gpu-power") == {f"node1 #{busy}": "210 W", f"node1 #{1 - busy}": "55 W"}
     assert latest(client, "host-cpu") == {"Mean": "25%", "Highest host": "25%", "Lowest host": "25%"}

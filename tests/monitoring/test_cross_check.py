@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import subprocess
 from datetime import timedelta
 from types import SimpleNamespace
@@ -16,9 +17,9 @@ from apps.metrics.prometheus import Prometheus
 from apps.monitoring import generate, scraped
 from apps.monitoring.console.panels import PANELS, Subject
 from apps.monitoring.console.scope import Scope
-from apps.monitoring.needs import names_in
+from apps.monitoring.needs import empty_panels, names_in, with_recorded
 from apps.runtimes import gpu_series
-from tests.monitoring import shipped
+from tests.monitoring import dcgm_defaults, shipped
 from tests.support import needs
 
 pytestmark = pytest.mark.embedded
@@ -134,3 +135,13 @@ def test_the_counters_file_has_every_dcgm_field_that_anything_needs():
     collected = {row[0] for row in csv.reader(line for line in lines if line and not line.startswith("#"))}
     # The tests above keep every query to these names.
     assert {name for name in scraped.NAMES if name.startswith("DCGM_")} - collected == set()
+
+
+@pytest.mark.parametrize("uid", shipped.UIDS)
+def test_the_table_of_default_counters_says_which_fields_each_dashboard_needs(uid):
+    [row] = re.findall(rf"^\| `{uid}` \|(.*?)\|(.*?)\|", (shipped.FOLDER / "talos/README.md").read_text(), re.MULTILINE)
+    among_defaults, only_with_our_file = ({f"DCGM_FI_{name}" for name in re.findall(r"`(\w+)`", cell)} for cell in row)
+    fields = {name for name in scraped.NAMES if name.startswith("DCGM_")} - {"DCGM_FI_DEV_GPU_UTIL"}
+    needed = {name for name in fields if uid in dict(empty_panels(with_recorded(scraped.NAMES - {name})))}
+
+    assert (among_defaults, only_with_our_file) == (needed & dcgm_defaults.NAMES, needed - dcgm_defaults.NAMES)

@@ -85,7 +85,12 @@ def growing_pages(world, minute, *, asked_for):
     counters = {name: rate * minute for name, rate in rates.items()}
     pages = [dcgm_fields(uuid, counters) for name in NODES for uuid in world.lab.cards_on(name)]
     requests_so_far = ("nginx_ingress_controller_requests", {"namespace": asked_for}, 1200 * minute)
-    return "".join([*pages, exporters.page([requests_so_far])])
+    pods = [pod.spec.ref.pod for pod in world.lab.pods.values()]
+    restarts = [
+        ("kube_pod_container_status_restarts_total", {"namespace": p.namespace, "pod": p.name}, 2) for p in pods
+    ]
+    traffic = exporters.cadvisor_traffic(dict.fromkeys(pods, 60 * minute))
+    return "".join([*pages, traffic, exporters.page([requests_so_far, *restarts])])
 
 
 def pages_that_no_panel_reads(world):
@@ -141,5 +146,6 @@ def test_every_panel_has_data_and_a_teams_dashboard_has_only_its_own(world, alic
     api = world.api(alice)
     ours = answers("gpu-team", lambda path, parameters: api.get(f"/prometheus/api/v1/{path}", parameters).json())
     assert [ours[title] for title in ("Cards held", "GPU-hours", "Energy")] == [[1.25], [0.625], [0.125]]
+    assert ours["Restarts, network and disk"] == [2, 2, 1, 1, 2, 2, 3, 3, 4, 4]
 
     assert gaps.find(prometheus_for(world.cluster), has_gpus=True) == []

@@ -104,6 +104,20 @@ def cadvisor(pods):
     return page(rows)
 
 
+def cadvisor_traffic(pods):
+    """`pods` maps each `PodName` to the bytes it received. It sent, read and wrote 2, 3 and 4 times as many."""
+    rows = []
+    for pod, received in pods.items():
+        labels = {"namespace": pod.namespace, "pod": pod.name}
+        rows.append(("container_network_receive_bytes_total", labels | {"interface": "eth0"}, received))
+        rows.append(("container_network_transmit_bytes_total", labels | {"interface": "eth0"}, 2 * received))
+        for container in ("", "main"):
+            disk = labels | {"container": container, "device": "/dev/nvme0n1"}
+            rows.append(("container_fs_reads_bytes_total", disk, 3 * received))
+            rows.append(("container_fs_writes_bytes_total", disk, 4 * received))
+    return page(rows)
+
+
 def node_exporter(*, node, uptime_seconds, cpus=2, busy=0.25):
     """A machine of 512 GiB, half of it free, whose disk is 40 % full, and that receives 1 MB a second."""
     root = {"device": "/dev/nvme0n1p1", "fstype": "ext4", "mountpoint": "/"}
@@ -128,12 +142,15 @@ def node_exporter(*, node, uptime_seconds, cpus=2, busy=0.25):
     )
 
 
-def kube_state(pods):
+def kube_state(pods, restarts=()):
     """kube-state-metrics. `pods` maps each `PodName` to its node and its phase."""
     rows = []
     for pod, (node, phase) in pods.items():
         labels = {"namespace": pod.namespace, "pod": pod.name, "uid": f"uid-{pod.name}"}
         rows.append(("kube_pod_info", labels | {"node": node, "host_network": "false"}, 1))
+        rows.append(
+            ("kube_pod_container_status_restarts_total", labels | {"container": "main"}, dict(restarts).get(pod, 0))
+        )
         for each in ("Pending", "Succeeded", "Failed", "Unknown", "Running"):
             rows.append(("kube_pod_status_phase", labels | {"phase": each}, int(each == phase)))
     return page(rows)

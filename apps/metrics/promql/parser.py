@@ -35,8 +35,8 @@ _MAX_TIME_SECONDS = 2**63 / 1e3
 Item = TypeVar("Item")
 
 
-def parse(query: str) -> Node:
-    parser = _Parser(query)
+def parse(query: str, *, max_length: int = MAX_LENGTH) -> Node:
+    parser = _Parser(query, max_length=max_length)
     root = parser.expression()
     parser.expect_end("an operator or the end of the query")
     return root

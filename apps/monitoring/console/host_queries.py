@@ -1,4 +1,4 @@
-"""PromQL for hosts and pods. A host's expression gives one series for each of node-exporter's instances."""
+"""PromQL for hosts. An expression gives one series for each of node-exporter's instances."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from apps.metrics import expressions
 from apps.metrics.prometheus import Prometheus
 from apps.runtimes import exporters
 
-_LEAST_RATE_WINDOW = timedelta(minutes=3)  # A rate takes two samples, and scrapes may be a minute apart.
+LEAST_RATE_WINDOW = timedelta(minutes=3)  # A rate takes two samples, and scrapes may be a minute apart.
 # What goes through a bridge, a tunnel, a bond or a partition also goes through one of these, and would count twice.
 _NETWORK_CARDS = expressions.matching("device", "(eth|en|em|ib|wl|p[0-9]+p)[^.]*")
 _WHOLE_DISKS = expressions.matching("device", "nvme[0-9]+n[0-9]+|(sd|vd|xvd)[a-z]+")
@@ -48,38 +48,21 @@ class HostQueries:
         return f"sum by (instance) (max by (instance, device) ({self._rate(name, devices)}))"
 
     def _rate(self, name: str, *matchers: str) -> str:
-        return f"rate({self._range(name, max(self.window, _LEAST_RATE_WINDOW), *matchers)})"
+        return f"rate({self._range(name, max(self.window, LEAST_RATE_WINDOW), *matchers)})"
 
     def _range(self, name: str, window: timedelta, *matchers: str) -> str:
         picking = [] if self.instances is None else [expressions.one_of("instance", self.instances)]
-        return _over(self.prometheus.select(name, *picking, *matchers), window)
+        return over(self.prometheus.select(name, *picking, *matchers), window)
 
 
 def instances_of(prometheus: Prometheus, node_name: str, *, at: datetime, within: timedelta) -> list[str]:
     """An instance is usually an address, so the node is looked for under every label that may name it."""
     matchers = [expressions.equal(label, node_name) for label in ("nodename", *exporters.NODE_LABELS)]
     matchers.append(expressions.matching("instance", f"{expressions.escape_regex(node_name)}(:[0-9]+)?"))
-    seen = (f"last_over_time({_over(prometheus.select('node_uname_info', each), within)})" for each in matchers)
+    seen = (f"last_over_time({over(prometheus.select('node_uname_info', each), within)})" for each in matchers)
     found = prometheus.instant(f"group by (instance) ({' or '.join(seen)})", at=at)
     return [series.labels.get("instance", "") for series in found]
 
 
-def pods_by_phase(prometheus: Prometheus, window: timedelta, node_name: str | None) -> str:
-    """From kube-state-metrics, one series for each `phase`."""
-
-    def of_pods(name: str, *matchers: str) -> str:
-        series = f"last_over_time({_over(prometheus.select(name, *matchers), window)})"
-        for label in ("namespace", "pod"):  # Where the scrape has taken these for the exporter's, a pod's are prefixed.
-            series = f'label_replace({series}, "{label}", "$1", "exported_{label}", "(.+)")'
-        return series
-
-    phases = f"max by (namespace, pod, phase) ({of_pods('kube_pod_status_phase')})"
-    if node_name is None:
-        return f"sum by (phase) ({phases})"
-    prefixed = of_pods("kube_pod_info", expressions.equal("exported_node", node_name))
-    plain = of_pods("kube_pod_info", expressions.equal("exported_node", ""), expressions.equal("node", node_name))
-    return f"sum by (phase) ({phases} and on (namespace, pod) ({prefixed} or {plain}))"
-
-
-def _over(selector: str, window: timedelta) -> str:
+def over(selector: str, window: timedelta) -> str:
     return f"{selector}[{window.total_seconds():.0f}s]"

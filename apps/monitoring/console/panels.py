@@ -9,9 +9,10 @@ from typing import NamedTuple
 from apps.core.charts import units
 from apps.core.charts.chart import COLOURS
 from apps.metrics.prometheus import Prometheus
-from apps.monitoring.console import host_queries
+from apps.monitoring.console import host_queries, pod_queries
 from apps.monitoring.console.card_queries import CARD_LABEL, CardQueries
 from apps.monitoring.console.host_queries import HostQueries
+from apps.monitoring.console.pod_queries import PodQueries
 from apps.monitoring.console.scope import Scope
 
 MOST_LINES = len(COLOURS)
@@ -19,6 +20,7 @@ MOST_LINES = len(COLOURS)
 _DCGM = "dcgm-exporter"
 _DCGM_OR_HAMI = "dcgm-exporter or HAMi's monitor"
 _NODE_EXPORTER = "node-exporter"
+_KUBE_STATE = "kube-state-metrics"
 
 
 class Query(NamedTuple):
@@ -58,9 +60,22 @@ class Subject:
         return [_named(label, f"{total}({expression(self._hosts, verb)})") for verb, label in labels.items()]
 
     def pods(self) -> list[Query]:
-        node_name = self.scope.node.name if self.scope.node else None
-        expression = host_queries.pods_by_phase(self.prometheus, self.window, node_name)
-        return [Query(expression, lambda labels: labels.get("phase", "Unknown"))]
+        return [Query(self._pods.by_phase(), lambda labels: labels.get("phase", "Unknown"))]
+
+    def restarts(self) -> list[Query]:
+        restarts = self._pods.restarts()
+        return [_named("All pods", f"sum({restarts})"), *self._highest_pods(f"{restarts} > 0", MOST_LINES - 1)]
+
+    def busiest_pods(self, expression: Callable[[PodQueries], str]) -> list[Query]:
+        return self._highest_pods(expression(self._pods), MOST_LINES)
+
+    def _highest_pods(self, expression: str, count: int) -> list[Query]:
+        highest = pod_queries.highest(expression, count, during=self.scope.duration, until=self.until)
+        return [Query(highest, lambda labels: f"{labels.get('namespace', '')}/{labels.get('pod', '')}")]
+
+    @property
+    def _pods(self) -> PodQueries:
+        return PodQueries(self.prometheus, self.window, self.scope.node.name if self.scope.node else None)
 
     @cached_property
     def _card_names(self) -> dict[str, str]:
@@ -114,6 +129,11 @@ def _of_traffic(name: str, title: str, of: Callable[[HostQueries, str], str], **
     return Panel(name, title, units.BYTES_PER_SECOND, _NODE_EXPORTER, lambda subject: subject.traffic(of, **labels))
 
 
+def _of_pods(name: str, title: str, of: Callable[[PodQueries], str], meaning: str) -> Panel:
+    note = f"{meaning}, of the {MOST_LINES} busiest pods."
+    return Panel(name, title, units.BYTES_PER_SECOND, "cAdvisor", lambda subject: subject.busiest_pods(of), note)
+
+
 SECTIONS = {
     "GPUs": [
         _of_cards("gpu-utilization", "GPU utilization", units.PERCENT, _DCGM_OR_HAMI, CardQueries.utilization),
@@ -130,7 +150,12 @@ SECTIONS = {
         _of_hosts("host-disk", "Disk space used", HostQueries.disk_percent, "Of a host's fullest file system."),
         _of_traffic("host-disk-traffic", "Disk traffic", HostQueries.disk_bytes, read="Read", written="Written"),
         _of_traffic("host-network", "Network", HostQueries.network_bytes, receive="Received", transmit="Sent"),
-        Panel("pods", "Pods", units.COUNT, "kube-state-metrics", Subject.pods),
+    ],
+    "Pods": [
+        Panel("pods", "Pods", units.COUNT, _KUBE_STATE, Subject.pods),
+        Panel("pod-restarts", "Restarts", units.COUNT, _KUBE_STATE, Subject.restarts, "Since each pod was made."),
+        _of_pods("pod-network", "Pods' network", PodQueries.network_bytes, "Received and sent"),
+        _of_pods("pod-disk-traffic", "Pods' disk traffic", PodQueries.disk_bytes, "Read and written"),
     ],
 }
 PANELS = {panel.name: panel for panels in SECTIONS.values() for panel in panels}

@@ -19,6 +19,7 @@ class Unit(StrEnum):
     PERCENT = "percent"
     RATIO = "percentunit"
     BYTES = "bytes"
+    BYTES_PER_SECOND = "Bps"
     MIB = "mbytes"
     WATTS = "watt"
     KWH = "kwatth"

@@ -1,6 +1,6 @@
 """For gShare's `/prometheus`, which picks the namespaces. It merges clusters exactly only in an outermost aggregate."""
 
-from apps.monitoring import series
+from apps.monitoring import scraped, series
 from apps.monitoring.dashboards.layout import (
     Bars,
     Chart,
@@ -36,6 +36,19 @@ def _column(heading: str, name: str, unit: Unit) -> Query:
     return Query(f"max by (cluster, namespace, pod, UUID) ({name})", heading, unit)
 
 
+def _per_pod(heading: str, expression: str, apart: str, unit: Unit) -> Query:
+    """A series that is scraped twice counts once."""
+    pod = "cluster, namespace, pod"
+    return Query(f"sum by ({pod}) (max by ({pod}, {apart}) ({expression}))", heading, unit)
+
+
+def _traffic(headings: tuple[str, str], names: tuple[str, str], apart: str, matcher: str) -> list[Query]:
+    return [
+        _per_pod(heading, f"rate({name}{{{matcher}}}[5m])", apart, Unit.BYTES_PER_SECOND)
+        for heading, name in zip(headings, names, strict=True)
+    ]
+
+
 DASHBOARD = Dashboard(
     "gpu-team",
     "Our GPUs",
@@ -68,6 +81,14 @@ DASHBOARD = Dashboard(
                     _column("Memory used", tenant_series.MEMORY_USED, Unit.BYTES),
                     _column("Memory reserved", tenant_series.MEMORY_RESERVED, Unit.BYTES),
                     _column("Power", tenant_series.POWER, Unit.WATTS),
+                ),
+            ],
+            [
+                Table(
+                    "Restarts, network and disk",
+                    _per_pod("Restarts", scraped.POD_RESTARTS, "container", Unit.NUMBER),
+                    *_traffic(("Received", "Sent"), scraped.POD_NETWORK, "interface", 'pod!=""'),
+                    *_traffic(("Read", "Written"), scraped.POD_DISK, "container, device", 'container!=""'),
                 ),
             ],
         ],

@@ -17,6 +17,7 @@ from apps.core import secret_store
 from apps.metrics import backends, expressions
 from apps.metrics.errors import TimedOut, Unreachable
 from apps.metrics.promql import confine_selector
+from apps.metrics.requests import Request
 from apps.monitoring.delivery.remote_write import Labels
 from apps.monitoring.delivery.windows import Window, floor, milliseconds
 from apps.monitoring.tenants.limits import LOOKBACK
@@ -96,7 +97,7 @@ class Source:
             raise TimedOut(f"Collecting from the Prometheus of {cluster} took too long.")
         try:
             form["timeout"] = f"{REQUEST_TIMEOUT_SECONDS}s"
-            document = self.scope.store.document(backends.Request(f"/api/v1/{endpoint}", list(form.items())))
+            document = self.scope.store.document(Request(f"/api/v1/{endpoint}", list(form.items())))
         finally:
             turn.release()
         if document.get("warnings"):  # What is missing would be ended as stale, and never be asked for again.

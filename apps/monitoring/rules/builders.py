@@ -7,10 +7,11 @@ from typing import Literal, NamedTuple
 
 from apps.metrics import expressions
 from apps.runtimes import exporters
+from apps.runtimes.kubernetes.objects import SYSTEM_PREFIX
 
 _WIDTH = 100
 _EXPORTER_NAMESPACES = (
-    *("monitoring", "kube-system", "hami", "hami-system", "gpu-operator", "nvidia-gpu-operator"),
+    *("monitoring", "hami", "hami-system", "gpu-operator", "nvidia-gpu-operator"),
     *("gshare", "ingress-nginx", "traefik"),
 )
 
@@ -52,7 +53,8 @@ class Site:
 
     def is_tenant(self, label: str) -> str:
         """A matcher for a label that holds a namespace. A card that nobody holds has none, or its exporter's."""
-        return f"{label}!~{expressions.quote('|'.join(map(expressions.escape_regex, ['', *self.exporter_namespaces])))}"
+        others = ["", f"{SYSTEM_PREFIX}.*", *map(expressions.escape_regex, self.exporter_namespaces)]
+        return f"{label}!~{expressions.quote('|'.join(others))}"
 
     def believed(self, expression: str) -> str:
         """Without what a tenant's pod served. That could name any namespace and any card, but cannot forge `up`."""

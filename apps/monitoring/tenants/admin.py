@@ -86,8 +86,8 @@ class MetricsTokenAdmin(ReadOnlyAdmin[MetricsToken]):
 
 @admin.register(Backend)
 class BackendAdmin(ReadOnlyAdmin[Backend]):
-    list_display = ("name", "cluster", "source", "healthy", "problem", "checked_at")
-    fields = ("name", "cluster", "source", "address", "healthy", "problem", "checked_at")
+    list_display = ("name", "cluster", "source", "shard", "healthy", "problem", "checked_at")
+    fields = ("name", "cluster", "source", "address", "shard", "is_behind", "healthy", "problem", "checked_at")
     list_filter = ["cluster", "source"]
     search_fields = ["name", "cluster__name"]
 

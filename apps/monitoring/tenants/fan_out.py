@@ -8,10 +8,10 @@ from typing import Any, Generic, Self, TypeVar
 
 from apps.core.http import Reply
 from apps.fleet.models import Cluster
-from apps.metrics.backends import MAX_REPLY_BYTES, Request
 from apps.metrics.errors import Unreachable
 from apps.metrics.promql import Query
 from apps.metrics.promql.clusters import CLUSTER_LABEL
+from apps.metrics.requests import MAX_REPLY_BYTES, Request
 from apps.monitoring.tenants.scopes import ClusterScope, Scope
 
 Json = dict[str, Any]

@@ -24,6 +24,7 @@ from apps.metrics.errors import (
     Unauthenticated,
     Unreachable,
 )
+from apps.metrics.requests import Request
 from apps.monitoring.tenants import lookups, scopes
 from apps.monitoring.tenants.cache import Cache
 from apps.monitoring.tenants.models import NamespaceBinding
@@ -109,7 +110,7 @@ def _had_series_before(store: backends.Store, namespace: str, moment: datetime) 
         return True
     form = lookups.Selection(end=moment.timestamp()).form(ClusterScope(store, {}).matchers_for([namespace]), None)
     try:
-        document = store.document(backends.Request(lookups.SERIES, form, max_bytes=2**20))
+        document = store.document(Request(lookups.SERIES, form, max_bytes=2**20))
     except (TooMuch, Declined):
         return True
     return bool(document["data"] or document.get("warnings"))

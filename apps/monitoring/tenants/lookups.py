@@ -12,10 +12,11 @@ from django.utils import timezone
 
 from apps.core.http import Reply
 from apps.fleet.models import Cluster
-from apps.metrics.backends import FEDERATE, Request
 from apps.metrics.errors import QueryError, TooMuch
 from apps.metrics.promql import Query, confine, parser
 from apps.metrics.promql.clusters import CLUSTER_LABEL
+from apps.metrics.requests import FEDERATE, Request
+from apps.metrics.shards import WARNING_COMMENT
 from apps.monitoring.tenants import fan_out, scopes
 from apps.monitoring.tenants.fan_out import Document, Json, Outcome, Patience
 from apps.monitoring.tenants.limits import MAX_SELECTORS
@@ -106,7 +107,8 @@ def exemplars(scope: Scope, text: str, window: Selection, patience: Patience) ->
         for cluster, document in gathered.parts
         for each in document["data"] or ()
     ]
-    return Document(found, [*gathered.warnings, *scopes.withheld_warnings(clusters, since=since)])
+    withheld = scopes.withheld_warnings(clusters, since=since)
+    return Document(found, [*gathered.warnings, *withheld, *fan_out.warnings_in(gathered.parts)])
 
 
 def _look_up(
@@ -178,12 +180,14 @@ def federate(scope: Scope, selection: Selection, patience: Patience) -> Reply:
     if not (is_labelled or warnings):
         return ask(clusters[0], patience)
     gathered = fan_out.gather(clusters, ask, patience)
-    lines = [f"# WARNING {' '.join(warning.split())}" for warning in [*gathered.warnings, *warnings]]
+    lines = [f"{WARNING_COMMENT}{' '.join(warning.split())}" for warning in [*gathered.warnings, *warnings]]
     families = defaultdict(list)  # The format wants each name's samples together.
     for cluster, reply in gathered.parts:
         for line in reply.body.decode(errors="replace").split("\n"):
             if sample := _SAMPLE.fullmatch(line):
                 families[sample["name"]].append(_labelled(sample, cluster) if is_labelled else line)
+            elif line.startswith(WARNING_COMMENT):
+                lines.append(line)
     for name, samples in sorted(families.items()):
         lines += [f"# TYPE {name} untyped", *samples]
     return Reply(HTTPStatus.OK, "".join(f"{line}\n" for line in lines).encode())

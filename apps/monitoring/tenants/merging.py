@@ -2,18 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from decimal import Decimal
 from functools import partial
 from typing import NamedTuple
 
 from apps.metrics.promql import clusters, tree
+from apps.metrics.promql.tables import Labels, Table, ascending, descending
 from apps.metrics.promql.vocabulary import STRING, VECTOR
 from apps.monitoring.tenants.fan_out import Json
-
-Labels = frozenset[tuple[str, str]]
-Table = dict[Labels, dict[float, float]]  # Each series' value at each time.
 
 _PART_LABEL = "__gshare_part__"
 
@@ -33,7 +30,7 @@ def sorting(node: tree.Node) -> Sorting | None:
     """An outermost `sort` has to wait until the parts are together."""
     match tree.without_parentheses(node):
         case tree.Call(function="sort" | "sort_desc" as function, arguments=(inner,)):
-            order = _ascending if function == "sort" else _descending
+            order = ascending if function == "sort" else descending
             return Sorting(inner, lambda series: order(float(series["value"][1]) if "value" in series else math.nan))
     return None
 
@@ -51,33 +48,16 @@ def plan(node: tree.Node) -> Merge | None:
         case "count_values", tree.String(value=label) if label != clusters.CLUSTER_LABEL:
             return Merge(node, partial(_reduce, sum))
         case "min", _:
-            return Merge(node, partial(_reduce, partial(min, key=_ascending)))
+            return Merge(node, partial(_reduce, partial(min, key=ascending)))
         case "max" | "group", _:
-            return Merge(node, partial(_reduce, partial(min, key=_descending)))
+            return Merge(node, partial(_reduce, partial(min, key=descending)))
         case "avg", _:
             both = tree.Binary(VECTOR, _tagged(node, "sum"), "or", _tagged(node, "count"), False, None, None)
             return Merge(both, _average)
         case "topk" | "bottomk", tree.Number(value=count) if math.isfinite(count):
-            order = _descending if node.operator == "topk" else _ascending
+            order = descending if node.operator == "topk" else ascending
             return Merge(node, partial(_pick, int(count), order, node.grouping), keeps_series=True)
     return None
-
-
-def table_of(result: Iterable[Json]) -> Table:
-    return {
-        frozenset(series["metric"].items()): {
-            at: float(value) for at, value in ([series["value"]] if "value" in series else series["values"])
-        }
-        for series in result
-    }
-
-
-def result_of(table: Table, *, is_range: bool) -> list[Json]:
-    result = []
-    for labels, values in table.items():
-        points = [[at, _written(value)] for at, value in sorted(values.items())]
-        result.append({"metric": dict(sorted(labels)), **({"values": points} if is_range else {"value": points[0]})})
-    return result
 
 
 def _repeats_its_inside(node: tree.Aggregation) -> bool:
@@ -128,17 +108,3 @@ def _pick(
         for value, labels in sorted(candidates, key=lambda candidate: order(candidate[0]))[:count]:
             picked[labels][at] = value
     return picked
-
-
-def _ascending(value: float) -> tuple[bool, float]:
-    return math.isnan(value), value  # In Prometheus, NaN loses to every number, in either direction.
-
-
-def _descending(value: float) -> tuple[bool, float]:
-    return math.isnan(value), -value
-
-
-def _written(value: float) -> str:
-    if math.isfinite(value):
-        return f"{Decimal(repr(value)).normalize():f}"
-    return "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"

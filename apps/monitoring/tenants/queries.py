@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from django.conf import settings
 
 from apps.fleet.models import Cluster
-from apps.metrics.backends import Request
 from apps.metrics.errors import QueryError
-from apps.metrics.promql import Query, confine, tree
+from apps.metrics.promql import Query, confine, tables, tree
+from apps.metrics.requests import Request
 from apps.monitoring.tenants import fan_out, merging, scopes
 from apps.monitoring.tenants.fan_out import Document, Json, Outcome, Patience
 from apps.monitoring.tenants.limits import MAX_POINTS, MAX_SUBQUERY_POINTS, MAX_YEARS_AWAY
@@ -94,10 +94,10 @@ def _across(
 
 def _merged(parts: Sequence[tuple[Cluster, Json]], merge: merging.Merge, *, is_range: bool) -> Json:
     results = [_labelled(cluster, data) if merge.keeps_series else data["result"] for cluster, data in parts]
-    if any("histogram" in series or "histograms" in series for result in results for series in result):
+    if any(map(tables.has_histograms, results)):
         raise QueryError("Native histograms cannot be added up across clusters. Aggregate by (cluster).")
-    table = merge.combine([merging.table_of(result) for result in results])
-    return _data(merging.result_of(table, is_range=is_range), parts[0][1])
+    table = merge.combine([tables.table_of(result) for result in results])
+    return _data(tables.result_of(table, is_range=is_range), parts[0][1])
 
 
 def _labelled(cluster: Cluster, data: Json) -> list[Json]:

@@ -138,7 +138,7 @@ def _ask(scope: Scope, times: Sequence[datetime]) -> tuple[dict[_Request, list[S
 
     def ask(request: _Request) -> answers.Answer:
         try:
-            with throttle().turn_of(scope.tenant):
+            with throttle().turn_of(scope.tenant, seconds=REQUEST_TIMEOUT_SECONDS / 2):
                 if request.is_range:
                     return answers.over_range(scope, request.promql, start=times[0], end=times[-1], step=step)
                 return answers.instant(scope, request.promql, at=times[-1])

@@ -18,7 +18,8 @@ from apps.core.rate_limits import RedisStore, shared_store
 from apps.metrics.errors import Throttled
 
 BURST_SECONDS = 30  # A tenant that has been quiet may send this many seconds' worth at once.
-WAIT_SECONDS = 2.0  # For a place. A dashboard sends all its panels' queries together.
+# For a place. A dashboard sends all its panels' queries together, and Grafana waits this long for each by default.
+WAIT_SECONDS = 30.0
 MAX_WAITING = 50  # Of one tenant, in one process.
 LEASE_MARGIN_SECONDS = 5.0
 _POLL_SECONDS = 0.02
@@ -57,9 +58,9 @@ class Throttle:
         self._store = store
 
     @contextmanager
-    def turn_of(self, tenant: str) -> Iterator[None]:
-        """Wait a little for a place, or raise `Throttled`."""
-        deadline = time.monotonic() + WAIT_SECONDS
+    def turn_of(self, tenant: str, *, seconds: float = math.inf) -> Iterator[None]:
+        """Wait for a place, or raise `Throttled`. `seconds` is for a caller that cannot wait as long as others."""
+        deadline = time.monotonic() + min(seconds, WAIT_SECONDS)
         account = self._accounts.get(tenant) or self._accounts.setdefault(tenant, _Account())
         with self._place_here(account, deadline):
             lease = self._place_everywhere(tenant, deadline)

@@ -10,6 +10,7 @@ from typing import Any
 Json = dict[str, Any]
 
 MANAGED = {"app.kubernetes.io/managed-by": "gshare"}
+SYSTEM_PREFIX = "kube-"  # Kubernetes keeps the namespaces with such names for itself.
 
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
 _QUANTITY = re.compile(r"(?P<number>.+?)(?P<suffix>[KMGTPE]i|[numkMGTPE]?)")

@@ -21,7 +21,7 @@ spec:
                       "reading", "$1", "__name__", "(.*)"
                     ) >= 0 < Inf
                     unless on (cluster, job, instance)
-                    count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                    count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                   ),
                   "candidates", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
                 ),
@@ -50,7 +50,7 @@ spec:
                                   "reading", "$1", "__name__", "(.*)"
                                 ) >= 0 < Inf
                                 unless on (cluster, job, instance)
-                                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                               ),
                               "candidates", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
                             ),
@@ -110,7 +110,7 @@ spec:
       expr: |-
         group by (UUID, holder, holder_pod, GPU_I_ID) (
           (
-            gpu_holder:reading:max{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",holder_pod!=""}
+            gpu_holder:reading:max{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",holder_pod!=""}
             and on (UUID)
             gpu_card:info:group
           )
@@ -436,7 +436,7 @@ spec:
                         (
                           rate(DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION[2m]) / 1000 <= 10000
                           unless on (cluster, job, instance)
-                          count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                          count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                         )
                       )
                       or
@@ -466,7 +466,7 @@ spec:
                       (
                         kube_service_info
                         unless on (cluster, job, instance)
-                        count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                        count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                       )
                       and on (cluster)
                       traefik_config_reloads_total
@@ -492,7 +492,7 @@ spec:
                   (
                     rate(nginx_ingress_controller_requests[5m])
                     unless on (cluster, job, instance)
-                    count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                    count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                   ),
                   "candidates", ";", "exported_namespace", "namespace"
                 ),
@@ -508,7 +508,7 @@ spec:
                       (
                         rate(traefik_service_requests_total[5m])
                         unless on (cluster, job, instance)
-                        count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                        count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                       ),
                       "candidates", ";", "exported_service", "service"
                     ),
@@ -531,7 +531,7 @@ spec:
         (
           sum by (cluster, namespace) (
             label_replace(
-              ingress_holder:requests:rate5m{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
+              ingress_holder:requests:rate5m{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
               "namespace", "$1", "holder", "(.*)"
             )
           )
@@ -543,14 +543,14 @@ spec:
               (
                 nginx_ingress_controller_build_info
                 unless on (cluster, job, instance)
-                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
               or
               (
                 (
                   traefik_config_reloads_total
                   unless on (cluster, job, instance)
-                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 )
                 and on (cluster)
                 ingress_holder:service:group
@@ -571,7 +571,7 @@ spec:
                 (
                   {__name__=~"DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_FB_USED"}
                   unless on (cluster, job, instance)
-                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 ),
                 "candidates", ";", "node", "Hostname", "hostname"
               ),
@@ -690,7 +690,7 @@ spec:
                 (
                   rate(DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION[2m]) / 1000 <= 10000
                   unless on (cluster, job, instance)
-                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 )
               )
               or
@@ -739,7 +739,7 @@ spec:
                   (
                     kube_node_status_allocatable{resource="nvidia_com_gpu"}
                     unless on (cluster, job, instance)
-                    count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                    count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                   ),
                   "candidates", ";", "exported_node", "node"
                 ),
@@ -754,7 +754,7 @@ spec:
                     (
                       kube_node_status_capacity{resource="nvidia_com_gpu"}
                       unless on (cluster, job, instance)
-                      count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                      count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                     ),
                     "candidates", ";", "exported_node", "node"
                   ),
@@ -798,7 +798,7 @@ spec:
                             (
                               kube_pod_container_resource_requests{resource=~"nvidia_com_gpu|nvidia_com_gpumem|nvidia_com_gpumem_percentage|nvidia_com_gpucores"} > 0
                               unless on (cluster, job, instance)
-                              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                              count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                             ),
                             "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                           ),
@@ -915,7 +915,7 @@ spec:
                         (
                           kube_pod_status_phase == 1
                           unless on (cluster, job, instance)
-                          count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                          count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                         ),
                         "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                       ),
@@ -963,7 +963,7 @@ spec:
         sum by (cluster, namespace, pod) (
           label_replace(
             label_replace(
-              gpu_pod:allocated:sum{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
+              gpu_pod:allocated:sum{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
               "namespace", "$1", "holder", "(.*)"
             ),
             "pod", "$1", "holder_pod", "(.*)"
@@ -974,7 +974,7 @@ spec:
         sum by (cluster, namespace, pod) (
           label_replace(
             label_replace(
-              gpu_pod:pending:sum{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
+              gpu_pod:pending:sum{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
               "namespace", "$1", "holder", "(.*)"
             ),
             "pod", "$1", "holder_pod", "(.*)"
@@ -988,7 +988,7 @@ spec:
               (
                 max by (cluster, holder, holder_pod, holder_container, resource) (gpu_container:request:max)
                 and on (cluster, holder, holder_pod)
-                gpu_pod:phase:group{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",phase=~"Pending|Running"}
+                gpu_pod:phase:group{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",phase=~"Pending|Running"}
               ),
               "namespace", "$1", "holder", "(.*)"
             ),
@@ -1015,7 +1015,7 @@ spec:
                                       (
                                         kube_pod_container_resource_limits{resource=~"nvidia_com_gpu|nvidia_com_gpumem|nvidia_com_gpumem_percentage|nvidia_com_gpucores"} > 0
                                         unless on (cluster, job, instance)
-                                        count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                                        count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                                       ),
                                       "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                                     ),
@@ -1039,7 +1039,7 @@ spec:
                   )
                 )
                 and on (cluster, holder, holder_pod)
-                gpu_pod:phase:group{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",phase=~"Pending|Running"}
+                gpu_pod:phase:group{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",phase=~"Pending|Running"}
               ),
               "namespace", "$1", "holder", "(.*)"
             ),
@@ -1082,7 +1082,7 @@ spec:
               (
                 rate(DCGM_FI_DEV_POWER_VIOLATION[5m]) / 1e9
                 unless on (cluster, job, instance)
-                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
             )
             * on (UUID) group_right ()
@@ -1098,7 +1098,7 @@ spec:
               (
                 rate(DCGM_FI_DEV_THERMAL_VIOLATION[5m]) / 1e9
                 unless on (cluster, job, instance)
-                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
             )
             * on (UUID) group_right ()
@@ -1118,7 +1118,7 @@ spec:
                 (
                   rate(DCGM_FI_DEV_POWER_VIOLATION[5m]) / 1e9
                   unless on (cluster, job, instance)
-                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 )
               )
               * on (UUID) group_right ()
@@ -1133,7 +1133,7 @@ spec:
                 (
                   rate(DCGM_FI_DEV_THERMAL_VIOLATION[5m]) / 1e9
                   unless on (cluster, job, instance)
-                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 )
               )
               * on (UUID) group_right ()
@@ -1159,7 +1159,7 @@ spec:
               (
                 gshare_queue_gpus > 0
                 unless on (cluster, job, instance)
-                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               ),
               "candidates", ";", "podnamespace", "exported_namespace", "namespace"
             ),
@@ -1175,7 +1175,7 @@ spec:
               "reading", "$1", "__name__", "(.*)"
             )
             unless on (cluster, job, instance)
-            count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+            count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
           )
         )
     - alert: GshareTaskStalled
@@ -1188,7 +1188,7 @@ spec:
               (
                 gshare_task_last_success_timestamp_seconds
                 unless on (cluster, job, instance)
-                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
             )
             or
@@ -1196,7 +1196,7 @@ spec:
               (
                 gshare_task_period_seconds
                 unless on (cluster, job, instance)
-                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
             )
           )
@@ -1205,7 +1205,7 @@ spec:
             (
               gshare_task_period_seconds
               unless on (cluster, job, instance)
-              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+              count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
             )
           )
         ) > 300
@@ -1221,7 +1221,7 @@ spec:
           (
             gshare_cluster_connected
             unless on (cluster, job, instance)
-            count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+            count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
           )
         ) == 0
       for: 5m
@@ -1236,7 +1236,7 @@ spec:
           (
             gshare_ledger_breaches
             unless on (cluster, job, instance)
-            count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+            count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
           )
         ) > 0
       for: 0m
@@ -1254,7 +1254,7 @@ spec:
             (
               gshare_ledger_check_timestamp_seconds
               unless on (cluster, job, instance)
-              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+              count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
             )
           )
         ) > 3 * 3600
@@ -1270,7 +1270,7 @@ spec:
           (
             up{job="gshare"}
             unless on (cluster, job, instance)
-            count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+            count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
           )
         ) == 0
       for: 5m

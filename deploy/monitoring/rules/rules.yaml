@@ -16,7 +16,7 @@ groups:
                     "reading", "$1", "__name__", "(.*)"
                   ) >= 0 < Inf
                   unless on (cluster, job, instance)
-                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 ),
                 "candidates", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
               ),
@@ -45,7 +45,7 @@ groups:
                                 "reading", "$1", "__name__", "(.*)"
                               ) >= 0 < Inf
                               unless on (cluster, job, instance)
-                              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                              count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                             ),
                             "candidates", ";", "UUID", "uuid", "device_uuid", "deviceuuid"
                           ),
@@ -105,7 +105,7 @@ groups:
     expr: |-
       group by (UUID, holder, holder_pod, GPU_I_ID) (
         (
-          gpu_holder:reading:max{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",holder_pod!=""}
+          gpu_holder:reading:max{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",holder_pod!=""}
           and on (UUID)
           gpu_card:info:group
         )
@@ -431,7 +431,7 @@ groups:
                       (
                         rate(DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION[2m]) / 1000 <= 10000
                         unless on (cluster, job, instance)
-                        count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                        count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                       )
                     )
                     or
@@ -461,7 +461,7 @@ groups:
                     (
                       kube_service_info
                       unless on (cluster, job, instance)
-                      count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                      count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                     )
                     and on (cluster)
                     traefik_config_reloads_total
@@ -487,7 +487,7 @@ groups:
                 (
                   rate(nginx_ingress_controller_requests[5m])
                   unless on (cluster, job, instance)
-                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 ),
                 "candidates", ";", "exported_namespace", "namespace"
               ),
@@ -503,7 +503,7 @@ groups:
                     (
                       rate(traefik_service_requests_total[5m])
                       unless on (cluster, job, instance)
-                      count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                      count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                     ),
                     "candidates", ";", "exported_service", "service"
                   ),
@@ -526,7 +526,7 @@ groups:
       (
         sum by (cluster, namespace) (
           label_replace(
-            ingress_holder:requests:rate5m{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
+            ingress_holder:requests:rate5m{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
             "namespace", "$1", "holder", "(.*)"
           )
         )
@@ -538,14 +538,14 @@ groups:
             (
               nginx_ingress_controller_build_info
               unless on (cluster, job, instance)
-              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+              count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
             )
             or
             (
               (
                 traefik_config_reloads_total
                 unless on (cluster, job, instance)
-                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
               and on (cluster)
               ingress_holder:service:group
@@ -566,7 +566,7 @@ groups:
               (
                 {__name__=~"DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_FB_USED"}
                 unless on (cluster, job, instance)
-                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               ),
               "candidates", ";", "node", "Hostname", "hostname"
             ),
@@ -685,7 +685,7 @@ groups:
               (
                 rate(DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION[2m]) / 1000 <= 10000
                 unless on (cluster, job, instance)
-                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
             )
             or
@@ -734,7 +734,7 @@ groups:
                 (
                   kube_node_status_allocatable{resource="nvidia_com_gpu"}
                   unless on (cluster, job, instance)
-                  count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                  count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                 ),
                 "candidates", ";", "exported_node", "node"
               ),
@@ -749,7 +749,7 @@ groups:
                   (
                     kube_node_status_capacity{resource="nvidia_com_gpu"}
                     unless on (cluster, job, instance)
-                    count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                    count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                   ),
                   "candidates", ";", "exported_node", "node"
                 ),
@@ -793,7 +793,7 @@ groups:
                           (
                             kube_pod_container_resource_requests{resource=~"nvidia_com_gpu|nvidia_com_gpumem|nvidia_com_gpumem_percentage|nvidia_com_gpucores"} > 0
                             unless on (cluster, job, instance)
-                            count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                            count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                           ),
                           "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                         ),
@@ -910,7 +910,7 @@ groups:
                       (
                         kube_pod_status_phase == 1
                         unless on (cluster, job, instance)
-                        count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                        count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                       ),
                       "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                     ),
@@ -958,7 +958,7 @@ groups:
       sum by (cluster, namespace, pod) (
         label_replace(
           label_replace(
-            gpu_pod:allocated:sum{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
+            gpu_pod:allocated:sum{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
             "namespace", "$1", "holder", "(.*)"
           ),
           "pod", "$1", "holder_pod", "(.*)"
@@ -969,7 +969,7 @@ groups:
       sum by (cluster, namespace, pod) (
         label_replace(
           label_replace(
-            gpu_pod:pending:sum{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
+            gpu_pod:pending:sum{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"},
             "namespace", "$1", "holder", "(.*)"
           ),
           "pod", "$1", "holder_pod", "(.*)"
@@ -983,7 +983,7 @@ groups:
             (
               max by (cluster, holder, holder_pod, holder_container, resource) (gpu_container:request:max)
               and on (cluster, holder, holder_pod)
-              gpu_pod:phase:group{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",phase=~"Pending|Running"}
+              gpu_pod:phase:group{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",phase=~"Pending|Running"}
             ),
             "namespace", "$1", "holder", "(.*)"
           ),
@@ -1010,7 +1010,7 @@ groups:
                                     (
                                       kube_pod_container_resource_limits{resource=~"nvidia_com_gpu|nvidia_com_gpumem|nvidia_com_gpumem_percentage|nvidia_com_gpucores"} > 0
                                       unless on (cluster, job, instance)
-                                      count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                                      count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
                                     ),
                                     "candidates", ";", "podnamespace", "exported_namespace", "namespace"
                                   ),
@@ -1034,7 +1034,7 @@ groups:
                 )
               )
               and on (cluster, holder, holder_pod)
-              gpu_pod:phase:group{holder!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",phase=~"Pending|Running"}
+              gpu_pod:phase:group{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",phase=~"Pending|Running"}
             ),
             "namespace", "$1", "holder", "(.*)"
           ),
@@ -1077,7 +1077,7 @@ groups:
             (
               rate(DCGM_FI_DEV_POWER_VIOLATION[5m]) / 1e9
               unless on (cluster, job, instance)
-              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+              count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
             )
           )
           * on (UUID) group_right ()
@@ -1093,7 +1093,7 @@ groups:
             (
               rate(DCGM_FI_DEV_THERMAL_VIOLATION[5m]) / 1e9
               unless on (cluster, job, instance)
-              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+              count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
             )
           )
           * on (UUID) group_right ()
@@ -1113,7 +1113,7 @@ groups:
               (
                 rate(DCGM_FI_DEV_POWER_VIOLATION[5m]) / 1e9
                 unless on (cluster, job, instance)
-                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
             )
             * on (UUID) group_right ()
@@ -1128,7 +1128,7 @@ groups:
               (
                 rate(DCGM_FI_DEV_THERMAL_VIOLATION[5m]) / 1e9
                 unless on (cluster, job, instance)
-                count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+                count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
               )
             )
             * on (UUID) group_right ()
@@ -1154,7 +1154,7 @@ groups:
             (
               gshare_queue_gpus > 0
               unless on (cluster, job, instance)
-              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+              count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
             ),
             "candidates", ";", "podnamespace", "exported_namespace", "namespace"
           ),
@@ -1170,7 +1170,7 @@ groups:
             "reading", "$1", "__name__", "(.*)"
           )
           unless on (cluster, job, instance)
-          count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+          count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
         )
       )
   - alert: GshareTaskStalled
@@ -1183,7 +1183,7 @@ groups:
             (
               gshare_task_last_success_timestamp_seconds
               unless on (cluster, job, instance)
-              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+              count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
             )
           )
           or
@@ -1191,7 +1191,7 @@ groups:
             (
               gshare_task_period_seconds
               unless on (cluster, job, instance)
-              count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+              count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
             )
           )
         )
@@ -1200,7 +1200,7 @@ groups:
           (
             gshare_task_period_seconds
             unless on (cluster, job, instance)
-            count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+            count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
           )
         )
       ) > 300
@@ -1216,7 +1216,7 @@ groups:
         (
           gshare_cluster_connected
           unless on (cluster, job, instance)
-          count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+          count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
         )
       ) == 0
     for: 5m
@@ -1231,7 +1231,7 @@ groups:
         (
           gshare_ledger_breaches
           unless on (cluster, job, instance)
-          count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+          count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
         )
       ) > 0
     for: 0m
@@ -1249,7 +1249,7 @@ groups:
           (
             gshare_ledger_check_timestamp_seconds
             unless on (cluster, job, instance)
-            count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+            count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
           )
         )
       ) > 3 * 3600
@@ -1265,7 +1265,7 @@ groups:
         (
           up{job="gshare"}
           unless on (cluster, job, instance)
-          count_over_time(up{namespace!~"|monitoring|kube-system|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
+          count_over_time(up{namespace!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik"}[6m])
         )
       ) == 0
     for: 5m

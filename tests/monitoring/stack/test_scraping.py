@@ -17,6 +17,7 @@ from apps.metrics import backends, sources
 from apps.metrics.prometheus import Prometheus
 from apps.monitoring.console import host_queries
 from apps.monitoring.console.card_queries import CardQueries
+from apps.monitoring.console.pod_queries import PodQueries
 from apps.monitoring.tenants import series
 from apps.runtimes import exporters
 from apps.runtimes.series import Window
@@ -189,7 +190,7 @@ def test_gshares_own_queries_read_it(store):
     assert users == {("GPU-1", ANNA): 20, ("GPU-1", BEN): 30, ("GPU-2", ANNAS_OTHER): 10}
     assert {pod: use.memory_bytes for pod, use in hosts.items()} == dict.fromkeys(NODES, GIB)
     assert store.values(CardQueries(store, MINUTE).utilization(), "UUID")["GPU-3",] == 99
-    assert store.values(host_queries.pods_by_phase(store, MINUTE, "node1"), "phase")["Running",] == 2
+    assert store.values(PodQueries(store, MINUTE, "node1").by_phase(), "phase")["Running",] == 2
     assert host_queries.instances_of(store, "node2", at=now, within=MINUTE) == ["node2"]
 
 

@@ -25,7 +25,7 @@ class Command(BaseCommand):
             type=_spelled("[a-z0-9][a-z0-9-]{0,62}", "a namespace"),
             default=Site.exporter_namespaces,
             metavar="NAME",
-            help=f"where the exporters and gShare run, in place of {', '.join(Site.exporter_namespaces)}",
+            help=f"where exporters and gShare run, besides kube-*, in place of {', '.join(Site.exporter_namespaces)}",
         )
         parser.add_argument(
             "--keep-labels",

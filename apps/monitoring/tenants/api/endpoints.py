@@ -7,8 +7,8 @@ from functools import partial
 
 from django.utils import timezone
 
-from apps.metrics import backends
 from apps.metrics.errors import NotServed, QueryError
+from apps.metrics.requests import BUILD_INFO
 from apps.monitoring.tenants import fan_out, lookups, queries
 from apps.monitoring.tenants.api.parameters import Parameters
 from apps.monitoring.tenants.fan_out import Document, Outcome, Patience
@@ -63,7 +63,7 @@ def _federate(scope: Scope, given: Parameters, patience: Patience) -> Outcome:
 
 def _build_info(scope: Scope, given: Parameters, patience: Patience) -> Outcome:
     """Grafana chooses its requests by the version. The rest describes the site's own machines."""
-    request = patience.shared_by(1).request(backends.BUILD_INFO, [])
+    request = patience.shared_by(1).request(BUILD_INFO, [])
     document = fan_out.ask_any(fan_out.clusters_of(scope), lambda each: each.store.document(request))
     return Document({"version": document["data"].get("version", "")})
 
@@ -74,7 +74,7 @@ def _nothing(data: object) -> Endpoint:
 
 
 def _selection(given: Parameters) -> lookups.Selection:
-    return lookups.Selection.of(given.all("match[]"), given.time("start", -math.inf), given.time("end", math.inf))
+    return lookups.Selection.of(given.all("match[]"), given.bound("start", -math.inf), given.bound("end", math.inf))
 
 
 _ENDPOINTS: dict[str, Endpoint] = {

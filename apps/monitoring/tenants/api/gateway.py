@@ -82,9 +82,10 @@ def _outcome(call: Call) -> Outcome:
     endpoint = endpoints.endpoint_at(call.path)
     if call.method not in ("GET", "POST"):
         raise WrongMethod("Use GET or POST.")
-    with throttle().turn_of(scope.tenant):
-        given = _parameters_in(call)
-        seconds = min(given.duration("timeout", math.inf), settings.TENANT_QUERY_SECONDS)
+    given = _parameters_in(call)
+    timeout = given.duration("timeout", math.inf)
+    with throttle().turn_of(scope.tenant, seconds=timeout):
+        seconds = min(timeout, settings.TENANT_QUERY_SECONDS)
         accepts_gzip = bool(_ACCEPTS_GZIP.search(call.headers.get("accept-encoding", "")[:200]))
         return endpoint(scope, given, Patience.of(seconds, may_stay_packed=accepts_gzip))
 

@@ -21,6 +21,7 @@ _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?P<fraction>\.\d+)?(Z|[-
 # Go's clients send these for "no bound".
 _ENDS_OF_TIME = {"-292273086-05-16T16:47:06Z": -math.inf, "292277025-08-18T07:12:54.999999999Z": math.inf}
 _MAX_SECONDS = 10**12
+_LAST_BOUND_SECONDS = 2**32 - 1  # Some stores take a larger number for milliseconds, and so for a time that has been.
 _MAX_VALUE_LENGTH = 64
 
 
@@ -50,11 +51,18 @@ class Parameters:
         if default is not None and not self.all(name):
             return default
         text = self.text(name)
-        if default in (-math.inf, math.inf) and _ENDS_OF_TIME.get(text) == default:
-            return default
         if (seconds := _number(text)) is None and (seconds := _date(text)) is None:
             raise QueryError(f'The parameter "{name}" is neither a Unix time nor one in RFC 3339.')
         return round(seconds, 3)
+
+    def bound(self, name: str, default: float) -> float:
+        """One end of a lookup's span. It may lie any way off, as Grafana's probe for exemplars sends milliseconds."""
+        if not self.all(name) or _ENDS_OF_TIME.get(text := self.text(name)) == default:
+            return default
+        seconds = _number(text, most=math.inf)
+        return max(
+            -_LAST_BOUND_SECONDS, min(self.time(name) if seconds is None else round(seconds, 3), _LAST_BOUND_SECONDS)
+        )
 
     def duration(self, name: str, default: float | None = None) -> float:
         if default is not None and not self.all(name):
@@ -77,8 +85,8 @@ def form_in(body: bytes, content_type: str) -> bytes:
     return fields.urlencode().encode()
 
 
-def _number(text: str) -> float | None:
-    is_number = len(text) <= _MAX_VALUE_LENGTH and _NUMBER.fullmatch(text) and abs(float(text)) < _MAX_SECONDS
+def _number(text: str, *, most: float = _MAX_SECONDS) -> float | None:
+    is_number = len(text) <= _MAX_VALUE_LENGTH and _NUMBER.fullmatch(text) and abs(float(text)) < most
     return float(text) if is_number else None
 
 

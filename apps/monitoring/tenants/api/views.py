@@ -91,7 +91,7 @@ class BackendSerializer(ModelSerializer[Backend]):
 
     class Meta:
         model = Backend
-        fields = ["id", "cluster", "name", "address", "source", "is_healthy", "problem", "checked_at"]
+        fields = ["id", "cluster", "name", "address", "source", "shard", "is_healthy", "problem", "checked_at"]
         ref_name = "MetricBackend"
 
 

@@ -21,8 +21,9 @@ from apps.monitoring.tenants.models import NamespaceBinding
 from apps.notifications.services import notify_super_admins
 from apps.runtimes.kubernetes import discovery
 from apps.runtimes.kubernetes.addresses import ServiceUrl
+from apps.runtimes.kubernetes.objects import SYSTEM_PREFIX
 
-_USUAL_SYSTEM_NAMESPACES = ("kube-system", "monitoring", "gpu-operator", "gshare-agent")
+_USUAL_SYSTEM_NAMESPACES = ("monitoring", "gpu-operator", "gshare-agent")
 
 
 @transaction.atomic
@@ -32,7 +33,7 @@ def bind(binding: NamespaceBinding, *, actor: User | None) -> NamespaceBinding:
         raise ValidationError({"cluster": "Choose a registered Kubernetes cluster."})
     if owner := scopes.groups_named_like(binding.namespace).first():  # Under any prefix, as a cluster's can change.
         raise ValidationError({"namespace": f"This is the namespace that gShare keeps for the group {owner}."})
-    if binding.namespace in _system_namespaces(binding.cluster):
+    if binding.namespace.startswith(SYSTEM_PREFIX) or binding.namespace in _system_namespaces(binding.cluster):
         raise ValidationError({"namespace": "This namespace is the cluster's own, and its series describe every team."})
     if NamespaceBinding.objects.filter(group=binding.group).in_force().count() >= MAX_BINDINGS_PER_GROUP:
         raise LimitReached(f"A group can have {MAX_BINDINGS_PER_GROUP} bound namespaces. Unbind one first.")

@@ -1,5 +1,6 @@
-"""Finding each cluster's Prometheus replicas and checking them. This uses the network, outside any transaction."""
+"""Finding each cluster's Prometheus servers and checking them. This uses the network, outside any transaction."""
 
+from collections.abc import Set
 from functools import partial
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from apps.core import parallel
 from apps.core.tasks import nudge
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
-from apps.metrics import backends
+from apps.metrics import backends, holdings
 from apps.metrics.models import Backend
 from apps.monitoring.tenants.services import bindings
 from apps.runtimes.kubernetes import discovery
@@ -62,9 +63,17 @@ def _check_backends(cluster: Cluster) -> None:
     ask = partial(store.check, seconds=CHECK_SECONDS)
     _, failures = parallel.ask_all(ask, found.keys() - {_NO_ADDRESS}, seconds=CHECK_SECONDS + 1)
     problems |= {address: str(failure) for address, failure in failures.items()}
+    places = _places(store, found.keys() - {_NO_ADDRESS}, down=problems.keys())
     checked = {"cluster": cluster, "found_under": digest, "checked_at": timezone.now()}
     rows = [
-        Backend(address=address, name=name, source=source, problem=problems.get(address, ""), **checked)
+        Backend(
+            address=address,
+            name=name,
+            source=source,
+            problem=problems.get(address, ""),
+            **checked,
+            **(places[address]._asdict() if address in places else {}),
+        )
         for address, (name, source) in found.items()
     ]
     with transaction.atomic():
@@ -73,8 +82,22 @@ def _check_backends(cluster: Cluster) -> None:
             rows,
             update_conflicts=True,
             unique_fields=["cluster", "address"],
-            update_fields=["name", "source", "found_under", "problem", "checked_at"],
+            update_fields=["name", "source", "found_under", "shard", "is_behind", "problem", "checked_at"],
         )
+
+
+def _places(store: backends.Store, addresses: Set[str], *, down: Set[str]) -> dict[str, holdings.Place]:
+    if len(addresses) < 2:
+        return {}
+    cluster, now = store.cluster, timezone.now()
+
+    def survey(address: str) -> holdings.Holdings:
+        return holdings.survey(partial(store.data_at, address, seconds=CHECK_SECONDS), cluster.prometheus_matcher, now)
+
+    surveyed, _ = parallel.ask_all(survey, addresses - down, seconds=2 * CHECK_SECONDS)
+    rows = cluster.backends.filter(address__in=addresses)
+    earlier = {row.address: holdings.Place(row.shard, row.is_behind) for row in rows}
+    return holdings.places({address: surveyed.get(address) for address in addresses}, earlier)
 
 
 def _discover(cluster: Cluster) -> dict[str, _Found]:

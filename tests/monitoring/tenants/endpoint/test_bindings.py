@@ -109,6 +109,11 @@ def test_history_stays_closed_across_a_registration_unless_an_admin_opens_it(wor
     assert admin.patch(path, {"history_from": None}).json()["history_from"] == "2030-03-10T09:00:00Z"
 
 
+@pytest.mark.parametrize(("name", "status"), [("kube-public", 400), ("kube-flannel", 400), ("kubeflow", 201)])
+def test_no_namespace_of_kubernetes_own_can_be_bound(world, admin, name, status):
+    assert bind(admin, world.group, name).status_code == status
+
+
 def test_binding_a_namespace_again_keeps_its_earlier_history_closed(world, admin):
     first = bind(admin, world.group, history_from="2030-01-01T00:00:00Z").json()
     admin.delete(f"{BINDINGS}/{first['id']}")

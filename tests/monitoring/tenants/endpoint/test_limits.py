@@ -13,11 +13,12 @@ from django.conf import settings as django_settings
 
 from apps.core import rate_limits
 from apps.core.rate_limits import RedisStore
-from apps.metrics.backends import MAX_REPLY_BYTES
 from apps.metrics.errors import Throttled, TimedOut
+from apps.metrics.requests import MAX_REPLY_BYTES
 from apps.monitoring.tenants import cache, throttle
 from apps.monitoring.tenants.cache import Cache
 from apps.monitoring.tenants.throttle import Throttle
+from tests.monitoring import shipped
 from tests.monitoring.tenants.endpoint.support import NO_SERIES, configure, refusal, store, success
 from tests.support.world import START
 
@@ -175,3 +176,39 @@ def test_what_is_remembered_ends_in_time_and_when_the_clock_is_set_back(time_mac
     assert memory.get_or_set("token", lambda: "new") == expected
     time_machine.shift(60)
     assert memory.get_or_set("token", lambda: "newest") == "newest"
+
+
+@pytest.mark.embedded
+def test_grafanas_probe_for_exemplars_is_answered_though_its_times_are_in_milliseconds(cards, source):
+    assert source.data("query_exemplars", query="test", start=int(NOW - 1800) * 1000, end=int(NOW) * 1000) == []
+
+
+@pytest.mark.embedded
+def test_no_store_is_sent_a_time_that_it_could_take_for_milliseconds(world, source):
+    with store(lambda path: success([])) as recording:
+        configure(world.cluster, prometheus_url=recording.url)
+        assert refusal(source.get("query", query="util", time=NOW * 1000)) == (400, "bad_data")
+        source.data("series", "util", start=NOW * 1000, end=NOW * 1000)
+    [(path, _)] = recording.requests
+    assert [float(each) < 2**32 for each in re.findall(r"(?:start|end)=([\d.]+)", path)] == [True, True]
+
+
+def test_one_load_of_the_teams_dashboard_from_a_slow_store_is_not_turned_away(settings):
+    """The last queries wait over 2 seconds for a place."""
+    queries, limits, team = (
+        shipped.targets(shipped.dashboard("gpu-team")),
+        Throttle(RedisStore(settings.REDIS_URL)),
+        uuid.uuid4().hex,
+    )
+    running, most = [], []
+
+    def ask(query):
+        with limits.turn_of(team):
+            running.append(query)
+            most.append(len(running))
+            time.sleep(0.6)
+            running.remove(query)
+
+    with ThreadPoolExecutor(len(queries)) as threads:
+        list(threads.map(ask, queries))
+    assert (len(most), max(most) <= settings.TENANT_QUERIES_AT_ONCE) == (len(queries), True)

@@ -12,6 +12,7 @@ from apps.metrics import backends
 from apps.metrics.backends import store_of
 from apps.metrics.models import Backend
 from apps.metrics.prometheus import prometheus_for
+from apps.metrics.requests import BUILD_INFO
 from tests.monitoring.tenants.endpoint.support import DOWN, NO_SERIES, configure, error, refusal, store, success
 from tests.support.world import fresh
 
@@ -61,7 +62,7 @@ def test_a_replica_that_hangs_is_given_up_but_a_slow_query_is_waited_for(world, 
     released = threading.Event()
 
     def answer(path):
-        if backends.BUILD_INFO in path and not hangs:
+        if BUILD_INFO in path and not hangs:
             threading.Timer(0.05, released.set).start()
         else:
             released.wait(30)
