@@ -54,5 +54,4 @@ data:
     DCGM_FI_DRIVER_VERSION, label, The driver's version.
 kind: ConfigMap
 metadata:
-  creationTimestamp: null
   name: gshare-dcgm-counters
