@@ -6,6 +6,7 @@ from datetime import timedelta
 from http import HTTPStatus
 from typing import Literal, NamedTuple
 
+from apps.catalog import cuda
 from apps.catalog.policies import Limits
 from apps.catalog.services import own_images
 from apps.core.amounts import format_credits, format_memory, format_milli
@@ -175,7 +176,7 @@ def _check_catalog(session: Session) -> None:
     if offering:
         raise IncompatibleImage(
             f"The image “{session.image}” is built for CUDA {session.image.cuda_version}, "
-            f"but {offering} needs {offering.min_cuda_version} or later."
+            f"but {offering} needs {cuda.unmet_need(session.image, offering)}."
         )
 
 

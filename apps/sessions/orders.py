@@ -1,5 +1,6 @@
 """Turning what someone asks for into a draft of a session."""
 
+import math
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -22,6 +23,8 @@ from apps.storage.models import Volume
 
 DEFAULT_WORKSPACE_GIB = 10
 SMALLEST_SHARE = Decimal("0.01")  # HAMi counts cores in whole percent, and 0 means no limit.
+# HAMi counts a program's CUDA context against its share, and on large cards that alone takes about 500 MiB.
+SMALLEST_SHARE_MIB = 768
 
 
 class NotOffered(Refusal):
@@ -47,7 +50,18 @@ class GpuOrder:
         shares = [share, share if core_share is None else core_share]
         if not all(SMALLEST_SHARE <= part <= 1 for part in shares):
             raise ValidationError(f"A share of a card is from {SMALLEST_SHARE} to 1.")
-        return cls(_distinct(offerings), 1, *(int(part * WHOLE_CARD) for part in shares))
+        order = cls(_distinct(offerings), 1, *(int(part * WHOLE_CARD) for part in shares))
+        smallest = min(order.offerings, key=lambda offering: offering.memory_mib)
+        memory_mib = smallest.memory_mib * order.memory_milli // WHOLE_CARD
+        if memory_mib < min(SMALLEST_SHARE_MIB, smallest.memory_mib):
+            least = (
+                Decimal(min(math.ceil(SMALLEST_SHARE_MIB * WHOLE_CARD / smallest.memory_mib), WHOLE_CARD)) / WHOLE_CARD
+            )
+            raise ValidationError(
+                f"That share of {smallest} is {memory_mib} MiB, and CUDA needs {SMALLEST_SHARE_MIB} MiB to be of use. "
+                f"Ask for at least {least}, which is {least:.1%} of the card."
+            )
+        return order
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,6 @@ from apps.core.wording import counted
 MAX_MEMORY_MIB = limits.MAX_MEMORY_GIB * MIB_PER_GIB
 
 validate_cuda_version = RegexValidator(r"\A[0-9]{1,2}\.[0-9]{1,2}\Z", "Give a CUDA version such as 12.4.")
-validate_image_reference = RegexValidator(
-    r"\A[A-Za-z0-9][A-Za-z0-9._:/@-]*\Z", "Give an image reference such as registry.example.org/team/lab:1.2."
-)
 
 
 class CatalogQuerySet(models.QuerySet[Row]):
@@ -157,7 +154,7 @@ class Image(Choice):
     id = id_field("img")
     name = models.CharField(max_length=limits.MAX_NAME_LENGTH)
     owner = models.ForeignKey(User, models.PROTECT, null=True, blank=True, editable=False, related_name="images")
-    reference = models.CharField(max_length=500, validators=[validate_image_reference])
+    reference = models.CharField(max_length=500)
     cuda_version = models.CharField(
         "CUDA version",
         max_length=5,
@@ -191,6 +188,12 @@ class Image(Choice):
         namesakes = Image.objects.filter(owner=self.owner_id, name=self.name, deleted_at=None).exclude(pk=self.pk)
         if namesakes.exists():
             raise ValidationError({"name": "Image with this name already exists."})
+        # One that is stored already is let be, or the image could not even be disabled.
+        if self.reference and not Image.objects.filter(pk=self.pk, reference=self.reference).exists():
+            try:
+                references.repository_of(self.reference)
+            except ValidationError as error:
+                raise ValidationError({"reference": error.messages}) from None
         if not self.apps and not self.owner_id:
             raise ValidationError({"apps": "An image in the catalogue needs at least one."})
 

@@ -175,7 +175,7 @@ class Session(GpuColumns):
 
     @property
     def usable_offerings(self) -> list[Offering]:
-        return [each for each in self.offerings if each.enabled and not cuda.is_too_old(self.image, each)]
+        return [each for each in self.offerings if each.enabled and not cuda.unmet_need(self.image, each)]
 
     @property
     def asking_price(self) -> Price:

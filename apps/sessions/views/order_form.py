@@ -106,6 +106,11 @@ class SizeForm(forms.Form):
         # The page hides the GPU fields that do not apply, so whatever was left in them must not count.
         for name in _GPU_FIELDS - self._gpu_fields_in_use():
             self.errors.pop(name, None)
+        if self.cleaned_data.get("gpu") == "share" and not self.errors.keys() & _GPU_FIELDS:
+            try:
+                self.gpu_order()
+            except forms.ValidationError as error:
+                self.add_error("percent" if self.cleaned_data["share"] == CUSTOM_SHARE else "share", error)
 
     def clean_offering(self) -> list[Offering]:
         if len(offerings := list(self.cleaned_data["offering"])) > MAX_MODELS_PER_SESSION:
