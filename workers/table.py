@@ -53,6 +53,7 @@ TASKS = {
     "purge_volume": Task("storage.services.upkeep.purge"),
     "purge_workspace": Task("sessions.workspaces.services.workspaces.purge"),
     "push_cordon": Task("fleet.services.nodes.push_cordon"),
+    "push_fences": Task("fleet.services.nodes.push_fences"),
     "reconcile_run": Task("sessions.services.reconcile.reconcile", overlap=Overlap.REPEATED),
     "remove_stray": Task("clusters.services.cluster_reports.remove_stray"),
     "renew_time_limit": Task("sessions.services.time_limits.renew"),

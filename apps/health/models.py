@@ -58,6 +58,7 @@ class DeviceHealth(models.Model):
     reporter = models.CharField(max_length=10, choices=Source)
     reported_at = models.DateTimeField(null=True, blank=True)
     failing_since = models.DateTimeField(null=True, blank=True)
+    missing_since = models.DateTimeField(null=True, blank=True, help_text="Of a card that vanished under a run.")
     is_listed = models.BooleanField(default=True)
     holder = models.ForeignKey(Run, models.PROTECT, null=True, blank=True, related_name="+", help_text="Of a NIC.")
     temperature_celsius = models.SmallIntegerField("temperature (°C)", null=True, blank=True)

@@ -22,6 +22,7 @@ _COMPLAINTS = {
     Source.KUBELET: "Fewer are allocatable than the node has, and nothing says which have failed.",
     Source.HAMI: "HAMi has marked it unhealthy, and goes on doing so until its device plugin restarts.",
 }
+_VANISHED = "It has vanished from its node."
 
 
 class State(models.TextChoices):
@@ -41,6 +42,7 @@ class Complaint:
     since: datetime
     reason: str
     xid: int | None = None
+    is_fatal: bool = True  # Otherwise it only fences the device.
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,10 @@ def opinions_on(device: DeviceHealth) -> Opinions:
         if card.healthy or card.withheld == Device.Excuse.CORDONED:
             vouching.add(Source.HAMI)
         elif not card.withheld:
-            complaints.append(Complaint(Source.HAMI, at, _COMPLAINTS[Source.HAMI]))
+            # HAMi does this for nearly any Xid, including some that a program can cause.
+            complaints.append(Complaint(Source.HAMI, at, _COMPLAINTS[Source.HAMI], is_fatal=False))
+    if card and device.missing_since and timezone.now() - device.missing_since >= GAP_PATIENCE:
+        complaints.insert(0, Complaint(Source.AGENT if card.present else Source.HAMI, device.missing_since, _VANISHED))
     return Opinions(frozenset(vouching), tuple(complaints))
 
 

@@ -2,9 +2,12 @@
 
 HIGHEST_CODE = 9999  # Anything higher is DCGM's code for "no value".
 
-FATAL_BY_DEFAULT = frozenset(
-    {46, 48, 54, 62, 64, 74, 79, 95, 110, 119, 120, 123, 136, 140, 142, 143, 151, 155, 156, 158}
-)
+FATAL_BY_DEFAULT = frozenset({46, 48, 54, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 150, 151, 155, 156, 158})
+
+# Each of these may or may not need a reset. The kernel's log says which, but NVML and DCGM give only the code.
+# 109 is often a program's doing, and most NVLink 5 errors are corrected. 147 and 148 always are, and 150 never is.
+RECOVERY_NEEDED = 154  # Together with another of them, this settles it.
+DOUBTFUL = frozenset({109, 144, 145, 146, 149, RECOVERY_NEEDED})
 
 _OF_PROGRAMS = {
     8: "the GPU stopped processing its work",
@@ -32,6 +35,11 @@ _MEANINGS = _OF_PROGRAMS | {
     119: "the card's firmware did not answer",
     120: "an error in the card's firmware",
     140: "an unrecovered memory error",
+    142: "an error in the video encoder",
+    **dict.fromkeys([144, 145, 146, 149], "an NVLink error"),
+    **dict.fromkeys([147, 148], "a harmless NVLink error"),
+    150: "a fatal NVLink error",
+    RECOVERY_NEEDED: "the driver asks for a recovery, such as a reset",
 }
 
 

@@ -45,3 +45,4 @@ class NodeHealth:
     cards: tuple[CardCondition, ...] | None = None
     plugin_devices: tuple[PluginDevice, ...] | None = None
     exporter_problem: str | None = None  # Why AMD's exporter does not answer. Empty while it does.
+    cuda_version: str | None = None  # The newest that the node's driver supports, as "12.4".

@@ -16,5 +16,7 @@ devicePlugin:
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists}
   extraEnvs:
-    # Xids that leave the card sound. HAMi would take the card out of service until its plugin is restarted.
-    - {name: DP_DISABLE_HEALTHCHECKS, value: "8,11,32,63,69,92,94"}
+    # Every Xid up to 161 that gShare does not hold fatal. For any other, HAMi takes the card out of service until
+    # its plugin is restarted.
+    - name: DP_DISABLE_HEALTHCHECKS
+      value: "1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31,32,33,34,35,36,37,38,39,40,41,42,43,44,45,47,49,50,51,52,53,55,56,57,58,59,60,61,63,65,66,67,68,69,70,71,72,73,75,76,77,78,80,81,82,83,84,85,86,87,88,89,90,91,92,93,94,96,97,98,99,100,101,102,103,104,105,106,107,108,109,111,112,113,114,115,116,117,118,121,122,123,124,125,126,127,128,129,130,131,132,133,134,135,137,138,139,141,142,144,145,146,147,148,149,152,153,154,157,159,160,161"

@@ -23,6 +23,7 @@ from tests.support.fake_cluster import node
 
 CARD, OTHER_CARD = "GPU-node1-0", "GPU-node1-1"
 NIC, NIC_A, NIC_B = "amd.com/nic", "0000:41:00.0", "0000:42:00.0"
+_PUSHES = ("push_cordon", "push_fences")
 
 
 class Scene:
@@ -71,8 +72,11 @@ class Scene:
             sweep.sweep(self.world.cluster.pk)
             billing.tick_all()
             queue.place_queued()
-        self.world.messages[:] = [message for message in self.world.messages if message[0] == "push_cordon"]
+        self.world.messages[:] = [message for message in self.world.messages if message[0] in _PUSHES]
+        has_fences = any(message[0] == "push_fences" for message in self.world.messages)
         self.world.deliver()
+        if has_fences:  # A card that HAMi has been told is back can be used at once.
+            self.world.run_task("place_queued")
         if Run.objects.filter(phase__in=["starting", "stopping"]).exists():
             self.world.settle()
 

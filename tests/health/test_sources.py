@@ -34,7 +34,7 @@ def with_nics(scene):
 
 
 @embedded
-def test_hamis_flag_fences_the_card_and_moves_its_session_but_cordons_nothing(world, alice, scene):
+def test_hamis_flag_fences_the_card_but_moves_nobody_and_cordons_nothing(world, alice, scene):
     session = scene.start_on_node1(alice, share=0.5)
     scene.change_card(healthy=False)
     scene.change_node(resources=(ResourceReport("nvidia.com/gpu", 20, 10),))
@@ -42,7 +42,7 @@ def test_hamis_flag_fences_the_card_and_moves_its_session_but_cordons_nothing(wo
     scene.wait(minutes=4, step=timedelta(minutes=2))
 
     assert (scene.state(), scene.cordons(), len(scene.notices())) == ("faulty", 0, 1)
-    assert (state(session), session.runs.count()) == ("running", 2)
+    assert (state(session), session.runs.count()) == ("running", 1)
     with pytest.raises(fencing.StillFailing, match="until its device plugin restarts"):
         fencing.return_to_service(scene.device(), actor=world.admin)
 

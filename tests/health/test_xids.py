@@ -194,7 +194,8 @@ def test_one_fault_from_three_sources_is_one_fault_even_if_an_admin_is_quicker_t
 
     fault = Fault.objects.get()
     assert (fault.xid, fault.sources) == (79, ["hami", "agent", "dcgm"])
-    assert (watched.cordons(), watched.notices()) == (1, ["Card 0 on node1 of lab has failed"])
+    assert watched.cordons() == 1
+    assert watched.notices() == ["Card 0 on node1 of lab is fenced", "Card 0 on node1 of lab has failed with Xid 79"]
 
 
 @embedded

@@ -20,6 +20,7 @@ from apps.runtimes.protocol import (
     Report,
     ResourceReport,
     Unavailable,
+    Withheld,
     WorkloadSpec,
     WorkloadStatus,
 )
@@ -83,6 +84,7 @@ class FakeCluster:
         self.log_error = None
         self.unschedulable_nodes = set()
         self.cordoned = set()
+        self.fenced_cards = {}  # Their UUIDs, by node.
         self.strays = set()
         self.has_monitor = False
         self.measures_hosts = True
@@ -121,7 +123,9 @@ class FakeCluster:
                 if pod.gpu_percent is not None and pod.spec.gpu and device.uuid in pod.spec.gpu.uuids
             }
             percent = self.card_percent.get(device.uuid, min(sum(use.percent for use in users.values()), 100))
-            cards[device.uuid] = CardUsage(percent, sum(use.memory_bytes for use in users.values()), users, True)
+            whole = {pod.spec.ref.pod for pod in self.pods.values() if pod.spec.gpu and pod.spec.gpu.is_whole}
+            listed = {pod: use for pod, use in users.items() if pod not in whole}  # They run without HAMi's library.
+            cards[device.uuid] = CardUsage(percent, sum(use.memory_bytes for use in users.values()), listed, True)
         return cards
 
     def scraped_nodes(self):
@@ -134,7 +138,12 @@ class FakeCluster:
     def observe(self):
         self._answer()
         nodes = tuple(
-            replace(report, ready=name not in self.down_since, cordoned=name in self.cordoned)
+            replace(
+                report,
+                ready=name not in self.down_since,
+                cordoned=name in self.cordoned,
+                devices=self._as_cordoned_in_hami(report),
+            )
             for name, report in self.nodes.items()
         )
         strays = [WorkloadStatus("run_unknown", Phase.READY, handle=handle) for handle in self.strays]
@@ -249,6 +258,17 @@ class FakeCluster:
     def set_cordoned(self, node, cordoned):
         self._answer()
         (self.cordoned.add if cordoned else self.cordoned.discard)(node)
+
+    def set_fenced_cards(self, node, uuids):
+        self._answer()
+        before, self.fenced_cards[node] = self.fenced_cards.get(node, ()), set(uuids)
+        return frozenset(before).difference(uuids)
+
+    def _as_cordoned_in_hami(self, report):
+        cordoned, fenced = {"healthy": False, "withheld": Withheld.CORDONED}, self.fenced_cards.get(report.name, ())
+        return tuple(
+            replace(card, **cordoned) if card.healthy and card.uuid in fenced else card for card in report.devices
+        )
 
     def gpu_usage(self, workloads, *, since):
         self._answer()

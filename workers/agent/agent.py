@@ -106,7 +106,8 @@ class Agent:
             self._health_news.clear()  # Before looking, so that news during the request gets one of its own.
             xids, cards = tuple(self._xids.peek()), self._card_log.conditions()
             if xids or cards is not None:
-                self._deliver(NodeHealth(self._node, datetime.now(UTC), xids, cards))
+                now = datetime.now(UTC)
+                self._deliver(NodeHealth(self._node, now, xids, cards, cuda_version=self._cards.cuda_version))
             yield
             time.sleep(self._pace.sample_seconds)  # A storm of Xids costs gShare one request a second.
             if not self._xids.peek():

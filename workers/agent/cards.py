@@ -51,6 +51,7 @@ class Cards:
     def __init__(self, proc: Path) -> None:
         self._proc = proc
         self._driver = Driver("GPU figures")
+        self.cuda_version: str | None = None  # The newest that the driver supports, as of the latest reading.
         self._uuids: dict[int, str] = {}  # By index, for a card that no longer gives its own.
         self._seen: set[str] = set()
         self._unreadable: set[int] = set()
@@ -62,6 +63,7 @@ class Cards:
         self._earlier_pods, self._pods = self._pods, {}
         try:
             self._driver.open()
+            self.cuda_version = _cuda_version()
             indexes = range(pynvml.nvmlDeviceGetCount())
             readings = {each.condition.uuid: each for index in indexes if (each := self._try_card(index))}
         except pynvml.NVMLError as error:
@@ -126,6 +128,11 @@ class Cards:
                 return UNKNOWN
             self._pods[pid] = pod or NO_POD
         return self._pods[pid]
+
+
+def _cuda_version() -> str | None:
+    number = optional(pynvml.nvmlSystemGetCudaDriverVersion)
+    return f"{number // 1000}.{number % 1000 // 10}" if number else None
 
 
 def _ecc_errors(handle: Any, kind: int) -> int | None:

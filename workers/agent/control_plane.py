@@ -25,7 +25,12 @@ class ControlPlane(Connection):
     timeout_seconds = (5, 15)
 
     def post_health(self, health: NodeHealth) -> None:
-        self._request("POST", "health", asdict(health))
+        body = asdict(health)
+        if (
+            health.cuda_version is None
+        ):  # So that a gShare that is still being upgraded takes an Xid that is sent alone.
+            del body["cuda_version"]
+        self._request("POST", "health", body)
 
     def post_samples(self, node: str, samples: Sequence[Sample]) -> list[SessionPod]:
         """Return what runs on the node now."""

@@ -15,7 +15,7 @@ from apps.core.tasks import nudge
 from apps.core.wording import listed
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
-from apps.fleet.services import clusters, inventory, liveness
+from apps.fleet.services import clusters, inventory, liveness, nodes
 from apps.health.services import watches
 from apps.runtimes import routes
 from apps.runtimes.protocol import Report, RuntimeFailure, WorkloadStatus
@@ -53,6 +53,7 @@ def take_in(cluster: Cluster, report: Report, *, from_operator: bool = False) ->
         _take_in_workloads(cluster, report.workloads)
         for node_id in cluster.nodes.filter(cordon_synced_at=None).values_list("pk", flat=True):
             nudge("push_cordon", node_id)
+        nodes.nudge_fence_pushes(cluster)
 
 
 @transaction.atomic

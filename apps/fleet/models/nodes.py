@@ -86,6 +86,8 @@ class Node(models.Model):
         default=dict, blank=True, help_text="How many of each resource's devices are out of service."
     )
 
+    agents_cuda_version = models.CharField(max_length=20, blank=True, default="", db_default="", editable=False)
+
     # As last reported.
     present = models.BooleanField(default=True)
     ready = models.BooleanField()

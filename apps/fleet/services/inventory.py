@@ -136,6 +136,11 @@ def _take_in_node(node: Node, report: NodeReport, observed_at: datetime, *, may_
     if node.deleted and not online:
         return  # Kubernetes goes on listing a dead node until someone deletes it there too.
     facts = {fact: getattr(report, fact) for fact in _NODE_FACTS}
+    # Only GPU Feature Discovery tells Kubernetes of the driver. A node that has restarted may have another.
+    if node.boot_id and report.boot_id != node.boot_id:
+        facts["agents_cuda_version"] = ""
+    else:
+        facts["cuda_version"] = report.cuda_version or node.agents_cuda_version
     facts["labelled_devices"] = [asdict(device) for device in report.labelled_devices]
     facts["resources"] = {
         each.name: {"capacity": each.capacity, "allocatable": each.allocatable, "foreign": each.foreign}

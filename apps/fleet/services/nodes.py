@@ -1,13 +1,14 @@
 """What is decided about a node. Drains and deletion touch sessions, so they are in that app."""
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.tasks import nudge
 from apps.fleet import runtimes
-from apps.fleet.models import NO_DRAIN, Device, Node, NodePool
+from apps.fleet.models import NO_DRAIN, Cluster, Device, Node, NodePool
 from apps.fleet.services.inventory import lock_fleet
 
 
@@ -38,6 +39,7 @@ def set_fence(card: Device, reason: str) -> None:
     if (card.fenced, card.fence_reason) != (bool(reason), reason):
         card.fenced, card.fence_reason = bool(reason), reason
         card.save(update_fields=["fenced", "fence_reason"])
+        nudge("push_fences", card.node_id)
         nudge("place_queued")
 
 
@@ -63,6 +65,38 @@ def push_cordon(node_id: str) -> None:
     if node := pending.select_related("cluster").first():
         runtimes.runtime_for(node.cluster).set_cordoned(node.name, node.cordoned)
         pending.filter(cordoned=node.cordoned).update(cordon_synced_at=timezone.now())
+
+
+def push_fences(node_id: str) -> None:
+    """Close the node's fenced cards to workloads that are not gShare's too, and open those that are back."""
+    if node := Node.objects.filter(pk=node_id, cluster__retired_at=None).select_related("cluster").first():
+        fenced = list(node.devices.filter(fenced=True).values_list("uuid", flat=True))
+        if opened := runtimes.runtime_for(node.cluster).set_fenced_cards(node.name, fenced):
+            _note_opened(node, opened)
+
+
+def nudge_fence_pushes(cluster: Cluster) -> None:
+    """For each node where HAMi's cordons, as last reported, are not the fences. A message may have been lost."""
+    differs = Q(fenced=True, healthy=True) | Q(fenced=False, withheld=Device.Excuse.CORDONED)
+    cards = Device.objects.filter(differs, present=True, node__cluster=cluster)
+    for node_id in () if cluster.is_local else set(cards.values_list("node", flat=True)):
+        nudge("push_fences", node_id)
+
+
+@transaction.atomic
+def note_agents_cuda_version(node: Node, version: str) -> None:
+    """It counts from the cluster's next report, unless that has a version of its own."""
+    lock_fleet()
+    Node.objects.filter(pk=node.pk).update(agents_cuda_version=version)
+
+
+@transaction.atomic
+def _note_opened(node: Node, uuids: frozenset[str]) -> None:
+    """Otherwise the queue would wait for the next report to say so."""
+    lock_fleet()
+    for card in node.devices.filter(uuid__in=uuids, withheld=Device.Excuse.CORDONED):
+        audit.update(card, {"healthy": True, "withheld": ""}, actor=None)
+    nudge("place_queued")
 
 
 @transaction.atomic

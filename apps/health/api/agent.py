@@ -94,6 +94,7 @@ class NodeHealthSerializer(Strict):
     cards = Tuple(CardConditionSerializer(), MAX_CARDS, allow_null=True)
     plugin_devices = Tuple(PluginDeviceSerializer(), MAX_PLUGIN_DEVICES, allow_null=True)
     exporter_problem = _name(MAX_PROBLEM_LENGTH, allow_blank=True, allow_null=True, required=False)
+    cuda_version = serializers.RegexField(r"\A[0-9]{1,3}\.[0-9]{1,3}\Z", allow_null=True, required=False)
 
 
 class HealthView(AgentView):

@@ -15,7 +15,7 @@ from apps.fleet.services import nodes
 from apps.fleet.services.inventory import lock_fleet
 from apps.health import dcgm, xids
 from apps.health.models import DeviceHealth, Fault, Source
-from apps.health.services import evacuation, faults, history, inventory_signs, notices, watches
+from apps.health.services import evacuation, faults, history, inventory_signs, notices, vanishing, watches
 from apps.health.services.history import News, Sighting
 from apps.health.standing import Complaint, opinions_on
 
@@ -40,13 +40,15 @@ def assess(node_id: str, evidence: Evidence | None = None) -> None:
     sightings = defaultdict(list)
     for sighting in evidence.sightings:
         sightings[sighting.device_id].append(sighting)
-    failed, returned = [], []
-    may_act = not is_suspended()  # After a restore, a fault is recorded and fenced. The first sweep does the rest.
     for device in devices:
         if trace := evidence.traces.get(device.pk):
             sightings[device.pk] += _read_trace(device, trace, is_dated=not evidence.is_first_reading)
+    vanishing.take_in(node, devices)
+    troubled, returned = [], []
+    may_act = not is_suspended()  # After a restore, a fault is recorded and fenced. The first sweep does the rest.
+    for device in devices:
         if _take_in_trouble(device, sightings[device.pk]):
-            failed.append(device)
+            troubled.append(device)
         if (fault := device.fault) and may_act:
             evacuation.clear(device, fault)
             if outcome := faults.follow_recovery(device, fault, opinions_on(device)):
@@ -55,7 +57,9 @@ def assess(node_id: str, evidence: Evidence | None = None) -> None:
     enforce(node, devices)
     if may_act:
         evacuation.refund([*returned, *(device.fault for device in devices if device.fault)])
-    notices.tell_of_failures(node, [device.fault for device in failed if device.fault])
+    news = [device.fault for device in troubled if device.fault]
+    notices.tell_of_failures(node, [fault for fault in news if fault.failed_at])
+    notices.tell_of_doubts(node, [fault for fault in news if not fault.failed_at])
     notices.tell_of_returns(node, returned)
 
 
@@ -105,18 +109,34 @@ def _take_in_trouble(device: DeviceHealth, sightings: list[Sighting]) -> bool:
     if device.card:
         notices.note_on_timelines(device.card, [each.sighting for each in news if not each.is_echo])
     fatal = [each for each in news if each.sighting.code in settings.FATAL_XIDS]
+    unclear = [each for each in news if each.sighting.code in xids.DOUBTFUL - settings.FATAL_XIDS]
+    fatal += [each for each in unclear[:1] + unclear[1:][-1:] if _needs_recovery(device, each.sighting)]
+    fatal.sort(key=lambda each: each.sighting.at)
     is_borne_out = fatal and opinions_on(device).complaints
-    doubtful = [each.sighting for each in fatal if each.sighting.may_be_over and _is_new(each, device)]
+    old = [each.sighting for each in fatal if each.sighting.may_be_over and _is_new(each, device)]
     fatal = [each for each in fatal if is_borne_out or not each.sighting.may_be_over]
     # A card in trouble can raise hundreds, of which the first dates the fault and the last says that it goes on.
     telling = [each for each in fatal if _is_new(each, device)]
     told = [_take_in_fatal(device, each.sighting) for each in telling[:1] + telling[1:][-1:]]
     if (echo := next((each for each in fatal if each.is_echo), None)) and device.fault and device.fault.xid:
         faults.corroborate(device, device.fault, _complaint(echo.sighting))
-    told += [faults.complain(device, complaint) for complaint in opinions_on(device).complaints]
-    if doubtful and device.fault is None:
-        notices.tell_of_old_xid(faults.suspect(device, doubtful[-1].code))
+    if doubts := [each.sighting for each in unclear if _is_new(each, device) and not each.sighting.may_be_over]:
+        told.append(faults.suspect(device, _complaint(doubts[-1])))
+    for complaint in opinions_on(device).complaints:
+        told.append((faults.complain if complaint.is_fatal else faults.suspect)(device, complaint))
+    if old and device.fault is None:
+        reason = f"At some time before it was watched, it raised {xids.describe(old[-1].code)}."
+        faults.suspect(device, Complaint(Source.DCGM, old[-1].at, reason, is_fatal=False))
+        notices.tell_of_old_xid(faults.open_for(device))
     return any(told)
+
+
+def _needs_recovery(device: DeviceHealth, sighting: Sighting) -> bool:
+    """Whether a doubtful Xid and the driver's call for a recovery have come together, in either order."""
+    recovery = {xids.RECOVERY_NEEDED}
+    return history.has_xid_near(
+        device, xids.DOUBTFUL - recovery if sighting.code in recovery else recovery, sighting.at
+    )
 
 
 def _is_new(news: News, device: DeviceHealth) -> bool:

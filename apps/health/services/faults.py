@@ -8,7 +8,6 @@ from django.utils import timezone
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.wording import format_moment
-from apps.health import xids
 from apps.health.models import DeviceHealth, Fault, Source
 from apps.health.services import evacuation, history
 from apps.health.standing import Complaint, Opinions, inventory_time, is_fresh, probation
@@ -42,20 +41,21 @@ def complain(device: DeviceHealth, complaint: Complaint) -> bool:
     return is_new
 
 
-def suspect(device: DeviceHealth, code: int) -> Fault:
-    """Fence it for a probation. Without `failed_at`, nobody is moved or refunded."""
-    fault = open_for(device)
-    fault.reason, fault.sources = f"At some time before it was watched, it raised {xids.describe(code)}.", [Source.DCGM]
-    fault.save(update_fields=["reason", "sources"])
-    history.record(device, f"Fenced. {fault.reason}", source=Source.DCGM)
-    audit.record("device.fence", device, actor=None, after={"fault": fault.pk, "reason": fault.reason})
-    return fault
+def suspect(device: DeviceHealth, complaint: Complaint) -> bool:
+    """Fence it for a probation, and return True if it was in service. Without `failed_at`, nobody is moved."""
+    is_new, fault = device.fault is None, open_for(device)
+    if not fault.sources:
+        fault.reason, fault.sources = complaint.reason, [complaint.source]
+        history.record(device, f"Fenced. {fault.reason}", source=complaint.source)
+        audit.record("device.fence", device, actor=None, after={"fault": fault.pk, "reason": fault.reason})
+    _add_source(device, fault, complaint.source)
+    _end_probation(device, fault, "It is in doubt again")
+    fault.save()
+    return is_new
 
 
 def corroborate(device: DeviceHealth, fault: Fault, complaint: Complaint) -> None:
-    if complaint.source not in fault.sources:
-        fault.sources.append(complaint.source)
-        history.record(device, f"Also reported by {complaint.source.label}.", source=complaint.source)
+    _add_source(device, fault, complaint.source)
     since = max(complaint.since, device.returned_at or complaint.since)
     if fault.failed_at and since < fault.failed_at:
         evacuation.backdate(fault, since, fault.failed_at)
@@ -92,15 +92,27 @@ def follow_recovery(device: DeviceHealth, fault: Fault, opinions: Opinions) -> F
 
 def close(device: DeviceHealth, fault: Fault, outcome: Fault.Outcome, *, actor: User | None = None) -> None:
     fault.closed_at = device.returned_at = timezone.now()
-    fault.outcome, device.open_faults, device.failing_since = outcome, [], None
+    fault.outcome, device.open_faults = outcome, []
+    device.failing_since = device.missing_since = None
     fault.save(update_fields=["closed_at", "outcome"])
-    device.save(update_fields=["returned_at", "failing_since"])
+    device.save(update_fields=["returned_at", "failing_since", "missing_since"])
     history.record(device, f"Returned to service by {actor}." if actor else f"Back in service. {outcome.label}.")
     audit.record("device.return", device, actor=actor, after={"fault": fault.pk, "outcome": outcome})
 
 
+def _add_source(device: DeviceHealth, fault: Fault, source: Source) -> None:
+    if source not in fault.sources:
+        fault.sources.append(source)
+        history.record(device, f"Also reported by {source.label}.", source=source)
+
+
 def _fail(device: DeviceHealth, fault: Fault, complaint: Complaint) -> None:
-    fault.failed_at, fault.reason, fault.sources = complaint.since, complaint.reason, [complaint.source]
+    fault.failed_at, fault.reason = complaint.since, complaint.reason
+    # DCGM dates an Xid by a later scrape, so a mark that HAMi has only just made is the better date.
+    is_marked = Source.HAMI in fault.sources
+    if is_marked and complaint.source == Source.DCGM and complaint.since - fault.opened_at <= history.DCGM_LAG:
+        fault.failed_at = min(complaint.since, fault.opened_at)
+    fault.sources = list(dict.fromkeys([*([Source.HAMI] if is_marked else []), complaint.source]))
     fault.boot_id, fault.rebooted_at = device.node.boot_id, None
     history.record(device, f"Failed. {complaint.reason}", source=complaint.source)
     earlier = device.faults.filter(failed_at__gt=timezone.now() - FLAPPING_WINDOW).exclude(pk=fault.pk).count()

@@ -1,9 +1,11 @@
 """Each device's history, which is also how an Xid is told from one that is already known."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+
+from django.db.models import Q
 
 from apps.core.models import save_all
 from apps.health import xids
@@ -56,6 +58,12 @@ def record_xids(device: DeviceHealth, sightings: Sequence[Sighting]) -> list[New
     save_all([row for row in touched if row.pk], ["at", "last_at", "count"])
     HealthEvent.objects.bulk_create(sorted((row for row in touched if not row.pk), key=lambda row: row.at))
     return news
+
+
+def has_xid_near(device: DeviceHealth, codes: Iterable[int], at: datetime) -> bool:
+    """Within the time by which two sources can differ. A row knows only the first and the last of its repeats."""
+    near = (at - DCGM_LAG, at + DCGM_LAG)
+    return device.history.filter(Q(at__range=near) | Q(last_at__range=near), xid__in=codes).exists()
 
 
 def _fold(sighting: Sighting, rows: list[HealthEvent]) -> bool:

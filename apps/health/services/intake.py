@@ -11,6 +11,7 @@ from django.utils import timezone
 from apps.core.errors import LimitReached, Refusal
 from apps.core.models import save_all
 from apps.fleet.models import Cluster
+from apps.fleet.services import nodes
 from apps.health.models import DeviceHealth, NodeWatch, Source
 from apps.health.services import assessment, history, watches
 from apps.health.services.history import Sighting
@@ -34,6 +35,8 @@ def take_in(cluster: Cluster, report: NodeHealth) -> None:
     if node is None:
         raise UnknownNode(f"{cluster} has not reported a node “{report.node}”, or its node selector leaves that out.")
     report = _on_our_clock(report)
+    if report.cuda_version and report.cuda_version != node.agents_cuda_version:
+        nodes.note_agents_cuda_version(node, report.cuda_version)
     # Nearly every post only refreshes figures, and those must not queue for the fleet lock.
     with transaction.atomic():
         watch, devices = watches.lock_node(node.pk), list(node.device_healths.all())

@@ -40,6 +40,14 @@ def tell_of_failures(node: Node, faults: list[Fault]) -> None:
     notify_super_admins(title, "\n".join(lines), path=_path(node, faults))
 
 
+def tell_of_doubts(node: Node, faults: list[Fault]) -> None:
+    if faults:
+        subject, verb = (faults[0].device.label, "is") if len(faults) == 1 else (f"{len(faults)} devices", "are")
+        lines = [*map(_describe, faults), "Sessions stay where they are, unless a source reports a fatal fault."]
+        title = f"{subject} on {node} of {node.cluster} {verb} fenced"
+        notify_super_admins(title, "\n".join(lines), path=_path(node, faults))
+
+
 def tell_of_old_xid(fault: Fault) -> None:
     device, node = fault.device, fault.device.node
     notify_super_admins(

@@ -100,8 +100,10 @@ def _troubled_nodes(cluster: Cluster) -> set[str]:
     nodes = cluster.nodes.filter(deleted=False)
     faulty = Fault.objects.open().values("device__node")
     flagged = Device.objects.filter(present=True, healthy=False, withheld="").values("node")
-    failing = DeviceHealth.objects.filter(failing_since__isnull=False).values("node")
-    known = nodes.filter(Q(pk__in=faulty) | Q(pk__in=flagged) | Q(pk__in=failing))
+    unseen = Q(present=False) | Q(withheld=Device.Excuse.PLUGIN_DOWN)
+    held_unseen = Device.objects.filter(unseen, reserved_slots__gt=0, node__present=True).values("node")
+    failing = DeviceHealth.objects.exclude(failing_since=None, missing_since=None).values("node")
+    known = nodes.filter(Q(pk__in=faulty) | Q(pk__in=flagged) | Q(pk__in=held_unseen) | Q(pk__in=failing))
     signs = nodes.filter(present=True).values_list("pk", "resources", "labelled_devices")
     suspect = {node_id for node_id, resources, labels in signs if inventory_signs.shows_trouble(resources, labels)}
     return suspect | set(known.values_list("pk", flat=True))

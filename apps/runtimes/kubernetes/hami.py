@@ -3,9 +3,10 @@
 import json
 import logging
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from apps.runtimes.kubernetes.objects import Json, annotation, name_of, quantity
+from apps.runtimes.kubernetes.objects import Json, annotation, dns_label, name_of, quantity
 from apps.runtimes.protocol import GpuGrant, canonical_model
 
 logger = logging.getLogger(__name__)
@@ -76,6 +77,21 @@ def cordoned_uuids(node: Json) -> set[str]:
     return {uuid.strip() for uuid in annotation(node, _CORDON).split(",")}
 
 
+def fenced_by(node: Json, owner: str) -> set[str]:
+    return set(annotation(node, _fenced_key(owner)).split(",")) - {""}
+
+
+def cordon_changes(node: Json, fenced: Collection[str], *, owner: str) -> dict[str, str | None]:
+    """The annotations to change so that HAMi keeps everyone's new pods off these cards. None removes one.
+
+    A second annotation remembers which entries are this installation's, so that a person's are never lifted.
+    """
+    ours_key, others = _fenced_key(owner), cordoned_uuids(node) - {"", *fenced_by(node, owner)}
+    wanted = {_CORDON: others | set(fenced), ours_key: set(fenced) - others}
+    listed = {_CORDON: cordoned_uuids(node), ours_key: fenced_by(node, owner)}
+    return {key: ",".join(sorted(uuids)) or None for key, uuids in wanted.items() if uuids != listed[key] - {""}}
+
+
 def usage(pods: list[Json], node_cards: list[Card]) -> Usage:
     total = Usage()
     for pod in pods:
@@ -138,6 +154,10 @@ def _estimate(pod: Json, node_cards: list[Card], total: Usage) -> None:
         for card in sorted(named or node_cards, key=lambda card: total.memory_mib[card.uuid])[: asked.get(SLOTS, 0)]:
             memory_mib = asked.get(_MEMORY) or card.memory_mib * asked.get(_MEMORY_PERCENT, 100) // 100
             total.add(card.uuid, min(memory_mib, card.memory_mib), min(asked.get(_CORES, 0), 100))
+
+
+def _fenced_key(owner: str) -> str:
+    return f"gshare.io/fenced.{dns_label(owner)}"
 
 
 def _is_amount(text: str) -> bool:

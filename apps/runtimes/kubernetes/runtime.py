@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from http import HTTPStatus
@@ -9,6 +9,7 @@ from apps.runtimes.jobs import Output
 from apps.runtimes.kubernetes import (
     claims,
     execution,
+    hami,
     inventory,
     kubeconfig,
     manifests,
@@ -210,6 +211,15 @@ class KubernetesRuntime:
     def set_cordoned(self, node: str, cordoned: bool) -> None:
         if is_name(node):
             self._client.patch(objects.NODES, node, {"spec": {"unschedulable": cordoned}})
+
+    def set_fenced_cards(self, node: str, uuids: Collection[str]) -> frozenset[str]:
+        if not (is_name(node) and (found := self._client.find(objects.NODES, node))):
+            return frozenset()
+        if changes := hami.cordon_changes(found, uuids, owner=self._config.owner):
+            # With the version, the patch is refused if somebody else has changed the list meanwhile.
+            metadata = {"annotations": changes, "resourceVersion": found["metadata"]["resourceVersion"]}
+            self._client.patch(objects.NODES, node, {"metadata": metadata})
+        return frozenset(hami.fenced_by(found, self._config.owner).difference(uuids))
 
     def gpu_usage(self, workloads: Sequence[Workload], *, since: datetime) -> GpuUsage:
         return monitor.read(self._client, self._config)

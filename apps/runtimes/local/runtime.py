@@ -7,7 +7,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -216,6 +216,10 @@ class LocalRuntime:
 
     def set_cordoned(self, node: str, cordoned: bool) -> None:
         """Only gShare starts workloads here, so its own record of the cordon is enough."""
+
+    def set_fenced_cards(self, node: str, uuids: Collection[str]) -> frozenset[str]:
+        """As `set_cordoned`."""
+        return frozenset()
 
     def add_relay(self, ref: WorkloadRef, lock: RelayLock) -> str:
         run = self._run(ref)

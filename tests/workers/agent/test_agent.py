@@ -65,6 +65,7 @@ def test_it_posts_its_sessions_use_and_its_cards_condition(agent, gshare):
     ]
     assert (health["node"], health["xids"], health["plugin_devices"]) == ("node1", [], None)
     assert [card["temperature_celsius"] for card in health["cards"]] == [60, 62, 63]
+    assert health["cuda_version"] == "12.4"
 
 
 def test_an_xid_names_every_pod_on_its_card_and_the_runs_among_them(agent, gshare, node, nvml):
