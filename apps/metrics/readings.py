@@ -49,9 +49,16 @@ class Reading:
         return None if total is None else round(total)
 
 
-def card_reading(uuid: str, card: CardUsage | None, pod: PodName, *, has_other_holders: bool) -> CardReading:
+def card_reading(
+    uuid: str, card: CardUsage | None, pod: PodName, *, has_other_holders: bool, is_unlisted: bool = False
+) -> CardReading:
+    """`is_unlisted` says that the source would not list the pod even if it used the card."""
     if card is None:
         return CardReading(uuid, has_other_holders)
+    if is_unlisted and pod not in card.users:
+        # A listed pod that holds no part of the card has left, and its series is about to.
+        own_memory_bytes = None if has_other_holders else card.memory_bytes
+        return CardReading(uuid, has_other_holders, card.percent, own_memory_bytes=own_memory_bytes)
     others = [use for user, use in card.users.items() if user != pod]
     is_shared = has_other_holders or bool(others)
     unseen = GpuUse(0, 0) if card.lists_users else GpuUse(None, None if is_shared else card.memory_bytes)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.core.wording import listed
@@ -16,6 +17,7 @@ from apps.metrics.sources import Cards, configured_source, sources_of
 from apps.runtimes.protocol import RuntimeFailure, Workload
 from apps.runtimes.series import Window
 from apps.runtimes.usage import CardUsage, HostUsage, HostUse
+from apps.scheduling.snapshot import WHOLE_CARD
 
 MAX_INTERVAL = timedelta(minutes=15)  # Bounds the size of Prometheus's answers after gShare has been down.
 
@@ -46,17 +48,19 @@ def read_usage(cluster: Cluster, workloads: Sequence[Workload], *, since: dateti
         has_failed = True
     else:
         has_failed = False
-    shared = _cards_with_several_holders(cluster, workloads)
-    found = {workload.run_id: _reading(workload, cards, hosts, shared) for workload in workloads}
+    shared, whole = _shared_and_unlisted_cards(cluster, workloads)
+    found = {workload.run_id: _reading(workload, cards, hosts, shared, whole) for workload in workloads}
     problems = (cards.problems or _unmeasured_nodes(cards, workloads)) + hosts.problems
     return Usage(cards.source, window.since, until, found, cards.by_uuid, problems, has_failed)
 
 
-def _reading(workload: Workload, cards: Cards, hosts: HostUsage, shared: set[str]) -> Reading:
+def _reading(workload: Workload, cards: Cards, hosts: HostUsage, shared: set[str], whole: set[str]) -> Reading:
     host = hosts.runs.get(workload.run_id, HostUse())
     return Reading(
         cards=tuple(
-            readings.card_reading(uuid, cards.by_uuid.get(uuid), workload.pod, has_other_holders=uuid in shared)
+            readings.card_reading(
+                uuid, cards.by_uuid.get(uuid), workload.pod, has_other_holders=uuid in shared, is_unlisted=uuid in whole
+            )
             for uuid in workload.card_uuids
         ),
         cpu_cores=readings.cpu_cores(workload, host),
@@ -65,10 +69,15 @@ def _reading(workload: Workload, cards: Cards, hosts: HostUsage, shared: set[str
     )
 
 
-def _cards_with_several_holders(cluster: Cluster, workloads: Sequence[Workload]) -> set[str]:
+def _shared_and_unlisted_cards(cluster: Cluster, workloads: Sequence[Workload]) -> tuple[set[str], set[str]]:
+    """Those with several holders, and those held whole: HAMi's monitor learns of a pod only from its library."""
+    whole = Q(reserved_memory_milli=WHOLE_CARD, reserved_cores_milli=WHOLE_CARD, reserved_slots=1)
+    cards = Device.objects.filter(whole | Q(foreign_slots__gt=0), node__cluster=cluster)
+    rows = list(cards.annotate(is_whole=whole).values_list("uuid", "foreign_slots", "is_whole"))
     holders = Counter(uuid for workload in workloads for uuid in workload.card_uuids)
-    holders.update(Device.objects.filter(node__cluster=cluster, foreign_slots__gt=0).values_list("uuid", flat=True))
-    return {uuid for uuid, count in holders.items() if count > 1}
+    holders.update(uuid for uuid, foreign_slots, _ in rows if foreign_slots)
+    unlisted = {uuid for uuid, _, is_whole in rows if is_whole and not cluster.is_local}
+    return {uuid for uuid, count in holders.items() if count > 1}, unlisted
 
 
 def _unmeasured_nodes(cards: Cards, workloads: Sequence[Workload]) -> tuple[str, ...]:

@@ -13,12 +13,14 @@ from apps.fleet.models import Cluster, MetricSource
 from apps.metrics.usage import Usage, read_usage
 from apps.runtimes.protocol import RuntimeFailure, Workload
 from apps.runtimes.usage import Activity
+from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.idle import verdicts
 from apps.sessions.idle.countdown import Cause, Deadline, Step, Timeouts, next_step
 from apps.sessions.idle.models import ClusterWatch, Watch
 from apps.sessions.idle.verdicts import NO_ANSWER, NO_DATA, NO_SOURCE, Verdict
 from apps.sessions.models import Allocation, Run
 from apps.sessions.states import RunPhase
+from apps.sessions.usage.services import live
 
 FIRST_LOOK_BACK = timedelta(minutes=1)
 # Only Prometheus remembers. With any other source, a longer time between two readings is a gap in the data.
@@ -85,7 +87,7 @@ def examine(cluster: Cluster) -> Examination | None:
     since = max(swept_at or timezone.now() - FIRST_LOOK_BACK, min(case.run.created_at for case in cases))
     usage = read_usage(cluster, _workloads(cluster, cases), since=since)
     for case in cases:
-        _take_in_reading(case, usage)
+        _take_in_reading(case, usage, has_agent=bool(cluster.agent_token_digest))
     return Examination(swept_at, usage, cases, usage.problems + _ask_apps(cluster, cases, usage.until))
 
 
@@ -115,12 +117,16 @@ def _workloads(cluster: Cluster, cases: list[Case]) -> list[Workload]:
     ]
 
 
-def _take_in_reading(case: Case, usage: Usage) -> None:
+def _take_in_reading(case: Case, usage: Usage, *, has_agent: bool) -> None:
     watch, reading = case.watch, usage.readings[case.run.pk]
     gpu = verdicts.gpu_sign(reading, since=usage.since)
     cpu = verdicts.cpu_sign(reading, cpu_millis=case.run.cpu_millis)
     if gpu and usage.source is MetricSource.NONE:
         gpu = NO_SOURCE
+    # HAMi notes no kernel launches of whole cards, so work between two readings shows only to the agent.
+    is_whole = case.run.gpu_memory_milli == case.run.gpu_cores_milli == WHOLE_CARD
+    if has_agent and is_whole and gpu and gpu.verdict is not Verdict.BUSY:
+        gpu = verdicts.own_use_sign(live.peak_gpu_percent(case.run.pk, since=usage.since)) or gpu
     is_recorded = usage.source is MetricSource.PROMETHEUS
     covered_from = usage.since if is_recorded else usage.until - LONGEST_UNWATCHED
     is_unbroken = watch.measured_at is not None and covered_from <= watch.measured_at <= usage.until

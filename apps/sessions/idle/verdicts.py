@@ -74,9 +74,14 @@ def apps_sign(activity: Activity | None, *, is_transferring: bool = False) -> Si
     return Sign(Verdict.IDLE, "No kernel or command is running")
 
 
+def own_use_sign(percent: float | None) -> Sign | None:
+    """Any use that is known to be the run's own is work. None proves nothing."""
+    return Sign(Verdict.BUSY, f"Using {percent:.0f}% of a card") if percent else None
+
+
 def _card_sign(card: CardReading, since: datetime) -> Sign:
-    if card.own_percent:
-        return Sign(Verdict.BUSY, f"Using {card.own_percent:.0f}% of a card")
+    if in_use := own_use_sign(card.own_percent):
+        return in_use
     if card.launched_at and card.launched_at > since:
         return Sign(Verdict.BUSY, "Running short kernels")
     if card.card_percent is None:

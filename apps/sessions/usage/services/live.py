@@ -90,6 +90,14 @@ def feed_of(session: Session, *, measure: bool) -> Feed:
     return Feed(FeedState.STALE if age > STALE_AFTER else FeedState.LIVE, samples, age)
 
 
+def peak_gpu_percent(run_id: str, *, since: datetime) -> float:
+    """The most that the agent has seen it use of any card, within the window. Without samples it is 0."""
+    with suppress(RedisError):
+        samples = (sample for sample in _recent(run_id) if sample.at >= since)
+        return max((card.percent or 0 for sample in samples for card in sample.cards), default=0)
+    return 0
+
+
 def _sample_local_run(run: Run, cluster: Cluster) -> None:
     """This machine has no agent. A run here is measured when someone looks, and costs nothing otherwise."""
     runtime = runtimes.runtime_for(cluster)
