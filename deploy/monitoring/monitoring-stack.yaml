@@ -502,6 +502,8 @@ data:
                   0 * group by (UUID, holder, holder_pod) (gpu_holder:info:group)
                   unless on (UUID, holder, holder_pod)
                   gpu_holder:reading:max{reading=~"Device_utilization_desc_of_container|hami_container_device_utilization_ratio|vGPU_device_memory_usage_in_bytes|hami_vgpu_memory_used_bytes|vGPU_device_memory_limit_in_bytes|hami_vgpu_memory_limit_bytes"}
+                  unless on (UUID, holder, holder_pod)
+                  gpu_holder:share:ratio >= 1
                 )
                 and on (UUID)
                 (
@@ -628,6 +630,8 @@ data:
                           0 * group by (UUID, holder, holder_pod) (gpu_holder:info:group)
                           unless on (UUID, holder, holder_pod)
                           gpu_holder:reading:max{reading=~"Device_utilization_desc_of_container|hami_container_device_utilization_ratio|vGPU_device_memory_usage_in_bytes|hami_vgpu_memory_used_bytes|vGPU_device_memory_limit_in_bytes|hami_vgpu_memory_limit_bytes"}
+                          unless on (UUID, holder, holder_pod)
+                          gpu_holder:share:ratio >= 1
                         )
                         and on (UUID)
                         (
@@ -1576,7 +1580,7 @@ kind: ConfigMap
 metadata:
   labels:
     app.kubernetes.io/part-of: gshare-monitoring
-  name: prometheus-62t8t6mf26
+  name: prometheus-gg2dfb8bg2
   namespace: monitoring
 ---
 apiVersion: v1
@@ -1752,7 +1756,7 @@ spec:
             path: prometheus.yml
           - key: rules.yaml
             path: rules/rules.yaml
-          name: prometheus-62t8t6mf26
+          name: prometheus-gg2dfb8bg2
         name: config
       - name: gshare
         secret:

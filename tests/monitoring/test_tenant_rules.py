@@ -127,6 +127,18 @@ def test_all_use_of_a_whole_card_is_its_holders_even_if_hami_misses_it(scene):
     scene.expect(percent={ANNA: 90})
 
 
+def test_a_whole_card_that_hami_does_not_list_has_no_data_while_its_card_has_none(scene):
+    scene.hami(None, {})
+    scene.gshare({ANNA: (1, 1)})
+    scene.expect(percent={})
+
+
+def test_a_whole_card_is_not_zero_while_its_last_holders_series_lingers(scene):
+    scene.hami(90, {BEN: (0, 0, 10 * GIB)})
+    scene.gshare({ANNA: (1, 1)})
+    scene.expect(percent={BEN: 0}, used={BEN: 0})
+
+
 @pytest.mark.parametrize(("percent", "expected"), [(0, {ANNA: 0}), (60, {}), (None, {}), (2147483634, {})])
 def test_with_dcgm_alone_a_share_is_known_only_while_its_card_does_nothing(scene, percent, expected):
     scene.dcgm(percent)

@@ -106,9 +106,13 @@ def _zero_for_each_holder() -> str:
 
 
 def _zero_unless_listed() -> str:
-    """HAMi lists a pod from when it loads CUDA. So one that it leaves out has used nothing, except under MIG."""
+    """HAMi lists a share from when it loads CUDA, so one that it leaves out has used nothing.
+
+    It never lists a pod under MIG, or one with whole cards, which runs without its library.
+    """
     watched = chain("unless on (UUID)", readings.of_slice(*exporters.HAMI_CARD), readings.is_split())
-    unlisted = chain(f"unless on ({_HOLDING})", _zero_for_each_holder(), readings.of_holder(*readings.HAMI_POD))
+    listed = readings.of_holder(*readings.HAMI_POD)
+    unlisted = chain(f"unless on ({_HOLDING})", _zero_for_each_holder(), listed, f"{_HOLDER_SHARE} >= 1")
     return chain("and on (UUID)", unlisted, watched)
 
 

@@ -204,6 +204,8 @@ groups:
               0 * group by (UUID, holder, holder_pod) (gpu_holder:info:group)
               unless on (UUID, holder, holder_pod)
               gpu_holder:reading:max{reading=~"Device_utilization_desc_of_container|hami_container_device_utilization_ratio|vGPU_device_memory_usage_in_bytes|hami_vgpu_memory_used_bytes|vGPU_device_memory_limit_in_bytes|hami_vgpu_memory_limit_bytes"}
+              unless on (UUID, holder, holder_pod)
+              gpu_holder:share:ratio >= 1
             )
             and on (UUID)
             (
@@ -330,6 +332,8 @@ groups:
                       0 * group by (UUID, holder, holder_pod) (gpu_holder:info:group)
                       unless on (UUID, holder, holder_pod)
                       gpu_holder:reading:max{reading=~"Device_utilization_desc_of_container|hami_container_device_utilization_ratio|vGPU_device_memory_usage_in_bytes|hami_vgpu_memory_used_bytes|vGPU_device_memory_limit_in_bytes|hami_vgpu_memory_limit_bytes"}
+                      unless on (UUID, holder, holder_pod)
+                      gpu_holder:share:ratio >= 1
                     )
                     and on (UUID)
                     (
