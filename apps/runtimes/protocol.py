@@ -4,7 +4,7 @@ A runtime keeps no state of its own between calls, and every call is safe to rep
 timezone-aware. Every call is bounded by a timeout and raises only `RuntimeFailure`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -333,6 +333,9 @@ class Runtime(Protocol):
 
     def set_cordoned(self, node: str, cordoned: bool) -> None:
         """Close a node to new workloads of any kind, or open it. A missing node is no error."""
+
+    def set_fenced_cards(self, node: str, uuids: Collection[str]) -> frozenset[str]:
+        """Close these of a node's cards to new workloads of any kind, and open and return those closed before."""
 
     def add_relay(self, ref: WorkloadRef, lock: RelayLock) -> str:
         """Start a relay in a running workload from before there were any, and return its `relay_address`."""

@@ -3,6 +3,7 @@ from typing import Self
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Coalesce
@@ -14,6 +15,7 @@ from apps.core.ids import ID_LENGTH
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.fleet import validators
 from apps.runtimes.kubernetes.addresses import ServiceUrl
+from apps.runtimes.kubernetes.config import SCRATCH_GIB
 from apps.runtimes.origins import SessionDomain
 from apps.runtimes.protocol import Verdict
 
@@ -98,6 +100,7 @@ class Cluster(models.Model):
     # What an admin may set, besides the name.
     SETTINGS = (
         *("role", "node_selector", "namespace_prefix", "storage_class", "runtime_class"),
+        *("allow_compute_bursts", "scratch_gib"),
         *("session_domain", "allow_shared_origin", "session_scheme", "tls_secret", "tls_issuer"),
         *("ingress_class", "ingress_namespace", "ingress_annotations"),
         *METRIC_SETTINGS,
@@ -129,6 +132,18 @@ class Cluster(models.Model):
     )
     storage_class = _object_name("For new workspaces. Empty is the cluster's default.")
     runtime_class = _object_name("For GPU sessions. Set at registration if the cluster has one named nvidia.")
+    allow_compute_bursts = models.BooleanField(
+        default=False,
+        db_default=False,
+        help_text="Let a share use compute that its neighbours leave unused. Some HAMi releases then never limit it.",
+    )
+    scratch_gib = models.PositiveIntegerField(
+        "scratch space (GiB)",
+        default=SCRATCH_GIB,
+        db_default=SCRATCH_GIB,
+        validators=[MinValueValidator(1), MaxValueValidator(100_000)],
+        help_text="How many GiB a session may write to its node's own disk, as in /tmp, before it is stopped.",
+    )
 
     session_domain = models.CharField(
         max_length=200,
