@@ -3,17 +3,11 @@
 from datetime import datetime, timedelta
 from decimal import ROUND_DOWN, Decimal
 
-import requests
-
-from tests.support.jupyter import run_code
-from tests.support.waiting import wait_for
+from tests.support.visiting import visit
 
 
 def run_in(api, session, code):
-    base, _, token = api.post(f"/sessions/{session['id']}/connect")["url"].partition("lab?token=")
-    # An ingress controller learns of a ready pod a moment after gShare does.
-    wait_for(lambda: requests.get(f"{base}api", timeout=30).ok, what="the route")
-    return run_code(base, token, code).strip()
+    return visit(api, session).run_code(code).strip()
 
 
 def work_pause_resume_and_terminate(api, session):

@@ -10,9 +10,9 @@ from decimal import Decimal
 import pytest
 import requests
 
-from tests.support.jupyter import call
 from tests.support.server import ADMIN, PASSWORD, Server
 from tests.support.small_disk import small_disk
+from tests.support.visiting import visit
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.embedded
@@ -91,8 +91,7 @@ def test_on_a_full_disk_work_ends_truthfully_starts_wait_and_its_owner_can_make_
             filling.write(bytes(4096))
     api.post(f"/sessions/{session['id']}/resume")
     api.wait_until(session, "running")
-    url, _, token = api.post(f"/sessions/{session['id']}/connect")["url"].partition("lab?token=")
-    call("DELETE", url, token, "api/contents/filling").raise_for_status()
+    visit(api, session).call("DELETE", "api/contents/filling").raise_for_status()
     assert job_when(behind, "succeeded", "failed")["exit_code"] == 0
     assert "disk is full" not in home_page(server)
     [paused] = [run for run in api.results(f"/sessions/{session['id']}/runs") if run["job"]]

@@ -22,7 +22,7 @@ def test_a_session_keeps_its_files_and_is_billed_exactly(server):
     work_pause_resume_and_terminate(api, session)
 
     assert_billed_exactly(server, api, session)
-    assert link.partition("token=")[2] not in server.output()
+    assert link.partition("link=")[2] not in server.output()
     assert "Traceback" not in server.output()
 
 

@@ -86,7 +86,7 @@ class ControlPlane:
     async def _post(self, route: str, **body: object) -> dict[str, Any]:
         try:
             async with self._session.post(f"{self._routes}/{route}", json=body, allow_redirects=False) as response:
-                status, answer = response.status, await response.json()
+                status, answer = response.status, await response.json(content_type=None)
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise Away(f"gShare at {self._url} cannot be reached: {str(error) or 'it did not answer'}.") from None
         match status, answer:
