@@ -121,7 +121,7 @@ async def forward_websocket(
         raise
     if status != HTTPStatus.SWITCHING_PROTOCOLS or request.transport is None:
         server.close()
-        return web.Response(status=status if status > HTTPStatus.OK else HTTPStatus.BAD_GATEWAY)
+        return web.Response(status=status if status >= HTTPStatus.BAD_REQUEST else HTTPStatus.BAD_GATEWAY)
     answered = end_to_end(answered)
     answered.popall(hdrs.CONTENT_LENGTH, None)
     amend(answered)
