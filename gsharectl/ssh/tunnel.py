@@ -36,6 +36,8 @@ class Tunnel:
         if credentials.is_loopback(url):
             options["http_no_proxy"] = ["*"]
         try:
+            if (urlsplit(url).hostname or "").endswith(".localhost"):
+                options["socket"] = _dial_loopback(url)
             self._websocket = websocket.create_connection(url, ANSWER_SECONDS, **options)
             self._websocket.send(ticket)
             greeting = json.loads(self._websocket.recv())
@@ -100,6 +102,17 @@ class Tunnel:
             payload = self._pings.get()
             with suppress(*_BROKEN):
                 self._websocket.pong(payload)
+
+
+def _dial_loopback(url: str) -> socket.socket:
+    """Names under localhost mean this computer (RFC 6761), but many resolvers would ask DNS about them."""
+    parts = urlsplit(url)
+    is_secure = parts.scheme == "wss"
+    connection = socket.create_connection(("localhost", parts.port or (443 if is_secure else 80)), ANSWER_SECONDS)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if is_secure:
+        return ssl.create_default_context().wrap_socket(connection, server_hostname=parts.hostname)
+    return connection
 
 
 class _Binary(websocket.ABNF):

@@ -9,22 +9,23 @@ import struct
 
 from websocket import ABNF
 
-from tests.runtimes.kubernetes.credentials import SERVER
+from tests.runtimes.kubernetes.credentials import self_signed
 
 HOST_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43
 TIMEOUT_SECONDS = 60
+SERVER = self_signed("ses-1.localhost")  # And 127.0.0.1.
 
 
 class FarEnd:
     def __init__(self):
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.listener.settimeout(TIMEOUT_SECONDS)
-        self.tls = None
+        self.host, self.tls = "127.0.0.1", None
         self.connection = self.incoming = None
 
     @property
     def url(self):
-        return f"{'wss' if self.tls else 'ws'}://127.0.0.1:{self.listener.getsockname()[1]}/one-time"
+        return f"{'wss' if self.tls else 'ws'}://{self.host}:{self.listener.getsockname()[1]}/one-time"
 
     def use_tls(self, folder):
         """Returns the file that a client must trust."""

@@ -69,6 +69,17 @@ def test_the_host_key_is_pinned_before_the_first_byte(tunnel, far_end):
     assert (process.wait(TIMEOUT_SECONDS), process.stderr.read()) == (0, b"")
 
 
+@pytest.mark.parametrize("is_secure", [False, True])
+def test_a_name_under_localhost_is_dialled_on_loopback(tunnel, far_end, tmp_path, monkeypatch, is_secure):
+    far_end.host = "ses-1.localhost"
+    if is_secure:
+        monkeypatch.setenv("SSL_CERT_FILE", str(far_end.use_tls(tmp_path)))
+    process = tunnel()
+    far_end.greet()
+    far_end.send(b"SSH-2.0")
+    assert (process.stdout.read(7), far_end.headers["Host"]) == (b"SSH-2.0", far_end.url.split("/")[2])
+
+
 def test_both_directions_flow_over_tls_while_the_server_is_not_reading(tunnel, far_end, tmp_path, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(far_end.use_tls(tmp_path)))
     data = random.Random(0).randbytes(2**24)  # More than the sockets' buffers hold.
