@@ -3,7 +3,7 @@ import pytest
 from apps.accounts.models import Role
 from apps.credits import services as credits
 from apps.fleet.models import Cluster
-from apps.sessions.services import billing
+from apps.sessions.services import billing, origins
 from tests.pages.reading import Page, count_queries, visit
 from tests.support.world import fresh, state, wallet
 
@@ -48,7 +48,7 @@ def test_an_admin_is_offered_only_ways_to_stop_it(world, session, path):
     assert buttons(page, session) == {"pause", "terminate"}
     assert "Show log" not in page
     assert "It belongs to alice@example.org" in visit(lead, f"{path}pause/")
-    assert "Only its owner can open a session." in Page(lead.post(f"{path}connect/"), status=403)
+    assert "Only its owner, and those whom they share it with, can" in Page(lead.post(f"{path}connect/"), status=403)
 
 
 def test_it_refreshes_quickly_while_changing_and_not_at_all_once_terminated(world, alice, client):
@@ -98,10 +98,10 @@ def test_a_refused_resume_says_why_and_works_once_the_cause_is_gone(world, alice
     assert state(session) == "starting"
 
 
-def test_opening_redirects_to_jupyterlab_with_a_secret_that_no_page_holds(client, session, path):
-    run = fresh(session).live_run
-    assert client.post(f"{path}connect/").url == f"{run.url}lab?token={run.secret}"
-    assert run.secret not in client.get(path).text + client.get("/").text
+def test_opening_redirects_to_jupyterlab_and_no_page_or_link_holds_its_secret(client, session, path):
+    run, link = fresh(session).live_run, client.post(f"{path}connect/").url
+    assert link.startswith(f"{origins.url_of(session)}.gshare/enter?next=%2Flab&link=")
+    assert run.secret not in link + client.get(path).text + client.get("/").text
 
 
 def test_opening_from_a_stale_page_says_that_it_is_paused(world, client, session, path):

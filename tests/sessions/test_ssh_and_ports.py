@@ -4,9 +4,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from apps.fleet.models import Cluster
-from apps.runtimes.kubernetes.session_files.gshare_ssh import keys_in
-from tests.sessions.gate import ask
+from apps.sessions.services import origins, visits
 
 
 def add_key(api):
@@ -29,31 +27,18 @@ def test_a_tunnel_names_the_keys_that_its_owner_has_now_and_never_holds_the_apps
 
     tunnel = api.post(path).data
 
-    assert (tunnel["url"], keys_in(tunnel["ticket"], run.secret)) == (f"wss{run.url[5:]}gshare/ssh", [kept])
+    assert tunnel["url"] == f"ws{origins.url_of(run.session).removeprefix('http')}.gshare/ssh"
+    assert visits.enter_by_ssh(None, tunnel["ticket"], urlsplit(tunnel["url"]).netloc)[1] == [kept]
     assert run.secret not in str(tunnel)
 
 
-def test_the_gate_lets_a_tunnel_through_once_and_lends_it_nothing(world, alice, api):
-    Cluster.objects.update(gate="traefik")
-    run, other = (world.start(alice).live_run for _ in range(2))
-    add_key(api)
-    url = api.post(f"/api/v1/sessions/{run.session_id}/ssh").data["url"]
-
-    assert ask(run, url.replace("gshare/ssh", "api/kernels")).status_code == 401
-    assert ask(other, url).status_code == 401
-    admitted = ask(run, url)
-    assert (admitted.status_code, admitted.get("Authorization"), admitted.cookies) == (200, None, {})
-    assert ask(run, url).status_code == 401
-
-
-@pytest.mark.parametrize("gate", ["plain", "traefik"])
-def test_a_link_to_a_port_signs_in_first(world, alice, api, gate):
-    Cluster.objects.update(gate=gate)
+def test_a_link_to_a_port_leads_to_the_root_of_its_own_origin(world, alice, api):
     session = world.start(alice)
 
     link = urlsplit(api.post(f"/api/v1/sessions/{session.pk}/connect", {"port": 6006, "path": "/a b?c=d"}).data["url"])
 
-    assert (link.path, parse_qs(link.query)["next"]) == ("/login", ["/proxy/6006/a%20b?c=d"])
+    assert link.hostname == f"{session.pk.lower().replace('_', '-')}-6006.localhost"
+    assert parse_qs(link.query)["next"] == ["/a%20b?c=d"]
 
 
 @pytest.mark.parametrize(

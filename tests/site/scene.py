@@ -28,7 +28,7 @@ from apps.monitoring.tenants.services import tokens as metrics_tokens
 from apps.notifications.models import Webhook
 from apps.notifications.services import notify
 from apps.sessions.idle.models import ClusterWatch, Reclamation, Watch
-from apps.sessions.models import ConnectLink, LearnedDemand, Reservation, Session
+from apps.sessions.models import ConnectLink, LearnedDemand, OriginPort, Reservation, Session
 from apps.sessions.usage.models import UsageHistory, UsageReading
 from apps.storage.models import Volume
 from tests.pages.reading import MARKUP, Page
@@ -140,6 +140,9 @@ class Scene:
             Policy.objects.create(scope="user", user=owner),
             NodePool.objects.create(name="Theirs", group=world.group),
             ConnectLink.objects.create(digest="digest", run=run, expires_at=run.created_at),
+            OriginPort.objects.create(number=20000, owner=owner, session=session),
+            run.visits.create(kind="browser", user=owner, url="https://session.test/", times_reset=0),
+            session.shares.create(user=world.person("colleague"), port=6006, expires_at=tomorrow),
         ]
         self.arguments = {row._meta.model_name: [row.pk] for row in rows} | {
             "-": [],
@@ -187,7 +190,7 @@ class Scene:
             self.clients |= {(caller, False): self.world.signed_in(user), (caller, True): self.world.api(user)}
 
     def answer(self, route, caller):
-        client = self.clients[caller, route.name.startswith(("api:", "operator:", "prometheus", "metrics"))]
+        client = self.clients[caller, route.name.startswith(("api:", "operator:", "gateway:", "prometheus", "metrics"))]
         cookies = deepcopy(client.cookies)  # The database is rolled back after each request, and so are these.
         try:
             return self._answer(client, route, caller)

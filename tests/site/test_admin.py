@@ -16,7 +16,7 @@ from tests.support.forms import act
 from tests.support.kubeconfig import KUBECONFIG
 from tests.support.world import PASSWORD, fresh, micros, state, wallet
 
-DEFAULT_SETTINGS = {"role": "primary", "namespace_prefix": "gshare-", "session_scheme": "https", "gate": "plain"}
+DEFAULT_SETTINGS = {"role": "primary", "namespace_prefix": "gshare-", "session_scheme": "https"}
 NO_INLINES = {"memberships-TOTAL_FORMS": 0, "memberships-INITIAL_FORMS": 0}
 
 
@@ -127,14 +127,15 @@ def test_a_cluster_is_probed_and_registered(world, browser):
     assert Cluster.objects.get(name="new").nodes.count() == 1
 
 
-def test_the_cluster_list_shows_each_clusters_state_counts_and_warnings(world, browser, alice):
+def test_the_cluster_list_shows_each_clusters_state_counts_and_warnings(world, browser, alice, settings):
     world.start(alice)
+    settings.SESSION_DOMAIN = None
     world.outage(seconds=7)
     page = browser.get(reverse("admin:fleet_cluster_changelist")).content.decode()
     cells = dict(re.findall(r'class="field-(\w+)">([^<]*)', page))
     assert (cells["health"], cells["size"], cells["heartbeat"]) == ("connected", "1 / 2 / 1", "7 s ago")
     assert f"<small>{world.cluster.pk}</small>" in page
-    assert "Session domain: none is set" in page
+    assert "Session domain: the cluster takes no sessions yet." in page
 
 
 def test_a_node_is_pooled_drained_and_deleted(world, browser):

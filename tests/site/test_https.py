@@ -47,10 +47,10 @@ def test_djangos_deployment_check_is_clean():
     [
         ({}, [31536000, False, ["security.W008", "security.W005", "security.W021"]]),
         ({"GSHARE_HSTS": "preload"}, [31536000, True, ["security.W008"]]),
-        ({"GSHARE_LISTEN_HOST": "0.0.0.0"}, [0, False, ["security.W008", "security.W005", "security.W021"]]),
+        ({"GSHARE_HSTS": "off"}, [0, False, ["security.W008", "security.W005", "security.W021"]]),
         ({"GSHARE_PUBLIC_URL": "http://gshare.example.org"}, [0, False, []]),
     ],
-    ids=["by default", "on request", "beside local sessions", "over http"],
+    ids=["by default", "on request", "turned off", "over http"],
 )
 def test_hsts_reaches_no_further_than_is_safe(variables, expected):
     values = "s.SECURE_HSTS_SECONDS, s.SECURE_HSTS_INCLUDE_SUBDOMAINS, s.SILENCED_SYSTEM_CHECKS"
@@ -74,9 +74,9 @@ def test_a_browser_on_http_is_sent_to_https_once_even_if_a_proxy_calls_that_http
         ("/accounts/login/", BROWSER | {"X-Forwarded-Proto": "http", "Host": "gshare-web"}, 200),
         ("/api/v1/users/me", {"X-Forwarded-Proto": "http", "Host": "gshare.example.org"}, 401),
         ("/readyz", {"Host": "10.0.0.1:8000"}, 200),
-        ("/internal/gate/run", BROWSER | {"X-Forwarded-Proto": "http", "X-Forwarded-Uri": "/"}, 401),
+        ("/internal/gateway/own/changes", {"X-Forwarded-Proto": "http", "Host": "gshare.example.org"}, 401),
     ],
-    ids=["silent proxy", "two proxies", "inner name", "program", "probe", "gate"],
+    ids=["silent proxy", "two proxies", "inner name", "program", "probe", "gateway"],
 )
 def test_nothing_else_is_redirected(https, path, headers, status):
     assert Client(headers=headers).get(path).status_code == status

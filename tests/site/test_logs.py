@@ -6,6 +6,7 @@ import pytest
 from celery.contrib.testing.worker import start_worker
 from django.test import Client
 
+from apps.fleet.services.operators import issue_gateway_token
 from gshare_site import logs
 from gshare_site.celery import app
 from tests.support.waiting import wait_for
@@ -88,11 +89,13 @@ def test_a_crash_is_one_line_with_its_traceback_and_without_the_link(world, alic
     assert SECRET not in log.text
 
 
-def test_probes_scrapes_and_the_gate_write_nothing(world, log, settings):
+def test_probes_scrapes_and_a_gateways_polls_write_nothing(world, log, settings):
     settings.METRICS_TOKEN = "token"
-    client = Client(headers={"Authorization": "Bearer token", "X-Forwarded-Uri": f"/?link={SECRET}"})
-    paths = ["/healthz", "/readyz", "/metrics", "/internal/gate/run"]
-    assert [client.get(path).status_code for path in paths] == [200, 200, 200, 401]
+    client = Client(headers={"Authorization": "Bearer token"})
+    assert [client.get(path).status_code for path in ("/healthz", "/readyz", "/metrics")] == [200, 200, 200]
+    gateway = Client(headers={"Authorization": f"Bearer {issue_gateway_token(world.cluster, actor=None)}"})
+    poll = gateway.post(f"/internal/gateway/{world.cluster.pk}/changes", {"known": ""}, "application/json")
+    assert poll.status_code == 200
     assert log.text == ""
 
 

@@ -89,8 +89,9 @@ def test_without_postgresql_each_kind_of_caller_gets_503_until_it_is_back(site, 
             assert api.json()["error"]["code"] == "database_unavailable"
             assert prometheus.json()["errorType"] == "unavailable"
             assert ready.json()["database"] == "unavailable"
-        gate = requests.get(f"{site.url}/internal/gate/run", headers={"X-Forwarded-Uri": "/"}, timeout=PATIENCE_SECONDS)
-        assert (gate.status_code, get(site, "/healthz").status_code) == (503, 200)
+        changes = f"{site.url}/internal/gateway/clu_1/changes"
+        gateway = requests.post(changes, headers={"Authorization": "Bearer unknown"}, timeout=PATIENCE_SECONDS)
+        assert (gateway.status_code, get(site, "/healthz").status_code) == (503, 200)
     wait_for(lambda: get(site, "/api/v1/users/me").ok)
     assert "API tokens" in browser.get(f"{site.url}/tokens/").text
 

@@ -7,6 +7,7 @@ session_log                          GET     session         in   200   404  404
 session_live                         GET     session         in   200   404  404   404      200   200  200
 session_usage                        GET     session         in   200   404  404   404      200   200  200
 connect_session                      POST    session         in   302   404  404   404      403   403  403
+open_address                         GET     -               in   404   404  404   404      404   404  404
 keep_session_running                 POST    session         in   302   404  404   404      403   403  403
 pause_session                        GET     session         in   200   404  404   404      200   200  200
 pause_session                        POST    session         in   302   404  404   404      302   302  302
@@ -36,7 +37,12 @@ healthz                              GET     -               200  200   200  200
 readyz                               GET     -               200  200   200  200   200      200   200  200
 metrics                              GET     -               401  403   403  403   403      403   403  200
 prometheus                           GET     endpoint        401  200   200  200   200      200   200  200
-gate                                 GET     run             400  400   400  400   400      400   400  400
+gateway:changes                      POST    cluster         401  401   401  401   401      401   401  401
+gateway:enter                        POST    cluster         401  401   401  401   401      401   401  401
+gateway:port                         POST    cluster         401  401   401  401   401      401   401  401
+gateway:program                      POST    cluster         401  401   401  401   401      401   401  401
+gateway:ssh                          POST    cluster         401  401   401  401   401      401   401  401
+gateway:ssh_ended                    POST    cluster         401  401   401  401   401      401   401  401
 agent_samples                        POST    cluster         401  401   401  401   401      401   401  401
 operator:settings                    GET     cluster         401  401   401  401   401      401   401  401
 operator:report                      POST    cluster         401  401   401  401   401      401   401  401
@@ -172,6 +178,9 @@ ADMIN_MODELS = {
     "fleet_node": "",
     "fleet_nodepool": "add change delete",
     "gpu_sessions_connectlink": "",
+    "gpu_sessions_originport": "",
+    "gpu_sessions_sessionshare": "",
+    "gpu_sessions_visit": "",
     "fleet_device": "",
     "gpu_sessions_session": "",
     "gpu_sessions_run": "",
