@@ -3,7 +3,6 @@
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from django.conf import settings
 
@@ -25,28 +24,21 @@ def runtime_for(cluster: Cluster, *, kubeconfig: str = "") -> Runtime:
     return _kubernetes_runtime(
         ClusterConfig(
             kubeconfig=kubeconfig or _stored_kubeconfig(cluster.kubeconfig_reference),
-            session_domain=session_domain_of(cluster),
+            session_domain=cluster.session_domain,
             session_scheme=cluster.session_scheme,
             ingress_class=cluster.ingress_class,
-            ingress_namespace=cluster.ingress_namespace,
-            control_plane_namespace=settings.SESSION_NETWORK.control_plane_namespace,
+            has_gateway=cluster.has_own_gateway,
             storage_class=cluster.storage_class,
             runtime_class=cluster.runtime_class,
             allow_compute_bursts=cluster.allow_compute_bursts,
             scratch_gib=cluster.scratch_gib,
             owner=cluster.pk,  # Minted at registration, so no other installation has it.
             node_selector=cluster.node_selector,
-            ingress_annotations=tuple(cluster.ingress_annotations.items()),
             tls_secret=cluster.tls_secret,
-            tls_issuer=cluster.tls_issuer,
             hami_monitor_url=cluster.hami_monitor_url,
             network=settings.SESSION_NETWORK,
         )
     )
-
-
-def session_domain_of(cluster: Cluster) -> str:
-    return cluster.session_domain or urlsplit(settings.PUBLIC_URL).hostname or "localhost"
 
 
 def client_for(cluster: Cluster, *, kubeconfig: str = "") -> "Client":

@@ -45,4 +45,4 @@ def test_the_network_settings_reach_a_clusters_runtime(settings, monkeypatch):
 
     config = runtimes.runtime_for(Cluster(name="lab"), kubeconfig="{}")._config
 
-    assert (config.control_plane_namespace, config.network.only_internet) == ("console", True)
+    assert (config.network.control_plane_namespace, config.network.only_internet) == ("console", True)

@@ -47,21 +47,16 @@ OPEN = SessionNetwork()
 @dataclass(frozen=True)
 class ClusterConfig:
     kubeconfig: str = field(repr=False)  # The text that `kubeconfig.rebuild` returned.
-    # "host[:port]" puts sessions under /s/<session>/; "*.domain[:port]" gives each a host of its own.
-    session_domain: str
-    session_scheme: str  # "http" or "https"
+    session_domain: str = ""  # Of the cluster's own gateway. This and the next two are only for the probe.
+    session_scheme: str = "https"
     ingress_class: str = ""  # Empty is the cluster's default.
+    has_gateway: bool = False  # Otherwise relays are reached by the API server's port forwarding.
     storage_class: str = ""  # Empty is the cluster's default.
     runtime_class: str = ""  # For sessions with a GPU. Empty is none.
-    # Who may connect to sessions. With no ingress namespace, every namespace but a tenant's may.
-    ingress_namespace: str = ""
-    control_plane_namespace: str = ""
     # Marks this installation's pods. Those of any other gShare count as foreign and are never touched.
     owner: str = "gshare"
     node_selector: str = ""  # A label selector. Nodes that it does not match are left out.
-    ingress_annotations: tuple[tuple[str, str], ...] = ()
-    tls_secret: str = ""  # "namespace/name" of a wildcard certificate, copied to each tenant's namespace.
-    tls_issuer: str = ""  # A cert-manager ClusterIssuer.
+    tls_secret: str = ""  # "namespace/name" of the certificate for the session domain.
     hami_monitor_url: str = ""  # Empty is wherever HAMi's chart put it.
     allow_compute_bursts: bool = False  # A share may take compute that its neighbours leave unused.
     scratch_gib: int = SCRATCH_GIB

@@ -1,9 +1,10 @@
 """A pod's one container: what it runs, and what it is told."""
 
 import json
+from dataclasses import asdict
 from importlib import resources
 
-from apps.runtimes import ssh
+from apps.runtimes import relay, ssh
 from apps.runtimes.jobs import JobSpec
 from apps.runtimes.kubernetes import hami, session_files, time_limit, volume_manifests
 from apps.runtimes.kubernetes.config import OPEN, ClusterConfig, SessionNetwork
@@ -13,14 +14,15 @@ from apps.runtimes.protocol import WorkloadSpec
 
 NAME = "session"
 PORT = 8888
+HAS_PYTHON = "python3 -I -S -c 'import sys; sys.exit(sys.version_info < (3, 8))' 2>/dev/null"
 SUPERVISOR_SOURCE = resources.files(__package__).joinpath("supervisor.py").read_text(encoding="utf-8")
 
 _PROBE_PORT = 18888
 # The source travels in the environment, which keeps it out of `ps` and out of reach of `pkill -f`.
 _RUN_SUPERVISOR = "import os; exec(os.environ.pop('GSHARE_SUPERVISOR'))"
-# A job needs no Python. Without one, every process gets SIGTERM at once when the pod is stopped.
+# A job needs no Python. Without one it has no relay, and every process gets SIGTERM at once when it is stopped.
 _SUPERVISE_JOB = f"""\
-if python3 -I -S -c 'import sys; sys.exit(sys.version_info < (3, 8))' 2>/dev/null; then
+if {HAS_PYTHON}; then
   exec python3 -I -c "{_RUN_SUPERVISOR}" "$@"
 fi
 unset GSHARE_SUPERVISOR
@@ -35,8 +37,8 @@ wait $!
 """
 
 
-def manifest(spec: WorkloadSpec, config: ClusterConfig, *, base_path: str) -> Json:
-    program = _job(spec, spec.job) if spec.job else _app(spec, base_path)
+def manifest(spec: WorkloadSpec, config: ClusterConfig) -> Json:
+    program = _job(spec, spec.job) if spec.job else _app(spec)
     if config.network.ca_bundle:
         program["command"] = ["sh", f"{session_files.FOLDER}/{session_files.TRUST}", *program["command"]]
     memory = f"{spec.memory_mib}Mi"
@@ -49,7 +51,8 @@ def manifest(spec: WorkloadSpec, config: ClusterConfig, *, base_path: str) -> Js
         **({"imagePullPolicy": "Always"} if spec.always_pull else {}),
         **program,
         "workingDir": HOME,
-        "env": _environment(spec, config, base_path),
+        "env": _environment(spec, config),
+        "ports": [{"name": "relay", "containerPort": relay.PORT}],
         "resources": {
             # Unless it is named, the request for disk is the limit, and placement does not count disks.
             "requests": {"cpu": f"{spec.cpu_millis}m", "memory": memory, "ephemeral-storage": "0"},
@@ -84,10 +87,12 @@ def files_volume(spec: WorkloadSpec, network: SessionNetwork = OPEN) -> Json:
 
 def _files(spec: WorkloadSpec, network: SessionNetwork) -> dict[str, str | bytes]:
     for_share = session_files.FOR_SHARES if hami.has_library(spec.gpu) else {}
-    return {**session_files.contents(spec.identity, network.ca_bundle), **for_share}
+    for_relay = {"lock": asdict(spec.relay_lock), "port": relay.PORT, "app_port": None if spec.job else PORT}
+    files = session_files.contents(spec.identity, network.ca_bundle)
+    return {**files, session_files.RELAY_SETTINGS: json.dumps(for_relay), **for_share}
 
 
-def _app(spec: WorkloadSpec, base_path: str) -> Json:
+def _app(spec: WorkloadSpec) -> Json:
     return {
         "command": ["python3", "-I", "-c", _RUN_SUPERVISOR],
         "args": [
@@ -95,14 +100,13 @@ def _app(spec: WorkloadSpec, base_path: str) -> Json:
             "jupyter",
             "lab",
             "--no-browser",
-            "--ServerApp.ip=0.0.0.0",
+            "--ServerApp.ip=127.0.0.1",
             f"--ServerApp.port={PORT}",
-            f"--ServerApp.base_url={base_path}",
+            f"--ServerApp.base_url={spec.base_path}",
             f"--ServerApp.root_dir={HOME}",
             "--ServerApp.trust_xheaders=True",
         ],
-        "ports": [{"name": "http", "containerPort": PORT}],
-        # The supervisor answers it, from the app's first answer on, so a busy app is neither unrouted nor killed.
+        # The supervisor answers it, from the app's first answer on, so a busy app is not taken for dead.
         # Not a startup probe: a kubelet takes up to three seconds longer to publish the result of one.
         "readinessProbe": {
             "httpGet": {"path": "/", "port": _PROBE_PORT},
@@ -120,16 +124,17 @@ def _job(spec: WorkloadSpec, job: JobSpec) -> Json:
     }
 
 
-def _environment(spec: WorkloadSpec, config: ClusterConfig, base_path: str) -> list[Json]:
+def _environment(spec: WorkloadSpec, config: ClusterConfig) -> list[Json]:
     def from_secret(key: str) -> Json:
         return {"valueFrom": {"secretKeyRef": {"name": spec.ref.pod.name, "key": key}}}
 
     ours = {"HOME": HOME, "USER": ssh.USER, "LOGNAME": ssh.USER, "GSHARE_SUPERVISOR": SUPERVISOR_SOURCE}
     # Outside the workspace, so that a full one can still start and never holds the token.
     ours["JUPYTER_RUNTIME_DIR"] = "/tmp/jupyter-runtime"  # noqa: S108
-    ours |= spec.job.environment if spec.job else {"JUPYTER_CONFIG_PATH": session_files.FOLDER}
-    if not spec.job:
-        ours["GSHARE_PROBE"] = json.dumps({"probe_port": _PROBE_PORT, "app_port": PORT, "path": f"{base_path}api"})
+    if spec.job:
+        ours |= spec.job.environment
+    else:
+        ours["GSHARE_PROBE"] = json.dumps({"probe_port": _PROBE_PORT, "app_port": PORT, "path": f"{spec.base_path}api"})
     if spec.required_programs:
         ours["GSHARE_REQUIRED_PROGRAMS"] = json.dumps(dict(spec.required_programs))
     ours |= hami.variables(spec.gpu, allow_bursts=config.allow_compute_bursts)

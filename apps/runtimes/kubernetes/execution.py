@@ -1,6 +1,6 @@
 """Running a command in a session's pod, as `kubectl exec` does.
 
-It goes by way of the kubelet, so neither the ingress controller's gate nor a NetworkPolicy stands in its way.
+It goes by way of the kubelet, so no NetworkPolicy stands in its way.
 """
 
 import time

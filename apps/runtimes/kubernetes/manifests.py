@@ -4,10 +4,9 @@ All are pure, except that the NetworkPolicy looks up the address of a proxy.
 """
 
 import base64
-import ipaddress
-from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from apps.runtimes import relay
 from apps.runtimes.kubernetes import container, egress, hami, init_containers, time_limit, volume_manifests
 from apps.runtimes.kubernetes.config import OPEN, ClusterConfig, SessionNetwork
 from apps.runtimes.kubernetes.objects import MANAGED, Json, annotation, dns_label, label, name_of
@@ -18,36 +17,11 @@ SESSION_LABEL = "gshare.io/session"
 RUN_LABEL = "gshare.io/run"
 JOB_LABEL = "gshare.io/job"
 OWNER_LABEL = "gshare.io/owner"
+GATEWAY_LABELS = {"gshare.io/gateway": "true"}  # Of the pods that may connect to relays.
 URL_ANNOTATION = "gshare.io/url"
 TOLERATED_TAINT = "nvidia.com/gpu"
 CONTAINER = container.NAME
 SUPERVISOR_SOURCE = container.SUPERVISOR_SOURCE
-
-_TLS_COPY = "gshare-tls"
-_NGINX = "nginx.ingress.kubernetes.io/"
-
-
-@dataclass(frozen=True)
-class _Address:
-    authority: str  # The host, and the port if there is one.
-    path: str  # Begins and ends with "/".
-
-    @classmethod
-    def of(cls, workspace: WorkspaceRef, config: ClusterConfig) -> "_Address":
-        domain = config.session_domain.lower()
-        if domain.startswith("*."):
-            return cls(dns_label(workspace.session_id) + domain.removeprefix("*"), "/")
-        return cls(domain, f"/s/{workspace.session_id}/")
-
-    @property
-    def dns_name(self) -> str:
-        """The host, or nothing if it is an IP address, which an Ingress rule may not name."""
-        host = self.authority.partition(":")[0]
-        try:
-            ipaddress.IPv4Address(host)
-        except ValueError:
-            return "" if host.startswith("[") else host
-        return ""
 
 
 def claim_name(workspace: WorkspaceRef) -> str:
@@ -55,7 +29,7 @@ def claim_name(workspace: WorkspaceRef) -> str:
 
 
 def run_name(ref: WorkloadRef) -> str:
-    """The name of the run's pod, secret, service and ingress."""
+    """The name of the run's pod and secret."""
     return ref.pod.name
 
 
@@ -71,12 +45,18 @@ def inside_url(pod: Json) -> str:
     return f"http://127.0.0.1:{container.PORT}{urlsplit(annotation(pod, URL_ANNOTATION)).path}"
 
 
+def has_relay(pod: Json) -> bool:
+    """A pod that an earlier version made has none of its own."""
+    ours = (each for each in pod["spec"].get("containers", []) if each["name"] == CONTAINER)
+    return any(port["containerPort"] == relay.PORT for each in ours for port in each.get("ports", []))
+
+
 def pull_secret_name(ref: WorkloadRef) -> str:
     return f"{run_name(ref)}-pull"
 
 
 def issued_secret_name(workspace: WorkspaceRef) -> str:
-    """The session's and not the run's, so that a resume does not count against the issuer's rate limit."""
+    """Where cert-manager put the certificate of a session from before the gateway."""
     return f"{claim_name(workspace)}-tls"
 
 
@@ -90,11 +70,12 @@ def namespace(spec: WorkloadSpec) -> Json:
 
 
 def network_policy(namespace_name: str, config: ClusterConfig) -> Json:
-    if config.ingress_namespace:
-        trusted = sorted({config.ingress_namespace, config.control_plane_namespace} - {""})
-        callers: Json = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": trusted}
-    else:
-        callers = {"key": GROUP_LABEL, "operator": "DoesNotExist"}
+    # A port that the API server forwards is opened from inside the pod, so no rule is needed for that.
+    gateway = {
+        "namespaceSelector": {"matchExpressions": [{"key": GROUP_LABEL, "operator": "DoesNotExist"}]},
+        "podSelector": {"matchLabels": GATEWAY_LABELS},
+    }
+    incoming = [{"from": [gateway], "ports": [{"protocol": "TCP", "port": relay.PORT}]}] if config.has_gateway else []
     outgoing = {"egress": egress.rules(config.network)} if config.network.only_internet else {}
     return {
         "apiVersion": "networking.k8s.io/v1",
@@ -108,12 +89,7 @@ def network_policy(namespace_name: str, config: ClusterConfig) -> Json:
             "podSelector": {"matchLabels": MANAGED},
             "policyTypes": ["Ingress", "Egress"] if outgoing else ["Ingress"],
             **outgoing,
-            "ingress": [
-                {
-                    "from": [{"namespaceSelector": {"matchExpressions": [callers]}}],
-                    "ports": [{"protocol": "TCP", "port": container.PORT}],
-                }
-            ],
+            "ingress": incoming,
         },
     }
 
@@ -146,66 +122,8 @@ def pull_secret(spec: WorkloadSpec) -> Json:
     return _secret(metadata, "kubernetes.io/dockerconfigjson", {".dockerconfigjson": spec.registry_credentials})
 
 
-def tls_copy(spec: WorkloadSpec, original: Json) -> Json:
-    """An ingress can name only a secret in its own namespace."""
-    return {
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"name": _TLS_COPY, "namespace": spec.ref.workspace.namespace, "labels": MANAGED},
-        "type": "kubernetes.io/tls",
-        "data": {key: original.get("data", {}).get(key, "") for key in ("tls.crt", "tls.key")},
-    }
-
-
-def service(spec: WorkloadSpec) -> Json:
-    return {
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": _metadata(spec.ref),
-        "spec": {
-            "selector": {RUN_LABEL: spec.ref.run_id},
-            "ports": [{"name": "http", "port": container.PORT}],
-            # Lets a controller learn the route while the app starts, and not only afterwards.
-            "publishNotReadyAddresses": True,
-        },
-    }
-
-
-def ingress(spec: WorkloadSpec, config: ClusterConfig) -> Json:
-    address = _Address.of(spec.ref.workspace, config)
-    route = {
-        "path": address.path.removesuffix("/") or "/",
-        "pathType": "Prefix",
-        "backend": {"service": {"name": run_name(spec.ref), "port": {"number": container.PORT}}},
-    }
-    # By default ingress-nginx closes a websocket after a quiet minute, and refuses uploads over 1 MB.
-    annotations = {
-        f"{_NGINX}proxy-read-timeout": "86400",
-        f"{_NGINX}proxy-send-timeout": "86400",
-        f"{_NGINX}proxy-body-size": "0",
-        f"{_NGINX}proxy-request-buffering": "off",
-        **dict(config.ingress_annotations),
-    }
-    tls = []
-    if config.session_scheme == "https" and (config.tls_secret or config.tls_issuer):
-        secret_name = _TLS_COPY if config.tls_secret else issued_secret_name(spec.ref.workspace)
-        tls = [{"secretName": secret_name, **({"hosts": [address.dns_name]} if address.dns_name else {})}]
-        if config.tls_issuer:
-            annotations["cert-manager.io/cluster-issuer"] = config.tls_issuer
-    return {
-        "apiVersion": "networking.k8s.io/v1",
-        "kind": "Ingress",
-        "metadata": _metadata(spec.ref) | {"annotations": annotations},
-        "spec": {
-            **_if_set(ingressClassName=config.ingress_class, tls=tls),
-            "rules": [{**_if_set(host=address.dns_name), "http": {"paths": [route]}}],
-        },
-    }
-
-
 def pod(spec: WorkloadSpec, config: ClusterConfig) -> Json:
-    address = _Address.of(spec.ref.workspace, config)
-    annotations = {} if spec.job else {URL_ANNOTATION: f"{config.session_scheme}://{address.authority}{address.path}"}
+    annotations = {} if spec.job else {URL_ANNOTATION: f"http://127.0.0.1:{container.PORT}{spec.base_path}"}
     if spec.gpu:
         annotations |= hami.pinning(spec.gpu)
     pull_secrets = [{"name": pull_secret_name(spec.ref)}] if spec.registry_credentials else []
@@ -233,7 +151,7 @@ def pod(spec: WorkloadSpec, config: ClusterConfig) -> Json:
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
             **_if_set(initContainers=init_containers.manifests(spec)),
-            "containers": [container.manifest(spec, config, base_path=address.path)],
+            "containers": [container.manifest(spec, config)],
             "volumes": [
                 {"name": "home", "persistentVolumeClaim": {"claimName": claim_name(spec.ref.workspace)}},
                 # Data loaders outgrow the default 64 MB at once. What is used counts as the pod's memory.

@@ -3,6 +3,7 @@
 import ipaddress
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
@@ -19,19 +20,21 @@ PERMISSIONS: dict[Resource, tuple[str, ...]] = {
     objects.VOLUMES: ("get",),
     objects.CLAIMS: ("get", "create", "delete"),
     objects.SECRETS: ("get", "create", "patch", "delete"),
-    objects.SERVICES: ("get", "create", "delete"),
     objects.PODS: ("get", "list", "create", "delete"),
     Resource("v1", "pods/log"): ("get",),
-    objects.INGRESSES: ("get", "create", "delete"),
     objects.NETWORK_POLICIES: ("create", "patch"),
     objects.INGRESS_CLASSES: ("list",),
     objects.LEASES: ("get", "list"),
     objects.RUNTIME_CLASSES: ("list",),
     objects.STORAGE_CLASSES: ("list",),
 }
-TRAEFIK_PERMISSIONS: dict[Resource, tuple[str, ...]] = {objects.MIDDLEWARES: ("get", "create")}
+PORT_FORWARD_CHECK = "Port forwarding"
+PORT_FORWARD_PERMISSIONS: dict[Resource, tuple[str, ...]] = {Resource("v1", "pods/portforward"): ("get", "create")}
 # Sessions run without these, so a credential without them is accepted.
 EXEC_PERMISSIONS: dict[Resource, tuple[str, ...]] = {Resource("v1", "pods/exec"): ("get", "create")}
+OLD_ROUTE_PERMISSIONS: dict[Resource, tuple[str, ...]] = dict.fromkeys(
+    [objects.INGRESSES, objects.SERVICES], ("delete",)
+)
 TEAM_METRICS_PERMISSIONS: dict[Resource, tuple[str, ...]] = {
     **dict.fromkeys([reviews.TOKEN_REVIEWS, reviews.ACCESS_REVIEWS], ("create",)),
     **dict.fromkeys([discovery.ENDPOINT_SLICES, objects.NAMESPACES, objects.SERVICES], ("list",)),
@@ -64,9 +67,13 @@ def run(client: Client, config: ClusterConfig) -> Probe:
         _check("RuntimeClass", check_runtime_class),
         _check("HAMi", lambda: hami_probe.examine(client, config)),
         _check("Storage class", lambda: _storage(client.items(objects.STORAGE_CLASSES), config.storage_class)),
-        _check("Ingress class", lambda: _ingress(client.items(objects.INGRESS_CLASSES), config.ingress_class)),
     ]
-    if config.tls_secret:
+    if not config.has_gateway:
+        checks.append(_check(PORT_FORWARD_CHECK, lambda: _port_forwarding(client)))
+    if config.session_domain and config.ingress_class:
+        classes = partial(client.items, objects.INGRESS_CLASSES)
+        checks.append(_check("Ingress class", lambda: _chosen_class("ingress", classes(), config.ingress_class)))
+    if config.session_domain and config.tls_secret:
         checks.append(_check("TLS secret", lambda: _tls_secret(client, config)))
     return Probe(uid, tuple(checks), has_nvidia_runtime_class="nvidia" in runtime_classes)
 
@@ -169,15 +176,16 @@ def _runtime_class(names: set[str], configured: str) -> _Finding:
 
 
 def _storage(classes: list[Json], configured: str) -> _Finding:
-    return _chosen_class("storage", classes, configured, without_default=Verdict.FAILED)
+    return _chosen_class("storage", classes, configured)
 
 
-def _ingress(classes: list[Json], configured: str) -> _Finding:
-    # Only a warning, as some controllers also serve ingresses that name no class.
-    return _chosen_class("ingress", classes, configured, without_default=Verdict.WARNING)
+def _port_forwarding(client: Client) -> _Finding:
+    if lacking := _lacking(client, PORT_FORWARD_PERMISSIONS):
+        return Verdict.FAILED, f"{NotAllowed(lacking)} Without that or a gateway in the cluster, no session opens."
+    return Verdict.OK, "gShare's own gateway may reach sessions through the API server."
 
 
-def _chosen_class(kind: str, classes: list[Json], configured: str, *, without_default: Verdict) -> _Finding:
+def _chosen_class(kind: str, classes: list[Json], configured: str) -> _Finding:
     names = sorted(map(name_of, classes))
     advice = (
         f"Set the cluster's {kind} class in gShare to one of: {', '.join(names)}."
@@ -191,7 +199,7 @@ def _chosen_class(kind: str, classes: list[Json], configured: str, *, without_de
     for candidate in classes:
         if annotation(candidate, f"{kind}class.kubernetes.io/is-default-class") == "true":
             return Verdict.OK, f"Sessions use the default {kind} class, {name_of(candidate)}."
-    return without_default, f"No {kind} class is marked as the default. {advice}"
+    return Verdict.FAILED, f"No {kind} class is marked as the default. {advice}"
 
 
 def _tls_secret(client: Client, config: ClusterConfig) -> _Finding:

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from apps.runtimes import activity, disks
 from apps.runtimes.jobs import Output
 from apps.runtimes.kubernetes import (
+    before_gateway,
     claims,
     execution,
     hami,
@@ -20,7 +21,6 @@ from apps.runtimes.kubernetes import (
     pods,
     probe,
     time_limit,
-    tls,
     volume_manifests,
 )
 from apps.runtimes.kubernetes.client import ApiError, Client
@@ -42,6 +42,7 @@ from apps.runtimes.protocol import (
     WorkloadStatus,
     WorkspaceRef,
 )
+from apps.runtimes.relay import RelayLock
 from apps.runtimes.usage import Activity, GpuUsage, HostUsage
 from apps.runtimes.volumes import (
     DiskUsage,
@@ -127,8 +128,6 @@ class KubernetesRuntime:
         self._client.ensure(objects.SECRETS, manifests.secret(spec, self._config.network))
         if spec.registry_credentials:
             self._client.ensure(objects.SECRETS, manifests.pull_secret(spec))
-        if not spec.job:
-            self._ensure_route(spec)
         _check_deadline(spec)
         self._client.ensure(objects.PODS, manifests.pod(spec, self._config))
 
@@ -137,8 +136,8 @@ class KubernetesRuntime:
 
     def remove(self, ref: WorkloadRef, *, force: bool = False) -> None:
         name, namespace = manifests.run_name(ref), ref.workspace.namespace
-        for resource in (objects.INGRESSES, objects.SERVICES, objects.SECRETS):
-            self._client.delete(resource, name, namespace=namespace)
+        before_gateway.remove_route(self._client, ref, if_allowed=True)
+        self._client.delete(objects.SECRETS, name, namespace=namespace)
         self._client.delete(objects.SECRETS, manifests.pull_secret_name(ref), namespace=namespace)
         # Last, because the caller stops trying once the pod has gone.
         self._client.delete(objects.PODS, name, namespace=namespace, at_once=force)
@@ -221,6 +220,16 @@ class KubernetesRuntime:
             self._client.patch(objects.NODES, node, {"metadata": metadata})
         return frozenset(hami.fenced_by(found, self._config.owner).difference(uuids))
 
+    def add_relay(self, ref: WorkloadRef, lock: RelayLock) -> str:
+        pod = self._find_pod(ref)
+        if pod is None or not pods.is_running(pod):
+            raise Unavailable("The pod is not running.")
+        if not manifests.has_relay(pod):
+            before_gateway.start_relay(self._client, ref, lock, is_job=pods.is_job(pod))
+            before_gateway.remove_route(self._client, ref)
+            before_gateway.remove_tls_copy(self._client, ref.workspace.namespace)
+        return str(pod["status"].get("podIP", ""))
+
     def gpu_usage(self, workloads: Sequence[Workload], *, since: datetime) -> GpuUsage:
         return monitor.read(self._client, self._config)
 
@@ -284,15 +293,6 @@ class KubernetesRuntime:
     def _ensure_workspace(self, spec: WorkloadSpec) -> None:
         if is_being_deleted(self._client.ensure(objects.CLAIMS, manifests.claim(spec, self._config))):
             raise Unavailable("The session's previous workspace volume is still being deleted.")
-
-    def _ensure_route(self, spec: WorkloadSpec) -> None:
-        if self._config.tls_secret and self._config.session_scheme == "https":
-            original = tls.find_secret(self._client, self._config)
-            if original is None:
-                raise Rejected(f"The cluster's TLS secret, {self._config.tls_secret}, does not exist.")
-            self._client.overwrite(objects.SECRETS, manifests.tls_copy(spec, original))
-        self._client.ensure(objects.SERVICES, manifests.service(spec))
-        self._client.ensure(objects.INGRESSES, manifests.ingress(spec, self._config))
 
 
 def _check_deadline(spec: WorkloadSpec) -> None:

@@ -1,4 +1,4 @@
-"""Process 1 of a session's pod: it runs the app, and lets the person's programs save before the pod ends.
+"""Process 1 of a session's pod: it runs the app and the relay, and lets programs save before the pod ends.
 
 Kubernetes signals only process 1, and passing that on to everyone at once loses work: Jupyter kills its
 kernels, a kernel that dies takes its `!commands` along, and a closed terminal or pipe ends whatever
@@ -14,6 +14,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import resource
 import shutil
 import signal
 import site
@@ -23,7 +24,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 POLL_SECONDS = 0.1
 STARTING_POLL_SECONDS = 0.03
@@ -36,6 +37,9 @@ TIME_LIMIT = "/run/gshare/time-limit"
 TIME_LIMIT_REACHED = "time limit reached"
 FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat
 LAUNCHER = "/run/gshare/launch.py"
+RELAY = "/run/gshare/relay.py"
+RELAY_SETTINGS = "/run/gshare/relay.json"
+MOST_OPEN_FILES = 65536
 UMASK_KEEPER = f"/run/gshare/keep-umask-{os.uname().machine}.so"
 
 
@@ -64,14 +68,14 @@ def main(grace_seconds: float, command: list[str]) -> int:
     command = command if is_job else quickened(command)
     if probe := os.environ.pop("GSHARE_PROBE", ""):
         threading.Thread(target=answer_probes, kwargs=json.loads(probe), daemon=True).start()
+    environment = {**os.environ, "PATH": path}
     try:
         # Python ignores SIGPIPE, and a pipeline in a job would inherit that.
-        app = os.posix_spawnp(
-            command[0], command, {**os.environ, "PATH": path}, setsigmask=[], setsigdef=[signal.SIGPIPE]
-        )
+        app = os.posix_spawnp(command[0], command, environment, setsigmask=[], setsigdef=[signal.SIGPIPE])
     except FileNotFoundError:
         sys.stderr.write(f"{command[0]} is not on this image's PATH\n")
         return 127
+    threading.Thread(target=run_relay, args=[environment], daemon=True).start()
 
     began = time.monotonic()
     while (exit_code := reap(app)) is None:
@@ -115,6 +119,17 @@ def quickened(command: list[str]) -> list[str]:
             if python := re.fullmatch(rb"#!(/\S*/python[\d.]*)\n", file.readline(256)):
                 return [os.fsdecode(python[1]), LAUNCHER, script, *command[2:]]
     return command
+
+
+def run_relay(environment: dict[str, str]) -> None:
+    """In process 1, nothing in the pod can kill it. It is loaded only now, so that the app does not wait for that."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)  # Some runtimes allow 1,024, and a connection takes two.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_OPEN_FILES)), hard))
+    script: dict[str, Any] = {"__name__": "relay"}
+    exec(compile(Path(RELAY).read_bytes(), RELAY, "exec"), script)  # noqa: S102 - gShare's own, mounted read-only
+    settings = json.loads(Path(RELAY_SETTINGS).read_text())
+    relay = script["Relay"](**settings["lock"], environment=environment, app_port=lambda: settings["app_port"])
+    relay.serve(script["listen"](settings["port"]))
 
 
 def answer_probes(probe_port: int, app_port: int, path: str) -> None:

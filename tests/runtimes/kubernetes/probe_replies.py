@@ -13,7 +13,6 @@ LEASES = "GET /apis/coordination.k8s.io/v1/leases"
 RUNTIMES = "GET /apis/node.k8s.io/v1/runtimeclasses"
 STORAGE = "GET /apis/storage.k8s.io/v1/storageclasses"
 INGRESS = "GET /apis/networking.k8s.io/v1/ingressclasses"
-TRAEFIK = "GET /apis/traefik.io/v1alpha1"
 
 
 def named(name, *, default=""):
@@ -34,5 +33,4 @@ HEALTHY = {
     RUNTIMES: listing(named("nvidia")),
     STORAGE: listing(named("fast"), named("standard", default="storageclass")),
     INGRESS: listing(named("nginx", default="ingressclass")),
-    TRAEFIK: Reply(200, {"kind": "APIResourceList", "resources": [{"name": "middlewares"}]}),
 }

@@ -23,7 +23,7 @@ SPEC = WorkloadSpec(
     relay_lock=RELAY_LOCK,
 )
 HANDLE = "gshare-vision/run-01jb8zr7k2m3n4p5q6r7s8t9vw"
-URL = "https://session.test/"
+URL = "10.244.0.7"
 A10 = {"id": "GPU-a", "count": 10, "devmem": 23028, "devcore": 100, "type": "NVIDIA A10", "health": True}
 RUNNING = {"running": {"startedAt": "2026-03-01T10:00:00Z"}}
 
@@ -55,11 +55,12 @@ def pod(state=None, *, started=False, ready=False, node_name="gpu-1", deleted=Fa
             "namespace": "gshare-vision",
             "uid": "5c1f",
             "labels": {"gshare.io/run": RUN_ID, "gshare.io/owner": "gshare"},
-            "annotations": {"gshare.io/url": URL},
+            "annotations": {"gshare.io/url": "http://127.0.0.1:8888/"},
             **({"deletionTimestamp": "2026-03-01T11:00:45Z"} if deleted else {}),
         },
-        "spec": {"nodeName": node_name} if node_name else {},
-        "status": ({"containerStatuses": [sidecar, container]} if state else {}) | status,
+        "spec": {"containers": [{"name": "session", "ports": [{"containerPort": 18880}]}]}
+        | ({"nodeName": node_name} if node_name else {}),
+        "status": ({"containerStatuses": [sidecar, container], "podIP": URL} if state else {}) | status,
     }
 
 

@@ -1,14 +1,12 @@
 import ast
 import re
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
-from apps.runtimes import disks, ssh
+from apps.runtimes import disks, relay_script
 from apps.runtimes.jobs import Output
 from apps.runtimes.kubernetes import output, pods, supervisor
-from apps.runtimes.kubernetes.session_files import gshare_ssh
 from apps.runtimes.protocol import Phase, Unavailable
 from tests.runtimes.kubernetes.samples import DRAINED, RUNNING, pod, terminated
 
@@ -100,34 +98,23 @@ def test_nonsense_about_a_disk_is_no_reading(printed):
         disks.parse(printed, [])
 
 
-def test_a_pod_takes_only_a_fresh_ticket_that_is_for_its_own_run():
-    now = datetime.now(UTC)
-    ticket = ssh.ticket(["ssh-ed25519 AAAA"], secret="ours", expires_at=now + timedelta(hours=1))
-    stale = ssh.ticket([], secret="ours", expires_at=now - timedelta(seconds=1))
-    unsigned = ssh.ticket([], secret="", expires_at=now + timedelta(hours=1))
-
-    assert gshare_ssh.keys_in(ticket, "ours") == ["ssh-ed25519 AAAA"]
-    for refused in [(ticket, "theirs"), (ticket.replace("AAAA", "BBBB"), "ours"), (stale, "ours"), (unsigned, "")]:
-        with pytest.raises(gshare_ssh.Refused):
-            gshare_ssh.keys_in(*refused)
-
-
-def test_the_extension_runs_on_python_3_8_and_agrees_with_the_files_around_it():
-    source = Path(gshare_ssh.__file__)
-    readers = [source.with_name("shell"), source.parents[2] / "activity_script.py"]
+def test_the_relay_runs_on_python_3_8_and_agrees_with_the_files_around_it():
+    source = Path(relay_script.__file__)
+    readers = [source.parent / "kubernetes/session_files/shell", source.with_name("activity_script.py")]
 
     ast.parse(source.read_text(), feature_version=(3, 8))
-    assert [re.search(r"/dev/shm/[\w.-]+", each.read_text())[0] for each in readers] == [str(gshare_ssh.STATE)] * 2
-    assert f"{{base}}{ssh.PATH}" in source.read_text()
+    assert [re.search(r"/dev/shm/[\w.-]+", each.read_text())[0] for each in readers] == [
+        str(relay_script.SSH_STATE)
+    ] * 2
 
 
 @pytest.mark.parametrize(("count", "is_use"), [(2**20, True), (10_000, False)])
 def test_a_copy_counts_as_use_and_an_open_connection_does_not(monkeypatch, tmp_path, count, is_use):
-    monkeypatch.setattr(gshare_ssh, "STATE", tmp_path)
-    traffic = gshare_ssh.Traffic()
+    monkeypatch.setattr(relay_script, "SSH_STATE", tmp_path)
+    traffic = relay_script.Traffic()
 
     for _ in range(200):
-        traffic.since -= gshare_ssh.BUSY_SECONDS
+        traffic.since -= relay_script.BUSY_SECONDS
         traffic.add(count)
 
     assert (tmp_path / "used").exists() == is_use

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from apps.runtimes.kubernetes import manifests
-from apps.runtimes.protocol import Gate, GateKind, GpuGrant
+from apps.runtimes.protocol import GpuGrant
 from tests.runtimes.kubernetes.samples import CONFIG, RUN_ID, SESSION_ID, SPEC
 
 pytestmark = [pytest.mark.embedded, pytest.mark.quick]
@@ -28,7 +28,7 @@ def cpu_only_pod():
             "jupyter",
             "lab",
             "--no-browser",
-            "--ServerApp.ip=0.0.0.0",
+            "--ServerApp.ip=127.0.0.1",
             "--ServerApp.port=8888",
             "--ServerApp.base_url=/",
             "--ServerApp.root_dir=/home/jovyan",
@@ -42,11 +42,10 @@ def cpu_only_pod():
             {"name": "LOGNAME", "value": "jovyan"},
             {"name": "GSHARE_SUPERVISOR", "value": manifests.SUPERVISOR_SOURCE},
             {"name": "JUPYTER_RUNTIME_DIR", "value": "/tmp/jupyter-runtime"},
-            {"name": "JUPYTER_CONFIG_PATH", "value": "/run/gshare"},
             {"name": "GSHARE_PROBE", "value": '{"probe_port": 18888, "app_port": 8888, "path": "/api"}'},
             {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"},
         ],
-        "ports": [{"name": "http", "containerPort": 8888}],
+        "ports": [{"name": "relay", "containerPort": 18880}],
         "resources": {
             "requests": {"cpu": "1500m", "memory": "8192Mi", "ephemeral-storage": "0"},
             "limits": {"memory": "8192Mi", "ephemeral-storage": "30Gi"},
@@ -65,8 +64,7 @@ def cpu_only_pod():
             {"name": "gshare", "mountPath": "/etc/passwd", "subPath": "passwd"},
         ],
     }
-    paths = ["passwd", "gshare_ssh.py", "launch.py", "shell"]
-    paths += ["jupyter_server_config.py", "jupyter_server_config.d/gshare.json"]
+    paths = ["passwd", "launch.py", "shell", "relay.py", "relay.json"]
     files = [{"key": f"file.{path.replace('/', '.')}", "path": path} for path in paths]
     files.append({"key": "time-limit", "path": "time-limit"})
     terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["gpu-1"]}]}]
@@ -76,7 +74,7 @@ def cpu_only_pod():
         "metadata": METADATA
         | {
             "labels": METADATA["labels"] | {"gshare.io/owner": "clu_1"},
-            "annotations": {"gshare.io/url": f"https://{SESSION}.gpu.test/"},
+            "annotations": {"gshare.io/url": "http://127.0.0.1:8888/"},
         },
         "spec": {
             "affinity": {
@@ -189,104 +187,11 @@ def test_registry_credentials_become_the_pods_pull_secret():
     }
 
 
-def test_service_leads_to_this_run_only_and_from_its_first_moment():
-    assert manifests.service(SPEC) == {
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": METADATA,
-        "spec": {
-            "selector": {"gshare.io/run": RUN_ID},
-            "ports": [{"name": "http", "port": 8888}],
-            "publishNotReadyAddresses": True,
-        },
-    }
+def test_app_is_asked_under_its_base_path():
+    pod = manifests.pod(replace(SPEC, base_path=f"/s/{SESSION_ID}/"), CONFIG)
 
-
-@pytest.mark.parametrize(
-    ("domain", "host", "path", "url"),
-    [
-        ("*.GPU.test:8443", {"host": f"{SESSION}.gpu.test"}, "/", f"https://{SESSION}.gpu.test:8443/"),
-        ("gpu.test", {"host": "gpu.test"}, f"/s/{SESSION_ID}", f"https://gpu.test/s/{SESSION_ID}/"),
-        ("192.0.2.7:30080", {}, f"/s/{SESSION_ID}", f"https://192.0.2.7:30080/s/{SESSION_ID}/"),
-    ],
-)
-def test_ingress_routes_the_address_that_the_pod_announces(domain, host, path, url):
-    config = replace(CONFIG, session_domain=domain, ingress_class="nginx")
-    backend = {"service": {"name": RUN, "port": {"number": 8888}}}
-    annotations = {
-        "nginx.ingress.kubernetes.io/proxy-read-timeout": "86400",
-        "nginx.ingress.kubernetes.io/proxy-send-timeout": "86400",
-        "nginx.ingress.kubernetes.io/proxy-body-size": "0",
-        "nginx.ingress.kubernetes.io/proxy-request-buffering": "off",
-    }
-
-    assert manifests.pod(SPEC, config)["metadata"]["annotations"] == {"gshare.io/url": url}
-    assert manifests.ingress(SPEC, config) == {
-        "apiVersion": "networking.k8s.io/v1",
-        "kind": "Ingress",
-        "metadata": METADATA | {"annotations": annotations},
-        "spec": {
-            "ingressClassName": "nginx",
-            "rules": [host | {"http": {"paths": [{"path": path, "pathType": "Prefix", "backend": backend}]}}],
-        },
-    }
-
-
-NGINX, TRAEFIK = "nginx.ingress.kubernetes.io/", "traefik.ingress.kubernetes.io/"
-GATE_URL = f"https://gshare.test/internal/gate/{RUN_ID}"
-
-
-def added_annotations(spec, **settings):
-    usual = manifests.ingress(SPEC, CONFIG)["metadata"]["annotations"]
-    return dict(manifests.ingress(spec, replace(CONFIG, **settings))["metadata"]["annotations"].items() - usual.items())
-
-
-@pytest.mark.parametrize(
-    ("gate", "admins", "added"),
-    [
-        (None, {f"{NGINX}proxy-body-size": "1g"}, {f"{NGINX}proxy-body-size": "1g"}),
-        (Gate(GateKind.TRAEFIK, GATE_URL), {}, {f"{TRAEFIK}router.middlewares": f"gshare-vision-{RUN}@kubernetescrd"}),
-        (
-            Gate(GateKind.TRAEFIK, GATE_URL),
-            {f"{TRAEFIK}router.middlewares": "campus-only@file"},
-            {f"{TRAEFIK}router.middlewares": f"gshare-vision-{RUN}@kubernetescrd,campus-only@file"},
-        ),
-        (
-            Gate(GateKind.NGINX, GATE_URL),
-            {f"{NGINX}auth-url": "https://other.test", f"{NGINX}satisfy": "any", f"{NGINX}auth-cache-key": "$host"},
-            {f"{NGINX}auth-url": GATE_URL, f"{NGINX}auth-response-headers": "Authorization"},
-        ),
-    ],
-)
-def test_admins_annotations_can_change_anything_but_the_gate(gate, admins, added):
-    assert added_annotations(replace(SPEC, gate=gate), ingress_annotations=tuple(admins.items())) == added
-
-
-def test_middleware_asks_this_runs_gate_and_goes_with_its_service():
-    owner = {"apiVersion": "v1", "kind": "Service", "name": RUN, "uid": "9a2b"}
-    forward_auth = {"address": GATE_URL, "trustForwardHeader": False, "authResponseHeaders": ["Authorization"]}
-
-    assert manifests.middleware(SPEC.ref, Gate(GateKind.TRAEFIK, GATE_URL), service_uid="9a2b") == {
-        "apiVersion": "traefik.io/v1alpha1",
-        "kind": "Middleware",
-        "metadata": METADATA | {"ownerReferences": [owner]},
-        "spec": {"forwardAuth": forward_auth},
-    }
-
-
-@pytest.mark.parametrize(
-    ("settings", "secret", "annotations"),
-    [
-        ({"tls_secret": "certs/wildcard"}, "gshare-tls", {}),
-        ({"tls_issuer": "acme"}, f"{SESSION}-tls", {"cert-manager.io/cluster-issuer": "acme"}),
-        ({"tls_issuer": "acme", "session_scheme": "http"}, None, {}),
-    ],
-)
-def test_https_ingress_names_a_certificate_in_its_own_namespace(settings, secret, annotations):
-    tls = manifests.ingress(SPEC, replace(CONFIG, **settings))["spec"].get("tls")
-
-    assert tls == (secret and [{"hosts": [f"{SESSION}.gpu.test"], "secretName": secret}])
-    assert added_annotations(SPEC, **settings) == annotations
+    assert f"--ServerApp.base_url=/s/{SESSION_ID}/" in pod["spec"]["containers"][0]["args"]
+    assert manifests.inside_url(pod) == f"http://127.0.0.1:8888/s/{SESSION_ID}/"
 
 
 # To Kubernetes an empty class means none at all, so the default is asked for by leaving the key out.
@@ -314,20 +219,18 @@ def test_namespace_names_its_group_and_enforces_the_restricted_level():
     }
 
 
-def only(*namespaces):
-    return {"key": "kubernetes.io/metadata.name", "operator": "In", "values": list(namespaces)}
+GATEWAYS = {
+    "namespaceSelector": {"matchExpressions": [{"key": "gshare.io/group", "operator": "DoesNotExist"}]},
+    "podSelector": {"matchLabels": {"gshare.io/gateway": "true"}},
+}
 
 
 @pytest.mark.parametrize(
-    ("ingress_namespace", "control_plane_namespace", "callers"),
-    [
-        ("traefik", "gshare", only("gshare", "traefik")),
-        ("traefik", "", only("traefik")),
-        ("", "gshare", {"key": "gshare.io/group", "operator": "DoesNotExist"}),
-    ],
+    ("has_gateway", "rules"),
+    [(True, [{"from": [GATEWAYS], "ports": [{"protocol": "TCP", "port": 18880}]}]), (False, [])],
 )
-def test_network_policy_never_admits_a_tenant(ingress_namespace, control_plane_namespace, callers):
-    config = replace(CONFIG, ingress_namespace=ingress_namespace, control_plane_namespace=control_plane_namespace)
+def test_network_policy_admits_only_a_gateway_and_only_to_the_relay(has_gateway, rules):
+    config = replace(CONFIG, has_gateway=has_gateway)
 
     assert manifests.network_policy(SPEC.ref.workspace.namespace, config) == {
         "apiVersion": "networking.k8s.io/v1",
@@ -336,12 +239,7 @@ def test_network_policy_never_admits_a_tenant(ingress_namespace, control_plane_n
         "spec": {
             "podSelector": {"matchLabels": MANAGED},
             "policyTypes": ["Ingress"],
-            "ingress": [
-                {
-                    "from": [{"namespaceSelector": {"matchExpressions": [callers]}}],
-                    "ports": [{"protocol": "TCP", "port": 8888}],
-                }
-            ],
+            "ingress": rules,
         },
     }
 

@@ -43,7 +43,7 @@ class Proxy(socketserver.BaseRequestHandler):
             site.sendall(b"HTTP/1.1 404 Not Found\\r\\nContent-Length: 0\\r\\n\\r\\n")
 
 threading.Thread(target=socketserver.TCPServer(("127.0.0.1", 3128), Proxy).serve_forever, daemon=True).start()
-runpy.run_path("/run/gshare/gshare_ssh.py")["prepare"]()
+runpy.run_path("/run/gshare/relay.py")["prepare_ssh"](__import__("os").environ)
 for command in [
     "curl https://site.test/curl/",
     "git ls-remote https://site.test/git/",

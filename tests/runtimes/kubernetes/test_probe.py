@@ -5,9 +5,10 @@ import pytest
 
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.probe import (
+    OLD_ROUTE_PERMISSIONS,
     PERMISSIONS,
+    PORT_FORWARD_PERMISSIONS,
     TEAM_METRICS_PERMISSIONS,
-    TRAEFIK_PERMISSIONS,
     VOLUME_PERMISSIONS,
 )
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
@@ -17,13 +18,11 @@ from tests.runtimes.kubernetes.credentials import CLIENT, encoded, self_signed, 
 from tests.runtimes.kubernetes.manual import RESTORE_PERMISSIONS, USAGE_PERMISSIONS, documented_role
 from tests.runtimes.kubernetes.probe_replies import (
     HEALTHY,
-    INGRESS,
     KUBE_SYSTEM,
     NODES,
     REVIEW,
     RUNTIMES,
     STORAGE,
-    TRAEFIK,
     named,
     review,
 )
@@ -34,7 +33,7 @@ pytestmark = pytest.mark.embedded
 SECRET = "GET /api/v1/namespaces/certs/secrets/wildcard"
 
 
-TLS, GATE = {"tls_secret": "certs/wildcard"}, {"gate": "traefik"}
+TLS = {"tls_secret": "certs/wildcard"}
 
 
 def certificate(name, **options):
@@ -42,9 +41,9 @@ def certificate(name, **options):
 
 
 @pytest.fixture
-def probe(session_domain):
+def probe():
     def probe(kubeconfig, **settings):
-        return KubernetesRuntime(replace(ClusterConfig(kubeconfig, session_domain, "https"), **settings)).probe()
+        return KubernetesRuntime(replace(ClusterConfig(kubeconfig, "*.gpu.test", "https"), **settings)).probe()
 
     return probe
 
@@ -55,7 +54,7 @@ def test_healthy_cluster_passes_every_check(server, probe, settings):
 
     result = probe(server.kubeconfig(), **settings)
 
-    names = ["API server", "Permissions", "RuntimeClass", "HAMi", "Storage class", "Ingress class", "Session domain"]
+    names = ["API server", "Permissions", "RuntimeClass", "HAMi", "Storage class", "Port forwarding"]
     assert [(check.name, check.verdict) for check in result.checks] == [(name, Verdict.OK) for name in names]
     assert (result.uid, result.has_nvidia_runtime_class) == ("7d0e", True)
 
@@ -83,25 +82,15 @@ def test_healthy_cluster_passes_every_check(server, probe, settings):
         ({STORAGE: listing()}, {}, Verdict.FAILED, "install something that provides storage"),
         ({STORAGE: listing(named("fast"))}, {}, Verdict.FAILED, "one of: fast."),
         ({}, {"storage_class": "slow"}, Verdict.FAILED, "one of: fast, standard."),
-        (
-            {INGRESS: listing(named("traefik"), named("nginx"))},
-            {},
-            Verdict.WARNING,
-            "one of: nginx, traefik.",
-        ),
-        ({}, {"session_domain": "*.elsewhere.test"}, Verdict.WARNING, "ses-probe.elsewhere.test does not resolve"),
-        ({}, {"session_domain": "gpu.test:1"}, Verdict.WARNING, "Nothing answers https at gpu.test:1"),
-        ({"GET /api": Reply(400, headers={"X-Request-Id": "req_1"})}, {}, Verdict.WARNING, "gShare's own console"),
         ({}, TLS, Verdict.FAILED, "no secret certs/wildcard"),
         ({SECRET: Reply(200, {"kind": "Secret"})}, TLS, Verdict.FAILED, "needs a PEM certificate"),
         ({SECRET: certificate("gpu.test")}, TLS, Verdict.FAILED, "one for *.gpu.test"),
         ({SECRET: certificate("*.test")}, TLS, Verdict.FAILED, "one for *.gpu.test"),
         ({SECRET: certificate("*.gpu.test", days_left=-1)}, TLS, Verdict.FAILED, "expired"),
-        ({TRAEFIK: Reply(404, b"404 page not found")}, GATE, Verdict.FAILED, "Install Traefik's CRDs"),
         ({}, {"ingress_class": "traefik"}, Verdict.FAILED, "no ingress class traefik"),
         (
             {KUBE_SYSTEM: failure(403), REVIEW: review(allowed=False)},
-            {},
+            {"has_gateway": True},
             Verdict.FAILED,
             "may not get namespaces",
         ),
@@ -141,12 +130,21 @@ def test_reasons_for_not_getting_in_are_told_apart(server, probe, cluster, reply
 
 
 @pytest.mark.parametrize("host", ["*.gpu.test", "sessions.gpu.test"])
-def test_wildcard_certificate_and_traefiks_kinds_pass(server, probe, host):
+def test_wildcard_certificate_passes(server, probe, host):
     server.replies |= HEALTHY | {SECRET: certificate("*.gpu.test")}
 
-    checks = probe(server.kubeconfig(), session_domain=f"{host}:{server.server_port}", **TLS, **GATE).checks
+    check = probe(server.kubeconfig(), session_domain=f"{host}:8443", **TLS).checks[-1]
 
-    assert [(check.name, check.verdict) for check in checks[-2:]] == [("TLS secret", Verdict.OK), ("Gate", Verdict.OK)]
+    assert (check.name, check.verdict) == ("TLS secret", Verdict.OK)
+
+
+@pytest.mark.parametrize("has_gateway", [False, True])
+def test_port_forwarding_is_needed_only_without_a_gateway(server, probe, has_gateway):
+    server.replies |= HEALTHY | {REVIEW: review(allowed=False)}
+
+    failures = probe(server.kubeconfig(), has_gateway=has_gateway).failures
+
+    assert any("get pods/portforward, create pods/portforward" in each.message for each in failures) != has_gateway
 
 
 def test_manual_grants_exactly_what_the_probe_asks_for():
@@ -154,7 +152,8 @@ def test_manual_grants_exactly_what_the_probe_asks_for():
         (resource.group, resource.plural, verb)
         for permissions in (
             PERMISSIONS,
-            TRAEFIK_PERMISSIONS,
+            PORT_FORWARD_PERMISSIONS,
+            OLD_ROUTE_PERMISSIONS,
             USAGE_PERMISSIONS,
             TEAM_METRICS_PERMISSIONS,
             VOLUME_PERMISSIONS,

@@ -39,8 +39,6 @@ def test_pod_is_created_after_everything_that_guards_or_serves_it(runtime, serve
         "gshare-sessions",
         "persistentvolumeclaims",
         "secrets",
-        "services",
-        "ingresses",
         "pods",
     ]
 
@@ -50,14 +48,14 @@ def test_pod_is_not_begun_if_the_deadline_passes_on_the_way(runtime, server):
 
     def slowly(_path):
         clock.move_to(deadline)
-        return Reply(201, {"kind": "Service"})
+        return Reply(201, {"kind": "Secret"})
 
-    server.replies[f"POST {NAMESPACE}/services"] = slowly
+    server.replies[f"POST {NAMESPACE}/secrets"] = slowly
 
     with time_machine.travel(datetime.now(UTC), tick=False) as clock, pytest.raises(Unavailable, match="has run out"):
         runtime.apply(replace(SPEC, create_before=deadline))
 
-    assert created(server)[-1] == "ingresses"
+    assert created(server)[-1] == "secrets"
 
 
 @pytest.mark.parametrize(
@@ -107,6 +105,23 @@ def test_pod_stays_until_all_that_came_with_it_has_been_removed(runtime, server)
         runtime.remove(SPEC.ref)
 
     assert POD not in [request.path for request in server.requests]
+
+
+def test_run_is_removed_without_the_rights_that_only_older_runs_need(runtime, server):
+    server.replies[f"DELETE {POD.replace('pods', 'services')}"] = failure(403)
+
+    runtime.remove(SPEC.ref)
+
+    assert server.requests[-1].path == POD
+
+
+def test_pod_from_before_relays_has_no_relay_address(runtime, server):
+    older = ready_pod()
+    older["spec"]["containers"][0]["ports"] = [{"name": "http", "containerPort": 8888}]
+    server.replies["GET /api/v1/pods"] = lambda path: listing() if "%21%3D" in path else listing(older, ready_pod())
+    server.replies |= {f"GET {LEASES}": listing(), "GET /api/v1/nodes": listing(node())}
+
+    assert [each.relay_address for each in runtime.observe().workloads] == ["", "10.244.0.7"]
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,8 @@
 """The files that every pod finds in /run/gshare, so that an image needs nothing of gShare's."""
 
-import json
 from importlib import resources
 
-from apps.runtimes import ssh
+from apps.runtimes import relay, ssh
 from apps.runtimes.volumes import Identity
 
 FOLDER = "/run/gshare"
@@ -11,24 +10,20 @@ HOME = f"/home/{ssh.USER}"
 ACCOUNTS = "passwd"
 TRUST = "trust"
 EMPTY = "empty"
+RELAY_SETTINGS = "relay.json"
 
-_PROGRAMS = ("gshare_ssh.py", "launch.py", "shell")
+_PROGRAMS = ("launch.py", "shell")
 _SOURCES = {name: resources.files(__name__).joinpath(name).read_text("utf-8") for name in _PROGRAMS}
 _TRUST_SOURCE = resources.files(__name__).joinpath(TRUST).read_text("utf-8")
 _UMASK_KEEPERS = ("keep-umask-x86_64.so", "keep-umask-aarch64.so")  # Built from keep_umask.c.
 # Only for pods that run under HAMi's library.
 FOR_SHARES = {EMPTY: b"", **{name: resources.files(__name__).joinpath(name).read_bytes() for name in _UMASK_KEEPERS}}
-# Jupyter reads these because JUPYTER_CONFIG_PATH names the folder. They leave the image's own settings alone.
-_JUPYTER_SETTINGS = {
-    "jupyter_server_config.py": f"import sys\nsys.path.append({FOLDER!r})\n",
-    "jupyter_server_config.d/gshare.json": json.dumps({"ServerApp": {"jpserver_extensions": {"gshare_ssh": True}}}),
-}
 
 
 def contents(identity: Identity, ca_bundle: str = "") -> dict[str, str]:
     """By path within the folder."""
     trust = {TRUST: _TRUST_SOURCE, "ca.pem": ca_bundle} if ca_bundle else {}
-    return {ACCOUNTS: _passwd(identity), **_SOURCES, **_JUPYTER_SETTINGS, **trust}
+    return {ACCOUNTS: _passwd(identity), **_SOURCES, "relay.py": relay.SOURCE, **trust}
 
 
 def _passwd(identity: Identity) -> str:

@@ -7,16 +7,18 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [""], resources: [persistentvolumes, pods/log], verbs: [get]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims, services], verbs: [get, create, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, create, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [get, create, patch, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, create, delete]}
-  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, create, delete]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, patch]}
   - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
-  - {apiGroups: [traefik.io], resources: [middlewares], verbs: [get, create]}  # Only for the traefik gate.
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}  # Not needed with a gateway in the cluster.
+  # For removing the routes of runs that began before there was a gateway.
+  - {apiGroups: [""], resources: [services], verbs: [delete]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [delete]}
   # For growing volumes and workspaces, and for registering the site's own. Without them, other volumes work.
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [patch]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [create, delete]}
