@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from django.db import transaction
 from django.utils import timezone
 
+from apps.accounts import workplaces
 from apps.accounts.models import User
 from apps.accounts.services import personal_group
 from apps.audit import services as audit
@@ -66,6 +67,8 @@ def enrol(
     draft: Session, fleet: Fleet, *, admit: Callable[[Session, Fleet], Place | Wait]
 ) -> tuple[Session, Place | Wait]:
     """Admit a draft and save it. The caller holds the fleet lock, and has the session join the queue."""
+    if draft.group._state.adding:  # A request beside this one may have made it since.
+        draft.group = workplaces.own_group(draft.owner)
     storage_checks.check_volumes(draft)
     decision = admit(draft, fleet)
     quotas.check_room(draft.workspace_gib, group=draft.group, person=draft.owner)

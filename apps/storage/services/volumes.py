@@ -168,6 +168,8 @@ def _lock(volume: Volume) -> Volume:
 
 def _home_for(user: User, group: Group | None) -> Group:
     group = group or workplaces.default_group(user)
+    if group._state.adding:  # A request beside this one may have made it since.
+        group = workplaces.own_group(user)
     if group._state.adding and user.may_get_own_group():
         return personal_group(user)
     if group._state.adding or not user.may_work_in(group):
