@@ -134,6 +134,11 @@ UNSCHEDULABLE_SECONDS = env.number(
     most=86_400,
     about="How long a pod may be unschedulable before its session is placed elsewhere.",
 )
+PULL_IMAGES_AHEAD = env.flag(
+    "GSHARE_PULL_IMAGES_AHEAD",
+    default=True,
+    about="Whether clusters' nodes pull the catalogue's images before a session needs them.",
+)
 STOP_GRACE_SECONDS = env.number(
     "GSHARE_STOP_GRACE_SECONDS",
     30,

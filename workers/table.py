@@ -50,6 +50,7 @@ TASKS = {
     "measure_disks": Task("sessions.workspaces.services.measuring.measure"),
     "poll_cluster": Task("clusters.services.cluster_reports.poll", while_suspended=True),
     "probe_cluster": Task("fleet.services.clusters.probe", while_suspended=True),
+    "pull_images": Task("clusters.services.image_pulls.pull"),
     "purge_volume": Task("storage.services.upkeep.purge"),
     "purge_workspace": Task("sessions.workspaces.services.workspaces.purge"),
     "push_cordon": Task("fleet.services.nodes.push_cordon"),
@@ -164,6 +165,11 @@ TASKS = {
         every=60,
         does="Lists storage classes, grows and erases volumes, charges rent, drops former members' shares, "
         "fails waiting jobs that have lost a volume, and expires paused sessions.",
+    ),
+    "keep_images": Task(
+        "clusters.services.image_pulls.nudge_pulls",
+        every=60,
+        does="Has nodes pull the catalogue's images ahead of need.",
     ),
     "fold_usage": Task(
         "sessions.usage.services.history.fold_old_readings", every=60, does="Folds readings into each run's history."

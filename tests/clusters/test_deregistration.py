@@ -126,7 +126,10 @@ def test_a_credential_that_was_made_by_hand_is_said_to_work_still(world, kuberne
     store(world.cluster, kubernetes.kubeconfig())
 
     assert "still works, since attach_cluster did not make it" in deregister()
-    assert (kubernetes.requests, fresh(world.cluster).kubeconfig_reference) == ([], "")
+    assert [(each.method, each.path) for each in kubernetes.requests] == [
+        ("GET", "/api/v1/namespaces/gshare-image-pulls/pods")
+    ]
+    assert fresh(world.cluster).kubeconfig_reference == ""
 
 
 def test_a_cluster_that_is_attached_again_meanwhile_keeps_its_credential(world, kubernetes, alice):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -10,6 +11,7 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
+from apps.clusters.services import image_pulls
 from apps.core.errors import InUse, Refusal
 from apps.core.limits import MAX_PAGE_SIZE
 from apps.core.suspension import is_suspended
@@ -110,6 +112,8 @@ def _retire(cluster: Cluster, *, erase_workspaces: bool, erase_volumes: bool, ac
 
 def _finish(cluster: Cluster) -> Remains | None:
     """Revoke and forget the credential, and tell the admins what remains. None is for trying again later."""
+    with suppress(RuntimeFailure):  # Revoking meets the same trouble, and says so.
+        image_pulls.clear(cluster)
     try:
         fate = revocation.revoke(cluster)
     except RuntimeFailure as error:
