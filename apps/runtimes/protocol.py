@@ -158,7 +158,10 @@ class WorkloadStatus:
     alive_at: datetime | None = None  # The latest moment at which it provably ran.
     ended_at: datetime | None = None  # Its own record of its end, if it has one.
     node_down: bool = False  # Its node is not ready, so `phase` may be out of date.
-    unschedulable: bool = False  # The cluster has tried to put it on its node, and could not.
+    unschedulable: bool = False  # Its node will not take it. If it has ENDED, that is why.
+    unbound: bool = False  # The cluster has yet to put it on its node, and has not said that it cannot.
+    node_busy: bool = False  # It is unbound because the scheduler could not get to it, and will try again.
+    pull_failing_since: datetime | None = None  # Its image cannot be pulled, for a cause that may pass.
     handle: str = ""  # Names it to `remove_stray`, and to a reader of the audit log.
     pod_uid: str = ""  # What its node's cgroups call it. Set once READY, by a runtime that has pods.
     started_at: datetime | None = None  # When a job's command began.

@@ -95,7 +95,7 @@ class RunAdmin(RunColumns, ReadOnlyAdmin[Run]):
     fieldsets = [
         (None, {"fields": ["id", "session", "phase", "node", "gpu_size", "cards", "other_devices", "image_reference"]}),
         ("Bill", {"fields": ["ready_at", "alive_at", "died_at", "billed_time", "cost", "written_off", "refunded"]}),
-        ("Stop", {"fields": ["planned_stop_at", "stopped_at", "stop_cause", "node_is_off", "log_tail"]}),
+        ("Stop", {"fields": ["planned_stop_at", "stopped_at", "stop_cause", "refusal", "node_is_off", "log_tail"]}),
     ]
     list_display = ["created_at", "session", "session__owner", "phase", "node", "gpu_size", "billed_time", "cost"]
     list_filter = ["phase", "stop_cause", "node__cluster"]

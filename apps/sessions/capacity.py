@@ -3,12 +3,10 @@
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from functools import cached_property
 from typing import Self
 
-from django.db.models import Count, F, Prefetch, Q, Sum
-from django.utils import timezone
+from django.db.models import Count, Prefetch, Q, Sum
 
 from apps.accounts.models import Group, User
 from apps.catalog import cuda
@@ -21,12 +19,10 @@ from apps.scheduling.demand import Demand
 from apps.scheduling.placement import Decision, Place, Placer
 from apps.scheduling.reservations import ReservationBook
 from apps.scheduling.snapshot import WHOLE_CARD, Card, Entitlement, Machine, Request, Stock
+from apps.sessions import shunning
 from apps.sessions.models import LearnedDemand, Mount, Reservation, Run, Session
-from apps.sessions.states import RunPhase, State, StopCause
+from apps.sessions.states import RunPhase, State
 from apps.sessions.workspaces.full_disk import FullDisk
-
-SHUN_FOR = timedelta(minutes=5)
-NODE_STATUS_LAG = timedelta(seconds=20)  # By default, a kubelet tells the API server of a change within 10 s.
 
 
 @dataclass(frozen=True)
@@ -56,7 +52,7 @@ class Fleet:
     clusters: dict[str, Cluster]
     machines: dict[str, Machine]  # As they were read, without reservations.
     spill_over_rules: Rulebook
-    shunned: dict[str, set[str]]  # By session.
+    shunned: dict[str, dict[str, shunning.Shun]]  # By session and node.
     demand: Demand
     reservations: list[Reservation]
     full_disk: FullDisk
@@ -79,7 +75,7 @@ class Fleet:
             clusters,
             machines,
             Rulebook(Policy.objects.exclude(spill_over=None)),
-            _shunned_by_session(),
+            shunning.by_session(),
             Demand.from_json(learned.state) if learned else Demand(),
             list(Reservation.objects.current().prefetch_related(holders).order_by("made_at", "pk")),
             FullDisk.among(clusters.values()),
@@ -256,18 +252,6 @@ def _device_availability(name: str, machines: list[Machine]) -> DeviceAvailabili
         free=sum(free),
         most_free_on_a_node=max(free, default=0),
     )
-
-
-def _shunned_by_session() -> dict[str, set[str]]:
-    """The nodes that lately would not take its pod, and those whose counts may still include its failed device."""
-    is_not_yet_reported = Q(node__cluster__reported_at__lt=F("stopped_at") + NODE_STATUS_LAG)
-    left_a_failed_device = Q(stop_cause=StopCause.DEVICE_FAULT) & ~Q(resources={}) & is_not_yet_reported
-    recent = Run.objects.filter(stopped_at__gt=timezone.now() - SHUN_FOR)
-    misplaced = recent.filter(Q(stop_cause=StopCause.UNSCHEDULABLE) | left_a_failed_device)
-    shunned = defaultdict(set)
-    for session_id, node_id in misplaced.values_list("session", "node"):
-        shunned[session_id].add(node_id)
-    return shunned
 
 
 def _stocks_by_node(nodes: list[Node]) -> defaultdict[str, list[Stock]]:

@@ -75,13 +75,20 @@ class LabCluster:
         with self._registry(image, admits):
             yield may_answer
 
+    @contextmanager
+    def busy_registry(self, image):
+        """As `slow_registry`, but it answers 429 until then."""
+        may_answer = Event()
+        with self._registry(image, lambda _: may_answer.is_set(), refusal=429):
+            yield may_answer
+
     def private_registry(self, image, *, login):
         return self._registry(
             image, lambda authorization: authorization == f"Basic {b64encode(login.encode()).decode()}"
         )
 
     @contextmanager
-    def _registry(self, image, admits):
+    def _registry(self, image, admits, refusal=401):
         with tarfile.open(STATE / "images" / f"{image.replace('/', '_').replace(':', '_')}.tar") as archive:
             manifest = _manifest_of(archive)
 
@@ -92,7 +99,7 @@ class LabCluster:
 
             def do_HEAD(self):
                 if not admits(self.headers["Authorization"]):
-                    self.send_response(401)
+                    self.send_response(refusal)
                     self.send_header("WWW-Authenticate", 'Basic realm="lab"')
                     self.end_headers()
                     return False

@@ -21,7 +21,7 @@ from apps.runtimes import routes
 from apps.runtimes.protocol import Report, RuntimeFailure, WorkloadStatus
 from apps.sessions import twins
 from apps.sessions.models import Run
-from apps.sessions.services import timeline
+from apps.sessions.services import timeline, turns
 from apps.sessions.states import RunPhase
 
 logger = logging.getLogger(__name__)
@@ -104,7 +104,8 @@ def nudge_changing_runs() -> None:
         # An operator tells how a start ends. Asking every second too takes CPU from a class that starts at once.
         has_operator = Q(node__cluster__operator_seen_at__gt=now - OPERATOR_SILENCE)
         is_under_way = Q(seen_at__isnull=False) | Q(lease_until__gt=now)
-        changing = changing.exclude(has_operator, is_under_way, phase=RunPhase.STARTING)
+        holds_others_up = Q(turn_ends_at__gt=now, node__in=turns.waiting().values("node"))  # It tells of no bind.
+        changing = changing.filter(~Q(has_operator, is_under_way, phase=RunPhase.STARTING) | holds_others_up)
     for run_id in changing.values_list("pk", flat=True):
         nudge("reconcile_run", run_id)
 

@@ -4,17 +4,22 @@ from datetime import datetime
 from functools import partial
 
 from apps.runtimes import jobs
-from apps.runtimes.kubernetes import init_containers, time_limit
+from apps.runtimes.kubernetes import binding, init_containers, pull_errors, time_limit
+from apps.runtimes.kubernetes.binding import Obstacle
 from apps.runtimes.kubernetes.manifests import CONTAINER, JOB_LABEL, ref_of
 from apps.runtimes.kubernetes.objects import Json, condition, is_being_deleted, label, name_of, renewal_of
 from apps.runtimes.protocol import Phase, WorkloadStatus
 
-# The kubelet would retry these for ever, with the card held.
-_IMAGE_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 # The kubelet found the container gone, as after a reboot. Its "finishedAt" is when it noticed.
 _UNWITNESSED_ENDS = ("Unknown", "ContainerStatusUnknown")
 _FAILED_STARTS = ("StartError", "ContainerCannotRun")
 _COMMAND_NOT_FOUND, _KILLED, _TERMINATED = 127, 137, 143
+_SCHEDULERS_EVENTS = ("Scheduled", "FailedScheduling", "Filtering", "Binding")  # HAMi's can come late.
+_OBSTACLE_SENTENCES = {
+    Obstacle.UNTRIED: "Waiting for the cluster to schedule the pod and provide the workspace volume.",
+    Obstacle.CLAIM: "Waiting for the cluster to provide the session's storage.",
+    Obstacle.NODE_LOCK: "Waiting for HAMi, which hands out a node's cards to one pod at a time.",
+}
 _EVENT_SENTENCES = {
     "Pulling": "Downloading the image.",
     "FailedAttachVolume": "Waiting for the workspace volume: {}",
@@ -33,11 +38,23 @@ def status(
     found = partial(found, notice=init_containers.notice(pod))
     if is_job(pod):
         found = partial(found, started_at=_started_at(pod), exit_code=_own_exit_code(pod))
-    if reason := _why_ended(pod):
+    events = sorted(
+        (e for e in events or [] if not e.get("reason", "").startswith(_SCHEDULERS_EVENTS)), key=_event_order
+    )
+    if reason := _why_ended(pod, events):
         ended_at = _ended_at(pod)
+        found = partial(found, unschedulable=_was_refused_by_kubelet(pod))
         return found(Phase.ENDED, reason, alive_at=ended_at, ended_at=ended_at, timed_out=_has_timed_out(pod))
     if not is_running(pod):
-        return found(Phase.STARTING, _why_waiting(pod, events or []), unschedulable=_is_unschedulable(pod))
+        obstacle, pull_error = binding.obstacle(pod), _pull_error(pod, events)
+        return found(
+            Phase.STARTING,
+            _why_waiting(pod, events),
+            unschedulable=obstacle is Obstacle.UNSCHEDULABLE,
+            unbound=obstacle not in (Obstacle.NONE, Obstacle.GATED, Obstacle.UNSCHEDULABLE),
+            node_busy=obstacle in (Obstacle.NODE_LOCK, Obstacle.SCHEDULER_ERROR),
+            pull_failing_since=pull_error.since if pull_error else None,
+        )
     if not (has_answered(pod) or is_job(pod)):
         return found(Phase.STARTING, "Waiting for JupyterLab to answer.", alive_at=alive_at)
     uid = pod["metadata"]["uid"]
@@ -77,10 +94,27 @@ def has_answered(pod: Json) -> bool:
     return bool(container.get("started") and (container.get("ready") or is_being_deleted(pod)))
 
 
-def _is_unschedulable(pod: Json) -> bool:
-    scheduled = condition(pod, "PodScheduled")
-    # A gated pod has not been tried yet: something else, such as a queue, is holding it back.
-    return scheduled.get("status") == "False" and scheduled.get("reason") != "SchedulingGated"
+def _was_refused_by_kubelet(pod: Json) -> bool:
+    """As for want of CPU, or because a device plugin gave it no card."""
+    has_begun = _started_at(pod) or init_containers.unfinished(pod).get("containerID")
+    is_refusal = pod["status"].get("phase") == "Failed" and pod["status"].get("reason") and not _why_disrupted(pod)
+    return bool(is_refusal and not has_begun)
+
+
+def _current_container(pod: Json) -> Json:
+    return init_containers.unfinished(pod) or _container(pod)
+
+
+def _pull_error(pod: Json, events: list[Json]) -> pull_errors.PullError | None:
+    # The status keeps the last error for as long as the next try takes, which for a large image is minutes.
+    is_trying_again = bool(events) and events[-1].get("reason") in ("Pulling", "Pulled")
+    error = pull_errors.of(_current_container(pod), events)
+    return None if error and is_trying_again and not error.is_final else error
+
+
+def _why_not_pulled(pod: Json, error: pull_errors.PullError) -> str:
+    verdict = "could not be pulled" if error.is_final else "could not be pulled so far"
+    return f"The image {_current_container(pod)['image']} {verdict}: {_detail({'message': error.message})}"
 
 
 def _state(pod: Json, name: str) -> Json:
@@ -114,12 +148,12 @@ def _ended_at(pod: Json) -> datetime | None:
     return datetime.fromisoformat(terminated["finishedAt"])
 
 
-def _why_ended(pod: Json) -> str:
+def _why_ended(pod: Json, events: list[Json]) -> str:
     """Say why the pod is over, or nothing if it is not."""
     if _has_timed_out(pod):
         return "It reached its maximum runtime."
-    current = init_containers.unfinished(pod) or _container(pod)
-    waiting = current.get("state", {}).get("waiting", {})
+    if _was_refused_by_kubelet(pod):
+        return f"The node refused the pod: {_detail(pod['status'])}"
     if failed := init_containers.unfinished(pod).get("state", {}).get("terminated"):
         return _why_disrupted(pod) or init_containers.why_failed(failed) or _why_not_started(failed)
     if is_job(pod) and (exit_code := _own_exit_code(pod)) is not None:
@@ -128,8 +162,8 @@ def _why_ended(pod: Json) -> str:
         return _why_disrupted(pod) or _why_exited(terminated)
     if pod["status"].get("phase") in ("Failed", "Succeeded"):
         return _why_disrupted(pod) or f"The node refused the pod: {_detail(pod['status'])}"
-    if waiting.get("reason") in _IMAGE_FAILURES:
-        return f"The image {current['image']} could not be pulled: {_detail(waiting)}"
+    if (error := _pull_error(pod, events)) and error.is_final:
+        return _why_not_pulled(pod, error)
     return "" if is_running(pod) else _why_disrupted(pod)
 
 
@@ -167,16 +201,16 @@ def _why_not_started(terminated: Json) -> str:
 
 
 def _why_waiting(pod: Json, events: list[Json]) -> str:
-    if not pod["spec"].get("nodeName"):
-        scheduled = condition(pod, "PodScheduled")
-        if scheduled.get("message"):
-            return f"The cluster cannot schedule the pod yet: {_detail(scheduled)}"
-        return "Waiting for the cluster to schedule the pod and provide the workspace volume."
+    if (obstacle := binding.obstacle(pod)) is not Obstacle.NONE:
+        refusal = f"The cluster cannot schedule the pod yet: {_detail(condition(pod, 'PodScheduled'))}"
+        return _OBSTACLE_SENTENCES.get(obstacle, refusal)
+    if error := _pull_error(pod, events):
+        return _why_not_pulled(pod, error)
     waiting = _state(pod, "waiting")
-    if waiting.get("message"):
+    if waiting.get("message") and not pull_errors.of(_container(pod), events):
         return f"The container cannot be created yet: {_detail(waiting)}"
     # To the pod's own status, a slow pull and a volume that will not mount look the same.
-    latest = max(events, key=_event_order, default={})
+    latest = events[-1] if events else {}
     sentence = _EVENT_SENTENCES.get(latest.get("reason", ""), "Creating the container.")
     if '"vol-' in _detail(latest):
         sentence = sentence.replace("the workspace volume", "a volume")

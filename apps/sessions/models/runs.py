@@ -66,6 +66,8 @@ class Run(GpuColumns):
 
     lease_until = models.DateTimeField(null=True, blank=True, help_text="Until then its pod may yet be created.")
     seen_at = models.DateTimeField(null=True, blank=True, help_text="From then on it is never created again.")
+    turn_ends_at = models.DateTimeField(null=True, blank=True, help_text="Until then it holds up its node's next pod.")
+    refusal = models.TextField(blank=True, db_default="", help_text="Why its node would not take its pod.")
     pod_uid = models.CharField("pod UID", max_length=36, blank=True, help_text="How a node's agent finds it.")
     relay_address = models.CharField(max_length=4096, blank=True, db_default="", help_text="How a gateway finds it.")
     base_path = models.CharField(max_length=64, default="/", db_default="/", help_text="JupyterLab's, in its address.")

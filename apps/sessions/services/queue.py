@@ -19,10 +19,10 @@ from apps.notifications.services import notify_super_admins
 from apps.scheduling.placement import Impossible, Place, Wait
 from apps.scheduling.queue import Outcome, QueuePass
 from apps.sessions import admission, prospects
-from apps.sessions.capacity import SHUN_FOR, Fleet
-from apps.sessions.models import LearnedDemand, Reservation, Run, Session
-from apps.sessions.services import starts, timeline
-from apps.sessions.states import State, StopCause
+from apps.sessions.capacity import Fleet
+from apps.sessions.models import LearnedDemand, Reservation, Session
+from apps.sessions.services import refused_pods, starts, timeline
+from apps.sessions.states import State
 from apps.sessions.waiting import Queue, Stints
 from apps.sessions.workspaces import full_disk
 
@@ -114,6 +114,14 @@ def _why_blocked(session: Session, decision: Wait | Impossible, fleet: Fleet) ->
     if reservation := fleet.book.held.get(session.pk):
         node = fleet.machines[reservation.place.machine_id].name
         return f"Room on {node} is reserved for it. It starts when what runs there has ended, or sooner elsewhere."
+    shuns = fleet.shunned.get(session.pk, {})
+    refused_by = [node_id for node_id, shun in shuns.items() if shun.refusal and node_id in fleet.machines]
+    if refused_by and isinstance(decision, Wait):
+        node_id = min(refused_by, key=lambda node_id: shuns[node_id].until)
+        node, again_at = fleet.machines[node_id].name, format_moment(shuns[node_id].until)
+        return (
+            f"{decision.reason} {node} would not take it, and is left alone until {again_at}. {shuns[node_id].refusal}"
+        )
     return decision.reason
 
 
@@ -185,10 +193,8 @@ def _start(places: dict[Session, Place], fleet: Fleet) -> list[Session]:
 
 
 def _announce(started: list[Session]) -> None:
-    """Not to those whose start only took a little longer, because their first place would not take the pod."""
-    misplaced = Run.objects.filter(stop_cause=StopCause.UNSCHEDULABLE, stopped_at__gt=timezone.now() - SHUN_FOR)
-    moved = set(misplaced.filter(session__in=started).values_list("session", flat=True))
-    waited = [session for session in started if session.pk not in moved and not session.job_id]
+    retrying = refused_pods.retrying(started)
+    waited = [session for session in started if session.pk not in retrying and not session.job_id]
     timeline.tell_owners(dict.fromkeys(waited, "Its wait is over. It is billed from when it is ready."), "is starting")
 
 

@@ -36,7 +36,7 @@ from apps.runtimes.protocol import (
 )
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.models import Run
-from apps.sessions.services import job_output, logs, planned_stops, runs, time_limits, timeline
+from apps.sessions.services import job_output, logs, planned_stops, refused_pods, runs, time_limits, timeline, turns
 from apps.sessions.states import RunPhase, StopCause
 from apps.sessions.workspaces.services import missing_files, mounts, workspaces
 from apps.storage.models import PosixIdentity
@@ -47,6 +47,9 @@ CREATION_WINDOW = timedelta(seconds=15)
 # A creation that begins at the window's very end still finishes inside the lease.
 CREATION_LEASE = CREATION_WINDOW + timedelta(seconds=REQUEST_TIMEOUT_SECONDS + 5)
 LOG_PATIENCE = timedelta(minutes=1)  # How long a finished job's pod is kept for the sake of its log.
+BINDING_PATIENCE = timedelta(minutes=10)  # Twice the time after which HAMi breaks a node's lock.
+PULL_PATIENCE = timedelta(minutes=3)  # The kubelet tries five times in it.
+BRIEF_WAIT = timedelta(seconds=5)  # Not worth a row in the timeline.
 APP_PROGRAMS = {App.JUPYTERLAB: "jupyter-lab", App.TERMINAL: "jupyter-notebook", App.VSCODE: "code-server"}
 
 
@@ -65,7 +68,9 @@ def _take_next_step(run: Run) -> bool:
     cluster, asked_at = run.node.cluster, timezone.now()
     try:
         runtime = runtimes.runtime_for(cluster)
-        if run.phase in (RunPhase.STARTING, RunPhase.RUNNING):
+        if turns.must_wait(run):
+            _explain_turn(run)
+        elif run.phase in (RunPhase.STARTING, RunPhase.RUNNING):
             _keep_up(run, runtime)
         else:
             _wind_down(run, runtime)
@@ -79,7 +84,8 @@ def _take_next_step(run: Run) -> bool:
 
 
 def _keep_up(run: Run, runtime: Runtime) -> None:
-    status = _look_up(run, runtime)
+    if status := _look_up(run, runtime):
+        turns.follow(run, status)
     if status is None and run.seen_at:
         _fail(run, "It was deleted or evicted by something other than gShare.")
     elif status and status.node_down:
@@ -90,6 +96,8 @@ def _keep_up(run: Run, runtime: Runtime) -> None:
     elif status and status.timed_out:
         with timeline.locked_run(run) as locked:
             planned_stops.carry_out(locked, StopCause.MAX_RUNTIME)
+    elif status and status.is_over and status.unschedulable and run.phase == RunPhase.STARTING:
+        _move_on_refused(run, status.reason)
     elif status and status.is_over:
         _fail(run, status.reason or "It ended by itself.")
     elif status and status.phase is Phase.READY:
@@ -117,7 +125,11 @@ def _help_start(run: Run, runtime: Runtime, status: WorkloadStatus | None) -> No
     elif status is None:
         _create(run, runtime)
     elif status.unschedulable and waited > timedelta(seconds=settings.UNSCHEDULABLE_SECONDS):
-        _move_on(run, status.reason)
+        _move_on_refused(run, status.reason)
+    elif status.unbound and waited > BINDING_PATIENCE:
+        _move_on_refused(run, f"The pod was not scheduled in {format_duration(BINDING_PATIENCE)}. {status.reason}")
+    elif status.pull_failing_since and timezone.now() - status.pull_failing_since > PULL_PATIENCE:
+        _fail(run, f"gShare stopped waiting after {format_duration(PULL_PATIENCE)}. {status.reason}")
     else:
         _explain_start(run, status.reason)
 
@@ -127,7 +139,7 @@ def _create(run: Run, runtime: Runtime) -> None:
     row = Run.objects.filter(pk=run.pk)
     unleased = row.filter(Q(lease_until=None) | Q(lease_until__lte=now), phase=RunPhase.STARTING, seen_at=None)
     time_limit = time_limits.at_start(run) if run.time_limit is None else run.time_limit
-    if not unleased.update(lease_until=now + CREATION_LEASE, time_limit=time_limit):
+    if not unleased.update(lease_until=now + CREATION_LEASE, time_limit=time_limit, turn_ends_at=now + turns.TURN):
         return
     our_lease = row.filter(lease_until=now + CREATION_LEASE)
     try:
@@ -220,9 +232,23 @@ def _move_on(run: Run, reason: str) -> None:
             runs.interrupt(run, StopCause.UNSCHEDULABLE, f"Looking for another place. {reason}")
 
 
+@transaction.atomic
+def _move_on_refused(run: Run, reason: str) -> None:
+    inventory.lock_fleet()
+    with timeline.locked_run(run) as run:
+        if run.phase == RunPhase.STARTING:
+            refused_pods.record(run, reason)
+            _move_on(run, reason)
+
+
 def _fail(run: Run, reason: str) -> None:
     with timeline.locked_run(run) as run:
         runs.interrupt(run, StopCause.FAULT, reason)
+
+
+def _explain_turn(run: Run) -> None:
+    if timezone.now() - run.created_at > BRIEF_WAIT:
+        _explain_start(run, f"Waiting for its turn: {run.node} takes a few GPU sessions at a time.")
 
 
 def _explain_start(run: Run, reason: str) -> None:

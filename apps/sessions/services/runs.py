@@ -10,7 +10,7 @@ from apps.core.tasks import nudge
 from apps.fleet.services import inventory
 from apps.scheduling.placement import Place
 from apps.sessions.models import Job, Run, RunQuerySet, Session
-from apps.sessions.services import metering, queue, timeline
+from apps.sessions.services import metering, queue, refused_pods, timeline
 from apps.sessions.states import MOVING_CAUSES, JobState, RunPhase, State, StopCause
 
 
@@ -26,6 +26,8 @@ def mark_ready(run: Run, relay_address: str) -> None:
     A job's starts when its command did, which `note_job_began` has recorded by now.
     """
     if run.phase == RunPhase.STARTING:
+        if not run.job_id:
+            refused_pods.announce_if_overdue(run)
         run.phase, run.relay_address, run.alive_at = RunPhase.RUNNING, relay_address, timezone.now()
         run.ready_at = run.ready_at or run.alive_at
         run.limit_at = _first_limit_at(run, run.ready_at)

@@ -136,10 +136,9 @@ def test_end_has_a_reason_and_the_containers_own_time_however_late_it_is_seen(en
             "The image registry.test/lab:1 could not be pulled: manifest unknown.",
         ),
         (
-            pod(waiting("ImagePullBackOff")),
-            "The image registry.test/lab:1 could not be pulled: ImagePullBackOff.",
+            pod(waiting("InvalidImageName")),
+            "The image registry.test/lab:1 could not be pulled: InvalidImageName.",
         ),
-        (pod(phase="Failed", reason="OutOfcpu"), "The node refused the pod: OutOfcpu."),
         (pod(CREATING, deleted=True), "The pod was deleted."),
         (pod(terminated("Unknown", 255)), "The node lost the session, most likely by restarting."),
         (
