@@ -6,7 +6,7 @@ from functools import partial
 from apps.runtimes import jobs
 from apps.runtimes.kubernetes import binding, init_containers, pull_errors, time_limit
 from apps.runtimes.kubernetes.binding import Obstacle
-from apps.runtimes.kubernetes.manifests import CONTAINER, JOB_LABEL, ref_of
+from apps.runtimes.kubernetes.manifests import CONTAINER, JOB_LABEL, has_relay, ref_of
 from apps.runtimes.kubernetes.objects import Json, condition, is_being_deleted, label, name_of, renewal_of
 from apps.runtimes.protocol import Phase, WorkloadStatus
 
@@ -58,7 +58,8 @@ def status(
     if not (has_answered(pod) or is_job(pod)):
         return found(Phase.STARTING, "Waiting for JupyterLab to answer.", alive_at=alive_at)
     uid = pod["metadata"]["uid"]
-    return found(Phase.READY, _why_disrupted(pod), pod["status"].get("podIP", ""), alive_at, pod_uid=uid)
+    relay_address = pod["status"].get("podIP", "") if has_relay(pod) else ""
+    return found(Phase.READY, _why_disrupted(pod), relay_address, alive_at, pod_uid=uid)
 
 
 def is_job(pod: Json) -> bool:
