@@ -59,7 +59,7 @@ class GpuOrder:
             )
             raise ValidationError(
                 f"That share of {smallest} is {memory_mib} MiB, and CUDA needs {SMALLEST_SHARE_MIB} MiB to be of use. "
-                f"Ask for at least {least}, which is {least:.1%} of the card."
+                f"Ask for at least {least:.1%} of the card, which is a share of {least}."
             )
         return order
 

@@ -67,7 +67,7 @@ def test_a_share_too_small_for_cuda_is_refused_with_the_least_that_will_do(world
         return world.api(alice).post("/api/v1/sessions", {"name": "a", "gpu": {"offering": world.a100.pk, **shares}})
 
     refusal = ask(share="0.018")
-    assert (refusal.status_code, "Ask for at least 0.019" in refusal.content.decode()) == (400, True)
+    assert (refusal.status_code, "a share of 0.019" in refusal.content.decode()) == (400, True)
     assert ask(share="0.019", core_share="0.01").status_code == 201
 
 

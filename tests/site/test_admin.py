@@ -16,7 +16,7 @@ from tests.support.forms import act
 from tests.support.kubeconfig import KUBECONFIG
 from tests.support.world import PASSWORD, fresh, micros, state, wallet
 
-DEFAULT_SETTINGS = {"role": "primary", "namespace_prefix": "gshare-", "session_scheme": "https"}
+DEFAULT_SETTINGS = {"role": "primary", "namespace_prefix": "gshare-", "session_scheme": "https", "scratch_gib": 30}
 NO_INLINES = {"memberships-TOTAL_FORMS": 0, "memberships-INITIAL_FORMS": 0}
 
 
