@@ -95,6 +95,7 @@ def _sessions(add: Add) -> None:
     _wait(add("pause", "sessions.pause", "stop the bill and keep the files", "session"), "until it is paused")
     resume = add("resume", "sessions.resume", "start a paused session, at another size if you give one", "session")
     _size(resume)
+    resume.add_argument("--safe-mode", action="store_true", help="have JupyterLab load nothing from the home folder")
     _wait(resume, "until it is running")
     _wait(add("terminate", "sessions.terminate", "end a session", "session"), "until it has ended")
     add("disk", "sessions.disk", "show how full a session's disk is, or grow it", "session").add_argument(

@@ -262,6 +262,7 @@ class WorkloadSpec:
     job: JobSpec | None = None  # With one, there is no app.
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)  # The person's own variables.
     required_programs: Mapping[str, str] = field(default_factory=dict)  # Each with the app that fails without it.
+    safe_mode: bool = False  # JupyterLab loads nothing from the home folder. A job has none, and ignores this.
     always_pull: bool = False  # Ask the registry even if the node has the image, which may be someone else's.
     time_limit_seconds: int | None = None  # From its own start. It then stops itself, even if gShare is down.
 

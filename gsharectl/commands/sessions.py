@@ -25,7 +25,7 @@ def show(args: Namespace) -> None:
     else:
         facts |= {"GPU": _gpu(row), "Disk": f"{row['workspace_gib']} GiB", "Apps": ", ".join(row["apps"])}
         facts |= {"Job": row["job"], "Per hour": output.money(row["hourly_rate"])}
-        facts |= {"Stops at": output.moment(row["planned_stop_at"])}
+        facts |= {"Stops at": output.moment(row["planned_stop_at"]), "Mode": "safe" if row.get("safe_mode") else None}
     facts |= {"Cost": output.money(row["cost"]), "Ran for": output.duration(row["running_seconds"])}
     facts |= {"Created": output.moment(row["created_at"])}
     output.table(args, row, [fact for fact in facts.items() if fact[1] not in (None, "")])
@@ -40,7 +40,8 @@ def start(args: Namespace) -> None:
 def resume(args: Namespace) -> None:
     api = Api.signed_in()
     session = lookup.session(api, args.session)
-    session = api.post(f"/sessions/{session['id']}/resume", orders.size(api, args, session))
+    safe_mode = {"safe_mode": True} if args.safe_mode else {}
+    session = api.post(f"/sessions/{session['id']}/resume", orders.size(api, args, session) | safe_mode)
     _report(api, args, session, through=("queued", "starting"), to=("running",))
 
 

@@ -72,6 +72,16 @@ class SizeSerializer(Strict):
     preset = VisibleRelation(queryset=Preset.objects.all(), alias="name", required=False)
 
 
+class SafeModeSerializer(Strict):
+    safe_mode = serializers.BooleanField(
+        default=False, help_text="JupyterLab loads nothing from the home folder, and still shows its files."
+    )
+
+
+class ResumeSerializer(SizeSerializer, SafeModeSerializer):
+    """What is left out of its size stays as it is. A `gpu` of null is none."""
+
+
 class OrderSerializer(Strict):
     """Offering, image, preset and cluster take an id or a name."""
 
@@ -138,6 +148,7 @@ class SessionSerializer(ModelSerializer[Session]):
     cost = Credits(source="cost_micros", read_only=True, help_text="Up to its last sign of life.")
     running_seconds = serializers.SerializerMethodField()
     planned_stop_at = serializers.DateTimeField(source="live_run.planned_stop_at", allow_null=True)
+    safe_mode = serializers.BooleanField(source="is_in_safe_mode")
     volumes = serializers.SerializerMethodField()
     volume_paths = VolumePathSerializer(source="listed_paths", many=True, read_only=True)
 
@@ -146,7 +157,7 @@ class SessionSerializer(ModelSerializer[Session]):
         fields = ["id", "name", "state", "reason", "owner", "group", "cluster", "image", "preset", "gpu", "offerings"]
         fields += ["apps", "workspace_gib", "hourly_rate", "cost", "running_seconds", "planned_stop_at"]
         fields += ["is_out_of_touch", "created_at", "state_changed_at", "volumes", "expires_at", "purge_due_at"]
-        fields += ["job", "volume_paths"]
+        fields += ["job", "volume_paths", "safe_mode"]
 
     def get_offerings(self, session: Session) -> list[str]:
         return [offering.pk for offering in session.offerings]

@@ -70,13 +70,15 @@ class SessionViewSet(ReadViewSet[Session]):
         """Stop the bill and free the hardware. Memory is lost; files are kept."""
         return self._ask(lifecycle.pause)
 
-    @extend_schema(request=serializers.SizeSerializer)
+    @extend_schema(request=serializers.ResumeSerializer)
     @action(detail=True, methods=["post"])
     @idempotent
     def resume(self, request: Request, pk: str) -> Response:
         """Start it again, at another size if one is given. A queued one takes only a size that starts at once."""
-        session, changes = self.get_object(), self.parse(serializers.SizeSerializer)
-        lifecycle.resume(session, actor=self.caller, size=replace(Size.of(session), **changes) if changes else None)
+        session, changes = self.get_object(), self.parse(serializers.ResumeSerializer)
+        safe_mode = changes.pop("safe_mode")
+        size = replace(Size.of(session), **changes) if changes else None
+        lifecycle.resume(session, actor=self.caller, size=size, safe_mode=safe_mode)
         return self.show(session)
 
     @extend_schema(responses=serializers.ProspectsSerializer)
@@ -88,12 +90,14 @@ class SessionViewSet(ReadViewSet[Session]):
             raise lifecycle.WrongState(session, "looked up in the queue")
         return Response(serializers.ProspectsSerializer(prospects_of(session, viewer=self.caller)).data)
 
-    @extend_schema(request=None)
+    @extend_schema(request=serializers.SafeModeSerializer)
     @action(detail=True, methods=["post"])
     @idempotent
     def restart(self, request: Request, pk: str) -> Response:
         """Start afresh on the same cards."""
-        return self._ask(lifecycle.restart)
+        session = self.get_object()
+        lifecycle.restart(session, actor=self.caller, **self.parse(serializers.SafeModeSerializer))
+        return self.show(session)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])

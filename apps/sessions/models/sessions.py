@@ -20,7 +20,7 @@ from apps.scheduling.snapshot import GpuRequest
 from apps.sessions.models.gpu import GpuColumns
 from apps.sessions.models.runs import Run
 from apps.sessions.pricing import Price
-from apps.sessions.states import ACTIVE_STATES, ENDED_STATES, RESTING_STATES, RunPhase, State
+from apps.sessions.states import ACTIVE_STATES, ENDED_STATES, RESTING_STATES, RunPhase, State, StopCause
 from apps.storage.models import Volume
 
 
@@ -113,6 +113,9 @@ class Session(GpuColumns):
     )
     job = models.ForeignKey(
         "Job", models.PROTECT, null=True, blank=True, related_name="+", help_text="What it runs in place of an app."
+    )
+    safe_mode = models.BooleanField(
+        default=False, db_default=False, help_text="JupyterLab was last asked to load nothing from the home folder."
     )
 
     state = models.CharField(max_length=20, choices=State, default=State.QUEUED)
@@ -210,6 +213,17 @@ class Session(GpuColumns):
     @property
     def can_resume(self) -> bool:
         return self.state in RESTING_STATES and not self.job_id
+
+    @property
+    def is_in_safe_mode(self) -> bool:
+        return self.safe_mode and self.state in ACTIVE_STATES and not self.job_id
+
+    @property
+    def may_need_safe_mode(self) -> bool:
+        """Its last run failed while it had a workload, so the cause may be in its home folder."""
+        last = max(self._all_runs, key=lambda run: run.pk, default=None)
+        has_failed = last and last.stop_cause == StopCause.FAULT and last.seen_at and not last.job_id
+        return self.can_resume and bool(has_failed)
 
     @property
     def can_resize(self) -> bool:

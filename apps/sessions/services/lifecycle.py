@@ -83,7 +83,7 @@ def enrol(
 
 
 @transaction.atomic
-def resume(session: Session, *, actor: User, size: Size | None = None) -> None:
+def resume(session: Session, *, actor: User, size: Size | None = None, safe_mode: bool = False) -> None:
     """A queued session can be given another size too, but only one that starts at once: it would lose its turn."""
     require_owner(session, actor, "resume")
     inventory.lock_fleet()
@@ -91,6 +91,7 @@ def resume(session: Session, *, actor: User, size: Size | None = None) -> None:
     require_no_job(session, "resumed")
     size = None if size == Size.of(session) else size
     if session.state in ACTIVE_STATES and not size:
+        _require_mode(session, safe_mode, "resumed")
         return
     if was_queued := session.state == State.QUEUED:
         timeline.move(session, State.PAUSED, "Left the queue, to start at another size.", actor=actor, action="pause")
@@ -100,6 +101,7 @@ def resume(session: Session, *, actor: User, size: Size | None = None) -> None:
     if size:
         session = resize(session, size, actor)
     _require_app(session)
+    _choose_mode(session, safe_mode)
     mounts.drop_forbidden(session)  # Or one that is gone would still decide where it can go.
     fleet = Fleet.load()
     decision = admission.admit(session, fleet)
@@ -110,12 +112,13 @@ def resume(session: Session, *, actor: User, size: Size | None = None) -> None:
 
 
 @transaction.atomic
-def restart(session: Session, *, actor: User) -> None:
+def restart(session: Session, *, actor: User, safe_mode: bool = False) -> None:
     """Stop the run. Its release starts the next one on the same cards."""
     require_owner(session, actor, "restart")
     session = timeline.lock_session(session.pk)
     require_no_job(session, "restarted")
     if session.state == State.STARTING:
+        _require_mode(session, safe_mode, "restarted")
         return
     run = _lock_unsettled_run(session)
     if run is None or session.state != State.RUNNING:
@@ -125,6 +128,7 @@ def restart(session: Session, *, actor: User) -> None:
     unposted = run.price.cost_of(run.billable_time) - run.posted_micros
     admission.check_restart(session, returning_micros=max(0, Hold.objects.get(pk=run.pk).amount_micros - unposted))
     runs.begin_stop(run, StopCause.REQUESTED)
+    _choose_mode(session, safe_mode)
     timeline.move(session, State.STARTING, "Restarting in the same place.", actor=actor, action="restart")
 
 
@@ -249,6 +253,20 @@ def resize(session: Session, size: Size, actor: User) -> Session:
 def _require_app(session: Session) -> None:
     if not session.image.apps:
         raise NoApp(f"The image “{session.image}” has no JupyterLab, so it can only run jobs.", apps=[])
+
+
+def _require_mode(session: Session, safe_mode: bool, attempt: str) -> None:
+    """A start that is under way is not the one that was asked for, if it loads the home folder."""
+    if safe_mode and not session.safe_mode:
+        raise WrongState(session, f"{attempt} in safe mode", advice=" Pause it first.")
+
+
+def _choose_mode(session: Session, safe_mode: bool) -> None:
+    if safe_mode != session.safe_mode:
+        session.safe_mode = safe_mode
+        session.save(update_fields=["safe_mode"])
+    if safe_mode:
+        timeline.note(session, "Its owner asked for safe mode, in which JupyterLab loads nothing from the home folder.")
 
 
 def _keep_from_moving(session: Session) -> None:

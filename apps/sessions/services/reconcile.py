@@ -286,6 +286,7 @@ def _spec(run: Run, *, create_before: datetime, time_limit: timedelta) -> Worklo
         environment=environment_of(session.owner_id),
         # An admin has tried the catalogue's images. Nobody has tried a person's own.
         required_programs={APP_PROGRAMS[app]: app.label for app in session.apps} if is_own_image else {},
+        safe_mode=session.is_in_safe_mode,
         always_pull=is_own_image,
         time_limit_seconds=time_limits.in_seconds(time_limit),
     )

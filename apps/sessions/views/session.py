@@ -1,6 +1,7 @@
 """One session's page, its panels and its buttons."""
 
 from collections.abc import Callable
+from functools import partial
 from urllib.parse import urlencode
 
 from django.contrib import messages
@@ -74,7 +75,7 @@ def log(request: SignedInRequest, pk: str) -> HttpResponse:
 @signed_in
 @require_POST
 def resume(request: SignedInRequest, pk: str) -> HttpResponse:
-    return _ask(request, _find(request, pk), lifecycle.resume)
+    return _ask(request, _find(request, pk), partial(lifecycle.resume, safe_mode="safe_mode" in request.POST))
 
 
 @signed_in
@@ -90,7 +91,8 @@ def restart(request: SignedInRequest, pk: str) -> HttpResponse:
     session = _find(request, pk)
     lifecycle.require_owner(session, request.user, "restart")  # Before asking, not only after.
     is_running = session.state == State.RUNNING
-    return _confirm_and_ask(request, session, lifecycle.restart, "sessions/restart.html", is_possible=is_running)
+    service = partial(lifecycle.restart, safe_mode="safe_mode" in request.POST)
+    return _confirm_and_ask(request, session, service, "sessions/restart.html", is_possible=is_running)
 
 
 @signed_in
