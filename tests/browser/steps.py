@@ -9,7 +9,7 @@ QUIET_FLAGS = [
     "--disable-quic",
     "--no-first-run",
     # Whatever a page asks for, nothing leaves this machine.
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP *localhost 127.0.0.1, MAP *.gpu.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 PATIENCE_MS = 90_000  # JupyterLab is slow to start on a busy machine.
 

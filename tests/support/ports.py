@@ -28,3 +28,11 @@ def free_port():
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
     raise RuntimeError("Every port of this process's block is taken.")
+
+
+def free_ports_in_a_row(count):
+    ports = [free_port()]
+    while len(ports) < count:
+        port = free_port()
+        ports = [*ports, port] if port == ports[-1] + 1 else [port]
+    return ports

@@ -3,11 +3,12 @@
 from urllib.parse import urlsplit
 
 from django.http import Http404, HttpResponse, HttpResponseBadRequest
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
 from apps.audit.access import get_visible_or_404
 from apps.catalog.models import App
+from apps.core.addresses import origin_of
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.refusals import refusal_as_message
 from apps.sessions.models import Session
@@ -45,7 +46,13 @@ def open_address(request: SignedInRequest) -> HttpResponse:
     session = get_visible_or_404(request, Session.objects.enterable_by(request.user), place.session_id)
     target = address.path + (f"?{address.query}" if address.query else "")
     with refusal_as_message(request):
-        return redirect(access.connect_again(session, visitor_of(request), place.port, target))
+        link = access.connect_again(session, visitor_of(request), place.port, target)
+        if origin_of(request.headers.get("Referer", "")).partition("://")[2] != request.get_host():
+            return redirect(link)
+        # The form for signing in may lead only to the console, and a browser holds each redirect after it to that.
+        response = render(request, "sessions/opening.html", {"link": link})
+        response["Refresh"] = f"0; url={link}"
+        return response
     return _way_back(request, session)
 
 
