@@ -148,7 +148,7 @@ def _addons_in(options: dict[str, Any]) -> tuple[Addon, ...]:
 def _programs_in(options: dict[str, Any]) -> tuple[Installation, ...]:
     agent = options["operator"] if options["agent"] is None else options["agent"]
     wanted = {Program.OPERATOR: options["operator"], Program.AGENT: agent}
-    programs, url = [program for program in Program if wanted[program]], options["gshare_url"].rstrip("/")
+    programs, url = [program for program in wanted if wanted[program]], options["gshare_url"].rstrip("/")
     if programs:
         if not options["image"]:
             raise CommandError("Give --image, gShare's image as that cluster can pull it, or else --no-operator.")
