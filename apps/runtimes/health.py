@@ -24,6 +24,7 @@ class CardCondition:
     temperature_celsius: int | None = None
     corrected_ecc_errors: int | None = None  # Both since the driver was loaded.
     uncorrected_ecc_errors: int | None = None
+    memory_mib: int | None = None  # All that it has.
 
 
 @dataclass(frozen=True)

@@ -96,11 +96,13 @@ class Cards:
         return reading
 
     def _read_card(self, handle: Any, uuid: str) -> CardReading:
+        memory = optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
         condition = CardCondition(
             uuid,
             temperature_celsius=optional(pynvml.nvmlDeviceGetTemperature, handle, pynvml.NVML_TEMPERATURE_GPU),
             corrected_ecc_errors=_ecc_errors(handle, pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED),
             uncorrected_ecc_errors=_ecc_errors(handle, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),
+            memory_mib=(memory.total // 2**20 or None) if memory else None,
         )
         processes = optional(pynvml.nvmlDeviceGetComputeRunningProcesses, handle)
         loads = optional(_loads, handle)

@@ -31,6 +31,11 @@ class RegistryLogin:
     password: str = field(default="", repr=False)
 
 
+def resize_offering(offering_id: str, memory_mib: int) -> None:
+    """For when its cards turn out to have another size than they were first reported with."""
+    audit.update(Offering.objects.get(pk=offering_id), {"memory_mib": memory_mib}, actor=None)
+
+
 def offering_for(gpu_model: str, *, memory_mib: int, simulated: bool) -> Offering:
     """Return the offering for a reported model, making it at the default rate if it is new.
 

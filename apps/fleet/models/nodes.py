@@ -159,6 +159,7 @@ class Device(models.Model):
         max_length=20, choices=Excuse, blank=True, help_text="Why it is not healthy, if it has not failed."
     )
     memory_mib = models.PositiveIntegerField("memory (MiB)")
+    agents_memory_mib = models.PositiveIntegerField(null=True, blank=True, editable=False)  # HAMi's may be scaled.
     slots = models.PositiveIntegerField()
     foreign_memory_mib = models.PositiveIntegerField(default=0)
     foreign_cores_percent = models.PositiveIntegerField(default=0)

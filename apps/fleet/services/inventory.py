@@ -1,18 +1,18 @@
 """Keeping nodes, devices and storage classes as their cluster reports them, and counting what is reserved."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from datetime import datetime
 from functools import cache
 from typing import Any, TypeVar
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, Min
 from django.utils import timezone
 
 from apps.audit import services as audit
-from apps.catalog.services import offering_for
+from apps.catalog.services import offering_for, resize_offering
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.locks import Lock, advisory_lock
 from apps.core.tasks import nudge
@@ -30,7 +30,7 @@ _NODE_FACTS = ["ready", "schedulable", "cpu_millis", "memory_mib", "cuda_version
 
 
 _NODE_FACTS += ["foreign_cpu_millis", "foreign_memory_mib"]
-_DEVICE_FACTS = ["index", "healthy", "withheld", "memory_mib", "slots"]
+_DEVICE_FACTS = ["index", "healthy", "withheld", "slots"]
 _DEVICE_FACTS += ["foreign_memory_mib", "foreign_cores_percent", "foreign_slots"]
 
 
@@ -69,6 +69,14 @@ def take_in(cluster: Cluster, report: Report, *, reached_directly: bool = True) 
         changed = [name for name in was_online if was_online[name] != online and nodes[name].online == online]
         liveness.announce_nodes(cluster, changed, online=online)
     return True
+
+
+@transaction.atomic
+def note_agents_memory(memory_mib_by_device: Mapping[str, int]) -> None:
+    """What the driver says that cards have. From the next report on, no more than that is sold."""
+    lock_fleet()
+    for device_id, memory_mib in memory_mib_by_device.items():
+        Device.objects.filter(pk=device_id).update(agents_memory_mib=memory_mib)
 
 
 def reserve(claims: Iterable[tuple[str, GpuRequest]]) -> None:
@@ -156,19 +164,27 @@ def _take_in_node(node: Node, report: NodeReport, observed_at: datetime, *, may_
 
 
 def _take_in_devices(cluster: Cluster, reports: dict[Node, NodeReport]) -> None:
-    offering = cache(offering_for)
+    offering, resized = cache(offering_for), set()
     unreported = {(d.node_id, d.uuid): d for d in Device.objects.filter(node__cluster=cluster)}
     for node, report in reports.items():
         for card in {card.uuid: card for card in report.devices if _fits_its_columns(card)}.values():
             known = unreported.pop((node.pk, card.uuid), None)
+            memory_mib = min(card.memory_mib, (known and known.agents_memory_mib) or card.memory_mib)
+            if known and known.memory_mib != memory_mib:
+                resized.add(known.offering_id)
             _converge(
                 known or Device(node=node, uuid=card.uuid),
                 present=True,
+                memory_mib=memory_mib,
                 offering_id=offering(card.model, memory_mib=card.memory_mib, simulated=card.simulated).pk,
                 **{fact: getattr(card, fact) for fact in _DEVICE_FACTS},
             )
     for device in unreported.values():
         _converge(device, present=False)
+    if resized:
+        cards = Device.objects.filter(offering__in=resized, present=True).order_by()
+        for offering_id, least_mib in cards.values_list("offering").annotate(Min("memory_mib")):
+            resize_offering(offering_id, least_mib)
 
 
 def _fits_its_columns(card: DeviceReport) -> bool:

@@ -71,6 +71,7 @@ class CardConditionSerializer(Strict):
     temperature_celsius = _figure(-273, 2**15 - 1)
     corrected_ecc_errors = _figure(0, 2**63 - 1)
     uncorrected_ecc_errors = _figure(0, 2**63 - 1)
+    memory_mib = _figure(1, 2**31 - 1)
 
     def validate(self, attrs: dict[str, Any]) -> CardCondition:
         return CardCondition(**attrs)

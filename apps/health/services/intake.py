@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from apps.core.errors import LimitReached, Refusal
 from apps.core.models import save_all
-from apps.fleet.models import Cluster
-from apps.fleet.services import nodes
+from apps.fleet.models import Cluster, Node
+from apps.fleet.services import inventory, nodes
 from apps.health.models import DeviceHealth, NodeWatch, Source
 from apps.health.services import assessment, history, watches
 from apps.health.services.history import Sighting
@@ -37,6 +37,7 @@ def take_in(cluster: Cluster, report: NodeHealth) -> None:
     report = _on_our_clock(report)
     if report.cuda_version and report.cuda_version != node.agents_cuda_version:
         nodes.note_agents_cuda_version(node, report.cuda_version)
+    _take_in_memory(node, report.cards or ())
     # Nearly every post only refreshes figures, and those must not queue for the fleet lock.
     with transaction.atomic():
         watch, devices = watches.lock_node(node.pk), list(node.device_healths.all())
@@ -49,6 +50,13 @@ def take_in(cluster: Cluster, report: NodeHealth) -> None:
     ]
     if has_changed or sightings:
         assessment.assess(node.pk, assessment.Evidence(sightings))
+
+
+def _take_in_memory(node: Node, conditions: Iterable[CardCondition]) -> None:
+    if measured := {each.uuid: each.memory_mib for each in conditions if each.memory_mib}:
+        cards = node.devices.filter(uuid__in=measured).values_list("pk", "uuid", "agents_memory_mib")
+        if news := {pk: measured[uuid] for pk, uuid, known in cards if known != measured[uuid]}:
+            inventory.note_agents_memory(news)
 
 
 def _on_our_clock(report: NodeHealth) -> NodeHealth:

@@ -75,8 +75,8 @@ def test_what_a_card_cannot_say_is_none_and_a_quiet_card_is_zero(nvml, node, car
     nvml.stand_in_set_ecc_errors(0, 7, 2)
     readings = cards.read()
     assert [(each.condition, each.sample_of(ALICE.pod_uid)) for each in readings.values()] == [
-        (CardCondition(A100, False, 60, 7, 2), CardSample(A100, 30, None, 60)),
-        (CardCondition(T4, False, 62, 0, 0), CardSample(T4, 0, 0, 62)),
+        (CardCondition(A100, False, 60, 7, 2, 40960), CardSample(A100, 30, None, 60)),
+        (CardCondition(T4, False, 62, 0, 0, 15360), CardSample(T4, 0, 0, 62)),
         (CardCondition(UNIFIED, False, 63, None, None), CardSample(UNIFIED, None, 0, 63)),
     ]
 
