@@ -25,6 +25,7 @@ nav:
       - limits.md
   - For researchers:
       - use/sessions.md
+      - use/jupyterlab.md
       - use/jobs.md
       - use/files.md
       - use/credits.md

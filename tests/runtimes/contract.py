@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shlex
 import zipfile
 from dataclasses import replace
@@ -15,6 +16,7 @@ from apps.runtimes.kubernetes import time_limit
 from apps.runtimes.protocol import Phase, Unavailable, Verdict, Workload, WorkloadRef
 from apps.runtimes.usage import Activity
 from apps.runtimes.volumes import Identity, NewStorage, VolumeMount, VolumeRef
+from tests.runtimes import hostile_home
 from tests.support.jupyter import call, connect, run_code
 from tests.support.relays import url_through
 from tests.support.waiting import wait_for
@@ -237,6 +239,22 @@ class RuntimeContract:
         assert runtime.workspace_class(spec.ref.workspace).name in {each.name for each in runtime.storage_classes()}
         assert runtime.expand_workspace(spec.ref.workspace, 1)
 
+    def test_nothing_in_the_home_folder_stops_opens_or_locks_jupyterlab(self, runtime, make_spec):
+        furnish = new_job('exec python3 -I -c "$@"', hostile_home.FURNISH, json.dumps(hostile_home.FILES))
+        first = make_spec(job=furnish)
+        assert run_job(runtime, first)[0].exit_code == 0
+
+        def next_run(**overrides):
+            return make_spec(ref=replace(first.ref, run_id=make_spec().ref.run_id), node=first.node, **overrides)
+
+        spec = next_run(environment=hostile_home.VARIABLES)
+        url = start(runtime, spec)
+
+        _assert_only_its_secret_opens(spec, url)
+        _assert_what_is_the_persons_works(spec, url)
+        log = runtime.logs(spec.ref, max_bytes=100_000)
+        assert ("ignores IdentityProvider.token, " in log, "sha1:ab:cd" in log) == (True, False)
+
     def test_stray_is_removed_by_its_handle(self, runtime, make_spec):
         spec = make_spec()
         runtime.apply(spec)
@@ -300,6 +318,44 @@ print(contract_sample.ANSWER, *[(pathlib.Path.home() / name).read_text() for nam
         url = start(runtime, third)
         assert call("GET", url, third.secret, "api/contents/notes.txt").status_code == 404
         assert call("GET", url, third.secret, "api/contents/volumes/data").json()["content"] == []
+
+
+def _page_config(spec, url):
+    page = call("GET", url, spec.secret, "lab").text
+    return json.loads(re.search(r'id="jupyter-config-data"[^>]*>(.*?)</script>', page, re.DOTALL)[1])
+
+
+def _assert_terminal_prints(spec, url, command, text):
+    name = call("POST", url, spec.secret, "api/terminals").json()["name"]
+    with connect(url, spec.secret, f"terminals/websocket/{name}") as terminal:
+        terminal.send(json.dumps(["stdin", f"{command}\r"]))
+        wait_for(lambda: text in terminal.recv(), interval=0)
+
+
+def _assert_only_its_secret_opens(spec, url):
+    answers = [call("GET", url, token, "api/contents") for token in (spec.secret, "mine", "")]
+    assert [answer.status_code for answer in answers] == [200, 403, 403]
+    assert answers[0].headers.get("Access-Control-Allow-Origin") != "*"
+    assert _page_config(spec, url)["token"] == spec.secret
+
+
+def _assert_what_is_the_persons_works(spec, url):
+    def get(path):
+        return call("GET", url, spec.secret, path)
+
+    page = _page_config(spec, url)
+    assert "mine" in [extension["name"] for extension in page["federated_extensions"]]
+    assert page["disabledExtensions"] == ["unwanted"]
+    assert get("hello").text == "hello"
+    settings = {each["id"]: each["settings"] for each in get("lab/api/settings").json()["settings"]}
+    assert settings["@jupyterlab/apputils-extension:themes"] == {"theme": "JupyterLab Dark"}
+    assert {"notes.txt", "notes.hidden"} & {each["name"] for each in get("api/contents").json()["content"]} == {
+        "notes.txt"
+    }
+    assert {"mine", "python3"} <= get("api/kernelspecs").json()["kernelspecs"].keys()
+    code = "import my_library, os; print(my_library.ANSWER, os.environ['JUPYTERLAB_DIR'], os.environ['SHELL'])"
+    assert run_code(url, spec.secret, code) == "42 /gone /gone/zsh\n"
+    _assert_terminal_prints(spec, url, "echo $JUPYTERLAB_DIR$((6 * 7))", "/gone42")
 
 
 def _assert_only_work_is_activity(runtime, spec, url):

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from importlib import resources
 
-from apps.runtimes import relay, ssh
+from apps.runtimes import jupyter_script, relay, ssh
 from apps.runtimes.jobs import JobSpec
 from apps.runtimes.kubernetes import hami, session_files, time_limit, volume_manifests
 from apps.runtimes.kubernetes.config import OPEN, ClusterConfig, SessionNetwork
@@ -99,7 +99,7 @@ def _app(spec: WorkloadSpec) -> Json:
             str(spec.grace_seconds),
             "jupyter",
             "lab",
-            "--no-browser",
+            "--ServerApp.open_browser=False",
             "--ServerApp.ip=127.0.0.1",
             f"--ServerApp.port={PORT}",
             f"--ServerApp.base_url={spec.base_path}",
@@ -135,10 +135,16 @@ def _environment(spec: WorkloadSpec, config: ClusterConfig) -> list[Json]:
         ours |= spec.job.environment
     else:
         ours["GSHARE_PROBE"] = json.dumps({"probe_port": _PROBE_PORT, "app_port": PORT, "path": f"{spec.base_path}api"})
+    if spec.safe_mode and not spec.job:
+        ours[jupyter_script.SAFE_MODE_VARIABLE] = "1"
     if spec.required_programs:
         ours["GSHARE_REQUIRED_PROGRAMS"] = json.dumps(dict(spec.required_programs))
     ours |= hami.variables(spec.gpu, allow_bursts=config.allow_compute_bursts)
-    variables = {name: from_secret(_variable_key(name)) for name in config.network.environment(spec.environment)}
+    sites, variables = config.network.environment({}), {}
+    for name, value in config.network.environment(spec.environment).items():
+        if name not in ours:
+            prefix = "" if spec.job or sites.get(name) == value else jupyter_script.PERSONAL_PREFIX
+            variables[prefix + name] = from_secret(_variable_key(name))
     variables |= {} if spec.job else {"JUPYTER_TOKEN": from_secret("token")}
     variables |= {name: {"value": literal(value)} for name, value in ours.items()}
     return [{"name": name, **source} for name, source in variables.items()]

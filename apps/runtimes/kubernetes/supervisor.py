@@ -37,6 +37,7 @@ TIME_LIMIT = "/run/gshare/time-limit"
 TIME_LIMIT_REACHED = "time limit reached"
 FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat
 LAUNCHER = "/run/gshare/launch.py"
+PERSONAL_PREFIX = "GSHARE_PERSONAL_"
 RELAY = "/run/gshare/relay.py"
 RELAY_SETTINGS = "/run/gshare/relay.json"
 MOST_OPEN_FILES = 65536
@@ -65,7 +66,7 @@ def main(grace_seconds: float, command: list[str]) -> int:
     signal.pthread_sigmask(signal.SIG_BLOCK, signals)
     # The image's own PATH finds the app; the person's commands come first only inside it.
     path = os.pathsep.join([str(Path.home() / ".local/bin"), *os.get_exec_path()])
-    command = command if is_job else quickened(command)
+    command = command if is_job else through_launcher(command)
     if probe := os.environ.pop("GSHARE_PROBE", ""):
         threading.Thread(target=answer_probes, kwargs=json.loads(probe), daemon=True).start()
     environment = {**os.environ, "PATH": path}
@@ -75,7 +76,7 @@ def main(grace_seconds: float, command: list[str]) -> int:
     except FileNotFoundError:
         sys.stderr.write(f"{command[0]} is not on this image's PATH\n")
         return 127
-    threading.Thread(target=run_relay, args=[environment], daemon=True).start()
+    threading.Thread(target=run_relay, args=[with_personal_variables(environment)], daemon=True).start()
 
     began = time.monotonic()
     while (exit_code := reap(app)) is None:
@@ -112,13 +113,25 @@ def missing_programs() -> str:
     return " ".join(f"The image has no `{program}`, which {app} needs." for program, app in missing)
 
 
-def quickened(command: list[str]) -> list[str]:
-    """Go straight to the script that `jupyter lab` would find, if it is a plain Python one."""
-    if command[:2] == ["jupyter", "lab"] and (script := shutil.which("jupyter-lab")):
+def through_launcher(command: list[str]) -> list[str]:
+    """Have the Python of the image's `jupyter lab` run gShare's launcher in its place."""
+    if command[:2] != ["jupyter", "lab"]:
+        return command
+    images = [path for path in os.get_exec_path() if Path(path).is_absolute() and Path.home() not in Path(path).parents]
+    python = sys.executable
+    if script := shutil.which("jupyter-lab", path=os.pathsep.join(images)):
+        python = shutil.which("python3", path=Path(script).resolve().parent) or python
         with suppress(OSError), Path(script).open("rb") as file:
-            if python := re.fullmatch(rb"#!(/\S*/python[\d.]*)\n", file.readline(256)):
-                return [os.fsdecode(python[1]), LAUNCHER, script, *command[2:]]
-    return command
+            if named := re.match(rb"#! ?(/\S*/python[\d.]*)\s", file.readline(256)):
+                python = os.fsdecode(named[1])
+    return [python, "-I", LAUNCHER, *command[2:]]
+
+
+def with_personal_variables(environment: dict[str, str]) -> dict[str, str]:
+    """In a session they come under other names, so that they affect neither this process nor JupyterLab."""
+    waiting = {name for name in environment if name.startswith(PERSONAL_PREFIX)}
+    personal = {name[len(PERSONAL_PREFIX) :]: environment[name] for name in waiting}
+    return {**{name: environment[name] for name in environment.keys() - waiting}, **personal}
 
 
 def run_relay(environment: dict[str, str]) -> None:

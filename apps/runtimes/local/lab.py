@@ -7,17 +7,26 @@ import sys
 from pathlib import Path
 
 from apps.core.disk_room import Room
+from apps.runtimes import jupyter_script
 from apps.runtimes.local import environment, relay
 from apps.runtimes.local.run_folder import Launch, RunFolder
 
 
 def serve(run: RunFolder) -> None:
     launch = run.read_launch()
+    is_safe_mode = bool(os.environ.pop(jupyter_script.SAFE_MODE_VARIABLE, ""))
+    platforms = dict(os.environ)
     prefix = environment.enter_workspace(launch)
     relay.start_beside(run)
+    _install_kernel(run, prefix)
+    jupyters = _jupyter_variables(run, prefix)
+    home = jupyter_script.Home(os.environ | jupyters, [prefix], is_safe_mode=is_safe_mode)
+    os.environ.clear()
+    os.environ.update(platforms | jupyters)
 
     # jsonschema does without this checker of a format that Jupyter never uses. Loading it is half of a start.
     sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]  # This is how an import is made to fail.
+    jupyter_script.isolate(home)
     from jupyter_server.serverapp import ServerApp
     from jupyterlab.labapp import LabApp
 
@@ -33,18 +42,18 @@ def serve(run: RunFolder) -> None:
         async def cleanup_kernels(self) -> None:
             """The supervisor ends them. Jupyter would never exit if it found one that is being restarted."""
 
-    _install_kernel(run, prefix)
-    os.environ.update(_jupyter_variables(run, prefix))
     LabApp.serverapp_class = SessionServer
-    arguments = [f"--{name}={value}" for name, value in _options(launch).items()]
-    LabApp.launch_instance(arguments)  # type: ignore[no-untyped-call]  # Jupyter left it unannotated.
+    # Not a login shell, because /etc/profile would reset PATH.
+    terminals = {"terminado_settings": {"shell_command": [home.shell]}}
+    jupyter_script.serve(home, _options(launch), {"ServerApp": terminals, "ContentsManager": {"allow_hidden": True}})
 
 
 def _install_kernel(run: RunFolder, prefix: Path) -> None:
     # A kernel that watched its parent would quit unsaved when JupyterLab crashes. The supervisor ends it.
     arguments = ["-m", "ipykernel_launcher", "-f", "{connection_file}", "--IPKernelApp.parent_handle=0"]
+    python = prefix / "bin" / "python"
     kernel = {
-        "argv": [str(prefix / "bin" / "python"), *arguments],
+        "argv": [str(python) if os.access(python, os.X_OK) else sys.executable, *arguments],
         "display_name": "Python 3",
         "language": "python",
         "metadata": {"debugger": True},
@@ -64,8 +73,10 @@ def _jupyter_variables(run: RunFolder, prefix: Path) -> dict[str, str]:
 
 
 def _options(launch: Launch) -> dict[str, object]:
-    is_disk_full = Room.at(Path(launch.workspace)).is_full
+    # The trash is on the same disk, so what is moved there makes no room.
+    no_trash = {"FileContentsManager.delete_to_trash": False, "FileContentsManager.always_delete_dir": True}
     return {
+        **(no_trash if Room.at(Path(launch.workspace)).is_full else {}),
         "ServerApp.ip": "127.0.0.1",
         "ServerApp.port": _free_port(),
         "ServerApp.port_retries": 50,
@@ -73,12 +84,6 @@ def _options(launch: Launch) -> dict[str, object]:
         "ServerApp.root_dir": launch.workspace,
         "ServerApp.allow_root": True,
         "ServerApp.open_browser": False,
-        # Not a login shell, because /etc/profile would reset PATH.
-        "ServerApp.terminado_settings": {"shell_command": [os.environ["SHELL"]]},
-        "ContentsManager.allow_hidden": True,
-        # The trash is on the same disk, so what is moved there makes no room.
-        "FileContentsManager.delete_to_trash": not is_disk_full,
-        "FileContentsManager.always_delete_dir": is_disk_full,
         "LabApp.news_url": None,
         "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
         "LabApp.extension_manager": "readonly",

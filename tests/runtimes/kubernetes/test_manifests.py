@@ -27,7 +27,7 @@ def cpu_only_pod():
             "45",
             "jupyter",
             "lab",
-            "--no-browser",
+            "--ServerApp.open_browser=False",
             "--ServerApp.ip=127.0.0.1",
             "--ServerApp.port=8888",
             "--ServerApp.base_url=/",
@@ -167,7 +167,12 @@ def test_a_persons_variables_stay_in_the_secret_and_never_replace_ours():
     pod = manifests.pod(spec, CONFIG)
 
     variables = {each.pop("name"): each for each in pod["spec"]["containers"][0]["env"]}
-    assert variables["HF_TOKEN"] == {"valueFrom": {"secretKeyRef": {"name": RUN, "key": "variable.HF_TOKEN"}}}
+    source = {"valueFrom": {"secretKeyRef": {"name": RUN, "key": "variable.HF_TOKEN"}}}
+    assert [name for name in variables if "HF_TOKEN" in name or "NVIDIA" in name] == [
+        "GSHARE_PERSONAL_HF_TOKEN",
+        "NVIDIA_VISIBLE_DEVICES",
+    ]
+    assert variables["GSHARE_PERSONAL_HF_TOKEN"] == source
     assert variables["NVIDIA_VISIBLE_DEVICES"] == {"value": "void"}
     assert "hf_secret" not in f"{pod} {spec}"
     assert manifests.secret(spec)["data"]["variable.HF_TOKEN"] == "aGZfc2VjcmV0"

@@ -14,6 +14,7 @@ from django.core.exceptions import ImproperlyConfigured
 from apps.runtimes.jobs import JobSpec
 from apps.runtimes.kubernetes import manifests, session_files
 from apps.runtimes.kubernetes.config import TRUSTED_FILE
+from apps.runtimes.kubernetes.supervisor import with_personal_variables
 from gshare_site import session_network
 from tests.runtimes.kubernetes.credentials import CLIENT, SERVER
 from tests.runtimes.kubernetes.samples import CONFIG, SPEC
@@ -166,7 +167,7 @@ def test_the_proxy_is_set_in_both_cases_and_its_password_is_only_in_the_secret(c
 def test_a_persons_variable_replaces_the_sites_in_both_spellings(configure):
     spec = replace(SPEC, environment={"HTTPS_PROXY": "http://mine:1", "http_proxy": ""})
 
-    variables = variables_of(spec, configure(HTTP_PROXY="http://10.1.2.3:3128"))
+    variables = with_personal_variables(variables_of(spec, configure(HTTP_PROXY="http://10.1.2.3:3128")))
 
     assert (variables["https_proxy"], variables["HTTPS_PROXY"]) == ("http://mine:1", "http://mine:1")
     assert (variables["http_proxy"], variables["HTTP_PROXY"]) == ("", "")

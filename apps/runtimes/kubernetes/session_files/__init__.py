@@ -12,8 +12,10 @@ TRUST = "trust"
 EMPTY = "empty"
 RELAY_SETTINGS = "relay.json"
 
-_PROGRAMS = ("launch.py", "shell")
-_SOURCES = {name: resources.files(__name__).joinpath(name).read_text("utf-8") for name in _PROGRAMS}
+_SOURCES = {
+    "launch.py": resources.files("apps.runtimes").joinpath("jupyter_script.py").read_text("utf-8"),
+    "shell": resources.files(__name__).joinpath("shell").read_text("utf-8"),
+}
 _TRUST_SOURCE = resources.files(__name__).joinpath(TRUST).read_text("utf-8")
 _UMASK_KEEPERS = ("keep-umask-x86_64.so", "keep-umask-aarch64.so")  # Built from keep_umask.c.
 # Only for pods that run under HAMi's library.
