@@ -35,6 +35,7 @@ class Task:
 
 TASKS = {
     # Nudged with the id of a row.
+    "add_relay": Task("sessions.services.relays.add"),
     "advance_jobs": Task("sessions.services.jobs.advance", overlap=Overlap.ALLOWED),
     "check_backends": Task("monitoring.tenants.services.health.check", while_suspended=True),
     "check_cluster_health": Task("health.services.sweep.sweep"),
@@ -57,6 +58,7 @@ TASKS = {
     "push_fences": Task("fleet.services.nodes.push_fences"),
     "reconcile_run": Task("sessions.services.reconcile.reconcile", overlap=Overlap.REPEATED),
     "remove_stray": Task("clusters.services.cluster_reports.remove_stray"),
+    "renew_certificate_copy": Task("clusters.services.certificates.renew_copy", while_suspended=True),
     "renew_time_limit": Task("sessions.services.time_limits.renew"),
     "send_email": Task("notifications.services.mail.send_due", while_suspended=True),
     "send_invitation": Task("people.services.outbox.send_due", while_suspended=True),
@@ -112,6 +114,11 @@ TASKS = {
         "health.services.sweep.nudge_sweeps",
         every=15,
         does="Reads Xids, fences failed devices, moves their sessions, and returns those that have recovered.",
+    ),
+    "add_relays": Task(
+        "sessions.services.relays.nudge_lacking",
+        every=15,
+        does="Gives a relay to each run that began before there was a gateway.",
     ),
     "watch_backends": Task(
         "monitoring.tenants.services.health.nudge_checks",
@@ -185,13 +192,14 @@ TASKS = {
         "sessions.workspaces.services.workspaces.nudge_stranded",
         "clusters.services.deregistration.nudge_clean_ups",
         "sessions.services.network_policies.nudge_all",
+        "clusters.services.certificates.nudge_all",
         "monitoring.tenants.services.tokens.revoke_orphans",
         "monitoring.delivery.services.accesses.forget_retired_clusters",
         "sessions.idle.services.sweep.forget_ended_runs",
         "sessions.services.redaction.forget_former_values",
         every=60,
         does="Deletes expired workspaces, cleans up after deregistered clusters and ended runs, rewrites network "
-        "policies, and revokes former admins' metrics tokens.",
+        "policies, renews gateways' copies of certificates, and revokes former admins' metrics tokens.",
     ),
     "apply_retention": Task(
         "operations.services.retention.sweep", every=120, does="Deletes whatever has been kept for its time."

@@ -11,6 +11,7 @@ from itertools import groupby
 from apps.core.models import Restore
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, Node
+from apps.fleet.services.operators import Program
 from apps.runtimes.protocol import Claim, Rejected, RuntimeFailure, WorkloadStatus
 from apps.sessions import twins
 from apps.sessions.models import Job, Run, Session
@@ -103,7 +104,7 @@ class Kind(Enum):
     )
     DRAIN = ("Drains that may have been called off since", "They are called off. The nodes stay cordoned.")
     CLUSTER_TOKEN = (
-        "Operators' and agents' tokens, which are as in the backup",
+        "Operators', agents' and gateways' tokens, which are as in the backup",
         "They are kept. Issue one again if it was replaced after the backup.",
     )
 
@@ -161,7 +162,7 @@ def compare(restore: Restore, sightings: list[Sighting]) -> Comparison:
 
 def _in_cluster(sighting: Sighting) -> Iterator[Difference]:
     name = sighting.cluster.name
-    digests = {"operator": sighting.cluster.operator_token_digest, "agent": sighting.cluster.agent_token_digest}
+    digests = {program.value: getattr(sighting.cluster, program.digest_field) for program in Program}
     yield from (Difference(Kind.CLUSTER_TOKEN, name, program) for program, digest in digests.items() if digest)
     if sighting.silence:
         yield Difference(Kind.SILENT_CLUSTER, name, "", sighting.silence)

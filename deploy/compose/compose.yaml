@@ -22,6 +22,7 @@ x-gshare: &gshare
     REDIS_URL: redis://:${REDIS_PASSWORD:?run ./make-env}@redis:6379/0
     GSHARE_SECRET_KEY: ${GSHARE_SECRET_KEY:?run ./make-env}
     GSHARE_PUBLIC_URL: ${GSHARE_PUBLIC_URL:?run ./make-env}
+    GSHARE_SESSION_DOMAIN: ${GSHARE_SESSION_DOMAIN:-}
     GSHARE_DATA_DIR: /tmp/gshare
     GSHARE_LOG_FORMAT: ${GSHARE_LOG_FORMAT:-json}
     GSHARE_SESSION_EGRESS: ${GSHARE_SESSION_EGRESS:-internet}

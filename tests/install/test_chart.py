@@ -3,56 +3,17 @@
 import json
 import subprocess
 import sys
-from functools import cache
 
 import pytest
 import yaml
 
 from apps.clusters.attach import credential
 from apps.runtimes.kubernetes import probe
-from tests.install.release import CHART
+from tests.install.rendering import CLUSTER_ID, EVERYTHING, containers_of, helm, pods, render, variables_of
 from tests.runtimes.kubernetes import manual
-from tests.support import needs
 from tests.support.server import CHECKOUT
 
 pytestmark = pytest.mark.embedded
-
-LEAST = (
-    "image.repository=registry.example.org/gshare",
-    "image.tag=v1",
-    "publicUrl=https://gshare.example.org",
-    "localCluster.sessionDomain=*.sessions.example.org",
-)
-EVERYTHING = ("devicePlugin.enabled=true", "sessions.caBundle.configMap=campus-ca")
-CLUSTER_ID = "clu_01ARZ3NDEKTSV4RRFFQ69G5FAV"
-
-
-def helm(verb, *values, flags=()):
-    settings = [f"--set={value}" for value in (*LEAST, *values)]
-    name = ["gshare"] if verb == "template" else []
-    command = [needs.program("helm"), verb, *name, CHART, "--namespace=gshare", *settings, *flags]
-    return subprocess.run(command, capture_output=True, text=True, timeout=60)
-
-
-@cache
-def render(*values):
-    result = helm("template", *values)
-    assert result.returncode == 0, result.stderr
-    documents = filter(None, yaml.load_all(result.stdout, yaml.CSafeLoader))
-    return {(document["kind"], document["metadata"]["name"]): document for document in documents}
-
-
-def pods(*values):
-    templates = (document.get("spec", {}).get("template") for document in render(*values).values())
-    return {t["metadata"]["labels"]["app.kubernetes.io/component"]: t for t in templates if t}
-
-
-def containers_of(pod):
-    return [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
-
-
-def variables_of(pod):
-    return {entry["name"]: entry.get("value") or entry["valueFrom"] for entry in pod["spec"]["containers"][0]["env"]}
 
 
 def rights_in(role):
@@ -74,7 +35,7 @@ def test_every_container_is_confined():
     every_pod = pods(*EVERYTHING) | pods("maintenance=true")
     assert set(every_pod) == {
         *("web", "tenant-metrics", "worker", "beat", "migrate", "register", "maintenance"),
-        *("postgresql", "redis", "operator", "agent", "device-plugin"),
+        *("postgresql", "redis", "gateway", "operator", "agent", "device-plugin"),
     }
     for name, pod in every_pod.items():
         spec = pod["spec"]
@@ -161,7 +122,7 @@ def test_teams_metrics_start_without_the_secret_of_single_sign_on(tmp_path):
 def test_maintenance_leaves_nothing_that_would_write_to_the_database():
     found = render("maintenance=true")
     running = {name for (_, name), document in found.items() if document.get("spec", {}).get("replicas")}
-    assert running == {"gshare-maintenance", "gshare-postgresql", "gshare-redis", "gshare-operator"}
+    assert running == {"gshare-maintenance", "gshare-postgresql", "gshare-redis", "gshare-operator", "gshare-gateway"}
     assert "Job" not in {kind for kind, _ in found}
 
 
@@ -174,7 +135,7 @@ def test_only_the_control_plane_reaches_the_stores():
     for name, pod in every_pod.items():
         own = [policy for policy in policies if selects(policy["podSelector"], pod)]
         assert any("Ingress" in policy["policyTypes"] for policy in own)
-        peers = [peer for policy in own for rule in policy.get("ingress", []) for peer in rule["from"]]
+        peers = [peer for policy in own for rule in policy.get("ingress", []) for peer in rule.get("from", ["anyone"])]
         if name in ("postgresql", "redis"):
             [peer] = peers
             assert list(peer) == ["podSelector"]  # So of this namespace.
@@ -184,7 +145,7 @@ def test_only_the_control_plane_reaches_the_stores():
             not_a_group = {"matchExpressions": [{"key": "gshare.io/group", "operator": "DoesNotExist"}]}
             assert peers == [{"namespaceSelector": not_a_group}]
         else:
-            assert bool(peers) is (name == "tenant-metrics")
+            assert bool(peers) is (name in ("tenant-metrics", "gateway"))
 
 
 def test_the_role_is_what_the_probe_asks_for_and_no_more():
@@ -246,7 +207,7 @@ def test_stores_and_secrets_can_be_the_site_s_own():
 
 def test_another_cluster_can_have_only_the_programs():
     programs = pods("controlPlane.enabled=false", f"operator.clusterId={CLUSTER_ID}")
-    assert set(programs) == {"operator", "agent"}
+    assert set(programs) == {"gateway", "operator", "agent"}
     variables = variables_of(programs["operator"])
     assert (variables["GSHARE_URL"], variables["GSHARE_CLUSTER_ID"]) == ("https://gshare.example.org", CLUSTER_ID)
 
@@ -266,6 +227,11 @@ def test_another_cluster_can_have_only_the_programs():
         ("redis.urlSecret.name=mine", "redis.enabled"),
         ("localCluster.sessionDomain=", "Set localCluster.sessionDomain"),
         ("localCluster.sessionDomain=gpu.example.org", "--allow-shared-origin"),
+        ("gateway.enabled=false", "set sessions.domain"),
+        ("gateway.entrance=nodeport", "/gateway/entrance"),
+        ("gateway=null", "--reset-then-reuse-values"),
+        ("sessions.domain=*.sessions.example.org", "must differ"),
+        ("localCluster.extraArgs={--gate=traefik}", "Remove --gate=traefik"),
         ("bootstrapLocalCluster=false", "set operator.clusterId"),
     ],
 )

@@ -95,6 +95,7 @@ def test_a_cluster_and_a_session_domain_that_do_not_answer(db):
     address = f"127.0.0.1:{free_port()}"
     kubeconfig = json.dumps(document(cluster={"server": f"https://{address}"}))
     cluster = Cluster(name="lab", kubeconfig_reference=secret_store.put(kubeconfig), session_domain=address)
+    cluster.allow_shared_origin, cluster.gateway_token_digest, cluster.gateway_seen_at = True, "0", timezone.now()
 
     [of_cluster], [of_domain] = clusters.probe(cluster), clusters.session_domain(cluster)
 

@@ -4,12 +4,31 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import requests
+
 from tests.support import needs
 from tests.support.server import CHECKOUT
+from tests.support.waiting import wait_for
 
 RELEASES = [
     "38ac4314751bc97f616cc5b9b4be1abe8357b68a",
 ]
+# For a kernel. It prints the port.
+SERVE_HOME = """
+import http.server, threading
+web = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=web.serve_forever, daemon=True).start()
+print(web.server_port)
+"""
+
+
+def await_relay(api, session):
+    def is_open():
+        return requests.post(
+            f"{api.url}/sessions/{session['id']}/connect", json={"port": 1}, headers=api.headers, timeout=60
+        ).ok
+
+    wait_for(is_open, interval=0.5, what="the sweep to give it a relay")
 
 
 def export(commit, folder):

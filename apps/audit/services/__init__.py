@@ -21,7 +21,7 @@ from apps.core.wording import counted
 Changes = Mapping[str, object]
 
 # Left out even though they are hashed: a hash can be attacked offline.
-_UNRECORDED_FIELDS = {"password", "digest", "operator_token_digest", "agent_token_digest"}
+_UNRECORDED_FIELDS = {"password", "digest", "operator_token_digest", "agent_token_digest", "gateway_token_digest"}
 
 
 def record(

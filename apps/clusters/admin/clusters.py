@@ -21,7 +21,16 @@ from apps.fleet.services import clusters, operators, probing
 from apps.metrics import services as metrics
 from apps.runtimes.kubernetes.kubeconfig import MAX_KUBECONFIG_BYTES
 
-_STATUS_FIELDS = ["id", "api_server", "health", "heartbeat", "operator_seen_at", "probed_at", "probe_results"]
+_STATUS_FIELDS = [
+    "id",
+    "api_server",
+    "health",
+    "heartbeat",
+    "operator_seen_at",
+    "gateway",
+    "probed_at",
+    "probe_results",
+]
 _METRIC_STATUS_FIELDS = ["metric_source", "metrics_checked_at", "metric_results"]
 
 
@@ -117,7 +126,15 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
     inlines = [NodeInline]
     list_display = ["name_and_id", "api_server", "session_domain", "health", "size", "heartbeat"]
     search_fields = ["name", "=id"]
-    actions = ["probe", "reconnect", "issue_operator_token", "issue_agent_token", "deregister"]
+    actions = [
+        "probe",
+        "reconnect",
+        "issue_operator_token",
+        "issue_agent_token",
+        "issue_gateway_token",
+        "remove_gateway",
+        "deregister",
+    ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Cluster]:
         return Cluster.objects.registered().with_counts()
@@ -178,6 +195,13 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
     def heartbeat(self, cluster: Cluster) -> str | None:
         return f"{format_duration(timezone.now() - cluster.reported_at)} ago" if cluster.reported_at else None
 
+    def gateway(self, cluster: Cluster) -> str:
+        if not cluster.has_own_gateway:
+            return cluster.way_in
+        seen_at = cluster.gateway_seen_at
+        seen = f"was last seen {format_duration(timezone.now() - seen_at)} ago" if seen_at else "has not called yet"
+        return f"{cluster.way_in} It {seen}."
+
     def probe_results(self, cluster: Cluster) -> str:
         return _list_of(cluster.checks)
 
@@ -213,8 +237,18 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
     def issue_agent_token(self, request: HttpRequest, rows: QuerySet[Cluster]) -> HttpResponse | None:
         return self._issue_tokens(request, rows, operators.issue_agent_token)
 
+    @admin.action(description="Make a token for its gateway")
+    def issue_gateway_token(self, request: HttpRequest, rows: QuerySet[Cluster]) -> HttpResponse | None:
+        also = " Its sessions cannot be opened until a gateway runs with the new one."
+        return self._issue_tokens(request, rows, operators.issue_gateway_token, also)
+
+    @admin.action(description="Do without its gateway")
+    def remove_gateway(self, request: HttpRequest, rows: QuerySet[Cluster]) -> HttpResponse | None:
+        warning = "Its token stops working, open connections close, and gShare's own gateway serves the sessions."
+        return self.confirm(request, rows, operators.remove_gateway, warning=warning, done="Removed the gateway of")
+
     def _issue_tokens(
-        self, request: HttpRequest, rows: QuerySet[Cluster], service: Callable[..., str]
+        self, request: HttpRequest, rows: QuerySet[Cluster], service: Callable[..., str], also: str = ""
     ) -> HttpResponse | None:
         tokens = []
 
@@ -222,7 +256,7 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
             tokens.append(f"{cluster} ({cluster.pk}): {service(cluster, actor=actor)}")
 
         question = self.confirm(
-            request, rows, issue, warning="The token it has now stops working.", done="Made one for"
+            request, rows, issue, warning=f"The token it has now stops working.{also}", done="Made one for"
         )
         # On a page of its own: a message would be kept in a cookie.
         return self.tell(request, "Copy it now. It is not shown again.", tokens) if tokens else question

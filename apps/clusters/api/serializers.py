@@ -41,6 +41,7 @@ class ClusterSerializer(ClusterSummarySerializer):
         write_only=True, required=False, help_text="Replaces all that are stored. An empty object forgets them."
     )
     has_prometheus_credentials = serializers.BooleanField(read_only=True)
+    has_own_gateway = serializers.BooleanField(read_only=True, help_text="Or else gShare's own serves its sessions.")
     metric_checks = CheckSerializer(many=True, read_only=True)
     state = serializers.CharField(read_only=True, help_text='"connected", or what is wrong.')
     warnings = serializers.ListField(child=serializers.CharField(), read_only=True)
@@ -56,6 +57,7 @@ class ClusterSerializer(ClusterSummarySerializer):
             *("prometheus_credentials", "has_prometheus_credentials"),
             *("metric_source", "metric_checks", "metrics_checked_at"),
             *("state", "warnings", "checks", "probed_at", "reported_at", "last_error", "operator_seen_at"),
+            *("has_own_gateway", "gateway_seen_at"),
             *("nodes", "gpus", "running"),
         ]
         # The service checks uniqueness, so that a repeat with the same Idempotency-Key gets its answer.

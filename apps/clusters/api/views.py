@@ -71,6 +71,22 @@ class ClusterViewSet(DeleteMixin[Cluster], EditViewSet[Cluster]):
         token = operators.issue_agent_token(self.get_object_to_change(), actor=self.caller)
         return Response({"token": token}, status=status.HTTP_201_CREATED)
 
+    @extend_schema(request=None, responses={201: serializers.OperatorTokenSerializer})
+    @action(detail=True, methods=["post"], url_path="gateway-token")
+    @idempotent
+    def gateway_token(self, request: Request, pk: str) -> Response:
+        """Make the token for this cluster's gateway. From then on only that gateway serves its sessions."""
+        token = operators.issue_gateway_token(self.get_object_to_change(), actor=self.caller)
+        return Response({"token": token}, status=status.HTTP_201_CREATED)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"], url_path="remove-gateway")
+    def remove_gateway(self, request: Request, pk: str) -> Response:
+        """Revoke its gateway's token, and have gShare's own gateway serve its sessions."""
+        cluster = self.get_object_to_change()
+        operators.remove_gateway(cluster, actor=self.caller)
+        return self.show(cluster)
+
     def update_row(self, row: Cluster, changes: Fields) -> None:
         access, credentials = _pop_access(changes), _pop_credentials(changes)
         clusters.edit(row, changes, access, credentials, actor=self.caller)

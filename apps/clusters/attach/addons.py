@@ -100,7 +100,11 @@ ADDONS = {
         "traefik",
         "traefik",
         "https://traefik.github.io/charts",
-        own_values=("ingressClass.name=traefik",),
+        own_values=(
+            "ingressClass.name=traefik",
+            # By default it cuts off an upload after a minute.
+            *(f"ports.{port}.transport.respondingTimeouts.readTimeout=0s" for port in ("web", "websecure")),
+        ),
         cluster_settings={"ingress_class": "traefik", "ingress_namespace": "traefik"},
     ),
     "csi": Addon(

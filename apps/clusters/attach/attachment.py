@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
 from django.utils import timezone
 
-from apps.clusters.attach import credential, enrolment, manifests
+from apps.clusters.attach import credential, enrolment, gateway, manifests
 from apps.clusters.attach.addons import Addon
 from apps.clusters.attach.administrator import Administrator
 from apps.clusters.attach.enrolment import Enrolment
@@ -16,7 +17,8 @@ from apps.clusters.attach.programs import Installation
 from apps.clusters.services import registration
 from apps.core import secret_store
 from apps.fleet.models import Cluster
-from apps.fleet.services import probing
+from apps.fleet.services import operators, probing
+from apps.fleet.services.operators import Program
 from apps.fleet.services.probing import Access, ProbeFailed
 from apps.runtimes.kubernetes import kubeconfig, objects
 from apps.runtimes.kubernetes.client import Client
@@ -35,6 +37,8 @@ class Request:
     programs: tuple[Installation, ...]
     deploy: Path  # The folder of manifests.
     wait_seconds: int
+    entrance: str = ""  # The gateway's. Empty keeps the one that it has.
+    needs_gateway: bool = False  # Otherwise it is left out of a cluster that has no session domain.
 
 
 class Attachment:
@@ -47,7 +51,7 @@ class Attachment:
             implied = {name: value for addon in request.addons for name, value in addon.cluster_settings.items()}
             self._enrolment = replace(self._enrolment, settings=implied | self._enrolment.settings)
         self._runtime_class = self._find_runtime_class()
-        self._programs = [replace(program, runtime_class=self._runtime_class) for program in request.programs]
+        self._programs = list(filter(None, map(self._fitted, request.programs)))
         self._refuse_what_cannot_work()
         self._missing_addons = [addon for addon in request.addons if not addon.is_installed(request.administrator)]
         for addon in self._missing_addons:
@@ -70,6 +74,8 @@ class Attachment:
             self._preview_manifests(program.manifests_from(self._request.deploy, known))
             if not (known and program.identity.is_current(self._client, known)):
                 self._say(f"Would write Secret {program.identity.namespace}/{program.identity.name}")
+            for leftover in program.leftovers(self._client):
+                self._say(f"Would delete {manifests.describe(leftover)}")
         if not (known or self._missing_addons):
             self._try_checks()
 
@@ -88,23 +94,43 @@ class Attachment:
             if not program.identity.is_current(self._client, cluster):
                 program.identity.settle(self._client, cluster)
                 self._say(f"Wrote Secret {program.identity.namespace}/{program.identity.name}")
+            program.prepare(self._client, cluster)
             self._apply(program.manifests_from(self._request.deploy, cluster))
+            for leftover in program.leftovers(self._client):
+                manifests.delete(self._client, leftover)
+                self._say(f"Deleted {manifests.describe(leftover)}")
         if failures := [check for check in cluster.checks if check["verdict"] == Verdict.FAILED]:
             raise ProbeFailed(tuple(Check(check["name"], Verdict.FAILED, check["message"]) for check in failures))
         return cluster
 
-    def await_operator(self, cluster: Cluster) -> None:
-        since = timezone.now()
+    def await_programs(self, cluster: Cluster) -> None:
+        installed, now = {each.program for each in self._programs}, timezone.now()
         deadline = time.monotonic() + self._request.wait_seconds
-        while not Cluster.objects.filter(pk=cluster.pk, operator_seen_at__gte=since).exists():
+        if Program.OPERATOR in installed:
+            self._await(cluster, Program.OPERATOR, now, deadline, "is registered and takes sessions")
+        if Program.GATEWAY in installed:
+            since = now - operators.GATEWAY_SEEN_RESOLUTION
+            self._await(cluster, Program.GATEWAY, since, deadline, "is registered and its sessions cannot be opened")
+
+    def _await(self, cluster: Cluster, program: Program, since: datetime, deadline: float, state: str) -> None:
+        while not Cluster.objects.filter(pk=cluster.pk, **{f"{program}_seen_at__gte": since}).exists():
             if time.monotonic() > deadline:
                 raise CannotAttach(
-                    f"{cluster} is registered and takes sessions, but its operator has not reported. Look at "
-                    "`kubectl -n gshare-operator describe pods` and at its log: it must be able to pull its image "
-                    "and to reach --gshare-url."
+                    f"{cluster} {state}: its {program} has not reported. Look at `kubectl -n gshare-{program} "
+                    "describe pods` and at its log. It must be able to pull its image and to reach --gshare-url."
                 )
             time.sleep(0.5)
-        self._say("The operator reports")
+        self._say(f"The {program} reports")
+
+    def _fitted(self, program: Installation) -> Installation | None:
+        if program.program is not Program.GATEWAY:
+            return replace(program, runtime_class=self._runtime_class)
+        if (settings := self._enrolment.applied_to(self._known)).session_domain:
+            entrance = self._request.entrance or gateway.present_entrance(self._client)
+            return gateway.GatewayInstallation(**vars(program), entrance=entrance, settings=settings)
+        if self._request.needs_gateway:
+            raise CannotAttach("Give --session-domain, such as '*.gpu.example.org'. It must lead to this cluster.")
+        return None
 
     def _sign_in(self) -> None:
         self._route = self._request.administrator.sign_in()
@@ -124,8 +150,6 @@ class Attachment:
     def _refuse_what_cannot_work(self) -> None:
         if self._known and self._known.name != self._enrolment.name:
             raise registration.AlreadyRegistered(f"This cluster is already registered, as “{self._known}”.")
-        if not (self._known or self._enrolment.settings.get("session_domain")):
-            raise CannotAttach("Give --session-domain, such as '*.gpu.example.org'. It must lead to this cluster.")
         self._enrolment.validate(self._known)
         self._access("unissued").rebuilt()
         # Run with another key than the control plane's, this would store a credential that only it could read.
@@ -133,7 +157,7 @@ class Attachment:
             secret_store.get(other.kubeconfig_reference)
         wanted = credential.manifests_from(self._request.deploy)
         for program in self._programs:
-            program.identity.refuse_if_foreign(self._client)
+            program.refuse_what_cannot_work(self._client)
             wanted += program.manifests_from(self._request.deploy, self._known)
         for manifest in wanted:
             manifests.needed_change(self._client, manifest)
@@ -167,8 +191,10 @@ class Attachment:
     def _try_checks(self) -> None:
         """With the administrator's rights, as gShare's own credential is not made yet."""
         access = Access(kubeconfig.write(self._route), api_server=self._request.api_server)
+        has_gateway = any(each.program is Program.GATEWAY for each in self._programs)
         for warning in probing.examine(self._enrolment.draft(), access).cluster.warnings:
-            self._say(f"Warning. {warning}")
+            if not (has_gateway and warning.startswith("Session domain:")):
+                self._say(f"Warning. {warning}")
 
     def _preview_manifests(self, wanted: list[Json]) -> None:
         for manifest in wanted:

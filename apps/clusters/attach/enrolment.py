@@ -30,15 +30,20 @@ class Enrolment:
     def changes_to(self, cluster: Cluster) -> dict[str, Any]:
         return {name: value for name, value in self.settings.items() if getattr(cluster, name) != value}
 
+    def applied_to(self, known: Cluster | None) -> Cluster:
+        """An unsaved row, as the cluster's will be."""
+        draft = Cluster.objects.get(pk=known.pk) if known else self.draft()
+        for name, value in self.settings.items():
+            setattr(draft, name, value)
+        return draft
+
     def validate(self, known: Cluster | None) -> None:
         """Refuse what the database would, before anything is made in the cluster."""
         if known and self.cluster_id not in ("", known.pk):
             raise CannotAttach(f"This cluster is registered as {known.pk}, so its id cannot be {self.cluster_id}.")
         if not known and Cluster.objects.registered().filter(name=self.name).exists():
             raise CannotAttach(f"Another cluster is named “{self.name}”.")
-        draft = Cluster.objects.get(pk=known.pk) if known else self.draft()
-        for name, value in self.settings.items():
-            setattr(draft, name, value)
+        draft = self.applied_to(known)
         draft.full_clean(validate_constraints=False)
         if self.prometheus_credentials:
             self.prometheus_credentials.validate_for(draft)

@@ -36,6 +36,10 @@ def apply(client: Client, manifest: Json) -> None:
         raise CannotAttach(f"The cluster refused {describe(manifest)}: {reason}") from None
 
 
+def delete(client: Client, manifest: Json) -> None:
+    client.delete(_resource_of(manifest), name_of(manifest), namespace=manifest["metadata"].get("namespace", ""))
+
+
 def secret(namespace: str, name: str, contents: dict[str, str]) -> Json:
     data = {key: base64.b64encode(text.encode()).decode() for key, text in contents.items()}
     return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "data": data}
@@ -47,7 +51,9 @@ def read_secret(client: Client, namespace: str, name: str) -> dict[str, str]:
 
 
 def _resource_of(manifest: Json) -> Resource:
-    return Resource(manifest["apiVersion"], f"{manifest['kind'].lower()}s")  # True of every kind that is applied.
+    kind = manifest["kind"].lower()
+    plural = {"ingress": "ingresses", "networkpolicy": "networkpolicies"}.get(kind, f"{kind}s")
+    return Resource(manifest["apiVersion"], plural)
 
 
 def _holds(found: Any, wanted: Any) -> bool:

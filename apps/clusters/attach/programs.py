@@ -1,4 +1,4 @@
-"""The operator and the agent: their manifests, and the Secrets from which they learn who they are."""
+"""The programs in a cluster: their manifests, and the Secrets from which they learn who they are."""
 
 import hashlib
 from dataclasses import dataclass
@@ -14,7 +14,11 @@ from apps.fleet.services.operators import Program
 from apps.runtimes.kubernetes.client import Client
 from apps.runtimes.kubernetes.objects import Json
 
-_ISSUERS = {Program.OPERATOR: operators.issue_token, Program.AGENT: operators.issue_agent_token}
+_ISSUERS = {
+    Program.OPERATOR: operators.issue_token,
+    Program.AGENT: operators.issue_agent_token,
+    Program.GATEWAY: operators.issue_gateway_token,
+}
 _CA_FOLDER = "/etc/gshare"
 
 
@@ -99,5 +103,16 @@ class Installation:
             others.append({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
             pod.setdefault("volumes", []).append({"name": "ca", "configMap": {"name": metadata["name"]}})
             container.setdefault("volumeMounts", []).append({"name": "ca", "mountPath": _CA_FOLDER})
-            container.setdefault("env", []).append({"name": "REQUESTS_CA_BUNDLE", "value": f"{_CA_FOLDER}/ca.crt"})
+            variable = "SSL_CERT_FILE" if self.program is Program.GATEWAY else "REQUESTS_CA_BUNDLE"
+            container.setdefault("env", []).append({"name": variable, "value": f"{_CA_FOLDER}/ca.crt"})
         return [*others, workload]
+
+    def refuse_what_cannot_work(self, client: Client) -> None:
+        self.identity.refuse_if_foreign(client)
+
+    def prepare(self, client: Client, cluster: Cluster) -> None:
+        """Make whatever else its workload needs, once its namespace is there."""
+
+    def leftovers(self, client: Client) -> list[Json]:
+        """Objects of its own that are no longer wanted."""
+        return []

@@ -194,14 +194,14 @@ def _remains_of(cluster: Cluster, credential: Fate, *, abandoned: list[str]) -> 
     if credential in (Fate.PENDING, Fate.IN_USE_AGAIN):
         return Remains(credential, lines)
     if namespaces := sorted(set(cluster.sessions.exclude(namespace="").values_list("namespace", flat=True))):
-        lines.append(f"The groups' namespaces remain, with any copy of the TLS secret: {listed(namespaces)}.")
+        lines.append(f"The groups' namespaces remain: {listed(namespaces)}.")
     if credential != Fate.THE_CHARTS:
         lines += [
-            "Whatever attach_cluster installed remains: add-ons, the operator and the agent, whose tokens gShare now "
-            "refuses, and the service account with its role. To remove all but the add-ons:",
+            "Whatever attach_cluster installed remains: add-ons, the operator, agent and gateway, whose tokens gShare "
+            "now refuses, and the service account with its role. To remove all but the add-ons:",
             _BY_HAND,
             "kubectl delete --ignore-not-found clusterroles,clusterrolebindings gshare gshare-operator",
             "kubectl delete --ignore-not-found -n kube-node-lease roles,rolebindings gshare-operator",
-            "kubectl delete --ignore-not-found namespaces gshare-operator gshare-agent",
+            "kubectl delete --ignore-not-found namespaces gshare-operator gshare-agent gshare-gateway",
         ]
     return Remains(credential, lines)

@@ -1,6 +1,8 @@
 import django.core.validators
 from django.db import migrations, models
 
+import apps.fleet.validators
+
 
 class Migration(migrations.Migration):
     dependencies = [
@@ -39,6 +41,47 @@ class Migration(migrations.Migration):
                         "Give a lower-case hostname with no scheme or path, such as *.gpu.example.org or gpu.example.org.",
                     )
                 ],
+            ),
+        ),
+        migrations.AlterField(
+            model_name="cluster",
+            name="ingress_annotations",
+            field=models.JSONField(
+                blank=True,
+                default=dict,
+                help_text="A JSON object, added to the gateway's Ingress.",
+                validators=[apps.fleet.validators.annotations],
+            ),
+        ),
+        migrations.AlterField(
+            model_name="cluster",
+            name="ingress_namespace",
+            field=models.CharField(
+                blank=True,
+                help_text="Where the ingress controller runs. Narrows who can reach the gateway.",
+                max_length=253,
+                validators=[
+                    django.core.validators.RegexValidator(
+                        "\\A[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\\.[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*\\Z",
+                        "Give a Kubernetes name: lower case, digits, - and dots.",
+                    )
+                ],
+            ),
+        ),
+        migrations.AlterField(
+            model_name="cluster",
+            name="tls_secret",
+            field=models.CharField(
+                blank=True,
+                help_text="namespace/name of a certificate for the session domain. It is copied beside the gateway.",
+                max_length=320,
+                validators=[
+                    django.core.validators.RegexValidator(
+                        "\\A[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?/[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\\.[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*\\Z",
+                        "Give a namespace and a name, as in ingress/wildcard-tls.",
+                    )
+                ],
+                verbose_name="TLS secret",
             ),
         ),
         migrations.AlterField(

@@ -23,6 +23,7 @@ from apps.runtimes.protocol import Verdict
 SHORTEST_SILENCE = timedelta(seconds=20)
 # After an outage, Kubernetes' controllers and then its kubelets each back off for up to a minute.
 RECONNECTION = timedelta(minutes=3)
+GATEWAY_SILENCE = timedelta(seconds=90)
 
 _SHARED_ORIGIN = (
     "Under {domain}, one person's page can act as another person. Use a *.domain or ports on a second hostname, "
@@ -162,7 +163,7 @@ class Cluster(models.Model):
         max_length=320,
         blank=True,
         validators=[validators.namespaced_name],
-        help_text="namespace/name of a certificate for the session domain. It is copied to each group's namespace.",
+        help_text="namespace/name of a certificate for the session domain. It is copied beside the gateway.",
     )
     tls_issuer = models.CharField(
         "TLS issuer",
@@ -172,9 +173,12 @@ class Cluster(models.Model):
         help_text="Or else a cert-manager ClusterIssuer.",
     )
     ingress_class = _object_name("Empty is the cluster's default.")
-    ingress_namespace = _object_name("Where the ingress controller runs. Narrows who can reach sessions.")
+    ingress_namespace = _object_name("Where the ingress controller runs. Narrows who can reach the gateway.")
     ingress_annotations = models.JSONField(
-        default=dict, blank=True, validators=[validators.annotations], help_text="A JSON object, added to each ingress."
+        default=dict,
+        blank=True,
+        validators=[validators.annotations],
+        help_text="A JSON object, added to the gateway's Ingress.",
     )
 
     hami_monitor_url = models.CharField(
@@ -291,6 +295,19 @@ class Cluster(models.Model):
         return bool(self.session_domain and self.gateway_token_digest)
 
     @property
+    def is_gateway_silent(self) -> bool:
+        seen_at = self.gateway_seen_at
+        return self.has_own_gateway and (seen_at is None or timezone.now() - seen_at > GATEWAY_SILENCE)
+
+    @property
+    def way_in(self) -> str:
+        if self.origin_problem:
+            return self.origin_problem
+        gateway = "Its own gateway" if self.has_own_gateway else "gShare's own gateway"
+        how = "" if self.has_own_gateway or self.is_local else ", through the API server"
+        return f"{gateway} serves its sessions under {self.served_domain}{how}."
+
+    @property
     def served_domain(self) -> SessionDomain | None:
         """Where browsers find its sessions."""
         if self.has_own_gateway:
@@ -312,6 +329,8 @@ class Cluster(models.Model):
             found.append(f"Session domain: the cluster takes no sessions yet. {self.origin_problem}")
         if self.session_domain and not self.has_own_gateway:
             found.append("Session domain: it is unused until `gshare attach_cluster` installs a gateway there.")
+        if self.is_gateway_silent and self.gateway_seen_at:
+            found.append("Gateway: it has not called lately, so sessions cannot be opened.")
         return [*found, f"Session domain: {self.route_problem}"] if self.route_problem else found
 
     @property

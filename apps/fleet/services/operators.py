@@ -12,6 +12,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core import secret_store
 from apps.core.errors import Forbidden, Refusal
+from apps.core.tasks import nudge
 from apps.fleet.models import Cluster
 from apps.runtimes.admissions import SITE
 
@@ -58,7 +59,20 @@ def issue_agent_token(cluster: Cluster, *, actor: User | None) -> str:
 
 def issue_gateway_token(cluster: Cluster, *, actor: User | None) -> str:
     """The same, for its gateway. From then on its sessions are served under its own session domain."""
-    return _issue(cluster, Program.GATEWAY, NoGateway, actor=actor)
+    if not (cluster.is_local or cluster.session_domain):
+        raise NoGateway("Give the cluster a session domain first, which leads to that gateway.")
+    with transaction.atomic():
+        token = _issue(cluster, Program.GATEWAY, NoGateway, actor=actor)
+        _note_new_way_in(cluster)
+    return token
+
+
+@transaction.atomic
+def remove_gateway(cluster: Cluster, *, actor: User | None) -> None:
+    """Revoke its token. The control plane's gateway then serves the cluster's sessions."""
+    if Cluster.objects.filter(pk=cluster.pk).exclude(gateway_token_digest="").update(gateway_token_digest=""):
+        audit.record("cluster.remove_gateway", cluster, actor=actor)
+        _note_new_way_in(cluster)
 
 
 def is_current(cluster: Cluster, token: str, program: Program) -> bool:
@@ -113,6 +127,12 @@ def _issue(cluster: Cluster, program: Program, refusal: type[Refusal], *, actor:
         raise refusal(f"{cluster} has been deregistered.")
     audit.record(f"cluster.issue_{program}_token", cluster, actor=actor)
     return token
+
+
+def _note_new_way_in(cluster: Cluster) -> None:
+    Cluster.objects.filter(pk=cluster.pk).update(gateway_seen_at=None, route_verified=False, route_problem="")
+    nudge("keep_network_policies", cluster.pk)
+    nudge("probe_cluster", cluster.pk)
 
 
 def _record_denial(cluster: Cluster, attempt: str) -> None:

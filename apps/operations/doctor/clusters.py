@@ -5,14 +5,16 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 
+from apps.core.wording import listed
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.runtimes import routes
 from apps.runtimes.kubernetes import egress
 from apps.runtimes.protocol import Check, RuntimeFailure, Verdict
+from apps.sessions.services import relays
 
 REACH_CLUSTER = "Check that its API server runs, and that no firewall stands between it and gShare."
-REACH_DOMAIN = "Point the session domain at the cluster's ingress controller."
+REACH_DOMAIN = "Point the session domain at the gateway, or at the proxy or ingress controller in front of it."
 REACH_PROXY = (
     "Sessions cannot reach it at a private address, as their NetworkPolicy needs that address. Give it in "
     "GSHARE_SESSION_HTTP_PROXY, or add it to GSHARE_SESSION_ALLOWED_RANGES."
@@ -38,7 +40,7 @@ def probe(cluster: Cluster) -> list[Check]:
     if found.uid and found.uid != cluster.uid:
         problem = "Its address now leads to another cluster. If it was rebuilt, deregister it and attach it anew."
         return [Check(name, Verdict.FAILED, problem)]
-    checks = [check for check in found.checks if check.name != "Session domain"]  # That has a line of its own.
+    checks = found.checks
     troubles = [replace(each, name=f"{name}: {each.name}") for each in checks if each.verdict is not Verdict.OK]
     # As a worker last found them. Without its sources of metrics, a cluster's idle sessions keep their cards.
     troubles += [
@@ -53,12 +55,49 @@ def probe(cluster: Cluster) -> list[Check]:
 
 
 def session_domain(cluster: Cluster) -> list[Check]:
+    return [*way_in(cluster), _domain(cluster)]
+
+
+def way_in(cluster: Cluster) -> list[Check]:
+    """Only what is wrong."""
+    return [*_gateway(cluster), *_relays(cluster)]
+
+
+def _domain(cluster: Cluster) -> Check:
     if cluster.origin_problem or (domain := cluster.served_domain) is None:
-        return [Check(domain_name_of(cluster), Verdict.FAILED, f"It takes no sessions. {cluster.origin_problem}")]
+        return Check(domain_name_of(cluster), Verdict.FAILED, f"It takes no sessions. {cluster.origin_problem}")
     if problem := routes.problem_with_domain(domain):
-        # As at registration: browsers may see another network than gShare does.
-        return [Check(domain_name_of(cluster), Verdict.WARNING, problem)]
-    return [Check(domain_name_of(cluster), Verdict.OK, f"Its sessions are under {domain}.")]
+        # Only a warning, since browsers may see another network than gShare does.
+        return Check(domain_name_of(cluster), Verdict.WARNING, problem)
+    return Check(domain_name_of(cluster), Verdict.OK, cluster.way_in)
+
+
+def _gateway(cluster: Cluster) -> list[Check]:
+    name = f"Gateway of {cluster.name}"
+    if cluster.is_gateway_silent:
+        problem = (
+            f"It has not called {'lately' if cluster.gateway_seen_at else 'yet'}, so no session can be opened. Look at "
+            f"its pods and their logs, or do without it: `gshare cluster remove-gateway {cluster.pk}`."
+        )
+        return [Check(name, Verdict.FAILED, problem)]
+    if cluster.session_domain and not cluster.has_own_gateway:
+        problem = (
+            f"It has none, so {cluster.session_domain} is not used. Run `gshare attach_cluster` for it again, or "
+            "upgrade its chart. To do without one, clear its session domain with `gshare cluster edit`."
+        )
+        return [Check(name, Verdict.WARNING, problem)]
+    return []
+
+
+def _relays(cluster: Cluster) -> list[Check]:
+    if not (sessions := list(relays.lacking().filter(node__cluster=cluster).values_list("session", flat=True))):
+        return []
+    needs = "" if cluster.is_local else " That takes the rights to exec in pods and to delete services and ingresses."
+    problem = (
+        f"These began before the upgrade, and cannot be opened until a worker has given them a relay: "
+        f"{listed(sessions)}.{needs} If this lasts, the worker's log says why, and restarting a session mends it."
+    )
+    return [Check(f"Running sessions of {cluster.name}", Verdict.WARNING, problem)]
 
 
 def proxy() -> list[Check]:

@@ -79,8 +79,7 @@ def _every_cluster(begin: Callable[..., Examination]) -> list[Check]:
     for cluster in Cluster.objects.registered():
         probe, domain = partial(clusters.probe, cluster), partial(clusters.session_domain, cluster)
         examinations.append(begin(clusters.name_of(cluster), probe, if_silent=clusters.REACH_CLUSTER))
-        if not cluster.is_local:
-            examinations.append(begin(clusters.domain_name_of(cluster), domain, if_silent=clusters.REACH_DOMAIN))
+        examinations.append(begin(clusters.domain_name_of(cluster), domain, if_silent=clusters.REACH_DOMAIN))
     return [check for examination in examinations for check in examination.checks()] or [clusters.NONE]
 
 

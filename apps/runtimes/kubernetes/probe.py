@@ -205,7 +205,7 @@ def _chosen_class(kind: str, classes: list[Json], configured: str) -> _Finding:
 def _tls_secret(client: Client, config: ClusterConfig) -> _Finding:
     if config.session_scheme != "https":
         return Verdict.WARNING, "The TLS secret is not used. Set the session scheme to https, or clear the secret."
-    if problem := tls.problem_with(tls.find_secret(client, config), config):
+    if problem := tls.problem_with(tls.find_secret(client, config.tls_secret), config):
         return Verdict.FAILED, problem
     return Verdict.OK, f"The certificate in {config.tls_secret} covers the session domain."
 

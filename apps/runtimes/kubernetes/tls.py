@@ -8,12 +8,35 @@ from cryptography import x509
 from apps.runtimes.kubernetes import objects
 from apps.runtimes.kubernetes.client import Client
 from apps.runtimes.kubernetes.config import ClusterConfig
+from apps.runtimes.kubernetes.manifests import OWNER_LABEL
 from apps.runtimes.kubernetes.objects import Json
 
+GATEWAY_NAMESPACE = "gshare-gateway"
+COPY = "gshare-sessions-tls"  # The chart has this name too.
 
-def find_secret(client: Client, config: ClusterConfig) -> Json | None:
-    namespace, _, name = config.tls_secret.partition("/")
+
+def find_secret(client: Client, tls_secret: str) -> Json | None:
+    namespace, _, name = tls_secret.partition("/")
     return client.find(objects.SECRETS, name, namespace=namespace)
+
+
+def name_in(namespace: str, tls_secret: str) -> str:
+    """An Ingress or a pod can name only a Secret in its own namespace, so any other needs a copy."""
+    home, _, name = tls_secret.partition("/")
+    return name if home == namespace else COPY
+
+
+def copy_for(client: Client, tls_secret: str, namespace: str, *, owner: str) -> Json | None:
+    """None if the namespace needs no copy, or there is no original."""
+    if not tls_secret or tls_secret.startswith(f"{namespace}/") or not (original := find_secret(client, tls_secret)):
+        return None
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": COPY, "namespace": namespace, "labels": {OWNER_LABEL: owner}},
+        "type": "kubernetes.io/tls",
+        "data": {key: original.get("data", {}).get(key, "") for key in ("tls.crt", "tls.key")},
+    }
 
 
 def problem_with(secret: Json | None, config: ClusterConfig) -> str:

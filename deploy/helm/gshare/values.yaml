@@ -10,7 +10,7 @@ image:
 # The console's address, such as https://gshare.example.org. Required.
 publicUrl: ""
 
-# With false, only the operator, agent and device plugin are installed, for a gShare that runs elsewhere.
+# With false, only the gateway, operator, agent and device plugin are installed, for a gShare that runs elsewhere.
 controlPlane:
   enabled: true
   nodeSelector: {}
@@ -50,7 +50,7 @@ beat:
     requests: {cpu: 20m, memory: 192Mi}
     limits: {memory: 512Mi}
 
-# Serves /prometheus/, so that teams' queries cannot slow the console or the gate.
+# Serves /prometheus/, so that teams' queries cannot slow the console.
 tenantMetrics:
   replicas: 2
   resources:
@@ -94,6 +94,10 @@ redis:
 
 sessions:
   image: "" # For a new catalogue.
+  # Where web serves the sessions of clusters that have no gateway, as in *.gpu.example.org. It gets an Ingress.
+  domain: ""
+  tlsSecret: "" # For that domain, in this namespace.
+  annotations: {} # For that Ingress.
   egress: internet
   allowedRanges: []
   blockedRanges: []
@@ -113,9 +117,8 @@ bootstrapLocalCluster: true
 localCluster:
   name: local # Only at first.
   apiServer: https://kubernetes.default.svc
-  sessionDomain: "" # Required, as in *.sessions.example.org.
+  sessionDomain: "" # As in *.sessions.example.org. It leads to the gateway below.
   sessionScheme: "" # Empty is publicUrl's.
-  gate: ""
   ingressClass: "" # Empty is ingress.className.
   ingressNamespace: ""
   storageClass: ""
@@ -123,6 +126,17 @@ localCluster:
   tlsSecret: ""
   tlsIssuer: ""
   extraArgs: [] # Further flags of register_cluster.
+
+# The way into this cluster's sessions, at localCluster.sessionDomain. Without it, web serves them at sessions.domain.
+gateway:
+  enabled: true
+  replicas: 2
+  # ingress, load-balancer, the namespace/name of a Gateway for an HTTPRoute, or none for a route of your own.
+  entrance: ingress
+  annotations: {} # For the Ingress, or the load balancer's Service.
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 1Gi}
 
 operator:
   enabled: true

@@ -17,6 +17,7 @@ from apps.clusters.attach.addons import ADDONS, Addon
 from apps.clusters.attach.administrator import Administrator
 from apps.clusters.attach.attachment import Attachment, Request
 from apps.clusters.attach.enrolment import Enrolment
+from apps.clusters.attach.gateway import INGRESS, LOAD_BALANCER
 from apps.clusters.attach.programs import Installation
 from apps.core.management.base import ServiceCommand
 from apps.core.text import decode
@@ -36,7 +37,7 @@ _ADDON_OPTIONS = {
 class Command(ServiceCommand):
     help = (
         "Give gShare a least-privilege credential in a cluster, register and check the cluster, and install the "
-        "operator and the agent there. It is safe to run again."
+        "gateway, the operator and the agent there. It is safe to run again."
     )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -44,12 +45,22 @@ class Command(ServiceCommand):
         parser.add_argument("kubeconfig", help="an administrator's, which is not kept: a file, or - for standard input")
         parser.add_argument("--dry-run", action="store_true", help="say what would change, and change nothing")
         parser.add_argument(
-            "--wait", type=int, default=300, metavar="SECONDS", help="for add-ons and the operator; 0 does not wait"
+            "--wait", type=int, default=300, metavar="SECONDS", help="for add-ons and programs; 0 does not wait"
         )
         programs = parser.add_argument_group("gShare's programs")
         programs.add_argument("--operator", action=BooleanOptionalAction, default=True, help="install the operator")
         programs.add_argument(
             "--agent", action=BooleanOptionalAction, help="install the node agent; by default, with the operator"
+        )
+        programs.add_argument(
+            "--gateway",
+            action=BooleanOptionalAction,
+            help="install the gateway; by default, with the operator if the cluster has a session domain",
+        )
+        programs.add_argument(
+            "--entrance",
+            type=_entrance,
+            help=f"the way to the gateway: {INGRESS} (at first), {LOAD_BALANCER}, or a Gateway's NAMESPACE/NAME",
         )
         programs.add_argument("--image", default=os.environ.get("GSHARE_IMAGE"), help="gShare's, or GSHARE_IMAGE")
         programs.add_argument("--image-pull-secret", default="", metavar="NAME", help="in each program's namespace")
@@ -73,6 +84,8 @@ class Command(ServiceCommand):
                 programs=_programs_in(options),
                 deploy=settings.DEPLOY_DIR,
                 wait_seconds=options["wait"],
+                entrance=options["entrance"] or "",
+                needs_gateway=bool(options["gateway"] or options["entrance"]),
             )
             try:
                 attachment = Attachment(request, self._say)
@@ -85,8 +98,8 @@ class Command(ServiceCommand):
                 raise CommandError(str(failure)) from None
         for warning in (*cluster.warnings, *cluster.metric_warnings):
             self.stderr.write(f"Warning. {warning}", self.style.WARNING)
-        if options["operator"] and options["wait"] > 0:
-            attachment.await_operator(cluster)
+        if options["wait"] > 0:
+            attachment.await_programs(cluster)
         self._say(f"{cluster} is attached, as {cluster.pk}.")
 
     def _say(self, line: str) -> None:
@@ -124,6 +137,12 @@ def _certificates(path: str) -> str:
     return pem
 
 
+def _entrance(text: str) -> str:
+    if text not in (INGRESS, LOAD_BALANCER) and not validators.namespaced_name.regex.match(text):
+        raise ArgumentTypeError(f"give {INGRESS}, {LOAD_BALANCER} or NAMESPACE/NAME")
+    return text
+
+
 def _for_addon(text: str) -> tuple[str, str]:
     name, _, value = text.partition("=")
     if name not in ADDONS or not value or value.startswith("-"):
@@ -146,9 +165,10 @@ def _addons_in(options: dict[str, Any]) -> tuple[Addon, ...]:
 
 
 def _programs_in(options: dict[str, Any]) -> tuple[Installation, ...]:
-    agent = options["operator"] if options["agent"] is None else options["agent"]
-    wanted = {Program.OPERATOR: options["operator"], Program.AGENT: agent}
-    programs, url = [program for program in wanted if wanted[program]], options["gshare_url"].rstrip("/")
+    if options["entrance"] and not (options["operator"] if options["gateway"] is None else options["gateway"]):
+        raise CommandError("Add --gateway, or leave out --entrance.")
+    programs = [each for each in Program if (options["operator"] if options[each] is None else options[each])]
+    url = options["gshare_url"].rstrip("/")
     if programs:
         if not options["image"]:
             raise CommandError("Give --image, gShare's image as that cluster can pull it, or else --no-operator.")

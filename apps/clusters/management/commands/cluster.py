@@ -20,7 +20,7 @@ class Command(VerbCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_verb = self.verbs_of(parser)
         add_verb(self.list)
-        for verb in (self.probe, self.operator_token, self.agent_token):
+        for verb in (self.probe, self.operator_token, self.agent_token, self.gateway_token, self.remove_gateway):
             add_verb(verb).add_argument("cluster", help="a name or an id")
         deregister = add_verb(self.deregister)
         deregister.add_argument("cluster", help="a name or an id")
@@ -69,6 +69,15 @@ class Command(VerbCommand):
     def agent_token(self, cluster: str, **options: Any) -> None:
         """Print a new token for its node agents and device plugins, and nothing else. The one before stops working."""
         self.stdout.write(operators.issue_agent_token(self._find(cluster), actor=None))
+
+    def gateway_token(self, cluster: str, **options: Any) -> None:
+        """Print a new token for its gateway, and nothing else. From now on only that gateway serves its sessions."""
+        self.stdout.write(operators.issue_gateway_token(self._find(cluster), actor=None))
+
+    def remove_gateway(self, cluster: str, **options: Any) -> None:
+        """Revoke its gateway's token, and have gShare's own gateway serve its sessions."""
+        operators.remove_gateway(self._find(cluster), actor=None)
+        self.stdout.write(f"It has no gateway now. {self._find(cluster).way_in}")
 
     def deregister(self, cluster: str, erase_workspaces: bool, erase_volumes: bool, **options: Any) -> None:
         """Take an empty cluster out of the fleet, revoke its credential, and say what remains there."""

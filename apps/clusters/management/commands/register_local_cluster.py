@@ -5,11 +5,13 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from apps.clusters.attach import credential, enrolment
+from apps.clusters.attach import credential, enrolment, gateway
 from apps.clusters.attach.enrolment import Enrolment
 from apps.clusters.attach.programs import Identity
 from apps.core.management.base import ServiceCommand
 from apps.fleet.management.arguments import add_cluster_settings, credentials_in, settings_in
+from apps.fleet.models import Cluster
+from apps.fleet.services import operators
 from apps.fleet.services.operators import Program
 from apps.fleet.services.probing import Access
 from apps.runtimes.kubernetes import kubeconfig, objects
@@ -31,6 +33,7 @@ class Command(ServiceCommand):
                 metavar="NAMESPACE/NAME",
                 help=f"a Secret in which to keep the cluster's id and the {program}'s token",
             )
+        parser.add_argument("--no-gateway", action="store_true", help="revoke the token in --gateway-secret instead")
         add_cluster_settings(parser)
         parser.set_defaults(api_server="https://kubernetes.default.svc")
 
@@ -44,12 +47,23 @@ class Command(ServiceCommand):
             cluster = enrolment.update(known, wanted, access) if known else enrolment.register(wanted, access)
             for program in Program:
                 if place := options[f"{program}_secret"]:
-                    Identity(program, *place).settle(client, cluster)
+                    _settle(Identity(program, *place), client, cluster, no_gateway=options["no_gateway"])
         except RuntimeFailure as failure:
             raise CommandError(str(failure)) from None
         for warning in (*cluster.warnings, *cluster.metric_warnings):
             self.stderr.write(f"Warning. {warning}", self.style.WARNING)
         self.stdout.write(f"{cluster} is registered as {cluster.pk}.")
+
+
+def _settle(identity: Identity, client: Client, cluster: Cluster, *, no_gateway: bool) -> None:
+    if identity.program is not Program.GATEWAY:
+        identity.settle(client, cluster)
+    elif not no_gateway:
+        gateway.copy_certificate(client, cluster, identity.namespace)
+        identity.settle(client, cluster)
+    elif identity.is_current(client, cluster):  # Any other gateway was installed some other way.
+        operators.remove_gateway(cluster, actor=None)
+        cluster.refresh_from_db()
 
 
 def _cluster_id(text: str) -> str:

@@ -16,6 +16,7 @@
   "GSHARE_NODE_STALE_SECONDS" (toJson .Values.api.nodeStaleSec)
   "GSHARE_TRUSTED_PROXIES" (toJson .Values.api.trustedProxies)
   "GSHARE_DEFAULT_IMAGE" $sessions.image
+  "GSHARE_SESSION_DOMAIN" ($sessions.domain | default "")
   "GSHARE_SESSION_EGRESS" $sessions.egress
   "GSHARE_SESSION_ALLOWED_RANGES" (join "," $sessions.allowedRanges)
   "GSHARE_SESSION_BLOCKED_RANGES" (join "," $sessions.blockedRanges)

@@ -29,7 +29,7 @@ labels: {{- include "gshare.selector" . | nindent 2 }}
 {{ .Release.Name }}.{{ .Release.Namespace }}.svc
 {{- end }}
 
-{{/* gShare's address, for this cluster's programs and its ingress controller. */}}
+{{/* gShare's address, for this cluster's programs. */}}
 {{- define "gshare.innerUrl" -}}
 {{ if .Values.controlPlane.enabled }}http://{{ include "gshare.serviceHost" . }}:8000{{ else }}{{ .Values.publicUrl }}{{ end }}
 {{- end }}
@@ -100,7 +100,7 @@ livenessProbe:
   timeoutSeconds: 10
 {{- end }}
 
-{{/* How the operator, the agent and the device plugin find gShare. Takes (list $ "operator" or "agent"). */}}
+{{/* How the cluster's programs find gShare. Takes (list $ "operator", "agent" or "gateway"). */}}
 {{- define "gshare.programEnv" -}}
 {{- $root := first . -}}
 {{- $secret := printf "%s-%s" $root.Release.Name (last .) -}}

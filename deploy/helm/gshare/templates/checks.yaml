@@ -10,14 +10,25 @@
 {{- end }}
 {{- end }}
 {{- end }}
-{{- if include "gshare.registersItself" . }}
 {{- $local := .Values.localCluster }}
-{{- if not $local.sessionDomain }}
-{{- fail "Set localCluster.sessionDomain, as in *.sessions.example.org, or turn off bootstrapLocalCluster." }}
+{{- $hasGateway := include "gshare.hasGateway" . }}
+{{- if and $hasGateway (eq $local.sessionDomain .Values.sessions.domain) }}
+{{- fail "sessions.domain leads to web and localCluster.sessionDomain to the gateway, so they must differ." }}
 {{- end }}
-{{- if not (or (hasPrefix "*." $local.sessionDomain) (has "--allow-shared-origin" $local.extraArgs)) }}
+{{- if include "gshare.registersItself" . }}
+{{- if not (or $hasGateway .Values.sessions.domain (get .Values.settings "GSHARE_SESSION_DOMAIN")) }}
+{{- fail "Set localCluster.sessionDomain, as in *.sessions.example.org. Without a gateway, set sessions.domain." }}
+{{- end }}
+{{- if and $hasGateway (not (or (hasPrefix "*." $local.sessionDomain) (has "--allow-shared-origin" $local.extraArgs))) }}
 {{- fail "localCluster.sessionDomain must begin with *. unless localCluster.extraArgs has --allow-shared-origin." }}
 {{- end }}
+{{- range $local.extraArgs }}
+{{- if regexMatch "^--gate(-url)?(=|$)" . }}
+{{- fail (printf "Remove %s from localCluster.extraArgs. The gateway now guards every session." .) }}
+{{- end }}
+{{- end }}
+{{- else if and $hasGateway (eq (include "gshare.gatewayTlsSecret" .) "gshare-sessions-tls") }}
+{{- fail "Without bootstrapLocalCluster, localCluster.tlsSecret must be in the release's namespace." }}
 {{- else if or .Values.operator.hamiMonitorUrl .Values.operator.prometheusUrl }}
 {{- fail "operator.hamiMonitorUrl and operator.prometheusUrl need bootstrapLocalCluster. For another cluster, use `gshare cluster edit`." }}
 {{- end }}

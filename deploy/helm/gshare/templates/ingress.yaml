@@ -22,4 +22,11 @@ spec:
           - path: /
             pathType: Prefix
             backend: {service: {name: {{ .Release.Name }}, port: {name: http}}}
+{{- with .Values.sessions.domain }}
+---
+{{ include "gshare.sessionsIngress" (dict
+  "root" $ "component" "sessions" "domain" . "service" $.Release.Name
+  "className" $.Values.ingress.className "annotations" $.Values.sessions.annotations "tlsSecret" $.Values.sessions.tlsSecret
+) }}
+{{- end }}
 {{- end }}

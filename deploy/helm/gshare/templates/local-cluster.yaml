@@ -31,13 +31,12 @@ subjects:
 {{- if not .Values.maintenance }}
 {{- $this := list . "register" }}
 {{- $local := .Values.localCluster }}
+{{- $hasGateway := include "gshare.hasGateway" . }}
 {{- $flags := dict
   "api-server" $local.apiServer
   "cluster-id" .Values.operator.clusterId
-  "session-domain" $local.sessionDomain
-  "session-scheme" ($local.sessionScheme | default (urlParse .Values.publicUrl).scheme)
-  "gate" $local.gate
-  "gate-url" (include "gshare.innerUrl" .)
+  "session-domain" (and $hasGateway $local.sessionDomain)
+  "session-scheme" (include "gshare.sessionScheme" .)
   "ingress-class" ($local.ingressClass | default .Values.ingress.className)
   "ingress-namespace" $local.ingressNamespace
   "storage-class" $local.storageClass
@@ -46,6 +45,7 @@ subjects:
   "tls-issuer" $local.tlsIssuer
   "hami-monitor-url" .Values.operator.hamiMonitorUrl
   "prometheus-url" .Values.operator.prometheusUrl
+  "gateway-secret" (printf "%s/%s-gateway" $namespace $name)
   "operator-secret" (.Values.operator.enabled | ternary (printf "%s/%s-operator" $namespace $name) "")
   "agent-secret" (or .Values.agent.enabled .Values.devicePlugin.enabled | ternary (printf "%s/%s-agent" $namespace $name) "")
 }}
@@ -76,6 +76,9 @@ spec:
             {{- if $value }}
             - {{ printf "--%s=%s" $flag $value | quote }}
             {{- end }}
+            {{- end }}
+            {{- if not $hasGateway }}
+            - --no-gateway
             {{- end }}
             {{- range $local.extraArgs }}
             - {{ . | quote }}

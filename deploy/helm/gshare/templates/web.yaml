@@ -32,7 +32,7 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 10
             failureThreshold: 6
-          # Patient, because a store that restarts fails every replica at once, and the gate with them.
+          # Patient, because a store that restarts fails every replica at once.
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 10
