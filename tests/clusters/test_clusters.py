@@ -72,8 +72,8 @@ def test_access_that_leads_elsewhere_or_cannot_work_changes_nothing(world, api, 
         {"ingress_annotations": ["a"]},
         {"tls_secret": "no-namespace"},
         {"tls_secret": "a/b", "tls_issuer": "c"},
-        {"hami_monitor_url": "http://gshare/$request_uri;"},
-        {"hami_monitor_url": "http://[[:"},
+        {"gate_url": "http://gshare/$request_uri;"},
+        {"gate_url": "http://[[:"},
         {"session_domain": "*.example.org:99999"},
         {"kubeconfig_context": "alone"},
         {"role": "spare"},
@@ -107,12 +107,12 @@ def test_a_new_namespace_prefix_leaves_existing_workspaces_where_they_are(world,
     assert namespaces == [world.group.namespace, world.group.namespace.replace("gshare-", "pilot-")]
 
 
-def test_sessions_share_an_origin_only_by_opting_in(world, alice, api, path, settings):
-    settings.SESSION_DOMAIN = SessionDomain.parse("gpu.example.org", "https")
+def test_production_shares_an_origin_only_by_opting_in(world, alice, api, path, settings):
+    settings.IS_PRODUCTION = True
     session = world.create(alice)
     assert state(session) == "queued"
     assert "takes no sessions yet" in api.get(path).json()["warnings"][0]
-    assert "can act as another person" in api.patch(path, {"session_domain": "gpu.example.org"}).json()["error"]["message"]
+    assert "share one origin" in api.patch(path, {"session_domain": "gpu.example.org"}).json()["error"]["message"]
 
     api.patch(path, {"session_domain": "gpu.example.org", "allow_shared_origin": True})
     world.settle()
@@ -120,14 +120,14 @@ def test_sessions_share_an_origin_only_by_opting_in(world, alice, api, path, set
     assert api.patch(path, {"session_domain": "*.gpu.example.org", "allow_shared_origin": False}).status_code == 200
 
 
-def test_a_wrong_session_domain_is_flagged_once_and_cleared_when_it_works(world, alice, api, path, monkeypatch):
-    monkeypatch.setattr(routes, "problem_with_domain", lambda _: "It answers 404.")
+def test_a_wrong_session_domain_is_flagged_once_and_cleared_when_it_works(world, alice, api, path):
+    world.lab.route_problem = "It answers 404."
     sessions = [world.start(alice), world.start(alice)]
     assert "could not reach its address" in sessions[0].reason
     assert "Session domain: It answers 404." in api.get(path).json()["warnings"]
     assert world.admin.notifications.get().title == "Sessions on lab may not be reachable"
 
-    monkeypatch.setattr(routes, "problem_with_domain", lambda _: "")
+    world.lab.route_problem = ""
     world.start(alice)
     assert "404" not in str(api.get(path).json()["warnings"])
 
