@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 from django.conf import settings
-from django.db.models import Count, Q
 from django.utils import timezone
 
 from apps.catalog.models import Image
@@ -27,11 +26,10 @@ def pull(cluster_id: str) -> None:
     if (cluster := Cluster.objects.registered().filter(pk=cluster_id).first()) is None or cluster.is_local:
         return
     images = _catalogue() if settings.PULL_IMAGES_AHEAD else {}
-    nodes = cluster.nodes.filter(present=True).annotate(cards=Count("devices", filter=Q(devices__present=True)))
-    wanted = {
-        node.name: [each for image, each in images.items() if node.cards or image.is_default or not image.cuda_version]
-        for node in nodes
-    }
+    without_cuda = [each for image, each in images.items() if image.is_default or not image.cuda_version]
+    nodes = cluster.nodes.filter(present=True)
+    with_cards = set(nodes.filter(devices__present=True).values_list("pk", flat=True))
+    wanted = {node.name: list(images.values()) if node.pk in with_cards else without_cuda for node in nodes}
     starting = Run.objects.filter(phase=RunPhase.STARTING, node__cluster=cluster).values_list("node__name", flat=True)
     busy = {*starting, *(node.name for node in nodes if not node.takes_sessions)}
     _puller(cluster).keep(wanted, busy=busy, now=timezone.now())
