@@ -99,4 +99,4 @@ def test_the_session_page_offers_each_app_of_the_image(world, api, alice):
         "vscode",
         "terminal",
     ]
-    assert "/terminals/1?" in browser.post(f"/sessions/{session.pk}/connect/", {"app": "terminal"})["Location"]
+    assert "next=%2Fterminals%2F1&" in browser.post(f"/sessions/{session.pk}/connect/", {"app": "terminal"})["Location"]

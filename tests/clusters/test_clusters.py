@@ -9,6 +9,7 @@ from apps.core import secret_store
 from apps.core.models import StoredSecret
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, Device
+from apps.runtimes.origins import SessionDomain
 from apps.runtimes.protocol import Check, Verdict
 from tests.support.fake_cluster import FakeCluster, node
 from tests.support.kubeconfig import KUBECONFIG, TOKEN
@@ -107,27 +108,29 @@ def test_a_new_namespace_prefix_leaves_existing_workspaces_where_they_are(world,
     assert namespaces == [world.group.namespace, world.group.namespace.replace("gshare-", "pilot-")]
 
 
-def test_production_shares_an_origin_only_by_opting_in(world, alice, api, path, settings):
-    settings.IS_PRODUCTION = True
+@pytest.mark.parametrize("domain", ["gpu.example.org", "127.0.0.1:20000-20999"])
+def test_sessions_share_an_origin_only_by_opting_in(world, alice, api, path, settings, domain):
+    settings.SESSION_DOMAIN = SessionDomain.parse(domain, "http")
     session = world.create(alice)
     assert state(session) == "queued"
     assert "takes no sessions yet" in api.get(path).json()["warnings"][0]
-    assert "share one origin" in api.patch(path, {"session_domain": "gpu.example.org"}).json()["error"]["message"]
+    assert "act as another person" in api.patch(path, {"session_domain": "gpu.example.org"}).json()["error"]["message"]
 
     api.patch(path, {"session_domain": "gpu.example.org", "allow_shared_origin": True})
     world.settle()
     assert state(session) == "running"
     assert api.patch(path, {"session_domain": "*.gpu.example.org", "allow_shared_origin": False}).status_code == 200
+    assert world.api(alice).post(f"/api/v1/sessions/{session.pk}/connect").json()["error"]["code"] == "no_address"
 
 
 def test_a_wrong_session_domain_is_flagged_once_and_cleared_when_it_works(world, alice, api, path):
-    world.lab.route_problem = "It answers 404."
+    world.route_problem = "It answers 404."
     sessions = [world.start(alice), world.start(alice)]
     assert "could not reach its address" in sessions[0].reason
     assert "Session domain: It answers 404." in api.get(path).json()["warnings"]
     assert world.admin.notifications.get().title == "Sessions on lab may not be reachable"
 
-    world.lab.route_problem = ""
+    world.route_problem = ""
     world.start(alice)
     assert "404" not in str(api.get(path).json()["warnings"])
 

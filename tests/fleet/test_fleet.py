@@ -39,7 +39,7 @@ def test_registering_finds_nodes_cards_and_offerings(new, kubeconfig, capsys):
     cluster, offering = Cluster.objects.get(name="new"), Offering.objects.get(gpu_model=H100)
     out, err = capsys.readouterr()
     assert out == f"Registered new as {cluster.pk}: 1 node, 8 cards.\n"
-    assert "Session domain: none is set" in err
+    assert "Session domain" not in err  # It needs none.
     assert (cluster.is_connected, cluster.ingress_class, cluster.runtime_class) == (True, "traefik", "nvidia")
     assert (offering.hourly_rate_micros, offering.enabled, offering.min_cuda_version) == (micros(1), False, "11.8")
 

@@ -230,7 +230,10 @@ def test_the_local_runtime_takes_a_prometheus_for_teams_and_is_still_measured_by
     world.lab.has_monitor = True
 
     assert api.patch(path, {"prometheus_url": feed.url}).status_code == 200
-    assert "has only a name and role, prometheus_url" in api.patch(path, {"storage_class": "fast"}).text
+    assert (
+        "has only a name and role, allow_shared_origin, prometheus_url"
+        in api.patch(path, {"storage_class": "fast"}).text
+    )
 
     services.check_sources_if_due(fresh(world.cluster))
     assert fresh(world.cluster).metric_source == "nvml"

@@ -53,9 +53,7 @@ def test_a_session_is_created_shown_and_opened(world, alice, api):
         "purge_due_at": None,
         "job": None,
     }
-    assert (
-        api.post(f"{path}/connect").json()["url"].endswith(f".gpu.example.org/lab?token={world.lab.created[0].secret}")
-    )
+    assert ".localhost:8000/.gshare/enter?next=%2Flab&link=" in api.post(f"{path}/connect").json()["url"]
     assert (
         api.get("/api/v1/wallets/me").json().items()
         >= {"balance": "100.000000", "held": "0.750000", "available": "99.250000"}.items()

@@ -18,6 +18,7 @@ from apps.runtimes.origins import SessionDomain
 from apps.sessions.models import ConnectLink, Run, SessionShare, Visit
 from apps.sessions.services import access, lifecycle, origins, visits
 from tests.support.fake_cluster import node
+from tests.support.races import succeeded
 from tests.support.world import fresh
 
 pytestmark = pytest.mark.quick
@@ -236,3 +237,11 @@ class TestPortsOnASecondHostname:
 
         with pytest.raises(LimitReached):
             origins.url_of(session, 6006)
+
+
+@pytest.mark.postgres
+@pytest.mark.django_db(transaction=True)
+def test_of_many_requests_with_one_link_one_enters(world, alice, session):
+    link = link_for(world.signed_in(alice), session)
+
+    assert succeeded(*[lambda: follow(link)] * 8) == 1

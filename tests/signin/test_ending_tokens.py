@@ -12,7 +12,6 @@ from apps.accounts import services as accounts
 from apps.accounts.models import ApiToken, Membership, Role
 from apps.audit.models import AuditEntry
 from apps.core.errors import Forbidden
-from apps.fleet.models import Cluster
 from apps.notifications.models import Notification
 from apps.sessions.models import ConnectLink
 from apps.signin.claims import Claims
@@ -89,7 +88,6 @@ def by_resetting_the_authenticator(world, user, _monkeypatch):
 )
 def test_a_reset_ends_tokens_their_offspring_and_links_and_says_so(world, alice, settings, monkeypatch, replace):
     settings.EMERGENCY_ADMIN_EMAIL = alice.email
-    Cluster.objects.update(gate="traefik")
     browser, bystander = sign_in(alice), world.api(world.person("bob"))
     child = made_by(parent := from_the_page(browser))
     assert child.post(f"/api/v1/sessions/{world.start(alice).pk}/connect").status_code == 200

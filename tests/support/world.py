@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from types import SimpleNamespace
 
 from django.conf import settings
 from django.test import Client, TestCase
@@ -56,6 +57,9 @@ class World:
         self.fakes = {}
         self.messages = []
         monkeypatch.setattr(app, "send_task", lambda name, args, **_: self.messages.append((name, *args)))
+        self.route_problem = ""
+        routes = SimpleNamespace(problem_with_domain=lambda _: self.route_problem)
+        monkeypatch.setattr(cluster_reports, "routes", routes)
         monkeypatch.setattr(runtimes, "runtime_for", lambda cluster, **_: self.fakes[cluster.name])
 
         Wallet.objects.get_or_create(pk=SYSTEM_WALLET_ID)  # A transactional test flushes it away.

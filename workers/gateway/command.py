@@ -24,15 +24,13 @@ GRACE_SECONDS = 20  # Kubernetes kills after 30.
 
 def build_parser() -> Parser:
     parser = Parser("gateway", "Lead browsers, programs and SSH into this cluster's sessions.", role="gateway")
-    every_address = "::" if socket.has_dualstack_ipv6() else "0.0.0.0"  # noqa: S104 - it is the way in
-    parser.add_argument("--host", default=None, help="the IP address to listen on, by default all of them")
+    parser.add_argument("--host", help="the IP address to listen on, by default all of them")
     parser.add_argument("--port", type=int, default=8080, help="the port to listen on")
     for flag, variable, meaning in (
         ("--tls-certificate", "GSHARE_TLS_CERTIFICATE", "a PEM file of certificates, to serve https itself"),
         ("--tls-key", "GSHARE_TLS_KEY", "the PEM file of its key"),
     ):
         parser.add_argument(flag, default=os.environ.get(variable), metavar="FILE", help=f"{meaning}, or {variable}")
-    parser.set_defaults(every_address=every_address)
     return parser
 
 
@@ -51,9 +49,10 @@ def main(arguments: list[str]) -> None:
 
 async def _serve(flags: argparse.Namespace, token: str) -> None:
     certificate = listening.Certificate(flags.tls_certificate, flags.tls_key) if flags.tls_key else None
-    listener = listening.listen(flags.host or flags.every_address, flags.port)
+    every_address = "::" if socket.has_dualstack_ipv6() else "0.0.0.0"  # noqa: S104 - it is the way in
+    listener = listening.listen(flags.host or every_address, flags.port)
     control_plane = ControlPlane(flags.url, flags.cluster_id, token)
-    gateway = Gateway(control_plane, Visits(control_plane), Relays())
+    gateway = Gateway(control_plane, visits := Visits(control_plane), Relays())
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -62,4 +61,7 @@ async def _serve(flags: argparse.Namespace, token: str) -> None:
         listening.serving(gateway.handle, [listener], certificate, grace_seconds=GRACE_SECONDS),
     ):
         logger.info("Serving the sessions of %s on port %d, for gShare at %s.", flags.cluster_id, flags.port, flags.url)
-        await stop.wait()
+        endings = [asyncio.create_task(event.wait()) for event in (stop, visits.is_disowned)]
+        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+    if visits.is_disowned.is_set():
+        sys.exit(1)  # It has logged why. A restart reads its token anew.

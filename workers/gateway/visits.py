@@ -41,6 +41,7 @@ class Visit:
 class Visits:
     def __init__(self, control_plane: ControlPlane, *, clock: Callable[[], float] = time.monotonic) -> None:
         self.console_url = self.open_url = ""  # Until the control plane has answered once.
+        self.is_disowned = asyncio.Event()
         self._control_plane = control_plane
         self._clock = clock
         self._by_id: dict[str, Visit] = {}
@@ -129,6 +130,8 @@ class Visits:
             changes = await self._control_plane.changes(list(self._by_id))
         except Exception as error:  # Whatever it is, the checks must go on, or nobody would ever be shut out.
             self._note_trouble(str(error) if isinstance(error, Away | Denied) else repr(error))
+            if isinstance(error, Disowned):
+                self.is_disowned.set()
             is_over = isinstance(error, Disowned) or self._clock() - self._confirmed_at > OUTAGE_SECONDS
             self._end_all(list(self._by_id) if is_over else [])
         else:
