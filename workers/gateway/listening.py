@@ -87,8 +87,9 @@ async def serving(
     await runner.setup()
     renewals = asyncio.create_task(certificate.keep_renewing()) if certificate else None
     try:
+        tls = certificate.context if certificate else None
         for listener in listeners:
-            await web.SockSite(runner, listener, ssl_context=certificate and certificate.context, backlog=1024).start()
+            await web.SockSite(runner, listener, ssl_context=tls, backlog=1024).start()
         yield
     finally:
         if renewals:

@@ -4,7 +4,6 @@ import asyncio
 import socket
 from collections.abc import AsyncIterable, Awaitable, Callable
 from contextlib import suppress
-from typing import cast
 
 import aiohttp
 
@@ -45,8 +44,7 @@ async def join_sockets(client: asyncio.Transport, server: socket.socket) -> None
     client.pause_reading()
     client.set_protocol(outer)
     try:
-        transport, _ = await asyncio.get_running_loop().connect_accepted_socket(lambda: inner, server)
-        outer.other = cast(asyncio.Transport, transport)
+        outer.other, _ = await asyncio.get_running_loop().connect_accepted_socket(lambda: inner, server)
         client.resume_reading()
         await outer.closed.wait()
     finally:

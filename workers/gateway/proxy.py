@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from email.parser import BytesHeaderParser
 from http import HTTPStatus
 
@@ -69,10 +69,15 @@ async def forward(
     """`amend` edits the answer's headers."""
     if request.headers.get(hdrs.EXPECT, "").lower() == "100-continue":
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    body = _pieces(request) if request.body_exists else None
+    body, middlewares = (request.content.iter_any(), [_send_once]) if request.body_exists else (None, [])
     try:
         answer = await session.request(
-            request.method, URL(url, encoded=True), headers=headers, data=body, allow_redirects=False
+            request.method,
+            URL(url, encoded=True),
+            headers=headers,
+            data=body,
+            middlewares=middlewares,
+            allow_redirects=False,
         )
     except (aiohttp.ClientError, ValueError) as error:
         raise NoAnswer from error
@@ -86,10 +91,12 @@ async def forward(
         return await _pass_back(request, answer, headers)
 
 
-async def _pieces(request: web.BaseRequest) -> AsyncIterator[bytes]:
-    """A body that has been partly sent must never be sent again from where it stopped, as a retry would."""
-    while piece := await request.content.readany():
-        yield piece
+async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """aiohttp would try a PUT again with only the rest of its body, which the server would take for the whole."""
+    try:
+        return await send(request)
+    except aiohttp.ClientError as error:
+        raise NoAnswer from error
 
 
 async def _pass_back(request: web.BaseRequest, answer: aiohttp.ClientResponse, headers: Headers) -> web.StreamResponse:

@@ -62,8 +62,10 @@ def waive_rent() -> None:
 def _end_credentials() -> None:
     """End people's ways in. Any of them may have been revoked after the backup was made."""
     now = timezone.now()
-    for model in (SignIn, ConnectLink, Visit, SessionShare, IdempotencyKey, EmailConfirmation, SocialToken):
+    for model in (SignIn, ConnectLink, IdempotencyKey, EmailConfirmation, SocialToken):
         model.objects.all().delete()
+    Visit.objects.all().delete()
+    SessionShare.objects.all().delete()
     ApiToken.objects.filter(revoked_at=None).update(revoked_at=now)
     MetricsToken.objects.filter(revoked_at=None).update(revoked_at=now)
     unanswered = Invitation.objects.filter(accepted_at=None, revoked_at=None, expires_at__gt=now)

@@ -1,10 +1,11 @@
 from urllib.parse import urlsplit
 
+from django.apps.registry import Apps
 from django.db import migrations
 
 
-def keep_base_paths(apps, schema_editor):
-    runs = apps.get_model("gpu_sessions", "Run").objects.using(schema_editor.connection.alias)
+def keep_base_paths(apps: Apps, schema_editor: object) -> None:
+    runs = apps.get_model("gpu_sessions", "Run").objects
     for pk, url in runs.exclude(phase="ended").filter(url__contains="/s/").values_list("pk", "url"):
         runs.filter(pk=pk).update(base_path=urlsplit(url).path)
 

@@ -36,7 +36,7 @@ class Server:
     async def handle(self, request):
         self.asked.append(request.raw_path)
         route = request.path.rpartition("/")[2]
-        if route in ("echo", "flood", "cut", "tunnel"):
+        if route in ("echo", "flood", "cut", "tunnel", "stumble"):
             return await getattr(self, route)(request)
         size = 0
         async for piece in request.content.iter_any():
@@ -68,6 +68,13 @@ class Server:
         await response.write(b"the first half")
         request.transport.close()
         return response
+
+    async def stumble(self, request):
+        """Hangs up in the middle of the first upload, and takes the next."""
+        if len([each for each in self.asked if "stumble" in each]) == 1:
+            await request.content.readany()
+            request.transport.abort()
+        return web.Response(text=str(len(await request.content.read())))
 
     async def tunnel(self, request):
         request.transport.write(b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n")

@@ -79,6 +79,16 @@ def test_large_upload_arrives_whole(browser, is_chunked):
     assert browser.call("PUT", "upload", data=body).json()["size"] == 32 * MIB
 
 
+def test_upload_that_broke_off_is_not_sent_again_from_where_it_stopped(scene, browser):
+    def slowly():
+        for _ in range(5):
+            yield PIECE
+            time.sleep(0.02)
+
+    assert browser.call("PUT", "stumble", data=slowly()).status_code == 502
+    assert scene.app.asked.count("/stumble") == 1
+
+
 def test_compressed_upload_is_passed_on_as_it_is(browser):
     body = gzip.compress(bytes(MIB))
 
