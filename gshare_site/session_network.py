@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from apps.core.text import decode
-from apps.runtimes.kubernetes import egress
-from apps.runtimes.kubernetes.config import Range, SessionNetwork
+from apps.runtimes import egress
+from apps.runtimes.egress import Range, SessionNetwork
 from gshare_site import environment as env
 
 MAX_BUNDLE_KIB = 400  # It travels in each run's Secret, which holds 1 MiB.

@@ -82,3 +82,4 @@ class DiskUse:
 class DiskUsage:
     workspace: DiskUse
     volumes: Mapping[str, DiskUse] = field(default_factory=dict)  # By folder. One that gave no answer is left out.
+    written_bytes: int | None = None  # By all of its living processes and their ended children, wherever to.

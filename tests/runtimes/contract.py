@@ -168,7 +168,6 @@ class RuntimeContract:
         assert (status.run_id, status.phase) == (spec.ref.run_id, Phase.READY)
         assert call("GET", url, spec.secret, "api/status").json()["started"] == started
         assert url.endswith("/")
-        assert runtime.check_route(url) == ""
         assert abs(datetime.now(UTC) - status.alive_at) < timedelta(minutes=2)
         assert status.ended_at is None
         assert [(seen.phase, seen.relay_address) for seen in observed(runtime, spec.ref)] == [

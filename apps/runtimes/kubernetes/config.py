@@ -1,47 +1,8 @@
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from ipaddress import IPv4Network, IPv6Network
 
-Range = IPv4Network | IPv6Network
+from apps.runtimes.egress import OPEN, SessionNetwork
 
-TRUSTED_FILE = "/dev/shm/.gshare-ca.pem"  # noqa: S108 - `session_files/trust` writes it, and the pod has one user
 SCRATCH_GIB = 30  # What a pod may write to its node's disk. Installing PyTorch passes about 10 GiB through /tmp.
-
-_NEVER_PROXIED = ("localhost", "127.0.0.1", "::1", ".svc", ".cluster.local")
-_TRUST_VARIABLES = (
-    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"),
-    *("GIT_SSL_CAINFO", "CONDA_SSL_VERIFY", "NODE_EXTRA_CA_CERTS"),
-)
-
-
-@dataclass(frozen=True)
-class SessionNetwork:
-    """What sessions may reach, and the variables that lead their programs there."""
-
-    only_internet: bool = False
-    allowed_ranges: tuple[Range, ...] = ()
-    blocked_ranges: tuple[Range, ...] = ()
-    http_proxy: str = field(default="", repr=False)  # It may hold a password.
-    no_proxy: tuple[str, ...] = ()
-    ca_bundle: str = field(default="", repr=False)  # Certificates in PEM, trusted besides the image's own.
-    control_plane_namespace: str = ""
-
-    def environment(self, personal: Mapping[str, str]) -> dict[str, str]:
-        """The site's variables, overridden by the person's."""
-        variables = dict.fromkeys(_TRUST_VARIABLES, TRUSTED_FILE) if self.ca_bundle else {}
-        if self.http_proxy:
-            direct = ",".join(dict.fromkeys([*_NEVER_PROXIED, *self.no_proxy]))
-            for name, ours in {
-                "http_proxy": self.http_proxy,
-                "https_proxy": self.http_proxy,
-                "no_proxy": direct,
-            }.items():
-                # Programs disagree on which spelling wins, so a person who sets one has set both.
-                variables[name] = variables[name.upper()] = personal.get(name, personal.get(name.upper(), ours))
-        return variables | dict(personal)
-
-
-OPEN = SessionNetwork()
 
 
 @dataclass(frozen=True)

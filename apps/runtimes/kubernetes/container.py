@@ -5,9 +5,10 @@ from dataclasses import asdict
 from importlib import resources
 
 from apps.runtimes import jupyter_script, relay, ssh
+from apps.runtimes.egress import OPEN, SessionNetwork
 from apps.runtimes.jobs import JobSpec
 from apps.runtimes.kubernetes import hami, session_files, time_limit, volume_manifests
-from apps.runtimes.kubernetes.config import OPEN, ClusterConfig, SessionNetwork
+from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.objects import Json
 from apps.runtimes.kubernetes.session_files import HOME
 from apps.runtimes.protocol import WorkloadSpec

@@ -7,8 +7,9 @@ import base64
 from urllib.parse import urlsplit
 
 from apps.runtimes import relay
+from apps.runtimes.egress import OPEN, SessionNetwork
 from apps.runtimes.kubernetes import container, egress, hami, init_containers, time_limit, volume_manifests
-from apps.runtimes.kubernetes.config import OPEN, ClusterConfig, SessionNetwork
+from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.objects import MANAGED, Json, annotation, dns_label, label, name_of
 from apps.runtimes.protocol import WorkloadRef, WorkloadSpec, WorkspaceRef
 

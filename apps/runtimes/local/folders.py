@@ -1,9 +1,12 @@
 """Making and deleting folders whose contents are a person's own."""
 
+import errno
 import os
-import shutil
+import stat
 from contextlib import suppress
 from pathlib import Path
+
+_OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 def make_private(path: Path) -> None:
@@ -11,21 +14,46 @@ def make_private(path: Path) -> None:
 
 
 def delete(path: Path) -> None:
-    """Delete a tree, also its read-only folders, without following a link out of it."""
-    if path.is_symlink():
-        path.unlink(missing_ok=True)
+    """Delete a tree of any depth, also its read-only folders. No link is followed, even one put in meanwhile."""
+    try:
+        here = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+    except FileNotFoundError:
         return
-    _make_writable(path)
-    for parent, names, _ in os.walk(path):
-        for name in names:
-            _make_writable(Path(parent, name))
-    # The first pass deletes what it can, perhaps beside another caller. The second says what is in the way.
-    shutil.rmtree(path, ignore_errors=True)
+    names, above = [path.name], list[tuple[os.stat_result, list[str]]]()
+    try:
+        while names or above:
+            if not names:
+                expected, names = above.pop()
+                here = _move(here, os.open("..", _OPEN_FOLDER, dir_fd=here))
+                if not os.path.samestat(os.fstat(here), expected):
+                    raise OSError(errno.EBUSY, f"A folder was moved in {path} while that was being deleted")
+                with suppress(FileNotFoundError):  # Another caller may be at it too.
+                    os.rmdir(names.pop(), dir_fd=here)
+            elif (folder := _open_or_unlink(names[-1], here)) is None:
+                names.pop()
+            else:
+                above.append((os.fstat(here), names))
+                here = _move(here, folder)
+                names = os.listdir(here)  # noqa: PTH208 - by descriptor
+    except FileNotFoundError:
+        pass  # That caller has finished.
+    finally:
+        os.close(here)
+
+
+def _open_or_unlink(name: str, parent: int) -> int | None:
     with suppress(FileNotFoundError):
-        shutil.rmtree(path)
+        mode = os.lstat(name, dir_fd=parent).st_mode
+        if not stat.S_ISDIR(mode):
+            os.unlink(name, dir_fd=parent)
+            return None
+        if mode & stat.S_IRWXU != stat.S_IRWXU:
+            with suppress(NotImplementedError, ValueError, PermissionError):  # It is a link by now, or not ours.
+                os.chmod(name, stat.S_IRWXU, dir_fd=parent, follow_symlinks=False)
+        return os.open(name, _OPEN_FOLDER, dir_fd=parent)
+    return None
 
 
-def _make_writable(folder: Path) -> None:
-    with suppress(OSError):
-        if not folder.is_symlink():
-            folder.chmod(0o700)
+def _move(former: int, present: int) -> int:
+    os.close(former)
+    return present

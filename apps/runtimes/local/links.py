@@ -1,4 +1,4 @@
-"""Volumes are folders, and mounting one is linking to it. So nothing keeps a session from writing to any of them."""
+"""The links that lead from ~/volumes to the volumes' folders. Only a sandbox makes one of those read-only."""
 
 import os
 import subprocess
@@ -6,12 +6,20 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from apps.runtimes import volume_links
+from apps.runtimes.local.run_folder import RunFolder
+from apps.runtimes.local.sandbox import bubblewrap, plan
+from apps.runtimes.local.sandbox.plan import SandboxConfig
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Rejected, Unavailable, WorkloadSpec
 
+_EARLIER_HUBS = "*/runs/run_*/volumes"
 
-def link_volumes(spec: WorkloadSpec, home: Path, hub: Path, folders: Mapping[str, Path]) -> None:
-    """Make ~/volumes lead to these folders and no others. `hub` is in the run's folder, and goes with it."""
-    if not (command := volume_links.command(spec, hub=str(hub), earlier_hubs="*/runs/run_*/volumes")):
+
+def link_volumes(
+    spec: WorkloadSpec, home: Path, run: RunFolder, folders: Mapping[str, Path], sandbox: SandboxConfig | None
+) -> None:
+    """Make ~/volumes lead to these folders and no others, by way of a hub that goes with the run."""
+    hub, as_the_run_has_it = run.volumes, plan.own_folder(run.run_id) if sandbox else run
+    if not (command := volume_links.command(spec, hub=str(as_the_run_has_it.volumes), earlier_hubs=_EARLIER_HUBS)):
         return
     if folders:
         hub.mkdir()
@@ -22,7 +30,10 @@ def link_volumes(spec: WorkloadSpec, home: Path, hub: Path, folders: Mapping[str
         hub.chmod(0o500)  # What was saved beside the volumes would be lost with the run.
     env = {"PATH": os.environ.get("PATH", os.defpath)}
     try:
-        done = subprocess.run(command, cwd=home, env=env, capture_output=True, timeout=REQUEST_TIMEOUT_SECONDS)  # noqa: S603 - our own script
+        if sandbox:
+            done = bubblewrap.run(plan.bare(sandbox, workspace=home), command)
+        else:
+            done = subprocess.run(command, cwd=home, env=env, capture_output=True, timeout=REQUEST_TIMEOUT_SECONDS)  # noqa: S603 - our own script
     except subprocess.TimeoutExpired:
         raise Unavailable("The workspace did not answer in time.") from None
     printed = volume_links.notice_from(done.stdout.decode(errors="replace"))

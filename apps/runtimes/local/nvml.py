@@ -21,13 +21,16 @@ def read_inventory() -> Inventory:
     except pynvml.NVMLError as error:
         return Inventory(problems=(f"The NVIDIA driver cannot be used: {error}.",))
 
-    devices, problems = [], []
+    devices, problems, minors = [], [], {}
     for index in range(count):
         try:
             devices.append(_read_card(index))
         except pynvml.NVMLError as error:
             problems.append(f"Card {index} is left out: {error}.")
-    return Inventory(tuple(devices), _cuda_version(), tuple(problems))
+            continue
+        with suppress(pynvml.NVMLError):  # It is not the card's index.
+            minors[devices[-1].uuid] = pynvml.nvmlDeviceGetMinorNumber(pynvml.nvmlDeviceGetHandleByIndex(index))
+    return Inventory(tuple(devices), _cuda_version(), tuple(problems), minors)
 
 
 def _read_card(index: int) -> DeviceReport:

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -53,17 +54,18 @@ def own_descendants() -> set[psutil.Process]:
 
 
 def marked(run_id: str) -> set[psutil.Process]:
-    return select(
-        _by_id(psutil.pids()),
-        lambda process: process.uids().real == os.getuid() and process.environ().get(RUN_VARIABLE) == run_id,
-    )
+    def is_marked(process: psutil.Process) -> bool:
+        return process.uids().real == os.getuid() and process.environ().get(RUN_VARIABLE) == run_id
+
+    return select(select(_by_id(psutil.pids()), is_marked), _is_outside_sandboxes)
 
 
 def survivors(run_id: str, state: State) -> set[psutil.Process]:
     """A run's living processes, found without its supervisor's help, since it may have none."""
     start_times = dict(state.processes)
     recorded = select(_by_id(start_times), lambda process: process.create_time() == start_times[process.pid])
-    return with_descendants(recorded | marked(run_id))
+    # A sandbox has no process outside its tree, and one inside could give itself another run's mark.
+    return with_descendants(recorded if state.init_pid else recorded | marked(run_id))
 
 
 def identify(processes: Iterable[psutil.Process]) -> list[tuple[int, float]]:
@@ -75,6 +77,21 @@ def send(processes: Iterable[psutil.Process], *signals: int) -> None:
         with suppress(*OUT_OF_REACH):
             for number in signals:
                 process.send_signal(number)  # psutil refuses if the id has passed to another process.
+
+
+def has_terminal(process: psutil.Process) -> bool:
+    """psutil knows only the terminals in the machine's /dev, and a sandbox has its own."""
+    if sys.platform != "linux":
+        return process.terminal() is not None
+    with suppress(FileNotFoundError):
+        return Path(f"/proc/{process.pid}/stat").read_bytes().rpartition(b")")[2].split()[4] != b"0"
+    return False
+
+
+def _is_outside_sandboxes(process: psutil.Process) -> bool:
+    with suppress(FileNotFoundError):
+        return Path(f"/proc/{process.pid}/ns/pid").readlink() == Path("/proc/self/ns/pid").readlink()
+    return sys.platform != "linux"
 
 
 def _is_alive(process: psutil.Process) -> bool:

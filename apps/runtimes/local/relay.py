@@ -4,40 +4,56 @@ import json
 import os
 import socket
 import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from apps.runtimes.local import socket_files
 from apps.runtimes.local.environment import RELAY_VARIABLE
 from apps.runtimes.local.run_folder import RunFolder, State
 from apps.runtimes.relay_script import Relay
+
+Chore = Callable[[socket.socket], None]
+
+_inherited: list[tuple[socket.socket, Mapping[socket.socket, Chore]]] = []
+
+
+def inherit(listener: socket.socket, chores: Mapping[socket.socket, Chore]) -> None:
+    """In a sandbox, the relay listens on a socket that was made outside. Its process also does these chores."""
+    _inherited.append((listener, chores))
 
 
 def start_beside(run: RunFolder, *, app_host: str = "127.0.0.1") -> None:
     """Start it with this process's surroundings. It is no child of this one, whose program might wait for it."""
     lock = json.loads(os.environ.pop(RELAY_VARIABLE))
+    listener, chores = _inherited.pop() if _inherited else (socket_files.listen(run.relay_socket), {})
+    sockets = [listener, *chores]
     if child := os.fork():
         os.waitpid(child, 0)
+        for each in sockets:
+            each.close()
         return
     try:
-        os.chdir(run.relay_socket.parent)  # A socket's path can have only about 100 bytes.
-        Path(run.relay_socket.name).unlink(missing_ok=True)
-        listener = socket.socket(socket.AF_UNIX)
-        listener.bind(run.relay_socket.name)
-        listener.listen(1024)
         if not os.fork():
-            _close_all_but(listener.fileno())
+            os.chdir("/")
+            _close_all_but({each.fileno() for each in sockets})
+            for each, chore in chores.items():
+                threading.Thread(target=chore, args=[each], daemon=True).start()
             Relay(**lock, app_port=run.read_port, app_host=app_host, environment=os.environ).serve(listener)
     finally:
         os._exit(0)
 
 
-def _close_all_but(kept: int) -> None:
+def _close_all_but(kept: set[int]) -> None:
     """A job's log ends only when its last writer has gone."""
     nowhere = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(nowhere, stream)
-    os.closerange(3, kept)
-    os.closerange(kept + 1, kept + 256)
+    for descriptor in set(range(3, max(kept) + 256)) - kept:
+        with suppress(OSError):
+            os.close(descriptor)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import shutil
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -29,19 +30,42 @@ _EVIDENCE = re.compile(
 _SHELL_START = b"#!/bin/sh\n'''exec' \"%s\" \"$0\" \"$@\"\n' '''\n"
 
 
-def settle(root: Path, trees: Sequence[Path]) -> None:
-    """Bring these workspaces and volumes up to date. A full disk is noted in the log, and does not end the run."""
+@dataclass(frozen=True)
+class Move:
+    """What a run has to bring up to date. It does that itself, since nothing outside may follow its links."""
+
+    root: str
+    former_roots: list[str]
+    trees: list[str]
+
+
+def pending(workspace: Path, volumes: Sequence[str]) -> Move:
+    root, trees = workspace.parents[1], [workspace, *map(Path, volumes)]
+    unsettled = [str(tree) for tree in trees if _last_root(root, tree) != bytes(root)]
+    return Move(str(root), sorted(map(os.fsdecode, _known_roots(root))) if unsettled else [], unsettled)
+
+
+def carry_out(move: Move) -> bool:
+    """Return whether it was done. A full disk is noted in the log, and does not end the run."""
+    present, trees = os.fsencode(move.root), [Path(tree) for tree in move.trees]
+    # The first release kept no record, and a workspace can also arrive by itself.
+    former = {*map(os.fsencode, move.former_roots), *(root for tree in trees for root in _evidence_in(tree))}
     try:
-        if unsettled := [tree for tree in trees if _last_root(root, tree) != bytes(root)]:
-            former = _known_roots(root, unsettled) - {bytes(root)}
-            for tree in unsettled:
-                if former and (count := _Repointer(former, bytes(root)).repoint(tree)):
-                    _say(f"the data folder has moved, so {count} scripts, links and settings now name {tree}.")
-                _mark(root, tree).write_bytes(bytes(root))
+        for tree in trees if former - {present} else ():
+            if count := _Repointer(former - {present}, present).repoint(tree):
+                _say(f"the data folder has moved, so {count} scripts, links and settings now name {tree}.")
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         _say("the disk is full, so installed scripts were not checked for paths of a former data folder.")
+        return False
+    return True
+
+
+def note_done(move: Move) -> None:
+    with suppress(OSError):  # The next run does it again.
+        for tree in move.trees:
+            _mark(Path(move.root), Path(tree)).write_bytes(os.fsencode(move.root))
 
 
 def forget(root: Path, tree: Path) -> None:
@@ -58,21 +82,25 @@ def _last_root(root: Path, tree: Path) -> bytes:
     return b""
 
 
-def _known_roots(root: Path, unsettled: Sequence[Path]) -> set[bytes]:
-    """Every place that the folder has been in. They are written down, since the evidence is about to be changed."""
-    record = root / "places" / "all"
-    record.parent.mkdir(exist_ok=True)
-    with record.open("a+b") as file:
-        file.seek(0)
-        recorded = set(file.read().split(b"\0")[:-1])
-        found = {bytes(root)}
-        # A workspace can also arrive by itself, after the others.
-        for tree in unsettled if bytes(root) in recorded else root.glob("workspaces/*"):
-            for prefix in tree.glob(".gshare/python*"):
-                for path in (prefix / "pyvenv.cfg", *prefix.glob("bin/*")):
-                    found.update(_EVIDENCE.findall(_text_of(path)))
-        file.write(b"".join(each + b"\0" for each in found - recorded))
-    return recorded | found
+def _known_roots(root: Path) -> set[bytes]:
+    """Every place that the folder has been in. What a workspace claims is not among them: it may be made up."""
+    record, recorded = root / "places" / "all", set[bytes]()
+    with suppress(OSError):  # The disk is full.
+        record.parent.mkdir(exist_ok=True)
+        with record.open("a+b") as file:
+            file.seek(0)
+            if bytes(root) not in (recorded := set(file.read().split(b"\0")[:-1])):
+                file.write(bytes(root) + b"\0")
+    return recorded
+
+
+def _evidence_in(tree: Path) -> set[bytes]:
+    found: set[bytes] = set()
+    with suppress(OSError):
+        for prefix in tree.glob(".gshare/python*"):
+            for path in (prefix / "pyvenv.cfg", *prefix.glob("bin/*")):
+                found.update(_EVIDENCE.findall(_text_of(path)))
+    return found
 
 
 def _text_of(path: Path) -> bytes:

@@ -21,8 +21,10 @@ class Launch:
     workspace: str
     grace_seconds: int
     job: list[str] | None = None  # The command that runs in place of JupyterLab.
-    volumes: list[str] = field(default_factory=list)  # The folders of those that it mounts.
+    volumes: list[str] = field(default_factory=list)  # The folders of those that gShare made, and that it may write to.
     base_path: str = "/"
+    is_in_sandbox: bool = False  # Only in the copy that a sandbox has.
+    environment: str = ""  # The folder of the Python that it borrows packages from, if not the server's.
 
 
 @dataclass
@@ -38,6 +40,8 @@ class State:
     started_at: float | None = None  # These three are a job's.
     exit_code: int | None = None
     unwritten_output: str = ""  # The end of what it printed, if the disk had no room for that.
+    init_pid: int | None = None  # Of a sandbox's process 1, from which all its others descend.
+    notice: str = ""  # For its owner.
     # A process is its id and its start time together, since ids alone are reused.
     processes: list[tuple[int, float]] = field(default_factory=list)
 
@@ -53,6 +57,10 @@ class RunFolder:
         self.jupyter_data = path / "jupyter"
         self.volumes = path / "volumes"
         self.relay_socket = path / "relay" / "socket"
+        self.activity_socket = path / "relay" / "activity"
+        self.sandbox_plan = path / "sandbox.json"  # These three are a sandboxed run's.
+        self.egress = path / "egress.json"
+        self.scratch = path / "tmp"
         self._launch = path / "launch.json"
         self._state = path / "state.json"
         self._port = path / "port"
@@ -64,10 +72,14 @@ class RunFolder:
         self.path.mkdir(mode=0o700)
         self.relay_socket.parent.mkdir()
         reserved_file.create(self._state, "null", size=_STATE_BYTES)
-        reserved_file.create(self._port, "", size=_NUMBER_BYTES)
         reserved_file.create(self._time_limit, _spelled(time_limit_seconds), size=_NUMBER_BYTES)
         for path in (_unsent(self._stop), _unsent(self._kill), self.sweeper_lock):
             path.touch()
+        self.furnish(launch)
+
+    def furnish(self, launch: Launch) -> None:
+        """Make the files that the run's own processes use. A sandbox has a copy of these alone."""
+        reserved_file.create(self._port, "", size=_NUMBER_BYTES)
         self._launch.write_text(json.dumps(asdict(launch)))
 
     def read_launch(self) -> Launch:

@@ -1,4 +1,4 @@
-"""Runs sessions as processes on this machine, as the server's own user."""
+"""Runs sessions as processes of the server's own user on this machine, each in a sandbox where that works."""
 
 import errno
 import importlib.util
@@ -18,8 +18,9 @@ import filelock
 import psutil
 
 from apps.core.disk_room import Room
-from apps.runtimes import activity, disks
+from apps.runtimes import activity, disks, ssh
 from apps.runtimes.jobs import Output
+from apps.runtimes.jupyter_script import SAFE_MODE_VARIABLE
 from apps.runtimes.live import CardSample, Counters
 from apps.runtimes.local import (
     cards,
@@ -33,8 +34,10 @@ from apps.runtimes.local import (
     spare_room,
     usage,
 )
-from apps.runtimes.local.environment import PERSONAL_VARIABLES, RELAY_VARIABLE, module_command, module_environment
+from apps.runtimes.local.environment import RELAY_VARIABLE, module_command, module_environment, packed
 from apps.runtimes.local.run_folder import Launch, RunFolder, State
+from apps.runtimes.local.sandbox import asking, firewall, plan, support
+from apps.runtimes.local.sandbox.plan import SandboxConfig
 from apps.runtimes.protocol import (
     HOST_USAGE_CHECK,
     REQUEST_TIMEOUT_SECONDS,
@@ -80,7 +83,8 @@ _NO_SOURCES = "The local runtime cannot mount an NFS export or a claim."
 class LocalRuntime:
     """Implements `protocol.Runtime`. Any number of threads and processes may share one `root`."""
 
-    def __init__(self, root: Path, *, simulate_cards: bool = False) -> None:
+    def __init__(self, root: Path, *, simulate_cards: bool = False, sandbox: SandboxConfig | None = None) -> None:
+        self._sandbox_config = sandbox
         self._root = root.absolute()
         self._runs = self._root / "runs"
         self._workspaces = self._root / "workspaces"
@@ -92,8 +96,13 @@ class LocalRuntime:
 
     def observe(self) -> Report:
         observed_at = datetime.now(UTC)
+        policy = firewall.Policy.of(self._sandbox_config.network) if self._sandbox_config else None
         with self._exclusively():
             paths = sorted(path for path in self._runs.iterdir() if path.is_dir())
+            for run in map(RunFolder, paths):
+                if policy and run.egress.exists():  # A change of the settings reaches those that are running.
+                    with suppress(OSError):
+                        policy.write(run)
             workloads = tuple(status for path in paths if (status := _status(RunFolder(path))))
             if any(self._workspaces.iterdir()):
                 spare_room.hold_back(self._spare_room)
@@ -112,20 +121,17 @@ class LocalRuntime:
             raise Rejected(_NO_SOURCES)
         volumes = {mount.folder: self._volume(mount.volume_id) for mount in spec.volumes}
         run, workspace = self._run(spec.ref), self._workspace(spec.ref.workspace)
+        sandbox = self._working_sandbox()
         launch = Launch(
             str(workspace),
             spec.grace_seconds,
             spec.job.argv if spec.job else None,
-            [str(folder) for folder in volumes.values()],
+            [str(volumes[mount.folder]) for mount in spec.volumes if not (sandbox and mount.read_only)],
             spec.base_path,
         )
-        env = module_environment() | {
-            "HOME": str(workspace),
-            "CUDA_VISIBLE_DEVICES": cards.cuda_visible_devices(spec.gpu),
-            PERSONAL_VARIABLES: json.dumps(dict(spec.environment), ensure_ascii=False),
-            RELAY_VARIABLE: json.dumps(asdict(spec.relay_lock)),
-            **(spec.job.environment if spec.job else {"JUPYTER_TOKEN": spec.secret}),
-        }
+        env = _variables(spec, workspace, sandbox)
+        devices = cards.device_files(spec.gpu) if sandbox else []
+        policy = firewall.Policy.of(sandbox.network) if sandbox else None
         with self._exclusively():
             if _status(run):
                 return
@@ -133,17 +139,29 @@ class LocalRuntime:
                 raise Unavailable("The time allowed for creating the session has passed.")
             if spec.job and Room.at(self._root).is_full:
                 raise Unavailable(_DISK_FULL)
-            for owner_id in spec.must_exist:
-                folder = workspace if owner_id == spec.ref.workspace.session_id else self._volume(owner_id)
-                if not folder.is_dir():
-                    raise FilesMissing(Claim(owner_id, str(folder)))
+            self._check_files_exist(spec)
             spare_room.hold_back(self._spare_room)
             spare_room.give_if_needed(self._spare_room)
             for folder in (workspace, *volumes.values()):
                 folders.make_private(folder)
             folders.delete(run.path)  # An earlier attempt may have been cut short.
             run.create(launch, time_limit_seconds=spec.time_limit_seconds)
-            links.link_volumes(spec, workspace, run.volumes, volumes)
+            links.link_volumes(spec, workspace, run, volumes, sandbox)
+            if sandbox and policy:
+                mounted = [
+                    plan.Volume(volumes[each.folder], volumes[each.folder], each.read_only) for each in spec.volumes
+                ]
+                run.scratch.mkdir()
+                policy.write(run)
+                plan.for_run(
+                    sandbox,
+                    run,
+                    workspace=workspace,
+                    volumes=mounted,
+                    environment=None,
+                    devices=devices,
+                    memory_mib=spec.memory_mib,
+                ).write(run)
             starter = daemons.start("apps.runtimes.local.supervisor", run, lock=run.supervisor_lock, env=env)
         daemons.wait_until_detached(starter)
 
@@ -254,6 +272,9 @@ class LocalRuntime:
             return Activity(running_commands=1)
         if not (state.url and members):
             raise Unavailable("The session is not running.")
+        if state.init_pid:
+            question = activity.script_input(url=state.url, token=secret, home=str(plan.HOME))
+            return activity.parse(asking.ask(self._run(ref).activity_socket, question))
         home, pids = self._workspace(ref.workspace), [process.pid for process in members]
         stdin = activity.script_input(url=state.url, token=secret, home=str(home), pids=pids)
         return activity.parse(_output_of_python(activity.PYTHON_ARGUMENTS, stdin))
@@ -275,6 +296,17 @@ class LocalRuntime:
             return usage.card_samples(self._look_into(ref)[1], ref.pod, uuids)
         except Unavailable:
             return ()  # The cluster's probe says what is wrong with the driver.
+
+    def _check_files_exist(self, spec: WorkloadSpec) -> None:
+        for owner_id in spec.must_exist:
+            is_workspace = owner_id == spec.ref.workspace.session_id
+            folder = self._workspace(spec.ref.workspace) if is_workspace else self._volume(owner_id)
+            if not folder.is_dir():
+                raise FilesMissing(Claim(owner_id, str(folder)))
+
+    def _working_sandbox(self) -> SandboxConfig | None:
+        config = self._sandbox_config
+        return config if config and not support.of_this_machine(config).no_sandbox else None
 
     def _look_into(self, ref: WorkloadRef) -> tuple[State, set[psutil.Process]]:
         """A run's state and its living processes, its supervisor aside."""
@@ -341,6 +373,21 @@ class LocalRuntime:
         return Check("Cards", Verdict.OK, found)
 
 
+def _variables(spec: WorkloadSpec, workspace: Path, sandbox: SandboxConfig | None) -> dict[str, str]:
+    inherited, personal = module_environment() | {"HOME": str(workspace)}, spec.environment
+    if sandbox:
+        inherited.pop("TMPDIR", None)
+        inherited |= {"HOME": str(plan.HOME), "USER": ssh.USER, "LOGNAME": ssh.USER}
+        personal = sandbox.network.environment(personal)
+    return inherited | {
+        "CUDA_VISIBLE_DEVICES": cards.cuda_visible_devices(spec.gpu),
+        RELAY_VARIABLE: json.dumps(asdict(spec.relay_lock)),
+        **packed(personal),
+        **({SAFE_MODE_VARIABLE: "1"} if spec.safe_mode and not spec.job else {}),
+        **(spec.job.environment if spec.job else {"JUPYTER_TOKEN": spec.secret}),
+    }
+
+
 def _output_of_python(arguments: Sequence[str], stdin: bytes) -> bytes:
     """Run a script apart, as in a pod: a workspace on a stalled mount must not stall the caller."""
     try:
@@ -366,7 +413,7 @@ def _status(run: RunFolder) -> WorkloadStatus | None:
         return None
     state = state or State()
     found = partial(WorkloadStatus, run.run_id, handle=run.run_id, started_at=_moment(state.started_at))
-    found = partial(found, notice=links.notice(run.volumes))
+    found = partial(found, notice=f"{links.notice(run.volumes)} {state.notice}".strip())
 
     if ended_at := _moment(state.ended_at):
         ended = found(Phase.ENDED, state.end_reason, alive_at=ended_at, ended_at=ended_at)

@@ -19,10 +19,13 @@ SHELLS = frozenset({"bash", "csh", "dash", "fish", "ksh", "sh", "tcsh", "zsh"})
 
 
 class Shutdown:
-    def __init__(self, run: RunFolder, find: Callable[[], set[Process]], *, app_pid: int | None) -> None:
+    def __init__(
+        self, run: RunFolder, find: Callable[[], set[Process]], *, app_pid: int | None, init_pid: int | None = None
+    ) -> None:
         self._run = run
         self._find = find
         self._app_pid = app_pid
+        self._init_pid = init_pid
         self._known: set[Process] = set()
         self._asked: set[Process] = set()
         self._asked_later: set[Process] = set()
@@ -45,7 +48,7 @@ class Shutdown:
         asked_first = jobs - _terminal_holders(jobs)
         self._asked_later = everyone - asked_first
         self._ask(asked_first)
-        while processes.select(self._still_saving(), Process.terminal):
+        while processes.select(self._still_saving(), processes.has_terminal):
             yield
 
         self._ask(self._all_but_app())
@@ -58,7 +61,8 @@ class Shutdown:
 
     def _ask(self, candidates: set[Process]) -> None:
         # Only once each, since a second signal would interrupt the handler of the first.
-        new = candidates - self._still_saving()
+        # A sandbox's process 1 has nothing to save, and exits after the last of the others.
+        new = {process for process in candidates - self._still_saving() if process.pid != self._init_pid}
         self._asked |= new
         shells = processes.select(new, _is_interactive_shell)
         processes.send(shells, SIGHUP)  # They ignore SIGTERM.
@@ -82,13 +86,13 @@ class Shutdown:
 
 def _is_interactive_shell(process: Process) -> bool:
     has_no_script = all(argument.startswith("-") for argument in process.cmdline()[1:])
-    return process.name() in SHELLS and has_no_script and process.terminal() is not None
+    return process.name() in SHELLS and has_no_script and processes.has_terminal(process)
 
 
 def _terminal_holders(jobs: set[Process]) -> set[Process]:
     """The jobs whose exit would hang up on another, such as tmux, or a kernel during `!python train.py`."""
     holder_pids = set()
-    for job in processes.select(jobs, Process.terminal):
+    for job in processes.select(jobs, processes.has_terminal):
         with suppress(*processes.OUT_OF_REACH):
             leader = Process(os.getsid(job.pid))
             holder_pids.add(leader.ppid())

@@ -8,7 +8,7 @@ from apps.runtimes.local import folders
 
 PORTIONS = 4
 PORTION_BYTES = MIB
-PORTION_FILES = 48  # A disk can run out of inodes too.
+PORTION_FILES = 96  # A disk can run out of inodes too.
 
 
 def hold_back(folder: Path) -> None:

@@ -2,9 +2,10 @@
 
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
-from apps.runtimes.local import daemons, processes
+from apps.runtimes.local import daemons, folders, processes
 from apps.runtimes.local.run_folder import RunFolder, State
 from apps.runtimes.local.shutdown import Shutdown
 
@@ -13,8 +14,12 @@ POLL_SECONDS = 0.2
 
 def sweep(run: RunFolder) -> None:
     state = run.read_state() or State()
-    shutdown = Shutdown(run, lambda: processes.survivors(run.run_id, state), app_pid=state.app_pid)
+    shutdown = Shutdown(
+        run, lambda: processes.survivors(run.run_id, state), app_pid=state.app_pid, init_pid=state.init_pid
+    )
     shutdown.carry_out(grace_seconds=run.read_launch().grace_seconds, pause=lambda: time.sleep(POLL_SECONDS))
+    with suppress(OSError):
+        folders.delete(run.scratch)
 
 
 if __name__ == "__main__":

@@ -28,8 +28,8 @@ def host_use(members: set[psutil.Process], *, app_pid: int | None) -> HostUse:
             times = process.cpu_times()
             seconds += times.user + times.system + _seconds_of_ended_children(process)
             memory_bytes += process.memory_info().rss
-            # The supervisor is no member, but the time of a daemon that has ended passes to it.
-            if process.pid == app_pid and (supervisor := process.parent()):
+            # The supervisor is no member, but without a sandbox the time of a daemon that has ended passes to it.
+            if process.pid == app_pid and (supervisor := process.parent()) and supervisor not in members:
                 seconds += _seconds_of_ended_children(supervisor)
     return HostUse(memory_bytes, cpu_counter=CpuCounter(seconds, datetime.now(UTC)))
 

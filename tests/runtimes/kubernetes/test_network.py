@@ -11,9 +11,9 @@ from ipaddress import ip_address, ip_network
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
+from apps.runtimes.egress import TRUSTED_FILE
 from apps.runtimes.jobs import JobSpec
 from apps.runtimes.kubernetes import manifests, session_files
-from apps.runtimes.kubernetes.config import TRUSTED_FILE
 from apps.runtimes.kubernetes.supervisor import with_personal_variables
 from gshare_site import session_network
 from tests.runtimes.kubernetes.credentials import CLIENT, SERVER

@@ -6,8 +6,8 @@ from ipaddress import ip_network
 
 import pytest
 
+from apps.runtimes.egress import SessionNetwork
 from apps.runtimes.kubernetes import manifests, objects
-from apps.runtimes.kubernetes.config import SessionNetwork
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
 from tests.runtimes.contract import new_job, run_job, start
 from tests.runtimes.kubernetes.credentials import self_signed

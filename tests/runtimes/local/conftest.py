@@ -1,7 +1,7 @@
 import pytest
 
 from apps.runtimes.local.runtime import LocalRuntime
-from tests.runtimes.local.support import build_stand_in_nvml, spec_factory
+from tests.runtimes.local.support import build_stand_in_nvml, spec_factory, working_sandbox
 
 
 @pytest.fixture
@@ -10,8 +10,13 @@ def root(tmp_path):
 
 
 @pytest.fixture
-def runtime(root):
-    return LocalRuntime(root)
+def is_sandboxed():
+    return True
+
+
+@pytest.fixture
+def runtime(root, is_sandboxed):
+    return LocalRuntime(root, sandbox=working_sandbox() if is_sandboxed else None)
 
 
 @pytest.fixture

@@ -180,6 +180,13 @@ int nvmlDeviceGetUUID(Card *card, char *text, unsigned size) {
     return SUCCESS;
 }
 
+/* Not its index, as on many real machines. */
+int nvmlDeviceGetMinorNumber(Card *card, unsigned *minor) {
+    ENTER_CARD();
+    *minor = 7 - (card - cards);
+    return SUCCESS;
+}
+
 int nvmlDeviceGetName(Card *card, char *text, unsigned size) {
     ENTER_CARD();
     snprintf(text, size, "%s", card->name);

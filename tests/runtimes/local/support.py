@@ -1,21 +1,29 @@
 import json
+import re
 import secrets
 import subprocess
 import zipfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
+import pytest
 from ulid import ULID
 
+from apps.runtimes.egress import SessionNetwork
 from apps.runtimes.local import processes
+from apps.runtimes.local.run_folder import RunFolder
+from apps.runtimes.local.sandbox import support
+from apps.runtimes.local.sandbox.plan import SandboxConfig
 from apps.runtimes.protocol import Phase, WorkloadRef, WorkloadSpec, WorkspaceRef
 from tests.runtimes.contract import stop
 from tests.support import needs
 from tests.support.jupyter import call, connect
 from tests.support.relays import RELAY_LOCK
 from tests.support.waiting import wait_for
+
+both_ways = pytest.mark.parametrize("is_sandboxed", [True, False], ids=["sandboxed", "unsandboxed"])
 
 
 @contextmanager
@@ -44,6 +52,14 @@ def spec_factory(runtime):
     finally:
         for spec in specs:
             stop(runtime, spec.ref, force=True)
+
+
+def working_sandbox():
+    config = SandboxConfig(SessionNetwork(only_internet=True))
+    found = support.of_this_machine(config)
+    if problem := found.no_sandbox or found.no_way_out:
+        needs.missing(str(problem))
+    return config
 
 
 def build_stand_in_nvml(folder, **macros):
@@ -77,11 +93,26 @@ def running(module, spec):
 
     def matches(process):
         command = process.cmdline()
-        return f"apps.runtimes.local.{module}" in command and command[-1].endswith(spec.ref.run_id)
+        is_helper = module == "lab" and (process.name() == "bwrap" or process.cwd() == "/")  # The latter is its relay.
+        return f"apps.runtimes.local.{module}" in command and command[-1].endswith(spec.ref.run_id) and not is_helper
 
     found = processes.alive(processes.select(psutil.process_iter(), matches))
     # A child that has been forked, but is not yet its own program, has its parent's command line.
     return list(processes.select(found, lambda process: process.parent() not in found))
+
+
+def process_known_inside_as(pid, root, spec):
+    def has_that_id(process):
+        return re.search(rf"NSpid:.*\s{pid}$", Path(f"/proc/{process.pid}/status").read_text(), re.MULTILINE)
+
+    state = RunFolder(root / "runs" / spec.ref.run_id).read_state()
+    if not state.init_pid:
+        return psutil.Process(pid)
+    for process in processes.survivors(spec.ref.run_id, state):
+        with suppress(OSError):
+            if has_that_id(process):
+                return process
+    raise AssertionError(f"The run has no process {pid}.")
 
 
 def wait_until_ended(runtime, ref):

@@ -1,9 +1,11 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from apps.runtimes.local import folders
 from apps.runtimes.local.runtime import LocalRuntime
 from apps.runtimes.protocol import Rejected, Unavailable, WorkspaceRef
 from tests.runtimes.local.support import home_of
@@ -33,6 +35,18 @@ def test_read_only_folders_are_deleted(tmp_path):
     env = os.environ | {"FOLDER": str(tmp_path)}
 
     subprocess.run([sys.executable, "-c", DELETE_READ_ONLY_TREE], env=env, check=True)
+
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_tree_that_is_deeper_than_pythons_stack_and_longer_than_a_path_is_deleted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(3000):
+        Path("deep").mkdir()
+        os.chdir("deep")
+    os.chdir(tmp_path)
+
+    folders.delete(tmp_path / "deep")
 
     assert list(tmp_path.iterdir()) == []
 

@@ -15,8 +15,15 @@ from apps.runtimes.local import processes
 from apps.runtimes.local.run_folder import Launch, RunFolder, State
 from apps.runtimes.local.runtime import LocalRuntime
 from apps.runtimes.protocol import Phase
-from tests.runtimes.contract import start, stop, wait_until_ready
-from tests.runtimes.local.support import home_of, running, terminal, wait_until_ended
+from tests.runtimes.contract import new_job, run_job, start, stop, wait_until_ready
+from tests.runtimes.local.support import (
+    both_ways,
+    home_of,
+    process_known_inside_as,
+    running,
+    terminal,
+    wait_until_ended,
+)
 from tests.support.jupyter import call, run_code
 from tests.support.waiting import wait_for
 
@@ -65,7 +72,7 @@ if __name__ == "__main__":
 
 class Session:
     def __init__(self, runtime, root, spec):
-        self.spec = spec
+        self.root, self.spec = root, spec
         self.ref = spec.ref
         self.url = start(runtime, spec)
         self.home = home_of(root, spec)
@@ -87,7 +94,7 @@ class Session:
     def job(self, name):
         path = self.home / f"{name}.pid"
         wait_for(path.exists, what=f"the job {name} to start")
-        return psutil.Process(int(path.read_text()))
+        return process_known_inside_as(int(path.read_text()), self.root, self.spec)
 
     def saved(self):
         return {path.stem for path in self.home.glob("*.saved") if path.read_text() == "once"}
@@ -109,7 +116,7 @@ def make_abandoned_run(root, make_spec):
         spec = make_spec()
         run = RunFolder(root / "runs" / spec.ref.run_id)
         run.path.parent.mkdir(parents=True)
-        run.create(Launch(str(home_of(root, spec)), "127.0.0.1", "cookie", grace_seconds=0))
+        run.create(Launch(str(home_of(root, spec)), grace_seconds=0))
         run.write_state(state)
         return spec, run
 
@@ -146,6 +153,7 @@ def test_a_start_cut_short_by_killing_the_server_ends_in_one_workload(root, runt
     assert len(running("supervisor", spec)) == len(running("lab", spec)) == 1
 
 
+@both_ways
 def test_every_kind_of_job_gets_to_save_and_the_stop_ends_when_they_have(runtime, open_session):
     session = open_session(grace_seconds=300)
     session.start_in_kernel("kernel")
@@ -206,11 +214,13 @@ def test_a_run_shut_down_from_inside_ends_for_good_once_the_grace_period_is_over
     assert runtime.inspect(session.ref) == status
 
 
-def test_what_outlives_a_killed_supervisor_still_gets_to_save_and_is_ended(root, runtime, open_session):
+@both_ways
+def test_what_outlives_a_killed_supervisor_still_gets_to_save_and_is_ended(root, runtime, open_session, is_sandboxed):
     session = open_session(grace_seconds=300)
     daemon = session.start_daemon("daemon")
     run = RunFolder(root / "runs" / session.ref.run_id)
-    wait_for(lambda: daemon.pid in dict(run.read_state().processes), what="the next heartbeat")
+    if not is_sandboxed:
+        wait_for(lambda: daemon.pid in dict(run.read_state().processes), what="the next heartbeat")
     everything = session.processes()
     [supervisor] = running("supervisor", session.spec)
 
@@ -259,12 +269,22 @@ def test_a_state_file_emptied_by_a_power_cut_reads_as_ended_with_no_times(runtim
     assert (status.phase, status.alive_at, status.ended_at) == (Phase.ENDED, None, None)
 
 
-def test_a_start_that_fails_ends_with_the_cause_in_the_log(root, runtime, make_spec):
-    spec = make_spec()
-    home_of(root, spec).mkdir(parents=True)
-    (home_of(root, spec) / ".gshare").touch()
+def test_a_start_that_fails_ends_with_the_cause_in_the_log(runtime, make_spec):
+    spec = make_spec(environment={"A=B": "No variable can have this name."})
 
     runtime.apply(spec)
 
     assert "exit code 1" in wait_until_ended(runtime, spec.ref).reason
-    wait_for(lambda: ".gshare" in runtime.logs(spec.ref, max_bytes=500), what="the error in the log")
+    wait_for(lambda: "variable name" in runtime.logs(spec.ref, max_bytes=500), what="the error in the log")
+
+
+def test_a_sandbox_that_has_broken_runs_nothing_and_is_not_blamed_on_the_job(runtime, make_spec, tmp_path, monkeypatch):
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: out of order' >&2; exit 1\n")
+    (tmp_path / "bwrap").chmod(0o755)
+    run_job(runtime, make_spec(job=new_job("true")))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+
+    status, printed = run_job(runtime, make_spec(job=new_job("echo begun")))
+
+    assert (status.exit_code, status.started_at, printed) == (None, None, "bwrap: out of order\n")
+    assert status.reason == "Its sandbox could not be set up. Its log may say why."

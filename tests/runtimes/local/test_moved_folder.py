@@ -11,7 +11,7 @@ from apps.runtimes.local.runtime import LocalRuntime
 from apps.runtimes.protocol import WorkloadRef
 from apps.runtimes.volumes import NewStorage, VolumeMount
 from tests.runtimes.contract import stop
-from tests.runtimes.local.support import home_of, wait_until_ended, wheel_with_a_script
+from tests.runtimes.local.support import both_ways, home_of, wait_until_ended, wheel_with_a_script, working_sandbox
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.embedded
@@ -32,7 +32,7 @@ echo "$HOME" > notes.txt
 USE = """
 set -e
 greet; own/bin/greet; volumes/data/shared/bin/greet
-(. own/bin/activate; test "$(command -v python)" = "$HOME/own/bin/python"; python -m edited)
+(. own/bin/activate; test "$(dirname "$(command -v python)")" -ef own/bin; python -m edited)
 cat link
 """
 
@@ -42,8 +42,8 @@ def job_of(spec, script):
     return replace(spec, ref=ref, job=JobSpec(f"job_{ULID()}", 1, ("bash", "-c", script)))
 
 
-def run(root, spec, script):
-    runtime, job = LocalRuntime(root), job_of(spec, script)
+def run(root, spec, script, *, is_sandboxed=True):
+    runtime, job = LocalRuntime(root, sandbox=working_sandbox() if is_sandboxed else None), job_of(spec, script)
     runtime.apply(job)
     status, output = wait_until_ended(runtime, job.ref), runtime.output(job.ref).text
     stop(runtime, job.ref)
@@ -56,18 +56,19 @@ def moved(root, folder):
     return root.rename(folder / "local")
 
 
-def test_what_was_installed_works_after_each_move_and_other_files_are_untouched(tmp_path_factory, make_spec):
+@both_ways
+def test_what_was_installed_works_after_each_move_and_other_files_are_kept(tmp_path_factory, make_spec, is_sandboxed):
     top = tmp_path_factory.mktemp("m")  # Short, so that pip writes the plain kind of first line.
     spec = make_spec(volumes=(VolumeMount(f"vol_{ULID()}", "data", NewStorage("local", 1, True), read_only=False),))
     first = root = top / "local"
     wheel_with_a_script(home_of(root, spec))
-    run(root, spec, INSTALL)
+    run(root, spec, INSTALL, is_sandboxed=False)
     for record in root.glob("places/*"):
         record.unlink()  # As the first release left it.
 
     for folder in (top / "with a space", top / str(top).lstrip("/")):  # The last path ends in the first.
         root = moved(root, folder)
-        assert run(root, spec, USE).endswith("hello\nhello\nhello\nedited\nresults\n")
+        assert run(root, spec, USE, is_sandboxed=is_sandboxed).endswith("hello\nhello\nhello\nedited\nresults\n")
         kernel = json.loads((home_of(root, spec) / ".local/share/jupyter/kernels/mine/kernel.json").read_text())
         assert kernel["argv"][0].startswith(f"{home_of(root, spec)}/.gshare/")
 
@@ -99,7 +100,7 @@ def test_a_workspace_that_is_put_back_after_others_have_run_works_too(tmp_path_f
     top = tmp_path_factory.mktemp("m")
     old, new, spec = top / "old", top / "new", make_spec()
     wheel_with_a_script(home_of(old, spec))
-    run(old, spec, "pip install -q --no-index --no-deps ./greet-1-py3-none-any.whl")
+    run(old, spec, "pip install -q --no-index --no-deps ./greet-1-py3-none-any.whl", is_sandboxed=False)
     run(new, make_spec(), "true")
 
     home_of(old, spec).rename(home_of(new, spec))

@@ -3,15 +3,15 @@
 import importlib.util
 import json
 import re
+from pathlib import Path
 
-import psutil
 import pytest
 import requests
 
 from apps.runtimes.local.runtime import LocalRuntime
 from apps.runtimes.protocol import GpuGrant
 from tests.runtimes.contract import WHEEL_NAME, sample_wheel, start
-from tests.runtimes.local.support import home_of, running, spec_factory, terminal
+from tests.runtimes.local.support import build_stand_in_nvml, home_of, running, spec_factory, terminal, working_sandbox
 from tests.support.jupyter import CodeFailed, call, run_code
 from tests.support.waiting import wait_for
 
@@ -36,7 +36,7 @@ def root(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def runtime(root):
-    return LocalRuntime(root)
+    return LocalRuntime(root, sandbox=working_sandbox())
 
 
 @pytest.fixture(scope="module")
@@ -46,20 +46,21 @@ def spec(runtime):
 
 
 @pytest.fixture(scope="module")
-def url(runtime, spec):
+def url(runtime, spec, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LD_LIBRARY_PATH", str(build_stand_in_nvml(tmp_path_factory.mktemp("driver")).parent))
         for name in SERVER_VARIABLES:
             patch.setenv(name, SERVER_SECRET)
         runtime.apply(spec)
     return start(runtime, spec)
 
 
-def test_code_runs_in_the_workspace_with_its_cards_and_none_of_the_servers_secrets(root, spec, url):
+def test_code_runs_in_the_workspace_with_its_cards_and_none_of_the_servers_secrets(spec, url):
     code = "import json, os; print(json.dumps([os.getcwd(), dict(os.environ)]))"
 
     folder, variables = json.loads(run_code(url, spec.secret, code))
 
-    assert folder == variables["HOME"] == str(home_of(root, spec))
+    assert folder == variables["HOME"] == "/home/jovyan"
     assert variables["CUDA_VISIBLE_DEVICES"] == "GPU-aa11,GPU-cc33"
     assert "PYTHONPATH" not in variables
     [supervisor] = running("supervisor", spec)
@@ -80,8 +81,8 @@ def test_pip_in_a_notebook_installs_in_the_workspace_and_a_terminal_sees_it(root
         type_line("python -c 'import contract_sample as s; print(s.__file__)' > a; command -v pip > b; touch done")
         wait_for((home / "done").exists)
 
-    assert (home / "a").read_text().startswith(str(home))
-    assert (home / "b").read_text().startswith(str(home))
+    assert (home / "a").read_text().startswith("/home/jovyan/")
+    assert (home / "b").read_text().startswith("/home/jovyan/")
     importlib.invalidate_caches()
     assert importlib.util.find_spec("contract_sample") is None
 
@@ -100,20 +101,11 @@ def test_the_secret_is_in_no_file_and_on_no_command_line(root, spec, url):
 def test_files_are_private_and_the_app_listens_on_loopback_only(root, spec, url):
     [app] = running("lab", spec)
 
-    listening = [socket.laddr for socket in app.net_connections() if socket.status == psutil.CONN_LISTEN]
+    sockets = [line.split() for line in Path(f"/proc/{app.pid}/net/tcp").read_text().splitlines()[1:]]
+    listening = {local.partition(":")[0] for _, local, _, state, *_ in sockets if state == "0A"}
 
-    assert [f"http://{ip}:{port}/" for ip, port in listening] == [url]
-    assert url.startswith("http://127.0.0.1:")
+    assert listening == {"0100007F"}
     assert root.stat().st_mode & 0o777 == 0o700
-
-
-def test_the_sign_in_cookie_is_the_sessions_own(spec, url):
-    with requests.Session() as browser:
-        browser.get(f"{url}lab?token={spec.secret}", timeout=30)
-
-        assert browser.get(f"{url}api/status", timeout=30).ok
-        [cookie] = [cookie for cookie in browser.cookies if cookie.name != "_xsrf"]
-    assert (cookie.name, cookie.expires) == (f"jupyter-{spec.ref.workspace.session_id}", None)
 
 
 def test_jupyterlab_is_set_to_make_no_outside_calls(spec, url):

@@ -11,6 +11,7 @@ from apps.runtimes.local.runtime import LocalRuntime
 from apps.runtimes.protocol import Workload
 from apps.runtimes.usage import CardUsage, GpuUse, PodName
 from tests.runtimes.contract import start
+from tests.runtimes.local.support import both_ways, process_known_inside_as
 from tests.support.jupyter import run_code
 from tests.support.waiting import wait_for
 
@@ -28,7 +29,8 @@ print(daemon.pid)
 """
 
 
-def test_a_run_is_charged_with_its_own_processes_and_no_others(runtime, make_spec, install_driver):
+@both_ways
+def test_a_run_is_charged_with_its_own_processes_and_no_others(root, runtime, make_spec, install_driver):
     spec = make_spec()
     url, workload = start(runtime, spec), Workload(spec.ref, spec.node, ("GPU-aa11",))
 
@@ -40,7 +42,7 @@ def test_a_run_is_charged_with_its_own_processes_and_no_others(runtime, make_spe
         return runtime.gpu_usage([workload], since=datetime.now(UTC)).cards
 
     before = cpu_seconds()
-    daemon = int(run_code(url, spec.secret, DAEMON, keep_kernel=True))
+    daemon = process_known_inside_as(int(run_code(url, spec.secret, DAEMON, keep_kernel=True)), root, spec).pid
     with_daemon = cpu_seconds()
     assert with_daemon >= before + 0.5
 

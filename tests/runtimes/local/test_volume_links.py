@@ -92,6 +92,7 @@ def cannot_move(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
 
 
+@pytest.mark.parametrize("is_sandboxed", [False])  # A sandbox would not see that program.
 def test_nothing_starts_if_the_path_cannot_be_put_right(runtime, spec, home, cannot_move):
     shell("mkdir -p volumes/data", home)
 
@@ -99,6 +100,13 @@ def test_nothing_starts_if_the_path_cannot_be_put_right(runtime, spec, home, can
         runtime.apply(spec)
 
     assert (runtime.inspect(spec.ref), list(home.rglob("result"))) == (None, [])
+
+
+def test_nothing_starts_in_a_sandbox_either_where_modes_bind_even_root(runtime, spec, home):
+    home.chmod(0o500)
+
+    with pytest.raises(Rejected, match="~/volumes could not be set up: Permission denied"):
+        runtime.apply(spec)
 
 
 def test_a_session_without_volumes_opens_all_the_same_and_says_so(spec, home, cannot_move):
