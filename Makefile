@@ -46,7 +46,7 @@ check-pages: .venv/.test
 # docs/develop/benchmarks.md has the method and the figures.
 bench: .venv/.test .venv/peer/.installed
 	ADD_IMAGE=tests/benchmarks/peer GSHARE_TEST_PEER=$(CURDIR)/.venv/peer tests/on-lab $(WITH_STORES) \
-		$(PYTEST) --quiet --capture no $(addprefix tests/benchmarks/,starts.py answers.py sweeps.py) $(ARGS)
+		$(PYTEST) --quiet --capture no $(addprefix tests/benchmarks/,starts.py answers.py gateway.py sweeps.py) $(ARGS)
 
 # TRACES is a folder that holds the openb_*.csv files: docs/develop/placement.md says where to get them.
 bench-placement: .venv/.test

@@ -69,14 +69,13 @@ async def forward(
     """`amend` edits the answer's headers."""
     if request.headers.get(hdrs.EXPECT, "").lower() == "100-continue":
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    body, middlewares = (request.content.iter_any(), [_send_once]) if request.body_exists else (None, [])
+    body = request.content.iter_any() if request.body_exists else None
     try:
         answer = await session.request(
             request.method,
             URL(url, encoded=True),
             headers=headers,
             data=body,
-            middlewares=middlewares,
             allow_redirects=False,
         )
     except (aiohttp.ClientError, ValueError) as error:
@@ -89,14 +88,6 @@ async def forward(
         headers.setdefault(hdrs.SERVER, "gShare")
         amend(headers)
         return await _pass_back(request, answer, headers)
-
-
-async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """aiohttp would try a PUT again with only the rest of its body, which the server would take for the whole."""
-    try:
-        return await send(request)
-    except aiohttp.ClientError as error:
-        raise NoAnswer from error
 
 
 async def _pass_back(request: web.BaseRequest, answer: aiohttp.ClientResponse, headers: Headers) -> web.StreamResponse:

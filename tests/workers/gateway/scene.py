@@ -104,6 +104,8 @@ class Scene:
     def __init__(self, world, site, folder, loop):
         self.world, self.site, self.cluster, self._folder, self._loop = world, site, world.cluster, folder, loop
         self.stack = AsyncExitStack()
+        self.serve_under("*.gpu.localhost")
+        self.cluster.refresh_from_db()
         self.token = operators.issue_gateway_token(world.cluster, actor=None)
         self.app, self.web = self.add_server("app"), self.add_server("web")
         self.gateway = self.add_replica()
