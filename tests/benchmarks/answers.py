@@ -1,4 +1,4 @@
-"""A page of the API beside JupyterHub's, and the gate's check, from a real web process with 10,000 sessions."""
+"""A page of the API beside JupyterHub's, from a real web process with 10,000 sessions."""
 
 import json
 import time
@@ -13,13 +13,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from apps.accounts.services import issue_token
-from apps.sessions.models import Run
-from apps.sessions.services import gate
 from tests.benchmarks import peer
 from tests.benchmarks.sweeps import LARGE, fill
 from tests.support.server import Server
-
-MOST_GATE_MS = 3
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -42,7 +38,6 @@ def race(requests, *, times):
 @pytest.fixture
 def web(world, tmp_path):
     fill(world, LARGE)
-    Run.objects.update(gate="traefik", url="https://session.example.org/")
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE")  # As autovacuum would.
     server = Server(tmp_path)
@@ -62,27 +57,17 @@ def queries_for(api, limit):
     return len(queries)
 
 
-def test_a_page_is_no_slower_than_jupyterhubs_and_the_gate_is_quick(world, web, tmp_path):
+def test_a_page_is_no_slower_than_jupyterhubs(world, web, tmp_path):
     headers = {"Authorization": f"Bearer {issue_token(world.admin, name='bench', actor=None)[1]}"}
     with peer.running_jupyterhub(tmp_path):
         for first in range(0, LARGE, 1000):
             peer.hub("POST", "/users", json={"usernames": [f"person{n}" for n in range(first, first + 1000)]})
         pages = [(f"{web.url}/api/v1/sessions?limit=50", headers), (f"{peer.URL}/hub/api/users?limit=50", peer.HEADERS)]
         (ours, theirs), (sessions, users) = race(pages, times=200)
-    run = Run.objects.first()
-    visit = {
-        "X-Forwarded-Method": "GET",
-        "X-Forwarded-Uri": "/lab",
-        "Cookie": f"__Host-gshare_gate={gate.cookie_value(run)}",
-    }
-    # Not by turns: Django clears up after an answer, which would count against the next request.
-    [check], _ = race([(f"{web.url}/internal/gate/{run.pk}", visit)], times=2000)
-    [probe], _ = race([(f"{web.url}/healthz", {})], times=2000)
     api = world.api(world.admin)
     _, *queries = [queries_for(api, limit) for limit in (1, 1, 50, 200)]  # The first also notes the token's use.
 
     print(f"\n50 sessions: {ours:.1f} ms and {len(sessions):,} bytes. Queries for 1, 50 and 200: {queries}")
     print(f"JupyterHub's 50 users: {theirs:.1f} ms and {len(users):,} bytes. gShare takes {ours / theirs:.2f} of that")
-    print(f"The gate's check: {check:.2f} ms, beside {probe:.2f} ms for /healthz")
     assert len(json.loads(sessions)["results"]) == len(json.loads(users)) == 50
-    assert (ours <= theirs, len(set(queries)), check < MOST_GATE_MS) == (True, 1, True)
+    assert (ours <= theirs, len(set(queries))) == (True, 1)

@@ -5,6 +5,7 @@ import uuid
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from statistics import median
 
 import pytest
@@ -13,10 +14,13 @@ import requests
 from apps.runtimes.kubernetes import objects
 from tests.benchmarks import peer
 from tests.support.cluster import cluster_under_test
+from tests.support.lab import LabCluster
+from tests.support.lab_gateway import by_own_gateway
+from tests.support.visiting import visit
 from tests.support.waiting import wait_for
 
 ROUNDS = {1: 9, 10: 3}
-TARGETS = {1: {"JupyterHub": 0.8, "bare pod": 1.3}, 10: {"JupyterHub": 0.65}}
+TARGETS = {1: {"JupyterHub": 0.8, "bare pod": 1.3}, 10: {"JupyterHub": 0.65, "bare pod": 1.15}}
 
 
 def answers(url, browser=requests, **options):
@@ -76,7 +80,7 @@ class JupyterHub(Side):
 
 
 class Gshare(Side):
-    """With a quarter of a card, through the ingress controller and the gate."""
+    """With a quarter of a card, through the ingress controller and the cluster's gateway."""
 
     def __init__(self, api):
         super().__init__()
@@ -93,11 +97,8 @@ class Gshare(Side):
         self.api.post(f"/sessions/{self.ids[name]}/terminate")
 
     def _enter(self, name):
-        link, browser = self.api.post(f"/sessions/{self.ids[name]}/connect")["url"], requests.Session()
-        base = link.partition("login?")[0]
-        while link and "login" in link:  # As on the other sides, the page itself is not fetched.
-            link = browser.get(link, timeout=60, allow_redirects=False).headers.get("Location")
-        return answers(base, browser)
+        browser = visit(self.api, {"id": self.ids[name]})  # As on the other sides, the page itself is not fetched.
+        return answers(browser.base, browser)
 
 
 def seconds_to_start(side, count):
@@ -109,21 +110,23 @@ def seconds_to_start(side, count):
         seconds = time.perf_counter() - began
     for name in names:
         side.clear(name)
-    wait_for(lambda: not side.kubernetes.items(objects.PODS), timeout=180, interval=1, what="the pods to go")
+    pods = partial(side.kubernetes.items, objects.PODS, labels="!gshare.io/gateway")
+    wait_for(lambda: not pods(), timeout=180, interval=1, what="the pods to go")
     time.sleep(2)  # For the cluster to finish clearing up.
     return seconds
 
 
 @pytest.fixture
-def sides(server, tmp_path):
-    cluster = cluster_under_test()
-    server.env |= {"GSHARE_LOCAL_RUNTIME": "off", "GSHARE_DEFAULT_IMAGE": cluster.image}
-    api = server.start().api()
-    settings = {"session_domain": cluster.session_domain, "session_scheme": "http", "ingress_class": "traefik"}
-    settings |= {"name": "lab", "kubeconfig": cluster.kubeconfig_path.read_text(), "gate": "traefik"}
-    cluster_id = api.post("/clusters", settings)["id"]
+def api(server):
+    with by_own_gateway(LabCluster(1), server) as api:
+        yield api
+
+
+@pytest.fixture
+def sides(server, api, tmp_path):
+    cluster, cluster_id = cluster_under_test(), api.results("/clusters")[0]["id"]
     # With the operator, as the chart installs it.
-    server.env["GSHARE_OPERATOR_TOKEN"] = server.manage("cluster", "operator-token", "lab").strip()
+    server.env["GSHARE_OPERATOR_TOKEN"] = server.manage("cluster", "operator-token", cluster_id).strip()
     flags = ["--url", server.url, "--cluster-id", cluster_id, "--kubeconfig", cluster.kubeconfig_path]
     server.spawn(*server.command, "operator", *flags)
     api.post("/presets", {"name": "Tiny", "cpus": "0.1", "memory_mib": 1024, "is_default": True})
@@ -131,8 +134,6 @@ def sides(server, tmp_path):
     api.patch(f"/policies/{policy['id']}", {"max_concurrent_sessions": None})
     with peer.running_jupyterhub(tmp_path):
         yield {"bare pod": BarePod(), "JupyterHub": JupyterHub(), "gShare": Gshare(api)}
-    for group in api.results("/groups"):
-        cluster.client().delete(objects.NAMESPACES, group["namespace"])
 
 
 @pytest.mark.parametrize("count", ROUNDS)

@@ -56,9 +56,7 @@ def installation(cluster, tmp_path):
 @pytest.fixture
 def admin(installation, cluster):
     api = installation.server.api()
-    settings = {"session_domain": cluster.session_domain, "session_scheme": cluster.session_scheme}
-    settings |= {"kubeconfig": cluster.kubeconfig_path.read_text(), "ingress_class": cluster.ingress_class}
-    api.post("/clusters", {"name": "under-test", **settings})
+    api.post("/clusters", {"name": "under-test", "kubeconfig": cluster.kubeconfig_path.read_text()})
     api.post("/images", {"name": JOB_IMAGE, "reference": BUSYBOX})
     [preset] = [each for each in api.results("/presets") if each["is_default"]]
     api.patch(f"/presets/{preset['id']}", {"cpus": "0.01", "memory_mib": 512})  # So that only cards run out.

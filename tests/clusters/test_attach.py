@@ -10,11 +10,13 @@ import yaml
 from django.core.management import CommandError, call_command
 
 from apps.audit.models import AuditEntry
+from apps.clusters.services import certificates
 from apps.core import secret_store
 from apps.fleet.models import Cluster
 from apps.fleet.services import operators
 from apps.runtimes.kubernetes import kubeconfig, objects
 from apps.runtimes.kubernetes.client import ApiError, Client
+from tests.runtimes.kubernetes.credentials import self_signed, tls_secret
 from tests.support import needs
 from tests.support.lab import LabCluster
 from tests.support.server import CHECKOUT
@@ -25,7 +27,7 @@ pytestmark = [pytest.mark.embedded, pytest.mark.django_db]
 ADDON = CHECKOUT / "tests/install/addon"
 PROGRAMS = ("--image=kubelab.test/absent:1", "--gshare-url=http://gshare.lab1.test", "--wait=0")
 SETTINGS = ("--session-domain=*.lab1.test", "--session-scheme=http", "--ingress-class=traefik")
-NAMESPACES = ("gshare", "gshare-operator", "gshare-agent", "traefik")
+NAMESPACES = ("gshare", "gshare-operator", "gshare-agent", "gshare-gateway", "traefik")
 RELEASES = (("hami", "kube-system"), ("csi-driver-nfs", "kube-system"), ("traefik", "traefik"))
 
 
@@ -81,12 +83,15 @@ def test_it_attaches_once_and_mends_what_has_broken_since(lab, admin, tmp_path):
     def operator():
         return lab.get("deployment", "-n", "gshare-operator", "gshare-operator")
 
+    lab.kubectl("wait", "--for=delete", "--timeout=120s", "namespaces", *NAMESPACES)  # An earlier test's.
     with pytest.raises(CommandError, match="There is no storage class absent"):
         attach(*plain, *SETTINGS, "--storage-class=absent", "--dry-run")
     with pytest.raises(CommandError, match="helm failed on hami"):
         attach(*plain, *SETTINGS, "--install=hami", f"--chart=hami={tmp_path}/absent")
     with pytest.raises(CommandError, match="Give --session-domain"):
-        attach(*plain)
+        attach(*plain, "--gateway")
+    with pytest.raises(CommandError, match="no HTTPRoute kind"):
+        attach(*plain, *SETTINGS, "--entrance=edge/public")
     preview = attach(*plain, *SETTINGS, *addons, "--dry-run")
     assert not lab.kubectl("get", "--ignore-not-found", "namespaces", *NAMESPACES)
     assert not Cluster.objects.exists()
@@ -134,6 +139,19 @@ def test_it_attaches_once_and_mends_what_has_broken_since(lab, admin, tmp_path):
     token = secret("gshare-operator", "gshare-operator")["GSHARE_OPERATOR_TOKEN"]
     assert operators.authenticate(cluster.pk, token).session_domain == "*.lab1.test"
 
+    certificate = tls_secret(self_signed("*.lab1.test")) | {"apiVersion": "v1"}
+    certificate["metadata"] = {"name": "wildcard", "namespace": "gshare"}
+    lab.kubectl("create", "-f", "-", manifest=certificate)
+    https = ("--session-scheme=https", "--tls-secret=gshare/wildcard")
+    assert "Deleted Ingress gshare-gateway/gshare-gateway" in attach(*plain, *https, "--entrance=load-balancer")
+    assert changes_in(attach(*plain)) == []
+    assert lab.get("service", "-n", "gshare-gateway", "gshare-gateway")["spec"]["type"] == "LoadBalancer"
+    lab.kubectl("replace", "-f", "-", manifest=certificate | tls_secret(self_signed("*.lab1.test")))
+    assert secret("gshare-gateway", "gshare-sessions-tls") != secret("gshare", "wildcard")
+    certificates.renew_copy(cluster.pk)
+    assert secret("gshare-gateway", "gshare-sessions-tls") == secret("gshare", "wildcard")
+    assert "Created Ingress gshare-gateway/gshare-gateway" in attach(*plain, "--entrance=ingress")
+
     theirs = {"stringData": {"GSHARE_URL": "http://other.lab1.test", "GSHARE_CLUSTER_ID": f"clu_{'0' * 26}"}}
     lab.kubectl("patch", "secret", "-n", "gshare-operator", "gshare-operator", "-p", json.dumps(theirs))
     with pytest.raises(CommandError, match="reports to another gShare"):
@@ -168,8 +186,10 @@ def kubeconfig_with(cluster=(), user=()):
         (kubeconfig_with(), ["--chart=hami=./hami"], "Add --install hami"),
         (kubeconfig_with(), ["--install=csi", "--values=csi=absent.yaml"], "absent.yaml is not a file"),
         (kubeconfig_with(), ["--install=csi", "--chart=nfs=./nfs"], "one of hami, ingress, csi"),
+        (kubeconfig_with(), ["--entrance=nodeport"], "give ingress, load-balancer or NAMESPACE/NAME"),
+        (kubeconfig_with(), ["--entrance=ingress", "--no-gateway"], "Add --gateway"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_bad_input_is_refused_before_any_cluster_is_asked(tmp_path, content, flags, complaint):
     (tmp_path / "admin.yaml").write_text(content)

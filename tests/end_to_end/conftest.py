@@ -4,7 +4,6 @@ from apps.runtimes.kubernetes import objects
 from tests.support.cluster import cluster_under_test
 from tests.support.lab import LabCluster
 from tests.support.researcher import Researcher
-from tests.support.server import Api
 
 
 @pytest.fixture
@@ -17,11 +16,7 @@ def api(cluster, server):
     """The first admin's, on a server that has only the cluster to run sessions on."""
     server.env |= {"GSHARE_LOCAL_RUNTIME": "off", "GSHARE_DEFAULT_IMAGE": cluster.image}
     server.start()
-    server.manage(
-        *("register_cluster", "under-test", cluster.kubeconfig_path),
-        *("--session-domain", cluster.session_domain, "--session-scheme", cluster.session_scheme),
-        *("--ingress-class", cluster.ingress_class),
-    )
+    server.manage("register_cluster", "under-test", cluster.kubeconfig_path)
     api = server.api()
     yield api
     for group in api.results("/groups"):
@@ -61,9 +56,7 @@ def admin(server):
     cluster = cluster_under_test()
     server.env |= {"GSHARE_LOCAL_RUNTIME": "off", "GSHARE_DEFAULT_IMAGE": cluster.image}
     api = server.start().api()
-    settings = {"session_domain": cluster.session_domain, "session_scheme": cluster.session_scheme}
-    registration = {"name": "under-test", "kubeconfig": cluster.kubeconfig_path.read_text(), **settings}
-    api.post("/clusters", registration | {"ingress_class": "traefik", "gate": "traefik"})
+    api.post("/clusters", {"name": "under-test", "kubeconfig": cluster.kubeconfig_path.read_text()})
     yield api
     for group in api.results("/groups"):
         cluster.client().delete(objects.NAMESPACES, group["namespace"])
@@ -79,10 +72,6 @@ def arrive(server, admin, tmp_path):
         admin.post("/memberships", {"user": user["id"], "group": group["id"]})
         [wallet] = admin.results(f"/wallets?owner={user['id']}")
         admin.post(f"/wallets/{wallet['id']}/grant", {"amount": "10"})
-        person, token = Researcher(tmp_path / name), server.manage("create_token", user["email"]).strip()
-        person.api = Api(server.url, token)
-        person.ctl("login", server.url, stdin=token)
-        person.ctl("ssh-config", "--yes")
-        return person
+        return Researcher.signed_in(tmp_path / name, server, server.api(user["email"]))
 
     return arrive

@@ -12,10 +12,11 @@ import requests
 import yaml
 
 from tests.support.cluster import cluster_under_test
-from tests.support.jupyter import call, connect, execute
+from tests.support.jupyter import execute
 from tests.support.lab import LabCluster
 from tests.support.lab_server import serving_pods_of
 from tests.support.server import ADMIN, CHECKOUT, PASSWORD
+from tests.support.visiting import visit
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.cluster
@@ -89,10 +90,7 @@ def test_a_cpu_burn_shows_on_the_live_panel(server, api, agents, is_timed):
         return float(shown[1]) if shown else math.nan
 
     wait_for(lambda: cores() >= 0, what=lambda: f"a first sample. The agents said:\n{agents()}")
-    url, _, token = api.post(f"/sessions/{session['id']}/connect")["url"].partition("lab?token=")
-    wait_for(lambda: requests.get(f"{url}api", timeout=30).ok, what="the route")
-    kernel = call("POST", url, token, "api/kernels").json()["id"]
-    with connect(url, token, f"api/kernels/{kernel}/channels") as socket:
+    with visit(api, session).kernel_socket() as socket:
         execute(socket, "pass")
         time.sleep(2)  # So that the panel has caught up with the kernel's own start.
         wait_for(lambda: cores() < BURNING_CORES / 4, what="a quiet session")

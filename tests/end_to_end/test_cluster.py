@@ -24,7 +24,7 @@ def test_a_session_runs_restricted_keeps_its_files_and_is_billed_exactly(cluster
     work_pause_resume_and_terminate(api, session)
 
     assert_billed_exactly(server, api, session)
-    for resource in (objects.PODS, objects.SECRETS, objects.SERVICES, objects.INGRESSES):
+    for resource in (objects.PODS, objects.SECRETS):
         assert kubernetes.items(resource, namespace=namespace) == []
     assert "Traceback" not in server.output()
 

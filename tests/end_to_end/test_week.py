@@ -1,13 +1,12 @@
-"""A researcher's week, on a real cluster behind a gate."""
+"""A researcher's week, on a real cluster, whose pods the gateway reaches by port forwarding."""
 
 import base64
 import subprocess
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from decimal import Decimal
 
 import pytest
 import requests
-import websocket
 
 from apps.runtimes.kubernetes import objects
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
@@ -17,6 +16,7 @@ from tests.runtimes.contract import SLOW_SAVER, WHEEL_NAME, sample_wheel
 from tests.support.cluster import cluster_under_test
 from tests.support.lab import LabCluster
 from tests.support.ports import free_port
+from tests.support.visiting import Browser
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.embedded]
@@ -87,17 +87,16 @@ def test_a_researcher_works_for_a_week_and_nobody_else_gets_in(server, admin, ar
     owner.rsync("thesis.gshare:project/data.bin", "copy.bin")
     assert (owner.home / "copy.bin").read_bytes() == (project / "data.bin").read_bytes()
 
-    port, browser = free_port(), requests.Session()
+    port, browser = free_port(), Browser()
     with in_background(
         owner, *owner.ssh_command(), f"-L{port}:localhost:6006", "thesis.gshare", "python project/serve.py"
     ):
         wait_for(lambda: text_at(f"http://127.0.0.1:{port}/") == "loss curves", what="the forwarded port")
-        page = browser.get(owner.json("open", "thesis", "--port", "6006", "--print")["url"], timeout=30)
-        cookie = "; ".join(f"{name}={value}" for name, value in browser.cookies.items())
-        with closing(websocket.create_connection(f"ws{page.url[4:]}live", cookie=cookie, timeout=30)) as socket:
+        page = browser.open(owner.json("open", "thesis", "--port", "6006", "--print")["url"])
+        with browser.websocket("live") as socket:
             socket.send("epoch")
             assert (page.text, socket.recv()) == ("loss curves", "EPOCH")
-        assert requests.get(page.url, timeout=30).status_code == 401
+        assert Browser().get(page.url).status_code == 401
 
     host = f"{session['id']}.gshare"
     assert "Permission denied (publickey)" in owner.ssh(host, "true", key=other.key, check=False).stderr

@@ -8,7 +8,6 @@ import psycopg
 import pytest
 import requests
 
-from tests.end_to_end.gate import Browser, link_to, signed_in
 from tests.install.images.slow_migration import LOCK
 from tests.install.release import NAME, NAMESPACE, URL, Release
 from tests.support import needs
@@ -16,6 +15,7 @@ from tests.support.cluster import cluster_under_test
 from tests.support.jupyter import execute
 from tests.support.lab import STATE, LabCluster
 from tests.support.server import ADMIN
+from tests.support.visiting import Browser, link_to, visit
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.soak, pytest.mark.cluster]
@@ -35,7 +35,7 @@ def release(tmp_path):
         "image": {"repository": IMAGE, "tag": "1"},
         "publicUrl": URL,
         "ingress": {"className": "traefik"},
-        "localCluster": {"sessionDomain": "*.sessions.lab1.test", "gate": "traefik"},
+        "localCluster": {"sessionDomain": "*.sessions.lab1.test"},
         "sessions": {"image": cluster_under_test().image},
         "postgresql": {"image": "kubelab.test/chart-postgres:1"},
         "redis": {"image": "kubelab.test/chart-redis:1"},
@@ -71,7 +71,8 @@ def test_an_installation_keeps_people_s_work_through_its_whole_life(release):
 
     with browser.kernel_socket() as kernel:
         execute(kernel, "answer = 42")
-        upgrade(release, browser)
+    upgrade(release, browser)
+    with browser.kernel_socket(browser.kernel) as kernel:  # As JupyterLab connects again, to another replica.
         assert execute(kernel, "print(answer)") == "42\n"
     assert release.secret("secrets") == secrets
     assert [row["state"] for row in api.results("/sessions")] == ["running"]
@@ -90,7 +91,8 @@ def test_an_installation_keeps_people_s_work_through_its_whole_life(release):
     api.post(f"/sessions/{session['id']}/pause")
     api.wait_until(session, "paused")
     api.post(f"/sessions/{session['id']}/resume")
-    assert signed_in(api, session).call("GET", "api/contents/note.txt").json()["content"] == NOTE["content"]
+    api.wait_until(session, "running")
+    assert visit(api, session).call("GET", "api/contents/note.txt").json()["content"] == NOTE["content"]
 
 
 def install(release):
@@ -99,6 +101,7 @@ def install(release):
     [cluster] = api.results("/clusters")
     assert (cluster["name"], cluster["state"], cluster["nodes"], cluster["gpus"]) == ("local", "connected", 2, 4)
     assert release.secret("operator")["GSHARE_CLUSTER_ID"] == cluster["id"]
+    assert cluster["has_own_gateway"]
     await_operators(api)
     assert requests.get(f"{URL}/prometheus/api/v1/labels", timeout=60).status_code == 401
     assert release.secret("secrets")["admin-password"] not in release.story()
@@ -109,10 +112,11 @@ def start_work(release, api):
     [offering, _] = api.results("/offerings")
     session = api.post("/sessions", {"name": "thesis", "gpu": {"offering": offering["id"], "share": 0.25}})
     release.namespaces.append(api.get(f"/groups/{session['group']}")["namespace"])
-    browser = signed_in(api, session)
+    api.wait_until(session, "running")
+    browser = visit(api, session)
     assert browser.call("PUT", "api/contents/note.txt", json=NOTE).ok
     link = link_to(api, session)
-    assert [Browser().open(link).status_code for _ in range(2)] == [200, 401]
+    assert [Browser().open(link).status_code for _ in range(2)] == [200, 403]
 
     console, sign_in = requests.Session(), f"{URL}/accounts/login/"
     csrf = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', console.get(sign_in, timeout=60).text)[1]
@@ -128,7 +132,7 @@ def start_work(release, api):
 
 def upgrade(release, browser):
     """To a release with a migration, which is held up for as long as the test likes."""
-    tokens = [release.secret(name) for name in ("operator", "agent", "credential")]
+    tokens = [release.secret(name) for name in ("gateway", "operator", "agent", "credential")]
     answers, done = [], Event()
 
     def keep_working():
@@ -164,13 +168,14 @@ def upgrade(release, browser):
             assert {pod["status"]["phase"] for pod in new_pods()} == {"Pending"}
             assert requests.get(f"{URL}/readyz", timeout=60).ok
         wait_for(only_new_pods_are_left, timeout=600, interval=3)
+        release.lab.kubectl("rollout", "status", "-n", NAMESPACE, f"deployment/{NAME}-gateway")
         release.lab.kubectl("wait", "-n", NAMESPACE, "jobs", "--all", "--for=condition=Complete", "--timeout=5m")
     finally:
         done.set()
         worker.join()
-    print(f"{len(answers)} requests went through the gate during the upgrade.")
+    print(f"{len(answers)} requests went through the gateway during the upgrade.")
     assert set(answers) == {200}
-    assert [release.secret(name) for name in ("operator", "agent", "credential")] == tokens
+    assert [release.secret(name) for name in ("gateway", "operator", "agent", "credential")] == tokens
 
 
 def attach(release, api, second):
@@ -194,14 +199,19 @@ def attach(release, api, second):
     assert "The operator reports" in run()
     attached = state()
     [cluster] = [cluster for cluster in api.results("/clusters") if cluster["name"] == "second"]
-    assert run().splitlines() == ["The operator reports", f"second is attached, as {cluster['id']}."]
+    assert run().splitlines() == [
+        "The operator reports",
+        "The gateway reports",
+        f"second is attached, as {cluster['id']}.",
+    ]
     assert state() == attached
 
     visitor = api.post("/sessions", {"name": "elsewhere", "cluster": cluster["id"]})
     api.wait_until(visitor, "running")
-    link = api.post(f"/sessions/{visitor['id']}/connect")["url"]
-    assert ".lab2.test/" in link
-    wait_for(lambda: requests.get(link, timeout=60).ok, interval=1, what="the second cluster's route")
+    anywhere = "http://ses-0.lab2.test/"
+    wait_for(lambda: Browser().get(anywhere).status_code == 401, interval=1, what="the second cluster's gateway")
+    browser = visit(api, visitor)
+    assert (browser.base.endswith(".lab2.test/"), browser.call("GET", "api/status").ok) == (True, True)
     api.post(f"/sessions/{visitor['id']}/pause")
     api.wait_until(visitor, "paused")
 

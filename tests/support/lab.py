@@ -27,8 +27,7 @@ class LabCluster:
         self.kubeconfig = STATE / f"c{number}/kubeconfig"
 
     def register_with(self, server):
-        flags = ["--session-domain", f"*.{self.name}.test", "--session-scheme", "http", "--ingress-class", "traefik"]
-        server.manage("register_cluster", self.name, self.kubeconfig, *flags)
+        server.manage("register_cluster", self.name, self.kubeconfig)
 
     def kubectl(self, *arguments, manifest=None, check=True):
         command = ["kubectl", "--kubeconfig", self.kubeconfig, "--request-timeout=20s", *arguments]

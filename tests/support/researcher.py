@@ -17,6 +17,15 @@ class Researcher:
         self.env = {"PATH": os.environ["PATH"], "HOME": str(home), "PYTHONPATH": str(CHECKOUT)}
         self.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.key)
 
+    @classmethod
+    def signed_in(cls, home, server, api):
+        """With this API client's token, and their SSH set up."""
+        person = cls(home)
+        person.api = api
+        person.ctl("login", server.url, stdin=api.headers["Authorization"].removeprefix("Bearer "))
+        person.ctl("ssh-config", "--yes")
+        return person
+
     def run(self, *command, stdin="", check=True):
         command = list(map(str, command))
         done = subprocess.run(

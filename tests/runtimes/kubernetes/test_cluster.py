@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from unittest import mock
@@ -29,7 +29,6 @@ from tests.runtimes.contract import (
     stop,
     wait_until_ready,
 )
-from tests.runtimes.kubernetes.credentials import self_signed, tls_secret
 from tests.runtimes.kubernetes.manual import USAGE_PERMISSIONS, documented_role
 from tests.support import exporters, needs
 from tests.support.cluster import unique_name
@@ -177,14 +176,14 @@ def test_credential_that_may_not_measure_is_accepted_with_the_fix(cluster, admin
     assert "may not get pods/exec, create pods/exec. Bind it" in apps.message
 
 
-def test_probe_asks_for_middlewares_only_with_traefiks_gate(cluster, admin):
-    rules = [rule for rule in documented_role()["rules"] if "middlewares" not in rule["resources"]]
+def test_probe_asks_for_port_forwarding_only_without_a_gateway(cluster, admin):
+    rules = [rule for rule in documented_role()["rules"] if "pods/portforward" not in rule["resources"]]
 
     with service_account(cluster, admin, rules) as config:
-        assert KubernetesRuntime(config).probe().failures == ()
-        [failure] = KubernetesRuntime(replace(config, gate="traefik")).probe().failures
+        assert KubernetesRuntime(replace(config, has_gateway=True)).probe().failures == ()
+        [failure] = KubernetesRuntime(config).probe().failures
 
-    assert "may not get middlewares, create middlewares." in failure.message
+    assert "may not get pods/portforward, create pods/portforward." in failure.message
 
 
 def test_probe_says_that_a_wrong_token_is_wrong(config):
@@ -193,19 +192,16 @@ def test_probe_says_that_a_wrong_token_is_wrong(config):
     assert "credential is wrong, revoked or expired" in failure.message
 
 
-def test_share_of_a_card_is_served_under_a_path_and_leaves_only_its_workspace(config, admin, node, make_spec):
-    domain = config.session_domain.replace("*", "sessions")
-    runtime = KubernetesRuntime(replace(config, session_domain=domain))
+def test_share_of_a_card_is_served_under_a_path_and_leaves_only_its_workspace(runtime, config, admin, node, make_spec):
     spec = make_spec(
         gpu=GpuGrant((node.devices[0].uuid,), memory_mib=1024, cores_percent=25),
         registry_credentials='{"auths": {}}',
+        base_path="/s/ses_1/",
     )
     workspace = spec.ref.workspace
 
     url = start(runtime, spec)
 
-    assert url == f"http://{domain}/s/{workspace.session_id}/"
-    assert KubernetesRuntime(replace(config, session_domain="moved.test")).inspect(spec.ref).url == url
     surroundings = """
 import os, shutil
 print(os.getuid(), shutil.disk_usage("/dev/shm").total >> 20, os.path.exists("/run/secrets/kubernetes.io"))
@@ -214,13 +210,24 @@ print(os.getuid(), shutil.disk_usage("/dev/shm").total >> 20, os.path.exists("/r
     assert runtime.activity(spec.ref, secret=spec.secret).busy_kernels == 0
 
     # The session stands in for a Service that is not exposed, and then for HAMi's monitor.
-    inside = f"http://{spec.ref.pod.name}.{workspace.namespace}.svc:8888"
-    assert ask_service(config, f"{inside}/s/{workspace.session_id}/api?a=b").body.startswith(b'{"version"')
     page = exporters.hami({"GPU-a": CardUsage(70)})
-    run_code(url, spec.secret, f"open('monitor', 'w').write({page!r})")
-    as_monitor = replace(
-        config, hami_monitor_url=f"{inside}/s/{workspace.session_id}/files/monitor?token={spec.secret}"
-    )
+    serve = f"""
+import http.server, threading
+open("monitor", "w").write({page!r})
+web = http.server.HTTPServer(("", 9394), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=web.serve_forever).start()
+"""
+    run_code(url, spec.secret, serve, keep_kernel=True)
+    service = {"selector": {manifests.RUN_LABEL: spec.ref.run_id}, "ports": [{"port": 9394}]}
+    admin.create(objects.SERVICES, {"metadata": {"name": "inside", "namespace": workspace.namespace}, "spec": service})
+    inside = f"http://inside.{workspace.namespace}.svc:9394/monitor"
+
+    def answer():
+        with suppress(Unavailable):  # Until the Service has its endpoint.
+            return ask_service(config, f"{inside}?a=b").body
+
+    assert wait_for(answer).decode() == page
+    as_monitor = replace(config, hami_monitor_url=inside)
     assert KubernetesRuntime(as_monitor).gpu_usage([], since=datetime.now(UTC)).cards["GPU-a"].percent == 70
 
     stop(runtime, spec.ref)
@@ -229,7 +236,7 @@ print(os.getuid(), shutil.disk_usage("/dev/shm").total >> 20, os.path.exists("/r
         listed = admin.items(resource, namespace=workspace.namespace, labels=manifests.SESSION_LABEL)
         return [objects.name_of(item) for item in listed]
 
-    assert names(objects.SECRETS) == names(objects.SERVICES) == names(objects.INGRESSES) == []
+    assert names(objects.SECRETS) == []
     assert names(objects.CLAIMS) == [manifests.claim_name(workspace)]
 
 
@@ -345,7 +352,7 @@ def test_namespace_that_is_not_the_groups_is_refused_and_left_alone(runtime, adm
 def test_full_quota_is_a_refusal_but_not_of_what_exists_already(runtime, admin, make_spec, namespace):
     spec = make_spec()
     admin.create(objects.NAMESPACES, manifests.namespace(spec))
-    hard = {"pods": "0", "persistentvolumeclaims": "1", "services": "1"}
+    hard = {"pods": "0", "persistentvolumeclaims": "1"}
     admin.create(QUOTAS, {"metadata": {"name": "full", "namespace": namespace}, "spec": {"hard": hard}})
 
     def refusal():
@@ -426,29 +433,10 @@ def test_stray_takes_only_its_own_objects_with_it_and_never_the_claim(runtime, c
     assert run_ids[f"{namespace}/copy"] == ""
 
     assert runtime.remove_stray(f"{namespace}/copy")
-    assert kinds_left() == ["persistentvolumeclaims", "secrets", "services", "ingresses"]
+    assert kinds_left() == ["persistentvolumeclaims", "secrets"]
 
     assert runtime.remove_stray(runtime.inspect(spec.ref).handle)
     assert kinds_left() == ["persistentvolumeclaims"]
-
-
-def test_each_start_brings_the_current_certificate_into_the_namespace(config, admin, make_spec, namespace):
-    source = unique_name()
-    runtime = KubernetesRuntime(replace(config, session_scheme="https", tls_secret=f"{source}/wildcard"))
-    with pytest.raises(Rejected, match="wildcard, does not exist"):
-        runtime.apply(make_spec())
-
-    with temporary(admin, objects.NAMESPACES, {"metadata": {"name": source}}):
-        for _renewal in range(2):
-            secret = tls_secret(self_signed(config.session_domain))
-            metadata = {"name": "wildcard", "namespace": source}
-            admin.overwrite(objects.SECRETS, secret | {"apiVersion": "v1", "metadata": metadata})
-            spec = make_spec()
-
-            runtime.apply(spec)
-
-            [tls] = admin.find(objects.INGRESSES, manifests.run_name(spec.ref), namespace=namespace)["spec"]["tls"]
-            assert admin.find(objects.SECRETS, tls["secretName"], namespace=namespace)["data"] == secret["data"]
 
 
 @pytest.fixture

@@ -134,8 +134,8 @@ def test_only_a_bound_claim_that_is_too_small_is_grown(runtime, server):
 
 def test_a_credential_without_the_rights_for_volumes_is_accepted_but_registers_nothing(runtime, server, monkeypatch):
     server.replies |= HEALTHY
-    monkeypatch.setattr(probe, "_is_allowed", lambda _, verb, kind: verb in probe.PERMISSIONS.get(kind, ()))
-    monkeypatch.setattr(probe.routes, "problem_with_domain", lambda _: "")
+    allowed = probe.PERMISSIONS | probe.PORT_FORWARD_PERMISSIONS
+    monkeypatch.setattr(probe, "_is_allowed", lambda _, verb, kind: verb in allowed.get(kind, ()))
 
     [check] = [check for check in runtime.probe().checks if check.verdict is not Verdict.OK]
     assert (check.verdict, "may not patch persistentvolumeclaims" in check.message) == (Verdict.WARNING, True)
