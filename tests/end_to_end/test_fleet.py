@@ -265,6 +265,7 @@ def test_an_admin_cordons_narrows_rotates_and_deregisters(lab, second_lab, api):
     assert answer.json()["error"]["code"] == "different_cluster"
 
     api.patch(cluster, {"node_selector": "kubernetes.io/hostname=node1", "session_domain": "*.lab2.test"})
+    api.post(f"{cluster}/gateway-token")
     wait_for(lambda: api.get(cluster)["gpus"] == 2, what="the selector to apply")
     session = create(api)
     wait_for(lambda: "Sessions on lab1 may not be reachable" in notices(api), what="the wrong domain to be flagged")
