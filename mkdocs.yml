@@ -38,6 +38,8 @@ nav:
       - lead/reports-and-audit.md
       - lead/team-metrics.md
   - For operators:
+      - operate/one-server.md
+      - operate/several-servers.md
       - operate/install.md
       - operate/clusters.md
       - operate/connecting.md

@@ -14,17 +14,19 @@ from pathlib import Path
 from gshare_site.folders import default_data_dir
 from gsharectl import __version__
 
-# These run in a cluster, with no database, so Django is never loaded for them.
+# These have no database, so Django is never loaded for them.
 PROGRAMS = {
     "agent": "workers.agent.command",
     "device-plugin": "workers.device_plugin.command",
     "gateway": "workers.gateway.command",
     "operator": "workers.operator.command",
+    "set_up_server": "gshare_site.server_setup.command",
 }
 
 BY_PURPOSE = {
     "Run gShare": {
         "up": "Run all of gShare in one process",
+        "set_up_server": "Write the systemd units and settings for one server",
         "bootstrap": "Set up or migrate the database",
         "web": "Serve the pages and the API",
         "worker": "Run background tasks",
@@ -39,6 +41,7 @@ BY_PURPOSE = {
     },
     "Back up and restore": {
         "backup": "Write a backup to one file",
+        "snapshot": "Back up the database and this machine's workspaces",
         "restore": "Put a backup into an empty database",
         "confirm_restore": "Let a restored gShare act on its clusters again",
         "accept_new_key": "Let gShare start with another secret key",

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -23,6 +24,7 @@ from apps.core.asgi import Application, Receive, Send
 from apps.fleet.services import operators
 from apps.runtimes.admissions import SITE
 from apps.runtimes.origins import Form
+from gshare_site import capabilities, plain_http
 from gshare_site.api_servers import ApiServers
 from workers.gateway import listening, pages, proxy
 from workers.gateway.control_plane import ControlPlane
@@ -40,10 +42,13 @@ class Listeners:
     sockets: list[socket.socket]
     certificate: listening.Certificate | None
     has_gateway: bool
+    plain: tuple[socket.socket, listening.Handler] | None = None
 
 
 @contextmanager
-def listen(host: str, port: int, *, has_gateway: bool = True) -> Iterator[Listeners]:
+def listen(
+    host: str, port: int, *, has_gateway: bool = True, http_port: int | None = None, acme_webroot: Path | None = None
+) -> Iterator[Listeners]:
     domain = settings.SESSION_DOMAIN
     session_ports = domain.ports if has_gateway and domain and domain.form is Form.PORTS else ()
     with ExitStack() as stack:
@@ -60,7 +65,15 @@ def listen(host: str, port: int, *, has_gateway: bool = True) -> Iterator[Listen
             except listening.CannotListen as problem:
                 advice = "Choose other ports in GSHARE_SESSION_DOMAIN." if sockets else "Try another --port."
                 raise CommandError(f"{problem} {advice}") from None
-        yield Listeners(sockets, certificate, has_gateway)
+        plain = None
+        if http_port:
+            try:
+                listener = stack.enter_context(listening.listen(host, http_port))
+            except listening.CannotListen as problem:
+                raise CommandError(f"{problem} Stop what is using it, or leave out --http-port.") from None
+            plain = listener, plain_http.handler(settings.PUBLIC_URL, acme_webroot)
+        capabilities.give_up()
+        yield Listeners(sockets, certificate, has_gateway, plain)
 
 
 class Server(uvicorn.Server):
@@ -103,6 +116,9 @@ class Server(uvicorn.Server):
         sockets, certificate = self._listeners.sockets, self._listeners.certificate
         serving = listening.serving(door, sockets, certificate, grace_seconds=self._grace_seconds)
         await self._front.enter_async_context(serving)
+        if self._listeners.plain:
+            listener, handler = self._listeners.plain
+            await self._front.enter_async_context(listening.serving(handler, [listener], None, grace_seconds=1))
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await self._front.aclose()

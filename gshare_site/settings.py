@@ -52,6 +52,12 @@ REDIS_URL = env.url(
     shown="In memory",
 )
 IS_PRODUCTION = bool(DATABASE_URL)
+SNAPSHOT_DIR = env.text(
+    "GSHARE_SNAPSHOT_DIR", about="Where `gshare snapshot` writes. `gshare doctor` warns if it has no recent one."
+)
+SNAPSHOTS_KEPT = env.number(
+    "GSHARE_SNAPSHOTS_KEPT", 7, least=1, most=1000, about="How many snapshots stay when a new one is finished."
+)
 
 env.topic("address")
 

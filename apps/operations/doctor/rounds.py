@@ -9,7 +9,7 @@ from threading import Thread
 from django.db import connections
 
 from apps.fleet.models import Cluster
-from apps.operations.doctor import background, clusters, stores
+from apps.operations.doctor import background, clusters, stores, upkeep
 from apps.runtimes.protocol import Check, Verdict
 
 _WATCHING_SHARE = 0.7  # Of a check's time. The rest is for its queries.
@@ -61,6 +61,8 @@ def examine(*, seconds: float) -> Iterator[Check]:
         begin("Secret key", stores.secret_key),
         begin("Restore", stores.restore),
         begin("Mail", stores.mail_server),
+        begin("Certificate", upkeep.certificate),
+        begin("Snapshots", upkeep.last_snapshot, if_silent="Check the disk of GSHARE_SNAPSHOT_DIR."),
         begin("Clusters", partial(_every_cluster, begin), seconds=seconds + 1),  # Theirs run out first, by name.
         proxy,
     ]

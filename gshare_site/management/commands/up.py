@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import StringIO
 from ipaddress import ip_address
+from pathlib import Path
 from threading import Thread
 from typing import Any
 
@@ -18,6 +19,7 @@ from apps.operations.services.bootstrap import is_demo
 from gshare_site import database_pool, database_reserve, folder_lock, serving
 from gshare_site.celery import app
 from gshare_site.cli import add_up_arguments
+from gshare_site.cli import port as port_number
 
 WORKER_THREADS = 8
 STOP_TIMEOUT_SECONDS = 20
@@ -30,13 +32,23 @@ class Command(ServiceCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_up_arguments(parser)
         parser.add_argument(
+            "--http-port", type=port_number, metavar="PORT", help="also listen here, and lead browsers to https"
+        )
+        parser.add_argument(
+            "--acme-webroot", type=Path, metavar="FOLDER", help="serve certbot's challenges from here on --http-port"
+        )
+        parser.add_argument(
             "--expose-local-runtime",
             action="store_true",
             help="accept that whoever can start a local session can run anything as this user",
         )
 
     def handle(self, *args: Any, host: str, port: int, demo: bool, **options: Any) -> None:
-        with folder_lock.for_everything(), serving.listen(host, port) as listeners:
+        http_port, webroot = options["http_port"], options["acme_webroot"]
+        if (http_port and not settings.TLS_KEY) or (webroot and not http_port):
+            raise CommandError("--acme-webroot needs --http-port, which needs GSHARE_TLS_CERTIFICATE and its key.")
+        listening = serving.listen(host, port, http_port=http_port, acme_webroot=webroot)
+        with folder_lock.for_everything(), listening as listeners:
             call_command("bootstrap", demo=demo, stdout=(ways_to_sign_in := StringIO()))
             has_local_runtime = settings.LOCAL_RUNTIME != "off" or is_demo()
             if has_local_runtime and not ip_address(host).is_loopback and not options["expose_local_runtime"]:

@@ -19,13 +19,14 @@ class Identity:
     key: str
 
 
-def self_signed(name, *, days_left=1):
+def self_signed(name, *, days_left=1, issuer=None):
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name.from_rfc4514_string(f"CN={name}")
+    signer = x509.Name.from_rfc4514_string(f"CN={issuer or name}")
     now = datetime.now(UTC)
     names = x509.SubjectAlternativeName([x509.DNSName(name), x509.IPAddress(ip_address("127.0.0.1"))])
     certificate = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
+        x509.CertificateBuilder(signer, subject, key.public_key(), x509.random_serial_number())
         .not_valid_before(now - timedelta(days=30))
         .not_valid_after(now + timedelta(days=days_left))
         .add_extension(names, critical=False)
