@@ -254,6 +254,16 @@ class RuntimeContract:
         log = runtime.logs(spec.ref, max_bytes=100_000)
         assert ("ignores IdentityProvider.token, " in log, "sha1:ab:cd" in log) == (True, False)
 
+        run_code(url, spec.secret, hostile_home.MAKE_WORSE)
+        stop(runtime, spec.ref, force=True)
+        safe = next_run(environment=hostile_home.VARIABLES, safe_mode=True)
+        url = start(runtime, safe)
+
+        assert call("GET", url, safe.secret, "hello").status_code == 404
+        assert _page_config(safe, url)["disabledExtensions"] == []
+        assert run_code(url, safe.secret, "print(open('notes.txt').read())") == "notes\n"
+        _assert_terminal_prints(safe, url, "echo $(cat ~/notes.txt)$((6 * 7))", "notes42")
+
     def test_stray_is_removed_by_its_handle(self, runtime, make_spec):
         spec = make_spec()
         runtime.apply(spec)
