@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from gsharectl import output
 from gsharectl.api import Api, Row
 from gsharectl.errors import Exit, Failure
 
@@ -40,15 +41,6 @@ def session(api: Api, text: str) -> Row:
     return only("session", text, [row for row in rows if row["state"] not in ENDED_STATES] or rows)
 
 
-def session_id_of_host(api: Api, label: str) -> str:
-    if session_id := as_id("ses", label):
-        return session_id
-    running = api.rows("/sessions", owner=api.me["id"], state="running")
-    if rows := [row for row in running if row["name"].lower() == label.lower()]:
-        return str(only("session", label, rows)["id"])
-    return str(session(api, label)["id"])  # So that the server says why it cannot be reached.
-
-
 def job(api: Api, text: str) -> Row:
     if job_id := as_id("job", text):
         return api.get(f"/jobs/{job_id}")
@@ -68,3 +60,68 @@ def session_or_job(api: Api, text: str) -> Row:
 
 def is_job(row: Row) -> bool:
     return bool(as_id("job", row["id"]))
+
+
+def path_of(row: Row) -> str:
+    return f"/{'jobs' if is_job(row) else 'sessions'}/{row['id']}"
+
+
+def shared_with_me(api: Api, session_id: str | None = None) -> list[Row]:
+    return list(api.rows("/session-shares", with_me="true", **({"session": session_id} if session_id else {})))
+
+
+def own_to_enter(api: Api, text: str) -> Row:
+    """As `session_or_job`, but of several jobs with one name it is the one that runs."""
+    if as_id("ses", text) or as_id("job", text):
+        return session_or_job(api, text)
+    return only("session or job", text, _own_called(api, text, any_case=False))
+
+
+def to_enter(api: Api, text: str, *, any_case: bool = False) -> Row:
+    """A session or a job of one's own, or someone else's session, whose row then has the `ports` that are shared.
+
+    One's own always wins, even if it has ended. Otherwise a colleague could take its name, and what is copied there.
+    """
+    if as_id("job", text):
+        return job(api, text)
+    if session_id := as_id("ses", text):
+        rows = _as_sessions(shared_with_me(api, session_id)) or [session(api, text)]
+    elif not (rows := _own_called(api, text, any_case=any_case)):
+        shared = _as_sessions(shared_with_me(api))
+        rows = [row for row in shared if _is_called(row, text, any_case=any_case)]
+    row = only("session or job", text, rows)
+    if "ports" in row and not session_id:
+        output.remark(f"{row['name']} is a session of {row['owner_email']}.")
+    return row
+
+
+def host(api: Api, label: str) -> str:
+    """The path of what an SSH host stands for. ssh lower-cases hosts."""
+    found = as_id("ses", label) or as_id("job", label)
+    return path_of({"id": found} if found else to_enter(api, label, any_case=True))
+
+
+def _own_called(api: Api, text: str, *, any_case: bool) -> list[Row]:
+    def called(path: str, **query: object) -> list[Row]:
+        rows = api.rows(path, owner=api.me["id"], **query, **({} if any_case else {"name": text}))
+        return [row for row in rows if _is_called(row, text, any_case=any_case)]
+
+    if any_case and (running := called("/sessions", state="running")):
+        return running
+    sessions = called("/sessions")
+    if live := [row for row in sessions if row["state"] not in ENDED_STATES]:
+        return live
+    # Failing those, the latest that has ended, so that the server says why it cannot be reached.
+    return called("/jobs", state="running") or sessions[:1] or called("/jobs")[:1]
+
+
+def _is_called(row: Row, text: str, *, any_case: bool) -> bool:
+    return bool(row["name"].lower() == text.lower() if any_case else row["name"] == text)
+
+
+def _as_sessions(shares: list[Row]) -> list[Row]:
+    sessions: dict[str, Row] = {}
+    for share in shares:
+        facts = {"id": share["session"], "name": share["session_name"], "owner_email": share["owner_email"]}
+        sessions.setdefault(share["session"], facts | {"ports": set()})["ports"].add(share["port"])
+    return list(sessions.values())

@@ -36,7 +36,7 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"gsharectl {__version__}", help="print the version")
     parser.add_argument("--json", action="store_true", help=_JSON_HELP)
     add = _commands_of(parser)
-    for declare in (_account, _sessions, _jobs, _ssh, _personal):
+    for declare in (_account, _sessions, _jobs, _ssh, _sharing, _personal):
         declare(add)
     return parser
 
@@ -85,12 +85,14 @@ def _sessions(add: Add) -> None:
     _workspace(start)
     _wait(start, "until it is running")
 
-    open_ = add("open", "sessions.open_", "open an app or a port of a session in the browser", "session")
+    open_ = add("open", "sessions.open_", "open an app or a port in the browser", "target")
     what = open_.add_mutually_exclusive_group()
     what.add_argument("--app", help="one of the session's apps; by default its first")
-    what.add_argument("--port", type=_positive, help="a port that something in the session listens on")
+    what.add_argument("--port", type=_positive, help="a port that something in it listens on")
     open_.add_argument("--path", help="with --port, the page to open")
     open_.add_argument("--print", action="store_true", help="print the secret link and open nothing")
+    address = add("address", "sessions.address", "print the plain address of a session or a port", "target")
+    address.add_argument("--port", type=_positive, help="by default, that of its apps")
 
     _wait(add("pause", "sessions.pause", "stop the bill and keep the files", "session"), "until it is paused")
     resume = add("resume", "sessions.resume", "start a paused session, at another size if you give one", "session")
@@ -134,13 +136,41 @@ def _jobs(add: Add) -> None:
 
 
 def _ssh(add: Add) -> None:
-    ssh = add("ssh", "ssh.ssh", "open a shell in a session", "session")
-    ssh.usage = "%(prog)s SESSION [-- SSH-OPTION ... COMMAND ...]"
+    ssh = add("ssh", "ssh.ssh", "open a shell in a session or a running job", "target")
+    ssh.usage = "%(prog)s TARGET [-- SSH-OPTION ... COMMAND ...]"
     ssh.set_defaults(rest=[])
     config = add("ssh-config", "ssh.configure", "let ssh, rsync and VS Code reach sessions as NAME.gshare")
     config.add_argument("--print", action="store_true", help="print the configuration and change nothing")
     config.add_argument("-y", "--yes", action="store_true", help="if you have no key uploaded, upload the default one")
     add("tunnel", "ssh.tunnel", "", "host")
+
+
+def _sharing(add: Add) -> None:
+    share = add("share", "sharing.share", "let members of its group into a port, or a whole session", "target")
+    share.add_argument("--port", type=_positive, help="without it, they get all of your files and variables there")
+    _whom(share, required=True)
+    end = share.add_mutually_exclusive_group()
+    end.add_argument(
+        "--for", dest="hours", type=_hours, metavar="TIME", help="as in 8h or 7d; by default 1d, at most 30d"
+    )
+    end.add_argument("--until", type=_moment, metavar="WHEN", help="as in 2030-03-11T18:00, in your time zone")
+    share.add_argument("-y", "--yes", action="store_true", help="share a whole session without being asked")
+
+    shares = add("shares", "sharing.list_", "list what you share, and what is shared with you")
+    shares.add_argument("target", metavar="TARGET", nargs="?", help="only the shares of this session of yours")
+    unshare = add("unshare", "sharing.unshare", "end all of a session's shares, or those that you pick")
+    unshare.add_argument("target", metavar="TARGET", help="a session or a job, or the id of one share")
+    unshare.add_argument("--port", type=_positive, help="only the shares of this port")
+    _whom(unshare, required=False)
+    add("visits", "sharing.visits", "list who else has entered a session", "target").add_argument(
+        "--now", action="store_true", help="only those who are in it now"
+    )
+
+
+def _whom(parser: ArgumentParser, *, required: bool) -> None:
+    whom = parser.add_mutually_exclusive_group(required=required)
+    whom.add_argument("--with", dest="emails", action="append", metavar="EMAIL", help="a person; repeat for several")
+    whom.add_argument("--group", action="store_true", help="the session's group as a whole")
 
 
 def _personal(add: Add) -> None:
@@ -195,6 +225,21 @@ def _positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def _hours(text: str) -> int:
+    if not (text.endswith(("h", "d")) and text[:-1].isdecimal()):
+        raise ArgumentTypeError(f"{text!r} is neither hours (8h) nor days (7d)")
+    return _positive(text[:-1]) * (24 if text.endswith("d") else 1)
+
+
+def _moment(text: str) -> str:
+    from datetime import datetime
+
+    try:
+        return datetime.fromisoformat(text).astimezone().isoformat()
+    except (ValueError, OverflowError):
+        raise ArgumentTypeError(f"{text!r} is not a time such as 2030-03-11T18:00") from None
 
 
 def _gpu(text: str) -> dict[str, float]:

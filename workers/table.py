@@ -197,9 +197,11 @@ TASKS = {
         "monitoring.delivery.services.accesses.forget_retired_clusters",
         "sessions.idle.services.sweep.forget_ended_runs",
         "sessions.services.redaction.forget_former_values",
+        "sessions.services.sharing.forget_former_members",
         every=60,
         does="Deletes expired workspaces, cleans up after deregistered clusters and ended runs, rewrites network "
-        "policies, renews gateways' copies of certificates, and revokes former admins' metrics tokens.",
+        "policies, renews gateways' copies of certificates, revokes former admins' metrics tokens, and ends "
+        "former members' shares of sessions.",
     ),
     "apply_retention": Task(
         "operations.services.retention.sweep", every=120, does="Deletes whatever has been kept for its time."

@@ -63,14 +63,21 @@ def open_(args: Namespace) -> None:
     if args.path and not args.port:
         raise Failure(Exit.USAGE, "--path goes with --port.")
     api = Api.signed_in()
-    session = lookup.session(api, args.session)
-    choice = orders.given(app=args.app, port=args.port, path=args.path)
-    link = api.post(f"/sessions/{session['id']}/connect", choice, READ_RETRY_SECONDS)
+    target = lookup.to_enter(api, args.target)
+    choice = orders.given(app=args.app, port=_port_of(target, args.port, app=args.app), path=args.path)
+    link = api.post(f"{lookup.path_of(target)}/connect", choice, READ_RETRY_SECONDS)
     may_open = not (args.print or args.json) and link["url"].startswith(("https://", "http://"))
     if may_open and webbrowser.open(link["url"]):
-        output.remark(f"Opened {session['name']} in your browser.")
+        output.remark(f"Opened {target['name']} in your browser.")
     else:
         output.result(args, link, link["url"])
+
+
+def address(args: Namespace) -> None:
+    api = Api.signed_in()
+    target = lookup.to_enter(api, args.target)
+    answer = api.get(f"{lookup.path_of(target)}/address", port=_port_of(target, args.port))
+    output.result(args, answer, answer["url"])
 
 
 def disk(args: Namespace) -> None:
@@ -86,6 +93,14 @@ def disk(args: Namespace) -> None:
     for row in disks:
         if row["size_enforced"] is False:
             output.remark(f"The size of {row['name']} is not enforced: its figures are those of a larger disk.")
+
+
+def _port_of(target: Row, port: int | None, *, app: str | None = None) -> int | None:
+    """Someone who has been given just one port need not name it."""
+    if lookup.is_job(target) and not port:
+        raise Failure(Exit.USAGE, "A job has no apps. Give --port.")
+    shared = target.get("ports", ())
+    return next(iter(shared)) if len(shared) == 1 and not (port or app) else port
 
 
 def _disk_cells(row: Row) -> list[str | None]:

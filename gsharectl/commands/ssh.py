@@ -10,8 +10,7 @@ from gsharectl.ssh import config, keys, known_hosts
 
 def ssh(args: Namespace) -> None:
     api = Api.signed_in()
-    session = lookup.session(api, args.session)
-    host = known_hosts.checked_host(session["id"] + config.SUFFIX)
+    host = known_hosts.checked_host(lookup.to_enter(api, args.target)["id"] + config.SUFFIX)
     # With -o and not -F, the person's own configuration still gives their identities.
     options = [f"-o{name}={value}" for name, value in config.options().items()]
     try:
@@ -37,8 +36,8 @@ def tunnel(args: Namespace) -> None:
     from gsharectl.ssh.tunnel import Tunnel
 
     host, api = known_hosts.checked_host(args.host), Api.signed_in()
-    session_id = lookup.session_id_of_host(api, host.removesuffix(config.SUFFIX))
-    grant = api.post(f"/sessions/{session_id}/ssh", retry_seconds=READ_RETRY_SECONDS)
+    path = lookup.host(api, host.removesuffix(config.SUFFIX))
+    grant = api.post(f"{path}/ssh", retry_seconds=READ_RETRY_SECONDS)
     connection = Tunnel(grant["url"], grant["ticket"])
     known_hosts.pin(host, connection.host_key)  # ssh reads the file only after the server's first bytes.
     connection.relay(sys.stdin.fileno(), sys.stdout.fileno())

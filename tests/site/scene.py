@@ -42,6 +42,7 @@ from tests.site.routes import (
     personal,
     platform,
     reports,
+    sharing,
     signin,
     storage,
 )
@@ -49,7 +50,7 @@ from tests.support.fake_cluster import FakeCluster, node
 from tests.support.kubeconfig import KUBECONFIG
 from tests.support.world import wallet
 
-PARTS = [people, signin, credits, storage, reports, notifications, personal, disks, jobs, operations]
+PARTS = [people, signin, credits, storage, reports, notifications, personal, disks, jobs, operations, sharing]
 ADMIN_MODELS = {model: allowed for part in [platform, *PARTS] for model, allowed in part.ADMIN_MODELS.items()}
 
 
@@ -106,6 +107,7 @@ class Scene:
         queued, tomorrow = world.create(owner, count=2), run.created_at + timedelta(days=1)
         notify(owner, "News", "Details")
         run_once(dict, caller_id=owner.pk, key="key", request=None)
+        type(world.cluster).objects.update(session_domain="*.gpu.test")  # Or it could have no gateway token.
         world.fakes["new"] = FakeCluster("uid-new", [node("fresh")])
         delivery = MetricAccess.objects.create(group=world.group, cluster=world.cluster, name="ours")
         rows = [

@@ -93,6 +93,7 @@ def test_probes_scrapes_and_a_gateways_polls_write_nothing(world, log, settings)
     settings.METRICS_TOKEN = "token"
     client = Client(headers={"Authorization": "Bearer token"})
     assert [client.get(path).status_code for path in ("/healthz", "/readyz", "/metrics")] == [200, 200, 200]
+    world.cluster.session_domain = "*.gpu.test"
     gateway = Client(headers={"Authorization": f"Bearer {issue_gateway_token(world.cluster, actor=None)}"})
     poll = gateway.post(f"/internal/gateway/{world.cluster.pk}/changes", {"known": ""}, "application/json")
     assert poll.status_code == 200

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, cast
 
 import django_filters
 from drf_spectacular.utils import extend_schema
@@ -7,13 +7,15 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.accounts.models import ApiToken
 from apps.audit.api.base import ReadViewSet, idempotent
 from apps.core.api.serializers import Credits, ModelSerializer, Strict, VisibleRelation
 from apps.core.limits import MAX_COMMAND_BYTES, MAX_COMMAND_WORDS, MAX_PATH_LENGTH
-from apps.sessions.api.serializers import OrderSerializer, SizeSerializer
+from apps.runtimes.origins import HIGHEST_PORT
+from apps.sessions.api.serializers import LinkSerializer, OrderSerializer, SizeSerializer, TunnelSerializer
 from apps.sessions.models import Job, Session
 from apps.sessions.orders import draft_session
-from apps.sessions.services import job_output, jobs
+from apps.sessions.services import access, job_output, jobs
 
 _JOB_FIELDS = ("name", "command", "directory", "requeue", "discard_workspace")
 
@@ -81,6 +83,14 @@ class JobLogSerializer(serializers.Serializer[job_output.Page]):
     is_complete = serializers.BooleanField(help_text="The job is over, and nothing follows.")
 
 
+class JobPortSerializer(Strict):
+    port = serializers.IntegerField(min_value=1, max_value=HIGHEST_PORT)
+
+
+class JobConnectSerializer(JobPortSerializer):
+    path = serializers.CharField(max_length=MAX_PATH_LENGTH, required=False, allow_blank=True)
+
+
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]  # django-filter has no types.
     session = django_filters.CharFilter()
     owner = django_filters.CharFilter("session__owner")
@@ -124,3 +134,31 @@ class JobViewSet(ReadViewSet[Job]):
         job, query = self.get_object(), OffsetSerializer(data=request.query_params.dict())
         query.is_valid(raise_exception=True)
         return Response(JobLogSerializer(job_output.read(job, query.validated_data["offset"])).data)
+
+    @extend_schema(request=JobConnectSerializer, responses=LinkSerializer)
+    @action(detail=True, methods=["post"])
+    def connect(self, request: Request, pk: str) -> Response:
+        """Get a secret link to a port of a running job. It works once, within a minute."""
+        job, choice = self.get_object(), self.parse(JobConnectSerializer)
+        session = access.session_running(job, self.caller)
+        return Response({"url": access.connect_to_port(session, self._visitor, **choice)})
+
+    @extend_schema(parameters=[JobPortSerializer], responses=LinkSerializer)
+    @action(detail=True)
+    def address(self, request: Request, pk: str) -> Response:
+        """Get the plain address of a running job's port, which is that of its session's port."""
+        job, query = self.get_object(), JobPortSerializer(data=request.query_params.dict())
+        query.is_valid(raise_exception=True)
+        session = access.session_running(job, self.caller)
+        return Response({"url": access.address(session, self.caller, **query.validated_data)})
+
+    @extend_schema(request=None, responses=TunnelSerializer)
+    @action(detail=True, methods=["post"])
+    def ssh(self, request: Request, pk: str) -> Response:
+        """Get a tunnel for one SSH connection to a running job."""
+        session = access.session_running(self.get_object(), self.caller)
+        return Response(TunnelSerializer(access.open_tunnel(session, self._visitor)).data)
+
+    @property
+    def _visitor(self) -> access.Visitor:
+        return access.Visitor(self.caller, token=cast(ApiToken, self.request.auth))

@@ -11,9 +11,16 @@ from rest_framework.response import Response
 from apps.accounts.models import ApiToken, User
 from apps.audit.access import get_visible_or_404
 from apps.audit.api.base import ReadViewSet, idempotent
-from apps.sessions import admission
+from apps.sessions import admission, visitors
 from apps.sessions.api import serializers
 from apps.sessions.api.samples import LiveUsageSerializer
+from apps.sessions.api.sharing import (
+    AddressQuerySerializer,
+    PastVisitSerializer,
+    SessionSharesMadeSerializer,
+    SessionSharingSerializer,
+    VisitorsSerializer,
+)
 from apps.sessions.api.usage import (
     DiskSerializer,
     GrowWorkspaceSerializer,
@@ -28,7 +35,7 @@ from apps.sessions.long_poll import waiters
 from apps.sessions.models import Session
 from apps.sessions.orders import Size, draft_session
 from apps.sessions.prospects import prospects_of
-from apps.sessions.services import access, lifecycle, logs
+from apps.sessions.services import access, lifecycle, logs, sharing
 from apps.sessions.states import State
 from apps.sessions.usage.services.live import feed_of
 from apps.sessions.workspaces import overview
@@ -135,6 +142,34 @@ class SessionViewSet(ReadViewSet[Session]):
     def ssh(self, request: Request, pk: str) -> Response:
         """Get a tunnel for one SSH connection. `gsharectl` does this as a ProxyCommand."""
         return Response(serializers.TunnelSerializer(access.open_tunnel(self._get_enterable(pk), self._visitor)).data)
+
+    @extend_schema(parameters=[AddressQuerySerializer], responses=serializers.LinkSerializer)
+    @action(detail=True)
+    def address(self, request: Request, pk: str) -> Response:
+        """Get its plain address, or a port's. A browser signs in there, and a program sends its API token."""
+        session, query = self._get_enterable(pk), AddressQuerySerializer(data=request.query_params.dict())
+        query.is_valid(raise_exception=True)
+        return Response({"url": access.address(session, self.caller, **query.validated_data)})
+
+    @extend_schema(request=SessionSharingSerializer, responses=SessionSharesMadeSerializer)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def share(self, request: Request, pk: str) -> Response:
+        """Let members of its group into one port, or into all of it, which gives them your files and variables."""
+        shares = sharing.share(self.get_object(), **self.parse(SessionSharingSerializer), actor=self.caller)
+        return Response(SessionSharesMadeSerializer({"results": shares}).data)
+
+    @extend_schema(responses=PastVisitSerializer(many=True), filters=False)
+    @action(detail=True)
+    def visits(self, request: Request, pk: str) -> Response:
+        """Each time that someone other than its owner entered."""
+        return self.show_page(visitors.history(self.get_object()), PastVisitSerializer)
+
+    @extend_schema(responses=VisitorsSerializer)
+    @action(detail=True)
+    def visitors(self, request: Request, pk: str) -> Response:
+        """Who is in it now, other than its owner."""
+        return Response(VisitorsSerializer({"results": visitors.present(self.get_object())}).data)
 
     @extend_schema(responses=serializers.LogSerializer)
     @action(detail=True)

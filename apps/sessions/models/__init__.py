@@ -1,4 +1,11 @@
-from apps.sessions.models.access import ConnectLink, OriginPort, SessionShare, Visit, VisitQuerySet
+from apps.sessions.models.access import (
+    ConnectLink,
+    OriginPort,
+    SessionShare,
+    SessionShareQuerySet,
+    Visit,
+    VisitQuerySet,
+)
 from apps.sessions.models.gpu import GpuColumns
 from apps.sessions.models.jobs import Job, JobQuerySet, OutputPiece, SavedSize
 from apps.sessions.models.queue import LearnedDemand, Reservation
@@ -23,6 +30,7 @@ __all__ = [
     "Session",
     "SessionQuerySet",
     "SessionShare",
+    "SessionShareQuerySet",
     "UpcomingStop",
     "Visit",
     "VisitQuerySet",

@@ -8,34 +8,43 @@ from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
 from apps.accounts.models import WORKING_ROLES, ApiToken, Group, Membership, User
+from apps.catalog.models import App
 from apps.core.fields import id_field
 from apps.runtimes.relay import APP
 from apps.sessions.models.runs import Run
 from apps.sessions.models.sessions import Session
-from apps.sessions.states import RunPhase
+from apps.sessions.states import RunPhase, State
 
 
 class SessionShareQuerySet(models.QuerySet["SessionShare"]):
     def visible_to(self, user: User) -> Self:
-        return self.filter(Q(session__in=Session.objects.visible_to(user)) | self._names(user))
+        held = SessionShare.objects.held_by(user).values("pk")
+        return self.active().filter(Q(session__in=Session.objects.visible_to(user)) | Q(pk__in=held))
+
+    def with_related(self) -> Self:
+        return self.select_related("user", "group", "session__owner", "session__cluster", "session__image")
 
     def active(self) -> Self:
         return self.filter(expires_at__gt=timezone.now())
 
     def held_by(self, user: User) -> Self:
-        return self.active().filter(self._names(user))
+        """A share counts only while both its holder and the session's owner may work in the session's group."""
+        working = Membership.objects.filter(group=OuterRef("session__group"), role__in=WORKING_ROLES)
+        return self.active().filter(
+            Q(user=user) | Q(user=None),
+            ~Q(session__owner=user),
+            Exists(working.filter(user=user)),
+            Exists(working.filter(user=OuterRef("session__owner"))),
+            session__owner__is_active=True,
+        )
 
     def covering(self, port: int | OuterRef) -> Self:
         """A share of the whole session covers each of its ports."""
         return self.filter(Q(port=APP) | Q(port=port))
 
-    @staticmethod
-    def _names(user: User) -> Q:
-        return Q(user=user) | Q(group__in=Membership.objects.filter(user=user).values("group"))
-
 
 class SessionShare(models.Model):
-    """The owner's word that a person, or a group's people, may enter one port or the whole session until a time."""
+    """The owner's word that one or all members of the session's group may enter one port, or the whole session."""
 
     id = id_field("shr")
     session = models.ForeignKey(Session, models.CASCADE, related_name="shares")
@@ -61,24 +70,35 @@ class SessionShare(models.Model):
     def __str__(self) -> str:
         return f"{self.session_id}{f', port {self.port},' if self.port else ''} for {self.user or self.group}"
 
+    @property
+    def what(self) -> str:
+        return f"port {self.port}" if self.port else "the whole session"
+
+    @property
+    def whom(self) -> str:
+        return str(self.user or f"everyone in {self.group}")
+
+    @property
+    def apps(self) -> list[App]:
+        return [] if self.port else self.session.apps
+
+    @property
+    def is_running(self) -> bool:
+        return self.session.state == State.RUNNING
+
 
 class VisitQuerySet(models.QuerySet["Visit"]):
     def allowed(self) -> Self:
         """Those that may go on. Gateways ask every two seconds, so no service has to remember to end a visit."""
         now = timezone.now()
-        owner_works_there = Membership.objects.filter(
-            user=OuterRef("run__session__owner"), group=OuterRef("run__session__group"), role__in=WORKING_ROLES
-        )
-        visitors_groups = Membership.objects.filter(user=OuterRef(OuterRef("user"))).values("group")
+        working = Membership.objects.filter(group=OuterRef("run__session__group"), role__in=WORKING_ROLES)
         shares = SessionShare.objects.active().covering(OuterRef("port"))
-        shares = shares.filter(
-            Q(user=OuterRef("user")) | Q(group__in=visitors_groups), session=OuterRef("run__session")
-        )
+        shares = shares.filter(Q(user=OuterRef("user")) | Q(user=None), session=OuterRef("run__session"))
         return self.filter(
             Exists(SignIn.objects.filter(pk=OuterRef("sign_in"), expire_date__gt=now))
             | Exists(ApiToken.objects.usable().filter(pk=OuterRef("token"))),
-            Q(user=F("run__session__owner")) | Exists(shares),
-            Exists(owner_works_there),
+            Q(user=F("run__session__owner")) | (Exists(shares) & Exists(working.filter(user=OuterRef("user")))),
+            Exists(working.filter(user=OuterRef("run__session__owner"))),
             run__phase=RunPhase.RUNNING,
             run__session__owner__is_active=True,
             user__is_active=True,

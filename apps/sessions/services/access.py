@@ -13,14 +13,15 @@ from apps.accounts.models import ApiToken, User
 from apps.audit import services as audit
 from apps.catalog.models import App
 from apps.core.errors import Forbidden, Refusal
+from apps.core.wording import listed
 from apps.personal.services.ssh_keys import authorized_keys
 from apps.runtimes import ssh
 from apps.runtimes.admissions import ENTER_PATH, SSH_PATH, digest
 from apps.runtimes.relay import APP
 from apps.sessions import admission
-from apps.sessions.models import ConnectLink, Run, Session, Visit
+from apps.sessions.models import ConnectLink, Job, Run, Session, Visit
 from apps.sessions.services import origins
-from apps.sessions.services.lifecycle import WrongState, require_no_job
+from apps.sessions.services.lifecycle import WrongState, require_no_job, require_owner
 from apps.sessions.states import RunPhase
 
 LINK_LIFETIME = timedelta(seconds=60)
@@ -38,6 +39,10 @@ class NoSshKey(Refusal):
 
 class NoRelay(Refusal):
     code = "no_relay"
+
+
+class NotRunning(Refusal):
+    code = "wrong_state"
 
 
 @dataclass(frozen=True)
@@ -90,13 +95,28 @@ def open_tunnel(session: Session, visitor: Visitor) -> Tunnel:
     return Tunnel(f"ws{visit.url.removeprefix('http')}{SSH_PATH}", _issue_secret(visit))
 
 
+def address(session: Session, user: User, port: int = APP) -> str:
+    """The plain address, which opens nothing by itself."""
+    _check_is_let_in(session, user, port)
+    if session.is_ended:
+        raise WrongState(session, "reached")
+    return origins.url_of(session, port)
+
+
+def session_running(job: Job, user: User) -> Session:
+    """The way into a job is its session's, but only during its turn, or it would lead into another job."""
+    require_owner(job.session, user, "open")
+    if not job.runs.filter(phase=RunPhase.RUNNING).exists():
+        raise NotRunning("A job has ports and SSH only while it runs.", state=job.state)
+    return job.session
+
+
 def run_to_enter(session: Session, user: User, port: int) -> Run:
     """`VisitQuerySet.allowed` goes on asking the same."""
-    if user.pk != session.owner_id and not session.shares.held_by(user).covering(port).exists():
-        raise Forbidden("Only its owner, and those whom they share it with, can open a session.")
+    _check_is_let_in(session, user, port)
     admission.check_standing(session)
     if (run := session.runs.filter(phase=RunPhase.RUNNING).first()) is None:
-        raise WrongState(session, "opened")
+        raise WrongState(session, "opened") if user.pk == session.owner_id else NotRunning("It is not running now.")
     if not run.relay_address:
         raise NoRelay("It began before gShare was upgraded, and cannot be opened just yet. Try again in a minute.")
     return run
@@ -118,6 +138,18 @@ def begin_visit(run: Run, visitor: Visitor, kind: Visit.Kind, port: int = APP) -
 def end_unattended_visits(user: User) -> None:
     """On signing out. A page that `gsharectl open` opened has no sign-in to end with, but may be in that browser."""
     Visit.objects.filter(user=user, kind=Visit.Kind.BROWSER, sign_in="").delete()
+
+
+def _check_is_let_in(session: Session, user: User, port: int) -> None:
+    if user.pk == session.owner_id:
+        return
+    if not (ports := set(session.shares.held_by(user).values_list("port", flat=True))):
+        raise Forbidden("Only its owner, and those whom they share it with, can open a session.")
+    if not ports & {APP, port}:
+        raise Forbidden(f"Of this session, only this is shared with you: port {listed(list(map(str, sorted(ports))))}.")
+    # Without a sandbox, a shell in a local session is a shell on the server, and so is a way to any port.
+    if (port == APP or port not in ports) and session.cluster and not session.cluster.is_open_to(user):
+        raise Forbidden(f"{session.cluster} is not open to you.")
 
 
 def _run_with_apps(session: Session, visitor: Visitor) -> Run:

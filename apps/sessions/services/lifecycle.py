@@ -177,6 +177,7 @@ def terminate(session: Session, *, actor: User | None, reason: str = "") -> None
         return
     reason = reason or f"Terminated by {who(session, actor)}."
     call_off(session, session.jobs.all(), reason)
+    session.shares.all().delete()  # So that restoring it, which an admin may do, lets nobody back in.
     timeline.move(session, State.TERMINATING, reason, actor=actor, action="terminate")
     if not _stop_run(session):
         runs.finish_terminating(session)

@@ -33,6 +33,17 @@ def url_of(session: Session, port: int = APP) -> str:
     return domain.url(Place(session.pk, port))
 
 
+def url_if_any(session: Session, port: int = APP) -> str | None:
+    """For showing. In a range of ports a resting session has none, since another of its owner's may take its number."""
+    domain = session.cluster.served_domain if session.cluster else None
+    if domain and domain.form is Form.PORTS and session.state not in ACTIVE_STATES:
+        return None
+    try:
+        return url_of(session, port)
+    except (NoAddress, LimitReached):
+        return None
+
+
 def base_path(session: Session, cluster: Cluster) -> str:
     domain = cluster.served_domain
     return urlsplit(domain.url(Place(session.pk))).path if domain and domain.form is Form.PATHS else "/"

@@ -24,6 +24,7 @@ from apps.sessions.models import ConnectLink, Session, Visit, VisitQuerySet
 from apps.sessions.services import access, origins, timeline
 
 PROGRAM_VISIT = timedelta(hours=1)  # A program's calls within this time are one visit.
+_NOTE_AGAIN_AFTER = timedelta(hours=1)  # Or a loop of rsync would bury the rest of the timeline.
 _SPENT = "A link to a session works once, within a minute. Open the session from gShare again."
 _MOST_IDS_IN_A_QUERY = 500
 
@@ -122,7 +123,9 @@ def _note_entry(visit: Visit) -> None:
         audit.record("session.visit", session, actor=visit.user, after={"by": visit.kind, "port": visit.port or None})
         what = f"port {visit.port}" if visit.port else "the session"
         how = {Visit.Kind.SSH: " by SSH", Visit.Kind.PROGRAM: " with an API token"}.get(Visit.Kind(visit.kind), "")
-        timeline.note(session, f"{visit.user} entered {what}{how}.")
+        news = f"{visit.user} entered {what}{how}."
+        if not session.timeline.filter(reason=news, created_at__gt=visit.entered_at - _NOTE_AGAIN_AFTER).exists():
+            timeline.note(session, news)
 
 
 def _denial(message: str) -> Forbidden:

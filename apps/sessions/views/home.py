@@ -10,7 +10,7 @@ from apps.credits.services import wallet_of
 from apps.sessions.capacity import Fleet
 from apps.sessions.idle.models import Watch
 from apps.sessions.idle.outlook import outlook_of
-from apps.sessions.models import Run, Session, SessionQuerySet
+from apps.sessions.models import Run, Session, SessionQuerySet, SessionShare
 from apps.sessions.states import RESTING_STATES, State
 
 
@@ -27,6 +27,7 @@ def home(request: SignedInRequest) -> HttpResponse:
         "tab": tab,
         "tabs": list(tabs),
         "sessions": paginate(request, tabs[tab]),
+        "shared": paginate(request, SessionShare.objects.held_by(user).with_related(), "shared"),
         "stopping_soon": [run for run in runs.defer("log_tail").order_by("planned_stop_at") if run.upcoming_stop],
         "idle_warnings": [outlook_of(watch.run.session) for watch in warned],
         "wallet": wallet_of(user),

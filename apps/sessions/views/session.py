@@ -18,6 +18,7 @@ from apps.core.views.guards import SignedInRequest, require_safe_or_post, signed
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_message
 from apps.scheduling.snapshot import WHOLE_CARD
+from apps.sessions import visitors
 from apps.sessions.idle.outlook import outlook_of
 from apps.sessions.idle.services import pauses
 from apps.sessions.models import Mount, Session, VolumePath
@@ -54,6 +55,8 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
     if session.state != State.TERMINATED:
         may_grow = session.owner_id == request.user.pk and growth.obstacle(session) is None
         context |= {"disk": overview.workspace_of(session), "may_grow": may_grow}
+    if session.owner_id == request.user.pk and (shares := list(session.shares.active().with_related())):
+        context |= {"shares": shares, "present": sorted({each.email for each in visitors.present(session)})}
     if session.state == State.QUEUED:
         prospects = prospects_of(session, viewer=request.user)
         alternatives = [(other, hidden_form(Size.of(other))) for other in prospects.alternatives]

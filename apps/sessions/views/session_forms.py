@@ -1,7 +1,6 @@
-"""The forms that only a session's owner fills in: its size, its workspace, its volumes and its ports."""
+"""The forms that only a session's owner fills in: its size, its workspace and its volumes."""
 
 from django import forms
-from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -14,9 +13,8 @@ from apps.core.views.refusals import refusal_as_form_error
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Session
 from apps.sessions.orders import Size
-from apps.sessions.services import access, lifecycle
+from apps.sessions.services import lifecycle
 from apps.sessions.views.new import preview
-from apps.sessions.views.opening import visitor_of
 from apps.sessions.views.order_form import ResizeForm, VolumesField, size_answers, suggested_offering
 from apps.sessions.workspaces import overview
 from apps.sessions.workspaces.services import growth
@@ -88,21 +86,3 @@ def choose_volumes(request: SignedInRequest, pk: str) -> HttpResponse:
             lifecycle.choose_volumes(session, form.cleaned_data["volumes"], actor=request.user)
             return redirect(session)
     return render(request, "sessions/volumes.html", {"session": session, "form": form})
-
-
-class PortForm(forms.Form):
-    port = forms.IntegerField(min_value=1, max_value=65535, help_text="TensorBoard uses 6006, and Gradio 7860.")
-
-
-@signed_in
-@require_safe_or_post
-def ssh_and_ports(request: SignedInRequest, pk: str) -> HttpResponse:
-    session = get_visible_or_404(request, Session.objects.visible_to(request.user).with_related(), pk)
-    lifecycle.require_owner(session, request.user, "open")
-    form = PortForm(posted(request))
-    if form.is_valid():
-        with refusal_as_form_error(form):
-            port = form.cleaned_data["port"]
-            return redirect(access.connect_to_port(session, visitor_of(request), port))
-    context = {"session": session, "form": form, "public_url": settings.PUBLIC_URL}
-    return render(request, "sessions/ssh_and_ports.html", context)

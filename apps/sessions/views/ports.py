@@ -1,0 +1,62 @@
+"""Opening a port: from the page "SSH and ports" of a session or a job, or from a share."""
+
+from django import forms
+from django.conf import settings
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from apps.audit.access import get_visible_or_404
+from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
+from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
+from apps.runtimes.origins import HIGHEST_PORT
+from apps.runtimes.relay import APP
+from apps.sessions.models import Job, Session, SessionShare
+from apps.sessions.services import access, lifecycle
+from apps.sessions.views.opening import visitor_of
+
+
+class PortForm(forms.Form):
+    port = forms.IntegerField(
+        min_value=1, max_value=HIGHEST_PORT, help_text="TensorBoard uses 6006, Gradio 7860 and Streamlit 8501."
+    )
+
+
+@signed_in
+@require_safe_or_post
+def of_session(request: SignedInRequest, pk: str) -> HttpResponse:
+    return _page(request, get_visible_or_404(request, Session.objects.visible_to(request.user).with_related(), pk))
+
+
+@signed_in
+@require_safe_or_post
+def of_job(request: SignedInRequest, pk: str) -> HttpResponse:
+    job = get_visible_or_404(request, Job.objects.visible_to(request.user), pk)
+    return _page(request, job.session, job)
+
+
+@signed_in
+@require_POST
+def open_shared(request: SignedInRequest, pk: str) -> HttpResponse:
+    """For the button of someone with whom a port is shared."""
+    share = get_visible_or_404(request, SessionShare.objects.held_by(request.user).exclude(port=APP), pk)
+    with refusal_as_message(request):
+        return redirect(access.connect_to_port(share.session, visitor_of(request), share.port))
+    return redirect("home")
+
+
+def _page(request: SignedInRequest, session: Session, job: Job | None = None) -> HttpResponse:
+    lifecycle.require_owner(session, request.user, "open")
+    form, shown_port = PortForm(posted(request)), None
+    if form.is_valid():
+        with refusal_as_form_error(form):
+            port = form.cleaned_data["port"]
+            if job:
+                access.session_running(job, request.user)
+            if "show" not in request.POST:
+                return redirect(access.connect_to_port(session, visitor_of(request), port))
+            access.address(session, request.user, port)  # For its reason, if there is none.
+            shown_port = port
+    context = {"session": session, "subject": job or session, "noun": "job" if job else "session", "form": form}
+    context |= {"shown_port": shown_port, "public_url": settings.PUBLIC_URL}
+    return render(request, "sessions/ssh_and_ports.html", context)
