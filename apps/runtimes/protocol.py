@@ -11,6 +11,8 @@ from enum import StrEnum
 from typing import Protocol
 
 from apps.core.parallel import CallFailed
+from apps.runtimes.breaches import Breach
+from apps.runtimes.folder_sizes import Count
 from apps.runtimes.jobs import JobSpec, Output
 from apps.runtimes.relay import RelayLock
 from apps.runtimes.usage import Activity, CpuCounter, GpuUsage, HostUsage, PodName
@@ -168,6 +170,10 @@ class WorkloadStatus:
     exit_code: int | None = None  # Of a job that ended by itself. None if it was stopped, evicted or lost.
     timed_out: bool = False  # It has ENDED because it reached its time limit.
     notice: str = ""  # For its owner: what was moved out of its volumes' way. Set by the time it is READY or ENDED.
+    breaches: tuple[Breach, ...] = ()  # The latest times that it passed a limit, if the runtime says.
+
+    def has_breaches_after(self, number: int) -> bool:
+        return any(breach.number > number for breach in self.breaches)
 
     @property
     def is_over(self) -> bool:
@@ -231,6 +237,7 @@ class GpuGrant:
     uuids: tuple[str, ...]
     memory_mib: int | None  # Of each card. None is all of it.
     cores_percent: int  # Of each card. 100 is exclusive.
+    card_memory_mib: int = 0  # All that each card has.
 
     @property
     def is_whole(self) -> bool:
@@ -307,6 +314,9 @@ class Runtime(Protocol):
 
     def disk_usage(self, ref: WorkloadRef, folders: Sequence[str]) -> DiskUsage:
         """Measure a running workload's workspace, and its volumes at these folders. This is not activity."""
+
+    def folder_sizes(self, ref: WorkloadRef, folders: Sequence[str]) -> Mapping[str, Count]:
+        """Say what the files at these folders take. "" is the workspace. One that cannot be counted is left out."""
 
     def delete_workspace(self, ref: WorkspaceRef) -> None:
         """Delete the person's files for good. A missing workspace is no error."""

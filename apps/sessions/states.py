@@ -55,6 +55,7 @@ class StopCause(models.TextChoices):
     DEVICE_FAULT = "device_fault"
     IDLE = "idle"
     GPU_UNUSED = "gpu_unused", "GPU unused"
+    OVER_LIMIT = "over_limit", "Over its size"
     FINISHED = "finished"  # A job's command ended by itself.
 
 

@@ -37,10 +37,10 @@ def test_every_transition_is_in_the_timeline_with_a_reason(world, alice):
     ("size", "grant"),
     [
         ({}, None),
-        ({"share": 0.25}, GpuGrant(("GPU-node1-0",), 10240, 25)),
-        ({"share": 1 / 3}, GpuGrant(("GPU-node1-0",), 13639, 33)),
-        ({"share": 1}, GpuGrant(("GPU-node1-0",), None, 100)),
-        ({"count": 2}, GpuGrant(("GPU-node1-0", "GPU-node1-1"), None, 100)),
+        ({"share": 0.25}, GpuGrant(("GPU-node1-0",), 10240, 25, 40960)),
+        ({"share": 1 / 3}, GpuGrant(("GPU-node1-0",), 13639, 33, 40960)),
+        ({"share": 1}, GpuGrant(("GPU-node1-0",), None, 100, 40960)),
+        ({"count": 2}, GpuGrant(("GPU-node1-0", "GPU-node1-1"), None, 100, 40960)),
     ],
 )
 def test_the_runtime_is_told_exactly_what_was_reserved(world, alice, size, grant):

@@ -58,6 +58,9 @@ class Pod:
     memory_bytes: int = 200 * 2**20
     activity: Activity | None = field(default_factory=Activity)  # With None, its apps do not answer.
     disks: DiskUsage | None = field(default_factory=lambda: DiskUsage(DiskUse(2**30, 9 * 2**30)))  # Likewise.
+    counts: dict = field(default_factory=dict)
+    times_counted: int = 0
+    breaches: tuple = ()
 
 
 class FakeCluster:
@@ -213,6 +216,12 @@ class FakeCluster:
             raise Unavailable("The session did not say how full its disks are.")
         return replace(pod.disks, volumes={name: use for name, use in pod.disks.volumes.items() if name in folders})
 
+    def folder_sizes(self, ref, folders):
+        self._answer()
+        pod = self.pods[ref.run_id]
+        pod.times_counted += 1
+        return {name: count for name, count in pod.counts.items() if name in folders}
+
     def delete_workspace(self, ref):
         self._answer()
         self.workspaces.pop(ref.session_id, None)
@@ -329,5 +338,6 @@ class FakeCluster:
             started_at=pod.started_at,
             exit_code=pod.exit_code,
             timed_out=pod.timed_out,
+            breaches=pod.breaches,
             pod_uid=str(uuid5(NAMESPACE_OID, pod.spec.ref.run_id)) if is_ready else "",
         )

@@ -118,7 +118,8 @@ def take_hints(cluster: Cluster, run_ids: list[str]) -> None:
 
 def _take_in_workloads(cluster: Cluster, workloads: tuple[WorkloadStatus, ...]) -> None:
     # Read after the report was made. A run's row comes before its pod, so a pod without one is a stray.
-    phases = dict(Run.objects.live().filter(node__cluster=cluster).values_list("pk", "phase"))
+    live = Run.objects.live().filter(node__cluster=cluster).values_list("pk", "phase", "breaches_told")
+    phases, breaches_told = {pk: phase for pk, phase, _ in live}, {pk: told for pk, _, told in live}
     alive, untroubled = defaultdict(list), set()
     anothers = twins.among([status for status in workloads if status.run_id not in phases])
     _warn_of_twin(cluster, anothers)
@@ -130,7 +131,8 @@ def _take_in_workloads(cluster: Cluster, workloads: tuple[WorkloadStatus, ...]) 
             continue
         if status.alive_at:
             alive[status.alive_at].append(status.run_id)
-        if phases[status.run_id] == RunPhase.RUNNING and status.alive_at and not (status.is_over or status.node_down):
+        has_news = status.is_over or status.node_down or status.has_breaches_after(breaches_told[status.run_id])
+        if phases[status.run_id] == RunPhase.RUNNING and status.alive_at and not has_news:
             untroubled.add(status.run_id)
     moments = list(alive.items())
     for start in range(0, len(moments), MOMENTS_AT_ONCE):

@@ -4,7 +4,8 @@ from functools import cached_property
 from http import HTTPStatus
 from urllib.parse import urlencode
 
-from apps.runtimes import activity, disks
+from apps.runtimes import activity, disks, folder_sizes
+from apps.runtimes.folder_sizes import Count
 from apps.runtimes.jobs import Output
 from apps.runtimes.kubernetes import (
     before_gateway,
@@ -28,6 +29,7 @@ from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.objects import Json, is_being_deleted, is_name, is_ready, label, name_of
 from apps.runtimes.kubernetes.session_files import HOME
 from apps.runtimes.protocol import (
+    REQUEST_TIMEOUT_SECONDS,
     Check,
     Claim,
     Phase,
@@ -170,6 +172,12 @@ class KubernetesRuntime:
         command = ["python3", *disks.PYTHON_ARGUMENTS]
         stdin = disks.script_input(HOME, volume_manifests.MOUNT_ROOT, folders)
         return disks.parse(execution.output_of(self._client, ref.pod, command, stdin=stdin), folders)
+
+    def folder_sizes(self, ref: WorkloadRef, folders: Sequence[str]) -> dict[str, Count]:
+        paths = [f"{volume_manifests.MOUNT_ROOT}/{folder}" if folder else HOME for folder in folders]
+        command = ["python3", *folder_sizes.PYTHON_ARGUMENTS]
+        stdin = folder_sizes.script_input(paths, seconds=REQUEST_TIMEOUT_SECONDS / 2)
+        return folder_sizes.parse(execution.output_of(self._client, ref.pod, command, stdin=stdin), folders)
 
     def delete_workspace(self, ref: WorkspaceRef) -> None:
         self._client.delete(objects.SECRETS, manifests.issued_secret_name(ref), namespace=ref.namespace)

@@ -9,7 +9,7 @@ import fcntl
 import os
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from apps.runtimes.local.environment import module_command
@@ -30,12 +30,14 @@ def is_running(lock: Path) -> bool:
     return False
 
 
-def start(module: str, run: RunFolder, *, lock: Path, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+def start(
+    module: str, run: RunFolder, *, lock: Path, env: Mapping[str, str], prefix: Sequence[str] = ()
+) -> subprocess.Popen[bytes]:
     """Start a module that calls `detach`. Pass the result to `wait_until_detached`."""
     with lock.open("ab") as lock_file, run.log.open("ab") as log:
         fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         return subprocess.Popen(  # noqa: S603 - our own module
-            module_command(module, run.path),
+            [*prefix, *module_command(module, run.path)],
             env=env,
             cwd="/",
             stdin=subprocess.DEVNULL,

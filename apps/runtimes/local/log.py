@@ -21,6 +21,11 @@ def record(output: IO[bytes], path: Path, *, secret: str) -> None:
             lost_lines = 0
 
 
+def add(path: Path, lines: bytes) -> None:
+    with suppress(OSError):
+        _append(path, lines)
+
+
 def tail(path: Path, max_bytes: int) -> str:
     content = b""
     for part in (_previous(path), path):

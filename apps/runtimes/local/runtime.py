@@ -19,6 +19,7 @@ import psutil
 
 from apps.core.disk_room import Room
 from apps.runtimes import activity, disks, ssh
+from apps.runtimes.folder_sizes import Count
 from apps.runtimes.jobs import Output
 from apps.runtimes.jupyter_script import SAFE_MODE_VARIABLE
 from apps.runtimes.live import CardSample, Counters
@@ -35,6 +36,9 @@ from apps.runtimes.local import (
     usage,
 )
 from apps.runtimes.local.environment import RELAY_VARIABLE, module_command, module_environment, packed
+from apps.runtimes.local.limits import cgroups, frameworks, scopes
+from apps.runtimes.local.limits.caps import Caps, LimitFiles
+from apps.runtimes.local.limits.check import check_limits
 from apps.runtimes.local.run_folder import Launch, RunFolder, State
 from apps.runtimes.local.sandbox import asking, firewall, plan, support
 from apps.runtimes.local.sandbox.plan import SandboxConfig
@@ -92,7 +96,15 @@ class LocalRuntime:
         self._simulate_cards = simulate_cards
 
     def probe(self) -> Probe:
-        return Probe(uid="local", checks=(_check_jupyterlab(), self._check_folder(), self._check_cards()))
+        return Probe(
+            uid="local",
+            checks=(
+                _check_jupyterlab(),
+                self._check_folder(),
+                self._check_cards(),
+                check_limits(has_cards=bool(self._inventory().devices)),
+            ),
+        )
 
     def observe(self) -> Report:
         observed_at = datetime.now(UTC)
@@ -132,6 +144,7 @@ class LocalRuntime:
         env = _variables(spec, workspace, sandbox)
         devices = cards.device_files(spec.gpu) if sandbox else []
         policy = firewall.Policy.of(sandbox.network) if sandbox else None
+        scope = scopes.prefix(run.run_id, spec.cpu_millis)
         with self._exclusively():
             if _status(run):
                 return
@@ -146,6 +159,7 @@ class LocalRuntime:
                 folders.make_private(folder)
             folders.delete(run.path)  # An earlier attempt may have been cut short.
             run.create(launch, time_limit_seconds=spec.time_limit_seconds)
+            LimitFiles(run.path).create(Caps.of(spec, workspace=workspace, scratch=run.scratch, volumes=volumes))
             links.link_volumes(spec, workspace, run, volumes, sandbox)
             if sandbox and policy:
                 mounted = [
@@ -162,7 +176,9 @@ class LocalRuntime:
                     devices=devices,
                     memory_mib=spec.memory_mib,
                 ).write(run)
-            starter = daemons.start("apps.runtimes.local.supervisor", run, lock=run.supervisor_lock, env=env)
+            starter = daemons.start(
+                "apps.runtimes.local.supervisor", run, lock=run.supervisor_lock, env=env, prefix=scope
+            )
         daemons.wait_until_detached(starter)
 
     def set_time_limit(self, ref: WorkloadRef, seconds: int | None) -> None:
@@ -186,15 +202,20 @@ class LocalRuntime:
         return frozenset({NODE_NAME})
 
     def workspace_class(self, ref: WorkspaceRef) -> StorageClassReport | None:
-        # Unlike a volume's, its size is only ever a number, and growing that would make no room.
-        return replace(STORAGE_CLASS, expandable=False) if self._workspace(ref).is_dir() else None
+        return STORAGE_CLASS if self._workspace(ref).is_dir() else None
 
     def expand_workspace(self, ref: WorkspaceRef, size_gib: int) -> bool:
+        self._grow(ref.session_id, size_gib)
         return self._workspace(ref).is_dir()
 
     def disk_usage(self, ref: WorkloadRef, folders: Sequence[str]) -> DiskUsage:
         stdin = disks.script_input(str(self._workspace(ref.workspace)), str(self._run(ref).volumes), folders)
         return disks.parse(_output_of_python(disks.PYTHON_ARGUMENTS, stdin), folders)
+
+    def folder_sizes(self, ref: WorkloadRef, folders: Sequence[str]) -> dict[str, Count]:
+        with _reporting_system_errors():
+            counts = LimitFiles(self._run(ref).path).read_counts()
+        return {folder: Count(counts[folder]) for folder in folders if folder in counts}
 
     def delete_workspace(self, ref: WorkspaceRef) -> None:
         with _reporting_system_errors():
@@ -216,7 +237,8 @@ class LocalRuntime:
         return None
 
     def expand_volume(self, ref: VolumeRef, size_gib: int) -> bool:
-        return self._volume(ref.volume_id).is_dir()  # A folder has no size to change.
+        self._grow(ref.volume_id, size_gib)
+        return self._volume(ref.volume_id).is_dir()
 
     def delete_volume(self, ref: VolumeRef, source: Source) -> None:
         with _reporting_system_errors():
@@ -308,6 +330,11 @@ class LocalRuntime:
         config = self._sandbox_config
         return config if config and not support.of_this_machine(config).no_sandbox else None
 
+    def _grow(self, owner_id: str, size_gib: int) -> None:
+        with self._exclusively():
+            for path in self._runs.iterdir():
+                LimitFiles(path).grow(owner_id, size_gib)
+
     def _look_into(self, ref: WorkloadRef) -> tuple[State, set[psutil.Process]]:
         """A run's state and its living processes, its supervisor aside."""
         with _reporting_system_errors():
@@ -321,6 +348,7 @@ class LocalRuntime:
                 return
             state = run.read_state()
             if state is None or not processes.survivors(run.run_id, state):
+                cgroups.remove(LimitFiles(run.path).read_cgroups())  # Its supervisor may have been killed.
                 folders.delete(run.path)
                 return
             run.request_stop(force=force)
@@ -374,7 +402,7 @@ class LocalRuntime:
 
 
 def _variables(spec: WorkloadSpec, workspace: Path, sandbox: SandboxConfig | None) -> dict[str, str]:
-    inherited, personal = module_environment() | {"HOME": str(workspace)}, spec.environment
+    inherited, personal = module_environment() | {"HOME": str(workspace)}, frameworks.with_share(spec)
     if sandbox:
         inherited.pop("TMPDIR", None)
         inherited |= {"HOME": str(plan.HOME), "USER": ssh.USER, "LOGNAME": ssh.USER}
@@ -413,6 +441,7 @@ def _status(run: RunFolder) -> WorkloadStatus | None:
         return None
     state = state or State()
     found = partial(WorkloadStatus, run.run_id, handle=run.run_id, started_at=_moment(state.started_at))
+    found = partial(found, breaches=LimitFiles(run.path).read_breaches())
     found = partial(found, notice=f"{links.notice(run.volumes)} {state.notice}".strip())
 
     if ended_at := _moment(state.ended_at):

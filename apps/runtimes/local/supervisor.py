@@ -15,6 +15,7 @@ import psutil
 from apps.runtimes import jobs
 from apps.runtimes.local import daemons, job_output, log, processes, readiness
 from apps.runtimes.local.environment import module_command
+from apps.runtimes.local.limits.keeper import Keeper
 from apps.runtimes.local.run_folder import MOST_RECORDED_PROCESSES, RunFolder, State
 from apps.runtimes.local.sandbox.confined import Confined
 from apps.runtimes.local.sandbox.process import NotSetUp
@@ -46,6 +47,7 @@ class Supervisor:
 
     def supervise(self) -> None:
         signal.signal(signal.SIGTERM, self._note_termination)
+        self._limits = Keeper(self._given.path)
         processes.adopt_orphans()
         # From here on the run counts as created, so it is never started a second time.
         self._run.write_state(self._state)
@@ -66,6 +68,7 @@ class Supervisor:
             self._recorder.join(timeout=1)
             if self._sandbox:
                 self._sandbox.close()
+            self._limits.close()
             # Without its end on record, a job that has finished would count as cut short, and might run again.
             while not self._is_saved and self._run.is_whole():
                 self._pause()
@@ -77,11 +80,19 @@ class Supervisor:
         env = os.environ | {processes.RUN_VARIABLE: self._given.run_id}
         # If this process is killed, the pipe must not break under kernels that have yet to save.
         if self._run.sandbox_plan.exists():
-            self._sandbox = Confined(self._run, self._given.run_id, module, env=env, output=write_end, keep=read_end)
+            self._sandbox = Confined(
+                self._run,
+                self._given.run_id,
+                module,
+                env=env,
+                output=write_end,
+                keep=read_end,
+                wrap=self._limits.command,
+            )
             self._child = self._sandbox.outer
         else:
             self._child = subprocess.Popen(  # noqa: S603 - our own module
-                module_command(module, self._given.path),
+                self._limits.command(module_command(module, self._given.path)),
                 env=env,
                 stdout=write_end,
                 stderr=write_end,
@@ -134,6 +145,7 @@ class Supervisor:
     def _pause(self) -> None:
         time.sleep(POLL_SECONDS)
         self._reap()
+        self._log_breaches()
         self._job_output.write()
         if self._sandbox and self._state.init_pid:
             self._sandbox.listen()
@@ -141,6 +153,13 @@ class Supervisor:
                 self._state.notice = self._sandbox.connect()
         if time.monotonic() >= self._next_heartbeat or not self._is_saved:
             self._save()
+
+    def _log_breaches(self) -> None:
+        if news := self._limits.news():
+            if self._launch.job:
+                self._job_output.write(news)
+            else:
+                log.add(self._run.log, news)
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
@@ -160,6 +179,7 @@ class Supervisor:
         else:
             self._state.end_reason = self._explain(exit_code)
             self._state.timed_out = self._own_reason == TIMED_OUT
+        self._log_breaches()
         self._state.unwritten_output = self._job_output.give_up()
         self._save()
 
@@ -209,6 +229,8 @@ class Supervisor:
     def _reason_to_stop(self) -> str:
         if not self._given.is_whole():
             return MOVED  # Its home is no longer where it was told, so what it wrote there would be lost.
+        if self._limits.reason_to_stop:
+            return self._limits.reason_to_stop
         limit = self._run.read_time_limit()
         return TIMED_OUT if limit is not None and time.monotonic() - self._began >= limit else ""
 

@@ -98,15 +98,15 @@ class ReadingSerializer(serializers.Serializer[Any]):
     """All null until it has been measured."""
 
     used_bytes = serializers.IntegerField(
-        source="own_used_bytes", allow_null=True, help_text="Null also where its size is not enforced."
+        source="own_used_bytes", allow_null=True, help_text="Null also where it is on a larger disk, and not counted."
     )
-    free_bytes = serializers.IntegerField(allow_null=True)
+    free_bytes = serializers.IntegerField(source="own_free_bytes", allow_null=True)
     percent = serializers.IntegerField(allow_null=True, help_text="Of its bytes or its inodes, whichever is more.")
     size_enforced = serializers.SerializerMethodField(help_text="If false, the figures are those of a larger disk.")
     measured_at = serializers.DateTimeField(allow_null=True)
 
     def get_size_enforced(self, disk: Disk) -> bool | None:
-        return None if disk.measured_gib is None else not disk.is_on_larger_disk
+        return None if disk.measured_gib is None else disk.is_counted or not disk.is_on_larger_disk
 
 
 class VolumeDiskSerializer(ReadingSerializer):

@@ -94,6 +94,8 @@ class Run(GpuColumns):
     stopped_at = models.DateTimeField(null=True, blank=True, help_text="When gShare began to stop it.")
     node_is_off = models.BooleanField(default=False, help_text="An admin's word, in place of the node's.")
     log_tail = models.TextField(blank=True)
+    breaches_told = models.PositiveIntegerField(default=0, db_default=0, help_text="Times that it passed a limit.")
+    last_breach = models.TextField(blank=True, db_default="", help_text="What happened then, as its owner was told.")
 
     # All that its price and its cost so far are worked out from, for those who read many runs.
     COST_COLUMNS = (

@@ -226,6 +226,8 @@ def _conclude(job: Job, run: Run | None, session: Session) -> None:
     if job.exit_code is not None:  # It ended by itself, even if something was about to stop it.
         job.state = JobState.FAILED if job.exit_code else JobState.SUCCEEDED
         job.end_reason = why_exited(job.exit_code)
+        if job.exit_code and run and run.last_breach:
+            job.end_reason = f"The command exited with code {job.exit_code}. {run.last_breach}"
     elif job.is_called_off:
         job.state = JobState.CANCELLED
     elif run and (run.ready_at or run.phase == RunPhase.LOST):

@@ -36,7 +36,17 @@ from apps.runtimes.protocol import (
 )
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.models import Run
-from apps.sessions.services import job_output, logs, planned_stops, refused_pods, runs, time_limits, timeline, turns
+from apps.sessions.services import (
+    breaches,
+    job_output,
+    logs,
+    planned_stops,
+    refused_pods,
+    runs,
+    time_limits,
+    timeline,
+    turns,
+)
 from apps.sessions.states import RunPhase, StopCause
 from apps.sessions.workspaces.services import missing_files, mounts, workspaces
 from apps.storage.models import PosixIdentity
@@ -205,6 +215,7 @@ def _look_up(run: Run, runtime: Runtime) -> WorkloadStatus | None:
         Run.objects.filter(pk=run.pk, seen_at=None).update(seen_at=timezone.now())
     if status.notice and not run.ready_at:
         mounts.pass_on(run, status.notice)
+    breaches.pass_on(run, status)
     if status.pod_uid and not run.pod_uid:
         Run.objects.filter(pk=run.pk).update(pod_uid=status.pod_uid)
     if status.started_at and not run.ready_at:
@@ -300,4 +311,5 @@ def _gpu_grant(run: Run) -> GpuGrant | None:
         uuids=tuple(device.uuid for device in devices),
         memory_mib=None if takes_all_memory else devices[0].memory_mib * run.gpu_memory_milli // WHOLE_CARD,
         cores_percent=100 * run.gpu_cores_milli // WHOLE_CARD,
+        card_memory_mib=devices[0].memory_mib,
     )

@@ -1,19 +1,16 @@
 """What pages and notifications say about a disk."""
 
-from apps.sessions.workspaces.models import GIB, Disk, VolumeDisk, WorkspaceDisk
-
-_MIB, _TIB = 2**20, 2**40
-
-
-def format_bytes(count: int) -> str:
-    if count < GIB:
-        return f"{count // _MIB} MiB"
-    unit, name = (GIB, "GiB") if count < _TIB else (_TIB, "TiB")
-    return f"{count / unit:.1f}".removesuffix(".0") + f" {name}"
+from apps.runtimes.breaches import format_bytes
+from apps.sessions.workspaces.models import Disk, VolumeDisk, WorkspaceDisk
 
 
 def use(disk: Disk) -> str:
-    free = format_bytes(disk.free_bytes or 0)
+    free = format_bytes(disk.own_free_bytes or 0)
+    if disk.is_counted:
+        figures = f"{format_bytes(disk.counted_bytes or 0)} used, {free} free"
+        if not disk.is_bound_by_whole_disk:
+            return f"{figures} ({disk.percent}%)"
+        return f"{figures}, on a disk that is {disk.percent}% full" if disk.is_full else figures
     if disk.is_on_larger_disk:
         return f"Size not enforced: it is on a larger disk, {disk.percent}% full with {free} free"
     figures = f"{format_bytes(disk.used_bytes or 0)} used, {free} free"
@@ -24,11 +21,13 @@ def use(disk: Disk) -> str:
 
 def news(disk: Disk) -> str:
     """Follows the disk's name."""
+    if disk.is_over_size:
+        return "is over its size"
     if disk.is_short_of_files:
         state = f"has used {disk.percent}% of its inodes"
     else:
         state = "is full" if disk.percent == 100 else f"is {disk.percent}% full"
-    return f"is on a disk that {state}" if disk.is_on_larger_disk else state
+    return f"is on a disk that {state}" if disk.is_bound_by_whole_disk else state
 
 
 def advice(disk: WorkspaceDisk | VolumeDisk) -> str:
@@ -36,17 +35,19 @@ def advice(disk: WorkspaceDisk | VolumeDisk) -> str:
     if disk.is_short_of_files:
         sentences = ["Each file takes an inode, however small. Delete or archive folders with many files."]
     else:
-        sentences = [f"{format_bytes(disk.free_bytes or 0)} is left. Delete what is no longer needed."]
+        sentences = [f"{format_bytes(disk.own_free_bytes or 0)} is left. Delete what is no longer needed."]
+    if disk.is_counted and not disk.is_bound_by_whole_disk:
+        sentences.append("A session that writes beyond its size is paused.")
     if isinstance(disk, WorkspaceDisk):
         sentences.append("Look in JupyterLab's trash (~/.local/share/Trash) and in ~/.cache too.")
     else:
         sentences.append("What JupyterLab deletes may stay in a hidden .Trash folder at the top of the volume.")
-    if disk.is_on_larger_disk:
+    if disk.is_bound_by_whole_disk:
         sentences.append("Others fill the same disk, so a larger size would not help. If it stays full, tell an admin.")
-    elif disk.is_below_size and disk.expandable:
+    elif disk.is_below_size and disk.can_grow:
         sentences.append(f"It does not have its {disk.size_gib} GiB yet. Some storage grows only at the next start.")
     return " ".join(sentences)
 
 
 def growing_helps(disk: WorkspaceDisk | VolumeDisk) -> bool:
-    return bool(disk.expandable) and not disk.is_on_larger_disk
+    return disk.can_grow and not disk.is_bound_by_whole_disk

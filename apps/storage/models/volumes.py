@@ -85,6 +85,9 @@ class Volume(models.Model):
     )
     namespace = models.CharField(max_length=63, blank=True, help_text="Fixed when it is first mounted.")
     claimed_gib = models.PositiveIntegerField(null=True, blank=True, help_text="What the cluster has been asked for.")
+    is_counted = models.BooleanField(
+        "counted", default=False, db_default=False, help_text="Its storage does not enforce its size, so gShare does."
+    )
 
     # Of a registered one.
     nfs_export = models.CharField("NFS export", max_length=1000, blank=True, validators=[validate_export])
@@ -146,6 +149,10 @@ class Volume(models.Model):
     @property
     def is_registered(self) -> bool:
         return self.kind == self.Kind.REGISTERED
+
+    @property
+    def can_grow(self) -> bool:
+        return self.storage_class is not None and (self.storage_class.expandable or self.is_counted)
 
     @property
     def can_restore(self) -> bool:

@@ -28,7 +28,8 @@ def expand(volume_id: str) -> None:
         return
     try:
         runtime = runtimes.runtime_for(volume.cluster)
-        if runtime.expand_volume(VolumeRef(volume.namespace, volume.pk), volume.size_gib):
+        is_only_a_number = volume.is_counted and volume.storage_class and not volume.storage_class.expandable
+        if is_only_a_number or runtime.expand_volume(VolumeRef(volume.namespace, volume.pk), volume.size_gib):
             unfinished = Volume.objects.filter(pk=volume.pk, claimed_gib__lt=volume.size_gib)
             unfinished.filter(size_gib__gte=volume.size_gib).update(claimed_gib=volume.size_gib)
     except Rejected as refusal:

@@ -75,7 +75,7 @@ def expand(volume: Volume, size_gib: int, *, actor: User) -> None:
         return
     if size_gib < volume.size_gib:
         raise NotExpandable(f"A volume never shrinks, and this one has {volume.size_gib} GiB.")
-    if not volume.storage_class.expandable:
+    if not volume.can_grow:
         raise NotExpandable(
             f"The storage class {volume.storage_class.name} does not let volumes grow. "
             "Make a larger one, and copy the files over in a session that has both."

@@ -1,7 +1,6 @@
 import pytest
 
 from apps.audit.models import AuditEntry
-from apps.fleet.models import Cluster
 from apps.runtimes.protocol import Rejected, Unavailable
 from apps.runtimes.volumes import StorageClassReport
 from apps.sessions.workspaces.services import growth
@@ -61,10 +60,8 @@ def test_a_class_that_cannot_grow_is_refused_until_it_can(world, alice):
 
     world.lab.classes[1] = StorageClassReport("node-local", "disk", expandable=True)
     world.run_task("keep_storage")
-    for kind, can_grow in [(Cluster.Kind.LOCAL, False), (Cluster.Kind.KUBERNETES, True)]:
-        Cluster.objects.update(kind=kind)
-        sweep(world)
-        assert shown(world, session)["can_grow"] is can_grow
+    sweep(world)
+    assert shown(world, session)["can_grow"] is True
     assert grow(world, session, 20).status_code == 200
 
 

@@ -1,7 +1,7 @@
 """A run's sandbox, with all that its supervisor has to do for it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -18,7 +18,15 @@ NO_NETWORK = "It has no network, so it cannot download anything. An admin can se
 
 class Confined(Sandbox):
     def __init__(
-        self, run: RunFolder, run_id: str, module: str, *, env: Mapping[str, str], output: int, keep: int
+        self,
+        run: RunFolder,
+        run_id: str,
+        module: str,
+        *,
+        env: Mapping[str, str],
+        output: int,
+        keep: int,
+        wrap: Callable[[list[str]], list[str]],
     ) -> None:
         self._run, self._plan, launch = run, plan.Plan.read(run), run.read_launch()
         move = relocation.pending(Path(launch.workspace), launch.volumes)
@@ -30,7 +38,7 @@ class Confined(Sandbox):
             told = json.dumps({"launch": asdict(inside), "move": asdict(move), "listeners": listeners})
             command = [*module_command("apps.runtimes.local.sandbox.inside"), module, str(plan.own_folder(run_id).path)]
             env = {**env, SANDBOX_VARIABLE: told}
-            super().__init__(self._plan, command, env=env, output=output, pass_fds=[keep, *listeners])
+            super().__init__(self._plan, command, env=env, output=output, pass_fds=[keep, *listeners], wrap=wrap)
 
     def connect(self) -> str:
         """Open its way out, or bring that up to date. Return what its owner should know."""

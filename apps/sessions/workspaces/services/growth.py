@@ -38,12 +38,14 @@ def obstacle(session: Session) -> Refusal | None:
     if session.is_ended:
         return lifecycle.WrongState(session, "given a larger workspace")
     disk: WorkspaceDisk | None = getattr(session, "disk", None)
+    if disk and disk.can_grow:
+        return None
     if disk and disk.expandable is False:
         storage = f"The storage class {disk.storage_class}" if disk.storage_class else "Its storage"
         return NotExpandable(
             f"{storage} does not let a workspace grow. Move files to a volume, or start a session with a larger one."
         )
-    if not (disk and disk.expandable) and any(run.ready_at for run in session.runs.all()):
+    if any(run.ready_at for run in session.runs.all()):
         return StorageNotKnown("Its cluster has not yet said whether this workspace can grow. Try again in a minute.")
     return None
 
@@ -86,7 +88,8 @@ def expand(session_id: str) -> None:
     unfinished.update(growth_due_at=timezone.now() + TRY_AGAIN_AFTER)
     size_gib, runtime = disk.session.workspace_gib, runtimes.runtime_for(disk.session.cluster)
     try:
-        if runtime.expand_workspace(disk.session.workspace, size_gib):
+        is_only_a_number = disk.is_counted and not (disk.expandable or disk.session.cluster.is_local)
+        if is_only_a_number or runtime.expand_workspace(disk.session.workspace, size_gib):
             _finish(session_id, size_gib)
     except Rejected as refusal:
         _give_up(session_id, size_gib, str(refusal))

@@ -11,11 +11,13 @@ from apps.core.parallel import ask_each
 from apps.core.tasks import nudge
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
+from apps.runtimes.folder_sizes import WORKSPACE
 from apps.runtimes.protocol import Runtime
 from apps.sessions.models import Mount, Run, Session
 from apps.sessions.states import ENDED_STATES, RunPhase
 from apps.sessions.workspaces.models import WorkspaceDisk
-from apps.sessions.workspaces.services import readings
+from apps.sessions.workspaces.services import counting, readings
+from apps.storage.models import Volume
 
 MOST_MEASURED = 500  # In one sweep of one cluster.
 MEASURING_SECONDS = 15
@@ -37,7 +39,7 @@ def measure(cluster_id: str) -> None:
     runtime = runtimes.runtime_for(cluster)
     _learn_classes(cluster, runtime)  # First, so that a warning can say whether the workspace can grow.
     if runs := _due(cluster):
-        _measure(runs, runtime)
+        _measure(runs, runtime, is_local=cluster.is_local)
 
 
 def _due(cluster: Cluster) -> list[Run]:
@@ -48,23 +50,30 @@ def _due(cluster: Cluster) -> list[Run]:
     return list(due.select_related("session").defer("log_tail")[:MOST_MEASURED])
 
 
-def _measure(runs: list[Run], runtime: Runtime) -> None:
+def _measure(runs: list[Run], runtime: Runtime, *, is_local: bool) -> None:
     volumes: dict[str, dict[str, str]] = defaultdict(dict)
     # A pod's figures are its owner's word, which is taken only about a volume that they could fill anyway.
     writable = Mount.objects.filter(run__in=runs, read_only=False)
-    for run_id, folder, volume_id in writable.values_list("run", "folder", "volume"):
+    sizes_gib = {run.pk: {WORKSPACE: run.session.workspace_gib} for run in runs}
+    for run_id, folder, volume_id, size_gib in writable.values_list("run", "folder", "volume", "volume__size_gib"):
         volumes[run_id][folder] = volume_id
+        if size_gib:
+            sizes_gib[run_id][folder] = size_gib
     folders, asked_at = {run.pk: list(volumes[run.pk]) for run in runs}, timezone.now()
     answers, failures = ask_each(
         lambda run: runtime.disk_usage(run.ref, folders[run.pk]), runs, seconds=MEASURING_SECONDS
     )
-    readings.take_in({**answers, **failures}, volumes, asked_at=asked_at)
+    counted = counting.count(answers, sizes_gib, runtime, is_local=is_local)
+    # Before any stop, so that whoever is told of one can grow the volume.
+    if ids := {volumes[run.pk][folder] for run, each in counted.items() for folder in each.used if folder}:
+        Volume.objects.filter(pk__in=ids, is_counted=False).update(is_counted=True)
+    readings.take_in({**answers, **failures}, volumes, asked_at=asked_at, counted=counted)
+    counting.stop_overfillers(counted)
 
 
 def _learn_classes(cluster: Cluster, runtime: Runtime) -> None:
     """Which workspaces can grow is learnt ahead of time, since a request to grow one cannot wait for the cluster."""
-    if not cluster.is_local:  # Whose one class lets volumes grow, but not workspaces.
-        _follow_changes(cluster)
+    _follow_changes(cluster)
     now, rows = timezone.now(), []
     # Until it has run, a session may yet go to another cluster. After that, its class never changes.
     has_run = Exists(Run.objects.filter(session=OuterRef("pk"), ready_at__isnull=False))

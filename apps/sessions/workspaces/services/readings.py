@@ -1,6 +1,7 @@
 """Keeping what sessions said of their disks, warning of full ones, and deciding when to ask again."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -10,10 +11,12 @@ from apps.core.models import save_all
 from apps.core.parallel import CallFailed
 from apps.notifications.models import Notification, Topic
 from apps.notifications.services import notify_all
+from apps.runtimes.folder_sizes import WORKSPACE
 from apps.runtimes.volumes import DiskUsage, DiskUse
 from apps.sessions.models import Run
 from apps.sessions.workspaces import wording
 from apps.sessions.workspaces.models import Disk, VolumeDisk, WorkspaceDisk
+from apps.sessions.workspaces.services.counting import Counted
 from apps.storage.services import notices
 
 USUALLY = timedelta(minutes=5)
@@ -32,7 +35,11 @@ LEAST_BETWEEN_WARNINGS = timedelta(hours=1)
 
 @transaction.atomic
 def take_in(
-    answers: Mapping[Run, DiskUsage | CallFailed], volumes: Mapping[str, Mapping[str, str]], *, asked_at: datetime
+    answers: Mapping[Run, DiskUsage | CallFailed],
+    volumes: Mapping[str, Mapping[str, str]],
+    *,
+    asked_at: datetime,
+    counted: Mapping[Run, Counted] | None = None,
 ) -> None:
     """`volumes` has, for each run's id, the id of the volume in each folder that it was asked about."""
     uses = {run: _volume_uses(answer, volumes[run.pk]) for run, answer in answers.items()}
@@ -45,6 +52,9 @@ def take_in(
             continue  # A later sweep has overtaken this one.
         mounted = [volume_disks[volume_id] for volume_id in uses[run]]
         measured += [each for each in mounted if _keep(each, uses[run][each.pk], each.size_gib, asked_at)]
+        if found := (counted or {}).get(run):
+            by_folder = {folder: volume_disks[pk] for folder, pk in volumes[run.pk].items() if pk in uses[run]}
+            _keep_counts(found, disk, by_folder)
         if isinstance(answer, CallFailed):
             _put_off(disk, run, str(answer), asked_at)
         elif not _is_possible(answer.workspace):
@@ -54,6 +64,7 @@ def take_in(
             _keep(disk, answer.workspace, run.session.workspace_gib, asked_at)
             measured.append(disk)
             is_tight = any((each.percent or 0) >= NEARLY_FULL_PERCENT for each in [disk, *mounted])
+            is_tight = is_tight or bool(found and found.folders)  # Nothing else holds a writer back there.
             disk.asked_run_id, disk.failures, disk.problem = run.pk, 0, ""
             disk.due_at = asked_at + (WHEN_NEARLY_FULL if is_tight else USUALLY)
     _warn(measured, now=asked_at)
@@ -79,6 +90,14 @@ def _keep(disk: Disk, use: DiskUse, size_gib: int | None, asked_at: datetime) ->
     counts_files = use.used_files > 0 and use.free_files >= 0
     disk.files_percent = 100 * use.used_files // (use.used_files + use.free_files) if counts_files else 0
     return True
+
+
+def _keep_counts(found: Counted, workspace: WorkspaceDisk, volumes: Mapping[str, VolumeDisk]) -> None:
+    disks: dict[str, Disk] = {WORKSPACE: workspace, **volumes}
+    for folder, disk in disks.items():
+        disk.counted_bytes = found.used.get(folder, disk.counted_bytes) if folder in found.folders else None
+    if found.tally:
+        workspace.tally = asdict(found.tally)
 
 
 def _put_off(disk: WorkspaceDisk, run: Run, problem: str, asked_at: datetime) -> None:
