@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest
 WITH_STORES := $(BIN)/python -m tests.support.production_stack
 
 .PHONY: run demo test test-quick soak bench-placement bench-queue bench-billing bench-reports bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
-.PHONY: docs reference pictures soak-chaos soak-install fuzz-api check-pages bench
+.PHONY: test-gpu docs reference pictures soak-chaos soak-install fuzz-api check-pages bench
 .PHONY: deploy-monitoring deploy-dashboards monitoring-manifests keep-umask
 
 run: .venv/.runtime
@@ -23,6 +23,15 @@ test: .venv/.test
 
 test-quick: .venv/.test
 	$(PYTEST) --quick --quiet --numprocesses 2 $(ARGS)
+
+# PyTorch takes gigabytes, so it is installed only where there is a card, and apart from gShare's own packages.
+test-gpu: TORCH ?= torch
+test-gpu: .venv/.test
+	@if nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then \
+		bin=.venv/gpu/bin && $(BIN)/python -m venv .venv/gpu && \
+		$$bin/python -m pip install --quiet -c constraints.txt -e . -r requirements-test.txt && \
+		$$bin/python -m pip install --quiet $(TORCH) || exit; \
+	fi; $${bin:-$(BIN)}/python -m pytest --verbose tests/gpu/real_cards.py $(ARGS)
 
 # Outages in real time. Run it in the lab: SECOND_CLUSTER=1 tests/on-lab make soak
 soak: OWN_TARGETS = tests/chaos tests/install tests/site/test_api_fuzz.py tests/browser/test_accessibility.py
