@@ -57,6 +57,6 @@ def _page(request: SignedInRequest, session: Session, job: Job | None = None) ->
                 return redirect(access.connect_to_port(session, visitor_of(request), port))
             access.address(session, request.user, port)  # For its reason, if there is none.
             shown_port = port
-    context = {"session": session, "subject": job or session, "noun": "job" if job else "session", "form": form}
-    context |= {"shown_port": shown_port, "public_url": settings.PUBLIC_URL}
+    context: dict[str, object] = {"session": session, "subject": job or session, "noun": "job" if job else "session"}
+    context |= {"form": form, "shown_port": shown_port, "public_url": settings.PUBLIC_URL}
     return render(request, "sessions/ssh_and_ports.html", context)
