@@ -181,25 +181,35 @@ def join(gateway: socket.socket, server: socket.socket, note_bytes: Callable[[in
         if end.family != socket.AF_UNIX:
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             end.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    inward = threading.Thread(target=copy, args=[gateway, server, note_bytes], daemon=True)
+
+    def pass_inward() -> None:
+        copy(gateway, server, note_bytes)
+        # The server may take no more. To hang up on a gateway that still sends would lose what it has yet to read,
+        # such as why its upload was refused.
+        with suppress(OSError):
+            while gateway.recv(CHUNK_BYTES):
+                pass
+        shut(server, socket.SHUT_RDWR)
+
+    inward = threading.Thread(target=pass_inward, daemon=True)
     inward.start()
     copy(server, gateway, note_bytes)
+    shut(gateway, socket.SHUT_WR)
+    shut(server, socket.SHUT_RDWR)
     inward.join()
 
 
 def copy(source: socket.socket, sink: socket.socket, note_bytes: Callable[[int], None] | None) -> None:
-    refuses_more = False
     with suppress(OSError):
         while chunk := source.recv(CHUNK_BYTES):
             if note_bytes:
                 note_bytes(len(chunk))
-            refuses_more = True
             sink.sendall(chunk)
-            refuses_more = False
-    # A server that refuses an upload may have said why, and that has yet to pass the other way.
-    if not refuses_more:
-        with suppress(OSError):
-            sink.shutdown(socket.SHUT_RDWR)
+
+
+def shut(connection: socket.socket, how: int) -> None:
+    with suppress(OSError):
+        connection.shutdown(how)
 
 
 def prepare_ssh(environment: Mapping[str, str]) -> tuple[str, str]:

@@ -175,7 +175,9 @@ def _destination(visit: Visit, target: str) -> _Destination:
     found = _PROXIED_PORT.match(target, len(base)) if target.startswith(base) else None
     if found and (number := int(found["port"])) <= HIGHEST_PORT and port in (APP, number):
         return _Destination(number, f"/{target[found.end() :]}", f"{base}proxy/{number}")
-    return _Destination(port, target[len(base) - 1 :], base[:-1]) if port else _Destination(APP, target)
+    if not port:
+        return _Destination(APP, target)
+    return _Destination(port, "/" + target[len(base) - 1 :].removeprefix("/"), base[:-1])
 
 
 def _keep_below(prefix: str, answer: proxy.Headers) -> None:

@@ -12,8 +12,8 @@ MOST_VISIT_COOKIES = 200
 
 _OURS = re.compile(r"(__Host-|__Secure-)?gshare\d*_", re.IGNORECASE)
 _API_TOKEN = re.compile(r"(?:bearer|token) +(gshare_\S+)", re.IGNORECASE)
-# Each would reach past the session's own origin, to its hostname or to the whole domain.
-_OVERREACHING = ("Alt-Svc", "Clear-Site-Data", "Strict-Transport-Security")
+# Each would reach past the session's origin: to its hostname, to the whole domain, or into an nginx in front.
+_OVERREACHING = ("Alt-Svc", "Clear-Site-Data", "Strict-Transport-Security", "X-Accel-Redirect")
 
 
 def api_token(request: web.BaseRequest) -> str:

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
+from aiohttp.streams import EMPTY_PAYLOAD, StreamReader
 
 from workers.gateway import pipes, proxy
 
@@ -19,6 +20,7 @@ logger.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_i
 
 # Longer than ingress controllers keep an idle connection, or they would now and then send on one as it closes.
 KEEP_ALIVE_SECONDS = 120
+MAX_REQUEST_HEAD_BYTES = 2 * proxy.MAX_HEAD_BYTES
 RENEWAL_CHECK_SECONDS = 60
 WANTED_FILES = 2**16
 
@@ -58,6 +60,28 @@ class Certificate:
         return context
 
 
+class _Connection(web.RequestHandler):
+    """aiohttp limits each header and their number, which still lets any stranger park 8 MB here."""
+
+    _body: StreamReader = EMPTY_PAYLOAD
+    _head_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        is_head, waiting = self._body.is_eof() and not self._upgraded, len(self._messages)
+        super().data_received(data)
+        if len(self._messages) > waiting:
+            self._body, self._head_bytes = self._messages[-1][1], 0
+        elif is_head:
+            self._head_bytes += len(data)
+            if self._head_bytes > MAX_REQUEST_HEAD_BYTES and self.transport:
+                self.transport.abort()
+
+
+class _Server(web.Server):
+    def __call__(self) -> web.RequestHandler:
+        return _Connection(self, loop=self._loop, **self._kwargs)
+
+
 def listen(host: str, port: int) -> socket.socket:
     _allow_many_files()
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -72,8 +96,16 @@ async def serving(
     handler: Handler, listeners: Iterable[socket.socket], certificate: Certificate | None, *, grace_seconds: float
 ) -> AsyncIterator[None]:
     """On the way out, requests under way get `grace_seconds` to finish."""
-    server = web.Server(
-        handler,
+    under_way: set[asyncio.Task[object]] = set()
+
+    async def handle(request: web.BaseRequest) -> web.StreamResponse:
+        if task := asyncio.current_task():
+            under_way.add(task)
+            task.add_done_callback(under_way.discard)
+        return await handler(request)
+
+    server = _Server(
+        handle,
         handler_cancellation=True,  # So a visitor who hangs up is hung up for, too.
         logger=logger,
         access_log=None,  # Links carry their secret in the address.
@@ -83,7 +115,7 @@ async def serving(
         max_field_size=proxy.MAX_HEAD_BYTES,
         read_bufsize=pipes.CHUNK_BYTES,
     )
-    runner = web.ServerRunner(server, shutdown_timeout=grace_seconds / 2)  # aiohttp waits that long twice.
+    runner = web.ServerRunner(server, shutdown_timeout=grace_seconds * 0.1)  # aiohttp waits that long twice.
     await runner.setup()
     renewals = asyncio.create_task(certificate.keep_renewing()) if certificate else None
     try:
@@ -94,6 +126,10 @@ async def serving(
     finally:
         if renewals:
             renewals.cancel()
+        for site in runner.sites:
+            await site.stop()
+        if under_way:  # aiohttp's own wait throws away all that arrives, so no upload could finish in it.
+            await asyncio.wait(under_way, timeout=grace_seconds * 0.8)
         await runner.cleanup()
 
 

@@ -48,9 +48,11 @@ async def join_sockets(client: asyncio.Transport, server: socket.socket) -> None
         client.resume_reading()
         await outer.closed.wait()
     finally:
-        if not outer.closed.is_set():  # The visit has ended.
+        if not outer.closed.is_set():  # The visit has ended. Closing would wait for each side to read what is left.
             client.abort()
-        if hasattr(outer, "other"):
+            if hasattr(outer, "other"):
+                outer.other.abort()
+        elif hasattr(outer, "other"):
             outer.other.close()
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from apps.runtimes.kubernetes.client import Endpoint
 
 _SUBPROTOCOL = "v4.channel.k8s.io"
+PING_SECONDS = 60
 _DATA = b"\0"  # A message's first byte names its stream. The other stream carries errors.
 _NO_RIGHT = "gShare may not forward ports in this cluster. An admin has to run `gshare attach_cluster` for it again."
 
@@ -56,7 +58,6 @@ class PortForwarder:
                 ssl=endpoint.tls,
                 server_hostname=endpoint.tls_server_name or None,
                 proxy=endpoint.proxy_url or None,
-                heartbeat=60,  # Or a load balancer before the API server would drop a quiet connection.
             )
         except aiohttp.WSServerHandshakeError as error:
             raise Unreachable(_NO_RIGHT if error.status == HTTPStatus.FORBIDDEN else NO_RELAY) from None
@@ -74,11 +75,24 @@ async def _no_redirects(request: aiohttp.ClientRequest, send: aiohttp.ClientHand
 
 
 async def _carry(websocket: aiohttp.ClientWebSocketResponse, connection: socket.socket) -> None:
+    pings = asyncio.create_task(_keep_pinging(websocket))
     try:
         await pipes.join_messages(_data_in(websocket), lambda data: websocket.send_bytes(_DATA + data), connection)
     finally:
+        pings.cancel()
         connection.close()
         await websocket.close()
+
+
+async def _keep_pinging(websocket: aiohttp.ClientWebSocketResponse) -> None:
+    """Or a load balancer before the API server would drop a quiet connection.
+
+    aiohttp's heartbeat would hang up for want of an answer, which waits behind a download that is paused.
+    """
+    with suppress(OSError, aiohttp.ClientError):
+        while True:
+            await asyncio.sleep(PING_SECONDS)
+            await websocket.ping()
 
 
 async def _data_in(websocket: aiohttp.ClientWebSocketResponse) -> AsyncIterator[bytes]:

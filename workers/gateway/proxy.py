@@ -1,6 +1,7 @@
 """Passing one request on, and its answer back, without holding more than a piece of either."""
 
 import asyncio
+import re
 import socket
 from collections.abc import Callable
 from email.parser import BytesHeaderParser
@@ -23,10 +24,19 @@ _HOP_BY_HOP = (
     *(hdrs.CONNECTION, hdrs.KEEP_ALIVE, hdrs.PROXY_AUTHENTICATE, hdrs.PROXY_AUTHORIZATION),
     *(hdrs.TE, hdrs.TRAILER, hdrs.TRANSFER_ENCODING, hdrs.UPGRADE, hdrs.EXPECT),
 )
+_CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 class NoAnswer(Exception):
     """The server hung up, or does not speak HTTP."""
+
+
+class _Untyped(web.StreamResponse):
+    """aiohttp would call it application/octet-stream, and a browser would then save a page instead of showing it."""
+
+    async def _write_headers(self) -> None:
+        self.headers.popall(hdrs.CONTENT_TYPE, None)
+        await super()._write_headers()
 
 
 def client_session(connector: aiohttp.BaseConnector) -> aiohttp.ClientSession:
@@ -47,7 +57,19 @@ def end_to_end(headers: CIMultiDictProxy[str] | Headers) -> Headers:
     kept = headers.copy()
     for name in _HOP_BY_HOP:
         kept.popall(name, None)
-    return kept
+    if "".join(kept.values()).isprintable():
+        return kept
+    return CIMultiDict((name, _writable(value)) for name, value in kept.items())
+
+
+def _writable(value: str) -> str:
+    """aiohttp refuses control characters, and drops bytes that are not UTF-8 after our checks have seen them."""
+    sent = value.encode(errors="surrogateescape")
+    try:
+        value = sent.decode()
+    except UnicodeDecodeError:
+        value = sent.decode("latin-1")
+    return _CONTROLS.sub(" ", value)
 
 
 def target_of(request: web.BaseRequest) -> str:
@@ -91,10 +113,12 @@ async def forward(
 
 
 async def _pass_back(request: web.BaseRequest, answer: aiohttp.ClientResponse, headers: Headers) -> web.StreamResponse:
-    content = answer.content
-    if content.is_eof() and request.method != hdrs.METH_HEAD:  # Then it goes out in one write.
+    content, has_type = answer.content, hdrs.CONTENT_TYPE in headers
+    if content.is_eof() and has_type and request.method != hdrs.METH_HEAD:  # Then it goes out in one write.
         return web.Response(status=answer.status, headers=headers, body=content.read_nowait() or None)
-    response = web.StreamResponse(status=answer.status, headers=headers)
+    response = (web.StreamResponse if has_type else _Untyped)(status=answer.status, headers=headers)
+    if request.version < aiohttp.HttpVersion11:  # It has no chunks, so only hanging up may show where the body ends.
+        response.force_close()
     try:
         await response.prepare(request)
         while piece := await content.readany():
