@@ -17,6 +17,7 @@ from apps.people.services import credentials
 from apps.runtimes.origins import SessionDomain
 from apps.sessions.models import ConnectLink, Run, SessionShare, Visit
 from apps.sessions.services import access, lifecycle, origins, visits
+from tests.signin import steps
 from tests.support.fake_cluster import node
 from tests.support.races import succeeded
 from tests.support.world import fresh
@@ -119,6 +120,20 @@ def test_signing_out_ends_pages_that_gsharectl_opened_but_not_another_browsers(w
     here.post("/accounts/logout/")
 
     assert (has_ended(by_token), has_ended(by_sign_in)) == (True, False)
+
+
+@pytest.mark.parametrize("change", ["adding", "removing"])
+def test_change_of_authenticator_app_ends_the_visits_of_the_sign_ins_that_it_ends(world, alice, session, change):
+    here = steps.sign_in(steps.with_password(alice))
+    phone = steps.enrol(world, here) if change == "removing" else None
+    elsewhere = steps.sign_in(alice)
+    if phone:
+        steps.enter(elsewhere, phone.code())
+    admissions = [follow(link_for(browser, session))[0] for browser in (here, elsewhere)]
+
+    here.post("/accounts/two-factor/remove/") if phone else steps.enrol(world, here)
+
+    assert list(map(has_ended, admissions)) == [False, True]
 
 
 def test_visit_ends_with_the_token_that_asked_for_it(world, alice, session):

@@ -152,6 +152,11 @@ def _check_is_let_in(session: Session, user: User, port: int) -> None:
         raise Forbidden(f"{session.cluster} is not open to you.")
 
 
+def end_other_sign_ins_visits(user: User, sign_in: str) -> None:
+    """For a change that ends sign-ins only as each next comes to the console, which a visitor need never do."""
+    Visit.objects.filter(user=user).exclude(sign_in__in=["", sign_in]).delete()
+
+
 def _run_with_apps(session: Session, visitor: Visitor) -> Run:
     if session.owner_id == visitor.user.pk:
         require_no_job(session, "opened")

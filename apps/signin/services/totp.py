@@ -14,16 +14,18 @@ from apps.audit import services as audit
 from apps.core.errors import Forbidden, Refusal
 from apps.notifications.services import notify_of_account
 from apps.people.services.credentials import end_credentials
+from apps.sessions.services import access
 from apps.signin.models import Attempt, AuthenticatorApp
 
 
 @transaction.atomic
-def enrol(user: User, secret: str, code: str) -> AuthenticatorApp:
+def enrol(user: User, secret: str, code: str, *, sign_in: str) -> AuthenticatorApp:
     """Replace whatever app and recovery codes they had, if `code` shows that the new app has the secret."""
     if (period := _period_of(secret, code)) is None:
         raise get_adapter().validation_error("incorrect_code")
     data = {"secret": get_adapter().encrypt(secret), "spent_period": period}
     _forget(user)
+    access.end_other_sign_ins_visits(user, sign_in)
     app: AuthenticatorApp = AuthenticatorApp.objects.create(user=user, type=Authenticator.Type.TOTP, data=data)
     RecoveryCodes.activate(user)
     audit.record("user.enrol_totp", user, actor=user)
@@ -49,10 +51,11 @@ def spend_code(user: User, code: str) -> Authenticator | None:
 
 
 @transaction.atomic
-def remove(user: User) -> None:
+def remove(user: User, *, sign_in: str) -> None:
     if needs_second_factor(user):
         raise Forbidden("Admins here must use an authenticator app. You can move to another device instead.")
     if _forget(user):
+        access.end_other_sign_ins_visits(user, sign_in)
         audit.record("user.remove_totp", user, actor=user)
         _tell(user, "Your authenticator app was removed", "Signing in no longer takes a code.")
 

@@ -113,7 +113,7 @@ def enrol(request: SignedInRequest) -> HttpResponse:
     form = EnrolForm(posted(request))
     if form.is_valid():
         try:
-            app = totp.enrol(request.user, secret, form.cleaned_data["code"])
+            app = totp.enrol(request.user, secret, form.cleaned_data["code"], sign_in=request.session.session_key or "")
         except ValidationError as error:
             form.add_error("code", error)
         else:
@@ -154,7 +154,7 @@ def renew_recovery_codes(request: SignedInRequest) -> HttpResponse:
 def remove(request: SignedInRequest) -> HttpResponse:
     if request.method != "POST":
         return render(request, "signin/remove_totp.html")
-    totp.remove(request.user)
+    totp.remove(request.user, sign_in=request.session.session_key or "")
     request.session.pop(SHOWN_AUTHENTICATOR, None)
     messages.success(request, "Signing in no longer takes a code.")
     return redirect("two_factor")
