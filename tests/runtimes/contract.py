@@ -211,6 +211,23 @@ class RuntimeContract:
         assert status.ended_at - status.started_at >= timedelta(seconds=7)  # Its limit, and then its checkpoint.
         runtime.set_time_limit(spec.ref, 60)
 
+    def test_it_says_what_its_workspace_and_each_volume_hold(self, runtime, make_spec):
+        volume = new_volume(runtime)
+        script = "head -c 70M /dev/zero >a; head -c 90M /dev/zero >volumes/data/b; echo written; sleep 600"
+        spec = make_spec(volumes=(volume,), job=new_job(script))
+        runtime.apply(spec)
+        wait_until_ready(runtime, spec.ref)
+        wait_for(lambda: runtime.output(spec.ref).text)
+
+        def tens_of_mib():
+            counts = runtime.folder_sizes(spec.ref, ["", "data", "missing"])
+            return {folder: count.used_bytes // (10 * 2**20) for folder, count in counts.items() if count.is_whole}
+
+        wait_for(lambda: tens_of_mib() == {"": 7, "data": 9}, what=tens_of_mib)
+        assert runtime.disk_usage(spec.ref, []).written_bytes >= 160 * 2**20
+        stop(runtime, spec.ref, force=True)
+        runtime.delete_volume(VolumeRef(spec.ref.workspace.namespace, volume.volume_id), volume.source)
+
     def test_a_job_that_is_stopped_can_save_and_never_passes_for_one_that_succeeded(self, runtime, make_spec):
         saver = SLOW_SAVER.replace("time.sleep(3)", "print('saving', flush=True); time.sleep(3)")
         spec = make_spec(job=new_job(f"exec python3 -c {shlex.quote(saver)}"))
