@@ -16,7 +16,7 @@ LEAST_FILE_BYTES = 4096  # An empty file still takes an inode, and a disk can ru
 CLONE_NEWUSER = 0x10000000
 
 
-def main(paths: list[str], seconds: float, as_owner: bool) -> None:
+def main(paths: list[str], seconds: float, as_owner: bool, since: float | None) -> None:
     with suppress(OSError, ValueError):  # Each level of a tree keeps files open.
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -25,7 +25,7 @@ def main(paths: list[str], seconds: float, as_owner: bool) -> None:
     end = time.monotonic() + seconds
     for index, path in enumerate(paths):
         now = time.monotonic()
-        print(json.dumps(count(path, deadline=now + (end - now) / (len(paths) - index))))  # noqa: T201 - its answer
+        print(json.dumps(count(path, since, deadline=now + (end - now) / (len(paths) - index))))  # noqa: T201 - its answer
 
 
 def pass_own_modes() -> None:
@@ -37,21 +37,22 @@ def pass_own_modes() -> None:
                 Path("/proc/self", name).write_text(text)
 
 
-def count(path: str, *, deadline: float) -> tuple[int, bool] | None:
+def count(path: str, since: float | None, *, deadline: float) -> tuple[int, bool, int] | None:
     try:
         top = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     except OSError:
         return None
-    total, linked = 0, set()
+    total, changed, linked = 0, 0, set()
     for found in walk(top):
         if time.monotonic() > deadline:
-            return total, False
+            return total, False, changed
         if found.st_nlink > 1 and not stat.S_ISDIR(found.st_mode):
             if found.st_ino in linked:
                 continue
             linked.add(found.st_ino)
-        total += max(found.st_blocks * 512, LEAST_FILE_BYTES)
-    return total, True
+        total += (size := max(found.st_blocks * 512, LEAST_FILE_BYTES))
+        changed += size if since is not None and found.st_ctime >= since else 0
+    return total, True, changed
 
 
 def walk(top: int) -> Iterator[os.stat_result]:

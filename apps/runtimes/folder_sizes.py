@@ -22,6 +22,7 @@ PYTHON_ARGUMENTS = ("-I", "-S", "-c", Path(__file__).with_name("count_script.py"
 class Count:
     used_bytes: int
     is_whole: bool = True  # Otherwise time ran out, and the folder holds at least this.
+    changed_bytes: int = 0  # In files that have changed since the time that was asked about.
 
 
 def charge(charged: int, *, before: int, after: int, size: int, own: int | None = None) -> int:
@@ -40,14 +41,18 @@ def why_stopped(folder: str, *, used: int, size: int) -> str:
     )
 
 
-def script_input(paths: Sequence[str], *, seconds: float, as_owner: bool = False) -> bytes:
-    return f"{json.dumps({'paths': paths, 'seconds': seconds, 'as_owner': as_owner})}\n".encode()
+def script_input(paths: Sequence[str], *, seconds: float, as_owner: bool = False, since: float | None = None) -> bytes:
+    return f"{json.dumps({'paths': paths, 'seconds': seconds, 'as_owner': as_owner, 'since': since})}\n".encode()
 
 
 def parse(output: bytes, folders: Sequence[str]) -> dict[str, Count]:
     """The script may run in a person's own image, so nonsense is possible, and counts nothing."""
     try:
         found = zip(folders, map(json.loads, output.splitlines()), strict=True)
-        return {name: Count(min(max(int(each[0]), 0), MOST_BYTES), bool(each[1])) for name, each in found if each}
+        return {
+            name: Count(min(max(int(each[0]), 0), MOST_BYTES), bool(each[1]), int(each[2]))
+            for name, each in found
+            if each
+        }
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
         return {}

@@ -1,12 +1,15 @@
 """A run's limits, and the files through which the server, the supervisor and the warden share them."""
 
 import json
+import os
+import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 from apps.runtimes.breaches import GIB, MIB, Breach
+from apps.runtimes.count_script import LEAST_FILE_BYTES
 from apps.runtimes.folder_sizes import WORKSPACE
 from apps.runtimes.local import reserved_file
 from apps.runtimes.protocol import WorkloadSpec
@@ -23,6 +26,18 @@ class Folder:
     path: str
     size_bytes: int
     owner_id: str  # The session or the volume whose size it has.
+    # Before the run began, since it can write before its warden first looks.
+    began_at: float
+    disk_used: int
+
+    @classmethod
+    def at(cls, path: Path, size_gib: int, owner_id: str) -> Self:
+        disk_used = used_of(os.statvfs(path if path.exists() else path.parent))  # Its /tmp has yet to be made.
+        return cls(str(path), size_gib * GIB, owner_id, time.time(), disk_used)
+
+
+def used_of(disk: os.statvfs_result) -> int:
+    return (disk.f_blocks - disk.f_bfree) * disk.f_frsize + (disk.f_files - disk.f_ffree) * LEAST_FILE_BYTES
 
 
 @dataclass(frozen=True)
@@ -38,9 +53,9 @@ class Caps:
     @classmethod
     def of(cls, spec: WorkloadSpec, *, workspace: Path, scratch: Path, volumes: dict[str, Path]) -> Self:
         own = {WORKSPACE: workspace, SCRATCH: scratch}
-        session_id, size_bytes = spec.ref.workspace.session_id, spec.workspace_gib * GIB
-        folders = {name: Folder(str(path), size_bytes, session_id) for name, path in own.items()} | {
-            mount.folder: Folder(str(volumes[mount.folder]), mount.source.size_gib * GIB, mount.volume_id)
+        session_id = spec.ref.workspace.session_id
+        folders = {name: Folder.at(path, spec.workspace_gib, session_id) for name, path in own.items()} | {
+            mount.folder: Folder.at(volumes[mount.folder], mount.source.size_gib, mount.volume_id)
             for mount in spec.volumes
             if isinstance(mount.source, NewStorage) and not mount.read_only
         }

@@ -15,17 +15,17 @@ from pathlib import Path
 
 from apps.runtimes import folder_sizes
 from apps.runtimes.breaches import GIB, MIB, Breach, Limit, format_bytes
-from apps.runtimes.count_script import LEAST_FILE_BYTES
 from apps.runtimes.folder_sizes import ALLOWANCE_BYTES, WORKSPACE, Count
-from apps.runtimes.local.limits.caps import SCRATCH, Caps, Folder, LimitFiles
+from apps.runtimes.local.limits.caps import SCRATCH, Caps, Folder, LimitFiles, used_of
 from apps.runtimes.local.limits.members import Members, is_app
 from apps.runtimes.local.limits.writes import Writes
 
 MOST_MARGIN_BYTES = 2 * GIB
 COUNT_SECONDS = 300
 FAST_BYTES = 8 * MIB  # Between two looks.
-# A count rests this many times as long as it took: if the folder may have passed its size, and otherwise.
-_SHORT_REST, _LONG_REST, _LEAST_LONG_REST_SECONDS = 5, 100, 15
+# A count rests this many times as long as it took: if the folder may have passed its size, if the run has written to
+# it, and otherwise.
+_SHORT_REST, _WRITERS_REST, _LONG_REST, _LEAST_LONG_REST_SECONDS = 5, 20, 100, 15
 # A volume that goes on growing for so long has a writer that none of its runs' wardens can place.
 _UNPLACED_COUNTS, _UNPLACED_SECONDS = 3, 3
 
@@ -51,7 +51,7 @@ class FolderWatch:
         self.allowed = ALLOWANCE_BYTES
         self.has_company = False  # Since the last count, another run could write to it.
         self.step = self._free = 0
-        self._disk_used: int | None = None
+        self._disk_used = folder.disk_used
         self._now = self._at_last_count = self._at_this_count = Totals()
         self._counter: subprocess.Popen[bytes] | None = None
         self._began = self._ended = self._took = 0.0
@@ -74,8 +74,7 @@ class FolderWatch:
         self.step = 0
         with suppress(OSError):
             disk = os.statvfs(self.folder.path)
-            used = (disk.f_blocks - disk.f_bfree) * disk.f_frsize + (disk.f_files - disk.f_ffree) * LEAST_FILE_BYTES
-            self.step = 0 if self._disk_used is None else used - self._disk_used
+            self.step = (used := used_of(disk)) - self._disk_used
             self._disk_used, self._free = used, disk.f_bavail * disk.f_frsize
 
     def advance(self, writes: Writes) -> None:
@@ -106,6 +105,8 @@ class FolderWatch:
             return True
         if growth > self._headroom:
             return rested > _SHORT_REST * self._took or growth > self._headroom + self.margin
+        if self._now.own_since(self._at_last_count) > MIB:
+            return rested > _WRITERS_REST * self._took
         has_changed = self._now != self._at_last_count
         return has_changed and rested > max(_LONG_REST * self._took, _LEAST_LONG_REST_SECONDS)
 
@@ -115,12 +116,14 @@ class FolderWatch:
         self._counter, self._began, self._at_this_count = counter, time.monotonic(), self._now
         if counter.stdin:
             with counter.stdin:
-                counter.stdin.write(folder_sizes.script_input([self.folder.path], seconds=COUNT_SECONDS, as_owner=True))
+                paths, since = [self.folder.path], self.folder.began_at
+                counter.stdin.write(folder_sizes.script_input(paths, seconds=COUNT_SECONDS, as_owner=True, since=since))
 
     def _judge(self, count: Count, unlinked: int) -> None:
         after = max(count.used_bytes + unlinked, 0 if count.is_whole else self.used or 0)
         own, size = self._now.own_since(self._at_last_count), self.folder.size_bytes
-        before = after - own if self.used is None else self.used
+        added_at_first = min(count.changed_bytes + unlinked, self._now.disk_growth)
+        before = after - added_at_first if self.used is None else self.used
         self._growing = [*self._growing, (self._ended, before)] if after > max(before, size) else []
         most = None if not self.has_company else own if self._has_unplaced_writer(after) else self._seen_since_count
         self.charged = folder_sizes.charge(self.charged, before=before, after=after, size=size, own=most)

@@ -9,6 +9,7 @@ import pytest
 
 from apps.runtimes import folder_sizes
 from apps.runtimes.breaches import MIB, Limit
+from apps.runtimes.local import daemons
 from apps.runtimes.local.limits import caps
 from apps.runtimes.protocol import Phase
 from apps.runtimes.volumes import VolumeRef
@@ -73,6 +74,19 @@ def test_however_it_is_written_it_counts_and_the_run_may_save(runtime, make_spec
 
     assert (status.exit_code, status.reason.startswith(named)) == (None, True)
     assert (home_of(root, spec) / "saved").exists()
+
+
+def test_what_a_run_takes_before_its_first_count_is_its_own(small_root, runtime, make_spec, monkeypatch):
+    spec, start = make_spec(job=new_job("sleep 600")), daemons.start
+
+    def write_and_start(*arguments, **options):
+        fill(home_of(small_root, spec) / "big", 200)
+        return start(*arguments, **options)
+
+    monkeypatch.setattr(daemons, "start", write_and_start)
+    runtime.apply(spec)
+
+    assert wait_until_ended(runtime, spec.ref).reason.startswith("Its workspace holds 200 MiB")
 
 
 def test_a_workspace_that_is_over_its_size_opens_whole_and_can_grow_while_it_runs(runtime, make_spec, root):
