@@ -121,10 +121,14 @@ env.topic("sessions")
 
 LOCAL_RUNTIME = env.choice(
     "GSHARE_LOCAL_RUNTIME",
-    ["off", "admins", "everyone"],
-    "off" if IS_PRODUCTION else "admins",
-    about="Who may run sessions on the server's own machine.",
-    shown="`admins`, but `off` with `DATABASE_URL`",
+    ["off", "admins", "everyone", "everyone-unsandboxed"],
+    "off" if IS_PRODUCTION else "everyone",
+    about="Who may run sessions on the server's own machine. `everyone` means only super_admins where the sandbox does "
+    "not work. `everyone-unsandboxed` lets members in even there, and so gives them all of gShare's data.",
+    shown="`everyone`, but `off` with `DATABASE_URL`",
+)
+LOCAL_SANDBOX = env.flag(
+    "GSHARE_LOCAL_SANDBOX", default=True, about="Whether sessions on the server's own machine get a sandbox."
 )
 START_TIMEOUT_SECONDS = env.number(
     "GSHARE_START_TIMEOUT_SECONDS",

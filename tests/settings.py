@@ -19,6 +19,7 @@ from gshare_site.settings import DATA_DIR, DATABASE_URL, DATABASES, LOGGING  # n
 
 IS_PRODUCTION = False
 LOCAL_RUNTIME = "admins"
+LOCAL_SANDBOX = False  # So that no test depends on the machine without saying so.
 LOGGING["loggers"]["gshare.access"]["level"] = "WARNING"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True  # Otherwise each test client scans every static file.

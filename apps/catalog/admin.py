@@ -112,6 +112,11 @@ class ImageForm(forms.ModelForm[Image]):
     )
     forget_login = forms.BooleanField(required=False, label="Forget the stored login")
 
+    class Meta:
+        help_texts = {
+            "reference": "A registry's image, or the folder of a Python or conda environment on this machine."
+        }
+
 
 @admin.register(Image)
 class ImageAdmin(CatalogAdmin[Image]):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from django.conf import settings
 
 from apps.core import secret_store
+from apps.fleet import local_sandbox
 from apps.fleet.models import Cluster
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.local.runtime import LocalRuntime
@@ -20,7 +21,12 @@ def runtime_for(cluster: Cluster, *, kubeconfig: str = "") -> Runtime:
     """`kubeconfig` is for a cluster that is not registered yet."""
     if cluster.is_local:
         root = Path(settings.DATA_DIR, "local")
-        return LocalRuntime(root, simulate_cards=cluster.simulated)
+        return LocalRuntime(
+            root,
+            simulate_cards=cluster.simulated,
+            sandbox=local_sandbox.config(),
+            private=local_sandbox.private_paths(),
+        )
     return _kubernetes_runtime(
         ClusterConfig(
             kubeconfig=kubeconfig or _stored_kubeconfig(cluster.kubeconfig_reference),

@@ -18,9 +18,8 @@ from apps.runtimes.relay import RelayLock
 from apps.runtimes.usage import Activity, CpuCounter, GpuUsage, HostUsage, PodName
 from apps.runtimes.volumes import (
     DiskUsage,
-    ExistingClaim,
     Identity,
-    NfsExport,
+    SiteSource,
     Source,
     SourceReport,
     StorageClassReport,
@@ -327,7 +326,7 @@ class Runtime(Protocol):
     def storage_classes(self) -> tuple[StorageClassReport, ...]:
         """List what new volumes can be made on."""
 
-    def examine_source(self, source: NfsExport | ExistingClaim) -> SourceReport:
+    def examine_source(self, source: SiteSource) -> SourceReport:
         """Say how files that exist already can be mounted, or raise `Rejected` if they cannot."""
 
     def volume_nodes(self, ref: VolumeRef) -> frozenset[str] | None:

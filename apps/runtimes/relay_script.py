@@ -237,7 +237,7 @@ def start_sshd(sshd: str, keys_file: Path, connection: socket.socket) -> int:
         [sshd, "-i", "-e", "-f", os.devnull, *(f"-o{name}={value}" for name, value in options.items())],
         {},  # A person's LD_LIBRARY_PATH could hand it another OpenSSL than it was built for.
         file_actions=[(os.POSIX_SPAWN_DUP2, connection.fileno(), stream) for stream in (0, 1)],
-        setsid=True,
+        setpgroup=0,  # conda's Python has no `setsid` here. sshd gives each command a session itself.
         setsigmask=[],  # A pod's process 1 blocks the signals that it waits for.
         setsigdef=[signal.SIGPIPE],
     )

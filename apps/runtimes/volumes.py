@@ -33,8 +33,16 @@ class ExistingClaim:
     name: str
 
 
-# The last two are the site's own. A runtime never deletes their files, or changes whose they are.
-Source: TypeAlias = NewStorage | NfsExport | ExistingClaim
+@dataclass(frozen=True)
+class HostFolder:
+    """On the local runtime's machine."""
+
+    path: str
+
+
+# A runtime never deletes these files, or changes whose they are.
+SiteSource: TypeAlias = NfsExport | ExistingClaim | HostFolder
+Source: TypeAlias = NewStorage | SiteSource
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from apps.credits import holdings
 from apps.credits.errors import OverBudget
 from apps.credits.services import InsufficientCredit
 from apps.credits.services.wallets import peek
+from apps.fleet import local_sandbox
+from apps.fleet.models import Cluster
 from apps.scheduling.placement import Impossible, Place, Wait
 from apps.sessions.allowances import Allowances, Use
 from apps.sessions.capacity import Fleet
@@ -65,7 +67,7 @@ def admit(session: Session, fleet: Fleet, allowances: Allowances | None = None) 
     _check_entitled(session, allowances)
     decision = fleet.decide(session)
     if isinstance(decision, Impossible):
-        raise NoSuchHardware(decision.reason)
+        raise NoSuchHardware(_why_nowhere(session, fleet) or decision.reason)
     if session._state.adding:
         _check_new_session(session, allowances.limits_of(session))
     _check_affordable(session, allowances)
@@ -154,7 +156,17 @@ def _check_standing(session: Session, *, is_member: bool) -> None:
     elif not is_member:
         raise Forbidden(f"Only members of {group} can run sessions in it.")
     if session.cluster and not session.cluster.is_open_to(owner):
-        raise Forbidden(f"{session.cluster} is not open to you.")
+        raise Forbidden(why_closed(session.cluster))
+
+
+def _why_nowhere(session: Session, fleet: Fleet) -> str:
+    """If the only cluster is this machine, and that is closed to the owner."""
+    is_kept_out = {cluster.is_local and not cluster.is_open_to(session.owner) for cluster in fleet.clusters.values()}
+    return local_sandbox.why_members_are_kept_out() if is_kept_out == {True} else ""
+
+
+def why_closed(cluster: Cluster) -> str:
+    return local_sandbox.why_members_are_kept_out() or f"{cluster} is not open to you."
 
 
 def _check_own_image(session: Session, allowances: Allowances) -> None:
@@ -173,6 +185,8 @@ def _check_catalog(session: Session) -> None:
     for item in (offering, session.preset, session.image):
         if item and not item.enabled:
             raise NotOffered(f"The {item._meta.verbose_name} “{item}” is no longer offered.")
+    if session.image.is_host_environment and session.cluster and not session.cluster.is_local:
+        raise IncompatibleImage(f"The image “{session.image}” is only on gShare's own machine.")
     if offering:
         raise IncompatibleImage(
             f"The image “{session.image}” is built for CUDA {session.image.cuda_version}, "

@@ -132,6 +132,7 @@ class Fleet:
             cluster.pk
             for cluster in self.clusters.values()
             if session.cluster_id in (None, cluster.pk) and cluster.is_open_to(session.owner)
+            if cluster.is_local or not session.image.is_host_environment
         )
         request = Request(
             cpu_millis=session.preset.cpu_millis,
@@ -317,6 +318,6 @@ def _machine(node: Node, cards: list[Card], stocks: list[Stock], used_cpu_millis
         to_be_drained=node.drain_at is not None,
         to_be_wiped=node.drain_mode == Node.DrainMode.TERMINATE,
         standby=node.cluster.role == Cluster.Role.STANDBY,
-        last_resort=node.cluster.is_local,  # It isolates nothing and ignores the image.
+        last_resort=node.cluster.is_local,  # It has no registry's images, and its cards' compute is not shared out.
         stocks=tuple(stocks),
     )

@@ -23,9 +23,12 @@ from apps.storage.services import registration, volumes
 
 class RegistrationForm(forms.Form):
     name = forms.CharField(max_length=MAX_NAME_LENGTH)
-    cluster = forms.ModelChoiceField(Cluster.objects.registered().filter(kind=Cluster.Kind.KUBERNETES))
+    cluster = forms.ModelChoiceField(Cluster.objects.registered())
     nfs_export = forms.CharField(label="NFS export", required=False, help_text="As in nfs.example.org:/datasets.")
     claim = forms.CharField(label="Or a claim", required=False, help_text="As in namespace/name.")
+    host_folder = forms.CharField(
+        label="Or a folder", required=False, help_text="On this machine, for its own sessions, as in /srv/datasets."
+    )
     groups = forms.ModelMultipleChoiceField(
         Group.objects.all(), required=False, help_text="Their members can read it, until their admins say otherwise."
     )
@@ -44,13 +47,13 @@ class GrantInline(ReadOnlyInline):
 class VolumeAdmin(ReadOnlyAdmin[Volume]):
     fields = [
         *("id", "name", "kind", "owner", "group", "cluster", "storage_class", "size_gib", "namespace"),
-        *("any_node", "nodes", "nfs_export", "claim", "can_be_written", "charged", "written_off"),
+        *("any_node", "nodes", "nfs_export", "claim", "host_folder", "can_be_written", "charged", "written_off"),
         *("created_at", "deleted_at", "purge_due_at"),
     ]
     inlines = [GrantInline]
     list_display = ["name", "kind", "owner", "group", "cluster", "size_gib", "is_unpaid", "purge_due_at"]
     list_filter = ["cluster", "is_unpaid", ("deleted_at", admin.EmptyFieldListFilter)]
-    search_fields = ["name", "=id", "owner__email", "group__name", "nfs_export", "claim"]
+    search_fields = ["name", "=id", "owner__email", "group__name", "nfs_export", "claim", "host_folder"]
     actions = ["delete", "restore", "erase"]
 
     charged = credits_column("charged_micros", "charged")

@@ -53,7 +53,9 @@ def test_mistakes_get_one_clear_line(server):
     assert "invalid port value" in error_of("up", "--port", "0")
     with socket.create_server(("127.0.0.1", server.port)):
         assert "Try another --port" in error_of("up", "--port", server.port)
-    assert "--expose-local-runtime" in error_of("up", "--host", "0.0.0.0", "--port", server.port)
+    server.env["GSHARE_LOCAL_SANDBOX"] = "false"
+    refusal = error_of("up", "--host", "0.0.0.0", "--port", server.port)
+    assert ("The sandbox is turned off." in refusal, "--expose-local-runtime" in refusal) == (True, True)
     server.env["GSHARE_FATAL_XIDS"] = "79,31"
     assert "GSHARE_FATAL_XIDS must be without 31" in error_of("up")
     del server.env["GSHARE_FATAL_XIDS"]

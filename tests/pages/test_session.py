@@ -133,7 +133,7 @@ def test_a_log_that_cannot_be_read_says_why(world, client, path):
 def test_it_says_when_it_is_on_the_local_runtime(client, path):
     assert "Local runtime." not in visit(client, path)
     Cluster.objects.update(kind=Cluster.Kind.LOCAL)
-    assert "counted but not enforced, and the image is ignored" in visit(client, path)
+    assert "with no sandbox. The sandbox is turned off." in visit(client, path)
 
 
 def test_a_longer_history_takes_no_more_queries(world, client, session, path):

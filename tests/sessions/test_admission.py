@@ -160,7 +160,8 @@ def test_a_queued_session_waits_for_quota_that_its_owner_is_using(world, alice):
     [
         ("off", False, set()),
         ("admins", False, {"admin"}),
-        ("everyone", False, {"admin", "alice"}),
+        ("everyone", False, {"admin"}),
+        ("everyone-unsandboxed", False, {"admin", "alice"}),
         ("admins", True, {"admin", "alice"}),
     ],
 )

@@ -109,7 +109,7 @@ def test_an_admin_can_give_notice(world, alice):
 
 @pytest.mark.parametrize("lost", ["membership", "the local runtime"])
 def test_losing_access_closes_a_session_at_once_and_pauses_it_after_a_minute(world, alice, settings, lost):
-    settings.LOCAL_RUNTIME = "everyone"
+    settings.LOCAL_RUNTIME = "everyone-unsandboxed"
     here, _ = world.add_cluster("here", node("localhost"), kind="local")
     session = world.start(alice, cluster=here)
     if lost == "membership":

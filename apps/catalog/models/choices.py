@@ -1,7 +1,9 @@
 """What a session is made of: a GPU model, a preset and an image."""
 
+from pathlib import Path
 from typing import Self
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
@@ -16,6 +18,8 @@ from apps.core.amounts import MIB_PER_GIB, format_memory, format_milli
 from apps.core.fields import FixedPointField, id_field
 from apps.core.models import Row
 from apps.core.wording import counted
+from apps.runtimes.local import host_paths
+from apps.runtimes.protocol import Rejected
 
 MAX_MEMORY_MIB = limits.MAX_MEMORY_GIB * MIB_PER_GIB
 
@@ -191,11 +195,21 @@ class Image(Choice):
         # One that is stored already is let be, or the image could not even be disabled.
         if self.reference and not Image.objects.filter(pk=self.pk, reference=self.reference).exists():
             try:
-                references.repository_of(self.reference)
+                if self.is_host_environment:
+                    host_paths.check_environment(Path(self.reference), [Path(settings.DATA_DIR)])
+                else:
+                    references.repository_of(self.reference)
+            except Rejected as error:
+                raise ValidationError({"reference": str(error)}) from None
             except ValidationError as error:
                 raise ValidationError({"reference": error.messages}) from None
         if not self.apps and not self.owner_id:
             raise ValidationError({"apps": "An image in the catalogue needs at least one."})
+
+    @property
+    def is_host_environment(self) -> bool:
+        """A Python or conda environment on gShare's own machine, which only an admin can offer."""
+        return self.owner_id is None and host_paths.is_environment(self.reference)
 
     @property
     def has_credentials(self) -> bool:

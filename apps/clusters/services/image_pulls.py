@@ -44,7 +44,7 @@ def clear(cluster: Cluster) -> None:
 def _catalogue() -> dict[Image, Wanted]:
     """The default comes first."""
     images = {}
-    for image in Image.objects.in_catalog().filter(enabled=True, deleted_at=None):
+    for image in Image.objects.in_catalog().filter(enabled=True, deleted_at=None).exclude(reference__startswith="/"):
         with suppress(SecretUnreadable):  # Its sessions say so, and the other images need not wait for it.
             images[image] = Wanted(image.reference, registry_credentials(image))
     return images

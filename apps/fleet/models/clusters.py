@@ -13,11 +13,11 @@ from apps.accounts.models import NAMESPACE_PREFIX, Group, User
 from apps.core.fields import id_field
 from apps.core.ids import ID_LENGTH
 from apps.core.limits import MAX_NAME_LENGTH
-from apps.fleet import validators
+from apps.fleet import local_sandbox, validators
 from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.runtimes.kubernetes.config import SCRATCH_GIB
 from apps.runtimes.origins import SessionDomain
-from apps.runtimes.protocol import Verdict
+from apps.runtimes.protocol import Check, Verdict
 
 # Clusters report every 15 seconds, so anything shorter would mistake the gaps for silence.
 SHORTEST_SILENCE = timedelta(seconds=20)
@@ -325,6 +325,7 @@ class Cluster(models.Model):
     @property
     def warnings(self) -> list[str]:
         found = _warnings_among(self.checks)
+        found += [f"{each.name}: {each.message}" for each in self.sandbox_checks if each.verdict is not Verdict.OK]
         if self.origin_problem:
             found.append(f"Session domain: the cluster takes no sessions yet. {self.origin_problem}")
         if self.session_domain and not self.has_own_gateway:
@@ -332,6 +333,11 @@ class Cluster(models.Model):
         if self.is_gateway_silent and self.gateway_seen_at:
             found.append("Gateway: it has not called lately, so sessions cannot be opened.")
         return [*found, f"Session domain: {self.route_problem}"] if self.route_problem else found
+
+    @property
+    def sandbox_checks(self) -> list[Check]:
+        is_in_use = self.is_local and (self.simulated or settings.LOCAL_RUNTIME != "off")
+        return local_sandbox.checks(is_demo=self.simulated) if is_in_use else []
 
     @property
     def metric_warnings(self) -> list[str]:
@@ -361,7 +367,7 @@ class Cluster(models.Model):
         return self.namespace_prefix + group.namespace.removeprefix(NAMESPACE_PREFIX)
 
     def is_open_to(self, user: User) -> bool:
-        """The local runtime runs people's code as the server's own user, so it is kept from most."""
-        if not self.is_local or self.simulated or settings.LOCAL_RUNTIME == "everyone":
+        """Without a sandbox, the local runtime would give people all that the server's own user has."""
+        if not self.is_local or self.simulated or local_sandbox.admits_members():
             return True
-        return settings.LOCAL_RUNTIME == "admins" and user.is_super_admin
+        return settings.LOCAL_RUNTIME != "off" and user.is_super_admin

@@ -40,7 +40,7 @@ def probe(cluster: Cluster) -> list[Check]:
     if found.uid and found.uid != cluster.uid:
         problem = "Its address now leads to another cluster. If it was rebuilt, deregister it and attach it anew."
         return [Check(name, Verdict.FAILED, problem)]
-    checks = found.checks
+    checks = [*found.checks, *cluster.sandbox_checks]
     troubles = [replace(each, name=f"{name}: {each.name}") for each in checks if each.verdict is not Verdict.OK]
     # As a worker last found them. Without its sources of metrics, a cluster's idle sessions keep their cards.
     troubles += [

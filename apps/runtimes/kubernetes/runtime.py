@@ -48,8 +48,8 @@ from apps.runtimes.relay import RelayLock
 from apps.runtimes.usage import Activity, GpuUsage, HostUsage
 from apps.runtimes.volumes import (
     DiskUsage,
-    ExistingClaim,
-    NfsExport,
+    HostFolder,
+    SiteSource,
     Source,
     SourceReport,
     StorageClassReport,
@@ -189,7 +189,9 @@ class KubernetesRuntime:
     def storage_classes(self) -> tuple[StorageClassReport, ...]:
         return claims.storage_classes(self._client)
 
-    def examine_source(self, source: NfsExport | ExistingClaim) -> SourceReport:
+    def examine_source(self, source: SiteSource) -> SourceReport:
+        if isinstance(source, HostFolder):
+            raise Rejected("A cluster cannot mount a folder of gShare's own machine. Export it over NFS.")
         probe.require(self._client, probe.REGISTERED_VOLUME_PERMISSIONS)
         return claims.examine(self._client, source)
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from apps.core.disk_room import Room
 from apps.runtimes import jupyter_script
-from apps.runtimes.local import environment, relay
+from apps.runtimes.local import environment, relay, vs_code
 from apps.runtimes.local.run_folder import Launch, RunFolder
 
 
 def serve(run: RunFolder) -> None:
     launch = run.read_launch()
     is_safe_mode = bool(os.environ.pop(jupyter_script.SAFE_MODE_VARIABLE, ""))
-    platforms = dict(os.environ)
+    platforms, code_server = dict(os.environ), vs_code.program()
     prefix = environment.enter_workspace(launch)
     relay.start_beside(run)
     _install_kernel(run, prefix)
@@ -45,7 +45,8 @@ def serve(run: RunFolder) -> None:
     LabApp.serverapp_class = SessionServer
     # Not a login shell, because /etc/profile would reset PATH.
     terminals = {"terminado_settings": {"shell_command": [home.shell]}}
-    jupyter_script.serve(home, _options(launch), {"ServerApp": terminals, "ContentsManager": {"allow_hidden": True}})
+    defaults = {"ServerApp": terminals, "ContentsManager": {"allow_hidden": True}}
+    jupyter_script.serve(home, _options(launch), {**defaults, "ServerProxy": vs_code.proxy_settings(code_server)})
 
 
 def _install_kernel(run: RunFolder, prefix: Path) -> None:

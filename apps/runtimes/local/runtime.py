@@ -27,6 +27,7 @@ from apps.runtimes.local import (
     cards,
     daemons,
     folders,
+    host_paths,
     job_output,
     links,
     log,
@@ -65,12 +66,13 @@ from apps.runtimes.relay import RelayLock
 from apps.runtimes.usage import Activity, GpuUsage, HostUsage
 from apps.runtimes.volumes import (
     DiskUsage,
-    ExistingClaim,
+    HostFolder,
     NewStorage,
-    NfsExport,
+    SiteSource,
     Source,
     SourceReport,
     StorageClassReport,
+    VolumeMount,
     VolumeRef,
 )
 
@@ -81,13 +83,22 @@ SIMULATED_MEMORY_MIB = 256 * 1024
 ID_PATTERN = re.compile(r"\w+", re.ASCII)
 STORAGE_CLASS = StorageClassReport("local", "A folder on this machine", expandable=True)
 _DISK_FULL = "gShare's disk is full."
-_NO_SOURCES = "The local runtime cannot mount an NFS export or a claim."
+_NO_SOURCES = "The local runtime cannot mount an NFS export or a claim. Mount it on the machine, and offer that folder."
 
 
 class LocalRuntime:
     """Implements `protocol.Runtime`. Any number of threads and processes may share one `root`."""
 
-    def __init__(self, root: Path, *, simulate_cards: bool = False, sandbox: SandboxConfig | None = None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        *,
+        simulate_cards: bool = False,
+        sandbox: SandboxConfig | None = None,
+        private: Sequence[Path] = (),
+    ) -> None:
+        """`private` is what of gShare's, besides `root`, no offered folder may hold."""
+        self._private = [root.resolve(), *private]
         self._sandbox_config = sandbox
         self._root = root.absolute()
         self._runs = self._root / "runs"
@@ -129,17 +140,20 @@ class LocalRuntime:
             raise Rejected(f"The local runtime has no node named {spec.node}.")
         if not spec.secret:
             raise Rejected("A session cannot start without a secret.")
-        if not all(isinstance(mount.source, NewStorage) for mount in spec.volumes):
-            raise Rejected(_NO_SOURCES)
-        volumes = {mount.folder: self._volume(mount.volume_id) for mount in spec.volumes}
+        mounted = {mount.folder: self._mounted(mount) for mount in spec.volumes}
+        volumes = {name: volume.folder for name, volume in mounted.items()}
+        own = [volume for volume in mounted.values() if volume.folder == volume.place]
+        if environment := Path(spec.image) if host_paths.is_environment(spec.image) else None:
+            host_paths.check_environment(environment, self._private)
         run, workspace = self._run(spec.ref), self._workspace(spec.ref.workspace)
         sandbox = self._working_sandbox()
         launch = Launch(
             str(workspace),
             spec.grace_seconds,
             spec.job.argv if spec.job else None,
-            [str(volumes[mount.folder]) for mount in spec.volumes if not (sandbox and mount.read_only)],
+            [str(volume.folder) for volume in own if not (sandbox and volume.read_only)],
             spec.base_path,
+            environment=str(environment or ""),
         )
         env = _variables(spec, workspace, sandbox)
         devices = cards.device_files(spec.gpu) if sandbox else []
@@ -155,24 +169,22 @@ class LocalRuntime:
             self._check_files_exist(spec)
             spare_room.hold_back(self._spare_room)
             spare_room.give_if_needed(self._spare_room)
-            for folder in (workspace, *volumes.values()):
+            for folder in (workspace, *(volume.folder for volume in own)):
                 folders.make_private(folder)
             folders.delete(run.path)  # An earlier attempt may have been cut short.
             run.create(launch, time_limit_seconds=spec.time_limit_seconds)
             LimitFiles(run.path).create(Caps.of(spec, workspace=workspace, scratch=run.scratch, volumes=volumes))
-            links.link_volumes(spec, workspace, run, volumes, sandbox)
+            places = {name: volume.place for name, volume in mounted.items()} if sandbox else volumes
+            links.link_volumes(spec, workspace, run, places, sandbox)
             if sandbox and policy:
-                mounted = [
-                    plan.Volume(volumes[each.folder], volumes[each.folder], each.read_only) for each in spec.volumes
-                ]
                 run.scratch.mkdir()
                 policy.write(run)
                 plan.for_run(
                     sandbox,
                     run,
                     workspace=workspace,
-                    volumes=mounted,
-                    environment=None,
+                    volumes=mounted.values(),
+                    environment=environment,
                     devices=devices,
                     memory_mib=spec.memory_mib,
                 ).write(run)
@@ -230,8 +242,11 @@ class LocalRuntime:
     def storage_classes(self) -> tuple[StorageClassReport, ...]:
         return (STORAGE_CLASS,)
 
-    def examine_source(self, source: NfsExport | ExistingClaim) -> SourceReport:
-        raise Rejected(_NO_SOURCES)
+    def examine_source(self, source: SiteSource) -> SourceReport:
+        if not isinstance(source, HostFolder):
+            raise Rejected(_NO_SOURCES)
+        host_paths.check_folder(Path(source.path), self._private)
+        return SourceReport(host_paths.can_be_written(Path(source.path)))
 
     def volume_nodes(self, ref: VolumeRef) -> frozenset[str] | None:
         return None
@@ -325,6 +340,15 @@ class LocalRuntime:
             folder = self._workspace(spec.ref.workspace) if is_workspace else self._volume(owner_id)
             if not folder.is_dir():
                 raise FilesMissing(Claim(owner_id, str(folder)))
+
+    def _mounted(self, mount: VolumeMount) -> plan.Volume:
+        place = self._volume(mount.volume_id)
+        if isinstance(mount.source, NewStorage):
+            return plan.Volume(place, place, mount.read_only)
+        if not isinstance(mount.source, HostFolder):
+            raise Rejected(_NO_SOURCES)
+        found = host_paths.check_folder(folder := Path(mount.source.path), self._private)
+        return plan.Volume(folder, place, mount.read_only, inode=(found.st_dev, found.st_ino))
 
     def _working_sandbox(self) -> SandboxConfig | None:
         config = self._sandbox_config

@@ -15,6 +15,7 @@ from apps.core.fields import id_field
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.models import LockingQuerySet
 from apps.fleet.models import Cluster
+from apps.runtimes.local import vs_code
 from apps.runtimes.protocol import WorkspaceRef
 from apps.scheduling.snapshot import GpuRequest
 from apps.sessions.models.gpu import GpuColumns
@@ -200,11 +201,12 @@ class Session(GpuColumns):
 
     @property
     def apps(self) -> list[App]:
-        """The local runtime ignores the image, and has only JupyterLab."""
+        """The local runtime has those of its machine, whatever the image."""
         if self.job_id:
             return []
-        is_local = self.cluster is not None and self.cluster.is_local
-        return [App.JUPYTERLAB] if is_local else [App(app) for app in self.image.apps]
+        if self.cluster is not None and self.cluster.is_local:
+            return [App.JUPYTERLAB, *([App.VSCODE] if vs_code.program() else [])]
+        return [App(app) for app in self.image.apps]
 
     @property
     def can_pause(self) -> bool:

@@ -35,6 +35,7 @@ from apps.runtimes.protocol import (
     WorkloadStatus,
 )
 from apps.scheduling.snapshot import WHOLE_CARD
+from apps.sessions import admission
 from apps.sessions.models import Run
 from apps.sessions.services import (
     breaches,
@@ -153,6 +154,8 @@ def _create(run: Run, runtime: Runtime) -> None:
         return
     our_lease = row.filter(lease_until=now + CREATION_LEASE)
     try:
+        if not run.node.cluster.is_open_to(run.session.owner):  # It was placed before a restart that lost the sandbox.
+            raise Rejected(admission.why_closed(run.node.cluster))
         runtime.apply(_spec(run, create_before=now + CREATION_WINDOW, time_limit=time_limit))
     except mounts.HeldElsewhere as error:
         _move_on(run, str(error))

@@ -13,7 +13,7 @@ from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.models import LockingQuerySet
 from apps.fleet import validators
 from apps.fleet.models import Cluster, StorageClass
-from apps.runtimes.volumes import ExistingClaim, NewStorage, NfsExport, Source
+from apps.runtimes.volumes import ExistingClaim, HostFolder, NewStorage, NfsExport, Source
 from apps.storage.limits import MAX_VOLUME_GIB
 
 MAX_FOLDER_LENGTH = 50  # In characters of up to four bytes, where a file's name has 255.
@@ -54,7 +54,9 @@ class VolumeQuerySet(LockingQuerySet["Volume"]):
         return self.filter(mounts__run__phase__in=["starting", "running", "stopping", "lost"])
 
     def leading_to_the_same_files_as(self, other: "Volume") -> Self:
-        return self.filter(cluster=other.cluster_id, nfs_export=other.nfs_export, claim=other.claim)
+        return self.filter(
+            cluster=other.cluster_id, nfs_export=other.nfs_export, claim=other.claim, host_folder=other.host_folder
+        )
 
     def with_related(self) -> Self:
         return self.select_related("owner", "group__organization", "cluster", "storage_class")
@@ -92,6 +94,13 @@ class Volume(models.Model):
     # Of a registered one.
     nfs_export = models.CharField("NFS export", max_length=1000, blank=True, validators=[validate_export])
     claim = models.CharField(max_length=320, blank=True, validators=[validators.namespaced_name])
+    host_folder = models.CharField(
+        max_length=1000,
+        blank=True,
+        db_default="",
+        default="",
+        validators=[RegexValidator(r"\A/[^\x00-\x1f]*\Z", "Give a whole path, as in /srv/datasets.")],
+    )
     can_be_written = models.BooleanField(default=True, help_text="Not if mounting it so would change its files' group.")
     revoked_at = models.DateTimeField(
         null=True, blank=True, help_text="When a grant was last taken back, until the claims made for it are deleted."
@@ -120,11 +129,22 @@ class Volume(models.Model):
         constraints = [
             models.CheckConstraint(
                 condition=Q(
-                    group__isnull=False, storage_class__isnull=False, size_gib__isnull=False, nfs_export="", claim=""
+                    group__isnull=False,
+                    storage_class__isnull=False,
+                    size_gib__isnull=False,
+                    nfs_export="",
+                    claim="",
+                    host_folder="",
                 )
-                | Q(Q(nfs_export="") ^ Q(claim=""), group=None, owner=None, storage_class=None, size_gib=None),
+                | Q(
+                    Q(Q(nfs_export="") ^ Q(claim=""), host_folder="") | Q(~Q(host_folder=""), nfs_export="", claim=""),
+                    group=None,
+                    owner=None,
+                    storage_class=None,
+                    size_gib=None,
+                ),
                 name="volume_has_one_source",
-                violation_error_message="Give either an NFS export or a claim.",
+                violation_error_message="Give either an NFS export or a claim, or else a folder of this machine.",
             ),
             models.CheckConstraint(
                 condition=Q(claimed_gib=None) | Q(claimed_gib__lte=models.F("size_gib")), name="volume_never_shrinks"
@@ -182,9 +202,16 @@ class Volume(models.Model):
         return None if self.next_rate_micros is None else self.next_rate_micros * (self.size_gib or 0)
 
     @property
+    def location(self) -> str:
+        """Of a registered one."""
+        return self.nfs_export or self.claim or self.host_folder
+
+    @property
     def source(self) -> Source:
         if self.storage_class and self.size_gib:
             return NewStorage(self.storage_class.name, self.size_gib, self.any_node)
+        if self.host_folder:
+            return HostFolder(self.host_folder)
         if self.claim:
             return ExistingClaim(*self.claim.split("/"))
         server, _, path = self.nfs_export.partition(":/")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from http import HTTPStatus
+from pathlib import PurePosixPath
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -25,9 +26,10 @@ class Unusable(Refusal):
     status = HTTPStatus.UNPROCESSABLE_ENTITY
 
 
-def examine(*, name: str, cluster: Cluster, nfs_export: str = "", claim: str = "") -> Volume:
+def examine(*, name: str, cluster: Cluster, nfs_export: str = "", claim: str = "", host_folder: str = "") -> Volume:
     """Return an unsaved volume, with what its cluster says of it."""
     volume = Volume(name=name, cluster=cluster, nfs_export=nfs_export, claim=claim)
+    volume.host_folder = host_folder and str(PurePosixPath(host_folder))  # One spelling for each folder.
     volume.full_clean()
     if isinstance(source := volume.source, NewStorage):
         raise TypeError("Only what exists already can be registered.")
@@ -96,6 +98,8 @@ def revoke(row: VolumeGrant, *, actor: User) -> None:
 
 
 def _check_writable(row: VolumeGrant) -> None:
+    if row.writable and row.volume.host_folder and not row.volume.can_be_written:
+        raise Unusable(f"“{row.volume}” can only be read: gShare's user may not write there, or it holds programs.")
     if row.writable and not row.volume.can_be_written:
         raise Unusable(
             f"“{row.volume}” can only be read: it is not ReadWriteMany, or Kubernetes would change the group of all "

@@ -15,6 +15,7 @@ from django.db import connection
 
 from apps.clusters.services.cluster_reports import nudge_polls
 from apps.core.management.base import ServiceCommand
+from apps.fleet import local_sandbox
 from apps.operations.services.bootstrap import is_demo
 from gshare_site import database_pool, database_reserve, folder_lock, serving
 from gshare_site.celery import app
@@ -40,7 +41,7 @@ class Command(ServiceCommand):
         parser.add_argument(
             "--expose-local-runtime",
             action="store_true",
-            help="accept that whoever can start a local session can run anything as this user",
+            help="without a sandbox, accept that whoever can start a local session can run anything as this user",
         )
 
     def handle(self, *args: Any, host: str, port: int, demo: bool, **options: Any) -> None:
@@ -51,11 +52,14 @@ class Command(ServiceCommand):
         with folder_lock.for_everything(), listening as listeners:
             call_command("bootstrap", demo=demo, stdout=(ways_to_sign_in := StringIO()))
             has_local_runtime = settings.LOCAL_RUNTIME != "off" or is_demo()
-            if has_local_runtime and not ip_address(host).is_loopback and not options["expose_local_runtime"]:
+            problem = local_sandbox.found().no_sandbox if has_local_runtime else None
+            if problem and not ip_address(host).is_loopback and not options["expose_local_runtime"]:
                 raise CommandError(
-                    f"Local sessions run people's code as this user, and would be reachable at {host}. "
-                    "Add --expose-local-runtime to accept that, or set GSHARE_LOCAL_RUNTIME=off."
+                    f"Local sessions would run people's code as this user with no sandbox, reachable at {host}. "
+                    f"{problem}\nOr add --expose-local-runtime to accept that, or set GSHARE_LOCAL_RUNTIME=off."
                 )
+            for check in local_sandbox.checks(is_demo=is_demo()) if has_local_runtime else ():
+                ways_to_sign_in.write(f"\n{check.message}")
             self._serve(listeners, ways_to_sign_in.getvalue())
 
     def _serve(self, listeners: serving.Listeners, ways_to_sign_in: str) -> None:

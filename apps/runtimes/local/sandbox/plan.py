@@ -3,7 +3,7 @@
 import json
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -36,6 +36,7 @@ class Volume(NamedTuple):
     folder: Path
     place: Path  # Where the run finds it.
     read_only: bool
+    inode: tuple[int, int] | None = None  # With its device. Of a folder whose path somebody could lead elsewhere.
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Plan:
     arguments: list[str]  # bubblewrap's
     files: dict[str, str] = field(default_factory=dict)  # Their texts, by path.
     has_ipv6: bool = False
+    inodes: dict[str, Sequence[int]] = field(default_factory=dict)  # What has to be found at these places.
 
     def write(self, run: RunFolder) -> None:
         run.sandbox_plan.write_text(json.dumps(asdict(self)))
@@ -77,8 +79,10 @@ def for_run(
     mounts.hide(root)
     # Scripts that were installed without a sandbox name the workspace by this path.
     mounts.link(mounts.reach(workspace), HOME)
+    inodes: dict[str, Sequence[int]] = {}
     for volume in volumes:
-        mounts.bind(volume.folder, mounts.reach(volume.place), writable=not volume.read_only)
+        mounts.bind(volume.folder, place := mounts.reach(volume.place), writable=not volume.read_only)
+        inodes |= {str(place): volume.inode} if volume.inode else {}
     mounts.bind(run.scratch, Path("/tmp"), writable=True)  # noqa: S108 - it is the run's own
     mounts.link(Path("/var/tmp"), Path("/tmp"))  # noqa: S108
     mounts.mount(Path("/dev/shm"), *_memory(memory_mib // 2))  # noqa: S108
@@ -90,7 +94,7 @@ def for_run(
     files = system.files() | {"/etc/resolv.conf": machine.resolv_conf}
     if config.network.ca_bundle:
         files[egress.TRUSTED_FILE] = f"{system.public_authorities()}\n{config.network.ca_bundle}"
-    return _plan(mounts, files, has_ipv6=machine.has_ipv6)
+    return replace(_plan(mounts, files), has_ipv6=machine.has_ipv6, inodes=inodes)
 
 
 def _base(config: SandboxConfig, workspace: Path | None, environment: Path | None) -> Mounts:
@@ -106,11 +110,11 @@ def _base(config: SandboxConfig, workspace: Path | None, environment: Path | Non
     return mounts
 
 
-def _plan(mounts: Mounts, files: Mapping[str, str], *, has_ipv6: bool = False) -> Plan:
+def _plan(mounts: Mounts, files: Mapping[str, str]) -> Plan:
     # bubblewrap would follow the workspace's links to make a place for these.
     if misplaced := mounts.places_in(HOME):
         raise Rejected(f"{misplaced[0]} lies in {HOME}, which is every session's own home folder.")
-    return Plan([*_ISOLATION, *mounts.arguments(), "--chdir", str(HOME)], dict(files), has_ipv6)
+    return Plan([*_ISOLATION, *mounts.arguments(), "--chdir", str(HOME)], dict(files))
 
 
 def _memory(mib: int) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ import struct
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
 import psutil
@@ -41,6 +42,7 @@ class Sandbox:
         pass_fds: Sequence[int] = (),
         wrap: Callable[[list[str]], list[str]] = list,
     ) -> None:
+        self._inodes = plan.inodes
         self.is_settled = False
         self._way_out: WayOut | None = None
         self.app_port: int | None = None
@@ -68,6 +70,10 @@ class Sandbox:
                 raise NotSetUp
             self.app_pid = _CREDENTIALS.unpack(notes[0][2])[0]  # The kernel's word, and its id outside.
             self.init = psutil.Process(psutil.Process(self.app_pid).ppid())
+            for place, inode in self._inodes.items():
+                found = Path(f"/proc/{self.app_pid}/root{place}").stat()
+                if [found.st_dev, found.st_ino] != list(inode):
+                    raise NotSetUp
             self._way_out = WayOut(self.app_pid)
         except (NotSetUp, OSError, psutil.Error):
             self._gate.close()

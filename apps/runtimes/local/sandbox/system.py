@@ -9,6 +9,7 @@ from pathlib import Path
 
 from apps.runtimes import ssh
 from apps.runtimes.kubernetes import session_files
+from apps.runtimes.local import vs_code
 from apps.runtimes.local.sandbox.mounts import Mounts
 from apps.runtimes.volumes import Identity
 
@@ -36,7 +37,7 @@ _PARTS_OF_PYTHON = (
 )
 _VARIABLES_WITH_PATHS = ("CUDA_HOME", "CUDA_PATH", "PIP_CERT", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE")
 _PUBLIC_AUTHORITIES = ("ssl/certs/ca-certificates.crt", "pki/tls/certs/ca-bundle.crt", "ssl/ca-bundle.pem")
-_PROJECT = Path(__file__).parents[4]
+PROJECT = Path(__file__).parents[4]
 _CODE = ("apps/__init__.py", "apps/core", "apps/runtimes")
 
 
@@ -50,6 +51,8 @@ def show_system(mounts: Mounts) -> None:
             mounts.show(path)
     mounts.hide(Path("/usr/local/etc"))
     _show_gshares_python(mounts)
+    if code_server := vs_code.program():
+        _show_code_server(mounts, code_server)
 
 
 def show_environment(mounts: Mounts, prefix: Path) -> None:
@@ -62,8 +65,11 @@ def show_environment(mounts: Mounts, prefix: Path) -> None:
             if name == "home":
                 interpreters.append(Path(value, "python3"))
     for interpreter in interpreters:
-        mounts.show(interpreter)
-        _show_python(mounts, interpreter.resolve().parent.parent)
+        # Whoever can write to the environment chooses these, and is to be shown nothing but a Python.
+        real = Path(os.path.realpath(interpreter))
+        if real.name.startswith("python") and any(real.parent.parent.glob("lib*/python3*/os.py")):
+            mounts.show(interpreter)
+            _show_python(mounts, real.parent.parent)
 
 
 def files() -> dict[str, str]:
@@ -106,11 +112,20 @@ def _show_gshares_python(mounts: Mounts) -> None:
         _show_python(mounts, Path(prefix))
     for folder in packages:
         mounts.show(folder)
-    if _PROJECT not in packages:
-        mounts.hide(_PROJECT)  # A checkout may hold anything, such as a .env.
+    if PROJECT not in packages:
+        mounts.hide(PROJECT)  # A checkout may hold anything, such as a .env.
     mounts.hide(Path(".env"))
     for name in _CODE:
-        mounts.show(_PROJECT / name)
+        mounts.show(PROJECT / name)
+
+
+def _show_code_server(mounts: Mounts, program: Path) -> None:
+    mounts.show(program)
+    folder = program.resolve().parent.parent
+    if folder.name.startswith("code-server"):  # As its own installer leaves it.
+        mounts.show(folder)
+    elif (folder / "share" / "code-server").is_dir():  # As conda does.
+        _show_python(mounts, folder)
 
 
 def _show_python(mounts: Mounts, prefix: Path) -> None:

@@ -51,10 +51,13 @@ class WayOut:
         os.close(self._network)
         os.close(self._owner)
 
+    def _as_owner(self) -> list[str]:
+        """slirp4netns could go there itself. But as root it would then unmount the machine's shared mounts."""
+        return [_program("nsenter"), "--preserve-credentials", f"--user=/proc/self/fd/{self._owner}"]
+
     def _load(self, rules: str) -> None:
-        namespaces = (f"--user=/proc/self/fd/{self._owner}", f"--net=/proc/self/fd/{self._network}")
         done = subprocess.run(  # noqa: S603 - fixed programs
-            [_program("nsenter"), "--preserve-credentials", *namespaces, _program("nft"), "--file", "-"],
+            [*self._as_owner(), f"--net=/proc/self/fd/{self._network}", _program("nft"), "--file", "-"],
             input=rules.encode(),
             capture_output=True,
             pass_fds=(self._owner, self._network),
@@ -73,12 +76,12 @@ class WayOut:
             try:
                 self._helper = subprocess.Popen(  # noqa: S603 - a fixed program
                     [
-                        *_own_mounts(),
+                        *self._as_owner(),
                         *(_program("slirp4netns"), "--configure", f"--mtu={_MTU}", f"--cidr={firewall.SUBNET}"),
                         *("--disable-host-loopback", "--enable-sandbox", "--enable-seccomp"),
                         *(["--enable-ipv6"] if ipv6 else []),
                         *(f"--ready-fd={says_ready}", f"--exit-fd={watches}", "--netns-type=path"),
-                        *(f"--userns-path=/proc/self/fd/{self._owner}", f"/proc/self/fd/{self._network}", "eth0"),
+                        *(f"/proc/self/fd/{self._network}", "eth0"),
                     ],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
@@ -101,11 +104,6 @@ class WayOut:
         if self._lifeline >= 0:
             os.close(self._lifeline)
         self._helper, self._lifeline = None, -1
-
-
-def _own_mounts() -> list[str]:
-    """To confine itself, slirp4netns unmounts all that it sees. As root, that would spread to the machine's mounts."""
-    return [_program("unshare"), "--mount", "--propagation", "slave"] if os.geteuid() == 0 else []
 
 
 def _program(name: str) -> str:

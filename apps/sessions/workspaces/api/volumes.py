@@ -51,7 +51,7 @@ class VolumeSerializer(ModelSerializer[Volume]):
         return volume_paths.of_person(self.context["request"].user)
 
     def get_location(self, volume: Volume) -> str | None:
-        return (volume.nfs_export or volume.claim or None) if self.context["request"].user.is_super_admin else None
+        return (volume.location or None) if self.context["request"].user.is_super_admin else None
 
 
 class NewVolumeSerializer(Strict):
@@ -71,6 +71,7 @@ class VolumeRegistrationSerializer(Strict):
     cluster = VisibleRelation(queryset=Cluster.objects.all(), alias="name")
     nfs_export = serializers.CharField(required=False, help_text="As in nfs.example.org:/datasets.")
     claim = serializers.CharField(required=False, help_text="In place of `nfs_export`: namespace/name.")
+    host_folder = serializers.CharField(required=False, help_text="In place of either, for the local runtime: a path.")
     groups = VisibleRelations(
         child=VisibleRelation(queryset=Group.objects.all()), max_length=MAX_GROUPS_AT_ONCE, required=False
     )
@@ -154,7 +155,7 @@ class VolumeViewSet(ReadViewSet[Volume]):
     @extend_schema(request=VolumeRegistrationSerializer, responses={201: VolumeSerializer})
     @action(detail=False, methods=["post"])
     def register(self, request: Request) -> Response:
-        """Make an existing NFS export or claim a volume. For super_admins. It honours `Idempotency-Key`."""
+        """Make an existing NFS export, claim or folder a volume. For super_admins. It honours `Idempotency-Key`."""
         self.require_super_admin()
         fields = self.parse(VolumeRegistrationSerializer)
         audience = {name: fields.pop(name) for name in ("groups", "organizations", "writable") if name in fields}

@@ -1,0 +1,60 @@
+"""Whether this machine's runs are sandboxed, and so who may use it."""
+
+import os
+from pathlib import Path
+
+from django.conf import settings
+
+from apps.runtimes.local.sandbox import support
+from apps.runtimes.local.sandbox.plan import SandboxConfig
+from apps.runtimes.local.sandbox.support import Problem, Support
+from apps.runtimes.protocol import Check, Verdict
+
+CHECK = "Sandbox"
+_TURNED_OFF = Support(Problem("The sandbox is turned off.", "Unset GSHARE_LOCAL_SANDBOX to turn it on."))
+
+
+def config() -> SandboxConfig | None:
+    return SandboxConfig(settings.SESSION_NETWORK, private_paths()) if settings.LOCAL_SANDBOX else None
+
+
+def private_paths() -> tuple[Path, ...]:
+    return tuple(Path(path).resolve() for path in (settings.DATA_DIR, settings.TLS_KEY) if path)
+
+
+def found() -> Support:
+    return support.of_this_machine(chosen) if (chosen := config()) else _TURNED_OFF
+
+
+def works() -> bool:
+    return found().no_sandbox is None
+
+
+def admits_members() -> bool:
+    return settings.LOCAL_RUNTIME == "everyone-unsandboxed" or (settings.LOCAL_RUNTIME == "everyone" and works())
+
+
+def why_members_are_kept_out() -> str:
+    """For a member to read. Empty if they are not, or if the admin has chosen so."""
+    if settings.LOCAL_RUNTIME == "everyone" and (problem := found().no_sandbox):
+        return f"This machine is for its admins only, because it cannot keep people apart. {problem.reason}"
+    return ""
+
+
+def checks(*, is_demo: bool) -> list[Check]:
+    """For the admin. The first says who may use the machine."""
+    is_shared, state = is_demo or admits_members(), found()
+    if state.no_sandbox and is_shared:
+        risk = "Sessions have no sandbox, so everyone can read, change and run all that gShare's user can."
+        return [Check(CHECK, Verdict.WARNING, f"{risk} {state.no_sandbox}")]
+    if state.no_sandbox:
+        verdict = Verdict.WARNING if settings.LOCAL_RUNTIME == "everyone" else Verdict.OK
+        return [Check(CHECK, verdict, f"Only super_admins may use this machine, with no sandbox. {state.no_sandbox}")]
+    who = "Everyone" if is_shared else "Only super_admins"
+    findings = [Check(CHECK, Verdict.OK, f"{who} may use this machine, and each session has a sandbox.")]
+    if state.no_way_out:
+        findings.append(Check(CHECK, Verdict.WARNING, f"Sessions have no network. {state.no_way_out}"))
+    if is_shared and not is_demo and os.geteuid() == 0:
+        advice = "gShare runs as root, so a flaw in the sandbox would give away the machine. Run it as another user."
+        findings.append(Check(CHECK, Verdict.WARNING, advice))
+    return findings
