@@ -58,7 +58,7 @@ TASKS = {
     "push_fences": Task("fleet.services.nodes.push_fences"),
     "reconcile_run": Task("sessions.services.reconcile.reconcile", overlap=Overlap.REPEATED),
     "remove_stray": Task("clusters.services.cluster_reports.remove_stray"),
-    "renew_certificate_copy": Task("clusters.services.certificates.renew_copy", while_suspended=True),
+    "renew_certificate_copy": Task("clusters.services.certificates.renew_copy"),
     "renew_time_limit": Task("sessions.services.time_limits.renew"),
     "send_email": Task("notifications.services.mail.send_due", while_suspended=True),
     "send_invitation": Task("people.services.outbox.send_due", while_suspended=True),

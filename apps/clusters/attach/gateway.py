@@ -117,7 +117,7 @@ class GatewayInstallation(Installation):
         if self._domain.form is Form.PATHS:  # It has to come before a console at the same host.
             del annotations["traefik.ingress.kubernetes.io/router.priority"]
         annotations |= self.settings.ingress_annotations
-        ingress["spec"] = {"rules": [{"http": rule["http"], **{"host": host for host in self._hosts}}]}  # noqa: B035
+        ingress["spec"] = {"rules": [{"http": rule["http"]} | ({"host": self._hosts[0]} if self._hosts else {})]}
         if self.settings.ingress_class:
             ingress["spec"]["ingressClassName"] = self.settings.ingress_class
         if self._tls_secret:

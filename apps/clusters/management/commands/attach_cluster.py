@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 import tempfile
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
@@ -138,7 +139,7 @@ def _certificates(path: str) -> str:
 
 
 def _entrance(text: str) -> str:
-    if text not in (INGRESS, LOAD_BALANCER) and not validators.namespaced_name.regex.match(text):
+    if text not in (INGRESS, LOAD_BALANCER) and not re.match(validators.namespaced_name.regex, text):
         raise ArgumentTypeError(f"give {INGRESS}, {LOAD_BALANCER} or NAMESPACE/NAME")
     return text
 
