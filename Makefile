@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest
 WITH_STORES := $(BIN)/python -m tests.support.production_stack
 
 .PHONY: run demo test test-quick soak bench-placement bench-queue bench-billing bench-reports bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
-.PHONY: test-gpu docs reference pictures soak-chaos soak-install fuzz-api check-pages bench
+.PHONY: test-gpu docs reference pictures soak-chaos soak-install fuzz-api check-pages bench bench-sandbox
 .PHONY: deploy-monitoring deploy-dashboards monitoring-manifests keep-umask
 
 run: .venv/.runtime
@@ -66,6 +66,9 @@ bench-queue bench-billing bench-reports: bench-%: .venv/.test
 
 bench-delivery: .venv/.test
 	$(PYTEST) --quiet --capture no tests/benchmarks/delivery.py $(ARGS)
+
+bench-sandbox: .venv/.test
+	$(PYTEST) --quiet --capture no tests/benchmarks/sandbox.py $(ARGS)
 
 bench-agent: .venv/.test
 	$(PYTEST) --quiet --capture no tests/benchmarks/agent.py $(ARGS)

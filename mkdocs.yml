@@ -39,6 +39,7 @@ nav:
       - lead/team-metrics.md
   - For operators:
       - operate/one-server.md
+      - operate/sandbox.md
       - operate/local-limits.md
       - operate/several-servers.md
       - operate/install.md

@@ -8,6 +8,9 @@ from tests.support.waiting import wait_for
 
 QUARTER_CARD = {"name": "work", "gpu": {"offering": "Simulated A100 40GB", "share": 0.25}}
 
+# With its start time, since it has the same id in every sandbox.
+WHICH_JUPYTER = "import psutil; parent = psutil.Process().parent(); print(parent.pid, parent.create_time())"
+
 
 @pytest.mark.postgres  # On SQLite, the browser's journey does the same.
 @pytest.mark.unmigrated
@@ -60,14 +63,14 @@ def test_a_running_session_is_adopted_by_the_next_server(server):
     api = server.start().api()
     session = api.post("/sessions", {"name": "no GPU"})
     api.wait_until(session, "running")
-    jupyter_pid = run_in(api, session, "import os; print(os.getppid())")
+    jupyter_pid = run_in(api, session, WHICH_JUPYTER)
     server.kill()
 
     server.start()
     seconds = api.get(f"/sessions/{session['id']}")["running_seconds"]
     wait_for(lambda: api.get(f"/sessions/{session['id']}")["running_seconds"] > seconds, what="a sign of life")
-    assert run_in(api, session, "import os; print(os.getppid())") == jupyter_pid
+    assert run_in(api, session, WHICH_JUPYTER) == jupyter_pid
 
     api.post(f"/sessions/{session['id']}/restart")
     api.wait_until(session, "running")
-    assert run_in(api, session, "import os; print(os.getppid())") != jupyter_pid
+    assert run_in(api, session, WHICH_JUPYTER) != jupyter_pid

@@ -12,9 +12,10 @@ from apps.runtimes.kubernetes.client import ApiError, Client
 from apps.runtimes.kubernetes.objects import MANAGED, Json, annotation, is_being_deleted, is_name, label, name_of
 from apps.runtimes.protocol import Claim, FilesMissing, Rejected, Unavailable
 from apps.runtimes.volumes import (
-    ExistingClaim,
+    HostFolder,
     NewStorage,
     NfsExport,
+    SiteSource,
     Source,
     SourceReport,
     StorageClassReport,
@@ -51,7 +52,7 @@ def class_of(client: Client, name: str, namespace: str) -> StorageClassReport | 
     return known.get(class_name, StorageClassReport(class_name, provisioner=""))
 
 
-def examine(client: Client, source: NfsExport | ExistingClaim) -> SourceReport:
+def examine(client: Client, source: SiteSource) -> SourceReport:
     spec = _spec_for(client, source)
     return SourceReport(_can_be_written(client, spec), _nodes_for(client, spec))
 
@@ -127,8 +128,10 @@ def _ensure_stand_in(client: Client, manifest: Json) -> None:
         raise Unavailable("The way to a registered volume is being made anew.")
 
 
-def _spec_for(client: Client, source: NfsExport | ExistingClaim) -> Json:
+def _spec_for(client: Client, source: SiteSource) -> Json:
     """The spec of a PersistentVolume that leads to the source."""
+    if isinstance(source, HostFolder):
+        raise Rejected("A cluster cannot mount a folder of gShare's own machine. Export it over NFS.")
     if isinstance(source, NfsExport):
         return {"accessModes": ["ReadWriteMany"], "nfs": {"server": source.server, "path": source.path}}
     named = f"{source.namespace}/{source.name}"

@@ -48,7 +48,6 @@ from apps.runtimes.relay import RelayLock
 from apps.runtimes.usage import Activity, GpuUsage, HostUsage
 from apps.runtimes.volumes import (
     DiskUsage,
-    HostFolder,
     SiteSource,
     Source,
     SourceReport,
@@ -190,8 +189,6 @@ class KubernetesRuntime:
         return claims.storage_classes(self._client)
 
     def examine_source(self, source: SiteSource) -> SourceReport:
-        if isinstance(source, HostFolder):
-            raise Rejected("A cluster cannot mount a folder of gShare's own machine. Export it over NFS.")
         probe.require(self._client, probe.REGISTERED_VOLUME_PERMISSIONS)
         return claims.examine(self._client, source)
 

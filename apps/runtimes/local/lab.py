@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 from pathlib import Path
+from typing import Any
 
 from apps.core.disk_room import Room
 from apps.runtimes import jupyter_script
@@ -45,7 +46,7 @@ def serve(run: RunFolder) -> None:
     LabApp.serverapp_class = SessionServer
     # Not a login shell, because /etc/profile would reset PATH.
     terminals = {"terminado_settings": {"shell_command": [home.shell]}}
-    defaults = {"ServerApp": terminals, "ContentsManager": {"allow_hidden": True}}
+    defaults: dict[str, dict[str, Any]] = {"ServerApp": terminals, "ContentsManager": {"allow_hidden": True}}
     jupyter_script.serve(home, _options(launch), {**defaults, "ServerProxy": vs_code.proxy_settings(code_server)})
 
 

@@ -45,7 +45,7 @@ def prepare(home: Path, *, lender: str = "") -> Path:
 
 
 def prepare_from(environment: Path, home: Path) -> Path:
-    command = [environment / "bin" / "python", "-I", Path(__file__), home, environment.name]
+    command: list[str | Path] = [environment / "bin" / "python", "-I", Path(__file__), home, environment.name]
     return Path(os.fsdecode(subprocess.check_output(command)).splitlines()[-1])  # noqa: S603 - this file
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from apps.runtimes.local.sandbox import support
+from apps.runtimes.local.sandbox import bytecode, support
 from apps.runtimes.local.sandbox.plan import SandboxConfig
 from apps.runtimes.local.sandbox.support import Problem, Support
 from tests.runtimes.local.support import working_sandbox
@@ -83,6 +83,18 @@ def test_a_missing_program_is_named_by_its_package(monkeypatch, program, package
     found = support.examine(SandboxConfig())
 
     assert f"apt install {package}" in (found.no_sandbox if program == "bwrap" else found.no_way_out).fix
+
+
+def test_packages_that_came_without_bytecode_are_compiled_once_outside(tmp_path, monkeypatch):
+    (tmp_path / "uncompiled").mkdir()
+    for name in ("__init__.py", "app.py"):
+        (tmp_path / "uncompiled" / name).touch()
+    monkeypatch.syspath_prepend(tmp_path)
+
+    bytecode.compile_meanwhile(["uncompiled.app"]).join()
+
+    assert len(list(tmp_path.glob("uncompiled/__pycache__/*.pyc"))) == 2
+    assert bytecode.compile_meanwhile(["uncompiled.app"]) is None
 
 
 def test_macos_has_none(monkeypatch):

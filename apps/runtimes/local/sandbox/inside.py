@@ -18,7 +18,7 @@ from apps.runtimes.local.run_folder import Launch, RunFolder
 from apps.runtimes.local.sandbox import gate
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS
 
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.03
 
 
 def enter(run: RunFolder) -> None:
@@ -56,8 +56,8 @@ def _answer_about_activity(listener: socket.socket) -> None:
             with listener.accept()[0] as asker:
                 subprocess.run(  # noqa: S603 - our own script
                     [sys.executable, *activity.PYTHON_ARGUMENTS],
-                    stdin=asker,
-                    stdout=asker,
+                    stdin=asker.fileno(),
+                    stdout=asker.fileno(),
                     env={},
                     timeout=REQUEST_TIMEOUT_SECONDS,
                 )

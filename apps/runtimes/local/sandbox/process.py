@@ -53,7 +53,7 @@ class Sandbox:
                 wrap(command),
                 env=env,
                 cwd="/",
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=output,
                 stderr=output,
                 pass_fds=[*descriptors, *pass_fds],

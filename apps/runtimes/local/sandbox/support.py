@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from apps.runtimes.local.sandbox import firewall, gate, plan, programs, system_calls, way_out
+from apps.runtimes.local.sandbox import bytecode, firewall, gate, plan, programs, system_calls, way_out
 from apps.runtimes.local.sandbox.plan import SandboxConfig
 from apps.runtimes.local.sandbox.process import NotSetUp, Sandbox
 from apps.runtimes.local.sandbox.system import text_of
@@ -53,6 +53,8 @@ def of_this_machine(config: SandboxConfig) -> Support:
             found = examine(config)
             if last is None or last.no_sandbox or not found.no_sandbox:
                 last = found
+            if not found.no_sandbox:
+                bytecode.compile_meanwhile()
             _known[config] = last, time.monotonic()
         return last
 
