@@ -64,7 +64,7 @@ def test_a_newcomer_replaces_the_printed_password_and_starts_a_session_by_keyboa
 
     expect_heading(page, "New session")
     expect(page.get_by_text("this session is CPU only")).to_be_visible()
-    expect(page.get_by_text("as the server’s user")).to_be_visible()
+    expect(page.get_by_text("on gShare’s own machine")).to_be_visible()
     tab_to(page.get_by_role("button", name="Start session"))
     press("Enter")
 
