@@ -76,11 +76,12 @@ bench-agent: .venv/.test
 # Needs GCC for both machines: on Debian for x86-64, gcc and gcc-aarch64-linux-gnu.
 keep-umask: FOLDER ?= apps/runtimes/kubernetes/session_files
 keep-umask: MACHINES ?= x86_64 aarch64
+keep-umask: SOURCE = apps/runtimes/kubernetes/session_files/keep_umask.c
 keep-umask:
 	for machine in $(MACHINES); do \
 		$$machine-linux-gnu-gcc -Os -Wall -Werror -shared -fPIC -nostdlib -fno-stack-protector -s \
-			-Wl,--build-id=none,-z,noseparate-code,-z,norelro \
-			-o $(FOLDER)/keep-umask-$$machine.so apps/runtimes/kubernetes/session_files/keep_umask.c || exit; done
+			-Wl,--build-id=0x$$(sha256sum $(SOURCE) | cut -c-64),-z,noseparate-code,-z,norelro \
+			-o $(FOLDER)/keep-umask-$$machine.so $(SOURCE) || exit; done
 
 # The PromQL rewriter against real Prometheus servers, for longer than `make test` has time for.
 fuzz-promql: .venv/.test

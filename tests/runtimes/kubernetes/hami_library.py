@@ -4,7 +4,17 @@ import subprocess
 
 from tests.support import needs
 
-SOURCE = "#include <sys/stat.h>\nint cuInit(unsigned flags) { umask(0); return 0; }\n"
+# It does so for the sake of its accounting file, which HAMi's monitor must write to as another user.
+SOURCE = """\
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+int cuInit(unsigned flags) {
+    const char *accounts = getenv("CUDA_DEVICE_MEMORY_SHARED_CACHE");
+    umask(0);
+    return accounts && open(accounts, O_RDWR | O_CREAT, 0666) < 0;
+}
+"""
 # Starts CUDA from the library that its argument names, saves a checkpoint, and prints the modes that it got.
 TRAINING = """\
 import ctypes, os, sys

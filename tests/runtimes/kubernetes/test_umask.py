@@ -1,7 +1,9 @@
 """Files that a GPU share writes after CUDA has started are as closed as those before."""
 
+import hashlib
 import os
 import platform
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -48,6 +50,16 @@ def test_the_supervisor_keeps_whichever_umask_a_person_has(train, library, monke
     assert train({"LD_PRELOAD": os.environ["LD_PRELOAD"], "LD_BIND_NOW": "1"}, umask=umask) == modes
 
 
+@pytest.mark.parametrize("umask", [0o022, 0o077])
+def test_hamis_monitor_can_still_write_to_the_accounting_file(train, tmp_path, umask):
+    """It has no CAP_DAC_OVERRIDE, and leaves out a pod whose file it cannot open, which then passes for idle."""
+    accounts = tmp_path / "1.cache"
+
+    modes = train({"LD_PRELOAD": str(KEEPER), "CUDA_DEVICE_MEMORY_SHARED_CACHE": str(accounts)}, umask=umask)
+
+    assert (accounts.stat().st_mode & 0o777, modes) == (0o666, f"{0o777 & ~umask:o} {0o666 & ~umask:o}")
+
+
 def test_a_program_can_still_read_its_umask_and_clear_it(train):
     assert train({"LD_PRELOAD": str(KEEPER)}, before="import os; assert os.umask(0) == 0o22\n") == "777 666"
 
@@ -66,3 +78,13 @@ def test_the_source_builds_into_a_file_that_does_the_same(train, tmp_path):
     subprocess.run(make, cwd=CHECKOUT, check=True)
 
     assert train({"LD_PRELOAD": str(tmp_path / KEEPER.name)}) == "755 644"
+    fresh, kept = (tmp_path / KEEPER.name).read_bytes(), KEEPER.read_bytes()
+    if re.search(rb"GCC: [^\0]+\0", fresh)[0] in kept:  # Another compiler makes other bytes.
+        assert fresh == kept
+
+
+@pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
+def test_each_file_was_built_from_the_present_source(machine):
+    digest = hashlib.sha256(KEEPER.with_name("keep_umask.c").read_bytes()).digest()
+
+    assert digest in session_files.FOR_SHARES[f"keep-umask-{machine}.so"], "Run `make keep-umask`."
