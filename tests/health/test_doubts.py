@@ -188,6 +188,24 @@ def test_a_plugin_that_is_down_proves_nothing_by_itself(scene, session, agent):
     assert (has_stayed(session), Fault.objects.count()) == (True, 0)
 
 
+@pytest.mark.parametrize(
+    ("cards", "blind_minutes", "faults"),
+    [([CARD, OTHER_CARD], 0, 0), ([CARD], 12, 0), ([CARD], 0, 1)],
+    ids=["every card", "its only card, since long before", "its only card, as the plugin fell"],
+)
+def test_an_agent_that_reads_no_card_may_itself_be_what_is_broken(scene, session, cards, blind_minutes, faults):
+    unlist(scene, *{CARD, OTHER_CARD} - set(cards))
+    scene.agent_is_content()
+    scene.each_step = [lambda: scene.post(cards=[CardCondition(uuid) for uuid in cards])]
+    if blind_minutes:
+        scene.wait(minutes=blind_minutes, step=timedelta(minutes=1))
+    for uuid in cards:
+        scene.change_card(uuid, healthy=False, withheld=Withheld.PLUGIN_DOWN)
+    scene.wait(minutes=4)
+
+    assert (has_stayed(session), Fault.objects.count()) == (not faults, faults)
+
+
 @pytest.mark.parametrize("is_message_lost", [False, True])
 def test_hami_is_told_of_a_fence_and_of_its_end(world, scene, is_message_lost):
     for change, fenced in [(fencing.fence, {CARD}), (fencing.return_to_service, set())]:
