@@ -59,6 +59,17 @@ def test_a_class_is_fed_to_each_node_as_it_binds_and_nobody_is_moved(world, alic
     assert titles(alice) == titles(world.admin) == []
 
 
+def test_a_node_that_binds_nothing_does_not_try_a_long_line_four_at_a_time(world, alice, held_up):
+    world.set_nodes(node("node1", cards=1))
+    held_up["node1"] = LOCKED
+    sessions = ask_for(world, alice, 2 * TURNS_PER_NODE + 1, share=0.1)
+
+    world.advance(minutes=10, step=timedelta(seconds=50))
+    world.advance(seconds=2)
+
+    assert {spec.ref.run_id for spec in world.lab.created} >= {session.runs.last().pk for session in sessions}
+
+
 def test_a_newcomers_first_sessions_can_be_asked_for_together(world):
     newcomer = world.person("nora", role=None)
     drafts = [world.draft(newcomer, share=0.1) for _ in range(2)]

@@ -5,6 +5,7 @@ no room to keep an image is not made to fetch it over and over.
 """
 
 import hashlib
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -12,11 +13,13 @@ from typing import TYPE_CHECKING
 
 from apps.runtimes.kubernetes import manifests, objects, pull_errors
 from apps.runtimes.kubernetes.objects import MANAGED, Json, is_being_deleted, label, name_of
-from apps.runtimes.protocol import Rejected
+from apps.runtimes.protocol import Rejected, RuntimeFailure
 from apps.runtimes.volumes import Identity
 
 if TYPE_CHECKING:
     from apps.runtimes.kubernetes.client import Client
+
+logger = logging.getLogger(__name__)
 
 PULLER_LABEL = "gshare.io/pulls-for"
 LONGEST_PULL = timedelta(hours=1)  # Also how long one that has failed is left before the next try.
@@ -44,17 +47,24 @@ class Puller:
             if (name_of(pod) not in names or _is_spent(pod, now)) and not is_being_deleted(pod):
                 self.client.delete(objects.SECRETS, name_of(pod), namespace=self.namespace)
                 self.client.delete(objects.PODS, name_of(pod), namespace=self.namespace)
-        tried = set(map(name_of, pods))
+        tried, refused = set(map(name_of, pods)), set[Wanted]()
         pulling = {pod["spec"]["nodeName"] for pod in pods if _is_pulling(pod)}
         for node in self.client.items(objects.NODES) if names - tried else []:
             if len(pulling) >= MOST_AT_ONCE:
                 return
             if (name := name_of(node)) in pulling or name in busy:
                 continue
-            untried = (image for image in wanted.get(name, ()) if self._name(name, image) not in tried)
-            if image := next((image for image in untried if not _has(node, image.reference)), None):
-                self._begin(name, image)
-                pulling.add(name)
+            for image in wanted.get(name, ()):
+                if image in refused or self._name(name, image) in tried or _has(node, image.reference):
+                    continue
+                try:
+                    self._begin(name, image)
+                except Rejected as refusal:  # As by a policy on registries, which may admit the next.
+                    logger.warning("Cannot pull %s ahead of need: %s", image.reference, refusal)
+                    refused.add(image)
+                else:
+                    pulling.add(name)
+                    break
 
     def _name(self, node: str, image: Wanted) -> str:
         return f"pull-{hashlib.sha256(f'{self.owner} {node} {image.reference}'.encode()).hexdigest()[:20]}"
@@ -64,13 +74,21 @@ class Puller:
         namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}}
         if label(self.client.ensure(objects.NAMESPACES, namespace), manifests.GROUP_LABEL):
             raise Rejected(f"The namespace {self.namespace} is a group's, so images are not pulled in it.")
-        metadata = {"name": self._name(node, image), "namespace": self.namespace, "labels": {PULLER_LABEL: self.owner}}
-        if image.credentials:
-            secret = {"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": image.credentials}}
-            self.client.overwrite(
-                objects.SECRETS, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata} | secret
-            )
-        self.client.ensure(objects.PODS, _pod(metadata, node, image))
+        name = self._name(node, image)
+        metadata = {"name": name, "namespace": self.namespace, "labels": {PULLER_LABEL: self.owner}}
+        if not image.credentials:
+            self.client.ensure(objects.PODS, _pod(metadata, node, image))
+            return
+        secret = {"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": image.credentials}}
+        self.client.overwrite(objects.SECRETS, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata} | secret)
+        # gShare may not list secrets, so one that outlived its pod, as when a node is deleted, would stay for good.
+        try:
+            pod = self.client.ensure(objects.PODS, _pod(metadata, node, image))
+        except RuntimeFailure:
+            self.client.delete(objects.SECRETS, name, namespace=self.namespace)
+            raise
+        owners = [{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": pod["metadata"]["uid"]}]
+        self.client.patch(objects.SECRETS, name, {"metadata": {"ownerReferences": owners}}, namespace=self.namespace)
 
 
 def _pod(metadata: Json, node: str, image: Wanted) -> Json:

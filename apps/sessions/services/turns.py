@@ -17,6 +17,7 @@ from apps.sessions.states import RunPhase
 
 TURNS_PER_NODE = 4  # More than one, so that their claims are provisioned side by side.
 TURN = timedelta(seconds=15)  # A pod that waits for anything but the node's lock holds nobody up for longer.
+LONGEST_WAIT = timedelta(minutes=10)  # Or a node that binds nothing would cost each four in its line that long.
 
 _NOT_YET_CREATED = Q(turn_ends_at=None, seen_at=None, lease_until=None)
 
@@ -28,6 +29,8 @@ def waiting() -> RunQuerySet:
 def must_wait(run: Run) -> bool:
     """Needs no lock: only those ahead of it count, and they only ever leave."""
     if not _takes_turns(run) or run.turn_ends_at or run.seen_at or run.lease_until:
+        return False
+    if timezone.now() - run.created_at > LONGEST_WAIT:
         return False
     ahead = _starting().filter(_NOT_YET_CREATED | Q(turn_ends_at__gt=timezone.now()), node=run.node_id, pk__lt=run.pk)
     return ahead.count() >= TURNS_PER_NODE
