@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from psutil import Process
@@ -13,6 +14,7 @@ from apps.runtimes.local.limits.members import Members, is_app, name_of, proc
 
 # In thousandths of the limit, which are added to what a process holds. JupyterLab goes first only if it holds more.
 HANDICAP = 500
+_READINGS = 2  # A process that ends or unmaps during a reading can have its pages counted twice in it.
 _MAPPING = re.compile(rb"^[0-9a-f]+-\S+ \S+ \S+ (\w+):(\w+) .*?^Pss: +(\d+)", re.MULTILINE | re.DOTALL)
 
 
@@ -41,14 +43,15 @@ class MemoryWatch:
         self._limit = limit
 
     def look(self, members: Members) -> Iterator[Breach]:
-        in_files = _own_memory_disks(members)
-        files = sum(in_files.values())
-        # Resident sizes count shared pages many times, but cost nothing to read.
-        if files + sum(members.measure(lambda each: each.memory_info().rss).values()) <= self._limit:
-            return
-        held = members.measure(lambda each: _held_bytes(each, set(in_files)))
-        if (used := files + sum(held.values())) <= self._limit:
-            return
+        for _ in range(_READINGS):
+            in_files = _own_memory_disks(members)
+            files = sum(in_files.values())
+            # Resident sizes count shared pages many times, but cost nothing to read.
+            if files + sum(members.measure(lambda each: each.memory_info().rss).values()) <= self._limit:
+                return
+            held = members.measure(partial(_held_bytes, counted_devices=set(in_files)))
+            if (used := files + sum(held.values())) <= self._limit:
+                return
         apps = set(filter(is_app, held))
         part = f", {format_bytes(files)} of it in files in /dev/shm" if files >= MIB else ""
         why = f"the run used {format_bytes(used)} of memory{part}, and has {format_bytes(self._limit)}."
