@@ -1,3 +1,4 @@
+from typing import Any
 from urllib.parse import urlsplit
 
 from django.apps.registry import Apps
@@ -5,7 +6,7 @@ from django.db import migrations
 
 
 def keep_base_paths(apps: Apps, schema_editor: object) -> None:
-    runs = apps.get_model("gpu_sessions", "Run").objects
+    runs: Any = apps.get_model("gpu_sessions", "Run").objects
     for pk, url in runs.exclude(phase="ended").filter(url__contains="/s/").values_list("pk", "url"):
         runs.filter(pk=pk).update(base_path=urlsplit(url).path)
 
