@@ -13,6 +13,12 @@ def make_private(path: Path) -> None:
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
+def reopen(path: Path) -> None:
+    """After `chmod -R 600 ~`, no run could enter the folder for its owner to undo that."""
+    if (mode := path.stat().st_mode) & stat.S_IRWXU != stat.S_IRWXU:
+        path.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
+
+
 def delete(path: Path) -> None:
     """Delete a tree of any depth, also its read-only folders. No link is followed, even one put in meanwhile."""
     try:

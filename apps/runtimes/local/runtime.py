@@ -171,6 +171,7 @@ class LocalRuntime:
             spare_room.give_if_needed(self._spare_room)
             for folder in (workspace, *(volume.folder for volume in own)):
                 folders.make_private(folder)
+            folders.reopen(workspace)
             folders.delete(run.path)  # An earlier attempt may have been cut short.
             run.create(launch, time_limit_seconds=spec.time_limit_seconds)
             LimitFiles(run.path).create(Caps.of(spec, workspace=workspace, scratch=run.scratch, volumes=volumes))
@@ -192,6 +193,11 @@ class LocalRuntime:
                 "apps.runtimes.local.supervisor", run, lock=run.supervisor_lock, env=env, prefix=scope
             )
         daemons.wait_until_detached(starter)
+
+    def has_sandbox(self, run_id: str) -> bool | None:
+        """No part of the protocol. A run keeps what it began with. None for one that is not here."""
+        run = RunFolder(self._runs / _folder_name(run_id))
+        return run.sandbox_plan.exists() if run.is_whole() else None
 
     def set_time_limit(self, ref: WorkloadRef, seconds: int | None) -> None:
         with _reporting_system_errors(), suppress(FileNotFoundError):

@@ -1,5 +1,6 @@
 """What a sandboxed job sees, and what it cannot make the server do for it."""
 
+import os
 import subprocess
 import sys
 import sysconfig
@@ -14,6 +15,7 @@ from apps.runtimes.local.sandbox import plan, system
 from apps.runtimes.volumes import HostFolder, VolumeMount, VolumeRef
 from tests.runtimes.contract import WHEEL_NAME, new_job, run_job, sample_wheel, start
 from tests.runtimes.local.support import home_of, working_sandbox
+from tests.support import needs
 from tests.support.jupyter import call, run_code
 from tests.support.waiting import wait_for
 
@@ -177,3 +179,25 @@ def test_all_the_variables_that_a_person_may_have_arrive(runtime, make_spec):
     _, printed = run_job(runtime, make_spec(job=new_job('printf %s "$PART0$PART1$PART2"'), environment=variables))
 
     assert printed == "".join(variables.values())
+
+
+def test_under_a_server_that_is_root_the_kernels_settings_and_records_stay_closed(runtime, make_spec):
+    """It only asks. Such a run is root to the kernel, which for these files asks for no capability."""
+    if os.geteuid():
+        needs.missing("it takes root")
+    script = """
+    find /proc -path '/proc/[0-9]*' -prune -o -type f ! -samefile /dev/null -writable -print 2>/dev/null | head -3
+    find /proc -maxdepth 1 -type f ! -perm -o+r -readable
+    cat /proc/sys/kernel/hostname; head -c 8 /proc/meminfo; printf cuda >/proc/self/comm && echo
+    """
+
+    assert run_job(runtime, make_spec(job=new_job(script)))[1] == f"{system.HOSTNAME}\nMemTotal\n"
+
+
+def test_a_home_folder_that_its_owner_closed_by_mistake_opens_again(runtime, make_spec):
+    first = make_spec(job=new_job("echo kept >thesis.txt; chmod -R 600 ~"))
+    run_job(runtime, first)
+
+    second = make_spec(ref=replace(first.ref, run_id=make_spec().ref.run_id), job=new_job("cat thesis.txt"))
+
+    assert run_job(runtime, second)[1] == "kept\n"

@@ -104,7 +104,7 @@ def _base(config: SandboxConfig, workspace: Path | None, environment: Path | Non
         system.show_environment(mounts, environment)
     for path in config.private:
         mounts.hide(path)
-    mounts.mount(Path("/proc"), "--proc")
+    system.show_processes(mounts)
     mounts.mount(Path("/dev"), "--dev")
     mounts.mount(HOME, *(("--bind", str(workspace)) if workspace else ("--dir",)))
     return mounts

@@ -37,6 +37,7 @@ _PARTS_OF_PYTHON = (
 )
 _VARIABLES_WITH_PATHS = ("CUDA_HOME", "CUDA_PATH", "PIP_CERT", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE")
 _PUBLIC_AUTHORITIES = ("ssl/certs/ca-certificates.crt", "pki/tls/certs/ca-bundle.crt", "ssl/ca-bundle.pem")
+_PROC = Path("/proc")
 PROJECT = Path(__file__).parents[4]
 _CODE = ("apps/__init__.py", "apps/core", "apps/runtimes")
 
@@ -53,6 +54,21 @@ def show_system(mounts: Mounts) -> None:
     _show_gshares_python(mounts)
     if code_server := vs_code.program():
         _show_code_server(mounts, code_server)
+
+
+def show_processes(mounts: Mounts) -> None:
+    mounts.mount(_PROC, "--proc")
+    if os.geteuid():
+        return
+    # The runs of a server that is root own the rest of /proc, and through /proc/sys could take the machine.
+    for path in _PROC.iterdir():
+        if path.name.isdecimal() or path.is_symlink():
+            continue
+        if path.stat().st_mode & 0o004:
+            mounts.show(path)
+        else:
+            mounts.mount(path, "--ro-bind", str(path) if path.is_dir() else os.devnull)
+    mounts.hide(_PROC / "sys/fs/binfmt_misc")  # systemd mounts it on first use, and it would arrive writable.
 
 
 def show_environment(mounts: Mounts, prefix: Path) -> None:
