@@ -4,8 +4,10 @@ Each of them is made before the run starts, so that nothing about it has to find
 """
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from apps.runtimes.local import reserved_file
 
@@ -83,8 +85,7 @@ class RunFolder:
         self._launch.write_text(json.dumps(asdict(launch)))
 
     def read_launch(self) -> Launch:
-        stored = json.loads(self._launch.read_text())  # An earlier release may have written more.
-        return Launch(**{name: stored[name] for name in stored.keys() & Launch.__dataclass_fields__.keys()})
+        return Launch(**known_to(Launch, json.loads(self._launch.read_text())))
 
     def write_state(self, state: State, *, is_durable: bool = False) -> None:
         reserved_file.rewrite(self._state, json.dumps(asdict(state)), is_durable=is_durable)
@@ -126,6 +127,11 @@ class RunFolder:
 
     def is_whole(self) -> bool:
         return self._launch.exists()
+
+
+def known_to(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that this dataclass has. Runs outlive upgrades, so another release may have written more."""
+    return {name: value for name, value in stored.items() if name in kind.__dataclass_fields__}
 
 
 def _unsent(request: Path) -> Path:

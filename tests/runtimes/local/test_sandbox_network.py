@@ -2,7 +2,7 @@
 
 import json
 import ssl
-from dataclasses import replace
+from dataclasses import asdict, replace
 from ipaddress import ip_address, ip_network
 
 import pytest
@@ -10,6 +10,8 @@ import pytest
 from apps.runtimes import egress
 from apps.runtimes.egress import SessionNetwork
 from apps.runtimes.kubernetes import egress as policies
+from apps.runtimes.local.limits.caps import Caps, Folder, LimitFiles
+from apps.runtimes.local.run_folder import RunFolder
 from apps.runtimes.local.runtime import LocalRuntime
 from apps.runtimes.local.sandbox import firewall, support
 from apps.runtimes.local.sandbox.plan import SandboxConfig
@@ -150,3 +152,15 @@ def test_its_rules_give_the_verdicts_of_a_clusters_policy(allowed, blocked):
         if not (address.is_multicast or address == ip_address("255.255.255.255")):  # These would reach the machine.
             is_open_here = next((is_open for addresses, is_open in ours if address in addresses), False)
             assert is_open_here == is_open_on_a_cluster(address), address
+
+
+def test_a_run_can_read_what_a_later_release_writes_for_it_and_for_its_neighbours(tmp_path):
+    """Its supervisor and its warden outlive an upgrade, and it ends if either does."""
+    run, limits = RunFolder(tmp_path), LimitFiles(tmp_path)
+    run.egress.write_text(json.dumps({"only_internet": True, "later": 1}))
+    limits.create(caps := Caps(1, 1, folders={"": Folder.at(tmp_path, 1, "ses_1")}))
+    stored = asdict(caps) | {"later": 1}
+    stored["folders"][""]["later"] = 1
+    (tmp_path / "limits/caps").write_text(json.dumps(stored))
+
+    assert (firewall.Policy.read(run), limits.read_caps()) == (firewall.Policy(only_internet=True), caps)

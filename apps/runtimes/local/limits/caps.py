@@ -12,6 +12,7 @@ from apps.runtimes.breaches import GIB, MIB, Breach
 from apps.runtimes.count_script import LEAST_FILE_BYTES
 from apps.runtimes.folder_sizes import WORKSPACE
 from apps.runtimes.local import reserved_file
+from apps.runtimes.local.run_folder import known_to
 from apps.runtimes.protocol import WorkloadSpec
 from apps.runtimes.volumes import NewStorage
 
@@ -82,7 +83,8 @@ class LimitFiles:
     def read_caps(self) -> Caps | None:
         if not (stored := self._read("caps")):
             return None
-        return Caps(**stored | {"folders": {name: Folder(**each) for name, each in stored["folders"].items()}})
+        folders = {name: Folder(**known_to(Folder, each)) for name, each in stored["folders"].items()}
+        return Caps(**known_to(Caps, stored) | {"folders": folders})
 
     def grow(self, owner_id: str, size_gib: int) -> None:
         if caps := self.read_caps():

@@ -47,6 +47,7 @@ class FolderWatch:
     def __init__(self, name: str, folder: Folder) -> None:
         self.name, self.folder = name, folder
         self.used: int | None = None
+        self._was_counted_whole = False
         self.charged = 0
         self.allowed = ALLOWANCE_BYTES
         self.has_company = False  # Since the last count, another run could write to it.
@@ -123,7 +124,10 @@ class FolderWatch:
         after = max(count.used_bytes + unlinked, 0 if count.is_whole else self.used or 0)
         own, size = self._now.own_since(self._at_last_count), self.folder.size_bytes
         added_at_first = min(count.changed_bytes + unlinked, self._now.disk_growth)
-        before = after - added_at_first if self.used is None else self.used
+        before = self.used or 0
+        if not self._was_counted_whole:  # What no count has reached so far may have been there all along.
+            before = max(before, after - max(added_at_first - self.charged, 0))
+        self._was_counted_whole |= count.is_whole
         self._growing = [*self._growing, (self._ended, before)] if after > max(before, size) else []
         most = None if not self.has_company else own if self._has_unplaced_writer(after) else self._seen_since_count
         self.charged = folder_sizes.charge(self.charged, before=before, after=after, size=size, own=most)

@@ -12,7 +12,7 @@ import psutil
 
 from apps.runtimes import egress
 from apps.runtimes.egress import Range, SessionNetwork
-from apps.runtimes.local.run_folder import RunFolder
+from apps.runtimes.local.run_folder import RunFolder, known_to
 from apps.runtimes.local.sandbox.system import text_of
 
 # slirp4netns's own range would hide a part of 10.0.0.0/8, which a site may allow. This one is reserved.
@@ -50,7 +50,7 @@ class Policy:
 
     @classmethod
     def read(cls, run: RunFolder) -> Self:
-        return cls(**json.loads(run.egress.read_text()))
+        return cls(**known_to(cls, json.loads(run.egress.read_text())))
 
 
 @dataclass(frozen=True)

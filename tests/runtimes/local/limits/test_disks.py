@@ -10,7 +10,8 @@ import pytest
 from apps.runtimes import folder_sizes
 from apps.runtimes.breaches import MIB, Limit
 from apps.runtimes.local import daemons
-from apps.runtimes.local.limits import caps
+from apps.runtimes.local.limits import caps, disk
+from apps.runtimes.local.limits.writes import Writes
 from apps.runtimes.protocol import Phase
 from apps.runtimes.volumes import VolumeRef
 from tests.runtimes.contract import new_job, new_volume, run_job, wait_until_ready
@@ -158,3 +159,21 @@ def test_a_count_follows_no_link_and_takes_a_file_once(tmp_path):
 
     assert (found.used_bytes // MIB, found.is_whole) == (10, True)
     assert not count_of(tmp_path / "home", seconds=0).is_whole
+
+
+def test_what_a_count_had_no_time_for_is_not_held_against_the_run(tmp_path, monkeypatch):
+    fill(tmp_path / "old", 100)
+    folder = replace(caps.Folder.at(tmp_path, 1, "ses_1"), began_at=(tmp_path / "old").stat().st_ctime + 1)
+    watch, writes = disk.FolderWatch("", folder), Writes({"": folder.path})
+
+    def has_counted(least):
+        watch.advance(writes)
+        return watch.used is not None and watch.used >= least
+
+    monkeypatch.setattr(disk, "COUNT_SECONDS", 0)
+    wait_for(lambda: has_counted(0))
+    monkeypatch.setattr(disk, "COUNT_SECONDS", 300)
+    writes.seen[""] += 200 * MIB  # In files that it has deleted again.
+    wait_for(lambda: has_counted(100 * MIB))
+
+    assert watch.charged == 0
