@@ -5,6 +5,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from apps.runtimes.local.runtime import LocalRuntime
 from apps.runtimes.local.sandbox import support
 from apps.runtimes.local.sandbox.plan import SandboxConfig
 from apps.runtimes.local.sandbox.support import Problem, Support
@@ -19,7 +20,10 @@ def config() -> SandboxConfig | None:
 
 
 def private_paths() -> tuple[Path, ...]:
-    return tuple(Path(path).resolve() for path in (settings.DATA_DIR, settings.TLS_KEY) if path)
+    # An admin may have moved people's files to a larger disk, and left a link.
+    peoples = (_root() / name for name in ("workspaces", "volumes"))
+    paths = (settings.DATA_DIR, *peoples, settings.SNAPSHOT_DIR, settings.TLS_KEY)
+    return tuple(Path(path).expanduser().resolve() for path in paths if path)
 
 
 def found() -> Support:
@@ -32,6 +36,16 @@ def works() -> bool:
 
 def admits_members() -> bool:
     return settings.LOCAL_RUNTIME == "everyone-unsandboxed" or (settings.LOCAL_RUNTIME == "everyone" and works())
+
+
+def keeps_members_in(run_id: str) -> bool:
+    """Its sandbox holds even if no new one can be made, or if a busy machine was too slow to show that."""
+    return settings.LOCAL_RUNTIME == "everyone" and LocalRuntime(_root()).has_sandbox(run_id) is True
+
+
+def keeps_members_out_of(run_id: str) -> bool:
+    """It may have begun before the sandbox worked."""
+    return settings.LOCAL_RUNTIME == "everyone" and LocalRuntime(_root()).has_sandbox(run_id) is False
 
 
 def why_members_are_kept_out() -> str:
@@ -58,3 +72,7 @@ def checks(*, is_demo: bool) -> list[Check]:
         advice = "gShare runs as root, so a flaw in the sandbox would give away the machine. Run it as another user."
         findings.append(Check(CHECK, Verdict.WARNING, advice))
     return findings
+
+
+def _root() -> Path:
+    return Path(settings.DATA_DIR, "local")

@@ -9,6 +9,7 @@ from django.db.models import Q
 from apps.accounts.models import WORKING_ROLES, Membership
 from apps.catalog.policies import Rulebook
 from apps.credits.models import Budget
+from apps.fleet import local_sandbox
 from apps.sessions.models import Mount, Run, RunQuerySet
 from apps.storage import access
 
@@ -28,7 +29,8 @@ class Circumstances:
 
     def access_end(self, run: Run, now: datetime) -> datetime | None:
         owner, cluster = run.session.owner, run.session.cluster
-        is_admitted = owner.is_active and (cluster is None or cluster.is_open_to(owner))
+        is_open = cluster is None or cluster.is_open_to(owner) or local_sandbox.keeps_members_in(run.pk)
+        is_admitted = owner.is_active and is_open
         return self._memberships.get((owner.pk, run.session.group_id), now) if is_admitted else now
 
     def budget_end(self, run: Run) -> datetime | None:

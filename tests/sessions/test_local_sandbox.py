@@ -1,6 +1,7 @@
 """Who may use the server's own machine, what each is told, and what an admin can offer there."""
 
 import os
+from datetime import timedelta
 
 import pytest
 from django.core.exceptions import ValidationError
@@ -11,11 +12,15 @@ from apps.core.errors import Refusal
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.operations.doctor import clusters as doctor
+from apps.runtimes.local.run_folder import Launch, RunFolder
 from apps.runtimes.local.runtime import LocalRuntime
+from apps.runtimes.local.sandbox.plan import Plan
 from apps.runtimes.local.sandbox.system import PROJECT
 from apps.runtimes.protocol import Rejected
+from apps.runtimes.relay import APP
 from apps.runtimes.volumes import HostFolder
 from apps.sessions.admission import quote
+from apps.sessions.services import sharing
 from apps.storage.services import registration
 from tests.pages.reading import visit
 from tests.support.fake_cluster import node
@@ -154,10 +159,11 @@ def test_a_folder_is_registered_once_however_it_is_spelled(world, tmp_path, monk
 
 
 def test_folders_that_would_undo_the_sandbox_are_refused_or_read_only(tmp_path, monkeypatch):
-    for name in ("srv/data/local", "users/gshare/.ssh", "users/gshare/datasets"):
+    for name in ("srv/data/local", "users/gshare/.ssh", "users/gshare/datasets", "tools/bin"):
         (tmp_path / name).mkdir(parents=True)
     (tmp_path / "link").symlink_to(tmp_path / "srv")
     monkeypatch.setenv("HOME", str(tmp_path / "users/gshare"))
+    monkeypatch.setenv("PATH", str(tmp_path / "tools/bin"), prepend=":")
     runtime = LocalRuntime(tmp_path / "srv/data/local", private=[tmp_path / "srv/data"])
     refused = {
         "/": "belongs to the system",
@@ -182,3 +188,60 @@ def test_folders_that_would_undo_the_sandbox_are_refused_or_read_only(tmp_path, 
         False,
         False,
     ]
+    assert not runtime.examine_source(HostFolder(str(tmp_path / "tools"))).can_be_written
+
+
+@pytest.mark.parametrize("kept_there", ["snapshots", "local/workspaces", "local/volumes"])
+def test_a_disk_that_also_holds_peoples_files_cannot_be_offered(settings, tmp_path, kept_there):
+    for name in ("data/local", "disk/gshare", "disk/datasets"):
+        (tmp_path / name).mkdir(parents=True)
+    settings.DATA_DIR = tmp_path / "data"
+    if kept_there == "snapshots":
+        settings.SNAPSHOT_DIR = str(tmp_path / "disk/gshare")
+    else:
+        (settings.DATA_DIR / kept_there).symlink_to(tmp_path / "disk/gshare")
+    runtime = runtimes.runtime_for(Cluster(kind=Cluster.Kind.LOCAL))
+
+    with pytest.raises(Rejected, match="gShare's own files"):
+        runtime.examine_source(HostFolder(str(tmp_path / "disk")))
+    assert runtime.examine_source(HostFolder(str(tmp_path / "disk/datasets"))).can_be_written
+
+
+@pytest.fixture
+def started(world, machine, settings, tmp_path):
+    """Starts a session, with the files that the local runtime keeps of its run."""
+
+    def start(owner, *, is_sandboxed):
+        settings.DATA_DIR = tmp_path
+        session = world.start(owner)
+        (tmp_path / "local/runs").mkdir(parents=True, exist_ok=True)
+        (run := RunFolder(tmp_path / "local/runs" / session.runs.get().pk)).create(Launch("/workspace", 1))
+        if is_sandboxed:
+            Plan([]).write(run)
+        return session
+
+    machine(WORKS)
+    return start
+
+
+@pytest.mark.parametrize(("is_sandboxed", "expected"), [(True, "running"), (False, "paused")])
+def test_a_run_in_a_sandbox_outlives_a_restart_whose_trial_fails(
+    world, alice, machine, started, is_sandboxed, expected
+):
+    session = started(alice, is_sandboxed=is_sandboxed)
+    machine(MISSING)
+
+    world.advance(seconds=75, step=timedelta(seconds=15))
+
+    assert state(session) == expected
+
+
+@pytest.mark.parametrize(("is_sandboxed", "status"), [(True, 200), (False, 403)])
+def test_a_member_gets_no_shell_in_a_run_from_before_the_sandbox_worked(world, alice, started, is_sandboxed, status):
+    world.admin.memberships.create(group=alice.working_groups().get(), role="member")
+    session = started(world.admin, is_sandboxed=is_sandboxed)
+    sharing.share(session, port=APP, emails=[alice.email], actor=world.admin)
+
+    answers = [world.api(each).post(f"/api/v1/sessions/{session.pk}/connect") for each in (world.admin, alice)]
+
+    assert [answer.status_code for answer in answers] == [200, status]

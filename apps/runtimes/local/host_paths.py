@@ -51,7 +51,8 @@ def check_folder(path: Path, private: Iterable[Path]) -> os.stat_result:
 
 def can_be_written(path: Path) -> bool:
     """Not if that would let a person change what gShare or everybody else runs."""
-    programs = (system.PROJECT, Path(sys.prefix), Path(sys.base_prefix), Path("/usr"))
+    programs = [system.PROJECT, Path(sys.prefix), Path(sys.base_prefix), Path("/usr")]
+    programs += [Path(each) for each in os.get_exec_path() if each.startswith("/")]
     overlaps = any(_overlap(path, each.resolve()) for each in programs)
     is_a_users_setting = any(path.is_relative_to(each) for each in Path.home().glob(".*"))
     return os.access(path, os.W_OK) and not (overlaps or is_a_users_setting)

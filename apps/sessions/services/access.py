@@ -14,6 +14,7 @@ from apps.audit import services as audit
 from apps.catalog.models import App
 from apps.core.errors import Forbidden, Refusal
 from apps.core.wording import listed
+from apps.fleet import local_sandbox
 from apps.personal.services.ssh_keys import authorized_keys
 from apps.runtimes import ssh
 from apps.runtimes.admissions import ENTER_PATH, SSH_PATH, digest
@@ -148,8 +149,13 @@ def _check_is_let_in(session: Session, user: User, port: int) -> None:
     if not ports & {APP, port}:
         raise Forbidden(f"Of this session, only this is shared with you: port {listed(list(map(str, sorted(ports))))}.")
     # Without a sandbox, a shell in a local session is a shell on the server, and so is a way to any port.
-    if (port == APP or port not in ports) and session.cluster and not session.cluster.is_open_to(user):
-        raise Forbidden(f"{session.cluster} is not open to you.")
+    if (port == APP or port not in ports) and (cluster := session.cluster):
+        if not cluster.is_open_to(user):
+            raise Forbidden(f"{cluster} is not open to you.")
+        running = session.runs.filter(phase=RunPhase.RUNNING).values_list("pk", flat=True)
+        is_guarded = cluster.is_local and not (cluster.simulated or user.is_super_admin)
+        if is_guarded and any(map(local_sandbox.keeps_members_out_of, running)):
+            raise Forbidden("This session began without a sandbox. Ask its owner to restart it.")
 
 
 def end_other_sign_ins_visits(user: User, sign_in: str) -> None:
