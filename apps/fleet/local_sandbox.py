@@ -22,7 +22,7 @@ def config() -> SandboxConfig | None:
 def private_paths() -> tuple[Path, ...]:
     # An admin may have moved people's files to a larger disk, and left a link.
     peoples = (_root() / name for name in ("workspaces", "volumes"))
-    paths = (settings.DATA_DIR, *peoples, settings.SNAPSHOT_DIR, settings.TLS_KEY)
+    paths: list[str | Path] = [settings.DATA_DIR, *peoples, settings.SNAPSHOT_DIR, settings.TLS_KEY]
     return tuple(Path(path).expanduser().resolve() for path in paths if path)
 
 
