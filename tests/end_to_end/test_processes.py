@@ -45,7 +45,14 @@ def test_the_tenant_endpoint_serves_nothing_else_and_gets_over_losing_its_connec
         return requests.get(server.url + path, timeout=15).status_code
 
     assert [status(path) for path in ["/healthz", "/prometheus/api/v1/labels"]] == [200, 401]
-    others = ["/", "/admin/login/", "/api/v1/schema", "/metrics", "/static/gshare/site.css", "/internal/gate/x"]
+    others = [
+        "/",
+        "/admin/login/",
+        "/api/v1/schema",
+        "/metrics",
+        "/static/gshare/site.css",
+        "/internal/gateway/x/changes",
+    ]
     assert set(map(status, others)) == {404}
     with ThreadPoolExecutor(20) as pool:  # Fills the pool.
         assert set(pool.map(status, ["/readyz"] * 100)) == {200}

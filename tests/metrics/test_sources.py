@@ -198,7 +198,7 @@ def test_the_admin_page_stores_keeps_and_forgets_credentials(world):
             "session_scheme": "https",
             "scratch_gib": 30,
         }
-        form |= {"gate": "plain", "prometheus_url": DOWN, "nodes-TOTAL_FORMS": 0, "nodes-INITIAL_FORMS": 0}
+        form |= {"prometheus_url": DOWN, "nodes-TOTAL_FORMS": 0, "nodes-INITIAL_FORMS": 0}
         url = reverse("admin:fleet_cluster_change", args=[world.cluster.pk])
         return world.signed_in(world.admin).post(url, form | answers).content.decode()
 
