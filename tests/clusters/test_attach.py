@@ -16,6 +16,7 @@ from apps.fleet.models import Cluster
 from apps.fleet.services import operators
 from apps.runtimes.kubernetes import kubeconfig, objects
 from apps.runtimes.kubernetes.client import ApiError, Client
+from tests.install.rendering import pods, render
 from tests.runtimes.kubernetes.credentials import self_signed, tls_secret
 from tests.support import needs
 from tests.support.lab import LabCluster
@@ -225,3 +226,30 @@ def test_deregistering_revokes_the_credential_and_attaching_again_does_not_reviv
         if line.startswith("kubectl "):
             lab.kubectl(*line.split()[1:])
     assert not lab.kubectl("get", "--ignore-not-found", "clusterroles,clusterrolebindings", "gshare")
+
+
+@pytest.mark.cluster
+def test_the_chart_s_job_gives_its_gateway_a_token_and_a_certificate_and_takes_the_token_back(lab, tmp_path):
+    admin = kubeconfig.read(lab.kubeconfig.read_bytes())
+    (tmp_path / "token").write_text(admin.token)
+    (tmp_path / "ca.crt").write_text(admin.certificate_authority)
+    lab.kubectl("wait", "--for=delete", "--timeout=120s", "namespaces", *NAMESPACES)  # An earlier test's.
+    for namespace in ("gshare", "traefik"):
+        lab.kubectl("create", "namespace", namespace)
+    certificate = tls_secret(self_signed("*.lab1.test")) | {"apiVersion": "v1"}
+    lab.kubectl("create", "-f", "-", manifest=certificate | {"metadata": {"name": "all", "namespace": "traefik"}})
+    values = ("localCluster.sessionDomain=*.lab1.test", "localCluster.tlsSecret=traefik/all", "agent.enabled=false")
+
+    def register(*more):
+        [job] = pods(*values, *more)["register"]["spec"]["containers"]
+        command, name, _folder, *flags = job["args"]
+        call_command(command, name, str(tmp_path), *flags, f"--api-server={admin.server}")
+        return Cluster.objects.get()
+
+    assert register().has_own_gateway
+    made = [each for (_, name), each in render(*values).items() if name == "gshare-gateway"]
+    lab.kubectl("create", "--dry-run=server", "-f", "-", manifest={"apiVersion": "v1", "kind": "List", "items": made})
+    [tls] = render(*values)["Ingress", "gshare-gateway"]["spec"]["tls"]
+    assert lab.get("secret", "-n", "gshare", tls["secretName"])["data"] == certificate["data"]
+    assert not register("gateway.enabled=false", "sessions.domain=*.site.lab1.test").has_own_gateway
+    assert register().has_own_gateway
