@@ -13,6 +13,10 @@ from apps.runtimes.protocol import Check, Verdict
 
 CHECK = "Sandbox"
 _TURNED_OFF = Support(Problem("The sandbox is turned off.", "Unset GSHARE_LOCAL_SANDBOX to turn it on."))
+_AS_ROOT = Problem(
+    "gShare runs as root, so even from a sandbox people could change the machine's device files.",
+    "Run it as another user, as `gshare set_up_server` has it.",
+)
 
 
 def config() -> SandboxConfig | None:
@@ -30,12 +34,14 @@ def found() -> Support:
     return support.of_this_machine(chosen) if (chosen := config()) else _TURNED_OFF
 
 
-def works() -> bool:
-    return found().no_sandbox is None
+def _danger_of_members() -> Problem | None:
+    return found().no_sandbox or (_AS_ROOT if os.geteuid() == 0 else None)
 
 
 def admits_members() -> bool:
-    return settings.LOCAL_RUNTIME == "everyone-unsandboxed" or (settings.LOCAL_RUNTIME == "everyone" and works())
+    if settings.LOCAL_RUNTIME == "everyone":
+        return _danger_of_members() is None
+    return settings.LOCAL_RUNTIME == "everyone-unsandboxed"
 
 
 def keeps_members_in(run_id: str) -> bool:
@@ -50,7 +56,7 @@ def keeps_members_out_of(run_id: str) -> bool:
 
 def why_members_are_kept_out() -> str:
     """For a member to read. Empty if they are not, or if the admin has chosen so."""
-    if settings.LOCAL_RUNTIME == "everyone" and (problem := found().no_sandbox):
+    if settings.LOCAL_RUNTIME == "everyone" and (problem := _danger_of_members()):
         return f"This machine is for its admins only, because it cannot keep people apart. {problem.reason}"
     return ""
 
@@ -68,9 +74,8 @@ def checks(*, is_demo: bool) -> list[Check]:
     findings = [Check(CHECK, Verdict.OK, f"{who} may use this machine, and each session has a sandbox.")]
     if state.no_way_out:
         findings.append(Check(CHECK, Verdict.WARNING, f"Sessions have no network. {state.no_way_out}"))
-    if is_shared and not is_demo and os.geteuid() == 0:
-        advice = "gShare runs as root, so a flaw in the sandbox would give away the machine. Run it as another user."
-        findings.append(Check(CHECK, Verdict.WARNING, advice))
+    if os.geteuid() == 0 and settings.LOCAL_RUNTIME.startswith("everyone") and not is_demo:
+        findings.append(Check(CHECK, Verdict.WARNING, str(_AS_ROOT)))
     return findings
 
 

@@ -96,6 +96,15 @@ def test_the_admin_is_warned_of_unsandboxed_members_and_of_running_as_root(world
     assert all("Sessions have no sandbox" in text for text in told_to_the_admin(world))
 
 
+def test_run_as_root_it_keeps_members_out_and_says_why(world, alice, machine, monkeypatch):
+    machine(WORKS)
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+
+    assert quote(world.draft(alice)).outlook == "refused"
+    assert "gShare runs as root" in visit(world.signed_in(alice), NEW)
+    assert quote(world.draft(world.admin)).outlook == "starts_now"
+
+
 def test_a_run_that_was_placed_before_the_sandbox_was_lost_does_not_start(world, alice, machine):
     machine(WORKS)
     session = world.create(alice)

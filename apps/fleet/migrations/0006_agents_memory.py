@@ -4,15 +4,14 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('fleet', '0005_pod_limits'),
+        ("fleet", "0005_pod_limits"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='device',
-            name='agents_memory_mib',
+            model_name="device",
+            name="agents_memory_mib",
             field=models.PositiveIntegerField(blank=True, editable=False, null=True),
         ),
     ]
