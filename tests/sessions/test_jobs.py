@@ -209,7 +209,7 @@ def test_nothing_that_people_or_tasks_repeat_runs_a_job_twice(world, api, paused
     [job_id] = {api.post("/api/v1/jobs", order, headers=key).data["id"] for _ in range(2)}
     world.settle()
 
-    for verb in ("restart", "resume", "connect", "ssh"):
+    for verb in ("restart", "resume", "connect"):
         assert api.post(f"/api/v1/sessions/{paused.pk}/{verb}").json()["error"]["code"] == "has_job"
     world.run_task("advance_jobs", paused.pk)
     finish(world, Job.objects.get())

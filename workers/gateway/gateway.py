@@ -26,6 +26,10 @@ from workers.gateway.visits import Visit, Visits
 
 _PROXIED_PORT = re.compile(r"proxy/(?P<port>[1-9][0-9]{0,4})(?P<slash>/|(?=\?|\Z))")
 _USUAL_PORT = re.compile(r":(80|443)\Z")
+_VISIT_ENDED = (
+    "You signed out, its share ended, or it was paused or restarted. Keep this tab, and open the session from gShare "
+    "in another."
+)
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,10 @@ class Gateway:
 
     def _send_to_console(self, request: web.BaseRequest, authority: str, target: str) -> web.Response:
         if not isolation.is_navigation(request):
+            if isolation.visit_cookies(request):
+                # At this status JupyterLab keeps trying. At any other it would say that the kernel has died.
+                is_kernel = "/api/kernels/" in target
+                raise Denied(_VISIT_ENDED, HTTPStatus.FAILED_DEPENDENCY if is_kernel else HTTPStatus.UNAUTHORIZED)
             raise Denied("Open it from gShare, or send an API token.", HTTPStatus.UNAUTHORIZED)
         query = urlencode({"address": f"//{authority}{target}"}, errors="replace")
         return pages.redirect(f"{self._visits.open_url}?{query}")

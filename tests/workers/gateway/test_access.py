@@ -148,6 +148,17 @@ def test_pause_closes_connections_while_the_pod_is_still_there(scene, alice, ses
             channel.recv()
 
 
+def test_tab_whose_visit_has_ended_is_told_to_wait_and_not_that_its_kernel_died(scene, session, browser):
+    session.runs.get().visits.all().delete()
+    scene.gateway.check()
+
+    kernel, saving = browser.call("GET", "api/kernels/1"), browser.call("PUT", "api/contents/a.ipynb")
+
+    assert (kernel.status_code, saving.status_code) == (424, 401)
+    assert "Keep this tab" in saving.json()["message"]
+    assert scene.visit(session, browser=browser).call("GET", "api/kernels/1").ok
+
+
 def test_browser_that_entered_through_one_replica_is_known_to_another(scene, session):
     other = scene.add_replica()
 
