@@ -37,7 +37,7 @@ def why_stopped(folder: str, *, used: int, size: int) -> str:
     name = "Its workspace" if folder == WORKSPACE else f"The volume at ~/volumes/{folder}"
     return (
         f"{name} holds {format_bytes(used)}, which is more than its size of {format_bytes(size)}. "
-        f"Start the session again to delete files, or grow it to at least {math.ceil(1.25 * used / GIB)} GiB."
+        f"Resume the session to delete files, or grow it to at least {math.ceil(1.25 * used / GIB)} GiB."
     )
 
 

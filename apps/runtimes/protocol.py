@@ -52,6 +52,14 @@ class FilesMissing(Rejected):
         self.claim = claim
 
 
+class OfferUnusable(Rejected):
+    """A folder of the machine's that an admin offered cannot be used now. The message names its path, for admins."""
+
+    def __init__(self, message: str, *, volume_id: str = "") -> None:
+        super().__init__(message)
+        self.volume_id = volume_id  # Empty if it is the run's image.
+
+
 class NoAnswer(Unavailable):
     """The connection to the cluster failed or timed out."""
 

@@ -27,6 +27,10 @@ CLOSE_SECONDS = 5
 MAX_MESSAGE_BYTES = 256 * 1024
 Frame = websocket.ABNF
 T = TypeVar("T")
+_POSSIBLE_CAUSES = (
+    "The session may have stopped, your share or your token may have ended, or gShare or the network may have been "
+    "interrupted. Connect again to find out."
+)
 _BROKEN = (OSError, ValueError, websocket.WebSocketException)
 
 
@@ -61,7 +65,10 @@ class Tunnel:
         self._start(lambda: self._receive_into(sink))
         self._start(self._answer_pings)
         if (error := self._ended.get()) is not None and not self._is_closing:
-            raise Failure(Exit.UNREACHABLE, f"The connection to the session was lost: {error}")
+            # The library's own words for a hang-up would only repeat ours.
+            is_hang_up = isinstance(error, websocket.WebSocketConnectionClosedException)
+            detail = "" if is_hang_up else f" ({error})"
+            raise Failure(Exit.UNREACHABLE, f"The connection to the session was lost{detail}. {_POSSIBLE_CAUSES}")
 
     def _start(self, work: Callable[[], None]) -> None:
         def run() -> None:

@@ -126,7 +126,8 @@ def test_a_dropped_connection_ends_it_with_a_reason(tunnel, far_end):
     far_end.greet()
     far_end.close()
     assert process.wait(TIMEOUT_SECONDS) == Exit.UNREACHABLE
-    assert b"was lost" in process.stderr.read()
+    said = process.stderr.read()
+    assert (said.count(b"was lost"), b"may have stopped" in said) == (1, True)
 
 
 def test_parallel_connections_keep_each_others_keys_and_drop_their_own_old_one():

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
@@ -37,6 +38,13 @@ def probe(cluster_id: str) -> None:
         except RuntimeFailure as error:
             checks = (Check("Kubeconfig", Verdict.FAILED, str(error)),)
         row.update(checks=[asdict(check) for check in checks], probed_at=timezone.now())
+
+
+def nudge_local_probe() -> None:
+    """Other clusters are probed when they are attached. What this machine can do may differ at each start."""
+    for cluster in Cluster.objects.registered().filter(kind=Cluster.Kind.LOCAL):
+        if cluster.simulated or settings.LOCAL_RUNTIME != "off":
+            nudge("probe_cluster", cluster.pk)
 
 
 def edit(

@@ -1,17 +1,23 @@
 """Each cluster as it is now, and the ways to and from its sessions."""
 
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from django.conf import settings
 
+from apps.catalog.models import Image
 from apps.core.wording import listed
-from apps.fleet import runtimes
+from apps.fleet import local_sandbox, runtimes
 from apps.fleet.models import Cluster
 from apps.runtimes import routes
 from apps.runtimes.kubernetes import egress
-from apps.runtimes.protocol import Check, RuntimeFailure, Verdict
+from apps.runtimes.local import host_paths
+from apps.runtimes.local.limits.check import LIMITS_CHECK
+from apps.runtimes.origins import Form
+from apps.runtimes.protocol import Check, Rejected, RuntimeFailure, Verdict
 from apps.sessions.services import relays
+from apps.storage.models import Volume
 
 REACH_CLUSTER = "Check that its API server runs, and that no firewall stands between it and gShare."
 REACH_DOMAIN = "Point the session domain at the gateway, or at the proxy or ingress controller in front of it."
@@ -40,7 +46,7 @@ def probe(cluster: Cluster) -> list[Check]:
     if found.uid and found.uid != cluster.uid:
         problem = "Its address now leads to another cluster. If it was rebuilt, deregister it and attach it anew."
         return [Check(name, Verdict.FAILED, problem)]
-    checks = [*found.checks, *cluster.sandbox_checks]
+    checks = [*found.checks, *cluster.sandbox_checks, *_unusable_offers(cluster)]
     troubles = [replace(each, name=f"{name}: {each.name}") for each in checks if each.verdict is not Verdict.OK]
     # As a worker last found them. Without its sources of metrics, a cluster's idle sessions keep their cards.
     troubles += [
@@ -51,7 +57,29 @@ def probe(cluster: Cluster) -> list[Check]:
     if cluster.last_error and not found.failures:
         problem = f"It answers here, but a worker last met this: {cluster.last_error} Check the workers' way to it."
         troubles.append(Check(name, Verdict.WARNING, problem))
-    return troubles or [Check(name, Verdict.OK, f"Passed: {', '.join(check.name for check in checks)}.")]
+    passed = Check(name, Verdict.OK, f"Passed: {', '.join(check.name for check in checks)}.")
+    # Any way of holding limits passes, but one is weaker than the others.
+    limits = [each for each in checks if each.name == LIMITS_CHECK and each.verdict is Verdict.OK]
+    return [*(troubles or [passed]), *(replace(each, name=f"{name}: {each.name}") for each in limits)]
+
+
+def _unusable_offers(cluster: Cluster) -> list[Check]:
+    """The machine's folders and environments that a start would be refused for."""
+    if not cluster.is_local:
+        return []
+    found, private = [], local_sandbox.private_paths()
+    for volume in Volume.objects.live().filter(cluster=cluster).exclude(host_folder=""):
+        try:
+            host_paths.check_folder(Path(volume.host_folder), private)
+        except Rejected as error:
+            found.append(Check(f"Volume {volume}", Verdict.FAILED, f"{error} Bring it back, or delete the volume."))
+    for image in Image.objects.in_catalog().filter(enabled=True, deleted_at=None):
+        try:
+            if image.is_host_environment:
+                host_paths.check_environment(Path(image.reference), private)
+        except Rejected as error:
+            found.append(Check(f"Image {image}", Verdict.FAILED, f"{error} Bring it back, or disable the image."))
+    return found
 
 
 def session_domain(cluster: Cluster) -> list[Check]:
@@ -69,6 +97,11 @@ def _domain(cluster: Cluster) -> Check:
     if problem := routes.problem_with_domain(domain):
         # Only a warning, since browsers may see another network than gShare does.
         return Check(domain_name_of(cluster), Verdict.WARNING, problem)
+    is_under_localhost = domain.form is Form.NAMES and domain.host == "localhost" and not cluster.has_own_gateway
+    if is_under_localhost and domain.ports[0] == urlsplit(settings.PUBLIC_URL).port:
+        # The port follows `gshare up --port`, which this process does not see.
+        served = "gShare's own gateway serves its sessions under *.localhost, on the console's port."
+        return Check(domain_name_of(cluster), Verdict.OK, served)
     return Check(domain_name_of(cluster), Verdict.OK, cluster.way_in)
 
 

@@ -18,7 +18,7 @@ import filelock
 import psutil
 
 from apps.core.disk_room import Room
-from apps.runtimes import activity, disks, ssh
+from apps.runtimes import activity, disks, folder_sizes, ssh
 from apps.runtimes.folder_sizes import Count
 from apps.runtimes.jobs import Output
 from apps.runtimes.jupyter_script import SAFE_MODE_VARIABLE
@@ -50,6 +50,7 @@ from apps.runtimes.protocol import (
     Claim,
     FilesMissing,
     NodeReport,
+    OfferUnusable,
     Phase,
     Probe,
     Rejected,
@@ -81,6 +82,7 @@ NODE_NAME = "localhost"
 SIMULATED_CPUS = 32
 SIMULATED_MEMORY_MIB = 256 * 1024
 ID_PATTERN = re.compile(r"\w+", re.ASCII)
+LAST_COUNT_SECONDS = 2  # Its cards are held meanwhile.
 STORAGE_CLASS = StorageClassReport("local", "A folder on this machine", expandable=True)
 _DISK_FULL = "gShare's disk is full."
 _NO_SOURCES = "The local runtime cannot mount an NFS export or a claim. Mount it on the machine, and offer that folder."
@@ -144,7 +146,10 @@ class LocalRuntime:
         volumes = {name: volume.folder for name, volume in mounted.items()}
         own = [volume for volume in mounted.values() if volume.folder == volume.place]
         if environment := Path(spec.image) if host_paths.is_environment(spec.image) else None:
-            host_paths.check_environment(environment, self._private)
+            try:
+                host_paths.check_environment(environment, self._private)
+            except Rejected as error:
+                raise OfferUnusable(str(error)) from None
         run, workspace = self._run(spec.ref), self._workspace(spec.ref.workspace)
         sandbox = self._working_sandbox()
         launch = Launch(
@@ -232,7 +237,15 @@ class LocalRuntime:
 
     def folder_sizes(self, ref: WorkloadRef, folders: Sequence[str]) -> dict[str, Count]:
         with _reporting_system_errors():
-            counts = LimitFiles(self._run(ref).path).read_counts()
+            files, state = LimitFiles(self._run(ref).path), self._run(ref).read_state()
+            counts, caps = files.read_counts(), files.read_caps()
+        if caps and state and state.ended_at:  # It may have written or deleted since its warden last counted.
+            paths = {name: caps.folders[name].path for name in folders if name in caps.folders}
+            stdin = folder_sizes.script_input(list(paths.values()), seconds=LAST_COUNT_SECONDS, as_owner=True)
+            output = _output_of_python(folder_sizes.PYTHON_ARGUMENTS, stdin)
+            for name, found in folder_sizes.parse(output, list(paths)).items():
+                if found.is_whole or found.used_bytes > counts.get(name, found.used_bytes):
+                    counts[name] = found.used_bytes
         return {folder: Count(counts[folder]) for folder in folders if folder in counts}
 
     def delete_workspace(self, ref: WorkspaceRef) -> None:
@@ -353,7 +366,10 @@ class LocalRuntime:
             return plan.Volume(place, place, mount.read_only)
         if not isinstance(mount.source, HostFolder):
             raise Rejected(_NO_SOURCES)
-        found = host_paths.check_folder(folder := Path(mount.source.path), self._private)
+        try:
+            found = host_paths.check_folder(folder := Path(mount.source.path), self._private)
+        except Rejected as error:
+            raise OfferUnusable(str(error), volume_id=mount.volume_id) from None
         return plan.Volume(folder, place, mount.read_only, inode=(found.st_dev, found.st_ino))
 
     def _working_sandbox(self) -> SandboxConfig | None:

@@ -7,12 +7,13 @@ from django.utils import timezone
 from apps.catalog.models import Preset
 from apps.runtimes.breaches import Breach, Limit
 from apps.runtimes.protocol import WorkloadStatus
-from apps.sessions.models import Run
+from apps.sessions.models import Event, Run, Session
 from apps.sessions.services import runs, timeline
 from apps.sessions.states import RunPhase, StopCause
 
 # A loop that starts the same program again and again must not fill an inbox.
 LEAST_BETWEEN_NOTIFICATIONS = timedelta(minutes=10)
+SHOWN_FOR = timedelta(minutes=15)
 _NEWS = {
     Limit.MEMORY: "ran out of memory",
     Limit.PROCESSES: "has too many processes",
@@ -35,6 +36,14 @@ def pass_on(run: Run, status: WorkloadStatus) -> None:
             timeline.note(run.session, run.last_breach)
             if not (breach.ends_run or status.exit_code):  # A job that has failed is announced with this reason.
                 _notify(run, _NEWS[Limit(breach.limit)])
+
+
+def recent(session: Session) -> Event | None:
+    """The timeline's row for a limit that its present run has just passed, and has outlived."""
+    run = session.live_run
+    if not (run and run.last_breach and run.phase == RunPhase.RUNNING):
+        return None
+    return session.timeline.filter(reason=run.last_breach, created_at__gt=timezone.now() - SHOWN_FOR).first()
 
 
 def _notify(run: Run, news: str) -> None:

@@ -182,7 +182,9 @@ def _hand_over(session: Session, job: Job | None) -> Session:
         job.save(update_fields=["former_size"])
     session.job = job
     session.save(update_fields=["job"])
-    return session if size == Size.of(session) else lifecycle.resize(session, size, session.owner)
+    if size == Size.of(session):
+        return session
+    return lifecycle.resize(session, size, session.owner, is_return=size == own_size)
 
 
 def _saved(size: Size) -> SavedSize:

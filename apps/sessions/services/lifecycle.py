@@ -237,7 +237,7 @@ def require_no_job(session: Session, attempt: str) -> None:
         raise HasJob(f"A session that has a job cannot be {attempt}. Wait for it, or cancel it.", job=session.job_id)
 
 
-def resize(session: Session, size: Size, actor: User) -> Session:
+def resize(session: Session, size: Size, actor: User, *, is_return: bool = False) -> Session:
     """The caller holds the session's lock, and goes on with the copy that this returns."""
 
     def described(session: Session) -> dict[str, str]:
@@ -247,7 +247,11 @@ def resize(session: Session, size: Size, actor: User) -> Session:
     audit.record("session.resize", session, actor=actor, before=described(session), after=described(resized))
     resized.save(update_fields=Size.COLUMNS)
     resized.other_offerings.set(resized.offerings[1:])
-    timeline.explain(resized, f"Changed its size: {resized.size_summary}, with the image “{resized.image}”.")
+    summary = f"{resized.size_summary}, with the image “{resized.image}”"
+    if is_return:  # After a job of another size. Why that job ended is still the session's reason.
+        timeline.note(resized, f"Returned to its own size: {summary}.")
+    else:
+        timeline.explain(resized, f"Changed its size: {summary}.")
     return resized
 
 

@@ -27,6 +27,7 @@ from apps.runtimes.protocol import (
     FilesMissing,
     GpuGrant,
     NoAnswer,
+    OfferUnusable,
     Phase,
     Rejected,
     Runtime,
@@ -49,7 +50,7 @@ from apps.sessions.services import (
     turns,
 )
 from apps.sessions.states import RunPhase, StopCause
-from apps.sessions.workspaces.services import missing_files, mounts, workspaces
+from apps.sessions.workspaces.services import measuring, missing_files, mounts, workspaces
 from apps.storage.models import PosixIdentity
 
 logger = logging.getLogger(__name__)
@@ -163,6 +164,9 @@ def _create(run: Run, runtime: Runtime) -> None:
     except FilesMissing as error:
         _fail(run, missing_files.report(run, error.claim))
         our_lease.update(lease_until=None)
+    except OfferUnusable as error:
+        _fail(run, missing_files.report_offer(run, error))
+        our_lease.update(lease_until=None)
     except (Rejected, SecretUnreadable) as error:
         _fail(run, str(error))
         our_lease.update(lease_until=None)
@@ -177,6 +181,7 @@ def _wind_down(run: Run, runtime: Runtime) -> None:
     status = _look_up(run, runtime)
     if status and not status.node_down:
         _keep_log(run, runtime, status)
+        measuring.take_last_reading(run, runtime, status)
     runtime.remove(run.ref, force=run.node_is_off)
     if status and status.node_down:
         _lose_if_overdue(run)

@@ -1,5 +1,7 @@
 """Opening a port: from the page "SSH and ports" of a session or a job, or from a share."""
 
+import re
+
 from django import forms
 from django.conf import settings
 from django.http import HttpResponse
@@ -13,7 +15,11 @@ from apps.runtimes.origins import HIGHEST_PORT
 from apps.runtimes.relay import APP
 from apps.sessions.models import Job, Session, SessionShare
 from apps.sessions.services import access, lifecycle
+from apps.sessions.states import ENDED_STATES
 from apps.sessions.views.opening import visitor_of
+
+# What gsharectl takes as a host, and does not take for an id.
+_HOST_NAME = re.compile(r"(?!(ses|job)_[0-9a-z]{26}$)\w[\w.+-]*", re.ASCII | re.IGNORECASE)
 
 
 class PortForm(forms.Form):
@@ -59,4 +65,12 @@ def _page(request: SignedInRequest, session: Session, job: Job | None = None) ->
             shown_port = port
     context: dict[str, object] = {"session": session, "subject": job or session, "noun": "job" if job else "session"}
     context |= {"form": form, "shown_port": shown_port, "public_url": settings.PUBLIC_URL}
+    context["ssh_host"] = job.pk if job else _ssh_host(session)  # Jobs' names repeat.
     return render(request, "sessions/ssh_and_ports.html", context)
+
+
+def _ssh_host(session: Session) -> str:
+    """Its name, if that can mean nothing else to its owner. ssh lower-cases hosts."""
+    namesakes = Session.objects.filter(owner=session.owner_id, name__iexact=session.name).exclude(pk=session.pk)
+    is_clear = _HOST_NAME.fullmatch(session.name) and not namesakes.exclude(state__in=ENDED_STATES).exists()
+    return session.name if is_clear else session.pk

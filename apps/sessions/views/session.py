@@ -24,7 +24,7 @@ from apps.sessions.idle.services import pauses
 from apps.sessions.models import Mount, Session, VolumePath
 from apps.sessions.orders import Size
 from apps.sessions.prospects import prospects_of
-from apps.sessions.services import lifecycle, logs
+from apps.sessions.services import breaches, lifecycle, logs
 from apps.sessions.states import State
 from apps.sessions.usage.advice import Advice, advice_for
 from apps.sessions.usage.charts import charts_of
@@ -47,6 +47,7 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
         "timeline": paginate(request, session.timeline.all(), "timeline"),
         "volumes": _volumes_of(session),
         "outlook": outlook_of(session) if session.state == State.RUNNING else None,
+        "breach": breaches.recent(session),
         "full_volumes": [] if session.is_ended else overview.full_volumes_of(session, viewer=request.user),
         **_live_context(session),
     }

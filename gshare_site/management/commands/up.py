@@ -16,6 +16,7 @@ from django.db import connection
 from apps.clusters.services.cluster_reports import nudge_polls
 from apps.core.management.base import ServiceCommand
 from apps.fleet import local_sandbox
+from apps.fleet.services.clusters import nudge_local_probe
 from apps.operations.services.bootstrap import is_demo
 from gshare_site import database_pool, database_reserve, folder_lock, serving
 from gshare_site.celery import app
@@ -69,6 +70,7 @@ class Command(ServiceCommand):
         server = serving.Server(application, listeners, grace_seconds=5)
         with suppress(KeyboardInterrupt), background_work():
             nudge_polls()  # Sessions that outlived the last server are adopted at once.
+            nudge_local_probe()
             connection.close()
             with suppress(OSError):  # Its log may be on a full disk.
                 self.stdout.write(self.style.SUCCESS(f"\ngShare is at {settings.PUBLIC_URL}"))

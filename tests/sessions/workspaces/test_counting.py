@@ -42,7 +42,7 @@ def test_it_is_warned_then_paused_and_can_start_again_to_make_room(world, alice,
     assert state(session) == "paused"
     assert fresh(session).reason == (
         "Its workspace holds 12 GiB, which is more than its size of 10 GiB. "
-        "Start the session again to delete files, or grow it to at least 15 GiB."
+        "Resume the session to delete files, or grow it to at least 15 GiB."
     )
     page = visit(world.signed_in(alice), session.get_absolute_url())
     assert ("The workspace is over its size" in page, "grow the workspace" in page, page.flaws()) == (True, True, [])

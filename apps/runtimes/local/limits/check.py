@@ -11,6 +11,7 @@ from apps.runtimes.local.limits import cgroups, members, scopes
 from apps.runtimes.local.limits.caps import Caps
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Check, Verdict
 
+LIMITS_CHECK = "Limits"
 _NAMES = {cgroups.MEMORY: "memory", cgroups.PIDS: "processes", cgroups.CPU: "CPU weight"}
 _FIX = "For the kernel to hold them, give gShare's user a systemd manager of its own: loginctl enable-linger <user>"
 _IN_CONTAINER = (
@@ -26,15 +27,15 @@ def check_limits(*, has_cards: bool) -> Check:
         output = subprocess.check_output(command, env=module_environment(), timeout=REQUEST_TIMEOUT_SECONDS)  # noqa: S603
         version, held = json.loads(output)
     except (subprocess.SubprocessError, OSError, ValueError):
-        return Check("Limits", Verdict.WARNING, "Trying a cgroup failed. The server's log may say why.")
+        return Check(LIMITS_CHECK, Verdict.WARNING, "Trying a cgroup failed. The server's log may say why.")
     sentences = [f"Held by cgroups v{version}: {', '.join(_NAMES[each] for each in held)}."] if held else []
     if measured := [name for controller, name in _NAMES.items() if controller not in held]:
         sentences.append(f"Held by measuring four times a second: {', '.join(measured)}.")
     if cgroups.MEMORY not in held and scopes.V2_MARK.exists() and scopes.SYSTEMD_MARK.exists():
         sentences.append(_FIX)
     if has_cards and members.has_own_pids():
-        return Check("Limits", Verdict.WARNING, " ".join([_IN_CONTAINER, *sentences]))
-    return Check("Limits", Verdict.OK, " ".join(sentences))
+        return Check(LIMITS_CHECK, Verdict.WARNING, " ".join([_IN_CONTAINER, *sentences]))
+    return Check(LIMITS_CHECK, Verdict.OK, " ".join(sentences))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from apps.core.tasks import nudge
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
 from apps.runtimes.folder_sizes import WORKSPACE
-from apps.runtimes.protocol import Runtime
+from apps.runtimes.protocol import Runtime, WorkloadStatus
 from apps.sessions.models import Mount, Run, Session
 from apps.sessions.states import ENDED_STATES, RunPhase
 from apps.sessions.workspaces.models import WorkspaceDisk
@@ -40,6 +40,13 @@ def measure(cluster_id: str) -> None:
     _learn_classes(cluster, runtime)  # First, so that a warning can say whether the workspace can grow.
     if runs := _due(cluster):
         _measure(runs, runtime, is_local=cluster.is_local)
+
+
+def take_last_reading(run: Run, runtime: Runtime, status: WorkloadStatus) -> None:
+    """Of a run that is about to be removed. A pod that has ended cannot be asked, but this machine's folders can."""
+    is_ending = status.is_over or any(breach.ends_run for breach in status.breaches)
+    if is_ending and run.ready_at and run.node.cluster.is_local and not run.session.is_ended:
+        _measure([run], runtime, is_local=True)
 
 
 def _due(cluster: Cluster) -> list[Run]:

@@ -1,4 +1,4 @@
-"""Workspaces and volumes that have vanished. A start then fails, since an admin may yet bring the files back."""
+"""Workspaces, volumes and environments that have vanished. A start then fails, since an admin may bring them back."""
 
 from datetime import timedelta
 
@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from apps.notifications.models import Notification
 from apps.notifications.services import notify_super_admins
-from apps.runtimes.protocol import Claim
+from apps.runtimes.protocol import Claim, OfferUnusable
 from apps.sessions.models import Mount, Run
 from apps.storage.models import Volume
 
@@ -34,6 +34,22 @@ def report(run: Run, claim: Claim) -> str:
         f"{claim.handle} is not on {run.node.cluster}, so what needs it cannot start. "
         "If its disk or a copy is left, put that back under this name."
     )
-    if not Notification.objects.filter(body=details, created_at__gt=timezone.now() - REMIND_AFTER).exists():
-        notify_super_admins(f"{what} is missing", details)
+    _tell_admins(f"{what} is missing", details)
     return f"{what} is missing from its storage. The admins have been told. If they cannot bring it back, {way_on}."
+
+
+@transaction.atomic
+def report_offer(run: Run, error: OfferUnusable) -> str:
+    """As `report`, for a folder or an environment of the machine's. Only the admins are told its path."""
+    if error.volume_id:
+        what, way_on = f"The volume “{Volume.objects.get(pk=error.volume_id)}”", "untick it"
+    else:
+        what, way_on = f"The image “{run.session.image}”", "choose another image"
+    details = f"What needs it cannot start on {run.node.cluster}. {error} If its disk is not mounted, mount it."
+    _tell_admins(f"{what} cannot be opened", details)
+    return f"{what} cannot be opened on this machine. The admins have been told. Try again later, or {way_on}."
+
+
+def _tell_admins(title: str, details: str) -> None:
+    if not Notification.objects.filter(body=details, created_at__gt=timezone.now() - REMIND_AFTER).exists():
+        notify_super_admins(title, details)

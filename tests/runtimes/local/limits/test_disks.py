@@ -51,7 +51,7 @@ def test_a_fast_writer_that_ignores_the_stop_is_ended_before_the_disk_is_full(sm
     status, printed = run_job(runtime, spec)
 
     assert [(breach.limit, breach.ends_run) for breach in status.breaches] == [(Limit.DISK, True)]
-    assert "more than its size of 16 MiB. Start the session again to delete files, or grow it to" in printed
+    assert "more than its size of 16 MiB. Resume the session to delete files, or grow it to" in printed
     assert "No space left" not in printed
     assert (home_of(small_root, spec) / "big").stat().st_size > 80 * MIB
 
@@ -177,3 +177,14 @@ def test_what_a_count_had_no_time_for_is_not_held_against_the_run(tmp_path, monk
     wait_for(lambda: has_counted(100 * MIB))
 
     assert watch.charged == 0
+
+
+def test_a_job_that_has_ended_is_counted_as_it_left_its_workspace(root, runtime, make_spec):
+    spec = make_spec(job=new_job("true"))
+    runtime.apply(spec)
+    wait_until_ended(runtime, spec.ref)
+    before = counted(runtime, spec)
+
+    (home_of(root, spec) / "last").write_bytes(os.urandom(4 * MIB))  # Later than any count of its warden's.
+
+    assert counted(runtime, spec) >= before + 4 * MIB
