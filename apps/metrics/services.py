@@ -25,7 +25,8 @@ GPU_CHECK = "GPU use"
 
 _NO_SOURCE = (
     "There is no Prometheus, and HAMi's monitor was not found, so idle reclamation of GPU sessions is off and only "
-    "the maximum runtime applies. Set a Prometheus URL or a HAMi monitor URL."
+    "the maximum runtime applies. Set a Prometheus URL or a HAMi monitor URL, with --prometheus-url or "
+    "--hami-monitor-url of `gshare cluster edit`."
 )
 _ADVICE = {
     MetricSource.PROMETHEUS: "Have it scrape every HAMi monitor pod at least once a minute, and check the matcher.",
@@ -56,6 +57,8 @@ def probe(cluster_id: str) -> None:
 def check_sources_if_due(cluster: Cluster) -> None:
     """For a sweep to call, so that an edit, or a monitor that is installed later, shows without being asked for."""
     if cluster.metrics_checked_at is None or timezone.now() - cluster.metrics_checked_at >= CHECK_EVERY:
+        if not cluster.is_local and any(check["verdict"] != Verdict.OK for check in cluster.checks):
+            clusters.probe(cluster.pk)  # Or a fault that has been mended would go on showing.
         _check_sources(cluster)
 
 

@@ -171,6 +171,7 @@ class WorkloadStatus:
     unbound: bool = False  # The cluster has yet to put it on its node, and has not said that it cannot.
     node_busy: bool = False  # It is unbound because the scheduler could not get to it, and will try again.
     pull_failing_since: datetime | None = None  # Its image cannot be pulled, for a cause that may pass.
+    pull_failure: str = ""  # A sentence, if its image cannot be pulled, for whoever then gives up on it.
     handle: str = ""  # Names it to `remove_stray`, and to a reader of the audit log.
     pod_uid: str = ""  # What its node's cgroups call it. Set once READY, by a runtime that has pods.
     started_at: datetime | None = None  # When a job's command began.

@@ -57,6 +57,8 @@ class Placer:
                 bank = self._banks.rows[row]
                 cards = bank.cards_of(bank.machine)
                 return Place(bank.machine.id, tuple(cards[column].id for column in offers.cards(row)))
+        if not scope.sound.any():
+            return reasons.cards_out_of_service(request)
         return reasons.hosts_busy(request) if any(map(offers.has_cards, tiers)) else reasons.cards_busy(request)
 
     def take(self, request: Request, place: Place) -> None:

@@ -45,6 +45,10 @@ def cards_busy(request: Request) -> Wait:
     return _wait(request, f"{request.gpu} to come free{_beside_devices(request)}")
 
 
+def cards_out_of_service(request: Request) -> Wait:
+    return _wait(request, f"{request.gpu}: the cards that it needs are out of service")
+
+
 def devices_unhealthy(request: Request, name: str, count: int, most: int) -> Wait:
     return _wait(request, f"{count} × {name} to be healthy: the most on a suitable node now is {most}")
 

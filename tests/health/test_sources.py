@@ -228,3 +228,15 @@ def test_a_bad_post_is_refused_whole_and_says_where(scene):
         assert (response.status_code, field in response.content.decode()) == (400, True), field
 
     assert (Fault.objects.count(), DeviceHealth.objects.count()) == (0, 4)
+
+
+@embedded
+def test_a_plugin_that_stays_down_is_told_once_and_the_queue_says_so(world, alice, scene):
+    for outages in (1, 2):
+        world.set_nodes(node("node1", cards=1))
+        scene.wait(seconds=15)
+        scene.change_card(healthy=False, withheld=Withheld.PLUGIN_DOWN)
+        scene.wait(minutes=12, step=timedelta(minutes=3))
+        assert scene.notices().count("The cards of 1 node of lab are out of service") == outages
+
+    assert "the cards that it needs are out of service" in world.create(alice, share=0.25).reason

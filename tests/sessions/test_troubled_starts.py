@@ -173,9 +173,21 @@ def test_a_pull_that_keeps_failing_is_given_three_minutes_from_its_first_failure
     [session] = ask_for(world, alice, 1, share=0.5)
     world.advance(minutes=10)
     held_up["node1"] = {"reason": "It could not be pulled so far: 429.", "pull_failing_since": timezone.now()}
+    held_up["node1"]["pull_failure"] = "It could not be pulled: 429."
 
     world.advance(minutes=3)
     assert state(session) == "starting"
     world.advance(seconds=1)
 
     assert (state(session), "429" in fresh(session).reason) == ("failed", True)
+    assert fresh(session).reason.endswith("It could not be pulled: 429. The admins have been told.")
+
+
+def test_the_admins_are_told_once_of_a_catalogue_image_that_cannot_be_pulled(world, alice, held_up):
+    failure = "It could not be pulled: not found."
+    held_up["node1"] = {"phase": Phase.ENDED, "reason": failure, "pull_failure": failure}
+
+    sessions = ask_for(world, alice, 2, share=0.25)
+
+    assert {fresh(session).reason for session in sessions} == {f"{failure} The admins have been told."}
+    assert titles(world.admin) == [f"lab cannot pull the image “{sessions[0].image.name}”"]

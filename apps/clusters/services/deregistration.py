@@ -168,11 +168,13 @@ def _refuse_if_in_use(cluster: Cluster, restorable: Sequence[Session], deleted: 
     if restorable:
         names = listed([f"{session} ({session.owner})" for session in restorable])
         advice.append(f"Terminated sessions can still be restored, {_until(restorable)}: {names}.")
-        advice.append("Wait until then, or choose to erase their workspaces now.")
+        advice.append(
+            "Wait until then, or choose to erase their workspaces now (--erase-workspaces on the command line)."
+        )
     if deleted:
         names = listed([volume.name for volume in deleted])
         advice.append(f"Deleted volumes can still be restored, {_until(deleted)}: {names}.")
-        advice.append("Wait until then, or choose to erase those volumes now.")
+        advice.append("Wait until then, or choose to erase those volumes now (--erase-volumes on the command line).")
     if advice:
         raise InUse(
             " ".join([f"{cluster} is in use.", *advice]),

@@ -329,7 +329,10 @@ class Cluster(models.Model):
         if self.origin_problem:
             found.append(f"Session domain: the cluster takes no sessions yet. {self.origin_problem}")
         if self.session_domain and not self.has_own_gateway:
-            found.append("Session domain: it is unused until `gshare attach_cluster` installs a gateway there.")
+            found.append(
+                "Session domain: it is unused until `gshare attach_cluster` installs a gateway there. "
+                "With --no-operator or --no-gateway, it installs none."
+            )
         if self.is_gateway_silent and self.gateway_seen_at:
             found.append("Gateway: it has not called lately, so sessions cannot be opened.")
         return [*found, f"Session domain: {self.route_problem}"] if self.route_problem else found

@@ -76,6 +76,8 @@ class Node(models.Model):
     cordoned = models.BooleanField(default=False)
     cordoned_for_fault = models.BooleanField(default=False, help_text="By gShare, which may therefore lift it.")
     uncordoned_at = models.DateTimeField(null=True, blank=True)
+    plugin_down_since = models.DateTimeField(null=True, blank=True, editable=False)  # HAMi's device plugin.
+    plugin_down_told = models.BooleanField(default=False, db_default=False, editable=False)
     cordon_synced_at = models.DateTimeField(
         null=True, blank=True, default=timezone.now, help_text="Empty while the cluster has yet to be told."
     )

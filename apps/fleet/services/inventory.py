@@ -64,7 +64,9 @@ def take_in(cluster: Cluster, report: Report, *, reached_directly: bool = True) 
         _take_in_node(node, node_report, report.observed_at, may_go_offline=cluster.is_settled)
     for name in nodes.keys() - reported.keys():
         _converge(nodes[name], present=False, online=False)
-    _take_in_devices(cluster, {nodes[name]: reported[name] for name in reported if nodes[name].present})
+    present = {nodes[name]: reported[name] for name in reported if nodes[name].present}
+    _take_in_devices(cluster, present)
+    liveness.watch_plugins(cluster, present, report.observed_at)
     for online in (False, True):
         changed = [name for name in was_online if was_online[name] != online and nodes[name].online == online]
         liveness.announce_nodes(cluster, changed, online=online)

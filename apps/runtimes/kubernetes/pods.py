@@ -1,5 +1,6 @@
 """What a session's pod says about its run."""
 
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
@@ -41,12 +42,14 @@ def status(
     events = sorted(
         (e for e in events or [] if not e.get("reason", "").startswith(_SCHEDULERS_EVENTS)), key=_event_order
     )
+    if pull_error := _pull_error(pod, events):
+        found = partial(found, pull_failure=_why_not_pulled(pod, replace(pull_error, is_final=True)))
     if reason := _why_ended(pod, events):
         ended_at = _ended_at(pod)
         found = partial(found, unschedulable=_was_refused_by_kubelet(pod))
         return found(Phase.ENDED, reason, alive_at=ended_at, ended_at=ended_at, timed_out=_has_timed_out(pod))
     if not is_running(pod):
-        obstacle, pull_error = binding.obstacle(pod), _pull_error(pod, events)
+        obstacle = binding.obstacle(pod)
         return found(
             Phase.STARTING,
             _why_waiting(pod, events),

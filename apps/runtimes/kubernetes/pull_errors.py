@@ -18,6 +18,12 @@ _FINAL = re.compile(
     r"|denied|unauthorized|forbidden|authorization failed|authentication required|no basic auth credentials"
     r"|invalid reference|no match for platform|no matching manifest|x509:|http response to https client"
 )
+# The kubelet and each layer of the container runtime put the image's name before the cause once more.
+_WRAPPING = re.compile(
+    r'(failed to (pull|pull and unpack|resolve) (image|reference)|back-off pulling image) "[^"]*": '
+    r"|rpc error: code = \w+ desc = |ErrImagePull: ",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -39,4 +45,4 @@ def of(container: Json, events: list[Json]) -> PullError | None:
     words = _NAMES.sub("", message).replace(container["image"], "").lower()
     is_final = reason in _FINAL_REASONS or bool(_FINAL.search(words) and not _PASSING.search(words))
     times = [datetime.fromisoformat(each["firstTimestamp"]) for each in failures if each.get("firstTimestamp")]
-    return PullError(message, is_final, min(times, default=None))
+    return PullError(_WRAPPING.sub("", message), is_final, min(times, default=None))

@@ -40,6 +40,7 @@ from apps.sessions import admission
 from apps.sessions.models import Run
 from apps.sessions.services import (
     breaches,
+    failed_pulls,
     job_output,
     logs,
     planned_stops,
@@ -111,11 +112,17 @@ def _keep_up(run: Run, runtime: Runtime) -> None:
     elif status and status.is_over and status.unschedulable and run.phase == RunPhase.STARTING:
         _move_on_refused(run, status.reason)
     elif status and status.is_over:
-        _fail(run, status.reason or "It ended by itself.")
+        _fail(run, _why_over(run, status))
     elif status and status.phase is Phase.READY:
         _become_ready(run, status.relay_address)
     elif run.phase == RunPhase.STARTING:
         _help_start(run, runtime, status)
+
+
+def _why_over(run: Run, status: WorkloadStatus) -> str:
+    if status.pull_failure and status.pull_failure == status.reason:  # It may have been evicted while it waited.
+        return failed_pulls.report(run, status.pull_failure)
+    return status.reason or "It ended by itself."
 
 
 def _become_ready(run: Run, relay_address: str) -> None:
@@ -133,7 +140,8 @@ def _help_start(run: Run, runtime: Runtime, status: WorkloadStatus | None) -> No
     if status is None and run.lease_until is None:
         _create(run, runtime)  # However late: the delay was ours, not the workload's.
     elif waited > timeout:
-        _fail(run, f"It did not start within {format_duration(timeout)}. {run.session.reason}")
+        why = failed_pulls.report(run, status.pull_failure) if status and status.pull_failure else run.session.reason
+        _fail(run, f"It did not start within {format_duration(timeout)}. {why}")
     elif status is None:
         _create(run, runtime)
     elif status.unschedulable and waited > timedelta(seconds=settings.UNSCHEDULABLE_SECONDS):
@@ -141,7 +149,8 @@ def _help_start(run: Run, runtime: Runtime, status: WorkloadStatus | None) -> No
     elif status.unbound and waited > BINDING_PATIENCE:
         _move_on_refused(run, f"The pod was not scheduled in {format_duration(BINDING_PATIENCE)}. {status.reason}")
     elif status.pull_failing_since and timezone.now() - status.pull_failing_since > PULL_PATIENCE:
-        _fail(run, f"gShare stopped waiting after {format_duration(PULL_PATIENCE)}. {status.reason}")
+        why = failed_pulls.report(run, status.pull_failure)
+        _fail(run, f"gShare stopped waiting after {format_duration(PULL_PATIENCE)}. {why}")
     else:
         _explain_start(run, status.reason)
 

@@ -148,7 +148,10 @@ def test_end_has_a_reason_and_the_containers_own_time_however_late_it_is_seen(en
     ],
 )
 def test_end_that_nothing_witnessed_has_no_time_to_bill_up_to(ended, reason):
-    assert pods.status(ended, alive_at=at(12)) == WorkloadStatus(RUN_ID, Phase.ENDED, reason, handle=HANDLE)
+    pull_failure = reason if "could not be pulled" in reason else ""
+    expected = WorkloadStatus(RUN_ID, Phase.ENDED, reason, pull_failure=pull_failure, handle=HANDLE)
+
+    assert pods.status(ended, alive_at=at(12)) == expected
 
 
 @pytest.mark.parametrize(
