@@ -140,3 +140,14 @@ def test_a_cluster_that_is_attached_again_meanwhile_keeps_its_credential(world, 
 
     assert "registered again" in news(world)[0]
     assert deletions(kubernetes) == []
+
+
+def test_an_owner_gets_one_notice_for_all_erased_workspaces(world, kubernetes, alice):
+    for name in ("first", "second"):
+        world.ask("terminate", world.start(alice, name=name))
+
+    deregister("--erase-workspaces")
+
+    notice = alice.notifications.get(title__contains="can no longer be restored")
+    assert "“first”" in notice.body
+    assert "“second”" in notice.body

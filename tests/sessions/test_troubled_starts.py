@@ -166,6 +166,7 @@ def test_a_pod_that_the_kubelet_refuses_goes_elsewhere_at_once(world, alice, hel
 
     assert (state(session), world.lab.pod_of(session).spec.node, titles(alice)) == ("running", "node2", [])
     assert "OutOfcpu" in world.admin.notifications.get().body
+    assert "OutOfcpu" in world.signed_in(world.admin).get(world.admin.notifications.get().path).content.decode()
 
 
 def test_a_pull_that_keeps_failing_is_given_three_minutes_from_its_first_failure(world, alice, held_up):

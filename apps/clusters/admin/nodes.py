@@ -13,12 +13,14 @@ from apps.audit.admin import ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, actor_
 from apps.clusters.services import maintenance
 from apps.core.amounts import format_memory, format_milli
 from apps.core.limits import MAX_NOTE_LENGTH
+from apps.core.wording import format_moment
 from apps.fleet.models import Device, Node, NodePool
 from apps.fleet.services import nodes
 from apps.health.admin import FENCE_WARNING, FenceForm, StandingColumns
 from apps.health.models import DeviceHealth, NodeWatch
 from apps.health.services import fencing, watches
 from apps.health.standing import standing_of
+from apps.sessions.models import Run
 
 
 class DeviceColumns:
@@ -73,7 +75,7 @@ class DeletionForm(forms.Form):
 class NodeAdmin(ReadOnlyAdmin[Node]):
     fields = (
         *("id", "name", "cluster", "standing", "pool", "cpus", "memory", "used_by_other_pods", "cuda_version"),
-        *("resource_counts", "exporter", "drain_at", "drain_mode", "drain_note"),
+        *("resource_counts", "exporter", "last_refused_pod", "drain_at", "drain_mode", "drain_note"),
     )
     inlines = [HealthInline, DeviceInline]
     list_display = ["name", "cluster", "standing", "pool", "cards", "allocatable", "cpus", "memory", "drain_at"]
@@ -105,6 +107,11 @@ class NodeAdmin(ReadOnlyAdmin[Node]):
     def exporter(self, node: Node) -> str:
         watch = NodeWatch.objects.filter(node=node).exclude(exporter_problem="").first()
         return f"Unreachable. {watch.exporter_problem}" if watch else "-"
+
+    def last_refused_pod(self, node: Node) -> str:
+        refused = Run.objects.filter(node=node).exclude(refusal="").exclude(stopped_at=None)
+        run = refused.order_by("-stopped_at").first()
+        return f"{format_moment(run.stopped_at)}: {run.refusal}" if run and run.stopped_at else "-"
 
     @admin.display(description="CPUs", ordering="cpu_millis")
     def cpus(self, node: Node) -> str:

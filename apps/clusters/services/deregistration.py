@@ -1,6 +1,7 @@
 """Taking a cluster out of the fleet. Its rows stay, because history refers to them."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from apps.fleet.models import NO_DRAIN, Cluster, ClusterQuerySet, Device
 from apps.fleet.services import clusters, revocation
 from apps.fleet.services.inventory import lock_fleet
 from apps.fleet.services.revocation import ACCOUNT, NAMESPACE, SECRET, Fate
-from apps.notifications.services import notify_super_admins
+from apps.notifications.services import notify, notify_super_admins
 from apps.runtimes.protocol import RuntimeFailure
 from apps.sessions.models import Run, Session
 from apps.sessions.services import timeline
@@ -98,8 +99,7 @@ def _retire(cluster: Cluster, *, erase_workspaces: bool, erase_volumes: bool, ac
     deleted = list(cluster.volumes.restorable_with_files().with_related())
     _refuse_if_in_use(cluster, [] if erase_workspaces else restorable, [] if erase_volumes else deleted)
     reason = f"An admin took {cluster} out of service, and its files are deleted now."
-    for session in restorable:
-        timeline.tell_owner(session, "can no longer be restored", reason)
+    _tell_owners(restorable, reason)
     for volume in deleted:
         end_grace_period(volume, reason, actor=actor)
     cluster = audit.update(cluster, {"retired_at": now}, actor=actor)
@@ -108,6 +108,19 @@ def _retire(cluster: Cluster, *, erase_workspaces: bool, erase_volumes: bool, ac
     cluster.sessions.exclude(purge_due_at=None).update(purge_due_at=now)  # This is the last chance.
     cluster.volumes.exclude(purge_due_at=None).update(purge_due_at=now)
     return cluster
+
+
+def _tell_owners(erased: Sequence[Session], reason: str) -> None:
+    """One notice for each owner, since every job with a workspace of its own may have left a session."""
+    by_owner = defaultdict(list)
+    for session in erased:
+        by_owner[session.owner].append(session)
+    for owner, sessions in by_owner.items():
+        if len(sessions) == 1:
+            timeline.tell_owner(sessions[0], "can no longer be restored", reason)
+        else:
+            names = listed([f"“{session}”" for session in sessions])
+            notify(owner, f"{len(sessions)} terminated sessions can no longer be restored", f"{names}. {reason}")
 
 
 def _finish(cluster: Cluster) -> Remains | None:
