@@ -75,8 +75,8 @@ def test_a_chart_too_old_for_those_values_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "installed"),
     [
-        ([], ["operator", "agent"]),
-        (["--no-agent"], ["operator"]),
+        ([], ["operator", "agent", "gateway"]),
+        (["--no-agent"], ["operator", "gateway"]),
         (["--no-operator"], []),
         (["--no-operator", "--agent"], ["agent"]),
     ],
@@ -104,4 +104,5 @@ def test_the_manual_s_examples_need_no_setting_outside_the_chart(monkeypatch):
 
     assert examples
     for example in examples:
-        assert attach_cluster._programs_in(options_of(*shlex.split(example, comments=True)))
+        programs = attach_cluster._programs_in(options_of(*shlex.split(example, comments=True)))
+        assert bool(programs) is ("--no-operator" not in example)

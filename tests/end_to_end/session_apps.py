@@ -10,6 +10,24 @@ from tests.support.waiting import wait_for
 
 APPS = ["jupyterlab", "terminal", "vscode"]
 
+WEB_SERVER = """
+import asyncio, tornado.web, tornado.websocket
+
+class Page(tornado.web.RequestHandler):
+    def get(self):
+        self.write("loss curves")
+
+class Echo(tornado.websocket.WebSocketHandler):
+    def on_message(self, message):
+        self.write_message(message.upper())
+
+async def main():
+    tornado.web.Application([("/", Page), ("/live", Echo)]).listen(6006, "127.0.0.1")
+    await asyncio.Event().wait()
+
+asyncio.run(main())
+"""
+
 
 def offer_every_app(api):
     [image] = api.results("/images")

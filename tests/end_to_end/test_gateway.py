@@ -8,7 +8,7 @@ import pytest
 import requests
 import websocket
 
-from tests.end_to_end.session_apps import offer_every_app, use_every_app
+from tests.end_to_end.session_apps import WEB_SERVER, offer_every_app, use_every_app
 from tests.support.lab_gateway import by_own_gateway, by_port_forwarding
 from tests.support.researcher import Researcher
 from tests.support.visiting import Browser, link_to, visit
@@ -17,23 +17,6 @@ from tests.support.waiting import wait_for
 pytestmark = [pytest.mark.cluster, pytest.mark.embedded]
 
 SILENT_SECONDS, OTHER_SESSIONS = 600, 20
-ECHO = """
-import asyncio, tornado.web, tornado.websocket
-
-class Page(tornado.web.RequestHandler):
-    def get(self):
-        self.write("loss curves")
-
-class Echo(tornado.websocket.WebSocketHandler):
-    def on_message(self, message):
-        self.write_message(message.upper())
-
-async def main():
-    tornado.web.Application([("/", Page), ("/live", Echo)]).listen(6006, "127.0.0.1")
-    await asyncio.Event().wait()
-
-asyncio.run(main())
-"""
 
 
 @pytest.fixture(params=[by_port_forwarding, by_own_gateway])
@@ -64,7 +47,7 @@ def test_sessions_and_jobs_open_to_their_owner_alone(lab, server, api, way, tmp_
     offer_every_app(api)
     busybox = api.post("/images", {"name": "busybox", "reference": "kubelab.test/busybox:1"})
     session = api.post("/sessions", {"name": "work"})
-    job = running_job(api, "python3", "-c", ECHO)
+    job = running_job(api, "python3", "-c", WEB_SERVER)
     without_python = running_job(api, "sleep", "600", image=busybox["id"])
     owner = Researcher.signed_in(tmp_path / "owner", server, api)
     api.wait_until(session, "running")
@@ -104,7 +87,7 @@ def test_sessions_and_jobs_open_to_their_owner_alone(lab, server, api, way, tmp_
 @pytest.mark.soak
 def test_a_websocket_survives_ten_silent_minutes_while_twenty_sessions_start(api):
     """Neither end sends a ping, as JupyterLab would."""
-    with visit_echo(api, running_job(api, "python3", "-c", ECHO)).websocket("live") as socket:
+    with visit_echo(api, running_job(api, "python3", "-c", WEB_SERVER)).websocket("live") as socket:
         silent_until = time.monotonic() + SILENT_SECONDS
         for number in range(OTHER_SESSIONS):
             other = api.wait_until(api.post("/sessions", {"name": f"other {number}"}), "running")

@@ -26,7 +26,8 @@ def test_up_says_how_to_sign_in_and_stops_cleanly(server, interrupt):
 
     assert process.wait(timeout=STOP_TIMEOUT_SECONDS - 1) == 0  # Any slower, and a thread was abandoned.
     assert f"gShare is at {server.url}\nSign in as admin@example.org" in server.output()
-    assert len(server.output().strip().splitlines()) == 3, "It should have said nothing else."
+    assert "Only super_admins may use this machine" in server.output()
+    assert len(list(filter(None, server.output().splitlines()))) == 4, "It should have said nothing else."
     assert {path.name for path in server.folder.iterdir()} == {"data", "server.log"}
 
 

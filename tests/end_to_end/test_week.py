@@ -12,6 +12,7 @@ from apps.runtimes.kubernetes import objects
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
 from apps.runtimes.protocol import WorkloadRef, WorkspaceRef
 from tests.end_to_end.journey import expected_cost
+from tests.end_to_end.session_apps import WEB_SERVER
 from tests.runtimes.contract import SLOW_SAVER, WHEEL_NAME, sample_wheel
 from tests.support.cluster import cluster_under_test
 from tests.support.lab import LabCluster
@@ -22,23 +23,6 @@ from tests.support.waiting import wait_for
 pytestmark = [pytest.mark.cluster, pytest.mark.embedded]
 
 NOT_FOUND = 202
-WEB_SERVER = """
-import asyncio, tornado.web, tornado.websocket
-
-class Page(tornado.web.RequestHandler):
-    def get(self):
-        self.write("loss curves")
-
-class Echo(tornado.websocket.WebSocketHandler):
-    def on_message(self, message):
-        self.write_message(message.upper())
-
-async def main():
-    tornado.web.Application([("/", Page), ("/live", Echo)]).listen(6006, "127.0.0.1")
-    await asyncio.Event().wait()
-
-asyncio.run(main())
-"""
 TRAINING = """
 import os, sys, time, contract_sample
 

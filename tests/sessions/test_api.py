@@ -52,6 +52,7 @@ def test_a_session_is_created_shown_and_opened(world, alice, api):
         "expires_at": None,
         "purge_due_at": None,
         "job": None,
+        "safe_mode": False,
     }
     assert ".localhost:8000/.gshare/enter?next=%2Flab&link=" in api.post(f"{path}/connect").json()["url"]
     assert (

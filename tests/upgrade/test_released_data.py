@@ -17,7 +17,13 @@ pytestmark = pytest.mark.unmigrated
 
 # A migration that rewrites or moves released values names them here, as `table.column`, with its reason. The checks
 # of what people see, below, still hold for them.
-REWRITTEN_BY_MIGRATIONS = set()
+REWRITTEN_BY_MIGRATIONS = {
+    # These three chose among the ingress controllers' gates, which the gateway has replaced.
+    "fleet_cluster.gate",
+    "fleet_cluster.gate_url",
+    "gpu_sessions_run.gate",
+    "gpu_sessions_run.url",  # Of a run's own address, a live run keeps the path, in `base_path`.
+}
 CHANGED_BY_A_RESTORE = {
     "accounts_apitoken.revoked_at",
     "tenant_metrics_metricstoken.revoked_at",

@@ -49,8 +49,10 @@ class Command(ServiceCommand):
         http_port, webroot = options["http_port"], options["acme_webroot"]
         if (http_port and not settings.TLS_KEY) or (webroot and not http_port):
             raise CommandError("--acme-webroot needs --http-port, which needs GSHARE_TLS_CERTIFICATE and its key.")
-        listening = serving.listen(host, port, http_port=http_port, acme_webroot=webroot)
-        with folder_lock.for_everything(), listening as listeners:
+        with (
+            folder_lock.for_everything(),
+            serving.listen(host, port, http_port=http_port, acme_webroot=webroot) as listeners,
+        ):
             call_command("bootstrap", demo=demo, stdout=(ways_to_sign_in := StringIO()))
             has_local_runtime = settings.LOCAL_RUNTIME != "off" or is_demo()
             problem = local_sandbox.found().no_sandbox if has_local_runtime else None

@@ -1,6 +1,6 @@
 """As much of PyTorch as the tests of cards use, on the stand-in for NVML. Every tensor is of ones or a sum of them."""
 
-from torch import cuda
+from . import cuda
 
 uint8 = "uint8"
 
