@@ -37,7 +37,6 @@ def machine(world, settings, monkeypatch):
     """The only cluster, with the default setting. Call it with what its sandbox can do."""
     settings.LOCAL_RUNTIME = "everyone"
     Cluster.objects.update(kind=Cluster.Kind.LOCAL)
-    monkeypatch.setattr(os, "geteuid", lambda: 1000)
     return lambda found: pretend(found, settings, monkeypatch)
 
 

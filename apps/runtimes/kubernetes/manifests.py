@@ -90,7 +90,7 @@ def network_policy(namespace_name: str, config: ClusterConfig) -> Json:
             "podSelector": {"matchLabels": MANAGED},
             "policyTypes": ["Ingress", "Egress"] if outgoing else ["Ingress"],
             **outgoing,
-            "ingress": incoming,
+            **_if_set(ingress=incoming),  # With none, nobody may connect.
         },
     }
 

@@ -37,7 +37,8 @@ OLD_ROUTE_PERMISSIONS: dict[Resource, tuple[str, ...]] = dict.fromkeys(
 )
 TEAM_METRICS_PERMISSIONS: dict[Resource, tuple[str, ...]] = {
     **dict.fromkeys([reviews.TOKEN_REVIEWS, reviews.ACCESS_REVIEWS], ("create",)),
-    **dict.fromkeys([discovery.ENDPOINT_SLICES, objects.NAMESPACES, objects.SERVICES], ("list",)),
+    **dict.fromkeys([discovery.ENDPOINT_SLICES, objects.NAMESPACES], ("list",)),
+    objects.SERVICES: ("get", "list"),
 }
 REGISTERED_VOLUME_PERMISSIONS: dict[Resource, tuple[str, ...]] = {
     objects.VOLUMES: ("create", "delete"),

@@ -244,7 +244,7 @@ def test_network_policy_admits_only_a_gateway_and_only_to_the_relay(has_gateway,
         "spec": {
             "podSelector": {"matchLabels": MANAGED},
             "policyTypes": ["Ingress"],
-            "ingress": rules,
+            **({"ingress": rules} if rules else {}),
         },
     }
 

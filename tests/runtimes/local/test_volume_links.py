@@ -102,7 +102,8 @@ def test_nothing_starts_if_the_path_cannot_be_put_right(runtime, spec, home, can
     assert (runtime.inspect(spec.ref), list(home.rglob("result"))) == (None, [])
 
 
-def test_nothing_starts_in_a_sandbox_either_where_modes_bind_even_root(runtime, spec, home):
+def test_nothing_starts_in_a_sandbox_either_where_modes_bind_even_root(runtime, spec, home, monkeypatch):
+    monkeypatch.setattr("apps.runtimes.local.folders.reopen", lambda _: None)  # It would mend this first.
     home.chmod(0o500)
 
     with pytest.raises(Rejected, match="~/volumes could not be set up: Permission denied"):

@@ -27,7 +27,7 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
   # The rest is for measuring use. Without it sessions run, but are not found idle.
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}  # Also for signs of life after an outage.
-  - {apiGroups: [""], resources: [pods/proxy, services/proxy], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/proxy, services, services/proxy], verbs: [get]}
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}  # Not needed with metrics-server.
   # For teams' own metrics: Kubernetes tokens, finding Prometheus's replicas, and bound namespaces.

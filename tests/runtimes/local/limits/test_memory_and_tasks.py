@@ -129,11 +129,11 @@ def test_without_cgroups_a_run_that_crowds_a_busy_machine_loses_priority(measure
     assert "Held by measuring four times a second: memory, processes, CPU weight." in limits_check(runtime)
     code = f"""
 import os
-before = os.nice(0)
+before = os.getpriority(os.PRIO_PROCESS, 0)
 for _ in range({os.cpu_count() + 1}):
     if not os.fork():
         break
-while os.nice(0) == before < 19:
+while os.getpriority(os.PRIO_PROCESS, 0) == before < 19:
     pass
 """
     status, _ = run_job(runtime, make_spec(cpu_millis=500, job=python(code), time_limit_seconds=60))
