@@ -1,5 +1,7 @@
 """A real server and real JupyterLab processes on this machine."""
 
+import re
+
 import pytest
 
 from tests.end_to_end.journey import assert_billed_exactly, run_in, work_pause_resume_and_terminate
@@ -20,7 +22,8 @@ def test_a_session_keeps_its_files_and_is_billed_exactly(server):
 
     api.wait_until(session, "running")
     environment = run_in(api, session, "import os; print(dict(os.environ))")
-    assert [secret for secret in (PASSWORD, "GSHARE_", "DATABASE_URL", "REDIS_URL") if secret in environment] == []
+    assert [secret for secret in (PASSWORD, "DATABASE_URL", "REDIS_URL") if secret in environment] == []
+    assert set(re.findall(r"GSHARE_\w*", environment)) == {"GSHARE_GPU_MEMORY_FRACTION", "GSHARE_GPU_MEMORY_MIB"}
     link = api.post(f"/sessions/{session['id']}/connect")["url"]
     work_pause_resume_and_terminate(api, session)
 
