@@ -172,7 +172,7 @@ def read_text(path: Path) -> str:
     """Empty for anything but a small file of text. Opening a pipe would wait for ever."""
     with suppress(OSError, ValueError):
         if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES:
-            return path.read_text(encoding="utf-8")
+            return path.read_text(encoding="utf-8-sig")
     return ""
 
 
@@ -186,7 +186,9 @@ def read_json(path: Path) -> dict[str, Any]:
 def assignments(path: Path) -> Iterator[tuple[str, str, Any]]:
     """Each `c.Section.name = value` in a configuration file. A value that takes computing is None."""
     if path.suffix == ".json":
-        for section, options in read_json(path).items():
+        if not (sections := read_json(path)) and "".join(read_text(path).split()) not in ("", "{}"):
+            say(f"JupyterLab ignores {path}, which is not a valid JSON object.")
+        for section, options in sections.items():
             if isinstance(options, dict):
                 yield from ((section, name, value) for name, value in options.items())
         return
