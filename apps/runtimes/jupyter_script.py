@@ -168,32 +168,34 @@ class Home:
                 yield from (folder / f"{name}.py", folder / f"{name}.json")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str = "utf-8") -> str:
     """Empty for anything but a small file of text. Opening a pipe would wait for ever."""
     with suppress(OSError, ValueError):
         if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES:
-            return path.read_text(encoding="utf-8-sig")
+            return path.read_text(encoding=encoding)
     return ""
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, encoding: str = "utf-8") -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
-        if isinstance(found := json.loads(read_text(path)), dict):
+        if isinstance(found := json.loads(read_text(path, encoding)), dict):
             return found
     return {}
 
 
 def assignments(path: Path) -> Iterator[tuple[str, str, Any]]:
     """Each `c.Section.name = value` in a configuration file. A value that takes computing is None."""
+    encoding = "utf-8-sig"  # Only here: Jupyter reads the other files itself, and fails at a byte order mark.
+    text = read_text(path, encoding)
     if path.suffix == ".json":
-        if not (sections := read_json(path)) and "".join(read_text(path).split()) not in ("", "{}"):
+        if not (sections := read_json(path, encoding)) and "".join(text.split()) not in ("", "{}"):
             say(f"JupyterLab ignores {path}, which is not a valid JSON object.")
         for section, options in sections.items():
             if isinstance(options, dict):
                 yield from ((section, name, value) for name, value in options.items())
         return
     try:
-        statements = ast.parse(read_text(path)).body
+        statements = ast.parse(text).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         say(f"JupyterLab ignores {path}, which is not valid Python.")
         return
