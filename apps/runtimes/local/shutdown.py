@@ -66,7 +66,9 @@ class Shutdown:
         self._asked |= new
         shells = processes.select(new, _is_interactive_shell)
         processes.send(shells, SIGHUP)  # They ignore SIGTERM.
-        processes.send(new - shells, SIGTERM, SIGCONT)  # A job suspended with Ctrl-Z has to wake to save.
+        # Parents first, or a script could see its child end, and exit before its own handler has run.
+        oldest_first = sorted(new - shells, key=lambda process: process.pid)
+        processes.send(oldest_first, SIGTERM, SIGCONT)  # A job suspended with Ctrl-Z has to wake to save.
 
     def _still_saving(self) -> set[Process]:
         # What a process starts once it has been asked, such as tar, is part of how it saves.
