@@ -1,9 +1,10 @@
 """gShare's end of the relay in each run. `relay_script.py` is the run's."""
 
-import hashlib
 from dataclasses import dataclass, field
 from importlib import resources
 from typing import Self
+
+from apps.runtimes import admissions
 
 PORT = 18880  # In a pod.
 APP = 0  # Stands for JupyterLab's port, which only the run knows.
@@ -22,4 +23,4 @@ class RelayLock:
 
     @classmethod
     def for_credential(cls, credential: str, countersign: str) -> Self:
-        return cls(hashlib.sha256(credential.encode()).hexdigest(), countersign)
+        return cls(admissions.digest(credential), countersign)

@@ -1,6 +1,5 @@
 """The programs that run in a cluster: their tokens, and whether a caller is one of them."""
 
-import hashlib
 import secrets
 from datetime import timedelta
 from enum import StrEnum
@@ -9,6 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.accounts.models import User
+from apps.accounts.services import token_digest
 from apps.audit import services as audit
 from apps.core import secret_store
 from apps.core.errors import Forbidden, Refusal
@@ -76,7 +76,7 @@ def remove_gateway(cluster: Cluster, *, actor: User | None) -> None:
 
 
 def is_current(cluster: Cluster, token: str, program: Program) -> bool:
-    return secrets.compare_digest(getattr(cluster, program.digest_field), _digest(token))
+    return secrets.compare_digest(getattr(cluster, program.digest_field), token_digest(token))
 
 
 def site_gateway_token() -> str:
@@ -84,7 +84,7 @@ def site_gateway_token() -> str:
 
 
 def is_site_gateway(token: str) -> bool:
-    return secrets.compare_digest(_digest(token), _digest(site_gateway_token()))
+    return secrets.compare_digest(token_digest(token), token_digest(site_gateway_token()))
 
 
 def authenticate(cluster_id: str, token: str, program: Program = Program.OPERATOR) -> Cluster | None:
@@ -123,7 +123,7 @@ def _issue(cluster: Cluster, program: Program, refusal: type[Refusal], *, actor:
     if cluster.is_local:
         raise refusal(f"The local runtime has no {program}.")
     token = f"gshare_{program}_{secrets.token_urlsafe(32)}"
-    if not Cluster.objects.registered().filter(pk=cluster.pk).update(**{program.digest_field: _digest(token)}):
+    if not Cluster.objects.registered().filter(pk=cluster.pk).update(**{program.digest_field: token_digest(token)}):
         raise refusal(f"{cluster} has been deregistered.")
     audit.record(f"cluster.issue_{program}_token", cluster, actor=actor)
     return token
@@ -141,8 +141,3 @@ def _record_denial(cluster: Cluster, attempt: str) -> None:
 
 def _subject(program: Program) -> str:
     return "A gateway" if program is Program.GATEWAY else f"An {program}"
-
-
-def _digest(token: str) -> str:
-    # 256 random bits cannot be guessed, so a slow hash would buy nothing.
-    return hashlib.sha256(token.encode()).hexdigest()
