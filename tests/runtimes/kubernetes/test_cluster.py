@@ -122,8 +122,12 @@ def wait_until_ended(runtime, ref):
 
 
 def alive_at_if_left_marked_not_ready(runtime, spec, pod):
-    """A kubelet in good health takes that mark off at once, so only the pod's record is staged."""
-    marked = {"type": "Ready", "status": "False", "lastTransitionTime": pod["metadata"]["creationTimestamp"]}
+    """A kubelet in good health takes that mark off at once, so only the pod's record is staged.
+
+    The mark is older than the node's last heartbeat, which comes every ten seconds and may be older than the pod.
+    """
+    marked_at = datetime.now(UTC) - timedelta(minutes=1)
+    marked = {"type": "Ready", "status": "False", "lastTransitionTime": marked_at.isoformat()}
     stale = pod | {"status": pod["status"] | {"conditions": [marked]}}
     with mock.patch.object(runtime, "_find_pod", return_value=stale):
         return runtime.inspect(spec.ref).alive_at
@@ -171,7 +175,7 @@ def test_credential_that_may_not_measure_is_accepted_with_the_fix(cluster, admin
             ask_service(config, "http://prometheus.monitoring.svc:9090/")
 
     assert {cpu.verdict, apps.verdict, teams.verdict} == {Verdict.WARNING}
-    assert "may not create tokenreviews." in teams.message
+    assert "may not create tokenreviews, get services." in teams.message
     assert "may not get nodes/proxy. Bind it" in cpu.message
     assert "may not get pods/exec, create pods/exec. Bind it" in apps.message
 
