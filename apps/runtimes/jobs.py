@@ -1,6 +1,13 @@
 """How either runtime starts a job's command."""
 
+import re
 from dataclasses import dataclass
+
+from apps.runtimes import job_scripts
+
+_FROM_HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?:/+|$)")
+
+GAP = "[gShare: some output may be missing here.]\n"
 
 # Exits with 125, as `env` and `docker run` do when the trouble is not the command's.
 _LAUNCHER = """\
@@ -15,7 +22,10 @@ if ! true >"$mark"; then
   echo "gShare: the home folder takes no new file, so this job was not begun. Open the session and make room."
   exit 125
 fi
-cd "$HOME" && cd "$1" || exit 125
+if ! cd "$HOME" || ! cd "$1" 2>/dev/null; then
+  echo "gShare: this job's folder, $1, is missing or closed to it."
+  exit 125
+fi
 shift
 exec "$@"
 """
@@ -27,7 +37,7 @@ class JobSpec:
 
     id: str
     attempt: int
-    command: tuple[str, ...]
+    command: tuple[str, ...]  # A program and its arguments, or one script.
     directory: str = ""  # Relative to the home folder, or absolute.
 
     @property
@@ -37,8 +47,8 @@ class JobSpec:
         A pod can begin and vanish between two lookups, and then only the workspace knows. The mark is an empty
         file, which fits on a full disk, since the job may be the one that makes room.
         """
-        directory = self.directory if self.directory.startswith("/") else f"./{self.directory}"
-        return ["sh", "-c", _LAUNCHER, "sh", directory, *self.command]
+        directory = self.directory if self.directory.startswith("/") else f"./{_FROM_HOME.sub('', self.directory)}"
+        return ["sh", "-c", _LAUNCHER, "sh", directory, *job_scripts.program_for(self.command)]
 
     @property
     def environment(self) -> dict[str, str]:
@@ -50,6 +60,7 @@ class Output:
     text: str
     cursor: str  # Asks for what comes after `text`.
     has_more: bool = False  # The answer was cut short, so ask again at once.
+    is_last: bool = False  # The job has ended, and this reaches the end of what it printed.
 
 
 def why_exited(exit_code: int) -> str:

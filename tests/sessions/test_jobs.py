@@ -312,7 +312,7 @@ def test_each_job_has_the_whole_maximum_runtime(world, submit, paused):
 @pytest.mark.parametrize(
     ("order", "status"),
     [
-        ({"command": "python train.py"}, 400),
+        ({"command": " \n"}, 400),
         ({"command": []}, 400),
         ({"command": [" "]}, 400),
         ({"command": ["a\0"]}, 400),
@@ -406,7 +406,8 @@ def test_jobs_are_submitted_read_and_stopped_on_pages(world, alice, paused):
     job = Job.objects.get()
     world.lab.pod_of(paused).output = "<b>built</b>\n"
 
-    assert (page, job.command) == (job.get_absolute_url(), ["sh", "-c", "cd a\nmake"])
+    assert (page, job.command) == (job.get_absolute_url(), ["cd a\nmake"])
+    assert '<pre class="commands">cd a\nmake</pre>' in browser.get(page).text
     assert "&lt;b&gt;built" in browser.get(page).text
     assert browser.get(f"{page}log/").text == "<b>built</b>\n"
     browser.post(f"{page}cancel/")

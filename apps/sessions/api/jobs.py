@@ -25,7 +25,7 @@ class CommandField(serializers.ListField):
 
     def to_internal_value(self, data: Any) -> list[str]:
         if isinstance(data, str):
-            raise serializers.ValidationError('Give a list, such as ["python", "train.py"] or ["sh", "-c", "a && b"].')
+            data = [data]
         if isinstance(data, list) and len(data) > MAX_COMMAND_WORDS:
             raise serializers.ValidationError(f"A command has at most {MAX_COMMAND_WORDS:,} words.")
         command = super().to_internal_value(data)
@@ -39,10 +39,10 @@ class CommandField(serializers.ListField):
 class NewJobSerializer(OrderSerializer):
     """With `session`, it runs in that workspace, and `gpu`, `image` and `preset` apply to this job alone."""
 
-    command = CommandField(help_text="The program and its arguments. No shell reads them.")
+    command = CommandField(help_text="A program and its arguments, which no shell reads, or else one script.")
     session = VisibleRelation(queryset=Session.objects.all(), required=False, allow_null=True)
     directory = serializers.CharField(
-        max_length=MAX_PATH_LENGTH, required=False, allow_blank=True, help_text="Relative to the home folder."
+        max_length=MAX_PATH_LENGTH, required=False, allow_blank=True, help_text="Absolute, or from the home folder."
     )
     requeue = serializers.BooleanField(required=False, help_text="Begin again after a drain or a node's fault.")
     discard_workspace = serializers.BooleanField(required=False, help_text="Terminate its new session afterwards.")
@@ -58,6 +58,7 @@ class NewJobSerializer(OrderSerializer):
 class JobSerializer(ModelSerializer[Job]):
     owner = serializers.CharField(source="session.owner_id")
     command = serializers.ListField(child=serializers.CharField(allow_blank=True))
+    command_line = serializers.CharField(help_text="As it was typed.")
     reason = serializers.CharField()
     cost = Credits(source="cost_micros", read_only=True, help_text="Of all its attempts.")
     running_seconds = serializers.SerializerMethodField()
@@ -66,7 +67,7 @@ class JobSerializer(ModelSerializer[Job]):
     class Meta:
         model = Job
         fields = ["id", "name", "session", "owner", "command", "directory", "state", "reason", "exit_code", "requeue"]
-        fields += ["attempt", "cost", "running_seconds", "created_at", "started_at", "ended_at"]
+        fields += ["command_line", "attempt", "cost", "running_seconds", "created_at", "started_at", "ended_at"]
 
     def get_running_seconds(self, job: Job) -> float:
         return job.running_time.total_seconds()

@@ -1,4 +1,3 @@
-import shlex
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -11,6 +10,7 @@ from apps.accounts.models import User
 from apps.catalog.models import Image, Offering, Preset
 from apps.core.fields import id_field
 from apps.core.limits import MAX_NAME_LENGTH, MAX_PATH_LENGTH
+from apps.runtimes import job_scripts
 from apps.runtimes.jobs import JobSpec
 from apps.sessions.models.gpu import GpuColumns
 from apps.sessions.models.runs import Run
@@ -93,7 +93,7 @@ class Job(models.Model):
 
     @property
     def command_line(self) -> str:
-        return shlex.join(self.command)
+        return job_scripts.as_typed(self.command)
 
     @property
     def is_finished(self) -> bool:

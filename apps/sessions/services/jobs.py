@@ -39,7 +39,10 @@ _NEWS = {
 
 
 def default_name(command: list[str]) -> str:
-    return " ".join(" ".join(command).split())[:MAX_NAME_LENGTH].strip()
+    """Without a script's #! line and comments, which are the same in many."""
+    lines = " ".join(command).splitlines()
+    telling = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
+    return " ".join(" ".join(telling or lines).split())[:MAX_NAME_LENGTH].strip()
 
 
 @transaction.atomic

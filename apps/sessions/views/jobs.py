@@ -16,7 +16,7 @@ from apps.sessions.services import job_output, jobs, lifecycle
 class JobForm(forms.Form):
     command = forms.CharField(
         widget=forms.Textarea({"rows": 3, "spellcheck": "false"}),
-        help_text="Run by sh in the home folder, such as: cd project && python train.py",
+        help_text="Run by bash in the home folder, unless a #! line names another program. It stops at an error.",
     )
     requeue = forms.BooleanField(required=False, label="Begin again after a drain or a node’s fault")
 
@@ -29,7 +29,7 @@ class JobForm(forms.Form):
     def job(self, name: str = "") -> Job:
         script = self.cleaned_data["command"]
         name = name or jobs.default_name([script])
-        return Job(name=name, command=["sh", "-c", script], requeue=self.cleaned_data["requeue"])
+        return Job(name=name, command=[script], requeue=self.cleaned_data["requeue"])
 
 
 class OptionalJobForm(JobForm):

@@ -1,0 +1,65 @@
+"""From a job's command, as people type it, to the program that carries it out."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+_ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
+_BOURNE_SHELLS = {"sh", "ash", "dash", "ksh", "zsh"}
+
+# These stand before the script, on its first line, so that its lines keep their numbers.
+_STOP_AT_ERRORS = "set -e; "
+_STOP_IN_PIPES = "set -e -o pipefail; "
+_NAME_THE_LINE = """trap 'set -- $? $LINENO "$@"; [[ $- != *e* ]] ||\
+ echo "gShare: line $2 failed with code $1, so the job stops there."; shift 2' ERR; """
+# Conda sets its shell function up in ~/.bashrc, which only a terminal reads.
+_SET_UP_CONDA = 'if type -P conda >/dev/null; then eval "$(conda shell.bash hook)"; fi; '
+
+# Its arguments are the script, what goes before it in bash, and what goes before it in sh.
+_IN_BEST_SHELL = """\
+[ -f "$1" ] && [ -x "$1" ] && exec "$1"
+command -v bash >/dev/null && exec bash -c "$2$1" bash
+exec sh -c "$3$1" sh
+"""
+# Its arguments are the script, and then its interpreter. Python would otherwise import from beside the file.
+_FROM_FILE = """\
+folder=$(mktemp -d) && printf '%s\\n' "$1" >"$folder/job" || exit 125
+shift
+case "$*" in *python*) export PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}" ;; esac
+exec "$@" "$folder/job"
+"""
+
+
+def is_script(command: Sequence[str]) -> bool:
+    """Several words are a program and its arguments. One is a script, unless it is a bare name."""
+    return len(command) == 1 and shlex.quote(command[0]) != command[0]
+
+
+def as_typed(command: Sequence[str]) -> str:
+    return command[0] if is_script(command) else shlex.join(command)
+
+
+def program_for(command: Sequence[str]) -> list[str]:
+    if is_script(command):
+        return program_for_script(command[0])
+    return ["env", *command] if _ASSIGNMENT.match(command[0]) else list(command)
+
+
+def program_for_script(typed: str) -> list[str]:
+    """Run by the interpreter on its #! line, or else by bash if there is one. A shell stops at the first error."""
+    script = typed.removeprefix("\ufeff").replace("\r\n", "\n")
+    first_line = script.lstrip().partition("\n")[0]
+    interpreter = first_line[2:].split() if first_line.startswith("#!") else []
+    if not interpreter:
+        return ["sh", "-c", _IN_BEST_SHELL, "sh", script, _preamble_for_bash(script), _STOP_AT_ERRORS]
+    names = {PurePosixPath(word).name for word in interpreter}
+    if names.isdisjoint({"bash", *_BOURNE_SHELLS}):
+        return ["sh", "-c", _FROM_FILE, "sh", script.lstrip(), *interpreter]
+    preamble = _preamble_for_bash(script) if "bash" in names else _STOP_AT_ERRORS
+    return [*(word for word in interpreter if word not in ("-", "--")), "-c", preamble + script]
+
+
+def _preamble_for_bash(script: str) -> str:
+    conda = _SET_UP_CONDA if "conda activate" in script else ""
+    return conda + _STOP_IN_PIPES + (_NAME_THE_LINE if "\n" in script.strip() else "")
