@@ -3,14 +3,14 @@ import math
 import os
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from http.client import HTTPException
 from typing import Any
 from urllib import request
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from gsharectl import credentials, output
+from gsharectl import credentials
 from gsharectl.errors import Exit, Failure
 
 Row = dict[str, Any]
@@ -27,6 +27,7 @@ class Deadline:
     """Paces a loop: quickly at first, when an answer is likeliest, and then gently."""
 
     def __init__(self, seconds: float | None) -> None:
+        self.seconds = seconds
         self._end = math.inf if seconds is None else time.monotonic() + seconds
         self.hurry()
 
@@ -66,8 +67,11 @@ def _wait(seconds: float) -> None:
 
 
 class Api:
-    def __init__(self, url: str, token: str) -> None:
+    """Requests to paths under /api/v1, tried again where that is safe. `remark` hears of each delay."""
+
+    def __init__(self, url: str, token: str, remark: Callable[[str], None] | None = None) -> None:
         self.url = url
+        self.remark = remark or (lambda text: None)
         self._token = token
         # Without the handler for redirects, which would take the token along.
         self._opener = request.OpenerDirector()
@@ -75,10 +79,6 @@ class Api:
         self._opener.add_handler(request.HTTPHandler())
         if url.startswith("https:") or not credentials.is_loopback(url):
             self._opener.add_handler(request.HTTPSHandler(context=ssl.create_default_context()))
-
-    @classmethod
-    def signed_in(cls) -> "Api":
-        return cls(*credentials.load())
 
     @cached_property
     def me(self) -> Row:
@@ -108,6 +108,9 @@ class Api:
         """Every try has the same key, so one whose answer was lost is not carried out again."""
         return self._call("POST", path, retry_seconds, body or {}, {"Idempotency-Key": os.urandom(16).hex()})
 
+    def patch(self, path: str, body: Row) -> Row:
+        return self._call("PATCH", path, WRITE_RETRY_SECONDS, body)
+
     def delete(self, path: str) -> None:
         try:
             self._call("DELETE", path, WRITE_RETRY_SECONDS)
@@ -124,12 +127,12 @@ class Api:
             except RateLimited as limited:
                 if limited.wait_seconds > patience.seconds_left:
                     raise
-                output.remark(f"{limited} Waiting.")
+                self.remark(f"{limited} Waiting.")
                 _wait(limited.wait_seconds)
             except Outage as outage:
                 is_long = seconds > READ_RETRY_SECONDS
                 if is_long and not has_said_so:
-                    output.remark(f"{outage} Trying again.")
+                    self.remark(f"{outage} Trying again.")
                     has_said_so = True
                 if deadline.pause():
                     continue

@@ -25,9 +25,14 @@ def stored() -> tuple[str, str] | None:
         return None
 
 
-def load() -> tuple[str, str]:
-    """The address and the token."""
-    url, token = os.environ.get("GSHARE_URL"), os.environ.get("GSHARE_TOKEN")
+def load(url: str | None = None, token: str | None = None) -> tuple[str, str]:
+    """The address and the token: those given, else the environment's, else the stored ones."""
+    own_url = os.environ.get("GSHARE_URL")
+    if token is None and not (url and own_url and checked_url(url) != checked_url(own_url)):
+        token = os.environ.get("GSHARE_TOKEN")  # Like the stored token, it goes only to its own address.
+    elif token is not None:
+        token = checked_token(token)
+    url = url or own_url
     if url and token:
         return checked_url(url), checked_token(token)
     if (login := stored()) is None:

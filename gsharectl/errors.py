@@ -18,7 +18,7 @@ class Exit(IntEnum):
 
 
 class Failure(Exception):
-    """Ends the program. `error` has the shape of the API's errors."""
+    """Whatever the client could not do. `status` is the exit code, and `error` has the shape of the API's errors."""
 
     def __init__(self, status: Exit, message: str, code: str = "", details: object = None, request_id: object = None):
         super().__init__(message)

@@ -1,1 +1,1 @@
-"""What each command does. A module is imported only when one of its commands runs."""
+"""What each command does: it reads its flags, calls the `Client` and prints. A module is imported only to run it."""

@@ -1,8 +1,9 @@
 import sys
 from argparse import Namespace
 
-from gsharectl import lookup, orders, output
-from gsharectl.api import Api, Row
+from gsharectl import output
+from gsharectl.client.shares import SessionShare
+from gsharectl.commands.common import signed_in
 from gsharectl.errors import Exit, Failure
 
 WARNING = (
@@ -12,51 +13,39 @@ WARNING = (
 
 
 def share(args: Namespace) -> None:
-    api = Api.signed_in()
-    session_id = _session_id(api, args.target)
+    shares = signed_in().shares
+    session_id = shares.session_of(args.target)
     if not args.port:
         _confirm(is_agreed=args.yes)
-    body = orders.given(port=args.port, emails=args.emails, hours=args.hours, expires_at=args.until)
-    body |= {"whole_session": not args.port, "whole_group": args.group}
-    _show(args, api.post(f"/sessions/{session_id}/share", body)["results"])
+    made = shares.add(
+        session_id,
+        port=args.port,
+        whole_session=not args.port,
+        emails=args.emails,
+        whole_group=args.group,
+        hours=args.hours,
+        until=args.until,
+    )
+    _show(args, made)
 
 
 def list_(args: Namespace) -> None:
-    api = Api.signed_in()
-    if args.target:
-        _show(args, list(api.rows("/session-shares", session=_session_id(api, args.target))))
-    else:
-        _show(args, [*api.rows("/session-shares", owner=api.me["id"]), *lookup.shared_with_me(api)])
+    _show(args, signed_in().shares.list(args.target))
 
 
 def unshare(args: Namespace) -> None:
-    api = Api.signed_in()
-    if share_id := lookup.as_id("shr", args.target):
-        shares = [api.get(f"/session-shares/{share_id}")]
-    else:
-        shares = list(api.rows("/session-shares", session=_session_id(api, args.target)))
-    shares = [row for row in shares if args.port in (None, row["port"])]
-    ended = _of_those_named(args, shares)
-    for row in ended:
-        api.delete(f"/session-shares/{row['id']}")
+    shares = signed_in().shares
+    ended = shares.remove(args.target, port=args.port, emails=args.emails, whole_group=args.group)
     lines = [(f"Stopped sharing {_what(row)} with {_whom(row)}.",) for row in ended]
     output.table(args, ended, lines)
-    for session_id in {row["session"] for row in ended}:
-        if left := list(api.rows("/session-shares", session=session_id)):
-            output.remark(f"It is still shared: {'; '.join(f'{_what(row)} with {_whom(row)}' for row in left)}.")
+    if left := shares.list(ended[0]["session"]):
+        output.remark(f"It is still shared: {'; '.join(f'{_what(row)} with {_whom(row)}' for row in left)}.")
 
 
 def visits(args: Namespace) -> None:
-    api = Api.signed_in()
-    path = f"/sessions/{_session_id(api, args.target)}"
-    rows = api.get(f"{path}/visitors")["results"] if args.now else list(api.rows(f"{path}/visits"))
+    rows = signed_in().shares.visits(args.target, now=args.now)
     cells = [(row["email"], row["port"] or "all", row["kind"], output.moment(row["entered_at"])) for row in rows]
     output.table(args, rows, cells, "WHO PORT BY ENTERED")
-
-
-def _session_id(api: Api, text: str) -> str:
-    row = lookup.own_to_enter(api, text)
-    return str(row["session"] if lookup.is_job(row) else row["id"])
 
 
 def _confirm(*, is_agreed: bool) -> None:
@@ -68,29 +57,18 @@ def _confirm(*, is_agreed: bool) -> None:
         raise Failure(Exit.USAGE, "Nothing was shared. Give --port for one port, or --yes for the whole session.")
 
 
-def _of_those_named(args: Namespace, shares: list[Row]) -> list[Row]:
-    """A mistyped address is an error, or its owner would think that person shut out."""
-    named = {None} if args.group else {email.lower() for email in args.emails or ()}
-    if missing := named - {row["email"] for row in shares}:
-        whom = ", ".join(sorted(email or "its group" for email in missing))
-        raise Failure(Exit.NOT_FOUND, f"There is no such share with {whom}. See `gsharectl shares`.")
-    if not shares:
-        raise Failure(Exit.NOT_FOUND, "There is no such share. See `gsharectl shares`.")
-    return [row for row in shares if not named or row["email"] in named]
-
-
-def _show(args: Namespace, shares: list[Row]) -> None:
+def _show(args: Namespace, shares: list[SessionShare]) -> None:
     output.table(args, shares, map(_cells, shares), "SESSION PORT OWNER WITH UNTIL ADDRESS ID")
 
 
-def _cells(row: Row) -> list[object]:
+def _cells(row: SessionShare) -> list[object]:
     who = [row["owner_email"], row["email"] or "group"]
     return [row["session_name"], row["port"] or "all", *who, output.moment(row["expires_at"]), row["url"], row["id"]]
 
 
-def _what(row: Row) -> str:
+def _what(row: SessionShare) -> str:
     return f"port {row['port']}" if row["port"] else "the whole session"
 
 
-def _whom(row: Row) -> str:
+def _whom(row: SessionShare) -> str:
     return str(row["email"] or "its group")

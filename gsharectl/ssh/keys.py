@@ -2,8 +2,6 @@ import json
 import re
 from pathlib import Path
 
-from gsharectl import orders
-from gsharectl.api import Api, Row
 from gsharectl.errors import Exit, Failure
 
 NONE_FOUND = "There is no public key in ~/.ssh. Make one with `ssh-keygen -t ed25519`, then run `gsharectl keys add`."
@@ -17,10 +15,10 @@ def default_public_key() -> Path | None:
     return next(filter(Path.is_file, paths), None)
 
 
-def upload(api: Api, data: bytes, name: str | None = None) -> Row:
+def checked_public_key(data: bytes) -> str:
     lines = data.decode(json.detect_encoding(data), errors="replace").splitlines()  # As the server reads an upload.
     text = "\n".join(line for line in map(str.strip, lines) if line and not line.startswith("#"))
     # Checked here too, so that a private key given by mistake never leaves this computer.
     if not re.fullmatch(f"{_OPENSSH}|{_RFC_4716}", text):
         raise Failure(Exit.USAGE, "That is not one SSH public key. Give the file whose name ends in .pub.")
-    return api.post("/ssh-keys", orders.given(public_key=text, name=name))
+    return text

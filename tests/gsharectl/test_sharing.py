@@ -6,8 +6,8 @@ from django.utils import timezone
 from apps.accounts.services import issue_token
 from apps.sessions.models import Job, SessionShare, Visit
 from apps.sessions.services import origins, sharing, visits
-from gsharectl import lookup
-from gsharectl.api import Api
+from gsharectl import Client
+from gsharectl.client import lookup
 from gsharectl.errors import Exit
 
 pytestmark = pytest.mark.embedded
@@ -66,7 +66,7 @@ def test_what_is_shared_with_me_opens_by_name_or_id(ctl, world, alice, bob):
         assert ctl(f"open {target} --print").out.startswith(f"{address}.gshare/enter?")
         assert ctl(f"address {target}").out == f"{address}\n"
     assert ctl("address Demo").err == "Demo is a session of bob@example.org.\n"
-    assert lookup.host(Api.signed_in(), "demo") == f"/sessions/{session.pk}"
+    assert lookup.host(Client().api, "demo") == f"/sessions/{session.pk}"
     assert ctl("open Demo --app jupyterlab").status == Exit.REFUSED
     assert {ctl(f"{verb} Demo").status for verb in ("show", "pause", "logs", "visits", "unshare")} == {Exit.NOT_FOUND}
 
@@ -76,7 +76,7 @@ def test_a_colleague_cannot_take_over_the_name_of_my_session(ctl, world, alice, 
     own = world.ask(verb, world.start(alice, name="Thesis"))
     for name in ("Thesis", "thesis"):
         sharing.share(world.start(bob, name=name), port=0, emails=[alice.email], actor=bob)
-    assert lookup.host(Api.signed_in(), "thesis") == f"/sessions/{own.pk}"
+    assert lookup.host(Client().api, "thesis") == f"/sessions/{own.pk}"
     assert ctl("open Thesis --json").error["code"] == "wrong_state"
 
 
@@ -102,6 +102,6 @@ def test_a_running_job_is_reached_by_its_name_or_id(ctl, world, alice, monkeypat
         assert ctl(f"open {target} --port 6006 --print").out.startswith(origins.url_of(running.session, 6006))
         ctl(f"ssh {target}")
         assert commands.pop()[-1] == f"{running.pk.lower()}.gshare"
-        assert lookup.host(Api.signed_in(), target.lower()) == f"/jobs/{running.pk}"
+        assert lookup.host(Client().api, target.lower()) == f"/jobs/{running.pk}"
     assert {visit.run.job for visit in Visit.objects.all()} == {running}
     assert "Give --port" in ctl("open train").err

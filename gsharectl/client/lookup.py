@@ -1,13 +1,18 @@
 """From what a person types to the row that they mean."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 from gsharectl import output
-from gsharectl.api import Api, Row
+from gsharectl.api import PAGE_SIZE, Api, Row
 from gsharectl.errors import Exit, Failure
 
+Ref = str | Mapping[str, Any]  # A name, an id, or what another call returned.
+R = TypeVar("R", bound=Mapping[str, Any])
+
 ENDED_STATES = ("terminating", "terminated")
+MAX_LISTED = 20
 
 
 def as_id(prefix: str, text: str) -> str | None:
@@ -16,53 +21,65 @@ def as_id(prefix: str, text: str) -> str | None:
     return f"{prefix}_{found[1].upper()}" if found else None
 
 
-def only(kind: str, text: str, rows: list[Row]) -> Row:
+def id_or_name(ref: Ref) -> str:
+    return ref if isinstance(ref, str) else str(ref["id"])
+
+
+def only(kind: str, text: str, rows: list[R], choices: Callable[[], Iterable[str]] = tuple) -> R:
+    """`choices` gives the names that would have done. It is called only if there is no row."""
     if not rows:
-        raise Failure(Exit.NOT_FOUND, f"You have no {kind} called {text!r}.")
+        names = list(dict.fromkeys(choices()))
+        advice = f" Choose from: {listed([repr(name) for name in names], ', ')}." if names else ""
+        raise Failure(Exit.NOT_FOUND, f"You have no {kind} called {text!r}.{advice}", details={"choices": names})
     if len(rows) > 1:
-        ids = [row["id"] for row in rows]
-        choices = ", ".join(row["id"] + (f" ({row['state']})" if "state" in row else "") for row in rows[:10])
-        message = f"More than one {kind} is called {text!r}. Give an id: {choices}."
-        raise Failure(Exit.NOT_FOUND, message, "ambiguous", {"ids": ids})
+        message = f"More than one {kind} is called {text!r}. Give an id: {listed(list(map(_told_apart, rows)), '; ')}."
+        raise Failure(Exit.NOT_FOUND, message, "ambiguous", {"ids": [row["id"] for row in rows]})
     return rows[0]
 
 
-def among(kind: str, text: str, rows: Iterable[Row]) -> Row:
-    return only(kind, text, [row for row in rows if text in (row["id"], row["name"], row.get("fingerprint"))])
+def listed(items: list[str], separator: str) -> str:
+    more = f" and {len(items) - MAX_LISTED} more" if len(items) > MAX_LISTED else ""
+    return separator.join(items[:MAX_LISTED]) + more
 
 
-def session(api: Api, text: str) -> Row:
+def among(kind: str, text: str, rows: Iterable[R]) -> R:
+    rows = list(rows)
+    found = [row for row in rows if row["id"] == as_id(row["id"][:3], text)]
+    found = found or [row for row in rows if text in (row["name"], row.get("fingerprint"))]
+    return only(kind, text, found, lambda: (row["name"] for row in rows))
+
+
+def session(api: Api, text: str, *, prefer_ended: bool = False) -> Row:
     """A name is only ever one of the caller's own, so that an admin's slip cannot end someone else's work."""
     if session_id := as_id("ses", text):
         return api.get(f"/sessions/{session_id}")
-    rows = [
-        row for row in api.rows("/sessions", name=text, owner=api.me["id"]) if row["name"] == text
-    ]  # "" is no filter.
-    return only("session", text, [row for row in rows if row["state"] not in ENDED_STATES] or rows)
+    return only("session", text, _sessions_called(api, text, prefer_ended), lambda: _names(api, "/sessions"))
 
 
 def job(api: Api, text: str) -> Row:
     if job_id := as_id("job", text):
         return api.get(f"/jobs/{job_id}")
-    return among("job", text, api.rows("/jobs", name=text, owner=api.me["id"]))
+    return only("job", text, _called(api, "/jobs", text), lambda: _names(api, "/jobs"))
 
 
 def session_or_job(api: Api, text: str) -> Row:
     if as_id("job", text):
         return job(api, text)
-    try:
+    if as_id("ses", text):
         return session(api, text)
-    except Failure as failure:
-        if failure.code != "not_found" or as_id("ses", text):
-            raise
-    return among("session or job", text, api.rows("/jobs", name=text, owner=api.me["id"]))
+    rows = _sessions_called(api, text) or _called(api, "/jobs", text)
+    return only("session or job", text, rows, lambda: _names(api, "/sessions", "/jobs"))
 
 
-def is_job(row: Row) -> bool:
+def group_id(api: Api, text: str) -> str:
+    return text if text == "own" else str(among("group", text, api.rows("/groups"))["id"])
+
+
+def is_job(row: Mapping[str, Any]) -> bool:
     return bool(as_id("job", row["id"]))
 
 
-def path_of(row: Row) -> str:
+def path_of(row: Mapping[str, Any]) -> str:
     return f"/{'jobs' if is_job(row) else 'sessions'}/{row['id']}"
 
 
@@ -74,7 +91,9 @@ def own_to_enter(api: Api, text: str) -> Row:
     """As `session_or_job`, but of several jobs with one name it is the one that runs."""
     if as_id("ses", text) or as_id("job", text):
         return session_or_job(api, text)
-    return only("session or job", text, _own_called(api, text, any_case=False))
+    return only(
+        "session or job", text, _own_called(api, text, any_case=False), lambda: _names(api, "/sessions", "/jobs")
+    )
 
 
 def to_enter(api: Api, text: str, *, any_case: bool = False) -> Row:
@@ -89,9 +108,9 @@ def to_enter(api: Api, text: str, *, any_case: bool = False) -> Row:
     elif not (rows := _own_called(api, text, any_case=any_case)):
         shared = _as_sessions(shared_with_me(api))
         rows = [row for row in shared if _is_called(row, text, any_case=any_case)]
-    row = only("session or job", text, rows)
+    row = only("session or job", text, rows, lambda: _names(api, "/sessions", "/jobs"))
     if "ports" in row and not session_id:
-        output.remark(f"{row['name']} is a session of {row['owner_email']}.")
+        api.remark(f"{row['name']} is a session of {row['owner_email']}.")
     return row
 
 
@@ -99,6 +118,29 @@ def host(api: Api, label: str) -> str:
     """The path of what an SSH host stands for. ssh lower-cases hosts."""
     found = as_id("ses", label) or as_id("job", label)
     return path_of({"id": found} if found else to_enter(api, label, any_case=True))
+
+
+def _told_apart(row: Mapping[str, Any]) -> str:
+    facts = [row.get(key) for key in ("state", "holder", "owner_email", "group_name", "cluster_name", "fingerprint")]
+    if made := output.moment(row.get("created_at")):
+        facts.append(f"made {made}")
+    told = ", ".join(dict.fromkeys(filter(None, facts)))
+    return f"{row['id']} ({told})" if told else str(row["id"])
+
+
+def _called(api: Api, path: str, text: str) -> list[Row]:
+    return [row for row in api.rows(path, name=text, owner=api.me["id"]) if row["name"] == text]  # "" is no filter.
+
+
+def _sessions_called(api: Api, text: str, prefer_ended: bool = False) -> list[Row]:
+    rows = _called(api, "/sessions", text)
+    return [row for row in rows if (row["state"] in ENDED_STATES) == prefer_ended] or rows
+
+
+def _names(api: Api, *paths: str) -> list[str]:
+    """Of the newest page alone, with terminated sessions last."""
+    rows = [row for path in paths for row in api.get(path, owner=api.me["id"], limit=PAGE_SIZE)["results"]]
+    return [row["name"] for row in sorted(rows, key=lambda row: row["state"] in ENDED_STATES)]
 
 
 def _own_called(api: Api, text: str, *, any_case: bool) -> list[Row]:

@@ -1,0 +1,60 @@
+from collections.abc import Iterator, Sequence
+from typing import TypedDict, Unpack, cast
+
+from gsharectl.client import lookup, orders
+from gsharectl.client.lookup import Ref
+from gsharectl.client.orders import JobOrder
+from gsharectl.client.sessions import Sessions
+from gsharectl.client.subject import Subject
+from gsharectl.client.watching import OnWait, Timeout, Watcher
+
+UNFINISHED = ("queued", "running")
+
+
+class Job(TypedDict):
+    id: str
+    name: str
+    session: str
+    owner: str
+    command: list[str]
+    command_line: str
+    directory: str
+    state: str
+    reason: str
+    exit_code: int | None
+    requeue: bool
+    attempt: int
+    cost: str
+    running_seconds: float
+    created_at: str
+    started_at: str | None
+    ended_at: str | None
+
+
+class Jobs(Subject[Job]):
+    path, prefix, noun = "/jobs", "job", "job"
+
+    def run(self, command: str | Sequence[str], **order: Unpack[JobOrder]) -> Job:
+        """Submit a list of words, or a script as a string, to a new workspace or to that of a paused `session`."""
+        orders.check_keys(order, JobOrder)
+        return self._create(orders.job(self._api, command, order))
+
+    def cancel(self, job: Ref) -> Job:
+        """Stop it, or take it out of line."""
+        return self._act(job, "cancel")
+
+    def wait(self, job: Ref, *, timeout: Timeout = None, on_wait: OnWait = None) -> Job:
+        """Wait until it has ended. Its `state` and `exit_code` say how."""
+        return cast(Job, Watcher(self._api, timeout, on_wait).outlast(self._path_of(job), UNFINISHED))
+
+    def logs(self, job: Ref, *, follow: bool = False, timeout: Timeout = None, on_wait: OnWait = None) -> Iterator[str]:
+        """Give what it has printed, piece by piece and, with `follow`, until it ends."""
+        return Watcher(self._api, timeout, on_wait, is_patient=follow).job_log(self.id_of(job), follow=follow)
+
+    def list(self, *, session: Ref | None = None, state: str | None = None, name: str | None = None) -> list[Job]:
+        """List your own, or one session's, oldest first."""
+        whose = {"owner": self._api.me["id"]} if session is None else {"session": Sessions(self._api).id_of(session)}
+        return sorted(self._rows(state=state, name=name, **whose), key=lambda job: job["id"])
+
+    def _called(self, name: str) -> Job:
+        return cast(Job, lookup.job(self._api, name))

@@ -1,0 +1,118 @@
+"""From what a person asks for to the API's fields. Each key is also the `dest` of a flag, and None is left out."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+from gsharectl import amounts
+from gsharectl.api import Api, Row
+from gsharectl.client import lookup
+from gsharectl.client.lookup import Ref
+from gsharectl.client.subject import given, several
+from gsharectl.client.volumes import Volumes
+from gsharectl.errors import Exit, Failure
+
+MAX_MODELS = 32
+
+
+class Size(TypedDict, total=False):
+    gpu: float | str | None
+    model: str | Sequence[str] | None
+    image: Ref | None
+    preset: Ref | None
+
+
+class Workspace(TypedDict, total=False):
+    cluster: str | None
+    group: str | None
+    disk_gib: int | None
+    volumes: Sequence[Ref] | None
+
+
+class SessionOrder(Size, Workspace, total=False):
+    pass
+
+
+class JobOrder(Size, Workspace, total=False):
+    session: Ref | None
+    name: str | None
+    cwd: str | None
+    requeue: bool | None
+    rm: bool | None
+
+
+def check_keys(order: Mapping[str, object], kind: type) -> None:
+    """Python does not check `**order`, and a mistyped `gpu` must not quietly start a session without one."""
+    if unknown := order.keys() - kind.__annotations__.keys():
+        raise TypeError(f"There is no option {min(unknown)!r}. Choose from: {', '.join(kind.__annotations__)}.")
+
+
+def check_job(order: JobOrder) -> None:
+    """What can be refused before anything is sent."""
+    if order.get("session") and any(order.get(key) for key in ("rm", *Workspace.__annotations__)):
+        raise Failure(Exit.USAGE, "--rm, --cluster, --group, --disk and --volume are for a new workspace, not --in.")
+
+
+def job(api: Api, command: str | Sequence[str], order: JobOrder) -> Row:
+    check_job(order)
+    fields = given(command=command if isinstance(command, str) else list(command), name=order.get("name"))
+    fields |= given(directory=order.get("cwd"), requeue=order.get("requeue"))
+    if (session := order.get("session")) is not None:
+        # Not sized from the session, which may now have the size of the job before.
+        return fields | {"session": lookup.session(api, lookup.id_or_name(session))["id"]} | size(api, order)
+    return fields | given(discard_workspace=order.get("rm")) | size(api, order) | workspace(api, order)
+
+
+def size(api: Api, order: Size, session: Mapping[str, Any] | None = None) -> Row:
+    """For an existing session, what is not named stays as it is."""
+    named = given(image=order.get("image"), preset=order.get("preset"))
+    fields: Row = {key: lookup.id_or_name(ref) for key, ref in named.items()}
+    amount = None if (asked := order.get("gpu")) is None else amounts.gpu(asked)
+    models = several(order.get("model"))
+    if amount is None and models and session and (gpu := session["gpu"]):
+        amount = {key: gpu[key] for key in (["count"] if gpu["count"] > 1 else ["share", "core_share"])}
+    if models and not amount:
+        raise Failure(Exit.USAGE, "Say how much of that model you want, such as --gpu 1/4.")
+    if amount is None:
+        return fields
+    if not amount:
+        return fields | {"gpu": None}
+    kept = session["offerings"] if session and not models else None
+    return fields | {"gpu": {"offerings": kept or _offerings(api, models), **amount}}
+
+
+def workspace(api: Api, order: Workspace) -> Row:
+    fields = given(cluster=order.get("cluster"), workspace_gib=order.get("disk_gib"))
+    if group := order.get("group"):
+        fields["group"] = lookup.group_id(api, group)
+    if volumes := several(order.get("volumes")):
+        fields["volumes"] = [Volumes(api).id_of(volume) for volume in volumes]
+    return fields
+
+
+def _offerings(api: Api, wanted: list[str] | None) -> list[str]:
+    offered = [row for row in api.rows("/offerings") if row["enabled"]]
+    if wanted:
+        chosen = [row for text in wanted for row in _matching(text, offered)]
+    else:
+        usable = {row["offering"] for row in api.get("/capacity")["results"] if row["cards"]}
+        chosen = [row for row in offered if row["id"] in usable] or offered  # Their nodes may only be away.
+        chosen = [row for row in chosen if not row["simulated"]] or chosen
+    if not chosen:
+        raise Failure(Exit.REFUSED, "No GPU model is on offer.", "no_such_hardware")
+    chosen.sort(key=lambda row: float(row["hourly_rate"]))
+    return list(dict.fromkeys(row["id"] for row in chosen))[:MAX_MODELS]
+
+
+def _matching(text: str, offered: list[Row]) -> list[Row]:
+    """By whole words, so that A10 is not A100."""
+    rows = [row for row in offered if text in (row["id"], row["gpu_model"])]
+    rows = rows or [row for row in offered if set() < _words(text) <= _words(row["gpu_model"])]
+    if not rows:
+        models = ", ".join(row["gpu_model"] for row in offered) or "none"
+        raise Failure(Exit.NOT_FOUND, f"No GPU model matches {text!r}. On offer: {models}.")
+    return rows
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text.lower()))

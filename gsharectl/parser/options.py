@@ -1,0 +1,93 @@
+"""What the commands of several subjects have in common."""
+
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+
+from gsharectl import amounts
+from gsharectl.errors import Failure
+
+Add = Callable[..., ArgumentParser]
+JSON_HELP = "print results and errors as JSON"
+POSITIONAL_HELP = {
+    "url": "gShare's address",
+    "target": "a session or a job, by name or id",
+    "session": "a name or an id",
+    "job": "a name or an id",
+    "image": "a name or an id",
+    "name": "its name",
+    "key": "a name, a fingerprint or an id",
+    "reference": "as in ghcr.io/lab/train:1.0",
+    "host": "NAME.gshare",
+}
+
+
+def commands_of(parent: ArgumentParser, *, required: bool = True) -> Add:
+    """Gives `add(name, handler, summary, *positionals)`. A handler is `module.function` in gsharectl.commands."""
+    commands = parent.add_subparsers(metavar="COMMAND", required=required, title="commands")
+
+    def add(name: str, handler: str, summary: str, *positionals: str) -> ArgumentParser:
+        if summary:
+            parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        else:
+            parser = commands.add_parser(name)
+        parser.set_defaults(handler=handler)
+        parser.add_argument("--json", action="store_true", default=SUPPRESS, help=JSON_HELP)
+        for positional in positionals:
+            parser.add_argument(positional, metavar=positional.upper(), help=POSITIONAL_HELP[positional])
+        return parser
+
+    return add
+
+
+def size(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("size")
+    group.add_argument("--gpu", type=gpu, metavar="AMOUNT", help="a share (1/4, 0.25), whole cards (2), or 0")
+    group.add_argument("--model", action="append", help="a GPU model or a word of one (a100); repeat for several")
+    group.add_argument("--image", help="a name or an id")
+    group.add_argument("--preset", help="CPUs and memory: a name or an id")
+
+
+def workspace(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("a new workspace")
+    group.add_argument("--cluster", help="a name or an id")
+    group.add_argument("--group", help="a name, an id or `own` (default: that of your latest session)")
+    group.add_argument("--disk", dest="disk_gib", type=positive, metavar="GIB", help="its size")
+    group.add_argument(
+        "--volume",
+        dest="volumes",
+        metavar="VOLUME",
+        action="append",
+        help="a volume to mount, by name or id; repeat for several",
+    )
+
+
+def wait(parser: ArgumentParser, until: str) -> None:
+    parser.add_argument("-w", "--wait", action="store_true", help=f"wait {until}")
+    timeout(parser)
+
+
+def timeout(parser: ArgumentParser) -> None:
+    parser.add_argument("--timeout", type=positive, metavar="SECONDS", help="wait, but no longer than this")
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def moment(text: str) -> str:
+    from datetime import datetime
+
+    try:
+        return datetime.fromisoformat(text).astimezone().isoformat()
+    except (ValueError, OverflowError):
+        raise ArgumentTypeError(f"{text!r} is not a time such as 2030-03-11T18:00") from None
+
+
+def gpu(text: str) -> str:
+    try:
+        amounts.gpu(text)
+    except Failure as failure:
+        raise ArgumentTypeError(str(failure).rstrip(".")) from None
+    return text
