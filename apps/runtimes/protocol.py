@@ -14,6 +14,7 @@ from apps.core.parallel import CallFailed
 from apps.runtimes.breaches import Breach
 from apps.runtimes.folder_sizes import Count
 from apps.runtimes.jobs import JobSpec, Output
+from apps.runtimes.parking.protocol import Parking
 from apps.runtimes.relay import RelayLock
 from apps.runtimes.usage import Activity, CpuCounter, GpuUsage, HostUsage, PodName
 from apps.runtimes.volumes import (
@@ -283,6 +284,9 @@ class WorkloadSpec:
 
 
 class Runtime(Protocol):
+    @property
+    def parking(self) -> Parking: ...
+
     def probe(self) -> Probe:
         """Check that sessions can run here. Trouble is a failed check, never an exception."""
 
