@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from apps.runtimes import job_scripts
+from apps.runtimes.job_folders import WORKDIR, JobFolders
 
 _FROM_HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?:/+|$)")
 
@@ -38,7 +39,12 @@ class JobSpec:
     id: str
     attempt: int
     command: tuple[str, ...]  # A program and its arguments, or one script.
-    directory: str = ""  # Relative to the home folder, or absolute.
+    directory: str = ""  # Absolute, or relative to the home folder or, if it has one, to its copy of a project.
+    folders: JobFolders | None = None
+
+    def argv_with_folders(self, hub: str) -> list[str]:
+        """`hub` is where the run finds its volumes."""
+        return self.folders.around(self.argv, hub=hub) if self.folders else self.argv
 
     @property
     def argv(self) -> list[str]:
@@ -47,7 +53,10 @@ class JobSpec:
         A pod can begin and vanish between two lookups, and then only the workspace knows. The mark is an empty
         file, which fits on a full disk, since the job may be the one that makes room.
         """
-        directory = self.directory if self.directory.startswith("/") else f"./{_FROM_HOME.sub('', self.directory)}"
+        start = WORKDIR if self.folders and self.folders.project and not _FROM_HOME.match(self.directory) else "."
+        directory = (
+            self.directory if self.directory.startswith("/") else f"{start}/{_FROM_HOME.sub('', self.directory)}"
+        )
         return ["sh", "-c", _LAUNCHER, "sh", directory, *job_scripts.program_for(self.command)]
 
     @property

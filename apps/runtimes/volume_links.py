@@ -1,5 +1,6 @@
 """How either runtime makes ~/volumes/<folder> lead to a volume, before anything of the person's runs."""
 
+from apps.runtimes.job_folders import OWN_FOLDERS
 from apps.runtimes.protocol import WorkloadSpec
 
 MAX_NOTICE_LENGTH = 4096  # As much as Kubernetes keeps of a container's last words.
@@ -46,7 +47,8 @@ def command(spec: WorkloadSpec, *, hub: str, earlier_hubs: str) -> list[str]:
     The name of a volume that is not mounted then leads nowhere, so that writing there fails. Links that match the
     pattern `earlier_hubs` are gShare's own, and are replaced. Empty if there is nothing to link.
     """
-    folders = [*(mount.folder for mount in spec.volumes), *spec.closed_folders]
+    ticked = [mount.folder for mount in spec.volumes if mount.folder not in OWN_FOLDERS]
+    folders = [*ticked, *spec.closed_folders]
     # A session without volumes starts in any case, or nobody could go in and clear the way.
     status_if_stuck = "1" if spec.volumes or spec.job else "0"
     return ["sh", "-c", _SCRIPT, "sh", hub, earlier_hubs, status_if_stuck, *folders] if folders else []

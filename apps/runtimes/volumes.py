@@ -10,6 +10,7 @@ class StorageClassReport:
     name: str
     provisioner: str
     expandable: bool = False
+    is_default: bool = False  # A claim that names no class gets this one.
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ class GroupVolumes:
     def __init__(self, group: Group, *, only_for: User | None = None) -> None:
         self._granted = ceilings(group)
         shares = VolumeShare.objects.filter(group=group, volume__deleted_at=None)
-        volumes = group.volumes.filter(deleted_at=None)
+        volumes = group.volumes.filter(deleted_at=None, is_cache=False)
         if only_for:
             shares = shares.filter(Q(user=None) | Q(user=only_for))
             volumes = volumes.filter(Q(owner=None) | Q(owner=only_for))

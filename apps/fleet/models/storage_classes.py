@@ -44,6 +44,7 @@ class StorageClass(models.Model):
     present = models.BooleanField(default=True, editable=False)
     provisioner = models.CharField(max_length=317, editable=False)
     expandable = models.BooleanField(default=False, editable=False)
+    is_default = models.BooleanField("default", default=False, db_default=False, editable=False)
 
     objects = StorageClassQuerySet.as_manager()
 

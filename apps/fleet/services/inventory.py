@@ -110,6 +110,7 @@ def take_in_storage_classes(cluster: Cluster, reports: Iterable[StorageClassRepo
             name=report.name,
             provisioner=report.provisioner,
             expandable=report.expandable,
+            is_default=report.is_default,
             enabled=cluster.is_local,
             any_node=cluster.is_local,
         )
@@ -119,7 +120,7 @@ def take_in_storage_classes(cluster: Cluster, reports: Iterable[StorageClassRepo
         rows,
         update_conflicts=True,
         unique_fields=["cluster", "name"],
-        update_fields=["provisioner", "expandable", "present"],
+        update_fields=["provisioner", "expandable", "is_default", "present"],
     )
     cluster.storage_classes.exclude(name__in=[row.name for row in rows]).update(present=False)
 

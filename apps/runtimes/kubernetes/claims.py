@@ -29,7 +29,12 @@ _NEVER_CHOWNED = {"nfs", "hostPath"}  # The kubelet's plugins for these ignore f
 
 def storage_classes(client: Client) -> tuple[StorageClassReport, ...]:
     return tuple(
-        StorageClassReport(name_of(each), each["provisioner"], bool(each.get("allowVolumeExpansion")))
+        StorageClassReport(
+            name_of(each),
+            each["provisioner"],
+            expandable=bool(each.get("allowVolumeExpansion")),
+            is_default=annotation(each, "storageclass.kubernetes.io/is-default-class") == "true",
+        )
         for each in client.items(objects.STORAGE_CLASSES)
     )
 

@@ -121,7 +121,7 @@ def _app(spec: WorkloadSpec) -> Json:
 def _job(spec: WorkloadSpec, job: JobSpec) -> Json:
     return {
         "command": ["sh", "-c", literal(_SUPERVISE_JOB), "sh"],
-        "args": [str(spec.grace_seconds), *map(literal, job.argv)],
+        "args": [str(spec.grace_seconds), *map(literal, job.argv_with_folders(volume_manifests.MOUNT_ROOT))],
     }
 
 

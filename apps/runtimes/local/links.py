@@ -14,13 +14,16 @@ from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Rejected, Unavailabl
 _EARLIER_HUBS = "*/runs/run_*/volumes"
 
 
+def hub_of(run: RunFolder, sandbox: SandboxConfig | None) -> Path:
+    """As the run finds it."""
+    return (plan.own_folder(run.run_id) if sandbox else run).volumes
+
+
 def link_volumes(
     spec: WorkloadSpec, home: Path, run: RunFolder, folders: Mapping[str, Path], sandbox: SandboxConfig | None
 ) -> None:
     """Make ~/volumes lead to these folders and no others, by way of a hub that goes with the run."""
-    hub, as_the_run_has_it = run.volumes, plan.own_folder(run.run_id) if sandbox else run
-    if not (command := volume_links.command(spec, hub=str(as_the_run_has_it.volumes), earlier_hubs=_EARLIER_HUBS)):
-        return
+    hub = run.volumes
     if folders:
         hub.mkdir()
         for name, folder in folders.items():
@@ -28,6 +31,8 @@ def link_volumes(
         for name in spec.closed_folders:  # The hub's mode would not stop root from making these.
             (hub / name).symlink_to(Path("not mounted", name))
         hub.chmod(0o500)  # What was saved beside the volumes would be lost with the run.
+    if not (command := volume_links.command(spec, hub=str(hub_of(run, sandbox)), earlier_hubs=_EARLIER_HUBS)):
+        return
     env = {"PATH": os.environ.get("PATH", os.defpath)}
     try:
         if sandbox:

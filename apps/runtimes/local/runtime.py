@@ -83,7 +83,7 @@ SIMULATED_CPUS = 32
 SIMULATED_MEMORY_MIB = 256 * 1024
 ID_PATTERN = re.compile(r"\w+", re.ASCII)
 LAST_COUNT_SECONDS = 2  # Its cards are held meanwhile.
-STORAGE_CLASS = StorageClassReport("local", "A folder on this machine", expandable=True)
+STORAGE_CLASS = StorageClassReport("local", "A folder on this machine", expandable=True, is_default=True)
 _DISK_FULL = "gShare's disk is full."
 _NO_SOURCES = "The local runtime cannot mount an NFS export or a claim. Mount it on the machine, and offer that folder."
 
@@ -155,7 +155,7 @@ class LocalRuntime:
         launch = Launch(
             str(workspace),
             spec.grace_seconds,
-            spec.job.argv if spec.job else None,
+            spec.job.argv_with_folders(str(links.hub_of(run, sandbox))) if spec.job else None,
             [str(volume.folder) for volume in own if not (sandbox and volume.read_only)],
             spec.base_path,
             environment=str(environment or ""),

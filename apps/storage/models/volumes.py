@@ -27,7 +27,7 @@ validate_export = RegexValidator(
 class VolumeQuerySet(LockingQuerySet["Volume"]):
     def visible_to(self, user: User) -> Self:
         if user.is_super_admin:
-            return self.kept()
+            return self.kept().without_caches()
         administered, everything = user.administered_groups(), Volume.objects.live()
         working = user.memberships.filter(role__in=WORKING_ROLES).values("group")
         shared = everything.filter(Q(shares__user=None) | Q(shares__user=user), shares__group__in=working)
@@ -36,7 +36,11 @@ class VolumeQuerySet(LockingQuerySet["Volume"]):
             | Q(grants__organization__in=administered.values("organization"))
             | Q(grants__organization__in=user.administered_organizations())
         )
-        return self.kept().filter(Q(owner=user) | Q(group__in=administered) | Q(pk__in=shared) | Q(pk__in=granted))
+        theirs = Q(owner=user) | Q(group__in=administered) | Q(pk__in=shared) | Q(pk__in=granted)
+        return self.kept().without_caches().filter(theirs)
+
+    def without_caches(self) -> Self:
+        return self.filter(is_cache=False)
 
     def live(self) -> Self:
         return self.filter(deleted_at=None)
@@ -89,6 +93,12 @@ class Volume(models.Model):
     claimed_gib = models.PositiveIntegerField(null=True, blank=True, help_text="What the cluster has been asked for.")
     is_counted = models.BooleanField(
         "counted", default=False, db_default=False, help_text="Its storage does not enforce its size, so gShare does."
+    )
+    is_cache = models.BooleanField(
+        "cache",
+        default=False,
+        db_default=False,
+        help_text="gShare keeps it for its owner's jobs. It is in no list and no quota, and has no rent.",
     )
 
     # Of a registered one.

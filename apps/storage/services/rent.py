@@ -34,7 +34,7 @@ def charge_due() -> None:
     working = Membership.objects.filter(
         user=OuterRef("owner"), user__is_active=True, group=OuterRef("group"), role__in=WORKING_ROLES
     )
-    rented = Volume.objects.live().filter(is_priced)
+    rented = Volume.objects.live().without_caches().filter(is_priced)
     has_moved = set(rented.filter(owner__isnull=False, rent_is_waived=Exists(working)).values_list("pk", flat=True))
     volumes = rented.select_related("group__organization", "storage_class").iterator()
     for_each((volume.pk for volume in volumes if volume.pk in has_moved or _is_due(volume)), _charge)
@@ -42,7 +42,7 @@ def charge_due() -> None:
 
 def settle(volume: Volume) -> None:
     """Charge a locked volume up to now, and follow its class's price. What cannot be paid is written off."""
-    if volume.group is None or volume.storage_class is None:
+    if volume.group is None or volume.storage_class is None or volume.is_cache:
         return
     now, was_unpaid, was_waived = timezone.now(), volume.is_unpaid, volume.rent_is_waived
     is_out_of_reach = volume.owner is not None and not volume.owner.may_work_in(volume.group)

@@ -54,7 +54,7 @@ def create(
     volume.cluster, volume.any_node = offered.cluster, offered.any_node
     volume.monthly_rate_micros = offered.monthly_rate_micros
     volume.clean_fields()
-    held = Volume.objects.filter(owner=owner) if owner else Volume.objects.filter(group=group, owner=None)
+    held = (owner.volumes.all() if owner else group.volumes.filter(owner=None)).without_caches()
     if held.kept().count() >= MAX_VOLUMES_PER_HOLDER:
         raise LimitReached(
             f"{owner or group} can keep {MAX_VOLUMES_PER_HOLDER} volumes, until deleted ones are erased."
