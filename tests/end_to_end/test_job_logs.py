@@ -2,7 +2,7 @@
 
 import pytest
 
-from apps.runtimes.kubernetes.output import GAP
+from apps.runtimes.jobs import GAP
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.soak]

@@ -230,10 +230,12 @@ class RuntimeContract:
 
     def test_a_job_that_is_stopped_can_save_and_never_passes_for_one_that_succeeded(self, runtime, make_spec):
         saver = SLOW_SAVER.replace("time.sleep(3)", "print('saving', flush=True); time.sleep(3)")
+        saver = saver.replace('"training"', r'"\rtraining 1%\rtraining 2%", end=""')  # A bar, with no end of line.
         spec = make_spec(job=new_job(f"exec python3 -c {shlex.quote(saver)}"))
         runtime.apply(spec)
         assert wait_until_ready(runtime, spec.ref).relay_address
-        first = wait_for(lambda: (output := runtime.output(spec.ref)).text and output)
+        first = wait_for(lambda: (output := runtime.output(spec.ref)).text.endswith("2%") and output)
+        assert first.text == "\rtraining 1%\rtraining 2%"
         assert runtime.output(spec.ref, after=first.cursor) == replace(first, text="")
         assert runtime.activity(spec.ref, secret=spec.secret).is_busy
         assert runtime.disk_usage(spec.ref, ["missing"]).workspace.free_bytes > 0
@@ -241,6 +243,7 @@ class RuntimeContract:
         runtime.remove(spec.ref)
 
         assert wait_for(lambda: runtime.output(spec.ref, after=first.cursor).text) == "saving\n"
+        assert wait_for(lambda: runtime.output(spec.ref, after=first.cursor).is_last)
 
         def is_over():
             status = runtime.inspect(spec.ref)
@@ -251,7 +254,7 @@ class RuntimeContract:
         stop(runtime, spec.ref)
         reader = new_job("cat checkpoint.txt")
         again = make_spec(ref=replace(spec.ref, run_id=make_spec().ref.run_id), node=spec.node, job=reader)
-        assert (first.text, run_job(runtime, again)[1]) == ("training\n", "saved")
+        assert run_job(runtime, again)[1] == "saved"
         assert runtime.workspace_class(spec.ref.workspace).name in {each.name for each in runtime.storage_classes()}
         assert runtime.expand_workspace(spec.ref.workspace, 1)
 

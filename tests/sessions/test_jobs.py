@@ -7,6 +7,7 @@ from apps.accounts.models import Role
 from apps.audit.models import AuditEntry
 from apps.clusters.services import maintenance
 from apps.core.limits import MAX_COMMAND_BYTES, MAX_COMMAND_WORDS
+from apps.runtimes.jobs import GAP
 from apps.runtimes.protocol import Phase, Rejected, Unavailable
 from apps.sessions.models import Job
 from apps.sessions.services import billing, job_output, jobs, lifecycle
@@ -360,8 +361,8 @@ def test_a_log_is_followed_by_offset_without_secrets_and_outlives_its_node(world
     second = api.get(path, {"offset": first["next_offset"]}).data
 
     assert (first["text"], first["is_complete"]) == ("using (hidden)\n", False)
-    assert (second["text"], second["is_complete"]) == ("épochs\n", True)
-    assert api.get(f"/api/v1/sessions/{job.session_id}/logs").data["text"] == "using (hidden)\népochs\n"
+    assert (second["text"], second["is_complete"]) == (f"épochs\n{GAP}", True)
+    assert api.get(f"/api/v1/sessions/{job.session_id}/logs").data["text"] == f"using (hidden)\népochs\n{GAP}"
 
 
 def test_only_the_end_of_a_long_log_is_kept_and_only_for_a_time(world, submit, monkeypatch, settings):

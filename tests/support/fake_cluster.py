@@ -192,7 +192,9 @@ class FakeCluster:
         if self.log_error:
             raise self.log_error
         pod = self.pods.get(ref.run_id)
-        return Output(pod.output[int(after or 0) :], str(len(pod.output))) if pod else Output("", after)
+        if pod is None:
+            return Output("", after)
+        return Output(pod.output[int(after or 0) :], str(len(pod.output)), is_last=pod.phase is Phase.ENDED)
 
     def workspace_nodes(self, ref):
         self._answer()

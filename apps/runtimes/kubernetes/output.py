@@ -3,7 +3,8 @@
 import re
 from datetime import UTC, datetime
 
-from apps.runtimes.jobs import Output
+from apps.runtimes.jobs import GAP, Output
+from apps.runtimes.kubernetes.supervisor import LINE_GOES_ON, OUTPUT_ENDS
 
 _STAMP = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d)")  # In the node's own zone.
 _WHOLE_SECONDS = len("2030-01-01T00:00:00")
@@ -11,7 +12,6 @@ _WHOLE_SECONDS = len("2030-01-01T00:00:00")
 # A kubelet sends a log slowly, and an answer that does not come in time would never get any shorter.
 MOST_LINES = 50_000
 MOST_BYTES = 8 * 2**20
-GAP = "[gShare: some output may be missing here.]\n"
 _SKIP = "+"  # After a cursor: there was too much, so go on near the end.
 _LINES_THAT_FIT = 256  # A node stores a long line as several, of 16 KiB each.
 
@@ -39,7 +39,12 @@ def parse(log: bytes, cursor: str, *, is_final: bool) -> Output:
     # The last line that was taken comes again, unless it is beyond the bounds or the kubelet has begun a new file.
     if taken and not overlaps and (cursor or len(taken) >= MOST_LINES):
         taken.insert(0, GAP)
-    return Output("".join(taken), last + _SKIP * is_cut, has_more=is_cut)
+    elif is_final and (log or cursor) and not (taken or overlaps):
+        taken.append(GAP)
+    goes_on, ends = LINE_GOES_ON.decode(), OUTPUT_ENDS.decode()
+    is_last = not is_cut and (is_final or (bool(taken) and taken[-1].endswith(ends)))
+    text = "".join(line.removesuffix(goes_on).removesuffix(ends) for line in taken)
+    return Output(text, last + _SKIP * is_cut, has_more=is_cut, is_last=is_last)
 
 
 def _moment(stamp: str) -> str:

@@ -15,6 +15,7 @@ import json
 import os
 import re
 import resource
+import select
 import shutil
 import signal
 import site
@@ -42,12 +43,55 @@ RELAY = "/run/gshare/relay.py"
 RELAY_SETTINGS = "/run/gshare/relay.json"
 MOST_OPEN_FILES = 65536
 UMASK_KEEPER = f"/run/gshare/keep-umask-{os.uname().machine}.so"
+# A node passes on only whole lines. gShare takes these two endings off again.
+LINE_GOES_ON = b"\x1f\n"
+OUTPUT_ENDS = b"\x1f[end of output]\n"
+FRAME_SECONDS = 0.3
 
 
 class Process(NamedTuple):
     pid: int
     parent: int
     wants_notice: bool
+
+
+class JobOutput:
+    """Copies what a job prints to the pod's log, and ends a progress bar's line now and then so that it shows."""
+
+    def __init__(self, log: int = 1) -> None:
+        self._outlet, self.inlet = os.pipe()
+        self._log = log
+        self._is_finishing = False
+        self._copier = threading.Thread(target=self._copy, daemon=True)
+        self._copier.start()
+
+    def finish(self) -> None:
+        self._is_finishing = True
+        os.close(self.inlet)
+        self._copier.join(APP_EXIT_SECONDS)
+
+    def _copy(self) -> None:
+        has_unshown_frame, shown_at = False, time.monotonic()
+        while True:
+            if not select.select([self._outlet], [], [], FRAME_SECONDS)[0]:
+                if self._is_finishing:  # Something that the job left behind still has the pipe.
+                    break
+                self._write(LINE_GOES_ON * has_unshown_frame)
+                has_unshown_frame = False
+            elif piece := os.read(self._outlet, 65536):
+                frame_start, line_end = piece.rfind(b"\r"), piece.rfind(b"\n")
+                if frame_start > line_end and time.monotonic() - shown_at >= FRAME_SECONDS:
+                    piece, shown_at = piece[:frame_start] + LINE_GOES_ON + piece[frame_start:], time.monotonic()
+                has_unshown_frame = frame_start > line_end or (has_unshown_frame and line_end < 0)
+                self._write(piece)
+            else:
+                break
+        self._write(OUTPUT_ENDS)
+
+    def _write(self, piece: bytes) -> None:
+        with suppress(OSError):  # If copying stopped, the job would block.
+            while piece:
+                piece = piece[os.write(self._log, piece) :]
 
 
 def main(grace_seconds: float, command: list[str]) -> int:
@@ -70,9 +114,13 @@ def main(grace_seconds: float, command: list[str]) -> int:
     if probe := os.environ.pop("GSHARE_PROBE", ""):
         threading.Thread(target=answer_probes, kwargs=json.loads(probe), daemon=True).start()
     environment = {**os.environ, "PATH": path}
+    output = JobOutput() if is_job else None
+    streams = [(os.POSIX_SPAWN_DUP2, output.inlet, stream) for stream in (1, 2)] if output else []
     try:
         # Python ignores SIGPIPE, and a pipeline in a job would inherit that.
-        app = os.posix_spawnp(command[0], command, environment, setsigmask=[], setsigdef=[signal.SIGPIPE])
+        app = os.posix_spawnp(
+            command[0], command, environment, file_actions=streams, setsigmask=[], setsigdef=[signal.SIGPIPE]
+        )
     except FileNotFoundError:
         sys.stderr.write(f"{command[0]} is not on this image's PATH\n")
         return 127
@@ -94,6 +142,8 @@ def main(grace_seconds: float, command: list[str]) -> int:
     deadline = time.monotonic() + APP_EXIT_SECONDS
     while app in processes() and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
+    if output:
+        output.finish()
     if exit_code is None and is_job:
         time.sleep(LAST_WORDS_SECONDS)  # A deleted pod's log goes with it, and gShare reads that every second.
         return 128 + signal.SIGTERM  # A job that was cut short must never look as if it had succeeded.

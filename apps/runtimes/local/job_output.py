@@ -2,15 +2,17 @@
 
 import os
 import threading
+import time
 from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 
-from apps.runtimes.jobs import Output
+from apps.runtimes.jobs import GAP, Output
 
 FILE_BYTES = 2**20
 FILES_KEPT = 10
 UNWRITTEN_BYTES = 8 * 1024
+FRAME_SECONDS = 0.3  # After this long in silence, a progress bar's frame is whole.
 
 
 class Recorder:
@@ -71,22 +73,25 @@ class Recorder:
 
 
 def read(folder: Path, cursor: str, *, is_final: bool, unwritten: str = "") -> Output:
-    """As in a pod, a line comes only once it is whole, or the job has ended."""
-    offset, content, end = int(cursor or 0), b"", 0
+    """As in a pod, a line or a bar's frame comes only once it is whole, so that a secret in it can be masked."""
+    offset, content, end, gap, written_at = int(cursor or 0), b"", 0, "", 0.0
     for start in _starts(folder):
         with suppress(FileNotFoundError), (folder / str(start)).open("rb") as file:
             if start > offset + len(content):  # What came before it is gone, or was still being written.
                 if content:
                     break
-                offset = start
+                offset, gap = start, GAP
             file.seek(offset + len(content) - start)
             content += file.read()
             end = start + file.seek(0, os.SEEK_END)
+            written_at = os.fstat(file.fileno()).st_mtime
     else:
         content += unwritten.encode()[max(offset + len(content) - end, 0) :]
-    if not is_final:
-        content = content[: max(content.rfind(b"\n"), content.rfind(b"\r")) + 1]
-    return Output(content.decode(errors="replace"), str(offset + len(content)))
+    line_start, frame_start = content.rfind(b"\n") + 1, content.rfind(b"\r")
+    has_settled = frame_start >= line_start and time.time() - written_at >= FRAME_SECONDS
+    if not (is_final or has_settled):
+        content = content[: max(line_start, frame_start)]
+    return Output(gap + content.decode(errors="replace"), str(offset + len(content)), is_last=is_final)
 
 
 def _starts(folder: Path) -> list[int]:

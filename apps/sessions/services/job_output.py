@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from django.db import transaction
 from django.db.models import F
 
-from apps.core import data_folder
+from apps.core import data_folder, terminal
 from apps.core.limits import MAX_JOB_LOG_LENGTH, MAX_LONG_JOB_LOGS
 from apps.core.tasks import nudge, single_flight
 from apps.fleet import runtimes
+from apps.runtimes.jobs import GAP
 from apps.runtimes.protocol import Runtime, RuntimeFailure
 from apps.sessions.models import Job, OutputPiece, Run, RunQuerySet
 from apps.sessions.services import timeline
@@ -18,6 +19,7 @@ from apps.sessions.states import RunPhase
 
 PAGE_LENGTH = 256 * 1024
 _ALWAYS_KEPT = 8 * 1024
+_READ_TO_ITS_END = "end"  # In place of a run's cursor.
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,18 @@ def read_end(job: Job, length: int) -> str:
     return page.text[-length:]
 
 
+def read_for_page(job: Job, length: int) -> tuple[str, bool]:
+    """The end of it, to which a progress bar adds only one line, and whether anything is left out before that."""
+    text = read_end(job, length)
+    if "\r" in text and job.output_length > len(text):
+        text = read_all(job)
+    shown = terminal.without_old_frames(text)
+    if len(shown) <= length and len(text) >= job.output_length:
+        return shown, False
+    _, _, whole_lines = shown[-length:].partition("\n")
+    return whole_lines or shown[-length:], True
+
+
 def read_all(job: Job) -> str:
     return "".join(job.output.values_list("text", flat=True))
 
@@ -78,18 +92,35 @@ def collect(run_id: str) -> None:
 
 def collect_from(runtime: Runtime, run: Run) -> None:
     """Of several that read from one cursor, one is kept. The rest read again, since they may have seen more."""
-    row = Run.objects.filter(pk=run.pk)
-    while True:
-        cursor = row.values_list("output_cursor", flat=True).get()
-        output = runtime.output(run.ref, after=cursor)
-        if output.cursor == cursor or run.job_id is None:
+    row = Run.objects.live().filter(pk=run.pk)  # Once it has ended, the log is the next attempt's.
+    while (cursor := row.values_list("output_cursor", flat=True).first()) not in (None, _READ_TO_ITS_END):
+        output = runtime.output(run.ref, after=cursor or "")
+        next_cursor = _READ_TO_ITS_END if output.is_last else output.cursor
+        if next_cursor == cursor or run.job_id is None:
             return
-        text = _as_room_allows(redacted(output.text, run))
+        text = _as_room_allows(terminal.without_old_frames(redacted(output.text, run)))
         with timeline.locked_run(run):  # The session first, since cancelling writes the job and then the run.
-            if row.filter(output_cursor=cursor).update(output_cursor=output.cursor):
+            if row.filter(output_cursor=cursor).update(output_cursor=next_cursor):
                 append(run.job_id, text)
                 if not output.has_more:
                     return
+
+
+def mark_if_cut_short(run: Run) -> None:
+    """For a run that is lost or gone, and so may have printed more than was copied."""
+    if run.job_id and run.ready_at and run.output_cursor != _READ_TO_ITS_END:
+        _append_line(run.job_id, GAP)
+
+
+def mark_next_attempt(run: Run, reason: str) -> None:
+    """Only once the run has ended: a lost one's last lines come in if its node returns."""
+    if run.job and run.phase == RunPhase.ENDED and run.job.attempt != run.job_attempt:
+        _append_line(run.job.pk, f"[gShare: {reason} Attempt {run.job.attempt} follows.]\n")
+
+
+def _append_line(job_id: str, line: str) -> None:
+    last = OutputPiece.objects.filter(job=job_id).last()
+    append(job_id, line if last is None or last.text.endswith("\n") else f"\n{line}")
 
 
 def _as_room_allows(text: str) -> str:

@@ -221,7 +221,8 @@ def _requeue(job: Job, session: Session, run: Run) -> None:
     job.attempt, job.state = job.attempt + 1, JobState.QUEUED
     job.gpu_rate_micros, job.preset_rate_micros = run.gpu_rate_micros, run.preset_rate_micros
     job.save(update_fields=["attempt", "state", "gpu_rate_micros", "preset_rate_micros"])
-    job_output.append(job.pk, f"\n[gShare: {session.reason} Attempt {job.attempt} follows.]\n")
+    run.job = job
+    job_output.mark_next_attempt(run, session.reason)
     notify(session.owner, f"Job “{job}” is queued again", session.reason, path=job.get_absolute_url())
     _queue(session, Fleet.load())
 

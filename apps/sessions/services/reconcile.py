@@ -189,8 +189,8 @@ def _wind_down(run: Run, runtime: Runtime) -> None:
     may_yet_be_created = _may_yet_be_created(run)
     status = _look_up(run, runtime)
     if status and not status.node_down:
-        _keep_log(run, runtime, status)
         measuring.take_last_reading(run, runtime, status)
+        _keep_log(run, runtime, status)  # Last, since a job can print until it is removed.
     runtime.remove(run.ref, force=run.node_is_off)
     if status and status.node_down:
         _lose_if_overdue(run)

@@ -10,7 +10,7 @@ from apps.core.tasks import nudge
 from apps.fleet.services import inventory
 from apps.scheduling.placement import Place
 from apps.sessions.models import Job, Run, RunQuerySet, Session
-from apps.sessions.services import metering, queue, refused_pods, timeline
+from apps.sessions.services import job_output, metering, queue, refused_pods, timeline
 from apps.sessions.states import MOVING_CAUSES, JobState, RunPhase, State, StopCause
 
 
@@ -70,7 +70,7 @@ def mark_lost(run: Run) -> None:
     """End the bill, hold and quota of a run on a dead node. It keeps its card: it may still be using it."""
     if run.is_settled:
         return
-    reason = f"Its node, {run.node}, stopped answering."
+    reason = _why_lost(run)
     interrupt(run, StopCause.FAULT, reason)
     _settle(run, RunPhase.LOST)
     if run.session.state == State.STARTING:  # It was restarting.
@@ -86,6 +86,8 @@ def release(run: Run) -> None:
         return
     was_lost = run.phase == RunPhase.LOST
     _settle(run, RunPhase.ENDED)
+    if was_lost:
+        job_output.mark_next_attempt(run, _why_lost(run))
     place = Place(run.node_id, tuple(run.allocations.values_list("device", flat=True)))
     if gpu := run.gpu:
         inventory.unreserve((card_id, gpu) for card_id in place.card_ids)
@@ -105,6 +107,10 @@ def finish_terminating(session: Session) -> None:
     timeline.move(session, State.TERMINATED, session.reason)
 
 
+def _why_lost(run: Run) -> str:
+    return f"Its node, {run.node}, stopped answering."
+
+
 def _first_limit_at(run: Run, ready_at: datetime) -> datetime | None:
     """Its maximum runtime's. The billing tick brings in the other limits."""
     return ready_at + run.time_limit if run.time_limit else None
@@ -121,6 +127,7 @@ def _untie_if_never_run(session: Session) -> None:
 def _settle(run: Run, phase: RunPhase) -> None:
     if not run.is_settled:
         metering.settle(run)
+        job_output.mark_if_cut_short(run)
     run.phase = phase
     run.save(update_fields=["phase"])
 

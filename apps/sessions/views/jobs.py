@@ -4,6 +4,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
 from apps.audit.access import get_visible_or_404
+from apps.core import terminal
 from apps.core.limits import MAX_COMMAND_BYTES, MAX_LOG_BYTES
 from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
@@ -56,8 +57,8 @@ def job_list(request: SignedInRequest) -> HttpResponse:
 def detail(request: SignedInRequest, pk: str) -> HttpResponse:
     job = _find(request, pk)
     is_finished = job.is_finished  # Before the log is read, so that the last refresh shows all of it.
-    text = job_output.read_end(job, MAX_LOG_BYTES)
-    context = {"job": job, "text": text, "is_cut": job.output_length > len(text), "is_finished": is_finished}
+    text, is_cut = job_output.read_for_page(job, MAX_LOG_BYTES)
+    context = {"job": job, "spans": terminal.render(text), "is_cut": is_cut, "is_finished": is_finished}
     return render(request, "jobs/detail.html", context)
 
 

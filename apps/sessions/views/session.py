@@ -13,6 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
 from apps.audit.access import get_visible_or_404
+from apps.core import terminal
 from apps.core.amounts import format_milli
 from apps.core.views.guards import SignedInRequest, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
@@ -70,7 +71,7 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
 def log(request: SignedInRequest, pk: str) -> HttpResponse:
     session = _find(request, pk)
     try:
-        outcome = {"text": logs.read_log(session, actor=request.user)}
+        outcome: dict[str, object] = {"spans": terminal.render(logs.read_log(session, actor=request.user))}
     except logs.ClusterUnavailable as refusal:
         outcome = {"problem": refusal.message}
     return render(request, "sessions/log.html", {"session": session, **outcome})

@@ -65,7 +65,7 @@ def test_a_log_is_read_on_from_its_last_whole_line_in_any_time_zone():
     assert first == Output("one\n\ufffd\rtwo\n", "2026-03-01T10:00:00.750000000Z")
     assert output.query(first.cursor)["sinceTime"] == "2026-03-01T10:00:00Z"
     assert output.parse(log + b"ee", first.cursor, is_final=True).text == "three"
-    assert output.parse(b"unable to retrieve container logs", "", is_final=True) == Output("", "")
+    assert output.parse(b"unable to retrieve container logs", "", is_final=True).text == output.GAP
 
 
 def stamped(*seconds):
