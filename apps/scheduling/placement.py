@@ -12,6 +12,7 @@ from apps.scheduling.offers import Offers
 from apps.scheduling.policies.base import PolicyFactory
 from apps.scheduling.policies.usable import Usable
 from apps.scheduling.snapshot import Machine, Request
+from apps.scheduling.victims import MakeRoom
 
 __all__ = ["Decision", "Impossible", "Place", "Placer", "Wait", "decide"]
 
@@ -60,6 +61,14 @@ class Placer:
         if not scope.sound.any():
             return reasons.cards_out_of_service(request)
         return reasons.hosts_busy(request) if any(map(offers.has_cards, tiers)) else reasons.cards_busy(request)
+
+    def decide_by_right(self, request: Request) -> Decision | None:
+        """On the cards that it has booked or is parked on. None if it has to take its turn for others."""
+        return None
+
+    def evict(self, room: MakeRoom) -> None:
+        """Note that these victims are on their way, so that later requests count on that and disturb no others."""
+        raise TypeError("Only a `LendingPlacer` chooses victims.")
 
     def take(self, request: Request, place: Place) -> None:
         """Overbooking is allowed, since that is how a busy machine is reserved."""

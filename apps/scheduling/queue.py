@@ -1,16 +1,18 @@
-"""One pass over the queue: who starts where, who reserves a place, and why the rest wait."""
+"""One pass over the queue: who starts where, who has room made, who reserves a place, and why the rest wait."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Protocol
 
 from apps.scheduling.clearing import Clearing, Stint
 from apps.scheduling.fair_share import FairShare, Ticket
-from apps.scheduling.placement import Impossible, Place, Placer, Wait
+from apps.scheduling.placement import Decision, Impossible, Place, Placer, Wait
 from apps.scheduling.reservations import Reservation, ReservationBook, StintsOn
 from apps.scheduling.snapshot import Request
+from apps.scheduling.victims import MakeRoom
 
 Line = tuple[bool, int]  # Whether for a GPU, and the hardware within reach. Those in one line want the same things.
 
@@ -26,6 +28,7 @@ class Allowance(Protocol):
 @dataclass
 class Outcome:
     started: dict[str, Place] = field(default_factory=dict)
+    making_room: dict[str, MakeRoom] = field(default_factory=dict)  # Their places are kept from all who follow.
     blocked: dict[str, Wait | Impossible] = field(default_factory=dict)
     disallowed: set[str] = field(default_factory=set)  # There was room for these.
 
@@ -44,7 +47,33 @@ class QueuePass:
     _new_stints: defaultdict[str, list[Stint]] = field(default_factory=lambda: defaultdict(list), init=False)
 
     def run(self, tickets: Iterable[Ticket]) -> Outcome:
-        waiting = {ticket.id: ticket for ticket in tickets}
+        """First come those with a claim, on their own cards, then firm work in its turn, and last spot work."""
+        firm, spot = _firm_and_spot(tickets)
+        waiting = {ticket.id: ticket for ticket in firm}
+        if claimants := [ticket for ticket in firm if ticket.request.claims]:
+            with self.book.set_aside():
+                for ticket in self._serve_claims(claimants):
+                    del waiting[ticket.id]
+        self._serve_firm(waiting)
+        if spot:
+            with self.book.set_aside():
+                self._serve_claims([ticket for ticket in spot if ticket.request.home])
+                self._take_turns(ticket for ticket in spot if not ticket.request.home)
+        return self._outcome
+
+    def _serve_claims(self, tickets: list[Ticket]) -> list[Ticket]:
+        """Bookings, and then parked runs in the order in which they asked. Return those that need no other turn."""
+        booked = self.share.turns(ticket for ticket in tickets if not ticket.request.home)
+        parked = sorted((ticket for ticket in tickets if ticket.request.home), key=lambda t: (t.queued_at, t.id))
+        served = []
+        for ticket in chain(booked, parked):
+            if decision := self.book.placer.decide_by_right(ticket.request):
+                self._act_on(ticket, decision)
+                served.append(ticket)
+        return served
+
+    def _serve_firm(self, waiting: dict[str, Ticket]) -> None:
+        outcome = self._outcome
         for reservation in sorted(self.book.held.values(), key=lambda held: (held.made_at, held.ticket_id)):
             self.book.drop(reservation.ticket_id)
             if (ticket := waiting.get(reservation.ticket_id)) and self.allowance.allows(ticket):
@@ -53,9 +82,11 @@ class QueuePass:
         held_before = None
         while held_before != len(self.book.held):
             held_before = len(self.book.held)
-            self._take_turns(ticket for ticket in waiting.values() if ticket.id not in self._outcome.started)
-        self._reserve_for_the_oldest([waiting[ticket_id] for ticket_id in self._outcome.blocked])
-        return self._outcome
+            outcome.blocked = {pk: why for pk, why in outcome.blocked.items() if pk not in waiting}
+            outcome.disallowed.difference_update(waiting)
+            served = outcome.started.keys() | outcome.making_room.keys()
+            self._take_turns(ticket for ticket in waiting.values() if ticket.id not in served)
+        self._reserve_for_the_oldest([waiting[ticket_id] for ticket_id in outcome.blocked if ticket_id in waiting])
 
     def _follow_up(self, ticket: Ticket, reservation: Reservation) -> None:
         """Start the holder on its machine, which is the one thing that it gets out of turn, or keep it a place."""
@@ -64,6 +95,9 @@ class QueuePass:
             self._reserve(ticket)
         elif isinstance(place := self.book.placer.decide(self.book.confined(ticket.request, machine_id)), Place):
             self._start(ticket, place)
+        elif isinstance(place, MakeRoom):
+            self._make_room(ticket, place)
+            self.book.add(reservation)  # Or the room would go to whoever's turn it is by then.
         elif self.book.placer.machines[machine_id].to_be_drained:
             self._reserve(ticket)
         elif self.now - reservation.made_at >= reservation.made_at - ticket.queued_at:
@@ -73,30 +107,44 @@ class QueuePass:
             self.book.add(reservation)
 
     def _take_turns(self, tickets: Iterable[Ticket]) -> None:
-        self._outcome.blocked.clear()
-        self._outcome.disallowed.clear()
         # Room only shrinks from here on, so what did not fit need not be asked about again.
         no_room: dict[Request, Wait | Impossible] = {}
         for ticket in self.share.turns(tickets):
             reservation = self.book.drop(ticket.id)
             known = None if reservation else no_room.get(ticket.request)
             decision = known or self.book.decide(ticket.request)
-            if not isinstance(decision, Place):
-                self._outcome.blocked[ticket.id] = decision
-                if reservation:
-                    self.book.add(reservation)
-                else:
-                    no_room[ticket.request] = decision
-            elif self.allowance.allows(ticket):
-                self._start(ticket, decision)
-            else:
-                self._outcome.disallowed.add(ticket.id)
+            self._act_on(ticket, decision)
+            if isinstance(decision, Place):
+                continue
+            if reservation:
+                self.book.add(reservation)
+            elif not isinstance(decision, MakeRoom):
+                no_room[ticket.request] = decision
+
+    def _act_on(self, ticket: Ticket, decision: Decision) -> None:
+        if not isinstance(decision, (Place, MakeRoom)):
+            self._outcome.blocked[ticket.id] = decision
+        elif not self.allowance.allows(ticket):  # So nobody yields to one who could not start.
+            self._outcome.disallowed.add(ticket.id)
+        elif isinstance(decision, Place):
+            self._start(ticket, decision)
+        else:
+            self._make_room(ticket, decision)
+
+    def _make_room(self, ticket: Ticket, room: MakeRoom) -> None:
+        """Nothing of this is stored: victims on their way lose nothing more, so the next pass chooses them again."""
+        self.book.placer.evict(room)
+        self._give(ticket, room.place)
+        self._outcome.making_room[ticket.id] = room
 
     def _start(self, ticket: Ticket, place: Place) -> None:
+        self._give(ticket, place)
+        self._outcome.started[ticket.id] = place
+
+    def _give(self, ticket: Ticket, place: Place) -> None:
         self.book.take(ticket.request, place)
         self.share.charge(ticket)
         self.allowance.spend(ticket, place)
-        self._outcome.started[ticket.id] = place
         self._new_stints[place.machine_id].append(Stint.of(ticket.request, place, self.now, ticket.longest_stay))
 
     def _stints_on(self, machine_id: str) -> list[Stint]:
@@ -149,6 +197,13 @@ class QueuePass:
         return reservation
 
 
+def _firm_and_spot(tickets: Iterable[Ticket]) -> tuple[list[Ticket], list[Ticket]]:
+    kinds: tuple[list[Ticket], list[Ticket]] = [], []
+    for ticket in tickets:
+        kinds[ticket.request.spot].append(ticket)
+    return kinds
+
+
 def _bulk(request: Request) -> int:
     return request.gpu.total_milli if request.gpu else request.cpu_millis
 
@@ -169,7 +224,8 @@ class Order:
         holders = sorted(book.held.values(), key=lambda held: (held.made_at, held.ticket_id))
         ahead = {held.ticket_id: rank for rank, held in enumerate(holders, -len(holders))}
         ranks: defaultdict[Line, dict[str, int]] = defaultdict(dict)
-        for rank, ticket in enumerate(share.turns(each for each in tickets if book.placer.reach(each.request))):
+        in_line = (each for each in tickets if book.placer.reach(each.request))
+        for rank, ticket in enumerate(chain.from_iterable(map(share.turns, _firm_and_spot(in_line)))):
             share.charge(ticket)
             ranks[line_of(ticket.request, book.placer)][ticket.id] = ahead.get(ticket.id, rank)
         return cls(dict(ranks))

@@ -5,6 +5,14 @@ from apps.scheduling.snapshot import GpuRequest, Machine, Request
 
 NAMES_SHOWN = 3
 
+SPOT_PARKS = "Spot work is being parked to make room for it."
+SPOT_SAVES = "Spot work has been told to save and stop, to make room for it."
+PARKED_PAUSES = "A parked session has been given notice, and is about to be paused to make room for it."
+KEPT_FOR_OTHERS = Wait("Waiting for room. What is free is booked, or kept for a parked session that is coming back.")
+HOME_BUSY = Wait("Waiting for its cards, which other work is using.")
+HOME_BOOKED = Wait("Waiting for its cards, which somebody else has booked.")
+HOME_OUT_OF_SERVICE = Wait("Waiting for its cards, which are out of service.")
+
 
 def no_node(request: Request) -> Impossible:
     if request.node_names == frozenset():

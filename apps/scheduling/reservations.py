@@ -1,12 +1,14 @@
 """Keeping a place for a request that has waited long, so that smaller ones stop refilling it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from apps.scheduling.clearing import Clearing, Stint, clearing
 from apps.scheduling.placement import Decision, Place, Placer, Wait
 from apps.scheduling.snapshot import Machine, Request
+from apps.scheduling.victims import MakeRoom
 
 StintsOn = Callable[[str], Sequence[Stint]]  # By machine id.
 
@@ -38,7 +40,7 @@ class ReservationBook:
                 self.add(reservation)
 
     def add(self, reservation: Reservation) -> None:
-        self.placer.take(reservation.request, reservation.place)
+        self.placer.take(_unclaiming(reservation.request), reservation.place)
         self.held[reservation.ticket_id] = self._by_machine[reservation.place.machine_id] = reservation
 
     def drop(self, ticket_id: str) -> Reservation | None:
@@ -49,13 +51,29 @@ class ReservationBook:
 
     def take(self, request: Request, place: Place) -> None:
         """For what really starts."""
-        for placer in filter(None, [self.placer, self._without_reservations]):
-            placer.take(request, place)
+        self.placer.take(request, place)
+        if self._without_reservations and not request.spot:
+            self._without_reservations.take(request, place)
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """For those whom no reservation binds: spot work, which yields to its holder, and whoever has a claim."""
+        held = list(self.held.values())
+        for reservation in held:
+            self.drop(reservation.ticket_id)
+        yield
+        for reservation in held:
+            self.add(reservation)
 
     def decide(self, request: Request) -> Decision:
         """The placer's decision, with the true reason if only a reservation is in the way."""
+        if self.held and (request.spot or request.claims):
+            with self.set_aside():
+                unbound = self.placer.decide(request) if request.spot else self.placer.decide_by_right(request)
+            if unbound:
+                return unbound
         decision = self.placer.decide(request)
-        if not (isinstance(decision, Wait) and self.held):
+        if not (isinstance(decision, Wait) and self.held) or isinstance(decision, MakeRoom):
             return decision
         if self._without_reservations is None:
             self._without_reservations = Placer(map(self._unreserved, self.placer.machines))
@@ -91,3 +109,8 @@ class ReservationBook:
         machine = self.placer.machines[machine_id]
         reservation = self._by_machine.get(machine_id)
         return machine.holding(reservation.request, reservation.place.card_ids, times=-1) if reservation else machine
+
+
+def _unclaiming(request: Request) -> Request:
+    """Reserving uses none of a booking up."""
+    return replace(request, claims=frozenset()) if request.claims else request

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from apps.scheduling.decisions import Place
+
 WHOLE_CARD = 1000
 
 Resources = tuple[tuple[str, int], ...]  # Devices other than cards, such as NICs: each kind's name and a count.
@@ -75,6 +77,9 @@ class Request:
     entitlement: Entitlement = Entitlement()
     shunned: frozenset[str] = frozenset()  # Machines that have just failed to take it.
     resources: Resources = ()
+    spot: bool = False
+    claims: frozenset[str] = frozenset()  # The holders of those that are its own: its bookings, or its parked session.
+    home: Place | None = None  # Of a parked run, which can only come back to the same cards.
 
 
 @dataclass(frozen=True)
