@@ -56,6 +56,19 @@ def test_a_fast_writer_that_ignores_the_stop_is_ended_before_the_disk_is_full(sm
     assert (home_of(small_root, spec) / "big").stat().st_size > 80 * MIB
 
 
+def test_one_call_cannot_reserve_the_disk(small_root, runtime, make_spec):
+    holes = "truncate -s 8G holes; fallocate --punch-hole -l 8G holes && echo punched"
+    refused = "for size in 2800M 4G; do fallocate -l $size big; done"
+    script = f"{holes}; {refused}; sleep 1; fallocate --posix -l 2800M big"
+    spec = make_spec(memory_mib=8192, job=new_job(script))
+
+    status, printed = run_job(runtime, spec)
+
+    assert (printed.count("punched"), printed.count("Operation not supported")) == (1, 2)
+    assert [breach.limit for breach in status.breaches] == [Limit.DISK]
+    assert (home_of(small_root, spec) / "big").stat().st_size < 2048 * MIB
+
+
 @pytest.mark.parametrize(
     ("writing", "named"),
     [
