@@ -357,6 +357,7 @@ INSTALLED_APPS = [
     "apps.storage",
     "apps.sessions",
     "apps.sessions.idle",
+    "apps.sessions.parking",
     "apps.sessions.usage",
     "apps.sessions.workspaces",
     "apps.health",

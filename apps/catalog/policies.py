@@ -1,6 +1,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,6 +9,9 @@ from django.db.models import Q
 
 from apps.accounts.models import Group, User
 from apps.catalog.models import AllowedRegistry, Boost, Policy
+
+PARK_AFTER = timedelta(minutes=15)
+PARKED_TIMEOUT = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -24,12 +28,24 @@ class Limits:
     max_paused_seconds: int | None = None
     idle_timeout_seconds: int | None = None
     unused_gpu_timeout_seconds: int | None = None
+    park_after_seconds: int | None = None
+    parked_timeout_seconds: int | None = None
     max_keep_running_seconds: int | None = None
     max_runtime_seconds: int | None = None
     spill_over: bool | None = None
     move_off_faulty_devices: bool | None = None
     priority: int | None = None
     max_own_images: int | None = None  # Unlike the other limits, None allows none.
+
+    @property
+    def park_after(self) -> timedelta:
+        """Zero is never, here and in `parked_timeout`. Unlike the other limits, these two have defaults."""
+        return PARK_AFTER if self.park_after_seconds is None else timedelta(seconds=self.park_after_seconds)
+
+    @property
+    def parked_timeout(self) -> timedelta:
+        seconds = self.parked_timeout_seconds
+        return PARKED_TIMEOUT if seconds is None else timedelta(seconds=seconds)
 
 
 class Rulebook:

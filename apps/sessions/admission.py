@@ -22,7 +22,7 @@ from apps.fleet.models import Cluster
 from apps.scheduling.placement import Impossible, Place, Wait
 from apps.sessions.allowances import Allowances, Use
 from apps.sessions.capacity import Fleet
-from apps.sessions.models import Session
+from apps.sessions.models import Run, Session
 from apps.sessions.orders import NotOffered
 from apps.sessions.pricing import HOLD_WINDOW, Price
 from apps.sessions.states import State
@@ -88,6 +88,15 @@ def check_restart(session: Session, *, returning_micros: int) -> None:
     check_person(session, allowances)
 
 
+def check_return(run: Run, allowances: Allowances) -> None:
+    """Whether a parked run may have its cards back. It has kept its size, its rates and the rest of its quota."""
+    session, used = run.session, allowances.in_use[run.session.owner_id]
+    _check_standing(session, is_member=(session.owner_id, session.group_id) in allowances.memberships)
+    limit = allowances.limits_of(session).max_gpu_milli
+    _check_quotas([_Quota("gpu", "GPUs", limit, used.gpu_milli, run.gpu_milli, format_milli)])
+    _check_funds(session, allowances, run.price.hold_micros - run.current_price.hold_micros)
+
+
 def check_standing(session: Session) -> None:
     """Whether the owner may use this group and cluster at all. Also asked while the session runs."""
     _check_standing(session, is_member=session.owner.may_work_in(session.group))
@@ -130,7 +139,11 @@ def _check_entitled(session: Session, allowances: Allowances) -> None:
 
 def _check_affordable(session: Session, allowances: Allowances) -> None:
     _check_quota(session, allowances.limits_of(session), allowances.in_use[session.owner_id])
-    needed, funds = session.asking_price.hold_micros, allowances.funds[session.owner_id]
+    _check_funds(session, allowances, session.asking_price.hold_micros)
+
+
+def _check_funds(session: Session, allowances: Allowances, needed: int) -> None:
+    funds = allowances.funds[session.owner_id]
     for scope_id in allowances.budgets_over(session):
         if allowances.budget_micros[scope_id] < needed:
             # Without figures: an organization's are not for the people of one of its groups.
@@ -215,6 +228,10 @@ def _check_quota(session: Session, limits: Limits, used: Use) -> None:
         _Quota("cpu", "CPUs", limits.max_cpu_millis, used.cpu_millis, preset.cpu_millis, format_milli),
         _Quota("memory", "memory", limits.max_memory_mib, used.memory_mib, preset.memory_mib, format_memory),
     ]
+    _check_quotas(quotas)
+
+
+def _check_quotas(quotas: list[_Quota]) -> None:
     for quota in quotas:
         if quota.limit is None or not quota.asked or quota.used + quota.asked <= quota.limit:
             continue

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Self
 
-from django.db.models import Count, F, QuerySet, Sum
+from django.db.models import Count, F, Q, QuerySet, Sum
 from django.db.models.functions import Greatest
 
 from apps.accounts.models import WORKING_ROLES, Membership
@@ -16,6 +16,7 @@ from apps.credits.models import Budget, Wallet
 from apps.credits.models.monthly import BudgetQuerySet
 from apps.credits.purses import Funds
 from apps.sessions.models import Run, RunQuerySet, Session, SessionQuerySet
+from apps.sessions.states import ParkingStep
 
 
 @dataclass
@@ -59,6 +60,7 @@ class Allowances:
         runs: RunQuerySet,
         budgets: BudgetQuerySet,
     ) -> Self:
+        gpu_milli = F("gpu_count") * Greatest("gpu_memory_milli", "gpu_cores_milli")
         totals = (
             runs.unsettled()
             .filter(session__owner__in=owners)
@@ -66,7 +68,7 @@ class Allowances:
             .values_list("session__owner")
             .annotate(
                 Count("pk"),
-                total_gpu=Sum(F("gpu_count") * Greatest("gpu_memory_milli", "gpu_cores_milli")),
+                total_gpu=Sum(gpu_milli, filter=~Q(parking=ParkingStep.PARKED), default=0),
                 total_cpu=Sum("cpu_millis"),
                 total_memory=Sum("memory_mib"),
             )
@@ -95,6 +97,14 @@ class Allowances:
         use.gpu_milli += session.gpu_milli
         use.cpu_millis += session.preset.cpu_millis
         use.memory_mib += session.preset.memory_mib
+        self._hold(session, hold_micros)
+
+    def spend_on_return(self, run: Run) -> None:
+        """A parked run has kept all but its cards."""
+        self.in_use[run.session.owner_id].gpu_milli += run.gpu_milli
+        self._hold(run.session, run.price.hold_micros - run.current_price.hold_micros)
+
+    def _hold(self, session: Session, hold_micros: int) -> None:
         self.funds[session.owner_id].held[session.group_id] += hold_micros
         for scope_id in self.budgets_over(session):
             self.budget_micros[scope_id] -= hold_micros

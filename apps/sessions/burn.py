@@ -25,9 +25,9 @@ class Burn:
             until = min(now, run.limit_at or now) if run.phase == RunPhase.RUNNING else run.billable_until
             if run.ready_at and until:
                 start = max(filter(None, [run.ready_at, run.posted_until, since]))
-                unposted += max(0, run.price.cost_of(until - start))
+                unposted += max(0, run.price.cost_of(until - start, parked=run.parked_between(start, until)))
             if run.phase == RunPhase.RUNNING:
-                hourly += run.price.hourly_micros
+                hourly += run.current_price.hourly_micros
         return cls(unposted, hourly)
 
 

@@ -4,19 +4,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.db import connection, transaction
-from django.db.models import Count, Sum
+from django.db.models import Count, Q, Sum
 
 from apps.core.amounts import format_credits
 from apps.credits import invariants as ledger
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Hold
 from apps.fleet.models import Device
-from apps.sessions.models import Allocation, Run
+from apps.sessions.models import Allocation, Run, Session
+from apps.sessions.states import PARKING_STATES, ParkingStep, RunPhase, State
 
 
 def all_breaches() -> list[str]:
     """Read one snapshot, so that it is safe to run while people are being billed."""
     with _snapshot():
-        return [*ledger.breaches(), *_wrong_bills(), *_wrong_holds(), *_wrong_reservations()]
+        return [*ledger.breaches(), *_wrong_bills(), *_wrong_holds(), *_wrong_reservations(), *_wrong_parking()]
 
 
 @contextmanager
@@ -51,7 +52,7 @@ def _wrong_bills() -> Iterator[str]:
             charged = format_credits(kept)
             yield f"Run {run} was charged {charged}, but the ledger has {format_credits(in_ledger)}."
         until = run.billable_until if run.is_settled else run.posted_until
-        cost = run.price.cost_of(until - run.ready_at) if until and run.ready_at else 0
+        cost = run.cost_by(until)
         if run.posted_micros != cost:
             posted = format_credits(run.posted_micros)
             yield f"Run {run} has {posted} posted for time that costs {format_credits(cost)}."
@@ -74,10 +75,37 @@ def _wrong_holds() -> Iterator[str]:
 
 
 def _wrong_reservations() -> Iterator[str]:
-    allocations = Allocation.objects.filter(run__in=Run.objects.live()).values_list("device")
+    allocations = Allocation.objects.held().values_list("device")
     totals = allocations.annotate(Sum("run__gpu_memory_milli"), Sum("run__gpu_cores_milli"), Count("pk"))
     allocated = {device_id: amounts for device_id, *amounts in totals}
     counters = Device.objects.values_list("pk", "reserved_memory_milli", "reserved_cores_milli", "reserved_slots")
     for device_id, *reserved in counters:
         if reserved != (expected := allocated.get(device_id, [0, 0, 0])):
             yield f"Card {device_id} has {reserved} (memory, cores, slots) reserved, but its runs have {expected}."
+
+
+def _wrong_parking() -> Iterator[str]:
+    ever_parked = Run.objects.filter(~Q(parking="") | Q(parking_turn__gt=0)).select_related("session")
+    for run in ever_parked.defer("log_tail").iterator():
+        moments = [run.ready_at, *(moment for period in run.parked_times for moment in period)]
+        known = [moment for moment in moments if moment]
+        if known != sorted(known) or None in moments[:-1]:
+            yield f"Run {run} has parked periods that overlap, or begin before it was ready."
+        is_unbilled = run.parked_at is not None
+        if not run.has_cards and not is_unbilled:
+            yield f"Run {run} is billed for cards that it has given up."
+        if is_unbilled and run.parking not in (ParkingStep.PARKED, ParkingStep.RESTORING):
+            yield f"Run {run} is not billed for cards that it has."
+        if run.parking in (ParkingStep.PARKING, ParkingStep.PARKED) and not run.parked_memory_mib:
+            yield f"Run {run} is {run.parking} with no host memory reserved for that."
+        if run.phase == RunPhase.RUNNING and run.session.state != (expected := _state_for(run)):
+            yield f"Session {run.session_id} is {run.session.state}, but its run is {expected}."
+    running = Run.objects.filter(phase=RunPhase.RUNNING).exclude(parking="").values("session")
+    for session in Session.objects.filter(state__in=PARKING_STATES).exclude(pk__in=running):
+        yield f"Session {session.pk} is {session.state}, but has no such run."
+
+
+def _state_for(run: Run) -> State:
+    if run.parked_at:
+        return State.RESUMING if run.cards_wanted_at else State.PARKED
+    return State.PARKING if run.parking else State.RUNNING

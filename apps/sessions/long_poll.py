@@ -13,7 +13,7 @@ MAX_WAIT_SECONDS = 10  # Within the grace period of a web process that is told t
 MAX_WAITERS = 100  # Each keeps a thread.
 SHORTEST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 0.5
 
-_SETTLED_STATES = {State.RUNNING, *STILL_STATES}
+_SETTLED_STATES = {State.RUNNING, State.PARKED, *STILL_STATES}
 
 
 class Waiters:
@@ -24,7 +24,7 @@ class Waiters:
         self._looked_at = 0.0
 
     def wait(self, session: Session, seconds: float) -> None:
-        """Return once it runs or rests, or the time is up. With too many waiting already, return at once."""
+        """Return once it runs, is parked or rests, or the time is up. With too many waiting already, return at once."""
         if session.state in _SETTLED_STATES:
             return
         deadline = time.monotonic() + seconds

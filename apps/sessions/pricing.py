@@ -26,8 +26,10 @@ class Price:
     def hold_micros(self) -> int:
         return self.cost_of(HOLD_WINDOW)
 
-    def cost_of(self, duration: timedelta) -> int:
-        return self._scaled_rate * (duration // _MICROSECOND) // _SCALE
+    def cost_of(self, duration: timedelta, *, parked: timedelta = timedelta()) -> int:
+        """For the part of the time that is `parked`, only the preset is paid for."""
+        spared = self.gpu_rate_micros * self.gpu_milli * (parked // _MICROSECOND)
+        return (self._scaled_rate * (duration // _MICROSECOND) - spared) // _SCALE
 
     def time_bought_by(self, micros: int) -> timedelta:
         """Not defined for a free session."""

@@ -5,6 +5,9 @@ class State(models.TextChoices):
     QUEUED = "queued"
     STARTING = "starting"
     RUNNING = "running"
+    PARKING = "parking"
+    PARKED = "parked"
+    RESUMING = "resuming"  # From `parked`: it waits for its cards, and then moves back onto them.
     PAUSING = "pausing"
     PAUSED = "paused"
     FAILED = "failed"
@@ -12,7 +15,9 @@ class State(models.TextChoices):
     TERMINATED = "terminated"
 
 
-ACTIVE_STATES = {State.QUEUED, State.STARTING, State.RUNNING}
+PARKING_STATES = {State.PARKING, State.PARKED, State.RESUMING}
+OPEN_STATES = {State.RUNNING, *PARKING_STATES}  # Its processes run, and people can enter it.
+ACTIVE_STATES = {State.QUEUED, State.STARTING, *OPEN_STATES}
 RESTING_STATES = {State.PAUSED, State.FAILED}
 ENDED_STATES = {State.TERMINATING, State.TERMINATED}
 STILL_STATES = {*RESTING_STATES, State.TERMINATED}  # Nothing more happens unless someone asks.
@@ -21,7 +26,10 @@ NEXT_STATES = {
     State.QUEUED: {State.STARTING, State.PAUSED, State.FAILED, State.TERMINATING},
     # A restart that cannot keep its card goes back to the queue; one that is refused pauses.
     State.STARTING: {State.RUNNING, State.PAUSING, State.QUEUED, State.PAUSED, State.TERMINATING},
-    State.RUNNING: {State.PAUSING, State.STARTING, State.TERMINATING},
+    State.RUNNING: {State.PARKING, State.PAUSING, State.STARTING, State.TERMINATING},
+    State.PARKING: {State.PARKED, State.RUNNING, State.PAUSING, State.TERMINATING},
+    State.PARKED: {State.RESUMING, State.PAUSING, State.TERMINATING},
+    State.RESUMING: {State.RUNNING, State.PARKED, State.PAUSING, State.TERMINATING},
     State.PAUSING: {State.PAUSED, State.FAILED, State.TERMINATING},
     State.PAUSED: {State.QUEUED, State.TERMINATING},
     State.FAILED: {State.QUEUED, State.TERMINATING},
@@ -40,6 +48,22 @@ class RunPhase(models.TextChoices):
     ENDED = "ended"
 
 
+class ParkingStep(models.TextChoices):
+    """Where a running run is between two stretches on its cards. It has no step while it is on them."""
+
+    PREPARING = "preparing"  # Host memory is being reserved. The driver has not been asked anything.
+    PARKING = "parking"
+    PARKED = "parked"  # The only step in which it has no cards.
+    RESTORING = "restoring"
+
+
+class ParkCause(models.TextChoices):
+    REQUESTED = "requested"
+    IDLE = "idle"
+    GPU_UNUSED = "gpu_unused", "GPU unused"
+    YIELD = "yield"  # Somebody else has the right to its cards.
+
+
 class StopCause(models.TextChoices):
     REQUESTED = "requested"
     CREDIT = "credit"
@@ -56,6 +80,8 @@ class StopCause(models.TextChoices):
     IDLE = "idle"
     GPU_UNUSED = "gpu_unused", "GPU unused"
     OVER_LIMIT = "over_limit", "Over its size"
+    PARKED_TOO_LONG = "parked_too_long"
+    PARKING_FAILED = "parking_failed"  # On the way off its cards, or back.
     FINISHED = "finished"  # A job's command ended by itself.
 
 

@@ -36,7 +36,7 @@ class Circumstances:
     def budget_end(self, run: Run) -> datetime | None:
         group = run.session.group
         ends = [*self._budget_ends.get(group.pk, ()), *self._budget_ends.get(group.organization_id, ())]
-        return min(ends) if ends and run.price.hourly_micros else None
+        return min(ends) if ends and run.current_price.hourly_micros else None
 
     def keeps_its_volumes(self, run: Run) -> bool:
         if not (mounts := self._mounts.get(run.pk)):

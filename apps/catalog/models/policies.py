@@ -82,6 +82,16 @@ class Policy(models.Model):
         limits.MAX_POLICY_SECONDS,
         "Pauses a session that holds a GPU without using it, even if it is otherwise busy. 0 is never.",
     )
+    park_after_seconds = _cap(
+        "park when idle for (seconds)",
+        limits.MAX_POLICY_SECONDS,
+        "Where parking works, and at most the idle timeout. 900 if unset. With 0, idle sessions are paused instead.",
+    )
+    parked_timeout_seconds = _cap(
+        "parked timeout (seconds)",
+        limits.MAX_POLICY_SECONDS,
+        "Pauses a session that stays parked this long, after a warning. A day if unset. 0 is never.",
+    )
     max_keep_running_seconds = _cap(
         "“keep running” cap (seconds)",
         limits.MAX_POLICY_SECONDS,

@@ -90,6 +90,14 @@ class Node(models.Model):
 
     agents_cuda_version = models.CharField(max_length=20, blank=True, default="", db_default="", editable=False)
 
+    # How its runtime says that it is set up for parking, and the last self-test of that.
+    driver = models.TextField(blank=True, default="", db_default="", editable=False)
+    parking_obstacle = models.TextField(blank=True, default="", db_default="", editable=False)
+    parking_scale = models.PositiveIntegerField(null=True, blank=True, editable=False)  # As `NodeSupport.scale`.
+    parking_tested_driver = models.TextField(blank=True, default="", db_default="", editable=False)
+    parking_tested_at = models.DateTimeField(null=True, blank=True, editable=False)
+    parking_test_failure = models.TextField(blank=True, default="", db_default="", editable=False)
+
     # As last reported.
     present = models.BooleanField(default=True)
     ready = models.BooleanField()
@@ -133,6 +141,21 @@ class Node(models.Model):
     def resource_summary(self) -> str:
         counts = sorted(self.resources.items())
         return ", ".join(f"{name} {each['allocatable']} of {each['capacity']}" for name, each in counts)
+
+    @property
+    def is_tested_for_parking(self) -> bool:
+        return self.parking_tested_at is not None and self.parking_tested_driver == self.driver
+
+    @property
+    def parking_problem(self) -> str:
+        """Empty if sessions can be parked here."""
+        if self.parking_obstacle:
+            return f"Parking is off on {self}. {self.parking_obstacle}"
+        if not self.is_tested_for_parking:
+            return f"Parking has not been tested on {self} with its present driver."
+        if self.parking_test_failure:
+            return f"Parking does not work on {self}. {self.parking_test_failure}"
+        return ""
 
     @property
     def takes_sessions(self) -> bool:

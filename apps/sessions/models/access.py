@@ -13,7 +13,7 @@ from apps.core.fields import id_field
 from apps.runtimes.relay import APP
 from apps.sessions.models.runs import Run
 from apps.sessions.models.sessions import Session
-from apps.sessions.states import RunPhase, State
+from apps.sessions.states import RunPhase
 
 
 class SessionShareQuerySet(models.QuerySet["SessionShare"]):
@@ -84,7 +84,7 @@ class SessionShare(models.Model):
 
     @property
     def is_running(self) -> bool:
-        return self.session.state == State.RUNNING
+        return self.session.is_open
 
 
 class VisitQuerySet(models.QuerySet["Visit"]):

@@ -1,5 +1,6 @@
 """A run, and what it has: cards and volumes."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 
@@ -18,13 +19,20 @@ from apps.runtimes.relay import RelayLock
 from apps.runtimes.volumes import Identity
 from apps.sessions.models.gpu import GpuColumns
 from apps.sessions.pricing import Price
-from apps.sessions.states import RunPhase, StopCause
+from apps.sessions.states import ParkCause, ParkingStep, RunPhase, StopCause
 from apps.storage.models import Volume
 
 
 class UpcomingStop(NamedTuple):
     at: datetime
     cause: StopCause
+
+
+class Stretch(NamedTuple):
+    """Billed time on the cards. A run has one, and another for each time that it came back from being parked."""
+
+    start: datetime
+    end: datetime
 
 
 class RunQuerySet(LockingQuerySet["Run"]):
@@ -34,8 +42,19 @@ class RunQuerySet(LockingQuerySet["Run"]):
         return self.filter(session__in=Session.objects.visible_to(user))
 
     def live(self) -> Self:
-        """Those that have hardware."""
+        """Those that have hardware, if only the host memory of a parked one."""
         return self.exclude(phase=RunPhase.ENDED)
+
+    def with_cards(self) -> Self:
+        """The live ones that have not given their cards up. Some never had any."""
+        return self.live().exclude(parking=ParkingStep.PARKED)
+
+    def parked(self) -> Self:
+        """The live ones that have. One that is being stopped stays among them, and never has its cards again."""
+        return self.live().filter(parking=ParkingStep.PARKED)
+
+    def waiting_for_cards(self) -> Self:
+        return self.filter(phase=RunPhase.RUNNING, parking=ParkingStep.PARKED, cards_wanted_at__isnull=False)
 
     def unsettled(self) -> Self:
         """Those that have a hold and count towards quota."""
@@ -86,6 +105,20 @@ class Run(GpuColumns):
     )
     refunded_micros = models.PositiveBigIntegerField(default=0, help_text="Of what was charged, for those times.")
 
+    parking = models.CharField(max_length=20, choices=ParkingStep, blank=True, default="", db_default="")
+    parking_turn = models.PositiveIntegerField(default=0, db_default=0, help_text="Counts its parks and restores.")
+    parking_tried_at = models.DateTimeField(null=True, blank=True, help_text="When this step was first tried.")
+    park_cause = models.CharField(max_length=20, choices=ParkCause, blank=True, default="", db_default="")
+    parked_periods = models.JSONField(
+        default=list, db_default=[], blank=True, help_text="The start and end of each. The last may have no end."
+    )
+    parked_memory_mib = models.PositiveIntegerField(
+        "memory for parking (MiB)", default=0, db_default=0, help_text="Reserved on its node, on top of its own."
+    )
+    cards_wanted_at = models.DateTimeField(null=True, blank=True, help_text="When it asked to have its cards back.")
+    park_refusal = models.TextField(blank=True, default="", db_default="", help_text="Why it could not be parked.")
+    park_refused_at = models.DateTimeField(null=True, blank=True)
+
     limit_at = models.DateTimeField(null=True, blank=True, help_text="When a limit ends it. Time past that is free.")
     time_limit = models.DurationField(null=True, blank=True, help_text="As its workload knows it. Zero is none.")
     admin_deadline = models.DateTimeField(null=True, blank=True)
@@ -101,7 +134,7 @@ class Run(GpuColumns):
     COST_COLUMNS = (
         *("session", "phase", "gpu_count", "gpu_memory_milli", "gpu_cores_milli", "gpu_rate_micros"),
         *("preset_rate_micros", "ready_at", "alive_at", "died_at", "stopped_at", "faulty_periods"),
-        *("written_off_micros", "refunded_micros", "limit_at"),
+        *("written_off_micros", "refunded_micros", "limit_at", "parking", "parked_periods"),
     )
 
     objects = RunQuerySet.as_manager()
@@ -136,7 +169,46 @@ class Run(GpuColumns):
 
     @property
     def price(self) -> Price:
+        """On its cards."""
         return Price(self.gpu_rate_micros, self.gpu_milli, self.preset_rate_micros)
+
+    @property
+    def current_price(self) -> Price:
+        return self.price if self.has_cards else replace(self.price, gpu_rate_micros=0)
+
+    @property
+    def has_cards(self) -> bool:
+        """Of a live run: its allocations count."""
+        return self.parking != ParkingStep.PARKED
+
+    @property
+    def parked_times(self) -> list[tuple[datetime, datetime | None]]:
+        """When its GPU was not billed, in order. The last has no end until the run is back on its cards."""
+        parse = datetime.fromisoformat
+        return [(parse(start), parse(end) if end else None) for start, end in self.parked_periods]
+
+    @property
+    def parked_at(self) -> datetime | None:
+        """None once it is back."""
+        return next((start for start, end in self.parked_times[-1:] if end is None), None)
+
+    @property
+    def stays_put(self) -> bool:
+        """Nobody waits for it, so it does not start again elsewhere, on cards that would only be billed."""
+        return bool(self.parking) and not (self.cards_wanted_at or self.job_id)
+
+    def parked_between(self, since: datetime, until: datetime) -> timedelta:
+        overlaps = (min(end or until, until) - max(start, since) for start, end in self.parked_times)
+        return sum((max(overlap, timedelta()) for overlap in overlaps), timedelta())
+
+    @property
+    def stretches(self) -> list[Stretch]:
+        """As far as they are billable."""
+        if not (self.ready_at and (until := self.billable_until)):
+            return []
+        starts = [self.ready_at, *(end or until for _, end in self.parked_times)]
+        ends = [*(min(start, until) for start, _ in self.parked_times), until]
+        return [Stretch(start, end) for start, end in zip(starts, ends, strict=True) if start < end]
 
     @property
     def upcoming_stop(self) -> UpcomingStop | None:
@@ -174,13 +246,34 @@ class Run(GpuColumns):
         return until - self.ready_at if until and self.ready_at else timedelta()
 
     @property
+    def parked_time(self) -> timedelta:
+        """Of its billable time."""
+        until = self.billable_until
+        return self.parked_between(self.ready_at, until) if until and self.ready_at else timedelta()
+
+    @property
+    def running_time(self) -> timedelta:
+        """The rest of it."""
+        return self.billable_time - self.parked_time
+
+    def cost_by(self, moment: datetime | None) -> int:
+        """The running total, from when it was ready."""
+        if not (self.ready_at and moment and moment > self.ready_at):
+            return 0
+        return self.price.cost_of(moment - self.ready_at, parked=self.parked_between(self.ready_at, moment))
+
+    @property
+    def unposted_micros(self) -> int:
+        return self.cost_by(self.billable_until) - self.posted_micros
+
+    @property
     def posted_micros(self) -> int:
         return self.charged_micros + self.written_off_micros
 
     @property
     def cost_micros(self) -> int:
         """What it has cost its owner so far, posted or not."""
-        return max(0, self.price.cost_of(self.billable_time) - self.written_off_micros - self.refund_micros)
+        return max(0, self.cost_by(self.billable_until) - self.written_off_micros - self.refund_micros)
 
     @property
     def faulty_times(self) -> list[tuple[datetime, datetime]]:
@@ -191,12 +284,7 @@ class Run(GpuColumns):
         """What its time on faulty devices, up to this moment, would cost."""
         if not (self.faulty_periods and self.ready_at and until):
             return 0
-        ready_at = self.ready_at
-
-        def cost_by(moment: datetime) -> int:
-            return self.price.cost_of(max(ready_at, min(moment, until)) - ready_at)
-
-        return sum(cost_by(end) - cost_by(start) for start, end in self.faulty_times)
+        return sum(self.cost_by(min(end, until)) - self.cost_by(min(start, until)) for start, end in self.faulty_times)
 
     @property
     def refund_micros(self) -> int:
@@ -204,11 +292,19 @@ class Run(GpuColumns):
         return max(self.refunded_micros, self.faulty_micros(self.billable_until) - self.written_off_micros)
 
 
+class AllocationQuerySet(models.QuerySet["Allocation"]):
+    def held(self) -> Self:
+        """Those that the cards' reserved counters add up."""
+        return self.exclude(run__phase=RunPhase.ENDED).exclude(run__parking=ParkingStep.PARKED)
+
+
 class Allocation(models.Model):
-    """A run's share of one card, which is reserved until the run has ended."""
+    """A run's share of one card. It is reserved anew for each stretch, since a parked run returns to the same cards."""
 
     run = models.ForeignKey(Run, models.PROTECT, related_name="allocations")
     device = models.ForeignKey(Device, models.PROTECT, related_name="allocations")
+
+    objects = AllocationQuerySet.as_manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "device"], name="card_allocated_once_per_run")]

@@ -21,7 +21,16 @@ from apps.scheduling.snapshot import GpuRequest
 from apps.sessions.models.gpu import GpuColumns
 from apps.sessions.models.runs import Run
 from apps.sessions.pricing import Price
-from apps.sessions.states import ACTIVE_STATES, ENDED_STATES, RESTING_STATES, RunPhase, State, StopCause
+from apps.sessions.states import (
+    ACTIVE_STATES,
+    ENDED_STATES,
+    OPEN_STATES,
+    PARKING_STATES,
+    RESTING_STATES,
+    RunPhase,
+    State,
+    StopCause,
+)
 from apps.storage.models import Volume
 
 
@@ -209,6 +218,16 @@ class Session(GpuColumns):
         return [App(app) for app in self.image.apps]
 
     @property
+    def is_open(self) -> bool:
+        """It is running, on its cards or off them."""
+        return self.state in OPEN_STATES
+
+    @property
+    def is_parked(self) -> bool:
+        """Or on its way there, or back."""
+        return self.state in PARKING_STATES
+
+    @property
     def can_pause(self) -> bool:
         return self.state in ACTIVE_STATES
 
@@ -265,11 +284,11 @@ class Session(GpuColumns):
 
     @property
     def running_time(self) -> timedelta:
-        return sum((run.billable_time for run in self._all_runs), timedelta())
+        return sum((run.running_time for run in self._all_runs), timedelta())
 
     @property
     def price(self) -> Price:
-        """What it is paying or, if it is not running, the most that it would pay."""
+        """What it is paying, or would on its cards if it is parked. If it is at rest, the most that it would pay."""
         return run.price if (run := self.live_run) and not run.is_settled else self.asking_price
 
     @property

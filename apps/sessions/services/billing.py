@@ -28,7 +28,7 @@ BATCH_SIZE = 500  # In one transaction, which on SQLite keeps every other writer
 POSTINGS_PER_TICK = 200  # Some seconds' work.
 TICKS_TO_CATCH_UP = 50  # However many runs there are. An hour has 240.
 _TICK_COLUMNS = (
-    *("node", "job", "posted_until", "charged_micros", "admin_deadline", "time_limit", "seen_at"),
+    *("node", "job", "posted_until", "charged_micros", "admin_deadline", "time_limit", "seen_at", "cards_wanted_at"),
     *("session__owner", "session__group", "session__cluster", "session__runtime_used", "session__job"),
 )
 ADMIN_NOTICE = timedelta(minutes=10)

@@ -19,6 +19,7 @@ from apps.sessions import admission
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import JobQuerySet, Run, Session
 from apps.sessions.orders import Size
+from apps.sessions.parking.services import returns
 from apps.sessions.services import queue, runs, timeline
 from apps.sessions.states import ACTIVE_STATES, MOVING_CAUSES, JobState, RunPhase, State, StopCause
 from apps.sessions.workspaces import storage_checks
@@ -88,8 +89,12 @@ def resume(session: Session, *, actor: User, size: Size | None = None, safe_mode
     require_owner(session, actor, "resume")
     inventory.lock_fleet()
     session = timeline.lock_session(session.pk)
-    require_no_job(session, "resumed")
     size = None if size == Size.of(session) else size
+    if session.is_parked and not size:
+        _require_mode(session, safe_mode, "resumed")
+        ask_for_cards(session.runs.locked().get(phase=RunPhase.RUNNING), "Its owner resumed it.", actor=actor)
+        return
+    require_no_job(session, "resumed")
     if session.state in ACTIVE_STATES and not size:
         _require_mode(session, safe_mode, "resumed")
         return
@@ -97,7 +102,8 @@ def resume(session: Session, *, actor: User, size: Size | None = None, safe_mode
         timeline.move(session, State.PAUSED, "Left the queue, to start at another size.", actor=actor, action="pause")
         nudge("place_queued")
     if not session.can_resume:
-        raise WrongState(session, "resumed at another size" if size else "resumed")
+        advice = " Pause it first." if session.is_parked else ""
+        raise WrongState(session, "resumed at another size" if size else "resumed", advice=advice)
     if size:
         session = resize(session, size, actor)
     _require_app(session)
@@ -111,6 +117,12 @@ def resume(session: Session, *, actor: User, size: Size | None = None, safe_mode
         raise WouldWait(f"That size cannot start now, so the session keeps its size and its turn. {session.reason}")
 
 
+def ask_for_cards(run: Run, why: str, *, actor: User | None = None) -> None:
+    """Have a parked run restored as soon as there is room, or refuse. The fleet and the run are locked."""
+    if returns.want_cards(run, why, actor=actor):
+        queue.place_returning()
+
+
 @transaction.atomic
 def restart(session: Session, *, actor: User, safe_mode: bool = False) -> None:
     """Stop the run. Its release starts the next one on the same cards."""
@@ -122,11 +134,11 @@ def restart(session: Session, *, actor: User, safe_mode: bool = False) -> None:
         return
     run = _lock_unsettled_run(session)
     if run is None or session.state != State.RUNNING:
-        raise WrongState(session, "restarted")
+        raise WrongState(session, "restarted", advice=" Resume or pause it first." if session.is_parked else "")
     if run.admin_deadline:
         raise Refusal("An admin has asked for this session's hardware, so it cannot be restarted on it.")
-    unposted = run.price.cost_of(run.billable_time) - run.posted_micros
-    admission.check_restart(session, returning_micros=max(0, Hold.objects.get(pk=run.pk).amount_micros - unposted))
+    spare = Hold.objects.get(pk=run.pk).amount_micros - run.unposted_micros
+    admission.check_restart(session, returning_micros=max(0, spare))
     runs.begin_stop(run, StopCause.REQUESTED)
     _choose_mode(session, safe_mode)
     timeline.move(session, State.STARTING, "Restarting in the same place.", actor=actor, action="restart")

@@ -28,16 +28,36 @@ def is_posting_due(run: Run) -> bool:
 
 def hold_target(run: Run) -> int:
     """The unposted cost and the next window."""
-    return max(0, run.price.cost_of(run.billable_time + HOLD_WINDOW) - run.posted_micros)
+    parked = run.parked_time + (timedelta() if run.has_cards else HOLD_WINDOW)
+    return max(0, run.price.cost_of(run.billable_time + HOLD_WINDOW, parked=parked) - run.posted_micros)
 
 
 def keep_hold(run: Run) -> datetime | None:
     """Bring the hold to its target. If the wallet falls short, say when it runs out."""
     target = hold_target(run)
     held = credits.hold_up_to(run.wallet_id, run.pk, target)
-    if held == target or run.ready_at is None:
+    price = run.current_price
+    if held == target or run.ready_at is None or not price.hourly_micros:
         return None
-    return run.ready_at + run.price.time_bought_by(run.posted_micros + held)
+    # As if it had paid its present price from the start.
+    return run.ready_at + price.time_bought_by(held - run.unposted_micros + price.cost_of(run.billable_time))
+
+
+def end_stretch(run: Run, at: datetime) -> None:
+    """Stop billing its GPU, and post what the stretch cost."""
+    run.parked_periods = [*run.parked_periods, [at.isoformat(), None]]
+    run.save(update_fields=["parked_periods"])
+    if run.posted_until and run.posted_until > at:  # After an outage, the billing tick got here first.
+        _post(run, run.posted_until)
+    if until := run.billable_until:
+        post_due(run)
+        _post(run, until)
+
+
+def begin_stretch(run: Run, at: datetime) -> None:
+    *earlier, (start, _) = run.parked_periods
+    run.parked_periods = [*earlier, [start, at.isoformat()]]
+    run.save(update_fields=["parked_periods"])
 
 
 def move_limit(run: Run, deadline: datetime | None) -> None:
@@ -65,7 +85,7 @@ def settle(run: Run) -> None:
     session = run.session
     # Reaching the maximum sends a session through the queue again; it does not lock its files away.
     reached_maximum = run.stop_cause == StopCause.MAX_RUNTIME
-    session.runtime_used = timedelta() if reached_maximum else session.runtime_used + run.billable_time
+    session.runtime_used = timedelta() if reached_maximum else session.runtime_used + run.running_time
     session.save(update_fields=["runtime_used"])
 
 
@@ -103,14 +123,14 @@ def _next_boundary(run: Run) -> datetime:
 
 def _post(run: Run, until: datetime) -> None:
     """Post the running total less what is already posted, so that rounding never accumulates."""
-    start, posted_until = _billing_marks(run)
-    due = run.price.cost_of(until - start) - run.posted_micros
+    _, posted_until = _billing_marks(run)
+    due = run.cost_by(until) - run.posted_micros
     if due > 0:
         note, group_id = f"{run.session}: {run.gpu or 'CPU only'}", run.session.group_id
         taken = credits.charge(run.wallet_id, run.pk, due, group_id=group_id, note=note, start=posted_until, end=until)
         run.charged_micros += taken
         _write_off(run, due - taken)
-    elif due < 0:  # Its own record shows that it died before a sign of life that we had believed.
+    elif due < 0:  # It died before a sign of life that we had believed, or had left its cards by then.
         forgiven = min(-due, run.written_off_micros)
         _write_off(run, -forgiven)
         if overpaid := -due - forgiven:
@@ -124,7 +144,7 @@ def _waive_overrun(run: Run, limit_at: datetime, alive_at: datetime) -> None:
     """Its limit was lifted after it had passed. The time in between stays free."""
     if alive_at > limit_at:
         _post(run, limit_at)
-        _write_off(run, run.price.cost_of(alive_at - _billing_marks(run)[0]) - run.posted_micros)
+        _write_off(run, run.cost_by(alive_at) - run.posted_micros)
         run.posted_until = alive_at
         run.save(update_fields=["posted_until", "written_off_micros"])
 
@@ -134,7 +154,8 @@ def _take_back_charge(run: Run, micros: int, until: datetime) -> None:
     run.charged_micros -= micros
     run.refunded_micros -= already_refunded
     if rest := micros - already_refunded:
-        _refund(run, rest, f"{run.session} ended earlier than was known")
+        what = "ended" if run.stopped_at or run.died_at else "was parked"
+        _refund(run, rest, f"{run.session} {what} earlier than was known")
 
 
 def _refund(run: Run, micros: int, note: str) -> None:

@@ -19,6 +19,7 @@ from apps.sessions.stop_conditions import Circumstances
 NOTICE = timedelta(minutes=15)
 # Even a stop that is overdue, after an outage or a change of policy, gives this long to save.
 SHORTEST_NOTICE = timedelta(minutes=1)
+PARKED_NOTICE = timedelta(hours=1)  # Its owner is unlikely to be looking.
 
 # What will happen, why, and what the timeline says afterwards.
 _WORDS = {
@@ -28,6 +29,7 @@ _WORDS = {
     StopCause.ADMIN: ("pause", "an admin needs its hardware", "An admin needed its hardware."),
     StopCause.NO_ACCESS: ("pause", "your access to it ends", "Its owner may no longer use its group or cluster."),
     StopCause.VOLUME_LOST: ("pause", "your access to one of its volumes ends", "Its owner's access to a volume ended."),
+    StopCause.PARKED_TOO_LONG: ("pause", "it has been parked for as long as it may be", "It was parked for too long."),
     StopCause.DRAIN: ("move", "its node is drained", "Its node was drained. It resumes by itself when there is room."),
     StopCause.DRAIN_TERMINATE: ("be terminated", "its node is drained", "Terminated, because its node was drained."),
 }
@@ -54,6 +56,7 @@ def first_limit(run: Run, circumstances: Circumstances, now: datetime) -> Upcomi
     deadlines = {
         StopCause.BUDGET: circumstances.budget_end(run),
         StopCause.MAX_RUNTIME: runtime_deadline(run, circumstances.rules),
+        StopCause.PARKED_TOO_LONG: parked_deadline(run, circumstances.rules),
         StopCause.ADMIN: run.admin_deadline,
         StopCause.NO_ACCESS: circumstances.access_end(run, now),
         StopCause.VOLUME_LOST: None if circumstances.keeps_its_volumes(run) else now,
@@ -64,7 +67,7 @@ def first_limit(run: Run, circumstances: Circumstances, now: datetime) -> Upcomi
 
 def is_near(stop: UpcomingStop | None, now: datetime) -> bool:
     """Near enough to announce."""
-    return stop is not None and stop.at <= now + NOTICE
+    return stop is not None and stop.at <= now + (PARKED_NOTICE if stop.cause == StopCause.PARKED_TOO_LONG else NOTICE)
 
 
 def carry_out(run: Run, cause: StopCause) -> None:
@@ -89,14 +92,27 @@ def _words(cause: StopCause, run: Run | None) -> tuple[str, str, str]:
     what, why, afterwards = _WORDS[cause]
     if run and run.job and cause == StopCause.DRAIN:
         return "begin its job again" if run.job.requeue else "stop its job", why, "Its node was drained."
+    if run and run.stays_put and cause == StopCause.DRAIN:
+        return "pause", why, "Its node was drained."
     return what, why, afterwards
 
 
 def runtime_deadline(run: Run, rules: Rulebook | None = None) -> datetime | None:
+    """Time that it is parked does not count."""
     session = run.session
     rules = rules or Rulebook.for_one(session.owner, session.group)
     left = runtime_left(session, rules.limits_for(session.owner, session.group))
-    return run.ready_at + left if left is not None and run.ready_at else None
+    if left is None or run.ready_at is None or run.parked_at:
+        return None
+    return run.ready_at + left + run.parked_between(run.ready_at, timezone.now())
+
+
+def parked_deadline(run: Run, rules: Rulebook) -> datetime | None:
+    """One that waits for its cards is not there by neglect, and has none."""
+    if run.parked_at is None or run.cards_wanted_at:
+        return None
+    timeout = rules.limits_for(run.session.owner, run.session.group).parked_timeout
+    return run.parked_at + timeout if timeout else None
 
 
 def _announce(run: Run, stop_at: datetime, cause: StopCause) -> None:
@@ -104,6 +120,7 @@ def _announce(run: Run, stop_at: datetime, cause: StopCause) -> None:
     run.save(update_fields=["planned_stop_at", "stop_cause"])
     what, _, _ = _words(cause, run)
     note = run.node.drain_note if cause == run.drain_cause else ""
+    note = "Resume it to keep it." if cause == StopCause.PARKED_TOO_LONG else note
     notice = f"{describe(stop_at, cause, run)} {note}".strip()
     timeline.explain(run.session, notice)
     timeline.tell_owner(run.session, f"will {what} at {format_moment(stop_at)}", notice)
@@ -115,4 +132,4 @@ def _call_off(run: Run) -> None:
         run.save(update_fields=["planned_stop_at", "stop_cause"])
         news = "The announced stop is called off."
         timeline.explain(run.session, news)
-        timeline.tell_owner(run.session, "will keep running", news)
+        timeline.tell_owner(run.session, "will not pause" if run.parked_at else "will keep running", news)

@@ -18,9 +18,12 @@ from apps.fleet.services import inventory
 from apps.notifications.services import notify_super_admins
 from apps.scheduling.placement import Impossible, Place, Wait
 from apps.scheduling.queue import Outcome, QueuePass
+from apps.scheduling.snapshot import Request
 from apps.sessions import admission, prospects
+from apps.sessions.allowances import Allowances
 from apps.sessions.capacity import Fleet
-from apps.sessions.models import LearnedDemand, Reservation, Session
+from apps.sessions.models import LearnedDemand, Reservation, Run, Session
+from apps.sessions.parking.services import returns
 from apps.sessions.services import refused_pods, starts, timeline
 from apps.sessions.states import State
 from apps.sessions.waiting import Queue, Stints
@@ -50,8 +53,40 @@ def join(session: Session, decision: Place | Wait, fleet: Fleet) -> None:
         timeline.keep_price(session, session.asking_price)
 
 
+@transaction.atomic
+def place_returning() -> None:
+    """Give parked runs their cards back, where those are free, the one that has waited longest first."""
+    waiting = Run.objects.waiting_for_cards()
+    if suspension.is_suspended():
+        return
+    inventory.lock_fleet()
+    sessions = Session.objects.filter(pk__in=waiting.values("session")).with_related().locked().in_bulk()
+    fleet = Fleet.load()
+    for run in sorted(
+        waiting.filter(session__in=sessions).locked(), key=lambda run: run.cards_wanted_at or run.created_at
+    ):
+        run.session = sessions[run.session_id]
+        request, place = Request(0, 0, frozenset(), run.gpu), returns.home_of(run)
+        machine = fleet.book.placer.machines.get(run.node_id)
+        cards = [card for card in machine.cards if card.id in place.card_ids] if machine else []
+        if not (run.gpu and sum(card.fits(run.gpu) for card in cards) == run.gpu_count):
+            timeline.explain(run.session, "Waiting for its cards, which other work is using.")
+            continue
+        try:
+            admission.check_return(run, Allowances.for_one(run.session))
+            returns.give_cards(run)
+        except Refusal as refusal:
+            returns.refuse(run, refusal)
+        else:
+            fleet.book.take(request, place)
+
+
 def place_queued() -> None:
-    if Session.objects.filter(state=State.QUEUED).exists():
+    waiting = Session.objects.filter(state__in=[State.QUEUED, State.RESUMING]).order_by()
+    states = set(waiting.values_list("state", flat=True).distinct())
+    if State.RESUMING in states:
+        place_returning()
+    if State.QUEUED in states:
         with transaction.atomic():
             inventory.lock_fleet()
             _run_pass(Fleet.load())

@@ -89,7 +89,7 @@ def release(run: Run) -> None:
     if was_lost:
         job_output.mark_next_attempt(run, _why_lost(run))
     place = Place(run.node_id, tuple(run.allocations.values_list("device", flat=True)))
-    if gpu := run.gpu:
+    if run.has_cards and (gpu := run.gpu):
         inventory.unreserve((card_id, gpu) for card_id in place.card_ids)
     session = run.session
     if session.state == State.STARTING:
@@ -139,6 +139,6 @@ def _finish_stop(run: Run) -> None:
     else:
         timeline.come_to_rest(session, session.reason, start_failed=run.stop_cause == StopCause.FAULT)
         may_have_begun = run.job_id and (run.ready_at or run.phase == RunPhase.LOST)  # Then `jobs.advance` decides.
-        if run.stop_cause in MOVING_CAUSES and not may_have_begun:
+        if run.stop_cause in MOVING_CAUSES and not (may_have_begun or run.stays_put):
             timeline.move(session, State.QUEUED, "Looking for another place.")
             timeline.keep_price(session, run.price)  # Its owner did not ask for this.

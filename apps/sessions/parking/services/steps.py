@@ -1,0 +1,136 @@
+"""A run's steps off its cards, and the last one back. Each is given a locked run that is running.
+
+```
+on its cards → preparing → parking → parked → restoring → on its cards
+                   └───────────┴── refused ──────────────────┘
+```
+
+`follow` asks the runtime, and calls these with what it has found.
+"""
+
+from datetime import timedelta
+
+from django.db.models import F, Sum
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.catalog.policies import Rulebook
+from apps.core.amounts import format_memory
+from apps.core.tasks import nudge
+from apps.core.wording import format_moment
+from apps.fleet.models import Node
+from apps.fleet.services import inventory
+from apps.sessions.models import Run
+from apps.sessions.parking.eligibility import Eligibility
+from apps.sessions.parking.services import returns
+from apps.sessions.services import billing, metering, planned_stops, runs, timeline
+from apps.sessions.states import ParkCause, ParkingStep, State, StopCause
+
+PATIENCE = timedelta(minutes=10)  # For one step. The driver moves about a GiB in a second.
+
+
+def begin(run: Run, cause: ParkCause, reason: str, *, come_back: bool = False, actor: User | None = None) -> None:
+    """Begin to park a run that `eligibility` has nothing against. Needs no fleet lock, and does not wait.
+
+    With `come_back`, it asks for its cards again as soon as it is parked. If it turns out that it cannot be parked, it
+    goes back to having no step, `eligibility` says why, and the queue is nudged. A run that has a step is left to it.
+    """
+    if run.parking:
+        return
+    run.park_cause, run.cards_wanted_at = cause, timezone.now() if come_back else None
+    run.park_refusal, run.park_refused_at = "", None
+    _go_to(run, ParkingStep.PREPARING, "park_cause", "cards_wanted_at", "park_refusal", "park_refused_at")
+    timeline.move(run.session, State.PARKING, reason, actor=actor, action="park")
+    nudge("follow_parking", run.pk)
+
+
+def why_no_memory(run: Run, needed_mib: int) -> str:
+    """Exact while the caller holds the fleet lock."""
+    node = Node.objects.get(pk=run.node_id)
+    used = node.runs.live().aggregate(mib=Sum(F("memory_mib") + F("parked_memory_mib"), default=0))["mib"]
+    free_mib = max(0, node.memory_mib - node.foreign_memory_mib - used) + run.parked_memory_mib
+    if needed_mib <= free_mib:
+        return ""
+    return f"It needs {format_memory(needed_mib)} of host memory, and {node} has {format_memory(free_mib)} free."
+
+
+def reserve_memory(run: Run, needed_mib: int) -> None:
+    """The caller holds the fleet lock."""
+    if problem := why_no_memory(run, needed_mib):
+        call_off(run, problem)
+    elif needed_mib > run.parked_memory_mib:
+        run.parked_memory_mib = needed_mib
+        run.save(update_fields=["parked_memory_mib"])
+
+
+def commit(run: Run) -> None:
+    """Its limit has been raised, so the driver may be asked. The caller holds the fleet lock."""
+    if problem := Eligibility([run]).obstacle(run):
+        call_off(run, problem)
+    else:
+        run.parking_turn += 1
+        _go_to(run, ParkingStep.PARKING, "parking_turn")
+
+
+def undo(run: Run, why: str) -> None:
+    """Take back a park that was never begun. A restore of a later turn keeps it from beginning after all."""
+    run.parking_turn, run.park_refusal, run.park_refused_at = run.parking_turn + 1, why, timezone.now()
+    _go_to(run, ParkingStep.RESTORING, "parking_turn", "park_refusal", "park_refused_at")
+    nudge("follow_parking", run.pk)
+
+
+def call_off(run: Run, why: str) -> None:
+    """It never left its cards."""
+    run.park_refusal, run.park_refused_at, run.cards_wanted_at = why, timezone.now(), None
+    _go_to(run, "", "park_refusal", "park_refused_at", "cards_wanted_at")
+    timeline.move(run.session, State.RUNNING, f"It could not be parked, and keeps running. {why}")
+    nudge("place_queued")  # Whoever waits for its cards has to find another way.
+
+
+def free_cards(run: Run) -> None:
+    """Its cards have been seen to be empty. The caller holds the fleet lock."""
+    now, session = timezone.now(), run.session
+    left_at = min(now, (run.parking_tried_at or now) + PATIENCE)  # Nobody pays for gShare's being away.
+    run.alive_at = now
+    _go_to(run, ParkingStep.PARKED, "alive_at")
+    if gpu := run.gpu:
+        inventory.unreserve((card_id, gpu) for card_id in returns.home_of(run).card_ids)
+    metering.end_stretch(run, left_at)
+    why = session.reason
+    timeline.move(session, State.PARKED, f"{why} Its memory is kept, and its GPU is not billed.")
+    if run.cards_wanted_at:
+        returns.begin_waiting(run, why if run.park_cause == ParkCause.YIELD else "It is needed again.")
+    elif run.park_cause in (ParkCause.IDLE, ParkCause.GPU_UNUSED):
+        timeline.tell_owner(session, "was parked", f"{session.reason} {_outlook(run)}")
+    billing.tick(run.pk)  # Its hold and its limits have changed.
+    nudge("place_queued")
+
+
+def mark_restored(run: Run) -> None:
+    """The bill for its GPU starts again now, as a new run's does when it is ready."""
+    if run.parked_at is None:
+        call_off(run, run.park_refusal)
+        return
+    run.alive_at, run.cards_wanted_at = timezone.now(), None
+    _go_to(run, "", "alive_at", "cards_wanted_at")
+    metering.begin_stretch(run, run.alive_at)
+    timeline.move(run.session, State.RUNNING, "Back on its cards, where it left off.")
+    billing.tick(run.pk)
+    nudge("place_queued")  # It may have to yield again.
+
+
+def fail(run: Run, why: str) -> None:
+    """Its processes may be stuck for good, so it is paused."""
+    doing = "Restoring" if run.parked_at else "Parking"
+    runs.interrupt(run, StopCause.PARKING_FAILED, f"{doing} it failed, and what was in memory is lost. {why}")
+
+
+def _go_to(run: Run, step: str, *also: str) -> None:
+    run.parking, run.parking_tried_at = step, None
+    run.save(update_fields=["parking", "parking_tried_at", *also])
+
+
+def _outlook(run: Run) -> str:
+    deadline = planned_stops.parked_deadline(run, Rulebook.for_one(run.session.owner, run.session.group))
+    way_back = "Run a cell or press “Resume” to go on where you were."
+    return f"{way_back} If it is still parked at {format_moment(deadline)}, it pauses." if deadline else way_back
