@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Self
 
@@ -37,6 +37,7 @@ class GpuOrder:
     count: int = 1
     memory_milli: int = WHOLE_CARD
     cores_milli: int = WHOLE_CARD
+    is_any_model: bool = field(default=False, compare=False)  # Its owner named none, so these are gShare's choice.
 
     @classmethod
     def whole_cards(cls, offerings: Iterable[Offering], count: int) -> Self:

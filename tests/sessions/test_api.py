@@ -27,6 +27,8 @@ def test_a_session_is_created_shown_and_opened(world, alice, api):
         "owner": alice.pk,
         "group": world.group.pk,
         "cluster": world.cluster.pk,
+        "image_name": "JupyterLab",
+        "preset_name": "Small",
         "image": world.image.pk,
         "preset": world.preset.pk,
         "gpu": {
@@ -75,7 +77,7 @@ def test_catalogue_entries_can_be_named_instead_of_identified(api):
         ({"name": "a\0b"}, "Null characters"),
         ({"gpus": 1}, "gpus: There is no such field."),
         ({"gpu": "one"}, "gpu: Invalid data"),
-        ({"gpu": {"share": 0.5}}, "gpu.offering: Give either `offering` or `offerings`."),
+        ({"gpu": {"offering": "any", "offerings": ["any"], "count": 1}}, "Give either `offering` or `offerings`."),
         ({"gpu": {"offering": "H900", "count": 1}}, "There is no offering “H900”."),
         ({"gpu": {"offering": ["x"], "count": 1}}, "gpu.offering: Not a valid string."),
         ({"workspace_gib": 0}, "workspace_gib"),

@@ -13,6 +13,7 @@ from rest_framework.viewsets import GenericViewSet
 
 from apps.audit import services as audit
 from apps.audit.access import get_visible_or_404
+from apps.core.api.names import Naming, is_id
 from apps.core.errors import Forbidden
 from apps.core.idempotency import run_once
 from apps.core.ids import ID_PATTERN
@@ -96,9 +97,9 @@ class ReadViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, GenericViewS
         self.require_super_admin()
         return row
 
-    def parse(self, serializer_class: Any, row: Row | None = None) -> Fields:
+    def parse(self, serializer_class: Any, row: Row | None = None, **context: object) -> Fields:
         """Validate the body: whole for a new row, and only the fields it names for an existing one."""
-        context = self.get_serializer_context()
+        context |= self.get_serializer_context()
         serializer = serializer_class(row, data=self.request.data, partial=row is not None, context=context)
         serializer.is_valid(raise_exception=True)
         return dict(serializer.validated_data)
@@ -108,6 +109,24 @@ class ReadViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, GenericViewS
 
     def show_page(self, rows: models.QuerySet[Any], serializer_class: Any) -> Response:
         return self.get_paginated_response(serializer_class(self.paginate_queryset(rows), many=True).data)
+
+
+class NamedViewSet(ReadViewSet[Row]):
+    """Its routes take a name in place of an id. An action that looks elsewhere passes its own `naming` to `@action`."""
+
+    lookup_value_regex = "[^/]+"
+    naming = Naming()
+
+    def get_object(self) -> Row:
+        return self.find(self.get_queryset())
+
+    def find(self, rows: models.QuerySet[Row]) -> Row:
+        """Call it inside `once`: by the time that a request is repeated, its name may mean another row."""
+        if not is_id(key := self.kwargs["pk"]):
+            row: Row = self.naming.find(rows, self.caller, key)
+            self.kwargs["pk"] = row.pk  # So that it means this row for the rest of the request.
+            return row
+        return get_visible_or_404(self.request._request, rows, key)
 
 
 class EditViewSet(ReadViewSet[Row]):

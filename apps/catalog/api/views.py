@@ -6,7 +6,7 @@ from rest_framework import serializers, status
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.audit.api.base import EditViewSet, Fields, ManageViewSet, idempotent
+from apps.audit.api.base import EditViewSet, Fields, ManageViewSet, NamedViewSet, idempotent
 from apps.catalog import services
 from apps.catalog.models import (
     MAX_POLICY_CPUS,
@@ -22,6 +22,7 @@ from apps.catalog.models import (
 from apps.catalog.resources import validate_resources
 from apps.catalog.services import own_images
 from apps.core import limits
+from apps.core.api.names import Naming
 from apps.core.api.serializers import Credits, FixedPoint, ModelSerializer
 
 
@@ -95,12 +96,13 @@ class NewImageSerializer(ImageSerializer):
         fields = [*ImageSerializer.Meta.fields, "private"]
 
 
-class ImageViewSet(ManageViewSet[Image]):
+class ImageViewSet(NamedViewSet[Image], ManageViewSet[Image]):
     """The catalogue's images and the caller's own. A registry login is never shown again; two empty strings drop it."""
 
     queryset = Image.objects.all()
     serializer_class = ImageSerializer
     filterset_fields = ["owner"]
+    naming = Naming(tiers=lambda rows, user: [rows.choosable_by(user)], about=lambda image: image.reference)
 
     @extend_schema(request=NewImageSerializer, responses={201: ImageSerializer})
     @idempotent

@@ -5,9 +5,11 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from django.db.models import DateTimeField, Model, Q
+from django.db.models import DateTimeField, Model
 from rest_framework import serializers
 
+from apps.core.api.names import MAX_KEY_LENGTH, Naming
+from apps.core.errors import Refusal
 from apps.core.limits import MAX_CREDITS
 from apps.core.models import Row
 
@@ -52,25 +54,26 @@ class Moment(serializers.DateTimeField):
 
 
 class VisibleRelation(serializers.PrimaryKeyRelatedField[Any]):
-    """A reference by id, or by `alias` if that is unique too. Hidden and missing get the same answer."""
+    """A reference by id or, with an `alias`, by name. Hidden and missing get the same answer."""
 
-    def __init__(self, *, alias: str = "pk", **kwargs: Any) -> None:
-        self.alias = alias
+    def __init__(self, *, alias: str | Naming | None = None, **kwargs: Any) -> None:
+        self.naming = Naming((alias,)) if isinstance(alias, str) else alias
         super().__init__(**kwargs)
 
-    def to_internal_value(self, data: Any) -> Model:
-        key = serializers.CharField(max_length=200).run_validation(data)
+    def to_internal_value(self, data: Any) -> Any:
+        key = serializers.CharField(max_length=MAX_KEY_LENGTH).run_validation(data)
         rows: Any = self.get_queryset()
+        user = self.context["request"].user
         # A model has `choosable_by` if some who see a row may not use it.
-        visible = getattr(rows, "choosable_by", rows.visible_to)(self.context["request"].user)
-        found: list[Model] = list(visible.filter(Q(pk=key) | Q(**{self.alias: key}))[:3])
-        found = [row for row in found if row.pk == key] or found
-        noun = visible.model._meta.verbose_name
-        if not found:
-            raise serializers.ValidationError(f"There is no {noun} “{key}”.")
-        if len(found) > 1:
-            raise serializers.ValidationError(f"More than one {noun} is called “{key}”. Give its id.")
-        return found[0]
+        visible = getattr(rows, "choosable_by", rows.visible_to)(user)
+        if row := visible.filter(pk=key).first():
+            return row
+        if self.naming is None:
+            raise serializers.ValidationError(f"There is no {visible.model._meta.verbose_name} “{key}”.")
+        try:
+            return self.naming.find(visible, user, key)
+        except Refusal as refusal:
+            raise serializers.ValidationError(refusal.message) from None
 
 
 class VisibleRelations(serializers.ListField):

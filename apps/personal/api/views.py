@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, status
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.audit.api.base import ReadViewSet, idempotent
+from apps.audit.api.base import NamedViewSet, idempotent
+from apps.core.api.names import Naming
 from apps.core.api.serializers import ModelSerializer, Strict
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.models import Row
@@ -12,7 +15,9 @@ from apps.personal.models import SshKey, Variable
 from apps.personal.services import ssh_keys, variables
 
 
-class PersonalViewSet(ReadViewSet[Row]):
+class PersonalViewSet(NamedViewSet[Row]):
+    naming = Naming(tiers=lambda rows, user: [rows.filter(user=user)])
+
     def filter_queryset(self, queryset: QuerySet[Row]) -> QuerySet[Row]:  # type: ignore[override]  # Always `Row`.
         """Even a super_admin lists only their own, or a script that deletes by name would hit someone else's."""
         return super().filter_queryset(queryset.filter(user=self.caller))
@@ -69,6 +74,7 @@ class SshKeyViewSet(PersonalViewSet[SshKey]):
 
     queryset = SshKey.objects.all()
     serializer_class = SshKeySerializer
+    naming = replace(PersonalViewSet.naming, fields=("name", "fingerprint"), about=lambda key: key.fingerprint)
 
     @extend_schema(request=NewSshKeySerializer, responses={201: SshKeySerializer})
     @idempotent

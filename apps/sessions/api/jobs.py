@@ -8,11 +8,19 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.models import ApiToken
-from apps.audit.api.base import ReadViewSet, idempotent
-from apps.core.api.serializers import Credits, ModelSerializer, Strict, VisibleRelation
+from apps.audit.api.base import NamedViewSet, idempotent
+from apps.core.api.serializers import Credits, FixedPoint, ModelSerializer, Strict, VisibleRelation
 from apps.core.limits import MAX_COMMAND_BYTES, MAX_COMMAND_WORDS, MAX_PATH_LENGTH
 from apps.runtimes.origins import HIGHEST_PORT
-from apps.sessions.api.serializers import LinkSerializer, OrderSerializer, SizeSerializer, TunnelSerializer
+from apps.sessions import job_facts
+from apps.sessions.api import names
+from apps.sessions.api.serializers import (
+    GpuSerializer,
+    LinkSerializer,
+    OrderSerializer,
+    SizeSerializer,
+    TunnelSerializer,
+)
 from apps.sessions.models import Job, Session
 from apps.sessions.orders import draft_session
 from apps.sessions.services import access, job_output, jobs
@@ -40,7 +48,7 @@ class NewJobSerializer(OrderSerializer):
     """With `session`, it runs in that workspace, and `gpu`, `image` and `preset` apply to this job alone."""
 
     command = CommandField(help_text="A program and its arguments, which no shell reads, or else one script.")
-    session = VisibleRelation(queryset=Session.objects.all(), required=False, allow_null=True)
+    session = VisibleRelation(queryset=Session.objects.all(), alias=names.SESSIONS, required=False, allow_null=True)
     directory = serializers.CharField(
         max_length=MAX_PATH_LENGTH, required=False, allow_blank=True, help_text="Absolute, or from the home folder."
     )
@@ -55,10 +63,24 @@ class NewJobSerializer(OrderSerializer):
         return attrs
 
 
+class JobSizeSerializer(serializers.Serializer[job_facts.JobSize]):
+    gpu = GpuSerializer(allow_null=True)
+    offerings = serializers.SerializerMethodField(help_text="The models that it accepts, until it has one.")
+    cpus = FixedPoint(source="cpu_millis", places=3, read_only=True)
+    memory_mib = serializers.IntegerField()
+    image_name = serializers.CharField(allow_null=True, help_text="Null if its session has changed to another since.")
+    image_reference = serializers.CharField()
+
+    def get_offerings(self, size: job_facts.JobSize) -> list[str]:
+        return [offering.pk for offering in size.offerings]
+
+
 class JobSerializer(ModelSerializer[Job]):
     owner = serializers.CharField(source="session.owner_id")
     command = serializers.ListField(child=serializers.CharField(allow_blank=True))
     command_line = serializers.CharField(help_text="As it was typed.")
+    is_named = serializers.SerializerMethodField(help_text="False if its name is only made of its command.")
+    phase = serializers.SerializerMethodField(help_text=f"Finer than `state`. One of: {', '.join(job_facts.PHASES)}.")
     reason = serializers.CharField()
     cost = Credits(source="cost_micros", read_only=True, help_text="Of all its attempts.")
     running_seconds = serializers.SerializerMethodField()
@@ -68,6 +90,13 @@ class JobSerializer(ModelSerializer[Job]):
         model = Job
         fields = ["id", "name", "session", "owner", "command", "directory", "state", "reason", "exit_code", "requeue"]
         fields += ["command_line", "attempt", "cost", "running_seconds", "created_at", "started_at", "ended_at"]
+        fields += ["is_named", "phase"]
+
+    def get_is_named(self, job: Job) -> bool:
+        return job.name != jobs.default_name(job.command)
+
+    def get_phase(self, job: Job) -> str:
+        return job_facts.phase_of(job)
 
     def get_running_seconds(self, job: Job) -> float:
         return job.running_time.total_seconds()
@@ -93,7 +122,7 @@ class JobConnectSerializer(JobPortSerializer):
 
 
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]  # django-filter has no types.
-    session = django_filters.CharFilter()
+    session = names.SessionFilter()
     owner = django_filters.CharFilter("session__owner")
 
     class Meta:
@@ -101,10 +130,11 @@ class JobFilter(django_filters.FilterSet):  # type: ignore[misc]  # django-filte
         fields = ["state", "name"]
 
 
-class JobViewSet(ReadViewSet[Job]):
+class JobViewSet(NamedViewSet[Job]):
     queryset = Job.objects.with_runs()
     serializer_class = JobSerializer
     filterset_class = JobFilter
+    naming = names.JOBS
 
     @extend_schema(request=NewJobSerializer, responses={201: JobSerializer})
     @idempotent
@@ -128,6 +158,12 @@ class JobViewSet(ReadViewSet[Job]):
         jobs.cancel(job, actor=self.caller)
         return self.show(job)
 
+    @extend_schema(responses=JobSizeSerializer)
+    @action(detail=True)
+    def size(self, request: Request, pk: str) -> Response:
+        """The GPU, CPUs, memory and image that its latest attempt had, or else those that it asks for."""
+        return Response(JobSizeSerializer(job_facts.size_of(self.get_object())).data)
+
     @extend_schema(parameters=[OffsetSerializer], responses=JobLogSerializer)
     @action(detail=True)
     def logs(self, request: Request, pk: str) -> Response:
@@ -137,7 +173,7 @@ class JobViewSet(ReadViewSet[Job]):
         return Response(JobLogSerializer(job_output.read(job, query.validated_data["offset"])).data)
 
     @extend_schema(request=JobConnectSerializer, responses=LinkSerializer)
-    @action(detail=True, methods=["post"])
+    @action(detail=True, methods=["post"], naming=names.JOBS_TO_ENTER)
     def connect(self, request: Request, pk: str) -> Response:
         """Get a secret link to a port of a running job. It works once, within a minute."""
         job, choice = self.get_object(), self.parse(JobConnectSerializer)
@@ -145,7 +181,7 @@ class JobViewSet(ReadViewSet[Job]):
         return Response({"url": access.connect_to_port(session, self._visitor, **choice)})
 
     @extend_schema(parameters=[JobPortSerializer], responses=LinkSerializer)
-    @action(detail=True)
+    @action(detail=True, naming=names.JOBS_TO_ENTER)
     def address(self, request: Request, pk: str) -> Response:
         """Get the plain address of a running job's port, which is that of its session's port."""
         job, query = self.get_object(), JobPortSerializer(data=request.query_params.dict())
@@ -154,7 +190,7 @@ class JobViewSet(ReadViewSet[Job]):
         return Response({"url": access.address(session, self.caller, **query.validated_data)})
 
     @extend_schema(request=None, responses=TunnelSerializer)
-    @action(detail=True, methods=["post"])
+    @action(detail=True, methods=["post"], naming=names.JOBS_TO_ENTER)
     def ssh(self, request: Request, pk: str) -> Response:
         """Get a tunnel for one SSH connection to a running job."""
         session = access.session_running(self.get_object(), self.caller)

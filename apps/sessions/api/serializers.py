@@ -1,3 +1,4 @@
+from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -18,12 +19,14 @@ from apps.core.limits import (
 )
 from apps.fleet.models import Cluster
 from apps.scheduling.snapshot import WHOLE_CARD
+from apps.sessions import gpu_models
 from apps.sessions.admission import Quote
 from apps.sessions.capacity import Availability, DeviceAvailability
 from apps.sessions.long_poll import MAX_WAIT_SECONDS
 from apps.sessions.models import Event, GpuColumns, Mount, Run, Session, VolumePath
 from apps.sessions.orders import SMALLEST_SHARE, GpuOrder
 from apps.sessions.prospects import Prospects
+from apps.storage.api.names import VOLUMES
 from apps.storage.limits import MAX_VOLUMES_PER_SESSION
 from apps.storage.models import Volume
 
@@ -36,14 +39,36 @@ def _share_field(help_text: str) -> serializers.DecimalField:
 
 def _volumes_field(*, required: bool) -> VisibleRelations:
     return VisibleRelations(
-        child=VisibleRelation(queryset=Volume.objects.all()), max_length=MAX_VOLUMES_PER_SESSION, required=required
+        child=VisibleRelation(queryset=Volume.objects.all(), alias=VOLUMES),
+        max_length=MAX_VOLUMES_PER_SESSION,
+        required=required,
     )
 
 
+class ModelsField(VisibleRelation):
+    """An offering's id, its model, or words of that, which may match several. `any` gives an empty list."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(queryset=Offering.objects.all(), alias="gpu_model", **kwargs)
+
+    def to_internal_value(self, data: Any) -> list[Offering]:
+        if data == gpu_models.ANY:
+            return []
+        try:
+            return [super().to_internal_value(data)]
+        except serializers.ValidationError:
+            if matches := isinstance(data, str) and gpu_models.with_words(data):
+                return matches
+            raise
+
+
 class GpuOrderSerializer(Strict):
-    offering = VisibleRelation(queryset=Offering.objects.all(), alias="gpu_model", required=False)
+    offering = ModelsField(
+        required=False, help_text="An id, a model, words of one, or `any`. Left out, a resumed session keeps its own."
+    )
     offerings = VisibleRelations(
-        child=VisibleRelation(queryset=Offering.objects.all(), alias="gpu_model"),
+        child=ModelsField(),
+        min_length=1,
         max_length=MAX_MODELS_PER_SESSION,
         required=False,
         help_text="In place of `offering`, if any one of several models will do.",
@@ -53,14 +78,18 @@ class GpuOrderSerializer(Strict):
     core_share = _share_field("Of its cores, if that should differ from `share`.")
 
     def validate(self, attrs: dict[str, Any]) -> GpuOrder:
-        if ("offering" in attrs) == ("offerings" in attrs):
+        if "offering" in attrs and "offerings" in attrs:
             raise serializers.ValidationError({"offering": "Give either `offering` or `offerings`."})
-        offerings = attrs.pop("offerings") if "offerings" in attrs else [attrs.pop("offering")]
+        kept = [self.context.get("kept_offerings", [])]
+        named = [attrs.pop("offering")] if "offering" in attrs else attrs.pop("offerings", kept)
+        if is_any := not all(named):
+            named = [gpu_models.open_to(self.context["request"].user)]
+        offerings = [offering for matches in named for offering in matches]
         match sorted(attrs):
             case ["count"]:
-                return GpuOrder.whole_cards(offerings, **attrs)
+                return replace(GpuOrder.whole_cards(offerings, **attrs), is_any_model=is_any)
             case ["share"] | ["core_share", "share"]:
-                return GpuOrder.share(offerings, **attrs)
+                return replace(GpuOrder.share(offerings, **attrs), is_any_model=is_any)
         raise serializers.ValidationError("Give either `share`, for part of one card, or `count`, for whole cards.")
 
 
@@ -83,7 +112,7 @@ class ResumeSerializer(SizeSerializer, SafeModeSerializer):
 
 
 class OrderSerializer(Strict):
-    """Offering, image, preset and cluster take an id or a name."""
+    """Offering, image, preset, cluster, group and volumes take an id or a name."""
 
     name = serializers.CharField(max_length=MAX_NAME_LENGTH, required=False)
     gpu = GpuOrderSerializer(required=False, allow_null=True)
@@ -94,7 +123,7 @@ class OrderSerializer(Strict):
         queryset=Group.objects.all(),
         required=False,
         allow_null=True,
-        help_text="An id, or `own`. The default is that of your latest session.",
+        help_text="An id, a name, or `own`. The default is that of your latest session.",
     )
     gpu_later = serializers.BooleanField(required=False, help_text="Without a GPU, start on a node that has cards.")
     workspace_gib = serializers.IntegerField(min_value=1, max_value=MAX_WORKSPACE_GIB, required=False)
@@ -144,6 +173,8 @@ class SessionSerializer(ModelSerializer[Session]):
     gpu = serializers.SerializerMethodField(help_text="What it has or, if it has none, what it asks for.")
     offerings = serializers.SerializerMethodField(help_text="The models that it accepts.")
     apps = serializers.ListField(child=serializers.ChoiceField(App.choices))
+    image_name = serializers.CharField(source="image.name")
+    preset_name = serializers.CharField(source="preset.name")
     hourly_rate = Credits(source="price.hourly_micros", read_only=True, help_text="Until it starts, the highest.")
     cost = Credits(source="cost_micros", read_only=True, help_text="Up to its last sign of life.")
     running_seconds = serializers.SerializerMethodField()
@@ -157,7 +188,7 @@ class SessionSerializer(ModelSerializer[Session]):
         fields = ["id", "name", "state", "reason", "owner", "group", "cluster", "image", "preset", "gpu", "offerings"]
         fields += ["apps", "workspace_gib", "hourly_rate", "cost", "running_seconds", "planned_stop_at"]
         fields += ["is_out_of_touch", "created_at", "state_changed_at", "volumes", "expires_at", "purge_due_at"]
-        fields += ["job", "volume_paths", "safe_mode"]
+        fields += ["job", "volume_paths", "safe_mode", "image_name", "preset_name"]
 
     def get_offerings(self, session: Session) -> list[str]:
         return [offering.pk for offering in session.offerings]

@@ -9,10 +9,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.models import ApiToken, User
-from apps.audit.access import get_visible_or_404
-from apps.audit.api.base import ReadViewSet, idempotent
+from apps.audit.api.base import NamedViewSet, idempotent
 from apps.sessions import admission, visitors
-from apps.sessions.api import serializers
+from apps.sessions.api import names, serializers
 from apps.sessions.api.samples import LiveUsageSerializer
 from apps.sessions.api.sharing import (
     AddressQuerySerializer,
@@ -42,18 +41,18 @@ from apps.sessions.workspaces import overview
 from apps.sessions.workspaces.services import growth
 
 
-class SessionViewSet(ReadViewSet[Session]):
+class SessionViewSet(NamedViewSet[Session]):
     queryset = Session.objects.for_api()
     serializer_class = serializers.SessionSerializer
     filterset_fields = ["state", "owner", "group", "cluster", "name"]
+    naming = names.SESSIONS
 
     @extend_schema(parameters=[serializers.WaitSerializer])
     def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         query = serializers.WaitSerializer(data=request.query_params)
         query.is_valid(raise_exception=True)
         if seconds := query.validated_data.get("wait"):
-            states = Session.objects.visible_to(self.caller).only("state")
-            waiters.wait(get_visible_or_404(request._request, states, kwargs["pk"]), seconds)
+            waiters.wait(self.find(Session.objects.visible_to(self.caller).only("state")), seconds)
         return super().retrieve(request, *args, **kwargs)
 
     @extend_schema(request=serializers.NewSessionSerializer, responses={201: serializers.SessionSerializer})
@@ -82,7 +81,8 @@ class SessionViewSet(ReadViewSet[Session]):
     @idempotent
     def resume(self, request: Request, pk: str) -> Response:
         """Start it again, at another size if one is given. A queued one takes only a size that starts at once."""
-        session, changes = self.get_object(), self.parse(serializers.ResumeSerializer)
+        session = self.get_object()
+        changes = self.parse(serializers.ResumeSerializer, kept_offerings=session.offerings)
         safe_mode = changes.pop("safe_mode")
         size = replace(Size.of(session), **changes) if changes else None
         lifecycle.resume(session, actor=self.caller, size=size, safe_mode=safe_mode)
@@ -114,7 +114,7 @@ class SessionViewSet(ReadViewSet[Session]):
         return self._ask(lifecycle.terminate)
 
     @extend_schema(request=None)
-    @action(detail=True, methods=["post"])
+    @action(detail=True, methods=["post"], naming=names.SESSIONS_TO_RESTORE)
     @idempotent
     def restore(self, request: Request, pk: str) -> Response:
         """Bring a terminated session back as a paused one, until `purge_due_at`."""
@@ -133,7 +133,7 @@ class SessionViewSet(ReadViewSet[Session]):
     @action(detail=True, methods=["post"])
     def connect(self, request: Request, pk: str) -> Response:
         """Get a secret link that opens it. It works once, within a minute."""
-        session, choice = self._get_enterable(pk), self.parse(serializers.ConnectSerializer)
+        session, choice = self._get_enterable(), self.parse(serializers.ConnectSerializer)
         link_to: Callable[..., str] = access.connect_to_port if "port" in choice else access.connect
         return Response({"url": link_to(session, self._visitor, **choice)})
 
@@ -141,13 +141,13 @@ class SessionViewSet(ReadViewSet[Session]):
     @action(detail=True, methods=["post"])
     def ssh(self, request: Request, pk: str) -> Response:
         """Get a tunnel for one SSH connection. `gsharectl` does this as a ProxyCommand."""
-        return Response(serializers.TunnelSerializer(access.open_tunnel(self._get_enterable(pk), self._visitor)).data)
+        return Response(serializers.TunnelSerializer(access.open_tunnel(self._get_enterable(), self._visitor)).data)
 
     @extend_schema(parameters=[AddressQuerySerializer], responses=serializers.LinkSerializer)
     @action(detail=True)
     def address(self, request: Request, pk: str) -> Response:
         """Get its plain address, or a port's. A browser signs in there, and a program sends its API token."""
-        session, query = self._get_enterable(pk), AddressQuerySerializer(data=request.query_params.dict())
+        session, query = self._get_enterable(), AddressQuerySerializer(data=request.query_params.dict())
         query.is_valid(raise_exception=True)
         return Response({"url": access.address(session, self.caller, **query.validated_data)})
 
@@ -234,8 +234,9 @@ class SessionViewSet(ReadViewSet[Session]):
     def _visitor(self) -> access.Visitor:
         return access.Visitor(self.caller, token=cast(ApiToken, self.request.auth))
 
-    def _get_enterable(self, pk: str) -> Session:
-        return get_visible_or_404(self.request._request, Session.objects.enterable_by(self.caller), pk)
+    def _get_enterable(self) -> Session:
+        self.naming = names.SESSIONS_TO_ENTER
+        return self.find(Session.objects.enterable_by(self.caller))
 
     def _show_disks(self) -> Response:
         session = self.get_object()

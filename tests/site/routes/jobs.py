@@ -8,6 +8,7 @@ api:job-list                         GET     -               401  200   200  200
 api:job-list                         POST    -               401  201   201  403   201      201   201  201
 api:job-detail                       GET     job             401  200   404  404   404      404   404  200
 api:job-logs                         GET     job             401  200   404  404   404      404   404  200
+api:job-size                         GET     job             401  200   404  404   404      404   404  200
 api:job-cancel                       POST    job             401  200   404  404   404      404   404  200
 api:job-connect                      POST    job             401  409   404  404   404      404   404  403
 api:job-address                      GET     job             401  400   404  404   404      404   404  400

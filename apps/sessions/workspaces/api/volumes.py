@@ -1,21 +1,26 @@
 from functools import cached_property
 from typing import Any
 
+import django_filters
+from django.db.models import QuerySet
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers, status
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.accounts.api.fields import WorkplaceField
+from apps.accounts.api.fields import GROUPS, WorkplaceField
 from apps.accounts.models import Group, Organization
 from apps.audit.access import get_visible_or_404
-from apps.audit.api.base import ReadViewSet, idempotent, once
+from apps.audit.api.base import NamedViewSet, idempotent, once
+from apps.core.api.names import MAX_KEY_LENGTH, Naming
 from apps.core.api.serializers import Credits, ModelSerializer, Strict, VisibleRelation, VisibleRelations
 from apps.core.limits import MAX_NAME_LENGTH
+from apps.core.wording import listed
 from apps.fleet.models import Cluster, StorageClass
 from apps.sessions.workspaces import volume_paths
 from apps.storage import access, quotas
+from apps.storage.api import names
 from apps.storage.api.volumes import VolumeShareSerializer
 from apps.storage.limits import MAX_GROUPS_AT_ONCE, MAX_PEOPLE_AT_ONCE, MAX_VOLUME_GIB
 from apps.storage.models import Volume
@@ -29,6 +34,9 @@ def _size_field() -> serializers.IntegerField:
 
 class VolumeSerializer(ModelSerializer[Volume]):
     kind = serializers.CharField(help_text="personal, group or registered.")
+    holder = serializers.CharField(help_text="Its owner's address, its group, or the site.")
+    group_name = serializers.CharField(source="group.name", allow_null=True)
+    cluster_name = serializers.CharField(source="cluster.name")
     folder = serializers.SerializerMethodField(help_text="The caller's new sessions find it at ~/volumes/<folder>.")
     nodes = serializers.ListField(child=serializers.CharField(), allow_null=True, help_text="Null is any.")
     monthly_cost = Credits(source="monthly_cost_micros", read_only=True)
@@ -41,6 +49,7 @@ class VolumeSerializer(ModelSerializer[Volume]):
         model = Volume
         fields = ["id", "name", "kind", "folder", "owner", "group", "cluster", "storage_class", "size_gib"]
         fields += ["any_node", "nodes", "monthly_cost", "location", "can_be_written"]
+        fields += ["holder", "group_name", "cluster_name"]
         fields += ["created_at", "deleted_at", "purge_due_at", "next_monthly_cost", "next_rate_from"]
 
     def get_folder(self, volume: Volume) -> str:
@@ -57,9 +66,29 @@ class VolumeSerializer(ModelSerializer[Volume]):
 class NewVolumeSerializer(Strict):
     name = serializers.CharField(max_length=MAX_NAME_LENGTH)
     size_gib = _size_field()
-    storage_class = VisibleRelation(queryset=StorageClass.objects.all())
+    storage_class = serializers.CharField(
+        max_length=MAX_KEY_LENGTH, required=False, help_text="An id or a name. Needed if several are offered."
+    )
+    cluster = VisibleRelation(queryset=Cluster.objects.all(), alias="name", required=False, help_text="Of the class.")
     group = WorkplaceField(queryset=Group.objects.all(), required=False, help_text="Whose sessions can mount it.")
     personal = serializers.BooleanField(default=True, help_text="If false it is the group's, which takes its admin.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        classes = StorageClass.objects.select_related("cluster")
+        if cluster := attrs.pop("cluster", None):
+            classes = classes.filter(cluster=cluster)
+        if key := attrs.get("storage_class"):
+            field = VisibleRelation(queryset=classes, alias=Naming())
+            field.bind("storage_class", self)
+            try:
+                return attrs | {"storage_class": field.run_validation(key)}
+            except serializers.ValidationError as error:
+                raise serializers.ValidationError({"storage_class": error.detail}) from None
+        offered = list(classes.visible_to(self.context["request"].user).offered())
+        if len(offered) != 1:
+            problem = f"Choose from: {listed(list(map(str, offered)), 20)}." if offered else "None is offered."
+            raise serializers.ValidationError({"storage_class": problem})
+        return attrs | {"storage_class": offered[0]}
 
 
 class VolumeSizeSerializer(Strict):
@@ -82,7 +111,9 @@ class VolumeRegistrationSerializer(Strict):
 
 
 class SharingSerializer(Strict):
-    group = VisibleRelation(queryset=Group.objects.all(), required=False, help_text="Needed for a registered volume.")
+    group = VisibleRelation(
+        queryset=Group.objects.all(), alias=GROUPS, required=False, help_text="Needed for a registered volume."
+    )
     emails = serializers.ListField(
         child=serializers.EmailField(),
         min_length=1,
@@ -103,10 +134,23 @@ class StorageUseSerializer(serializers.Serializer[Use]):
     limit_gib = serializers.IntegerField(allow_null=True)
 
 
-class VolumeViewSet(ReadViewSet[Volume]):
-    queryset = Volume.objects.all()
+class VolumeFilter(django_filters.FilterSet):  # type: ignore[misc]  # django-filter has no types.
+    owner = django_filters.CharFilter()
+    group = django_filters.CharFilter()
+    cluster = django_filters.CharFilter()
+    for_me = django_filters.BooleanFilter(
+        method="filter_for_me", help_text="Without others' personal volumes that the caller sees only as an admin."
+    )
+
+    def filter_for_me(self, rows: QuerySet[Volume], _name: str, is_wanted: bool) -> QuerySet[Volume]:
+        return names.for_person(rows, self.request.user) if is_wanted else rows
+
+
+class VolumeViewSet(NamedViewSet[Volume]):
+    queryset = Volume.objects.select_related("owner", "group", "cluster")
     serializer_class = VolumeSerializer
-    filterset_fields = ["owner", "group", "cluster"]
+    filterset_class = VolumeFilter
+    naming = names.VOLUMES
 
     @extend_schema(request=NewVolumeSerializer, responses={201: VolumeSerializer})
     @idempotent
@@ -129,7 +173,7 @@ class VolumeViewSet(ReadViewSet[Volume]):
         return Response(status=status.HTTP_204_NO_CONTENT)
 
     @extend_schema(request=None)
-    @action(detail=True, methods=["post"])
+    @action(detail=True, methods=["post"], naming=names.DELETED_VOLUMES)
     @idempotent
     def restore(self, request: Request, pk: str) -> Response:
         volume = self.get_object()
@@ -137,7 +181,7 @@ class VolumeViewSet(ReadViewSet[Volume]):
         return self.show(volume)
 
     @extend_schema(request=None, responses={204: None})
-    @action(detail=True, methods=["post"])
+    @action(detail=True, methods=["post"], naming=names.DELETED_VOLUMES)
     @idempotent
     def erase(self, request: Request, pk: str) -> Response:
         """Erase a deleted volume now, without waiting for `purge_due_at`. This cannot be undone."""
