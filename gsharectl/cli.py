@@ -4,7 +4,7 @@ from importlib import import_module
 
 from gsharectl import output
 from gsharectl.errors import Exit, Failure
-from gsharectl.parser import parse
+from gsharectl.parser import build_parser, parse
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -22,6 +22,8 @@ def _run(argv: list[str]) -> int:
     split = argv.index("--") if "--" in argv else len(argv)
     own, rest = argv[:split], argv[split + 1 :]
     try:
+        if "_ARGCOMPLETE" in os.environ:  # Set by the shell's completion.
+            import_module("gsharectl.commands.completion").complete(build_parser())
         args = parse(own, rest)
         module, function = args.handler.split(".")
         return getattr(import_module(f"gsharectl.commands.{module}"), function)(args) or 0

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 from gsharectl.errors import Failure
 
 _CONTROLS = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-# All of the above that a terminal acts on, but for tabs, line ends and colours.
-_LOG_CONTROLS = r"(\x1b\[[0-9;]*m)|\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
+# All of the above that a terminal acts on, but for what progress bars need: tabs, line ends, backspaces, colours,
+# erasing in a line, and going up a few lines.
+_LOG_CONTROLS = r"(\x1b\[(?:[0-9;]*m|[012]?K|[0-9]?A))|\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f-\x9f]"
 
 
 def plain(value: object) -> str:
@@ -82,6 +83,10 @@ def _problems(details: object) -> list[str]:
 
 def money(amount: str) -> str:
     return f"{float(amount):.2f}"
+
+
+def memory(mib: int) -> str:
+    return f"{round(mib / 1024, 1):g} GiB" if mib >= 1024 else f"{mib} MiB"
 
 
 def duration(seconds: float) -> str:

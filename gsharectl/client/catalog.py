@@ -42,6 +42,20 @@ class Capacity(TypedDict):
     resources: list[DeviceAvailability]
 
 
+class Cluster(TypedDict):
+    id: str
+    name: str
+
+
+class StorageClass(TypedDict):
+    id: str
+    name: str
+    cluster: str
+    any_node: bool
+    expandable: bool
+    monthly_rate: str
+
+
 class Catalog:
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -57,3 +71,13 @@ class Catalog:
     def presets(self) -> list[Preset]:
         """List the amounts of CPUs and memory on offer."""
         return [cast(Preset, row) for row in self._api.rows("/presets") if row["enabled"]]
+
+    def clusters(self) -> list[Cluster]:
+        """List the clusters that you may use."""
+        return [cast(Cluster, row) for row in self._api.rows("/clusters")]
+
+    def storage_classes(self) -> list[StorageClass]:
+        """List the kinds of storage that volumes can be made on."""
+        return [
+            cast(StorageClass, row) for row in self._api.rows("/storage-classes") if row["enabled"] and row["present"]
+        ]

@@ -4,7 +4,7 @@ from typing import TypedDict, Unpack, cast
 from gsharectl.client import lookup, orders
 from gsharectl.client.lookup import Ref
 from gsharectl.client.orders import JobOrder
-from gsharectl.client.sessions import Sessions
+from gsharectl.client.sessions import Gpu, Sessions
 from gsharectl.client.subject import Subject
 from gsharectl.client.watching import OnWait, Timeout, Watcher
 
@@ -19,7 +19,9 @@ class Job(TypedDict):
     command: list[str]
     command_line: str
     directory: str
+    is_named: bool
     state: str
+    phase: str
     reason: str
     exit_code: int | None
     requeue: bool
@@ -29,6 +31,15 @@ class Job(TypedDict):
     created_at: str
     started_at: str | None
     ended_at: str | None
+
+
+class JobSize(TypedDict):
+    gpu: Gpu | None
+    offerings: list[str]
+    cpus: str
+    memory_mib: int
+    image_name: str | None
+    image_reference: str
 
 
 class Jobs(Subject[Job]):
@@ -50,6 +61,10 @@ class Jobs(Subject[Job]):
     def logs(self, job: Ref, *, follow: bool = False, timeout: Timeout = None, on_wait: OnWait = None) -> Iterator[str]:
         """Give what it has printed, piece by piece and, with `follow`, until it ends."""
         return Watcher(self._api, timeout, on_wait, is_patient=follow).job_log(self.id_of(job), follow=follow)
+
+    def size(self, job: Ref) -> JobSize:
+        """Give the GPU, CPUs, memory and image that its latest attempt had, or else those that it asks for."""
+        return cast(JobSize, self._api.get(f"{self._path_of(job)}/size"))
 
     def list(self, *, session: Ref | None = None, state: str | None = None, name: str | None = None) -> list[Job]:
         """List your own, or one session's, oldest first."""

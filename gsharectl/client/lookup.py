@@ -75,6 +75,17 @@ def group_id(api: Api, text: str) -> str:
     return text if text == "own" else str(among("group", text, api.rows("/groups"))["id"])
 
 
+def shares_with(shares: list[R], emails: list[str], whole_group: bool, *, see: str) -> list[R]:
+    """Those picked, or all. A mistyped address is an error, or its owner would think that person shut out."""
+    named: set[str | None] = {None} if whole_group else {email.lower() for email in emails}
+    if missing := named - {row["email"] for row in shares}:
+        whom = ", ".join(sorted(email or "its group" for email in missing))
+        raise Failure(Exit.NOT_FOUND, f"There is no such share with {whom}. See `gsharectl {see}`.")
+    if not shares:
+        raise Failure(Exit.NOT_FOUND, f"There is no such share. See `gsharectl {see}`.")
+    return [row for row in shares if not named or row["email"] in named]
+
+
 def is_job(row: Mapping[str, Any]) -> bool:
     return bool(as_id("job", row["id"]))
 
@@ -140,7 +151,8 @@ def _sessions_called(api: Api, text: str, prefer_ended: bool = False) -> list[Ro
 def _names(api: Api, *paths: str) -> list[str]:
     """Of the newest page alone, with terminated sessions last."""
     rows = [row for path in paths for row in api.get(path, owner=api.me["id"], limit=PAGE_SIZE)["results"]]
-    return [row["name"] for row in sorted(rows, key=lambda row: row["state"] in ENDED_STATES)]
+    rows.sort(key=lambda row: row["state"] in ENDED_STATES)
+    return [row["name"] if row.get("is_named", True) else row["id"] for row in rows]
 
 
 def _own_called(api: Api, text: str, *, any_case: bool) -> list[Row]:

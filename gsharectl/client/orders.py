@@ -1,6 +1,5 @@
 """From what a person asks for to the API's fields. Each key is also the `dest` of a flag, and None is left out."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -11,8 +10,6 @@ from gsharectl.client.lookup import Ref
 from gsharectl.client.subject import given, several
 from gsharectl.client.volumes import Volumes
 from gsharectl.errors import Exit, Failure
-
-MAX_MODELS = 32
 
 
 class Size(TypedDict, total=False):
@@ -59,11 +56,11 @@ def job(api: Api, command: str | Sequence[str], order: JobOrder) -> Row:
     fields |= given(directory=order.get("cwd"), requeue=order.get("requeue"))
     if (session := order.get("session")) is not None:
         # Not sized from the session, which may now have the size of the job before.
-        return fields | {"session": lookup.session(api, lookup.id_or_name(session))["id"]} | size(api, order)
-    return fields | given(discard_workspace=order.get("rm")) | size(api, order) | workspace(api, order)
+        return fields | {"session": lookup.session(api, lookup.id_or_name(session))["id"]} | size(order)
+    return fields | given(discard_workspace=order.get("rm")) | size(order) | workspace(api, order)
 
 
-def size(api: Api, order: Size, session: Mapping[str, Any] | None = None) -> Row:
+def size(order: Size, session: Mapping[str, Any] | None = None) -> Row:
     """For an existing session, what is not named stays as it is."""
     named = given(image=order.get("image"), preset=order.get("preset"))
     fields: Row = {key: lookup.id_or_name(ref) for key, ref in named.items()}
@@ -77,8 +74,7 @@ def size(api: Api, order: Size, session: Mapping[str, Any] | None = None) -> Row
         return fields
     if not amount:
         return fields | {"gpu": None}
-    kept = session["offerings"] if session and not models else None
-    return fields | {"gpu": {"offerings": kept or _offerings(api, models), **amount}}
+    return fields | {"gpu": given(offerings=models or None, **amount)}
 
 
 def workspace(api: Api, order: Workspace) -> Row:
@@ -88,31 +84,3 @@ def workspace(api: Api, order: Workspace) -> Row:
     if volumes := several(order.get("volumes")):
         fields["volumes"] = [Volumes(api).id_of(volume) for volume in volumes]
     return fields
-
-
-def _offerings(api: Api, wanted: list[str] | None) -> list[str]:
-    offered = [row for row in api.rows("/offerings") if row["enabled"]]
-    if wanted:
-        chosen = [row for text in wanted for row in _matching(text, offered)]
-    else:
-        usable = {row["offering"] for row in api.get("/capacity")["results"] if row["cards"]}
-        chosen = [row for row in offered if row["id"] in usable] or offered  # Their nodes may only be away.
-        chosen = [row for row in chosen if not row["simulated"]] or chosen
-    if not chosen:
-        raise Failure(Exit.REFUSED, "No GPU model is on offer.", "no_such_hardware")
-    chosen.sort(key=lambda row: float(row["hourly_rate"]))
-    return list(dict.fromkeys(row["id"] for row in chosen))[:MAX_MODELS]
-
-
-def _matching(text: str, offered: list[Row]) -> list[Row]:
-    """By whole words, so that A10 is not A100."""
-    rows = [row for row in offered if text in (row["id"], row["gpu_model"])]
-    rows = rows or [row for row in offered if set() < _words(text) <= _words(row["gpu_model"])]
-    if not rows:
-        models = ", ".join(row["gpu_model"] for row in offered) or "none"
-        raise Failure(Exit.NOT_FOUND, f"No GPU model matches {text!r}. On offer: {models}.")
-    return rows
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"[^\W_]+", text.lower()))

@@ -1,10 +1,11 @@
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import TypedDict, Unpack, cast
 
 from gsharectl.client import entering, lookup, orders
 from gsharectl.client.lookup import Ref
 from gsharectl.client.orders import SessionOrder, Size
-from gsharectl.client.subject import Subject
+from gsharectl.client.subject import Subject, several
+from gsharectl.client.volumes import Volumes
 from gsharectl.client.watching import OnWait, Timeout, Watcher
 
 CHANGING = ("queued", "starting", "pausing", "terminating")
@@ -19,6 +20,13 @@ class Gpu(TypedDict):
     core_share: float
 
 
+class VolumePath(TypedDict):
+    volume: str
+    name: str
+    holder: str
+    path: str
+
+
 class Session(TypedDict):
     id: str
     name: str
@@ -28,12 +36,15 @@ class Session(TypedDict):
     group: str
     cluster: str | None
     image: str
+    image_name: str
     preset: str
+    preset_name: str
     gpu: Gpu | None
     offerings: list[str]
     apps: list[str]
     workspace_gib: int
     volumes: list[str]
+    volume_paths: list[VolumePath]
     job: str | None
     safe_mode: bool
     hourly_rate: str
@@ -71,7 +82,7 @@ class Sessions(Subject[Session]):
     def start(self, name: str, **order: Unpack[SessionOrder]) -> Session:
         """Start a new session, or queue it."""
         orders.check_keys(order, SessionOrder)
-        return self._create({"name": name, **orders.size(self._api, order), **orders.workspace(self._api, order)})
+        return self._create({"name": name, **orders.size(order), **orders.workspace(self._api, order)})
 
     def pause(self, session: Ref) -> Session:
         """Stop the bill and keep the files. This cancels its jobs."""
@@ -81,7 +92,7 @@ class Sessions(Subject[Session]):
         """Start a paused session. What you leave out of its size stays as it is."""
         orders.check_keys(size, Size)
         row = self.get(session)
-        return self._act(row, "resume", orders.size(self._api, size, row) | ({"safe_mode": True} if safe_mode else {}))
+        return self._act(row, "resume", orders.size(size, row) | ({"safe_mode": True} if safe_mode else {}))
 
     def terminate(self, session: Ref) -> Session:
         """End it, and cancel its jobs. Its files are kept until `purge_due_at`."""
@@ -116,6 +127,10 @@ class Sessions(Subject[Session]):
     def grow(self, session: Ref, disk_gib: int) -> Disk:
         """Grow its workspace to this size."""
         return cast(Disk, self._api.post(f"{self._path_of(session)}/disk", {"workspace_gib": disk_gib}))
+
+    def set_volumes(self, session: Ref, volumes: Sequence[Ref]) -> Session:
+        """Replace the volumes of a paused session."""
+        return self._act(session, "volumes", {"volumes": [*map(Volumes(self._api).id_of, several(volumes))]})
 
     def list(self, *, terminated: bool = False) -> list[Session]:
         """List your own, newest first."""

@@ -52,14 +52,7 @@ class Shares(Subject[SessionShare]):
         """End one share, all of a session's, or those that you pick. It gives those that it ended."""
         is_share = lookup.as_id(self.prefix, lookup.id_or_name(target))
         shares = [row for row in ([self.get(target)] if is_share else self.list(target)) if port in (None, row["port"])]
-        named: set[str | None] = {None} if whole_group else {email.lower() for email in several(emails)}
-        # A mistyped address is an error, or its owner would think that person shut out.
-        if missing := named - {row["email"] for row in shares}:
-            whom = ", ".join(sorted(email or "its group" for email in missing))
-            raise Failure(Exit.NOT_FOUND, f"There is no such share with {whom}. See `gsharectl shares`.")
-        if not shares:
-            raise Failure(Exit.NOT_FOUND, "There is no such share. See `gsharectl shares`.")
-        return [self._remove(row) for row in shares if not named or row["email"] in named]
+        return [self._remove(row) for row in lookup.shares_with(shares, several(emails), whole_group, see="shares")]
 
     def visits(self, target: Ref, *, now: bool = False) -> list[Visitor]:
         """List who else has entered it or, with `now`, who is in it."""

@@ -1,11 +1,11 @@
 from argparse import Namespace
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from gsharectl import output
 from gsharectl.api import Deadline
 from gsharectl.client import Client, lookup, orders
-from gsharectl.client.jobs import UNFINISHED
+from gsharectl.client.jobs import UNFINISHED, Job
 from gsharectl.client.sessions import Session
 from gsharectl.commands import wording
 from gsharectl.commands.common import detaching, each_of, is_to_wait, narrator, order_of, signed_in
@@ -22,15 +22,23 @@ def list_(args: Namespace) -> None:
 
 
 def show(args: Namespace) -> None:
-    row = lookup.session_or_job(signed_in().api, args.target)
+    client = signed_in()
+    row = lookup.session_or_job(client.api, args.target)
     facts = {"Name": row["name"], "Id": row["id"], "State": row["state"], "Reason": row["reason"]}
     if lookup.is_job(row):
-        facts |= {"Command": row["command_line"], "Directory": row["directory"], "Session": row["session"]}
+        row["size"] = size = client.jobs.size(row)
+        facts |= {"State": wording.job_state(cast(Job, row)), "Command": row["command_line"]}
+        facts |= {"Directory": row["directory"], "Session": row["session"], "GPU": wording.gpu(size) or "none"}
+        facts |= {"CPUs": f"{float(size['cpus']):g}", "Memory": output.memory(size["memory_mib"])}
+        facts |= {"Image": size["image_name"] or size["image_reference"]}
         facts |= {"Exit code": row["exit_code"], "Attempt": row["attempt"]}
     else:
-        facts |= {"GPU": wording.gpu(row), "Disk": f"{row['workspace_gib']} GiB", "Apps": ", ".join(row["apps"])}
+        facts |= {"GPU": wording.gpu(row), "Preset": row["preset_name"], "Image": row["image_name"]}
+        facts |= {"Disk": f"{row['workspace_gib']} GiB", "Apps": ", ".join(row["apps"])}
+        facts |= {"Volumes": ", ".join(f"{each['name']} at {each['path']}" for each in row["volume_paths"])}
         facts |= {"Job": row["job"], "Per hour": output.money(row["hourly_rate"])}
         facts |= {"Stops at": output.moment(row["planned_stop_at"]), "Mode": "safe" if row.get("safe_mode") else None}
+        facts |= {"Erased after": output.moment(row["purge_due_at"])}
     facts |= {"Cost": output.money(row["cost"]), "Ran for": output.duration(row["running_seconds"])}
     facts |= {"Created": output.moment(row["created_at"])}
     output.table(args, row, [fact for fact in facts.items() if fact[1] not in (None, "")])

@@ -12,9 +12,12 @@ SUBJECTS = (
     "account",
     "sessions",
     "jobs",
+    "volumes",
+    "catalog",
     "ssh",
     "sharing",
     "personal",
+    "completion",
 )
 _ENVIRONMENT_HELP = (
     "GSHARE_URL and GSHARE_TOKEN override the stored login, which is in gsharectl/ under XDG_CONFIG_HOME (~/.config)."

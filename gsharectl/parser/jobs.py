@@ -9,7 +9,12 @@ def declare(add: Add) -> None:
     # Each flag that describes the job has the `dest` of its key in `client.orders.JobOrder`.
     run.add_argument("--in", dest="session", metavar="SESSION", help="use this paused session's files, not new ones")
     run.add_argument("--name", help="a name for the job")
-    run.add_argument("--cwd", metavar="DIR", help="where to run: absolute, or relative to the session's home")
+    run.add_argument(
+        "--cwd",
+        type=options.remote_path,
+        metavar="DIR",
+        help="where to run: absolute, or relative to the session's home",
+    )
     run.add_argument("--requeue", action="store_true", help="run it again after a drain or a node fault")
     run.add_argument("--rm", action="store_true", help="terminate the new workspace when the job ends")
     options.size(run)

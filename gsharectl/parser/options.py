@@ -1,5 +1,6 @@
 """What the commands of several subjects have in common."""
 
+import os
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 
@@ -13,6 +14,7 @@ POSITIONAL_HELP = {
     "target": "a session or a job, by name or id",
     "session": "a name or an id",
     "job": "a name or an id",
+    "volume": "a name or an id",
     "image": "a name or an id",
     "name": "its name",
     "key": "a name, a fingerprint or an id",
@@ -42,7 +44,7 @@ def commands_of(parent: ArgumentParser, *, required: bool = True) -> Add:
 def size(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("size")
     group.add_argument("--gpu", type=gpu, metavar="AMOUNT", help="a share (1/4, 0.25), whole cards (2), or 0")
-    group.add_argument("--model", action="append", help="a GPU model or a word of one (a100); repeat for several")
+    group.add_argument("--model", action="append", help="a GPU model, a word of one (a100), or any; repeat for several")
     group.add_argument("--image", help="a name or an id")
     group.add_argument("--preset", help="CPUs and memory: a name or an id")
 
@@ -59,6 +61,12 @@ def workspace(parser: ArgumentParser) -> None:
         action="append",
         help="a volume to mount, by name or id; repeat for several",
     )
+
+
+def whom(parser: ArgumentParser, group: str, *, required: bool) -> None:
+    either = parser.add_mutually_exclusive_group(required=required)
+    either.add_argument("--with", dest="emails", action="append", metavar="EMAIL", help="a person; repeat for several")
+    either.add_argument("--group", action="store_true", help=f"{group} as a whole")
 
 
 def wait(parser: ArgumentParser, until: str) -> None:
@@ -83,6 +91,12 @@ def moment(text: str) -> str:
         return datetime.fromisoformat(text).astimezone().isoformat()
     except (ValueError, OverflowError):
         raise ArgumentTypeError(f"{text!r} is not a time such as 2030-03-11T18:00") from None
+
+
+def remote_path(text: str) -> str:
+    """The shell has made `~/project` a path of this computer, where the session's own home folder was meant."""
+    home = os.path.expanduser("~").rstrip("/")  # noqa: PTH111 (pathlib would slow `--help`)
+    return "~" + text[len(home) :] if home and f"{text}/".startswith(f"{home}/") else text
 
 
 def gpu(text: str) -> str:

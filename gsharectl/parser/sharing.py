@@ -1,4 +1,4 @@
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentTypeError
 
 from gsharectl.parser import options
 from gsharectl.parser.options import Add
@@ -9,7 +9,7 @@ def declare(add: Add) -> None:
     share.add_argument(
         "--port", type=options.positive, help="without it, they get all of your files and variables there"
     )
-    _whom(share, required=True)
+    options.whom(share, "the session's group", required=True)
     end = share.add_mutually_exclusive_group()
     end.add_argument(
         "--for", dest="hours", type=_hours, metavar="TIME", help="as in 8h or 7d; by default 1d, at most 30d"
@@ -22,16 +22,10 @@ def declare(add: Add) -> None:
     unshare = add("unshare", "sharing.unshare", "end all of a session's shares, or those that you pick")
     unshare.add_argument("target", metavar="TARGET", help="a session or a job, or the id of one share")
     unshare.add_argument("--port", type=options.positive, help="only the shares of this port")
-    _whom(unshare, required=False)
+    options.whom(unshare, "the session's group", required=False)
     add("visits", "sharing.visits", "list who else has entered a session", "target").add_argument(
         "--now", action="store_true", help="only those who are in it now"
     )
-
-
-def _whom(parser: ArgumentParser, *, required: bool) -> None:
-    whom = parser.add_mutually_exclusive_group(required=required)
-    whom.add_argument("--with", dest="emails", action="append", metavar="EMAIL", help="a person; repeat for several")
-    whom.add_argument("--group", action="store_true", help="the session's group as a whole")
 
 
 def _hours(text: str) -> int:

@@ -31,7 +31,7 @@ class Handler(BaseHTTPRequestHandler):
         if isinstance(fault, int):
             self.answer(fault, b"<html>A proxy's page</html>", Location=f"{site.url}/elsewhere")
         elif canned := site.canned.get(self.path.removeprefix("/api/v1")):
-            self.answer(200, canned)
+            self.answer(*canned if isinstance(canned, tuple) else (200, canned))
         else:
             headers = {
                 name: self.headers[name] for name in ("Authorization", "Idempotency-Key") if name in self.headers
@@ -41,7 +41,7 @@ class Handler(BaseHTTPRequestHandler):
                 relayed = {name: value for name, value in response.items() if name == "Retry-After"}
                 self.answer(response.status_code, response.content, **relayed)
 
-    do_POST = do_DELETE = do_GET  # noqa: N815
+    do_POST = do_PATCH = do_DELETE = do_GET  # noqa: N815
 
     def answer(self, status, content, **headers):
         self.send_response(status)
