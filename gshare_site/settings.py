@@ -163,6 +163,13 @@ RESERVE_AFTER_SECONDS = env.number(
     most=limits.MAX_POLICY_SECONDS,
     about="How long a session waits in the queue before it may reserve a node.",
 )
+SPOT_PRICE_PERCENT = env.number(
+    "GSHARE_SPOT_PRICE_PERCENT",
+    30,
+    least=0,
+    most=100,
+    about="What spot work costs, in percent of the usual price. A run keeps the price that it began with.",
+)
 REAPER_DRY_RUN = env.flag(
     "GSHARE_REAPER_DRY_RUN", about="Only records which idle sessions would be paused, and pauses none."
 )

@@ -69,6 +69,7 @@ TASKS = {
     "watch_changes": Task(
         "clusters.services.cluster_reports.nudge_changing_runs",
         "sessions.services.jobs.nudge_stalled",
+        "sessions.services.yielding.carry_out_due",
         "sessions.services.billing.tick_overdue",
         "clusters.services.maintenance.advance_drains",
         every=1,

@@ -30,5 +30,6 @@ MAX_COMMAND_BYTES = 60 * 1024  # Linux allows one argument twice that, and Kuber
 MAX_PATH_LENGTH = 1024
 MAX_JOBS_PER_SESSION = 200  # Those not yet finished.
 MAX_JOB_ATTEMPTS = 10
+MAX_SPOT_JOB_ATTEMPTS = 1000  # With those that ended because it had to yield.
 MAX_JOB_LOG_LENGTH = 4 * 1024 * 1024  # In characters. The end is kept.
 MAX_LONG_JOB_LOGS = 100  # For each person. The newest are kept.

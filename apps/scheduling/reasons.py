@@ -5,9 +5,9 @@ from apps.scheduling.snapshot import GpuRequest, Machine, Request
 
 NAMES_SHOWN = 3
 
-SPOT_PARKS = "Spot work is being parked to make room for it."
-SPOT_SAVES = "Spot work has been told to save and stop, to make room for it."
-PARKED_PAUSES = "A parked session has been given notice, and is about to be paused to make room for it."
+SPOT_PARKS = "Waiting for spot work to be parked, which makes room for it."
+SPOT_SAVES = "Waiting for spot work to save and stop, which makes room for it."
+PARKED_PAUSES = "Waiting a few minutes for a parked session to be warned and paused, which makes room for it."
 KEPT_FOR_OTHERS = Wait("Waiting for room. What is free is booked, or kept for a parked session that is coming back.")
 HOME_BUSY = Wait("Waiting for its cards, which other work is using.")
 HOME_BOOKED = Wait("Waiting for its cards, which somebody else has booked.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from django.db.models import Count, Prefetch, Q, Sum
+from django.db.models import Count, F, Prefetch, Q, Sum
 
 from apps.accounts.models import Group, User
 from apps.catalog import cuda
@@ -16,10 +16,12 @@ from apps.fleet.models import Cluster, Device, Node
 from apps.runtimes import resource_names
 from apps.scheduling import reservations
 from apps.scheduling.demand import Demand
+from apps.scheduling.lending import placer_for
+from apps.scheduling.loans import Loans, Right
 from apps.scheduling.placement import Decision, Place, Placer
 from apps.scheduling.reservations import ReservationBook
 from apps.scheduling.snapshot import WHOLE_CARD, Card, Entitlement, Machine, Request, Stock
-from apps.sessions import shunning
+from apps.sessions import loans, shunning
 from apps.sessions.models import LearnedDemand, Mount, Reservation, Run, Session
 from apps.sessions.states import RunPhase, State
 from apps.sessions.workspaces.full_disk import FullDisk
@@ -56,13 +58,15 @@ class Fleet:
     demand: Demand
     reservations: list[Reservation]
     full_disk: FullDisk
+    loans: Loans
 
     @classmethod
     def load(cls) -> Self:
         clusters = Cluster.objects.registered().in_bulk()
         cards = _cards_by_node()
-        used = Run.objects.live().order_by().values_list("node").annotate(Sum("cpu_millis"), Sum("memory_mib"))
-        used_by_node = {node_id: (cpu_millis, memory_mib) for node_id, cpu_millis, memory_mib in used}
+        memory, lent = Sum(F("memory_mib") + F("parked_memory_mib")), Count("pk", filter=loans.BORROWING)
+        used = Run.objects.live().order_by().values_list("node").annotate(Sum("cpu_millis"), mib=memory, lent=lent)
+        used_by_node = {node_id: (cpu_millis, memory_mib) for node_id, cpu_millis, memory_mib, _ in used}
         machines = {}
         nodes = list(Node.objects.filter(present=True, cluster__in=clusters).select_related("pool"))
         stocks = _stocks_by_node(nodes)
@@ -79,6 +83,7 @@ class Fleet:
             Demand.from_json(learned.state) if learned else Demand(),
             list(Reservation.objects.current().prefetch_related(holders).order_by("made_at", "pk")),
             FullDisk.among(clusters.values()),
+            loans.load() if any(count for *_, count in used) else Loans(),
         )
 
     @cached_property
@@ -94,20 +99,30 @@ class Fleet:
     def decide(self, session: Session) -> Decision:
         return self.book.decide(self.request_of(session))
 
+    def request_to_return(self, run: Run) -> Request:
+        """Of a parked run. It has kept its part of the host, so it asks only for its cards."""
+        home = self._homes.get(run.session_id) or Place(run.node_id)
+        return Request(0, 0, frozenset(), run.gpu, spot=run.spot, claims=frozenset([run.session_id]), home=home)
+
+    @cached_property
+    def _homes(self) -> dict[str, Place]:
+        return {borrower.id: borrower.place for borrower in self.loans.borrowers if borrower.is_parked}
+
     def offering_at(self, place: Place, session: Session) -> Offering | None:
         """Which of the models that the session accepts a place has."""
         models = {card.model for card in self.machines[place.machine_id].cards if card.id in place.card_ids}
         return next((offering for offering in session.offerings if offering.gpu_model in models), None)
 
     def narrowed_to(self, place: Place) -> Self:
-        """For a restart, which keeps its place even if that has been reserved since."""
+        """For a restart, which keeps its place even if that has been reserved since. Only a booking comes first."""
         if (machine := self.machines.get(place.machine_id)) is None:
             return replace(self, machines={}, reservations=[])
         cards = tuple(card for card in machine.cards if card.id in place.card_ids)
-        return replace(self, machines={machine.id: replace(machine, cards=cards)}, reservations=[])
+        booked = replace(self.loans, claims=[claim for claim in self.loans.claims if claim.kind is Right.BOOKED])
+        return replace(self, machines={machine.id: replace(machine, cards=cards)}, reservations=[], loans=booked)
 
     def availability_for(self, user: User) -> list[Availability]:
-        """How much of each offered model is free, where this person may use it in any of their groups."""
+        """How much of each offered model is free or would be yielded, where this person may use it in any group."""
         free_by_model = defaultdict(list)
         for machine in self._machines_for(user):
             for card in machine.cards:
@@ -145,6 +160,7 @@ class Fleet:
             entitlement=self._entitlement(session.owner, session.group),
             shunned=frozenset(self.shunned.get(session.pk, ())) | self._without_room_for(session),
             resources=tuple(sorted(session.preset.resources.items())),
+            spot=session.spot,
         )
         if session.offering or session.namespace:
             return request
@@ -173,7 +189,7 @@ class Fleet:
         return {volume_id: [name] for volume_id, name in holders}
 
     def _machines_for(self, user: User) -> list[Machine]:
-        machines = self.book.placer.machines if self.reservations else self.machines
+        machines = self.book.placer.machines if self.reservations or self.loans else self.machines
         usable = {
             machine.id: machine
             for group in user.working_groups() or [Group()]
@@ -221,7 +237,7 @@ class Fleet:
 
     @cached_property
     def _placer(self) -> Placer:
-        return Placer(self.machines.values(), self.demand)
+        return placer_for(self.machines.values(), self.loans, self.demand)
 
     @cached_property
     def _cardless(self) -> frozenset[str]:

@@ -72,13 +72,14 @@ class Size:
     gpu: GpuOrder | None
     preset: Preset
     image: Image
+    spot: bool = False
 
-    COLUMNS = ("offering", "gpu_count", "gpu_memory_milli", "gpu_cores_milli", "preset", "image", "gpu_later")
+    COLUMNS = ("offering", "gpu_count", "gpu_memory_milli", "gpu_cores_milli", "preset", "image", "spot", "gpu_later")
 
     @classmethod
     def of(cls, session: Session | SavedSize) -> Self:
         gpu = GpuOrder(tuple(session.offerings), session.gpu_count, session.gpu_memory_milli, session.gpu_cores_milli)
-        return cls(gpu if session.offering else None, session.preset, session.image)
+        return cls(gpu if session.offering else None, session.preset, session.image, session.spot)
 
     @classmethod
     def usable_by(cls, session: Session) -> Self:
@@ -94,6 +95,7 @@ class Size:
         session.offerings, session.offering = list(gpu.offerings), next(iter(gpu.offerings), None)
         session.gpu_count, session.gpu_memory_milli = gpu.count, gpu.memory_milli
         session.gpu_cores_milli, session.preset, session.image = gpu.cores_milli, self.preset, self.image
+        session.spot = self.spot
         return session
 
 
@@ -122,6 +124,7 @@ def draft_session(
     cluster: Cluster | None = None,
     workspace_gib: int | None = None,
     gpu_later: bool = False,
+    spot: bool = False,
     volumes: Sequence[Volume] = (),
 ) -> Session:
     """Fill in the defaults and return an unsaved session, to be quoted or created."""
@@ -137,4 +140,4 @@ def draft_session(
     session = Session(name=name, owner=owner, group=group, cluster=cluster, workspace_gib=workspace_gib)
     session.cluster_was_chosen, session.gpu_later = cluster is not None, gpu_later
     storage_checks.ask_for(session, volumes)
-    return Size(gpu, preset, image).given_to(session)
+    return Size(gpu, preset, image, spot).given_to(session)

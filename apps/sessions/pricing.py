@@ -31,6 +31,9 @@ class Price:
         spared = self.gpu_rate_micros * self.gpu_milli * (parked // _MICROSECOND)
         return (self._scaled_rate * (duration // _MICROSECOND) - spared) // _SCALE
 
+    def reduced_to(self, percent: int) -> "Price":
+        return Price(self.gpu_rate_micros * percent // 100, self.gpu_milli, self.preset_rate_micros * percent // 100)
+
     def time_bought_by(self, micros: int) -> timedelta:
         """Not defined for a free session."""
         return micros * _SCALE // self._scaled_rate * _MICROSECOND

@@ -82,11 +82,17 @@ class StopCause(models.TextChoices):
     OVER_LIMIT = "over_limit", "Over its size"
     PARKED_TOO_LONG = "parked_too_long"
     PARKING_FAILED = "parking_failed"  # On the way off its cards, or back.
+    PREEMPTED = "preempted"  # Spot work had to yield, and could not stay parked.
+    BOOKING = "booking"
+    HOST_NEEDED = "host_needed"  # Queued work needed the CPUs or memory of a parked run.
     FINISHED = "finished"  # A job's command ended by itself.
 
 
 # After these, a session goes back into the queue by itself.
-MOVING_CAUSES = {StopCause.DRAIN, StopCause.UNSCHEDULABLE, StopCause.DEVICE_FAULT}
+MOVING_CAUSES = {
+    *(StopCause.DRAIN, StopCause.UNSCHEDULABLE, StopCause.DEVICE_FAULT),
+    *(StopCause.PREEMPTED, StopCause.BOOKING, StopCause.HOST_NEEDED),
+}
 
 
 class JobState(models.TextChoices):

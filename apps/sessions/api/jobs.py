@@ -89,6 +89,7 @@ class JobSerializer(ModelSerializer[Job]):
     class Meta:
         model = Job
         fields = ["id", "name", "session", "owner", "command", "directory", "state", "reason", "exit_code", "requeue"]
+        fields += ["spot"]
         fields += ["command_line", "attempt", "cost", "running_seconds", "created_at", "started_at", "ended_at"]
         fields += ["is_named", "phase"]
 
@@ -143,7 +144,7 @@ class JobViewSet(NamedViewSet[Job]):
         order = self.parse(NewJobSerializer)
         job = Job(**{name: order.pop(name) for name in _JOB_FIELDS if name in order})
         if session := order.pop("session", None):
-            resized = {name: value for name, value in order.items() if value or name == "gpu"}
+            resized = {name: value for name, value in order.items() if value or name in ("gpu", "spot")}
             jobs.submit(job, session, actor=self.caller, resized=resized)
         else:
             jobs.submit_in_new_workspace(job, draft_session(self.caller, **order))

@@ -30,6 +30,8 @@ from apps.storage.api.names import VOLUMES
 from apps.storage.limits import MAX_VOLUMES_PER_SESSION
 from apps.storage.models import Volume
 
+_SPOT_HELP = "It costs less, may use parked and booked cards, and yields them. For a job, it implies `requeue`."
+
 
 def _share_field(help_text: str) -> serializers.DecimalField:
     return serializers.DecimalField(
@@ -97,6 +99,7 @@ class SizeSerializer(Strict):
     """What is left out stays as it is. A `gpu` of null is none."""
 
     gpu = GpuOrderSerializer(required=False, allow_null=True)
+    spot = serializers.BooleanField(required=False, help_text=_SPOT_HELP)
     image = VisibleRelation(queryset=Image.objects.all(), alias="name", required=False)
     preset = VisibleRelation(queryset=Preset.objects.all(), alias="name", required=False)
 
@@ -125,6 +128,7 @@ class OrderSerializer(Strict):
         allow_null=True,
         help_text="An id, a name, or `own`. The default is that of your latest session.",
     )
+    spot = serializers.BooleanField(required=False, help_text=_SPOT_HELP)
     gpu_later = serializers.BooleanField(required=False, help_text="Without a GPU, start on a node that has cards.")
     workspace_gib = serializers.IntegerField(min_value=1, max_value=MAX_WORKSPACE_GIB, required=False)
     volumes = _volumes_field(required=False)
@@ -188,7 +192,7 @@ class SessionSerializer(ModelSerializer[Session]):
         fields = ["id", "name", "state", "reason", "owner", "group", "cluster", "image", "preset", "gpu", "offerings"]
         fields += ["apps", "workspace_gib", "hourly_rate", "cost", "running_seconds", "planned_stop_at"]
         fields += ["is_out_of_touch", "created_at", "state_changed_at", "volumes", "expires_at", "purge_due_at"]
-        fields += ["job", "volume_paths", "safe_mode", "image_name", "preset_name"]
+        fields += ["job", "volume_paths", "safe_mode", "spot", "image_name", "preset_name"]
 
     def get_offerings(self, session: Session) -> list[str]:
         return [offering.pk for offering in session.offerings]
@@ -238,7 +242,7 @@ class RunSerializer(ModelSerializer[Run]):
     class Meta:
         model = Run
         fields = ["id", "phase", "node", "devices", "hourly_rate", "created_at", "ready_at", "billed_until"]
-        fields += ["gpu", "resources", "mounts", "uid", "charged", "written_off", "refunded", "job"]
+        fields += ["gpu", "resources", "mounts", "uid", "charged", "written_off", "refunded", "job", "spot"]
 
     @extend_schema_field(GpuSerializer(allow_null=True))
     def get_gpu(self, run: Run) -> dict[str, Any] | None:

@@ -23,6 +23,7 @@ class SavedSize(GpuColumns):
     preset = models.ForeignKey(Preset, models.PROTECT, related_name="+")
     image = models.ForeignKey(Image, models.PROTECT, related_name="+")
     other_offerings = models.ManyToManyField(Offering, blank=True, related_name="+")
+    spot = models.BooleanField(default=False, db_default=False)
 
     def __str__(self) -> str:
         return f"{self.gpu or 'No GPU'}, {self.preset.size}, {self.image}"
@@ -54,6 +55,7 @@ class Job(models.Model):
     command = models.JSONField(help_text="The program and its arguments.")
     directory = models.CharField(max_length=MAX_PATH_LENGTH, blank=True, help_text="Empty is the home folder.")
     requeue = models.BooleanField(default=False, help_text="Whether it may begin again after a drain or a fault.")
+    spot = models.BooleanField(default=False, db_default=False, help_text="As in the size that it runs at.")
     discard_workspace = models.BooleanField(default=False, help_text="Whether its session is terminated afterwards.")
     size = models.OneToOneField(SavedSize, models.PROTECT, null=True, blank=True, related_name="+")
     gpu_rate_micros = models.PositiveBigIntegerField(null=True, blank=True, help_text="It starts at no more than this.")

@@ -119,6 +119,12 @@ class Run(GpuColumns):
     park_refusal = models.TextField(blank=True, default="", db_default="", help_text="Why it could not be parked.")
     park_refused_at = models.DateTimeField(null=True, blank=True)
 
+    spot = models.BooleanField(default=False, db_default=False, help_text="Its rates are reduced, and it yields.")
+    yield_at = models.DateTimeField(null=True, blank=True, help_text="When it begins to give way, as it was told.")
+    yield_cause = models.CharField(max_length=20, choices=StopCause, blank=True, default="", db_default="")
+    yield_may_park = models.BooleanField(default=True, db_default=True, help_text="If not, it is stopped then.")
+    host_needed_at = models.DateTimeField(null=True, blank=True, help_text="When it is paused, to free its host.")
+
     limit_at = models.DateTimeField(null=True, blank=True, help_text="When a limit ends it. Time past that is free.")
     time_limit = models.DurationField(null=True, blank=True, help_text="As its workload knows it. Zero is none.")
     admin_deadline = models.DateTimeField(null=True, blank=True)
@@ -212,12 +218,19 @@ class Run(GpuColumns):
 
     @property
     def upcoming_stop(self) -> UpcomingStop | None:
-        """The announced stop or else, however far off, a drain of its node."""
+        """The announced stop or else, however far off, the first of a time to give way and a drain of its node."""
         if self.planned_stop_at:
             return UpcomingStop(self.planned_stop_at, StopCause(self.stop_cause))
-        if self.phase in (RunPhase.STARTING, RunPhase.RUNNING) and self.node.drain_at:
-            return UpcomingStop(self.node.drain_at, self.drain_cause)
-        return None
+        if self.phase not in (RunPhase.STARTING, RunPhase.RUNNING):
+            return None
+        drain = UpcomingStop(self.node.drain_at, self.drain_cause) if self.node.drain_at else None
+        return min(filter(None, [drain, self.upcoming_yield]), default=None)
+
+    @property
+    def upcoming_yield(self) -> UpcomingStop | None:
+        """None once it is parked or on its way there, if that is enough."""
+        is_enough = self.yield_may_park and self.parking not in ("", ParkingStep.RESTORING)
+        return UpcomingStop(self.yield_at, StopCause(self.yield_cause)) if self.yield_at and not is_enough else None
 
     @property
     def drain_cause(self) -> StopCause:

@@ -2,6 +2,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Self
 
+from django.conf import settings
 from django.db import models
 from django.db.models import F, Prefetch, Q
 from django.urls import reverse
@@ -115,6 +116,7 @@ class Session(GpuColumns):
     gpu_later = models.BooleanField(
         "GPU later", default=False, help_text="Its first run goes to a node that has cards."
     )
+    spot = models.BooleanField(default=False, db_default=False, help_text="It costs less, and yields to other work.")
     namespace = models.CharField(max_length=63, blank=True, help_text="Fixed by the first run.")
     workspace_gib = models.PositiveIntegerField("workspace (GiB)")
     workspace_nodes = models.JSONField(null=True, blank=True, help_text="The nodes that can mount it. Empty is any.")
@@ -184,7 +186,7 @@ class Session(GpuColumns):
 
     @property
     def size_summary(self) -> str:
-        return f"{self.gpu or 'No GPU'}, {self.preset.size}"
+        return f"{self.gpu or 'No GPU'}, {self.preset.size}{', spot' if self.spot else ''}"
 
     @property
     def usable_offerings(self) -> list[Offering]:
@@ -199,6 +201,8 @@ class Session(GpuColumns):
     def price_on(self, offering: Offering | None) -> Price:
         """Today's or, for a restart that its owner did not ask for, its last run's if that was lower."""
         today = Price(offering.hourly_rate_micros if offering else 0, self.gpu_milli, self.preset.hourly_rate_micros)
+        if self.spot:
+            today = today.reduced_to(settings.SPOT_PRICE_PERCENT)
         if self.kept_gpu_rate_micros is None or self.kept_preset_rate_micros is None:
             return today
         kept = Price(self.kept_gpu_rate_micros, self.gpu_milli, self.kept_preset_rate_micros)

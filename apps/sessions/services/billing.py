@@ -17,8 +17,7 @@ from apps.core.tasks import for_each
 from apps.credits import services as credits
 from apps.fleet.models import Node
 from apps.sessions.models import Run, Session
-from apps.sessions.services import metering, planned_stops, time_limits, timeline
-from apps.sessions.services.lifecycle import WrongState
+from apps.sessions.services import lifecycle, metering, planned_stops, time_limits, timeline
 from apps.sessions.states import RunPhase
 from apps.sessions.stop_conditions import Circumstances
 
@@ -29,6 +28,7 @@ POSTINGS_PER_TICK = 200  # Some seconds' work.
 TICKS_TO_CATCH_UP = 50  # However many runs there are. An hour has 240.
 _TICK_COLUMNS = (
     *("node", "job", "posted_until", "charged_micros", "admin_deadline", "time_limit", "seen_at", "cards_wanted_at"),
+    *("spot", "yield_at", "yield_cause", "yield_may_park", "host_needed_at"),
     *("session__owner", "session__group", "session__cluster", "session__runtime_used", "session__job"),
 )
 ADMIN_NOTICE = timedelta(minutes=10)
@@ -118,7 +118,7 @@ def pause_with_notice(session: Session, *, actor: User) -> None:
     session = timeline.lock_session(session.pk)
     run = session.runs.filter(phase=RunPhase.RUNNING).first()
     if run is None:
-        raise WrongState(session, "given notice")
+        raise lifecycle.WrongState(session, "given notice")
     if run.admin_deadline is None:
         audit.update(run, {"admin_deadline": timezone.now() + ADMIN_NOTICE}, actor=actor)
         tick(run.pk)

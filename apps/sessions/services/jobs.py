@@ -15,7 +15,7 @@ from django.utils import timezone
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.errors import LimitReached, Refusal
-from apps.core.limits import MAX_JOB_ATTEMPTS, MAX_JOBS_PER_SESSION, MAX_NAME_LENGTH
+from apps.core.limits import MAX_JOB_ATTEMPTS, MAX_JOBS_PER_SESSION, MAX_NAME_LENGTH, MAX_SPOT_JOB_ATTEMPTS
 from apps.core.tasks import for_each, nudge
 from apps.fleet.services import inventory
 from apps.notifications.services import notify
@@ -28,6 +28,7 @@ from apps.sessions.orders import Size
 from apps.sessions.pricing import Price
 from apps.sessions.services import job_output, lifecycle, queue, timeline
 from apps.sessions.states import MOVING_CAUSES, STILL_STATES, JobState, RunPhase, State, StopCause
+from apps.sessions.waiting import WAITING_FOR_QUOTA
 from apps.sessions.workspaces import storage_checks
 
 _NEWS = {
@@ -53,7 +54,7 @@ def submit_in_new_workspace(job: Job, draft: Session) -> Job:
     draft.name = job.name or f"job-{job.pk[-6:].lower()}"  # Not the command: a group's admins read this.
     session, decision = lifecycle.enrol(draft, fleet, admit=_admit)
     job.volumes = _volumes_for_new_job(session)
-    _save(job, session)
+    _save(job, session, spot=session.spot)
     _hand_over(session, job)
     queue.join(session, decision, fleet)
     return job
@@ -74,9 +75,10 @@ def submit(job: Job, session: Session, *, actor: User, resized: Mapping[str, Any
     own_size = Size.of((session.job and session.job.former_size) or session)
     size, fleet = replace(own_size, **(resized or {})), Fleet.load()
     _admit(sized := size.given_to(session), fleet)  # What could never start is refused now, and not in the night.
+    price = sized.asking_price
     job.size = None if size == own_size else _saved(size)
-    job.gpu_rate_micros, job.preset_rate_micros = sized.asking_price.gpu_rate_micros, sized.preset.hourly_rate_micros
-    _save(job, session)
+    job.gpu_rate_micros, job.preset_rate_micros = price.gpu_rate_micros, price.preset_rate_micros
+    _save(job, session, spot=size.spot)
     if session.job is None:
         _queue(_hand_over(session, job), fleet)
     return job
@@ -161,10 +163,11 @@ def _admit(session: Session, fleet: Fleet) -> Place | Wait:
     try:
         return fleet.full_disk.check(session, for_job=True) or admission.admit(session, fleet)
     except admission.QuotaInUse:
-        return Wait(queue.WAITING_FOR_QUOTA)
+        return Wait(WAITING_FOR_QUOTA)
 
 
-def _save(job: Job, session: Session) -> None:
+def _save(job: Job, session: Session, *, spot: bool) -> None:
+    job.spot, job.requeue = spot, job.requeue or spot
     job.session, job.turn = session, session.jobs.aggregate(last=Max("turn", default=0))["last"] + 1
     job.name = job.name or default_name(job.command)
     job.full_clean()
@@ -212,9 +215,17 @@ def _queue(session: Session, fleet: Fleet) -> None:
 
 def _may_begin_again(job: Job, run: Run, session: Session) -> bool:
     is_lost = run.phase == RunPhase.LOST or run.node_is_off
-    was_cut_short = run.stop_cause in {*MOVING_CAUSES, StopCause.FAULT} and (run.ready_at is not None or is_lost)
+    was_cut_short = run.stop_cause in {*MOVING_CAUSES, StopCause.FAULT, StopCause.PARKING_FAILED} and (
+        run.ready_at is not None or is_lost
+    )
     is_wanted = job.requeue and not job.is_called_off and not session.is_ended
-    return is_wanted and was_cut_short and run.exit_code is None and job.attempt < MAX_JOB_ATTEMPTS
+    return is_wanted and was_cut_short and run.exit_code is None and _has_attempts_left(job)
+
+
+def _has_attempts_left(job: Job) -> bool:
+    """Yielding is what spot work is for, and no sign that it will never finish."""
+    yielded = job.runs.filter(stop_cause=StopCause.PREEMPTED, ready_at__isnull=False).count() if job.spot else 0
+    return job.attempt - yielded < MAX_JOB_ATTEMPTS and job.attempt < MAX_SPOT_JOB_ATTEMPTS
 
 
 def _requeue(job: Job, session: Session, run: Run) -> None:

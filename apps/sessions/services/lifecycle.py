@@ -120,7 +120,7 @@ def resume(session: Session, *, actor: User, size: Size | None = None, safe_mode
 def ask_for_cards(run: Run, why: str, *, actor: User | None = None) -> None:
     """Have a parked run restored as soon as there is room, or refuse. The fleet and the run are locked."""
     if returns.want_cards(run, why, actor=actor):
-        queue.place_returning()
+        queue.place_returning(run)
 
 
 @transaction.atomic
@@ -253,7 +253,8 @@ def resize(session: Session, size: Size, actor: User, *, is_return: bool = False
     """The caller holds the session's lock, and goes on with the copy that this returns."""
 
     def described(session: Session) -> dict[str, str]:
-        return {"gpu": str(session.gpu or "no GPU"), "preset": str(session.preset), "image": str(session.image)}
+        size = {"gpu": str(session.gpu or "no GPU"), "preset": str(session.preset), "image": str(session.image)}
+        return size | {"spot": "yes"} if session.spot else size
 
     resized = size.given_to(session)
     audit.record("session.resize", session, actor=actor, before=described(session), after=described(resized))

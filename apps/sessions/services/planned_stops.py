@@ -12,7 +12,7 @@ from apps.catalog.policies import Rulebook
 from apps.core.wording import format_moment
 from apps.sessions.allowances import runtime_left
 from apps.sessions.models import Run, UpcomingStop
-from apps.sessions.services import lifecycle, runs, timeline
+from apps.sessions.services import lifecycle, runs, timeline, yielding
 from apps.sessions.states import StopCause
 from apps.sessions.stop_conditions import Circumstances
 
@@ -30,6 +30,13 @@ _WORDS = {
     StopCause.NO_ACCESS: ("pause", "your access to it ends", "Its owner may no longer use its group or cluster."),
     StopCause.VOLUME_LOST: ("pause", "your access to one of its volumes ends", "Its owner's access to a volume ended."),
     StopCause.PARKED_TOO_LONG: ("pause", "it has been parked for as long as it may be", "It was parked for too long."),
+    StopCause.HOST_NEEDED: (
+        "pause",
+        "other work needs its node's memory or CPUs",
+        "Its node needed the room.",
+    ),
+    StopCause.PREEMPTED: ("begin its job again", "it has waited too long for its cards", "Its cards stayed in use."),
+    StopCause.BOOKING: ("give way", "a booking needs its place", "A booking needed its place."),
     StopCause.DRAIN: ("move", "its node is drained", "Its node was drained. It resumes by itself when there is room."),
     StopCause.DRAIN_TERMINATE: ("be terminated", "its node is drained", "Terminated, because its node was drained."),
 }
@@ -60,8 +67,12 @@ def first_limit(run: Run, circumstances: Circumstances, now: datetime) -> Upcomi
         StopCause.ADMIN: run.admin_deadline,
         StopCause.NO_ACCESS: circumstances.access_end(run, now),
         StopCause.VOLUME_LOST: None if circumstances.keeps_its_volumes(run) else now,
+        StopCause.HOST_NEEDED: None if run.has_cards else run.host_needed_at,
+        StopCause.PREEMPTED: _spot_deadline(run, circumstances.rules),
         run.drain_cause: run.node.drain_at,
     }
+    if told := run.upcoming_yield:
+        deadlines[told.cause] = told.at
     return min((UpcomingStop(moment, cause) for cause, moment in deadlines.items() if moment), default=None)
 
 
@@ -71,8 +82,10 @@ def is_near(stop: UpcomingStop | None, now: datetime) -> bool:
 
 
 def carry_out(run: Run, cause: StopCause) -> None:
-    _, _, reason = _words(cause, run)
-    if cause == StopCause.DRAIN_TERMINATE:
+    reason = afterwards(cause, run)
+    if cause == run.yield_cause:
+        yielding.carry_out(run)
+    elif cause == StopCause.DRAIN_TERMINATE:
         lifecycle.terminate(run.session, actor=None, reason=reason)
     else:
         runs.interrupt(run, cause, reason)
@@ -80,12 +93,28 @@ def carry_out(run: Run, cause: StopCause) -> None:
 
 def describe(stop_at: datetime, cause: StopCause, run: Run | None = None) -> str:
     what, why, _ = _words(cause, run)
+    if run and cause == run.yield_cause:
+        return f"It will {what} at {format_moment(stop_at)}, when {why}. {_how_it_yields(run)}"
     files = "will be deleted, so copy them out" if cause == StopCause.DRAIN_TERMINATE else "are kept"
     return (
         f"It will {what} at {format_moment(stop_at)}, when {why}. "
         f"What is in memory will be lost; your files {files}. "
         f"Its processes get SIGTERM and {settings.STOP_GRACE_SECONDS} seconds to save."
     )
+
+
+def afterwards(cause: StopCause, run: Run) -> str:
+    return _words(cause, run)[2]
+
+
+def _how_it_yields(run: Run) -> str:
+    stopped = (
+        f"processes get SIGTERM and {settings.STOP_GRACE_SECONDS} seconds to save, and what is in memory is lost. "
+        "Your files are kept."
+    )
+    if not (run.yield_may_park and run.gpu_count and not run.node.parking_problem):
+        return f"Its {stopped}"
+    return f"It is parked, and goes on by itself when its cards are free again. If it cannot be parked, its {stopped}"
 
 
 def _words(cause: StopCause, run: Run | None) -> tuple[str, str, str]:
@@ -115,12 +144,21 @@ def parked_deadline(run: Run, rules: Rulebook) -> datetime | None:
     return run.parked_at + timeout if timeout else None
 
 
+def _spot_deadline(run: Run, rules: Rulebook) -> datetime | None:
+    """A spot job may never get its cards back, and nobody sits in front of it to give up."""
+    if not (run.spot and run.job_id and run.cards_wanted_at and run.parked_at and not run.has_cards):
+        return None
+    timeout = rules.limits_for(run.session.owner, run.session.group).parked_timeout
+    return run.parked_at + timeout if timeout else None
+
+
 def _announce(run: Run, stop_at: datetime, cause: StopCause) -> None:
     run.planned_stop_at, run.stop_cause = stop_at, cause
     run.save(update_fields=["planned_stop_at", "stop_cause"])
     what, _, _ = _words(cause, run)
     note = run.node.drain_note if cause == run.drain_cause else ""
-    note = "Resume it to keep it." if cause == StopCause.PARKED_TOO_LONG else note
+    is_avoidable = cause in (StopCause.PARKED_TOO_LONG, StopCause.HOST_NEEDED) and not run.cards_wanted_at
+    note = "Resume it to keep it." if is_avoidable else note
     notice = f"{describe(stop_at, cause, run)} {note}".strip()
     timeline.explain(run.session, notice)
     timeline.tell_owner(run.session, f"will {what} at {format_moment(stop_at)}", notice)

@@ -18,21 +18,18 @@ from apps.fleet.services import inventory
 from apps.notifications.services import notify_super_admins
 from apps.scheduling.placement import Impossible, Place, Wait
 from apps.scheduling.queue import Outcome, QueuePass
-from apps.scheduling.snapshot import Request
+from apps.scheduling.victims import MakeRoom
 from apps.sessions import admission, prospects
-from apps.sessions.allowances import Allowances
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import LearnedDemand, Reservation, Run, Session
-from apps.sessions.parking.services import returns
-from apps.sessions.services import refused_pods, starts, timeline
-from apps.sessions.states import State
-from apps.sessions.waiting import Queue, Stints
+from apps.sessions.services import handovers, refused_pods, starts, timeline
+from apps.sessions.states import RunPhase, State
+from apps.sessions.waiting import WAITING_FOR_QUOTA, WAITING_STATES, Queue, Stints
 from apps.sessions.workspaces import full_disk
 
 logger = logging.getLogger(__name__)
 
 LONG_STALL = timedelta(hours=2)
-WAITING_FOR_QUOTA = "Waiting for quota, which its owner's other sessions are using."
 _OUR_FAULT = "gShare failed to start it. The cause is in the server's log. Resume tries again."
 
 
@@ -40,9 +37,11 @@ def join(session: Session, decision: Place | Wait, fleet: Fleet) -> None:
     """Start a session that was just admitted, unless it has to wait or it is someone else's turn."""
     if suspension.is_suspended():
         timeline.explain(session, suspension.EXPLANATION)
+    elif isinstance(decision, MakeRoom):
+        _run_pass(fleet, newcomer=session.pk)
     elif isinstance(decision, Wait):
         timeline.explain(session, decision.reason)
-    elif Session.objects.filter(state=State.QUEUED).exclude(pk=session.pk).exists():
+    elif Session.objects.filter(state__in=WAITING_STATES).exclude(pk=session.pk).exists():
         _run_pass(fleet, newcomer=session.pk)
     else:
         starts.start_all({session: decision}, fleet)
@@ -54,39 +53,23 @@ def join(session: Session, decision: Place | Wait, fleet: Fleet) -> None:
 
 
 @transaction.atomic
-def place_returning() -> None:
-    """Give parked runs their cards back, where those are free, the one that has waited longest first."""
-    waiting = Run.objects.waiting_for_cards()
+def place_returning(run: Run) -> None:
+    """Give a parked run that has just asked for them its cards, or have room made on them."""
     if suspension.is_suspended():
         return
     inventory.lock_fleet()
-    sessions = Session.objects.filter(pk__in=waiting.values("session")).with_related().locked().in_bulk()
     fleet = Fleet.load()
-    for run in sorted(
-        waiting.filter(session__in=sessions).locked(), key=lambda run: run.cards_wanted_at or run.created_at
-    ):
-        run.session = sessions[run.session_id]
-        request, place = Request(0, 0, frozenset(), run.gpu), returns.home_of(run)
-        machine = fleet.book.placer.machines.get(run.node_id)
-        cards = [card for card in machine.cards if card.id in place.card_ids] if machine else []
-        if not (run.gpu and sum(card.fits(run.gpu) for card in cards) == run.gpu_count):
-            timeline.explain(run.session, "Waiting for its cards, which other work is using.")
-            continue
-        try:
-            admission.check_return(run, Allowances.for_one(run.session))
-            returns.give_cards(run)
-        except Refusal as refusal:
-            returns.refuse(run, refusal)
-        else:
-            fleet.book.take(request, place)
+    if run.spot:
+        _run_pass(fleet)
+    else:
+        queue = Queue.of_firm_returns(fleet)
+        outcome = _decide(queue)
+        handovers.carry_out(handovers.lock(queue, outcome), queue, outcome)
 
 
 def place_queued() -> None:
-    waiting = Session.objects.filter(state__in=[State.QUEUED, State.RESUMING]).order_by()
-    states = set(waiting.values_list("state", flat=True).distinct())
-    if State.RESUMING in states:
-        place_returning()
-    if State.QUEUED in states:
+    has_notice = Run.objects.filter(phase=RunPhase.RUNNING, host_needed_at__isnull=False)  # It may be for nobody now.
+    if Session.objects.filter(state__in=WAITING_STATES).exists() or has_notice.exists():
         with transaction.atomic():
             inventory.lock_fleet()
             _run_pass(Fleet.load())
@@ -106,21 +89,29 @@ def restart_in(session: Session, place: Place) -> None:
         turn_away(session, refusal)
 
 
+def _decide(queue: Queue) -> Outcome:
+    reserve_after = timedelta(seconds=settings.RESERVE_AFTER_SECONDS)
+    queue_pass = QueuePass(queue.fleet.book, queue.share, queue, Stints(), reserve_after, timezone.now())
+    return queue_pass.run(queue.tickets.values())
+
+
 def _run_pass(fleet: Fleet, *, newcomer: str = "") -> None:
-    queue, reserve_after = Queue.load(fleet), timedelta(seconds=settings.RESERVE_AFTER_SECONDS)
-    queue_pass = QueuePass(fleet.book, queue.share, queue, Stints(), reserve_after, timezone.now())
-    outcome = queue_pass.run(queue.tickets.values())
+    queue = Queue.load(fleet)
+    outcome = _decide(queue)
     reasons, refusals = _explanations(queue, outcome)
     reasons = {session: reason for session, reason in reasons.items() if reason != session.reason}
-    places = {queue.sessions[session_id]: place for session_id, place in outcome.started.items()}
+    places = {queue.sessions[pk]: place for pk, place in outcome.started.items() if pk not in queue.returning}
 
     # Pausing and terminating do not wait for the fleet lock. Each of them nudges another pass.
     still_queued = _lock_if_queued([*places, *reasons, *refusals])
+    runs = handovers.lock(queue, outcome, with_notices=True)
     _keep_reservations(fleet)
     _explain({session: reason for session, reason in reasons.items() if session.pk in still_queued}, outcome)
     for session, refusal in refusals.items():
         if session.pk in still_queued:
             turn_away(session, refusal)
+    handovers.carry_out(runs, queue, outcome)
+    handovers.spare_the_rest(runs, outcome)
     started = _start({session: place for session, place in places.items() if session.pk in still_queued}, fleet)
     _announce([session for session in started if session.pk != newcomer])
     transaction.on_commit(partial(prospects.remember, queue.order_of(outcome.blocked)))
@@ -128,11 +119,14 @@ def _run_pass(fleet: Fleet, *, newcomer: str = "") -> None:
 
 def _explanations(queue: Queue, outcome: Outcome) -> tuple[dict[Session, str], dict[Session, Refusal]]:
     """Why each of the rest waits, or else why it is turned away."""
-    reasons, refusals = {}, {}
+    reasons = {queue.sessions[pk]: room.reason for pk, room in outcome.making_room.items() if pk not in queue.returning}
+    refusals = {}
     for session_id in [*outcome.blocked, *sorted(outcome.disallowed)]:
+        if session_id in queue.returning:
+            continue
         session = queue.sessions[session_id]
         refusal = queue.refusal_of(session)
-        if session_id in queue.allowances.with_hardware:
+        if queue.is_locked_out(session_id):
             reasons[session] = admission.WORKSPACE_LOCKED.reason
         elif isinstance(refusal, admission.QuotaInUse):
             reasons[session] = WAITING_FOR_QUOTA

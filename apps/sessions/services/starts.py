@@ -49,6 +49,7 @@ def _run(session: Session, place: Place, fleet: Fleet, wallet_id: str) -> Run:
         session=session,
         job=session.job,
         job_attempt=session.job.attempt if session.job else None,
+        spot=session.spot,
         node_id=place.machine_id,
         offering=offering,
         gpu_count=session.gpu_count,

@@ -161,7 +161,7 @@ class ResizeForm(SizeForm):
         if gpu and answers["gpu"] == "share" and memory_milli and cores_milli:
             is_unchanged = gpu.memory_milli == max(memory_milli, cores_milli)
             gpu = replace(gpu, memory_milli=memory_milli, cores_milli=cores_milli) if is_unchanged else gpu
-        return Size(gpu, answers["preset"] or session.preset, answers["image"] or session.image)
+        return Size(gpu, answers["preset"] or session.preset, answers["image"] or session.image, session.spot)
 
 
 class OrderForm(SizeForm):
