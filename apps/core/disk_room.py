@@ -35,12 +35,16 @@ class Room:
         """Far enough from full that one more write does not make it so again."""
         return not (self._lacks_bytes(2) or self._lacks_files(2))
 
+    @property
+    def least_free_bytes(self) -> int:
+        return min(LEAST_FREE_BYTES, self.size_bytes // _SMALL_DISKS_PART)
+
     def __str__(self) -> str:
         inodes = f", but only {self.free_files} inodes" if self._lacks_files(2) else ""
         return f"{self.free_bytes // MIB:,} MiB free{inodes}"
 
     def _lacks_bytes(self, times: int) -> bool:
-        return self.free_bytes < times * min(LEAST_FREE_BYTES, self.size_bytes // _SMALL_DISKS_PART)
+        return self.free_bytes < times * self.least_free_bytes
 
     def _lacks_files(self, times: int) -> bool:
         return self.free_files < times * min(LEAST_FREE_FILES, self.most_files // _SMALL_DISKS_PART)

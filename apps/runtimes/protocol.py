@@ -12,6 +12,7 @@ from typing import Protocol
 
 from apps.core.parallel import CallFailed
 from apps.runtimes.breaches import Breach
+from apps.runtimes.files.protocol import FileServers
 from apps.runtimes.folder_sizes import Count
 from apps.runtimes.jobs import JobSpec, Output
 from apps.runtimes.parking.protocol import Parking
@@ -286,6 +287,9 @@ class WorkloadSpec:
 class Runtime(Protocol):
     @property
     def parking(self) -> Parking: ...
+
+    @property
+    def file_servers(self) -> FileServers: ...
 
     def probe(self) -> Probe:
         """Check that sessions can run here. Trouble is a failed check, never an exception."""

@@ -26,6 +26,7 @@ from apps.runtimes.protocol import (
 )
 from apps.runtimes.usage import Activity, CardUsage, GpuUsage, GpuUse, HostUsage, HostUse
 from apps.runtimes.volumes import DiskUsage, DiskUse, NewStorage, SourceReport, StorageClassReport, VolumeRef
+from tests.support.fake_file_servers import FakeFileServers
 
 A100 = "NVIDIA A100-SXM4-40GB"
 
@@ -68,6 +69,7 @@ class FakeCluster:
         self.uid = uid
         self.nodes = {report.name: report for report in nodes}
         self.pods = {}
+        self.file_servers = FakeFileServers(self)
         self.created = []  # Every spec that made a pod, in order.
         self.workspaces = {}  # Session id to the node that first mounted it.
         self.grown_workspaces = {}  # Session id to GiB.
@@ -227,6 +229,7 @@ class FakeCluster:
     def delete_workspace(self, ref):
         self._answer()
         self.workspaces.pop(ref.session_id, None)
+        self.file_servers.erase(ref.session_id)
 
     def claims(self):
         self._answer_about_volumes()
@@ -258,6 +261,8 @@ class FakeCluster:
     def delete_volume(self, ref, source):
         self._answer_about_volumes()
         self.volumes.pop(ref, None)
+        if isinstance(source, NewStorage):
+            self.file_servers.erase(ref.volume_id)
 
     def remove_stray(self, handle):
         self._answer()

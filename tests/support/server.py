@@ -162,3 +162,5 @@ class Server:
             return not workloads
 
         wait_for(all_gone)
+        for server in runtime.file_servers.all():
+            runtime.file_servers.remove(server.ref)

@@ -62,12 +62,12 @@ def issued_secret_name(workspace: WorkspaceRef) -> str:
 
 
 def namespace(spec: WorkloadSpec) -> Json:
-    labels = {**MANAGED, GROUP_LABEL: spec.group_id, "pod-security.kubernetes.io/enforce": "restricted"}
-    return {
-        "apiVersion": "v1",
-        "kind": "Namespace",
-        "metadata": {"name": spec.ref.workspace.namespace, "labels": labels},
-    }
+    return group_namespace(spec.ref.workspace.namespace, spec.group_id)
+
+
+def group_namespace(name: str, group_id: str) -> Json:
+    labels = {**MANAGED, GROUP_LABEL: group_id, "pod-security.kubernetes.io/enforce": "restricted"}
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
 
 
 def network_policy(namespace_name: str, config: ClusterConfig) -> Json:

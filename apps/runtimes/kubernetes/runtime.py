@@ -26,6 +26,7 @@ from apps.runtimes.kubernetes import (
 )
 from apps.runtimes.kubernetes.client import ApiError, Client
 from apps.runtimes.kubernetes.config import ClusterConfig
+from apps.runtimes.kubernetes.file_pods import FilePods
 from apps.runtimes.kubernetes.objects import Json, is_being_deleted, is_name, is_ready, label, name_of
 from apps.runtimes.kubernetes.session_files import HOME
 from apps.runtimes.protocol import (
@@ -72,6 +73,10 @@ class KubernetesRuntime:
     def _client(self) -> Client:
         # Made on first use, so that an unusable kubeconfig fails a call, where callers expect failure.
         return Client(kubeconfig.read(self._config.kubeconfig))
+
+    @property
+    def file_servers(self) -> FilePods:
+        return FilePods(self._client, self._config)
 
     def probe(self) -> Probe:
         try:
@@ -129,6 +134,7 @@ class KubernetesRuntime:
         self._client.ensure(objects.SECRETS, manifests.secret(spec, self._config.network))
         if spec.registry_credentials:
             self._client.ensure(objects.SECRETS, manifests.pull_secret(spec))
+        self.file_servers.make_way(spec)
         _check_deadline(spec)
         self._client.ensure(objects.PODS, manifests.pod(spec, self._config))
 
@@ -179,6 +185,7 @@ class KubernetesRuntime:
         return folder_sizes.parse(execution.output_of(self._client, ref.pod, command, stdin=stdin), folders)
 
     def delete_workspace(self, ref: WorkspaceRef) -> None:
+        self.file_servers.release(ref.namespace, ref.session_id)
         self._client.delete(objects.SECRETS, manifests.issued_secret_name(ref), namespace=ref.namespace)
         self._client.delete(objects.CLAIMS, manifests.claim_name(ref), namespace=ref.namespace)
 
@@ -199,6 +206,7 @@ class KubernetesRuntime:
         return claims.expand(self._client, ref, size_gib)
 
     def delete_volume(self, ref: VolumeRef, source: Source) -> None:
+        self.file_servers.release(ref.namespace, ref.volume_id)
         claims.delete(self._client, ref, source)
 
     def remove_stray(self, handle: str) -> bool:

@@ -1,4 +1,6 @@
-"""Making and deleting folders whose contents are a person's own."""
+"""Making and deleting folders whose contents are a person's own. File servers run this too, on Python 3.8."""
+
+from __future__ import annotations
 
 import errno
 import os
@@ -22,17 +24,25 @@ def reopen(path: Path) -> None:
 def delete(path: Path) -> None:
     """Delete a tree of any depth, also its read-only folders. No link is followed, even one put in meanwhile."""
     try:
-        here = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+        parent = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
     except FileNotFoundError:
         return
-    names, above = [path.name], list[tuple[os.stat_result, list[str]]]()
+    try:
+        delete_in(parent, path.name)
+    finally:
+        os.close(parent)
+
+
+def delete_in(parent: int, name: str) -> None:
+    here, names = os.dup(parent), [name]
+    above: list[tuple[os.stat_result, list[str]]] = []
     try:
         while names or above:
             if not names:
                 expected, names = above.pop()
                 here = _move(here, os.open("..", _OPEN_FOLDER, dir_fd=here))
                 if not os.path.samestat(os.fstat(here), expected):
-                    raise OSError(errno.EBUSY, f"A folder was moved in {path} while that was being deleted")
+                    raise OSError(errno.EBUSY, f"A folder was moved in {name} while that was being deleted")
                 with suppress(FileNotFoundError):  # Another caller may be at it too.
                     os.rmdir(names.pop(), dir_fd=here)
             elif (folder := _open_or_unlink(names[-1], here)) is None:

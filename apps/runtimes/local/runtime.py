@@ -37,6 +37,7 @@ from apps.runtimes.local import (
     usage,
 )
 from apps.runtimes.local.environment import RELAY_VARIABLE, module_command, module_environment, packed
+from apps.runtimes.local.file_servers import LocalFileServers
 from apps.runtimes.local.limits import cgroups, frameworks, scopes
 from apps.runtimes.local.limits.caps import Caps, LimitFiles
 from apps.runtimes.local.limits.check import check_limits
@@ -107,6 +108,10 @@ class LocalRuntime:
         self._workspaces = self._root / "workspaces"
         self._spare_room = self._root / "spare"
         self._simulate_cards = simulate_cards
+
+    @property
+    def file_servers(self) -> LocalFileServers:
+        return LocalFileServers(self._root, self._working_sandbox, self._private, _reporting_system_errors)
 
     def probe(self) -> Probe:
         return Probe(

@@ -53,6 +53,11 @@ class VolumeQuerySet(LockingQuerySet["Volume"]):
         """One that was never mounted has none, and a registered one's are not gShare's."""
         return self.filter(purge_due_at__gt=timezone.now()).exclude(namespace="")
 
+    def with_files(self) -> Self:
+        """Those of gShare's own that a run or a file server has had, and that must never be made anew."""
+        used = Volume.objects.filter(mounts__run__ready_at__isnull=False, pk=models.OuterRef("pk"))
+        return self.filter(Q(opened_at__isnull=False) | models.Exists(used), group__isnull=False)
+
     def mounted(self) -> Self:
         """Once for each run that has it, even a lost one, which may still be writing."""
         return self.filter(mounts__run__phase__in=["starting", "running", "stopping", "lost"])
@@ -79,6 +84,9 @@ class Volume(models.Model):
     cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="volumes")
     nodes = models.JSONField(null=True, blank=True, help_text="The nodes that can mount it. Empty is any.")
     any_node = models.BooleanField(default=True, help_text="Whether several nodes can mount it at once.")
+    opened_in = models.JSONField(
+        null=True, blank=True, help_text="The namespaces in which a file server has had it, each with its group."
+    )
 
     # Of one that gShare makes.
     group = models.ForeignKey(Group, models.PROTECT, null=True, blank=True, related_name="volumes")
@@ -90,6 +98,7 @@ class Volume(models.Model):
         "size (GiB)", null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(MAX_VOLUME_GIB)]
     )
     namespace = models.CharField(max_length=63, blank=True, help_text="Fixed when it is first mounted.")
+    opened_at = models.DateTimeField(null=True, blank=True, help_text="When a file server first had it.")
     claimed_gib = models.PositiveIntegerField(null=True, blank=True, help_text="What the cluster has been asked for.")
     is_counted = models.BooleanField(
         "counted", default=False, db_default=False, help_text="Its storage does not enforce its size, so gShare does."

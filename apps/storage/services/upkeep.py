@@ -57,7 +57,7 @@ def purge(volume_id: str) -> None:
         volume = _due().with_related().locked().filter(pk=volume_id).first()
     if volume is None:
         return
-    for namespace in set(volume.mounts.values_list("run__namespace", flat=True)):
+    for namespace in _namespaces(volume):
         runtimes.runtime_for(volume.cluster).delete_volume(VolumeRef(namespace, volume.pk), volume.source)
     forget(volume, action="volume.unregister" if volume.is_registered else "volume.erase")
 
@@ -75,10 +75,11 @@ def forget(volume: Volume, *, action: str) -> None:
 
 def _withdraw(volume: Volume) -> None:
     """A claim left in a group's namespace would let any pod there reach the files."""
-    users = Group.objects.filter(pk__in=volume.mounts.values("run__session__group"))
-    theirs = volume.mounts.filter(run__session__group__in=[g for g in users if volume.pk not in access.ceilings(g)])
-    in_use = set(theirs.live().values_list("run__namespace", flat=True))
-    for namespace in set(theirs.values_list("run__namespace", flat=True)) - in_use:
+    groups = _namespaces(volume)
+    granted = {each.pk for each in Group.objects.filter(pk__in=groups.values()) if volume.pk in access.ceilings(each)}
+    theirs = {namespace for namespace, group_id in groups.items() if group_id not in granted}
+    in_use = theirs.intersection(volume.mounts.live().values_list("run__namespace", flat=True))
+    for namespace in theirs - in_use:
         runtimes.runtime_for(volume.cluster).delete_volume(VolumeRef(namespace, volume.pk), volume.source)
     if not in_use:
         Volume.objects.filter(pk=volume.pk, revoked_at=volume.revoked_at).update(revoked_at=None)
@@ -92,6 +93,12 @@ def _give_up_growing(asked: Volume, why: str) -> None:
         rent.settle(volume)
         audit.update(volume, {"size_gib": volume.claimed_gib}, actor=None)
         notices.tell_managers(volume, "could not grow", f"It stays at {volume.claimed_gib} GiB. {why}")
+
+
+def _namespaces(volume: Volume) -> dict[str, str]:
+    """Those in which it may have a claim, each with its group's id."""
+    mounted = volume.mounts.order_by().values_list("run__namespace", "run__session__group").distinct()
+    return {**(volume.opened_in or {}), **dict(mounted)}
 
 
 def _growing() -> VolumeQuerySet:

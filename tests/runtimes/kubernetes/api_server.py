@@ -44,6 +44,8 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append(Request(self.command, path, self.headers["Authorization"], has_certificate))
         # Unless told otherwise, nothing exists and every write is accepted.
         usual = failure(404, name="any") if self.command == "GET" else Reply(201, sent)
+        if self.command == "GET" and "/namespaces/" in path and path.endswith("/pods"):
+            usual = listing()
         reply = self.server.replies.get(f"{self.command} {path}", usual)
         with suppress(OSError):  # The client has given up.
             self.send(reply(self.path) if callable(reply) else reply)

@@ -193,7 +193,7 @@ def test_node_outside_the_selector_is_left_out_but_its_pods_are_not_taken_for_de
 def test_certificate_issued_for_a_session_goes_with_its_workspace(runtime, server):
     runtime.delete_workspace(SPEC.ref.workspace)
 
-    assert [request.path for request in server.requests] == [
+    assert [request.path for request in server.requests if request.method == "DELETE"] == [
         f"{CLAIM.replace('persistentvolumeclaims', 'secrets')}-tls",
         CLAIM,
     ]

@@ -64,6 +64,13 @@ def bare(config: SandboxConfig, *, workspace: Path | None = None, environment: P
     return _plan(_base(config, workspace, environment), system.files())
 
 
+def for_files(config: SandboxConfig, folder: Path, *, writable: bool) -> Plan:
+    """For a file server, which finds its folder at `HOME`."""
+    mounts = _base(config, None, None)
+    mounts.bind(folder, HOME, writable=writable)
+    return _plan(mounts, {})
+
+
 def for_run(
     config: SandboxConfig,
     run: RunFolder,

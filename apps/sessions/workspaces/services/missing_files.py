@@ -8,18 +8,18 @@ from django.utils import timezone
 from apps.notifications.models import Notification
 from apps.notifications.services import notify_super_admins
 from apps.runtimes.protocol import Claim, OfferUnusable
-from apps.sessions.models import Mount, Run
+from apps.sessions.models import Run
 from apps.storage.models import Volume
 
 REMIND_AFTER = timedelta(days=1)  # A whole class may be trying.
 
 
 def expected_by(run: Run) -> tuple[str, ...]:
-    """The ids of its session and of its volumes, if a run has had their files. A registered volume's are not ours."""
+    """The ids of its session and of its volumes, if they have had files. A registered volume's are not ours."""
     ids = [run.session_id] if run.session.runs.filter(ready_at__isnull=False).exists() else []
     if run.session.chosen_volumes:
-        used = Mount.objects.filter(volume__in=run.mounts.values("volume"), run__ready_at__isnull=False)
-        ids += used.exclude(volume__group=None).order_by("volume_id").values_list("volume_id", flat=True).distinct()
+        used = Volume.objects.filter(pk__in=run.mounts.values("volume")).with_files()
+        ids += used.order_by("pk").values_list("pk", flat=True)
     return tuple(ids)
 
 

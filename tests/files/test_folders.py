@@ -1,0 +1,127 @@
+"""Who reaches which files, and where their server runs."""
+
+import pytest
+
+from apps.accounts.models import Membership
+from apps.sessions.workspaces import folders
+from apps.sessions.workspaces.services import file_servers
+from apps.storage.models import PosixIdentity, VolumeGrant
+from apps.storage.services import volumes
+from gsharectl.transfer.entries import FileError, Interrupted
+from tests.storage.scene import Scene
+from tests.support.fake_cluster import node
+from tests.support.world import fresh
+
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
+
+
+@pytest.fixture
+def scene(world):
+    return Scene(world)
+
+
+def files(row, user):
+    return file_servers.files_of(folders.of(fresh(row), user), wait_seconds=0)
+
+
+def servers(world):
+    return list(world.lab.file_servers.running.values())
+
+
+def refusal(call, *arguments):
+    with pytest.raises(FileError) as caught:
+        call(*arguments)
+    return caught.value.code
+
+
+def test_paused_workspace_is_reached_with_no_run_and_no_charge(world, alice):
+    session = world.ask("pause", world.start(alice, share=0.5))
+    balance = fresh(alice.wallet).balance_micros
+    PosixIdentity.objects.create(user=alice, uid=4000)
+    world.lab.file_servers.slow_to_start = True
+    with pytest.raises(Interrupted, match="Downloading the image"):
+        files(session, alice).stat("")
+    world.lab.file_servers.slow_to_start = False
+
+    (mine := files(session, alice)).write("a/b", b"text")
+    world.lab.file_servers.ended |= world.lab.file_servers.running.keys()
+
+    assert mine.read("a/b", max_bytes=9) == b"text"
+    [(spec, _)] = servers(world)
+    assert (spec.identity.uid, spec.image) == (1000, world.image.reference)  # Its next run hands the files over.
+    assert (session.runs.count(), fresh(alice.wallet).balance_micros) == (1, balance)
+
+
+def test_looking_at_a_new_volume_ties_it_to_nothing_and_writing_puts_it_beside_cards(world, scene):
+    world.set_nodes(node("a-cpu"), node("node1", cards=2), node("z-cpu"))
+    volume = scene.personal(scene.student, on="node-local")
+
+    assert (list(files(volume, scene.student).ls()), files(volume, scene.student).delete("x")) == ([], False)
+    assert (world.lab.volumes, fresh(volume).namespace) == ({}, "")
+
+    files(volume, scene.student).write("x", b"")
+
+    assert (fresh(volume).nodes, servers(world)[0][1]) == (["node1"], "node1")
+    assert scene.start(scene.student, volume).runs.get().node.name == "node1"
+
+
+def test_volume_that_was_only_uploaded_to_is_never_made_anew_and_is_erased_in_the_end(world, scene):
+    lost, erased = scene.personal(scene.student, "Lost"), scene.personal(scene.student, "Erased")
+    for volume in (lost, erased):
+        files(volume, scene.student).write("x", b"")
+    world.lab.volumes = {ref: each for ref, each in world.lab.volumes.items() if ref.volume_id == erased.pk}
+
+    assert refusal(files(lost, scene.student).write, "y", b"") == "no_files"
+    session = world.create(scene.student, volumes=[fresh(lost)])
+    world.settle()
+    assert "is missing from its storage" in fresh(session).reason
+
+    volumes.delete(erased, actor=scene.student)
+    scene.sweep(hours=73)
+    assert world.lab.volumes == {}
+
+
+def test_way_to_the_sites_own_files_goes_with_its_grant_though_no_run_had_it(world, scene):
+    volume = scene.registered()
+    assert refusal(files(volume, scene.student).write, "x", b"") == "read_only"
+    assert len(world.lab.volumes) == 1
+
+    world.api(world.admin).delete(f"/api/v1/volume-grants/{VolumeGrant.objects.get().pk}")
+    scene.sweep()
+
+    assert world.lab.volumes == {}
+
+
+def test_server_follows_a_run_that_has_the_folder_and_ended_ones_are_removed(world, scene):
+    world.set_nodes(node("node1", cards=2), node("node2", cards=2))
+    session = scene.start(scene.student, shared := scene.personal(scene.student))
+    files(session, scene.student).stat("")
+    files(shared, scene.student).stat("")
+    running, here = world.lab.file_servers.running, session.runs.get().node.name
+    assert [spec.node for spec, _ in servers(world)] == [here, ""]
+
+    running.update({ref: (spec, "elsewhere") for ref, (spec, _) in running.items()})
+    file_servers.tidy(world.cluster.pk)
+    assert [spec.folder_id for spec, _ in servers(world)] == [shared.pk]
+
+    world.lab.file_servers.ended |= running.keys()
+    file_servers.tidy(world.cluster.pk)
+    assert running == {}
+
+
+def test_former_member_restores_and_reads_their_own_but_not_the_groups(world, scene):
+    student, own, course = scene.student, scene.personal(scene.student), scene.of_group()
+    scene.share(course, writable=True)
+    session = world.start(student)
+    for row in (session, own, course):
+        files(row, student).write("thesis", b"mine")
+    world.ask("terminate", session)
+    Membership.objects.filter(user=student).delete()
+
+    assert files(session, student).read("thesis", max_bytes=9) == b"mine"
+
+    for row in (session, own):
+        assert files(row, student).read("thesis", max_bytes=9) == b"mine"
+        assert refusal(files(row, student).write, "more", b"") == "read_only"
+    with pytest.raises(folders.Forbidden):
+        folders.of(course, student)
