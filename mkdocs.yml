@@ -32,6 +32,7 @@ nav:
       - use/ssh-and-ports.md
       - use/your-settings.md
       - use/gsharectl.md
+      - use/python.md
   - For group leads:
       - lead/people.md
       - lead/credit-and-budgets.md
@@ -57,6 +58,7 @@ nav:
       - reference/settings.md
       - reference/commands.md
       - reference/api.md
+      - reference/python.md
       - reference/series-and-alerts.md
   - For developers:
       - develop/architecture.md

@@ -3,7 +3,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gshare_site.environment import VARIABLES
-from manual import api, commands, series
+from manual import api, client, commands, series
 from manual.markup import table
 from workers.table import TASKS
 
@@ -30,6 +30,7 @@ def _variables(topic: str) -> str:
 
 WRITERS: dict[str, Callable[..., str]] = {
     "alerts": series.alerts,
+    "client": client.methods,
     "dashboards": series.dashboards,
     "exposed": series.exposed,
     "gshare": commands.gshare,
