@@ -4,20 +4,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.db import connection, transaction
-from django.db.models import Count, Q, Sum
+from django.db.models import Count, F, Q, Sum
 
 from apps.core.amounts import format_credits
 from apps.credits import invariants as ledger
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Hold
 from apps.fleet.models import Device
-from apps.sessions.models import Allocation, Run, Session
-from apps.sessions.states import PARKING_STATES, ParkingStep, RunPhase, State
+from apps.sessions.models import Allocation, Job, Run, Session
+from apps.sessions.states import PARKING_STATES, ParkingStep, RunPhase, State, StopCause
 
 
 def all_breaches() -> list[str]:
     """Read one snapshot, so that it is safe to run while people are being billed."""
     with _snapshot():
-        return [*ledger.breaches(), *_wrong_bills(), *_wrong_holds(), *_wrong_reservations(), *_wrong_parking()]
+        return [
+            *ledger.breaches(),
+            *_wrong_bills(),
+            *_wrong_holds(),
+            *_wrong_reservations(),
+            *_wrong_parking(),
+            *_wrong_spot(),
+        ]
 
 
 @contextmanager
@@ -103,6 +110,17 @@ def _wrong_parking() -> Iterator[str]:
     running = Run.objects.filter(phase=RunPhase.RUNNING).exclude(parking="").values("session")
     for session in Session.objects.filter(state__in=PARKING_STATES).exclude(pk__in=running):
         yield f"Session {session.pk} is {session.state}, but has no such run."
+
+
+def _wrong_spot() -> Iterator[str]:
+    for run in Run.objects.filter(stop_cause=StopCause.PREEMPTED, spot=False):
+        yield f"Run {run} was preempted, but it is not spot work."
+    unlike_its_job = Q(job__isnull=False) & ~Q(spot=F("job__spot"))
+    unlike_its_session = Q(phase__in=[RunPhase.STARTING, RunPhase.RUNNING]) & ~Q(spot=F("session__spot"))
+    for run in Run.objects.filter(unlike_its_job | unlike_its_session):
+        yield f"Run {run} is priced as {'spot' if run.spot else 'firm'} work, which was not asked for."
+    for job_id in Job.objects.filter(spot=True, requeue=False).values_list("pk", flat=True):
+        yield f"Job {job_id} is spot work, but would not begin again after it yields."
 
 
 def _state_for(run: Run) -> State:

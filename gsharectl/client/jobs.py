@@ -25,6 +25,7 @@ class Job(TypedDict):
     reason: str
     exit_code: int | None
     requeue: bool
+    spot: bool
     attempt: int
     cost: str
     running_seconds: float

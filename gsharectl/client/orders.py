@@ -17,6 +17,7 @@ class Size(TypedDict, total=False):
     model: str | Sequence[str] | None
     image: Ref | None
     preset: Ref | None
+    spot: bool | None
 
 
 class Workspace(TypedDict, total=False):
@@ -64,6 +65,8 @@ def size(order: Size, session: Mapping[str, Any] | None = None) -> Row:
     """For an existing session, what is not named stays as it is."""
     named = given(image=order.get("image"), preset=order.get("preset"))
     fields: Row = {key: lookup.id_or_name(ref) for key, ref in named.items()}
+    if (spot := order.get("spot")) is not None:
+        fields["spot"] = spot
     amount = None if (asked := order.get("gpu")) is None else amounts.gpu(asked)
     models = several(order.get("model"))
     if amount is None and models and session and (gpu := session["gpu"]):

@@ -39,6 +39,7 @@ def show(args: Namespace) -> None:
         facts |= {"Job": row["job"], "Per hour": output.money(row["hourly_rate"])}
         facts |= {"Stops at": output.moment(row["planned_stop_at"]), "Mode": "safe" if row.get("safe_mode") else None}
         facts |= {"Erased after": output.moment(row["purge_due_at"])}
+    facts |= {"Spot": "yes" if row.get("spot") else None}
     facts |= {"Cost": output.money(row["cost"]), "Ran for": output.duration(row["running_seconds"])}
     facts |= {"Created": output.moment(row["created_at"])}
     output.table(args, row, [fact for fact in facts.items() if fact[1] not in (None, "")])

@@ -1,7 +1,7 @@
 """What the commands of several subjects have in common."""
 
 import os
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable
 
 from gsharectl import amounts
@@ -47,6 +47,7 @@ def size(parser: ArgumentParser) -> None:
     group.add_argument("--model", action="append", help="a GPU model, a word of one (a100), or any; repeat for several")
     group.add_argument("--image", help="a name or an id")
     group.add_argument("--preset", help="CPUs and memory: a name or an id")
+    group.add_argument("--spot", action=BooleanOptionalAction, help="pay less, and give way to other work")
 
 
 def workspace(parser: ArgumentParser) -> None:

@@ -20,6 +20,8 @@ from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_message
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions import visitors
+from apps.sessions.capacity import Fleet
+from apps.sessions.comeback import comeback_of
 from apps.sessions.idle.outlook import outlook_of
 from apps.sessions.idle.services import pauses
 from apps.sessions.models import Mount, Session, VolumePath
@@ -63,6 +65,8 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
         prospects = prospects_of(session, viewer=request.user)
         alternatives = [(other, hidden_form(Size.of(other))) for other in prospects.alternatives]
         context |= {"prospects": prospects, "alternatives": alternatives}
+    if session.is_parked and (run := session.live_run) and not run.has_cards:
+        context["comeback"] = comeback_of(run, Fleet.load())
     return render(request, "sessions/detail.html", context)
 
 
