@@ -173,6 +173,27 @@ SPOT_PRICE_PERCENT = env.number(
 REAPER_DRY_RUN = env.flag(
     "GSHARE_REAPER_DRY_RUN", about="Only records which idle sessions would be paused, and pauses none."
 )
+PROJECT_STORAGE_MIB = env.number(
+    "GSHARE_PROJECT_STORAGE_MIB",
+    1024,
+    least=1,
+    most=2**20,
+    about="How much of the database one person's projects may take, once compressed.",
+)
+JOB_OUTPUTS_GIB = env.number(
+    "GSHARE_JOB_OUTPUTS_GIB",
+    10,
+    least=1,
+    most=limits.MAX_WORKSPACE_GIB,
+    about="The size of the volume that gShare makes for a person's jobs' outputs.",
+)
+JOB_CACHE_GIB = env.number(
+    "GSHARE_JOB_CACHE_GIB",
+    50,
+    least=1,
+    most=limits.MAX_WORKSPACE_GIB,
+    about="The size of each cache that gShare makes for a person's projects and setups.",
+)
 
 env.topic("session network")
 
@@ -364,6 +385,7 @@ INSTALLED_APPS = [
     "apps.storage",
     "apps.sessions",
     "apps.sessions.idle",
+    "apps.sessions.projects",
     "apps.sessions.parking",
     "apps.sessions.usage",
     "apps.sessions.workspaces",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gsharectl.client.catalog import Catalog
     from gsharectl.client.jobs import Jobs
     from gsharectl.client.personal import Images, Keys, Secrets
+    from gsharectl.client.projects import Projects
     from gsharectl.client.sessions import Sessions
     from gsharectl.client.shares import Shares
     from gsharectl.client.volumes import Volumes
@@ -40,6 +41,12 @@ class Client:
         from gsharectl.client.jobs import Jobs
 
         return Jobs(self.api)
+
+    @cached_property
+    def projects(self) -> "Projects":
+        from gsharectl.client.projects import Projects
+
+        return Projects(self.api)
 
     @cached_property
     def volumes(self) -> "Volumes":

@@ -20,7 +20,8 @@ SUBJECTS = (
     "completion",
 )
 _ENVIRONMENT_HELP = (
-    "GSHARE_URL and GSHARE_TOKEN override the stored login, which is in gsharectl/ under XDG_CONFIG_HOME (~/.config)."
+    "GSHARE_URL and GSHARE_TOKEN override the stored login, which is in gsharectl/ under XDG_CONFIG_HOME (~/.config). "
+    "What --workdir has sent is noted in gsharectl/ under XDG_CACHE_HOME (~/.cache)."
 )
 
 

@@ -26,6 +26,7 @@ BY_NATURE = {
         core.IdempotencyKey sessions.Session gpu_sessions.ConnectLink notifications.WebhookMessage reaper.Watch
         gpu_sessions.Visit gpu_sessions.SessionShare
         reports.UsageReading onboarding.Invitation onboarding.Import personal.FormerValue signin.Attempt
+        projects.Project projects.Piece
     """,
     "The present state of something else, so they do not grow with time.": """
         core.StoredSecret credits.Hold credits.Share fleet.StorageClass gpu_sessions.Reservation

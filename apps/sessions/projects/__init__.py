@@ -1,0 +1,1 @@
+"""What jobs are sent and what they leave: projects, setups and outputs."""

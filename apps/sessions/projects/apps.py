@@ -1,0 +1,6 @@
+from django.apps import AppConfig
+
+
+class ProjectsConfig(AppConfig):
+    name = "apps.sessions.projects"
+    verbose_name = "Jobs' projects"

@@ -1,0 +1,13 @@
+"""Bounds on input. docs/use/projects.md lists them for readers, and gsharectl knows the first three."""
+
+from datetime import timedelta
+
+MAX_PROJECT_BYTES = 256 * 2**20
+MAX_PROJECT_FILES = 20_000
+PIECE_BYTES = 256 * 1024
+MAX_PIECES_AT_ONCE = 2000
+MAX_PROJECTS_PER_PERSON = 1000
+MAX_SETUP_INPUTS = 100
+
+KEEP_UNUSED = timedelta(days=14)  # A project, a setup or a whole cache.
+MOST_UNUSED_IN_A_CACHE = 5  # Of each kind: projects, setups and other jobs' outputs.

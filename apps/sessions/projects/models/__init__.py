@@ -1,0 +1,3 @@
+from apps.sessions.projects.models.projects import Piece, Project
+
+__all__ = ["Piece", "Project"]
