@@ -81,6 +81,12 @@ TASKS = {
         every=2,
         does="Starts a thread for each group with a delivery of metrics that is due.",
     ),
+    "release_jobs": Task(
+        "sessions.services.held_jobs.release_due",
+        every=5,
+        overlap=Overlap.ALLOWED,
+        does="Queues the jobs whose wait for others is over, and each sweep's next jobs. A job's end nudges it too.",
+    ),
     "list_metric_access": Task(
         "monitoring.delivery.services.resources.nudge_syncs",
         every=5,

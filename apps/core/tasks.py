@@ -21,7 +21,7 @@ MOST_NUDGES_AT_ONCE = 50
 
 
 # One run of these does everything there is, so a nudge is dropped while another has yet to begin.
-_COALESCED = {"place_queued"}
+_COALESCED = {"place_queued", "release_jobs"}
 
 
 def nudge(task: str, *ids: str) -> None:

@@ -220,8 +220,12 @@ def _unfinished(restore: Restore, seen: set[str]) -> Iterator[Difference]:
             yield _about(session, Kind.MISSING_POD)
         elif session.can_pause:
             yield _about(session, Kind.WAITING)
-    for job in Job.objects.unfinished().filter(pk__in=restore.in_doubt["jobs"]):
-        if owning := unaccounted.get(job.session_id):
+    accounted_for = {session.pk for session in sessions if session.job_id} - unaccounted.keys()
+    jobs = Job.objects.unfinished().filter(pk__in=restore.in_doubt["jobs"])
+    for job in jobs.select_related("session__owner", "session__cluster"):
+        # A held job can have had its turn although its session was at rest, or is the pattern of a sweep.
+        if job.session_id in unaccounted or (job.is_held and job.session_id not in accounted_for):
+            owning = job.session
             yield Difference(Kind.JOB, _cluster_of(owning), job.pk, f"in {_described(owning)}")
 
 

@@ -8,6 +8,7 @@ from apps.core.wording import format_duration
 from apps.sessions.models import (
     Allocation,
     ConnectLink,
+    Dependency,
     Event,
     GpuColumns,
     Job,
@@ -20,10 +21,11 @@ from apps.sessions.models import (
     SavedSize,
     Session,
     SessionShare,
+    Sweep,
     Visit,
     VolumePath,
 )
-from apps.sessions.services import billing, jobs, lifecycle
+from apps.sessions.services import billing, jobs, lifecycle, sweeps
 
 
 @admin.display(description="GPU")
@@ -119,7 +121,7 @@ class RunAdmin(RunColumns, ReadOnlyAdmin[Run]):
 class JobAdmin(ReadOnlyAdmin[Job]):
     fields = [
         *("id", "name", "session", "command_line", "directory", "size", "state", "reason", "exit_code"),
-        *("requeue", "attempt", "cost", "created_at", "started_at", "ended_at"),
+        *("sweep", "time_limit", "requeue", "attempt", "cost", "created_at", "started_at", "ended_at"),
     ]
     list_display = ["name", "session", "session__owner", "state", "exit_code", "cost", "created_at"]
     list_filter = ["state", "session__cluster"]
@@ -135,6 +137,29 @@ class JobAdmin(ReadOnlyAdmin[Job]):
     def cancel(self, request: HttpRequest, chosen: QuerySet[Job]) -> HttpResponse | None:
         warning = "Those that are running are stopped, and do not begin again. Files are kept."
         return self.confirm(request, chosen, jobs.cancel, warning=warning, done="Cancelled")
+
+
+@admin.register(Sweep)
+class SweepAdmin(ReadOnlyAdmin[Sweep]):
+    fields = ["id", "name", "session", "state", "reason", "max_parallel", "created_at", "ended_at"]
+    list_display = ["name", "session__owner", "state", "created_at"]
+    list_filter = ["state"]
+    search_fields = ["=id", "name", "session__owner__email"]
+    actions = ["cancel"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Sweep]:
+        return Sweep.objects.select_related("session__owner")
+
+    @admin.action(description="Cancel")
+    def cancel(self, request: HttpRequest, chosen: QuerySet[Sweep]) -> HttpResponse | None:
+        warning = "Their running jobs are stopped, and the rest do not begin. Outputs are kept."
+        return self.confirm(request, chosen, sweeps.cancel, warning=warning, done="Cancelled")
+
+
+@admin.register(Dependency)
+class DependencyAdmin(ReadOnlyAdmin[Dependency]):
+    list_display = ["__str__", "needs_success"]
+    search_fields = ["=waiting_job__id", "=waiting_sweep__id"]
 
 
 @admin.register(OutputPiece)

@@ -25,7 +25,6 @@ from apps.sessions.capacity import Fleet
 from apps.sessions.models import Run, Session
 from apps.sessions.orders import NotOffered
 from apps.sessions.pricing import HOLD_WINDOW, Price
-from apps.sessions.states import State
 from apps.sessions.workspaces import storage_checks
 
 HOLD_PURPOSE = f"Covering the first {format_duration(HOLD_WINDOW)}"
@@ -216,7 +215,7 @@ def _check_new_session(session: Session, limits: Limits) -> None:
             limit=f"{cap} GiB",
             requested=f"{session.workspace_gib} GiB",
         )
-    if session.owner.sessions.exclude(state=State.TERMINATED).count() >= MAX_SESSIONS_PER_PERSON:
+    if session.owner.sessions.kept().count() >= MAX_SESSIONS_PER_PERSON:
         raise LimitReached(f"A person can keep {MAX_SESSIONS_PER_PERSON} sessions. Terminate one first.")
 
 

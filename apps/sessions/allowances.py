@@ -111,7 +111,9 @@ class Allowances:
 
 
 def runtime_left(session: Session, limits: Limits) -> timedelta | None:
-    """For its next run or the one under way, from when that is ready. Each job has the whole maximum."""
+    """For its next run or the one under way, from when that is ready. A job has the whole maximum, or less."""
     seconds = limits.max_runtime_seconds
     used = timedelta() if session.job_id else session.runtime_used
-    return timedelta(seconds=seconds) - used if seconds else None
+    by_policy = timedelta(seconds=seconds) - used if seconds else None
+    by_choice = session.job_time_limit if session.job_id else None
+    return min((left for left in (by_policy, by_choice) if left is not None), default=None)

@@ -36,7 +36,7 @@ def phase_of(job: Job) -> str:
 def size_of(job: Job) -> JobSize:
     """What its latest attempt had, or else what it asks for. Its session may have another size by now."""
     session = job.session
-    asked: SavedSize | Session = job.size or (session.job and session.job.former_size) or session
+    asked: SavedSize | Session = job.wanted_size or (session.job and session.job.former_size) or session
     image = asked.image
     if (run := max(job.runs.all(), key=lambda run: run.pk, default=None)) is None:
         gpu, preset = asked if asked.offering else None, asked.preset

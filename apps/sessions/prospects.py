@@ -19,12 +19,13 @@ from apps.sessions.allowances import Allowances
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Session
 from apps.sessions.orders import GpuOrder, Size
-from apps.sessions.waiting import Queue, Stints
+from apps.sessions.waiting import WAITING_FOR_CREDIT, WAITING_FOR_QUOTA, Queue, Stints
 
 ORDER_KEY = "queue-order"
 ORDER_SECONDS = 60  # Each pass replaces it, and one comes at least every 15 seconds.
 SMALLER_SHARES_MILLI = (750, 500, 250, 125)
 MOST_OTHER_MODELS = 3
+_OUT_OF_LINE = {WAITING_FOR_QUOTA, WAITING_FOR_CREDIT, admission.WORKSPACE_LOCKED.reason}
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,17 @@ def prospects_of(session: Session, *, viewer: User) -> Prospects:
     )
 
 
+def positions_of(sessions: list[Session]) -> dict[str, tuple[int, int]]:
+    """For queued sessions, by id: the position, and how many wait for any of the same hardware."""
+    in_line = [session.pk for session in sessions if session.reason not in _OUT_OF_LINE]
+    if not in_line:
+        return {}
+    order = _remembered()
+    if order is None or not all(map(order.position, in_line)):
+        order = _work_out_order(Fleet.load())
+    return {session_id: position for session_id in in_line if (position := order.position(session_id))}
+
+
 def remember(order: Order) -> None:
     """Working it out reads the whole queue, which is too much for every look at a page."""
     with suppress(RedisError):
@@ -66,13 +78,22 @@ def remember(order: Order) -> None:
 
 
 def _position(session: Session, fleet: Fleet) -> tuple[int, int] | None:
+    if (remembered := _remembered()) and (position := remembered.position(session.pk)):
+        return position
+    return _work_out_order(fleet).position(session.pk)
+
+
+def _remembered() -> Order | None:
     with suppress(RedisError):
         remembered: Order | None = cache.get(ORDER_KEY)
-        if remembered and (position := remembered.position(session.pk)):
-            return position
+        return remembered
+    return None
+
+
+def _work_out_order(fleet: Fleet) -> Order:
     queue = Queue.load(fleet)
     remember(order := queue.order_of(queue.sessions))
-    return order.position(session.pk)
+    return order
 
 
 def _starts_by(session: Session, fleet: Fleet) -> datetime | None:

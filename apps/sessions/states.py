@@ -105,3 +105,10 @@ class JobState(models.TextChoices):
 
 
 UNFINISHED_JOB_STATES = {JobState.QUEUED, JobState.RUNNING}
+
+JOB_NEWS = {
+    JobState.SUCCEEDED: "succeeded",
+    JobState.FAILED: "failed",
+    JobState.CANCELLED: "was cancelled",
+    JobState.INTERRUPTED: "was interrupted",
+}

@@ -32,6 +32,7 @@ from apps.sessions.states import ParkingStep, RunPhase, State
 
 WAITING_STATES = (State.QUEUED, State.RESUMING)
 WAITING_FOR_QUOTA = "Waiting for quota, which its owner's other sessions are using."
+WAITING_FOR_CREDIT = "Waiting until credit and budget allow its sweep to go on."
 FAIR_SHARE_WINDOW = timedelta(days=7)
 
 

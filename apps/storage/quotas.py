@@ -16,7 +16,7 @@ class StorageQuotaExceeded(Refusal):
 @dataclass(frozen=True)
 class Use:
     volumes_gib: int
-    workspaces_gib: int  # Of every session that is not terminated, paused ones too.
+    workspaces_gib: int  # Of every session that is neither terminated nor a throwaway, paused ones too.
     limit_gib: int | None
 
     @property
@@ -87,5 +87,6 @@ def _group_limit(group: Group) -> int | None:
 
 def _use(holder: User | Group, limit_gib: int | None) -> Use:
     volumes = holder.volumes.live().aggregate(gib=Sum("size_gib", default=0))
-    workspaces = holder.sessions.exclude(state="terminated").aggregate(gib=Sum("workspace_gib", default=0))
+    kept = holder.sessions.filter(is_throwaway=False).exclude(state="terminated")
+    workspaces = kept.aggregate(gib=Sum("workspace_gib", default=0))
     return Use(volumes["gib"], workspaces["gib"], limit_gib)

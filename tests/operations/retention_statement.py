@@ -5,7 +5,7 @@ BY_SETTING = {
     "GSHARE_CREDIT_REQUEST_DAYS": "credits.CreditRequest",
     "GSHARE_ENDED_TOKEN_DAYS": "accounts.ApiToken tenant_metrics.MetricsToken catalog.Boost",
     "GSHARE_HEALTH_HISTORY_DAYS": "health.Fault health.HealthEvent",
-    "GSHARE_JOB_DAYS": "gpu_sessions.Job gpu_sessions.SavedSize",
+    "GSHARE_JOB_DAYS": "gpu_sessions.Job gpu_sessions.SavedSize gpu_sessions.Sweep gpu_sessions.Dependency",
     "GSHARE_JOB_LOG_DAYS": "gpu_sessions.OutputPiece",
     "GSHARE_NOTIFICATION_DAYS": "notifications.Notification",
     "GSHARE_RECLAMATION_DAYS": "reaper.Reclamation",

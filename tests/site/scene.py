@@ -45,12 +45,13 @@ from tests.site.routes import (
     sharing,
     signin,
     storage,
+    sweeps,
 )
 from tests.support.fake_cluster import FakeCluster, node
 from tests.support.kubeconfig import KUBECONFIG
 from tests.support.world import wallet
 
-PARTS = [people, signin, credits, storage, reports, notifications, personal, disks, jobs, operations, sharing]
+PARTS = [people, signin, credits, storage, reports, notifications, personal, disks, jobs, operations, sharing, sweeps]
 ADMIN_MODELS = {model: allowed for part in [platform, *PARTS] for model, allowed in part.ADMIN_MODELS.items()}
 
 

@@ -47,7 +47,7 @@ _BADGES = {
 }
 
 # Pages whose address does not begin with the section of the navigation that leads to them.
-_SECTIONS = {"charges": "manage", "credit-requests": "manage", "webhooks": "inbox"}
+_SECTIONS = {"sweeps": "jobs", "charges": "manage", "credit-requests": "manage", "webhooks": "inbox"}
 
 register = template.Library()
 

@@ -1,11 +1,12 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic
+from typing import Any, Generic, TypeVar
 
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from apps.core.models import Row
+Row = TypeVar("Row")
 
 PAGE_SIZE = 20
 
@@ -17,9 +18,11 @@ class Listing(Generic[Row]):
     next_url: str | None
 
 
-def paginate(request: HttpRequest, rows: QuerySet[Row], parameter: str = "page") -> Listing[Row]:
+def paginate(
+    request: HttpRequest, rows: "QuerySet[Any, Row] | Sequence[Row]", parameter: str = "page", *, size: int = PAGE_SIZE
+) -> Listing[Row]:
     """Lists that share a page each take their own `parameter`. A number out of range gets the nearest page."""
-    page = Paginator(rows, PAGE_SIZE).get_page(request.GET.get(parameter))
+    page = Paginator(rows, size).get_page(request.GET.get(parameter))
 
     def url_of(number: int) -> str:
         query = request.GET.copy()

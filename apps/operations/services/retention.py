@@ -23,7 +23,7 @@ from apps.monitoring.tenants.models import MetricsToken
 from apps.notifications.models import Notification, WebhookMessage
 from apps.people.models import Import, Invitation
 from apps.sessions.idle.models import Reclamation
-from apps.sessions.models import ConnectLink, Event, Job, OutputPiece, Run, SavedSize, SessionShare
+from apps.sessions.models import ConnectLink, Event, Job, OutputPiece, Run, SavedSize, SessionShare, Sweep
 from apps.sessions.services import visits
 from apps.sessions.states import RunPhase
 from apps.sessions.usage.models import UsageHistory
@@ -81,13 +81,21 @@ def _health_history(before: datetime) -> None:
 def _jobs(before: datetime) -> None:
     """A session with jobs to come keeps its earlier ones, which can ask for its workspace to be discarded."""
     with_hardware = Run.objects.live().exclude(job=None).values("job")
-    _in_batches(Job.objects.filter(ended_at__lt=before, session__job=None).exclude(pk__in=with_hardware), _forget_jobs)
+    old = Q(sweep=None, ended_at__lt=before) | Q(sweep__ended_at__lt=before)  # A sweep goes as a whole.
+    _in_batches(Job.objects.filter(old, session__job=None).exclude(pk__in=with_hardware), _forget_jobs)
+    _in_batches(Sweep.objects.filter(ended_at__lt=before, jobs=None), _forget_sweeps)
 
 
 def _forget_jobs(batch: Rows) -> None:
     sizes = dict(batch.values_list("pk", "size"))
     Run.objects.filter(job__in=sizes).update(job=None, job_attempt=None)
     Job.objects.filter(pk__in=sizes).delete()
+    SavedSize.objects.filter(pk__in=[size for size in sizes.values() if size]).delete()
+
+
+def _forget_sweeps(batch: Rows) -> None:
+    sizes = dict(batch.values_list("pk", "size"))
+    Sweep.objects.filter(pk__in=sizes).delete()
     SavedSize.objects.filter(pk__in=[size for size in sizes.values() if size]).delete()
 
 

@@ -45,7 +45,7 @@ def manage(request: SignedInRequest) -> HttpResponse:
 def sessions(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
     search, state = request.GET.get("q", "").strip()[:100], request.GET.get("state", "")
-    rows = Session.objects.visible_to(request.user).filter(group__in=scope.all_groups()).with_runs()
+    rows = Session.objects.listed_for(request.user).filter(group__in=scope.all_groups()).with_runs()
     rows = rows.filter(Q(name__icontains=search) | Q(owner__email__icontains=search) | Q(group__name__iexact=search))
     rows = rows.filter(state=state) if state in State.values else rows.exclude(state=State.TERMINATED)
     context = {"scope": scope, "search": search, "state": state, "states": State.choices}

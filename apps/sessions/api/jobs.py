@@ -1,6 +1,7 @@
 from typing import Any, cast
 
 import django_filters
+from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, status
 from rest_framework.decorators import action
@@ -9,11 +10,12 @@ from rest_framework.response import Response
 
 from apps.accounts.models import ApiToken
 from apps.audit.api.base import NamedViewSet, idempotent
-from apps.core.api.serializers import Credits, FixedPoint, ModelSerializer, Strict, VisibleRelation
-from apps.core.limits import MAX_COMMAND_BYTES, MAX_COMMAND_WORDS, MAX_PATH_LENGTH
+from apps.core.api.serializers import Credits, FixedPoint, ModelSerializer, Seconds, Strict, VisibleRelation
+from apps.core.limits import MAX_COMMAND_BYTES, MAX_COMMAND_WORDS, MAX_DEPENDENCIES, MAX_PATH_LENGTH
 from apps.runtimes.origins import HIGHEST_PORT
-from apps.sessions import job_facts
+from apps.sessions import job_facts, readiness
 from apps.sessions.api import names
+from apps.sessions.api.job_fields import AwaitedField, TimeLimitField, VariablesField, VariableValue, check_size_of
 from apps.sessions.api.serializers import (
     GpuSerializer,
     LinkSerializer,
@@ -21,11 +23,13 @@ from apps.sessions.api.serializers import (
     SizeSerializer,
     TunnelSerializer,
 )
-from apps.sessions.models import Job, Session
+from apps.sessions.job_places import JobPlace, places_of
+from apps.sessions.models import Dependency, Job, Session
 from apps.sessions.orders import draft_session
 from apps.sessions.services import access, job_output, jobs
 
-_JOB_FIELDS = ("name", "command", "directory", "requeue", "discard_workspace")
+_JOB_FIELDS = ("name", "command", "directory", "requeue", "discard_workspace", "variables", "time_limit")
+_NEEDS_SUCCESS = {"after": True, "after_any": False}
 
 
 class CommandField(serializers.ListField):
@@ -54,10 +58,21 @@ class NewJobSerializer(OrderSerializer):
     )
     requeue = serializers.BooleanField(required=False, help_text="Begin again after a drain or a node's fault.")
     discard_workspace = serializers.BooleanField(required=False, help_text="Terminate its new session afterwards.")
+    env = VariablesField(source="variables", child=VariableValue(), required=False, help_text="Variables to set.")
+    time = TimeLimitField(source="time_limit", required=False, allow_null=True, help_text="Such as `2h` or `1:30:00`.")
+    after = serializers.ListField(
+        child=AwaitedField(), max_length=MAX_DEPENDENCIES, required=False, help_text="Jobs or sweeps that must succeed."
+    )
+    after_any = serializers.ListField(
+        child=AwaitedField(), max_length=MAX_DEPENDENCIES, required=False, help_text="Those that only have to end."
+    )
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        check_size_of(attrs.get("variables", {}))
         if attrs.get("session"):
-            for_new = attrs.keys() - {"session", *SizeSerializer().fields, *_JOB_FIELDS} | {"discard_workspace"}
+            for_new = attrs.keys() - {"session", *SizeSerializer().fields, *_JOB_FIELDS, *_NEEDS_SUCCESS} | {
+                "discard_workspace"
+            }
             if misplaced := {name: "This is only for a new workspace." for name in for_new if attrs.get(name)}:
                 raise serializers.ValidationError(misplaced)
         return attrs
@@ -75,6 +90,27 @@ class JobSizeSerializer(serializers.Serializer[job_facts.JobSize]):
         return [offering.pk for offering in size.offerings]
 
 
+def take_job(order: dict[str, Any]) -> tuple[Job, list[Dependency]]:
+    """Take an unsaved job out of a parsed order, which leaves what is about its session."""
+    after = [
+        Dependency.on(awaited, needs_success=needs_success)
+        for name, needs_success in _NEEDS_SUCCESS.items()
+        for awaited in dict.fromkeys(order.pop(name, ()))
+    ]
+    return Job(**{name: order.pop(name) for name in _JOB_FIELDS if name in order}), after
+
+
+def resizing(order: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in order.items() if value or name in ("gpu", "spot")}
+
+
+class JobListSerializer(serializers.ListSerializer[Any]):
+    def to_representation(self, data: Any) -> Any:
+        rows = list(data)
+        self.context["places"] = places_of(rows)
+        return super().to_representation(rows)
+
+
 class JobSerializer(ModelSerializer[Job]):
     owner = serializers.CharField(source="session.owner_id")
     command = serializers.ListField(child=serializers.CharField(allow_blank=True))
@@ -85,16 +121,49 @@ class JobSerializer(ModelSerializer[Job]):
     cost = Credits(source="cost_micros", read_only=True, help_text="Of all its attempts.")
     running_seconds = serializers.SerializerMethodField()
     started_at = serializers.DateTimeField(allow_null=True, help_text="Of its latest attempt.")
+    env = serializers.DictField(source="variables", child=serializers.CharField(allow_blank=True))
+    time_limit_seconds = Seconds(source="time_limit", allow_null=True)
+    after = serializers.SerializerMethodField()
+    after_any = serializers.SerializerMethodField()
+    position = serializers.SerializerMethodField(help_text="In the queue for hardware, from 1.")
+    waiting = serializers.SerializerMethodField(help_text="With `position`: how many want any of the same hardware.")
+    jobs_ahead = serializers.SerializerMethodField(
+        help_text="Of its session or its sweep, before it gets to that queue."
+    )
 
     class Meta:
         model = Job
+        list_serializer_class = JobListSerializer
         fields = ["id", "name", "session", "owner", "command", "directory", "state", "reason", "exit_code", "requeue"]
         fields += ["spot"]
         fields += ["command_line", "attempt", "cost", "running_seconds", "created_at", "started_at", "ended_at"]
         fields += ["is_named", "phase"]
+        fields += ["env", "time_limit_seconds", "after", "after_any", "sweep", "array_index"]
+        fields += ["position", "waiting", "jobs_ahead"]
+
+    def get_after(self, job: Job) -> list[str]:
+        return [each.awaited.pk for each in readiness.dependencies_of(job) if each.needs_success]
+
+    def get_after_any(self, job: Job) -> list[str]:
+        return [each.awaited.pk for each in readiness.dependencies_of(job) if not each.needs_success]
+
+    def get_position(self, job: Job) -> int | None:
+        return self._place(job).position
+
+    def get_waiting(self, job: Job) -> int | None:
+        return self._place(job).waiting
+
+    def get_jobs_ahead(self, job: Job) -> int:
+        return self._place(job).jobs_ahead
+
+    def _place(self, job: Job) -> JobPlace:
+        if "places" not in self.context:
+            self.context["places"] = places_of([job])
+        places: dict[str, JobPlace] = self.context["places"]
+        return places.get(job.pk, JobPlace())
 
     def get_is_named(self, job: Job) -> bool:
-        return job.name != jobs.default_name(job.command)
+        return (job.sweep or job).name != jobs.default_name(job.command)
 
     def get_phase(self, job: Job) -> str:
         return job_facts.phase_of(job)
@@ -124,30 +193,35 @@ class JobConnectSerializer(JobPortSerializer):
 
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]  # django-filter has no types.
     session = names.SessionFilter()
+    sweep = django_filters.CharFilter()
     owner = django_filters.CharFilter("session__owner")
 
     class Meta:
         model = Job
-        fields = ["state", "name"]
+        fields = ["state", "name", "array_index"]
 
 
 class JobViewSet(NamedViewSet[Job]):
-    queryset = Job.objects.with_runs()
+    queryset = Job.objects.with_runs().with_dependencies()
     serializer_class = JobSerializer
     filterset_class = JobFilter
     naming = names.JOBS
+
+    def filter_queryset(self, queryset: QuerySet[Any, Any]) -> QuerySet[Any, Any]:
+        """A sweep is one row of `/sweeps`, and its jobs are listed only for those who ask."""
+        asks = any(self.request.query_params.get(name) for name in ("sweep", "session", "name"))
+        return super().filter_queryset(queryset if asks else queryset.filter(sweep=None))
 
     @extend_schema(request=NewJobSerializer, responses={201: JobSerializer})
     @idempotent
     def create(self, request: Request) -> Response:
         """Run a command in a new workspace, or in a paused session's. The jobs of one session take turns."""
         order = self.parse(NewJobSerializer)
-        job = Job(**{name: order.pop(name) for name in _JOB_FIELDS if name in order})
+        job, after = take_job(order)
         if session := order.pop("session", None):
-            resized = {name: value for name, value in order.items() if value or name in ("gpu", "spot")}
-            jobs.submit(job, session, actor=self.caller, resized=resized)
+            jobs.submit(job, session, actor=self.caller, resized=resizing(order), after=after)
         else:
-            jobs.submit_in_new_workspace(job, draft_session(self.caller, **order))
+            jobs.submit_in_new_workspace(job, draft_session(self.caller, **order), after=after)
         return self.show(job, status.HTTP_201_CREATED)
 
     @extend_schema(request=None)

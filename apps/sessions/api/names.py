@@ -8,16 +8,16 @@ from django.db.models import Q, QuerySet
 from apps.accounts.models import User
 from apps.core.api.names import Naming, is_id
 from apps.core.wording import format_moment
-from apps.sessions.models import Job, Session, SessionShare
+from apps.sessions.models import Job, Session, SessionShare, Sweep
 from apps.sessions.states import ENDED_STATES, JobState
 
 
-def _about(row: Session | Job) -> str:
+def _about(row: Session | Job | Sweep) -> str:
     return f"{row.state}, made {format_moment(row.created_at)}"
 
 
 def _live_first(rows: QuerySet[Session], user: User) -> list[QuerySet[Session]]:
-    own = rows.filter(owner=user)
+    own = rows.filter(owner=user, is_throwaway=False)
     return [own.exclude(state__in=ENDED_STATES), own.filter(state__in=ENDED_STATES)]
 
 
@@ -34,6 +34,7 @@ SESSIONS = Naming(tiers=_live_first, about=_about)
 SESSIONS_TO_RESTORE = Naming(tiers=lambda rows, user: _live_first(rows, user)[::-1], about=_about)
 SESSIONS_TO_ENTER = Naming(tiers=_own_then_shared, about=lambda session: f"{session.owner}, {_about(session)}")
 JOBS = Naming(tiers=lambda rows, user: [_own_jobs(rows, user)], about=_about)
+SWEEPS = Naming(tiers=lambda rows, user: [rows.filter(session__owner=user)], about=_about)
 JOBS_TO_ENTER = Naming(
     tiers=lambda rows, user: [_own_jobs(rows, user).filter(state=JobState.RUNNING), _own_jobs(rows, user)], about=_about
 )

@@ -2,12 +2,13 @@ from django.urls import include, path, re_path
 from rest_framework.routers import SimpleRouter
 
 from apps.fleet.api.internal import CLUSTER_PATTERN
-from apps.sessions.api import gateway, jobs, samples, sharing, views
+from apps.sessions.api import gateway, jobs, samples, sharing, sweeps, views
 
 router = SimpleRouter(trailing_slash=False)
 router.register("sessions", views.SessionViewSet)
 router.register("session-shares", sharing.SessionShareViewSet)
 router.register("jobs", jobs.JobViewSet)
+router.register("sweeps", sweeps.SweepViewSet)
 
 urlpatterns = [*router.urls, path("capacity", views.capacity, name="capacity")]
 

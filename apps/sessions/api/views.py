@@ -47,6 +47,9 @@ class SessionViewSet(NamedViewSet[Session]):
     filterset_fields = ["state", "owner", "group", "cluster", "name"]
     naming = names.SESSIONS
 
+    def filter_queryset(self, queryset: Any) -> Any:
+        return super().filter_queryset(queryset.listed_for(self.caller))
+
     @extend_schema(parameters=[serializers.WaitSerializer])
     def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         query = serializers.WaitSerializer(data=request.query_params)

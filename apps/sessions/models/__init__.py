@@ -11,10 +11,12 @@ from apps.sessions.models.jobs import Job, JobQuerySet, OutputPiece, SavedSize
 from apps.sessions.models.queue import LearnedDemand, Reservation
 from apps.sessions.models.runs import Allocation, Mount, Run, RunQuerySet, UpcomingStop
 from apps.sessions.models.sessions import Event, Session, SessionQuerySet, VolumePath
+from apps.sessions.models.sweeps import Dependency, Sweep
 
 __all__ = [
     "Allocation",
     "ConnectLink",
+    "Dependency",
     "Event",
     "GpuColumns",
     "Job",
@@ -31,6 +33,7 @@ __all__ = [
     "SessionQuerySet",
     "SessionShare",
     "SessionShareQuerySet",
+    "Sweep",
     "UpcomingStop",
     "Visit",
     "VisitQuerySet",

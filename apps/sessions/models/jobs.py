@@ -2,7 +2,7 @@ from datetime import datetime, timedelta
 from typing import Self
 
 from django.db import models
-from django.db.models import Prefetch
+from django.db.models import Exists, OuterRef, Prefetch
 from django.urls import reverse
 from django.utils import timezone
 
@@ -41,8 +41,25 @@ class JobQuerySet(models.QuerySet["Job"]):
     def unfinished(self) -> Self:
         return self.filter(state__in=UNFINISHED_JOB_STATES)
 
+    def held(self) -> Self:
+        return self.filter(is_held=True, state=JobState.QUEUED)
+
+    def end(self, state: JobState, reason: str) -> int:
+        """For services, and only for jobs whose turn it is not."""
+        return self.update(state=state, end_reason=reason, ended_at=timezone.now(), is_held=False, hold_reason="")
+
+    def one_for_each_sweep(self) -> Self:
+        """Of a sweep's jobs only the first, which stands for it in a list."""
+        return self.exclude(
+            Exists(Job.objects.filter(sweep=OuterRef("sweep"), array_index__lt=OuterRef("array_index")))
+        )
+
+    def with_dependencies(self) -> Self:
+        paths = [f"{waiter}dependencies__{awaited}" for waiter in ("", "sweep__") for awaited in ("job", "sweep")]
+        return self.prefetch_related(*paths)
+
     def with_runs(self) -> Self:
-        return self.select_related("session").prefetch_related(Prefetch("runs", Run.objects.defer("log_tail")))
+        return self.select_related("session", "sweep").prefetch_related(Prefetch("runs", Run.objects.defer("log_tail")))
 
 
 class Job(models.Model):
@@ -68,12 +85,25 @@ class Job(models.Model):
         help_text="By id, those that it was submitted with, and whether to write to each.",
     )
 
+    variables = models.JSONField(default=dict, db_default={}, blank=True, help_text="Set over its owner's own.")
+    time_limit = models.DurationField(null=True, blank=True, help_text="For each attempt, as its owner chose.")
+    sweep = models.ForeignKey("Sweep", models.PROTECT, null=True, blank=True, related_name="jobs", db_index=False)
+    array_index = models.PositiveIntegerField(null=True, blank=True)
+
     state = models.CharField(max_length=20, choices=JobState, default=JobState.QUEUED, db_index=True)
+    is_held = models.BooleanField(default=False, db_default=False, help_text="Its turn depends on `readiness`.")
+    hold_reason = models.TextField(blank=True, db_default="", help_text="What `readiness` last held it for.")
     attempt = models.PositiveSmallIntegerField(default=1)
     is_called_off = models.BooleanField(default=False, help_text="It is cancelled, unless it has ended by itself.")
+    is_stopped_by_admin = models.BooleanField(
+        default=False, db_default=False, help_text="By way of its session, which stops the rest of its sweep too."
+    )
     end_reason = models.TextField(blank=True)
     exit_code = models.IntegerField(null=True, blank=True)
     output_length = models.PositiveBigIntegerField(default=0, help_text="In characters, with those that were dropped.")
+    results = models.JSONField(default=list, db_default=[], blank=True, help_text="Names and values, in order.")
+    results_problem = models.TextField(blank=True, db_default="", help_text="Why its results could not be taken.")
+    results_due_at = models.DateTimeField(null=True, blank=True, db_index=True, help_text="While they are unread.")
     created_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True, blank=True)
 
@@ -81,7 +111,10 @@ class Job(models.Model):
 
     class Meta:
         ordering = ["-id"]
-        constraints = [models.UniqueConstraint(fields=["session", "turn"], name="one_job_per_turn")]
+        constraints = [
+            models.UniqueConstraint(fields=["session", "turn"], name="one_job_per_turn"),
+            models.UniqueConstraint(fields=["sweep", "array_index"], name="one_job_per_index"),
+        ]
 
     def __str__(self) -> str:
         return self.name
@@ -98,6 +131,17 @@ class Job(models.Model):
         return job_scripts.as_typed(self.command)
 
     @property
+    def wanted_size(self) -> SavedSize | None:
+        """None is whatever its session has."""
+        return self.sweep.size if self.sweep else self.size
+
+    @property
+    def environment(self) -> dict[str, str]:
+        if self.sweep_id is None:
+            return dict(self.variables)
+        return {**self.variables, "GSHARE_SWEEP_ID": self.sweep_id, "GSHARE_ARRAY_INDEX": str(self.array_index)}
+
+    @property
     def is_finished(self) -> bool:
         return self.state not in UNFINISHED_JOB_STATES
 
@@ -106,8 +150,14 @@ class Job(models.Model):
         if self.is_finished:
             return self.end_reason
         if self.session.job_id != self.pk:
-            return "Waiting for its session's earlier jobs."
+            return self._why_it_waits
         return f"Ending. {self.session.reason}" if self.session.state == State.PAUSING else self.session.reason
+
+    @property
+    def _why_it_waits(self) -> str:
+        if self.sweep:
+            return self.sweep.reason or "Waiting for its turn in its sweep."
+        return self.hold_reason or self.session.why_jobs_wait
 
     # These read `runs.all()`, so that `with_runs` spares a list its queries.
 

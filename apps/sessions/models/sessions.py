@@ -68,6 +68,14 @@ class SessionQuerySet(LockingQuerySet["Session"]):
             return self
         return self.filter(Q(owner=user) | Q(group__in=user.administered_groups()))
 
+    def listed_for(self, user: User) -> Self:
+        """Their own throwaways show as a sweep. Other people's show while they want hardware, so admins can act."""
+        return self.visible_to(user).filter(Q(is_throwaway=False) | (~Q(owner=user) & ~Q(state=State.TERMINATED)))
+
+    def kept(self) -> Self:
+        """Those that count towards the limit on a person's sessions."""
+        return self.filter(is_throwaway=False).exclude(state=State.TERMINATED)
+
     def enterable_by(self, user: User) -> Self:
         """Those that they can see, and those that are shared with them, which gives a way in and nothing else."""
         from apps.sessions.models.access import SessionShare  # Which imports this module.
@@ -125,6 +133,10 @@ class Session(GpuColumns):
     )
     job = models.ForeignKey(
         "Job", models.PROTECT, null=True, blank=True, related_name="+", help_text="What it runs in place of an app."
+    )
+    job_time_limit = models.DurationField(null=True, blank=True, help_text="Its job's, where billing reads it cheaply.")
+    is_throwaway = models.BooleanField(
+        default=False, db_default=False, help_text="It is for one job, is in no list, and is erased when that ends."
     )
     safe_mode = models.BooleanField(
         default=False, db_default=False, help_text="JupyterLab was last asked to load nothing from the home folder."
@@ -238,6 +250,12 @@ class Session(GpuColumns):
     @property
     def can_resume(self) -> bool:
         return self.state in RESTING_STATES and not self.job_id
+
+    @property
+    def why_jobs_wait(self) -> str:
+        if self.job_id or self.can_resume:
+            return "Waiting for its session's earlier jobs."
+        return f"Waiting for “{self}” to be paused."
 
     @property
     def is_in_safe_mode(self) -> bool:

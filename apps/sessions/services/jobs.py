@@ -1,11 +1,13 @@
 """Submitting and cancelling jobs, and giving a session's jobs their turns.
 
 A job is an ordinary run of its session, which `Session.job` marks from when it is queued. Once that session has come
-to rest, by whatever path, `advance` judges the job by its last run and queues the next.
+to rest, by whatever path, `advance` judges the job by its last run and queues the next. A held job lets the others
+by, and leaves the session to its owner, until `readiness` lets it go.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
@@ -14,29 +16,24 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
+from apps.catalog.policies import limits_for
 from apps.core.errors import LimitReached, Refusal
 from apps.core.limits import MAX_JOB_ATTEMPTS, MAX_JOBS_PER_SESSION, MAX_NAME_LENGTH, MAX_SPOT_JOB_ATTEMPTS
 from apps.core.tasks import for_each, nudge
+from apps.core.wording import format_duration
 from apps.fleet.services import inventory
 from apps.notifications.services import notify
 from apps.runtimes.jobs import why_exited
 from apps.scheduling.placement import Place, Wait
-from apps.sessions import admission
+from apps.sessions import admission, readiness
 from apps.sessions.capacity import Fleet
-from apps.sessions.models import Job, Run, SavedSize, Session
+from apps.sessions.models import Dependency, Job, JobQuerySet, Run, SavedSize, Session
 from apps.sessions.orders import Size
 from apps.sessions.pricing import Price
 from apps.sessions.services import job_output, lifecycle, queue, timeline
-from apps.sessions.states import MOVING_CAUSES, STILL_STATES, JobState, RunPhase, State, StopCause
+from apps.sessions.states import JOB_NEWS, MOVING_CAUSES, STILL_STATES, JobState, RunPhase, State, StopCause
 from apps.sessions.waiting import WAITING_FOR_QUOTA
 from apps.sessions.workspaces import storage_checks
-
-_NEWS = {
-    JobState.SUCCEEDED: "succeeded",
-    JobState.FAILED: "failed",
-    JobState.CANCELLED: "was cancelled",
-    JobState.INTERRUPTED: "was interrupted",
-}
 
 
 def default_name(command: list[str]) -> str:
@@ -47,57 +44,146 @@ def default_name(command: list[str]) -> str:
 
 
 @transaction.atomic
-def submit_in_new_workspace(job: Job, draft: Session) -> Job:
+def submit_in_new_workspace(job: Job, draft: Session, *, after: Sequence[Dependency] = ()) -> Job:
     """Save a job together with a session from `orders.draft_session`, and start it or queue it."""
     inventory.lock_fleet()
     fleet = Fleet.load()
     draft.name = job.name or f"job-{job.pk[-6:].lower()}"  # Not the command: a group's admins read this.
-    session, decision = lifecycle.enrol(draft, fleet, admit=_admit)
-    job.volumes = _volumes_for_new_job(session)
-    _save(job, session, spot=session.spot)
-    _hand_over(session, job)
-    queue.join(session, decision, fleet)
+    session, decision = enrol(job, draft, fleet)
+    _save(job, session, after)
+    if verdict := readiness.verdict(job):
+        timeline.move(session, State.PAUSED, "It starts when its job's wait is over.")
+        cap_price(job, session)
+        _hold(job, session, verdict)
+    else:
+        _hand_over(session, job)
+        queue.join(session, decision, fleet)
     return job
 
 
 @transaction.atomic
-def submit(job: Job, session: Session, *, actor: User, resized: Mapping[str, Any] | None = None) -> Job:
+def submit(
+    job: Job,
+    session: Session,
+    *,
+    actor: User,
+    resized: Mapping[str, Any] | None = None,
+    after: Sequence[Dependency] = (),
+) -> Job:
     """Save a job for a paused session, or behind that session's other jobs. `resized` holds fields of a `Size`."""
     lifecycle.require_owner(session, actor, "run a job in")
     inventory.lock_fleet()
     session = timeline.lock_session(session.pk)
+    size = fit_to(job, session, resized, fleet := Fleet.load())
+    job.size = None if size == _own_size(session) else save_size(size)
+    _save(job, session, after)
+    if verdict := readiness.verdict(job):
+        job.size = job.size or save_size(size)  # Its owner may give the session another in the meantime.
+        _hold(job, session, verdict)
+    elif session.job is None:
+        _queue(_hand_over(session, _next_job(session)), fleet)
+    return job
+
+
+def enrol(job: Job, draft: Session, fleet: Fleet) -> tuple[Session, Place | Wait]:
+    """Admit and save the new workspace of an unsaved job. The caller holds the fleet lock."""
+    session, decision = lifecycle.enrol(draft, fleet, admit=_admit)
+    job.volumes, job.spot = _volumes_for_new_job(session), session.spot
+    return session, decision
+
+
+def fit_to(job: Job, session: Session, resized: Mapping[str, Any] | None, fleet: Fleet) -> Size:
+    """Admit an unsaved job to a locked session, and return the size that it will have."""
+    if session.is_throwaway:
+        raise Refusal("That session is for one job, and is erased when that ends.")
     if session.is_ended or not (session.can_resume or session.job):
         advice = "" if session.is_ended else " Pause it first."
         raise lifecycle.WrongState(session, "given a job", advice=advice)
-    if session.jobs.unfinished().count() >= MAX_JOBS_PER_SESSION:
+    if session.jobs.unfinished().filter(sweep=None).count() >= MAX_JOBS_PER_SESSION:
         raise LimitReached(f"A session can have {MAX_JOBS_PER_SESSION} unfinished jobs. Wait for some, or cancel them.")
     job.volumes = _volumes_for_new_job(session)
-    own_size = Size.of((session.job and session.job.former_size) or session)
-    size, fleet = replace(own_size, **(resized or {})), Fleet.load()
+    size = replace(_own_size(session), **(resized or {}))
     _admit(sized := size.given_to(session), fleet)  # What could never start is refused now, and not in the night.
+    cap_price(job, sized)
+    job.spot = size.spot
+    return size
+
+
+def check_startable(job: Job, session: Session) -> Session:
+    """Refuse a saved job that could not be queued in this session now. Return the session at the job's size."""
+    sized = Size.of(job.wanted_size).given_to(session) if job.wanted_size else session
+    storage_checks.check_kept(sized, job.volumes)
+    _admit(sized, Fleet.load())
+    return sized
+
+
+def cap_price(job: Job, sized: Session) -> None:
+    """However long it waits, it starts at no more than today's rates."""
     price = sized.asking_price
-    job.size = None if size == own_size else _saved(size)
     job.gpu_rate_micros, job.preset_rate_micros = price.gpu_rate_micros, price.preset_rate_micros
-    _save(job, session, spot=size.spot)
-    if session.job is None:
-        _queue(_hand_over(session, job), fleet)
-    return job
+
+
+def number(job: Job, session: Session) -> None:
+    """Give an unsaved job its session, its turn and its name, and check it."""
+    job.session, job.turn = session, session.jobs.aggregate(last=Max("turn", default=0))["last"] + 1
+    job.name, job.requeue = job.name or default_name(job.command), job.requeue or job.spot
+    job.full_clean()
+    seconds = job.time_limit and limits_for(session.owner, session.group).max_runtime_seconds
+    if job.time_limit and seconds and job.time_limit > (most := timedelta(seconds=seconds)):
+        asked, limit = format_duration(job.time_limit), format_duration(most)
+        raise admission.QuotaExceeded(
+            f"Your maximum runtime is {limit}, and this job asks for {asked}.",
+            quota="runtime",
+            limit=limit,
+            requested=asked,
+        )
+
+
+def take_next(session: Session) -> None:
+    """Give a locked session that can be resumed to the first of its jobs that may go."""
+    if job := _next_job(session):
+        begin(job, session)
+
+
+def begin(job: Job, session: Session) -> None:
+    _queue(_hand_over(session, job), Fleet.load())
+
+
+def give_up(job: Job, session: Session, verdict: readiness.GiveUp) -> None:
+    """End a held job of a locked session."""
+    Job.objects.filter(pk=job.pk).end(verdict.state, verdict.reason)
+    job.refresh_from_db()
+    _announce_end(job, session)
+    _discard_if_done(session)
 
 
 @transaction.atomic
 def cancel(job: Job, *, actor: User) -> None:
     """The session's other jobs go on."""
+    if job.sweep_id:
+        inventory.lock_fleet()  # Under which it moves from one session to another.
+        job = Job.objects.get(pk=job.pk)
     session = timeline.lock_session(job.session_id)
     job = Job.objects.get(pk=job.pk)
     if job.is_finished or job.is_called_off:
         return
     audit.record("job.cancel", session, actor=actor, after={"job": job.pk})
-    reason = f"Cancelled by {lifecycle.who(session, actor)}."
-    lifecycle.call_off(session, Job.objects.filter(pk=job.pk), reason)
-    if actor != session.owner:
-        lifecycle.keep_workspace(session)
-    if session.job_id == job.pk and session.can_pause:
-        lifecycle.stop(session, reason, actor=actor)
+    stop_all(Job.objects.filter(pk=job.pk), f"Cancelled by {lifecycle.who(session, actor)}.", actor=actor)
+
+
+def stop_all(chosen: JobQuerySet, reason: str, *, actor: User | None) -> None:
+    """Cancel jobs. If they are of several sessions, the caller holds the fleet lock."""
+    by_session: dict[str, list[str]] = {}
+    for job_id, session_id in chosen.unfinished().order_by("session").values_list("pk", "session"):
+        by_session.setdefault(session_id, []).append(job_id)
+    for session_id, job_ids in by_session.items():
+        session = timeline.lock_session(session_id)
+        lifecycle.call_off(session, Job.objects.filter(pk__in=job_ids), reason)
+        if actor != session.owner:
+            lifecycle.keep_workspace(session)
+        if session.job_id in job_ids and session.can_pause:
+            lifecycle.stop(session, reason, actor=actor)
+        _discard_if_done(session)
 
 
 @transaction.atomic
@@ -113,14 +199,17 @@ def advance(session_id: str) -> None:
         _requeue(job, session, run)
         return
     _conclude(job, run, session)
+    if job.sweep_id and session.is_throwaway and (job.is_stopped_by_admin or (run and run.admin_deadline)):
+        rest = Job.objects.filter(sweep=job.sweep_id, state=JobState.QUEUED)  # Or the next would take its place.
+        stop_all(rest, "An administrator stopped the session of another job of its sweep.", actor=None)
     could_not_begin_again = job.state == JobState.FAILED and job.exit_code is None and job.attempt > 1
     if job.state == JobState.INTERRUPTED or could_not_begin_again:
         lifecycle.keep_workspace(session)
-    session = _hand_over(session, session.jobs.unfinished().order_by("turn").first())
+    session = _hand_over(session, _next_job(session))
     if session.job:
         _queue(session, Fleet.load())
-    elif session.jobs.filter(discard_workspace=True).update(discard_workspace=False):  # Once: it may be restored.
-        lifecycle.terminate(session, actor=session.owner, reason="Its workspace was only for its job.")
+    else:
+        _discard_if_done(session)
 
 
 def nudge_stalled() -> None:
@@ -166,14 +255,45 @@ def _admit(session: Session, fleet: Fleet) -> Place | Wait:
         return Wait(WAITING_FOR_QUOTA)
 
 
-def _save(job: Job, session: Session, *, spot: bool) -> None:
-    job.spot, job.requeue = spot, job.requeue or spot
-    job.session, job.turn = session, session.jobs.aggregate(last=Max("turn", default=0))["last"] + 1
-    job.name = job.name or default_name(job.command)
-    job.full_clean()
+def _save(job: Job, session: Session, after: Sequence[Dependency]) -> None:
+    number(job, session)
     job.save(force_insert=True)
+    for dependency in after:
+        dependency.waiting_job = job
+    Dependency.objects.bulk_create(after)
     # Without the command, and by way of the session: a group's admins read the audit log.
     audit.record("job.submit", session, actor=session.owner, after={"job": job.pk, "requeue": job.requeue})
+
+
+def _hold(job: Job, session: Session, verdict: readiness.Hold | readiness.GiveUp) -> None:
+    job.is_held, job.hold_reason = True, verdict.reason
+    job.save(update_fields=["is_held", "hold_reason", "size", "gpu_rate_micros", "preset_rate_micros"])
+    if isinstance(verdict, readiness.GiveUp):
+        give_up(job, session, verdict)
+
+
+def _next_job(session: Session) -> Job | None:
+    """A held one is asked about afresh, so that it keeps its turn if it waited for the job that has just ended."""
+    passed_over = set()
+    for job_id, sweep_id in session.jobs.unfinished().order_by("turn").values_list("pk", "sweep"):
+        if sweep_id not in passed_over:
+            job = Job.objects.get(pk=job_id)
+            if not (job.is_held and readiness.verdict(job)):
+                return job
+            passed_over.add(sweep_id or job_id)
+    return None
+
+
+def _discard_if_done(session: Session) -> None:
+    if not session.can_resume or session.jobs.unfinished().exists():
+        return
+    is_asked_for = session.jobs.filter(discard_workspace=True).update(discard_workspace=False)  # It may be restored.
+    if is_asked_for or session.is_throwaway:
+        lifecycle.terminate(session, actor=session.owner, reason="Its workspace was only for its job.")
+
+
+def _own_size(session: Session) -> Size:
+    return Size.of((session.job and session.job.former_size) or session)
 
 
 def _hand_over(session: Session, job: Job | None) -> Session:
@@ -182,18 +302,23 @@ def _hand_over(session: Session, job: Job | None) -> Session:
     own_size = Size.of(kept or session)
     if kept:
         kept.delete()
-    size = Size.of(job.size) if job and job.size else own_size
+    size = Size.of(job.wanted_size) if job and job.wanted_size else own_size
     if job and size != own_size:
-        job.former_size = _saved(own_size)
+        job.former_size = save_size(own_size)
         job.save(update_fields=["former_size"])
-    session.job = job
-    session.save(update_fields=["job"])
+    if job and job.is_held:
+        job.is_held, job.hold_reason = False, ""
+        job.save(update_fields=["is_held", "hold_reason"])
+        if job.attempt > 1 and (last := job.runs.first()):
+            job_output.mark_next_attempt(last, "Its sweep was retried.")
+    session.job, session.job_time_limit = job, job.time_limit if job else None
+    session.save(update_fields=["job", "job_time_limit"])
     if size == Size.of(session):
         return session
     return lifecycle.resize(session, size, session.owner, is_return=size == own_size)
 
 
-def _saved(size: Size) -> SavedSize:
+def save_size(size: Size) -> SavedSize:
     columns = size.given_to(Session())
     saved = SavedSize.objects.create(**{name: getattr(columns, name) for name in Size.COLUMNS if name != "gpu_later"})
     saved.other_offerings.set(columns.offerings[1:])
@@ -234,7 +359,8 @@ def _requeue(job: Job, session: Session, run: Run) -> None:
     job.save(update_fields=["attempt", "state", "gpu_rate_micros", "preset_rate_micros"])
     run.job = job
     job_output.mark_next_attempt(run, session.reason)
-    notify(session.owner, f"Job “{job}” is queued again", session.reason, path=job.get_absolute_url())
+    if not job.sweep_id:
+        notify(session.owner, f"Job “{job}” is queued again", session.reason, path=job.get_absolute_url())
     _queue(session, Fleet.load())
 
 
@@ -254,5 +380,13 @@ def _conclude(job: Job, run: Run | None, session: Session) -> None:
     job.ended_at = (run and run.died_at) or timezone.now()
     job.save(update_fields=["state", "exit_code", "end_reason", "ended_at"])
     job_output.make_room(job)
+    _announce_end(job, session)
+
+
+def _announce_end(job: Job, session: Session) -> None:
     audit.record("job.end", session, actor=None, after={"job": job.pk, "state": job.state, "exit_code": job.exit_code})
-    notify(session.owner, f"Job “{job}” {_NEWS[job.state]}", job.end_reason, path=job.get_absolute_url())
+    nudge("release_jobs")
+    if not job.sweep_id:  # Which gives one notice for all.
+        notify(
+            session.owner, f"Job “{job}” {JOB_NEWS[JobState(job.state)]}", job.end_reason, path=job.get_absolute_url()
+        )

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from django.db import transaction
-from django.utils import timezone
 
 from apps.accounts import workplaces
 from apps.accounts.models import User
@@ -107,6 +106,7 @@ def resume(session: Session, *, actor: User, size: Size | None = None, safe_mode
     if size:
         session = resize(session, size, actor)
     _require_app(session)
+    keep_workspace(session)  # It was made for a job that is still held.
     _choose_mode(session, safe_mode)
     mounts.drop_forbidden(session)  # Or one that is gone would still decide where it can go.
     fleet = Fleet.load()
@@ -150,7 +150,8 @@ def pause(session: Session, *, actor: User | None, reason: str = "") -> None:
     if session.is_ended:
         raise WrongState(session, "paused")
     reason = reason or f"Paused by {who(session, actor)}."
-    call_off(session, session.jobs.all(), reason)
+    if session.job_id:  # Otherwise any that it has are held, and wait for just this.
+        _call_off_all(session, reason, actor)
     keep_workspace(session)
     if session.can_pause:
         stop(session, reason, actor=actor)
@@ -167,19 +168,22 @@ def stop(session: Session, reason: str, *, actor: User | None) -> None:
 
 
 def keep_workspace(session: Session) -> None:
-    """Its jobs did not end as their owner meant, so their checkpoints may be needed after all."""
-    if session.job_id:
-        session.jobs.update(discard_workspace=False)
+    """Things did not go as its jobs' owner meant, so its files may be needed after all."""
+    session.jobs.filter(discard_workspace=True).update(discard_workspace=False)
 
 
 def call_off(session: Session, jobs: JobQuerySet, reason: str) -> None:
     """Cancel these jobs of a locked session. The one whose turn it is is only marked, as it may be running."""
-    if not session.job_id:
-        return
-    waiting = jobs.unfinished().exclude(pk=session.job_id)
-    waiting.update(state=JobState.CANCELLED, end_reason=reason, ended_at=timezone.now())
-    if jobs.filter(pk=session.job_id).update(is_called_off=True):
+    if jobs.unfinished().exclude(pk=session.job_id).end(JobState.CANCELLED, reason):
+        nudge("release_jobs")
+    if session.job_id and jobs.filter(pk=session.job_id).update(is_called_off=True):
         _keep_from_moving(session)
+
+
+def _call_off_all(session: Session, reason: str, actor: User | None) -> None:
+    call_off(session, session.jobs.all(), reason)
+    if session.is_throwaway and actor not in (None, session.owner):
+        session.jobs.update(is_stopped_by_admin=True)
 
 
 @transaction.atomic
@@ -188,7 +192,8 @@ def terminate(session: Session, *, actor: User | None, reason: str = "") -> None
     if session.is_ended:
         return
     reason = reason or f"Terminated by {who(session, actor)}."
-    call_off(session, session.jobs.all(), reason)
+    _call_off_all(session, reason, actor)
+    keep_workspace(session)  # If it is ever restored.
     session.shares.all().delete()  # So that restoring it, which an admin may do, lets nobody back in.
     timeline.move(session, State.TERMINATING, reason, actor=actor, action="terminate")
     if not _stop_run(session):
@@ -210,7 +215,7 @@ def restore(session: Session, *, actor: User) -> None:
         admission.check_standing(session)  # It takes room in the group's quota.
     if not session.can_restore:
         raise FilesErased(f"The files of “{session}” are no longer kept, so it cannot be restored.")
-    if session.owner.sessions.exclude(state=State.TERMINATED).count() >= MAX_SESSIONS_PER_PERSON:
+    if session.owner.sessions.kept().count() >= MAX_SESSIONS_PER_PERSON:
         raise LimitReached(f"A person can keep {MAX_SESSIONS_PER_PERSON} sessions. Terminate one first.")
     quotas.check_room(session.workspace_gib, group=session.group, person=session.owner, asker=actor)
     session.purge_due_at, reason = None, f"Restored by {who(session, actor)}."

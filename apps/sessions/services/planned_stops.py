@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from apps.catalog.policies import Rulebook
-from apps.core.wording import format_moment
+from apps.catalog.policies import Rulebook, limits_for
+from apps.core.wording import format_duration, format_moment
 from apps.sessions.allowances import runtime_left
 from apps.sessions.models import Run, UpcomingStop
 from apps.sessions.services import lifecycle, runs, timeline, yielding
@@ -123,7 +123,22 @@ def _words(cause: StopCause, run: Run | None) -> tuple[str, str, str]:
         return "begin its job again" if run.job.requeue else "stop its job", why, "Its node was drained."
     if run and run.stays_put and cause == StopCause.DRAIN:
         return "pause", why, "Its node was drained."
+    if run and _is_chosen_limit(cause, run) and (limit := run.session.job_time_limit):
+        return "stop its job", "it reaches its time limit", f"It reached its time limit of {format_duration(limit)}."
     return what, why, afterwards
+
+
+def _is_chosen_limit(cause: str, run: Run) -> bool:
+    """The job's own `time_limit`, and not a shorter one that a policy has set since."""
+    session = run.session
+    if not (cause == StopCause.MAX_RUNTIME and run.job_id and session.job_time_limit):
+        return False
+    return runtime_left(session, limits_for(session.owner, session.group)) == session.job_time_limit
+
+
+def _is_news(cause: str, run: Run) -> bool:
+    """A sweep gives one notice for all its jobs, and nobody needs a warning of a limit that they chose."""
+    return not ((run.job and run.job.sweep_id) or _is_chosen_limit(cause, run))
 
 
 def runtime_deadline(run: Run, rules: Rulebook | None = None) -> datetime | None:
@@ -161,13 +176,16 @@ def _announce(run: Run, stop_at: datetime, cause: StopCause) -> None:
     note = "Resume it to keep it." if is_avoidable else note
     notice = f"{describe(stop_at, cause, run)} {note}".strip()
     timeline.explain(run.session, notice)
-    timeline.tell_owner(run.session, f"will {what} at {format_moment(stop_at)}", notice)
+    if _is_news(cause, run):
+        timeline.tell_owner(run.session, f"will {what} at {format_moment(stop_at)}", notice)
 
 
 def _call_off(run: Run) -> None:
     if run.planned_stop_at:
+        was_news = _is_news(run.stop_cause, run)
         run.planned_stop_at, run.stop_cause = None, ""
         run.save(update_fields=["planned_stop_at", "stop_cause"])
         news = "The announced stop is called off."
         timeline.explain(run.session, news)
-        timeline.tell_owner(run.session, "will not pause" if run.parked_at else "will keep running", news)
+        if was_news:
+            timeline.tell_owner(run.session, "will not pause" if run.parked_at else "will keep running", news)

@@ -13,6 +13,7 @@ from apps.core import suspension
 from apps.core.errors import Refusal
 from apps.core.tasks import nudge
 from apps.core.wording import format_moment
+from apps.credits.errors import OverBudget
 from apps.credits.services import InsufficientCredit
 from apps.fleet.services import inventory
 from apps.notifications.services import notify_super_admins
@@ -24,7 +25,7 @@ from apps.sessions.capacity import Fleet
 from apps.sessions.models import LearnedDemand, Reservation, Run, Session
 from apps.sessions.services import handovers, refused_pods, starts, timeline
 from apps.sessions.states import RunPhase, State
-from apps.sessions.waiting import WAITING_FOR_QUOTA, WAITING_STATES, Queue, Stints
+from apps.sessions.waiting import WAITING_FOR_CREDIT, WAITING_FOR_QUOTA, WAITING_STATES, Queue, Stints
 from apps.sessions.workspaces import full_disk
 
 logger = logging.getLogger(__name__)
@@ -227,10 +228,17 @@ def _announce(started: list[Session]) -> None:
     timeline.tell_owners(dict.fromkeys(waited, "Its wait is over. It is billed from when it is ready."), "is starting")
 
 
+def is_about_credit(refusal: Refusal) -> bool:
+    return isinstance(refusal, InsufficientCredit | OverBudget)
+
+
 def turn_away(session: Session, refusal: Refusal) -> None:
+    if is_about_credit(refusal) and session.job and session.job.sweep_id:
+        timeline.explain(session, WAITING_FOR_CREDIT)  # Or each of its sweep's jobs would fail in turn.
+        return
     # A group's admins read the reason, and what is in a wallet is not theirs to know.
-    is_about_credit = isinstance(refusal, InsufficientCredit)
-    reason = "Its owner has too little credit to start it." if is_about_credit else refusal.message
+    is_private = isinstance(refusal, InsufficientCredit)
+    reason = "Its owner has too little credit to start it." if is_private else refusal.message
     timeline.come_to_rest(session, reason, start_failed=True)
     if not session.job_id:  # A job's owner is told when it is judged.
         timeline.tell_owner(session, "could not start", refusal.message)

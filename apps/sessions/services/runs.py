@@ -35,6 +35,7 @@ def mark_ready(run: Run, relay_address: str) -> None:
         timeline.move(run.session, State.RUNNING, "Running a job." if run.job_id else "Ready to open.")
         if run.job_id:
             Job.objects.filter(pk=run.job_id).update(state=JobState.RUNNING)
+            nudge("release_jobs")  # It has left the queue, so its sweep may send another.
 
 
 def note_job_began(run: Run, started_at: datetime) -> None:
@@ -102,8 +103,11 @@ def release(run: Run) -> None:
 
 def finish_terminating(session: Session) -> None:
     if session.runs.exists():
-        session.purge_due_at = timezone.now() + timedelta(hours=settings.WORKSPACE_RETENTION_HOURS)
+        hours = 0 if session.is_throwaway else settings.WORKSPACE_RETENTION_HOURS
+        session.purge_due_at = timezone.now() + timedelta(hours=hours)
         session.save(update_fields=["purge_due_at"])
+        if session.is_throwaway:
+            nudge("purge_workspace", session.pk)
     timeline.move(session, State.TERMINATED, session.reason)
 
 

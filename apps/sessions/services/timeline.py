@@ -96,10 +96,12 @@ def tell_owner(session: Session, news: str, details: str) -> None:
 
 
 def tell_owners(details: Mapping[Session, str], news: str) -> None:
+    """Nothing is said of a throwaway: its sweep gives one notice for all."""
     notify_all(
         [
             Notification(user=session.owner, title=f"“{session}” {news}", body=body, path=session.get_absolute_url())
             for session, body in details.items()
+            if not session.is_throwaway
         ]
     )
 

@@ -21,7 +21,11 @@ def home(request: SignedInRequest) -> HttpResponse:
     tabs = _tabs(user)
     if (tab := request.GET.get("show", "")) not in tabs:
         tab = "current"
-    runs = Run.objects.unsettled().filter(session__owner=user).select_related("session", "node")
+    runs = (
+        Run.objects.unsettled()
+        .filter(session__owner=user, session__is_throwaway=False)
+        .select_related("session", "node")
+    )
     warned = Watch.objects.warning(user).select_related("run__session__owner", "run__session__group")
     context = {
         "tab": tab,
@@ -38,7 +42,7 @@ def home(request: SignedInRequest) -> HttpResponse:
 
 
 def _tabs(user: User) -> dict[str, SessionQuerySet]:
-    visible = Session.objects.visible_to(user).with_runs()
+    visible = Session.objects.listed_for(user).with_runs()
     # Resting ones go last, so that a session that costs money is not buried on a later page.
     current = visible.exclude(state=State.TERMINATED).alias(rests=Q(state__in=RESTING_STATES)).order_by("rests", "-pk")
     tabs = {"current": current.filter(owner=user), "terminated": visible.filter(owner=user, state=State.TERMINATED)}

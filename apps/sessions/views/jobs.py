@@ -10,8 +10,11 @@ from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error
 from apps.core.views.submissions import create_once
+from apps.sessions import readiness
+from apps.sessions.job_places import places_of
 from apps.sessions.models import Job, Session
 from apps.sessions.services import job_output, jobs, lifecycle
+from apps.sessions.sweep_progress import progress_of
 
 
 class JobForm(forms.Form):
@@ -48,8 +51,11 @@ class OptionalJobForm(JobForm):
 @signed_in
 @require_safe
 def job_list(request: SignedInRequest) -> HttpResponse:
-    own = Job.objects.filter(session__owner=request.user).with_runs()
-    return render(request, "jobs/list.html", {"jobs": paginate(request, own)})
+    listing = paginate(request, Job.objects.filter(session__owner=request.user).one_for_each_sweep().with_runs())
+    progress = progress_of([job.sweep_id for job in listing.page if job.sweep_id])
+    places = places_of(job for job in listing.page if not job.sweep_id)
+    rows = [(job, progress.get(job.sweep_id or ""), places.get(job.pk)) for job in listing.page]
+    return render(request, "jobs/list.html", {"jobs": listing, "rows": rows})
 
 
 @signed_in
@@ -59,6 +65,8 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
     is_finished = job.is_finished  # Before the log is read, so that the last refresh shows all of it.
     text, is_cut = job_output.read_for_page(job, MAX_LOG_BYTES)
     context = {"job": job, "spans": terminal.render(text), "is_cut": is_cut, "is_finished": is_finished}
+    context |= {"place": places_of([job]).get(job.pk), "dependencies": readiness.dependencies_of(job)}
+    context |= {"variables": sorted(job.variables.items())}
     return render(request, "jobs/detail.html", context)
 
 

@@ -245,7 +245,7 @@ def suggested_answers(user: User, capacity: list[Availability]) -> dict[str, Any
     group = _usual_group(user)
     draft = draft_session(user, group=group or Group())
     return size_answers(Size.of(draft)) | {
-        "name": f"Session {user.sessions.count() + 1}",
+        "name": f"Session {user.sessions.filter(is_throwaway=False).count() + 1}",
         "gpu": "share" if capacity else "none",
         "offering": suggested_offering(capacity),
         "workspace_gib": draft.workspace_gib,

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from apps.sessions.views import home, jobs, new, opening, ports, session, session_forms, sharing
+from apps.sessions.views import home, jobs, new, opening, ports, session, session_forms, sharing, sweeps
 
 urlpatterns = [
     path("", home.home, name="home"),
@@ -30,4 +30,8 @@ urlpatterns = [
     path("jobs/<id:pk>/cancel/", jobs.cancel, name="cancel_job"),
     path("jobs/<id:pk>/log/", jobs.download_log, name="download_job_log"),
     path("jobs/<id:pk>/ssh-and-ports/", ports.of_job, name="job_ssh_and_ports"),
+    path("sweeps/<id:pk>/", sweeps.detail, name="sweep"),
+    path("sweeps/<id:pk>/cancel/", sweeps.cancel, name="cancel_sweep"),
+    path("sweeps/<id:pk>/retry/", sweeps.retry, name="retry_sweep"),
+    path("sweeps/<id:pk>/table/", sweeps.download_table, name="download_sweep_table"),
 ]
