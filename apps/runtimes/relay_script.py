@@ -2,6 +2,7 @@
 
 The gateway sends one line of JSON: its `credential`, and either a `port` (0 is JupyterLab's) or `ssh_keys`. The answer
 is JSON padded to `ANSWER_BYTES`: the `countersign`, and perhaps an `error` or a `host_key`. Bytes then pass both ways.
+With `wishes` instead, the helper for parking says on the connection whenever something waits for the run's cards.
 
 This file is sent with the pod and runs in the image's Python: standard library only, 3.8 or later. It uses threads,
 since importing asyncio would slow every start.
@@ -64,12 +65,14 @@ class Relay:
         environment: Mapping[str, str],
         app_port: Callable[[], int | None],
         app_host: str = "127.0.0.1",
+        tell_wishes: Callable[[socket.socket], None] | None = None,
     ) -> None:
         self._digest = digest
         self._countersign = countersign
         self._app_port = app_port
         self._app_host = app_host
         self._environment = environment
+        self._tell_wishes = tell_wishes
         self._strangers = threading.BoundedSemaphore(MOST_STRANGERS)
         self._preparing_ssh = threading.Lock()
 
@@ -94,6 +97,9 @@ class Relay:
                     self._join_sshd(gateway, hello["ssh_keys"])  # type: ignore[arg-type]  # The gateway is trusted.
                 elif "port" in hello:
                     self._join_port(gateway, hello["port"])  # type: ignore[arg-type]
+                elif "wishes" in hello and self._tell_wishes:
+                    self._reply(gateway)
+                    self._tell_wishes(gateway)
             except Refused as refusal:
                 self._reply(gateway, error=str(refusal))
 

@@ -27,6 +27,7 @@ from apps.runtimes.protocol import (
 from apps.runtimes.usage import Activity, CardUsage, GpuUsage, GpuUse, HostUsage, HostUse
 from apps.runtimes.volumes import DiskUsage, DiskUse, NewStorage, SourceReport, StorageClassReport, VolumeRef
 from tests.support.fake_file_servers import FakeFileServers
+from tests.support.fake_parking import FakeParking
 
 A100 = "NVIDIA A100-SXM4-40GB"
 
@@ -97,6 +98,7 @@ class FakeCluster:
         self.card_percent = {}  # By UUID, for a card that reads otherwise than its pods' sum.
         self.usage_checks = ()
         self.asked_for_activity = []  # Run ids, in order.
+        self.parking = FakeParking(self)
 
     def pod_of(self, session):
         return next(pod for pod in self.pods.values() if pod.spec.ref.workspace.session_id == session.pk)

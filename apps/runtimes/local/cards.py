@@ -24,6 +24,7 @@ class Inventory:
     cuda_version: str = ""
     problems: tuple[str, ...] = ()
     minors: Mapping[str, int] = field(default_factory=dict)  # The number of each card's device file, by UUID.
+    driver_version: str = ""
 
 
 # From the latest inventory, since starting the driver for another can take a second.
@@ -36,7 +37,7 @@ def simulated_inventory() -> Inventory:
         DeviceReport(f"{SIMULATED_UUID_PREFIX}{index}", index, model, memory_mib, SLOTS_PER_CARD, simulated=True)
         for index, (model, memory_mib) in enumerate(cards)
     )
-    return Inventory(tuple(devices))
+    return Inventory(tuple(devices), driver_version="simulated")
 
 
 def real_inventory() -> Inventory:
@@ -51,18 +52,23 @@ def real_inventory() -> Inventory:
         return Inventory(problems=("The NVIDIA driver hung or crashed when it was asked for its cards.",))
     devices = _visible_to_server([DeviceReport(**device) for device in found["devices"]])
     _last_minors.update(found["minors"])
-    return Inventory(tuple(devices), found["cuda_version"], tuple(found["problems"]), found["minors"])
+    return Inventory(
+        tuple(devices), found["cuda_version"], tuple(found["problems"]), found["minors"], found["driver_version"]
+    )
+
+
+def real_uuids(uuids: Iterable[str]) -> list[str]:
+    return [uuid for uuid in uuids if not uuid.startswith(SIMULATED_UUID_PREFIX)]
 
 
 def cuda_visible_devices(grant: GpuGrant | None) -> str:
     """An empty value hides every card, whereas no value would show them all."""
-    uuids = grant.uuids if grant else ()
-    return ",".join(uuid for uuid in uuids if not uuid.startswith(SIMULATED_UUID_PREFIX))
+    return ",".join(real_uuids(grant.uuids if grant else ()))
 
 
 def device_files(grant: GpuGrant | None) -> list[Path]:
     """What a sandbox needs to use these cards, and no others. Some may not exist."""
-    if not (uuids := [uuid for uuid in cuda_visible_devices(grant).split(",") if uuid]):
+    if not (uuids := real_uuids(grant.uuids if grant else ())):
         return []
     if not _last_minors.keys() >= set(uuids):
         real_inventory()

@@ -11,6 +11,7 @@ from apps.core.disk_room import Room
 from apps.runtimes import jupyter_script
 from apps.runtimes.local import environment, relay, vs_code
 from apps.runtimes.local.run_folder import Launch, RunFolder
+from apps.runtimes.parking import cells_script, orders
 
 
 def serve(run: RunFolder) -> None:
@@ -28,6 +29,8 @@ def serve(run: RunFolder) -> None:
     # jsonschema does without this checker of a format that Jupyter never uses. Loading it is half of a start.
     sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]  # This is how an import is made to fail.
     jupyter_script.isolate(home)
+    if launch.cards is not None:
+        cells_script.install(orders.address_of(run.run_id))
     from jupyter_server.serverapp import ServerApp
     from jupyterlab.labapp import LabApp
 

@@ -30,7 +30,13 @@ def read_inventory() -> Inventory:
             continue
         with suppress(pynvml.NVMLError):  # It is not the card's index.
             minors[devices[-1].uuid] = pynvml.nvmlDeviceGetMinorNumber(pynvml.nvmlDeviceGetHandleByIndex(index))
-    return Inventory(tuple(devices), _cuda_version(), tuple(problems), minors)
+    return Inventory(tuple(devices), _cuda_version(), tuple(problems), minors, _driver_version())
+
+
+def _driver_version() -> str:
+    with suppress(pynvml.NVMLError):
+        return str(pynvml.nvmlSystemGetDriverVersion())
+    return ""
 
 
 def _read_card(index: int) -> DeviceReport:

@@ -15,6 +15,7 @@ class CardLoad:
     uuid: str
     percent: int | None = None
     memory_bytes: int | None = None
+    total_bytes: int | None = None
     temperature_celsius: int | None = None
     # By process id. A card that cannot tell, as under MIG, has None.
     process_percent: dict[int, int] | None = None
@@ -36,7 +37,8 @@ def _read_card(handle: Any, since_microseconds: int) -> CardLoad:
     with suppress(pynvml.NVMLError):
         load.percent = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
     with suppress(pynvml.NVMLError):
-        load.memory_bytes = pynvml.nvmlDeviceGetMemoryInfo(handle).used
+        memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
+        load.memory_bytes, load.total_bytes = memory.used, memory.total
     with suppress(pynvml.NVMLError):
         load.temperature_celsius = pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU)
     with suppress(pynvml.NVMLError, pynvml.NVMLLibraryMismatchError):  # An old driver lacks this call.

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from apps.runtimes.local import socket_files
+from apps.runtimes.local import parking_helper, socket_files
 from apps.runtimes.local.environment import RELAY_VARIABLE
 from apps.runtimes.local.run_folder import RunFolder, State
 from apps.runtimes.relay_script import Relay
@@ -29,7 +29,7 @@ def start_beside(run: RunFolder, *, app_host: str = "127.0.0.1") -> None:
     """Start it with this process's surroundings. It is no child of this one, whose program might wait for it."""
     lock = json.loads(os.environ.pop(RELAY_VARIABLE))
     listener, chores = _inherited.pop() if _inherited else (socket_files.listen(run.relay_socket), {})
-    sockets = [listener, *chores]
+    sockets, supervisor_pid = [listener, *chores], os.getppid()
     if child := os.fork():
         os.waitpid(child, 0)
         for each in sockets:
@@ -41,7 +41,9 @@ def start_beside(run: RunFolder, *, app_host: str = "127.0.0.1") -> None:
             _close_all_but({each.fileno() for each in sockets})
             for each, chore in chores.items():
                 threading.Thread(target=chore, args=[each], daemon=True).start()
-            Relay(**lock, app_port=run.read_port, app_host=app_host, environment=os.environ).serve(listener)
+            helper = parking_helper.start(run, supervisor_pid=supervisor_pid)
+            given = {**lock, "tell_wishes": helper and helper.tell_wishes}
+            Relay(**given, app_port=run.read_port, app_host=app_host, environment=os.environ).serve(listener)
     finally:
         os._exit(0)
 

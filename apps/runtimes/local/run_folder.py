@@ -27,6 +27,8 @@ class Launch:
     base_path: str = "/"
     is_in_sandbox: bool = False  # Only in the copy that a sandbox has.
     environment: str = ""  # The folder of the Python that it borrows packages from, if not the server's.
+    cards: list[str] | None = None  # The UUIDs of its real ones. With None, it has no helper for parking.
+    share_mib: int | None = None
 
 
 @dataclass

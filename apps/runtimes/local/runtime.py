@@ -41,6 +41,7 @@ from apps.runtimes.local.file_servers import LocalFileServers
 from apps.runtimes.local.limits import cgroups, frameworks, scopes
 from apps.runtimes.local.limits.caps import Caps, LimitFiles
 from apps.runtimes.local.limits.check import check_limits
+from apps.runtimes.local.parking import LocalParking
 from apps.runtimes.local.run_folder import Launch, RunFolder, State
 from apps.runtimes.local.sandbox import asking, firewall, plan, support
 from apps.runtimes.local.sandbox.plan import SandboxConfig
@@ -108,6 +109,15 @@ class LocalRuntime:
         self._workspaces = self._root / "workspaces"
         self._spare_room = self._root / "spare"
         self._simulate_cards = simulate_cards
+        self.parking = LocalParking(
+            self._root,
+            node=NODE_NAME,
+            inventory=self._inventory,
+            find_run=self._run,
+            exclusively=self._exclusively,
+            run_python=_output_of_python,
+            apart=partial(LocalRuntime, sandbox=sandbox, private=self._private),
+        )
 
     @property
     def file_servers(self) -> LocalFileServers:
@@ -164,6 +174,8 @@ class LocalRuntime:
             [str(volume.folder) for volume in own if not (sandbox and volume.read_only)],
             spec.base_path,
             environment=str(environment or ""),
+            cards=cards.real_uuids(spec.gpu.uuids) if spec.gpu else None,
+            share_mib=spec.gpu.memory_mib if spec.gpu else None,
         )
         env = _variables(spec, workspace, sandbox)
         devices = cards.device_files(spec.gpu) if sandbox else []

@@ -1,6 +1,7 @@
 """What runs use of this machine: their processes' CPU and memory, and their part of each card's load."""
 
 import json
+import math
 import subprocess
 import time
 from collections import defaultdict
@@ -14,10 +15,12 @@ import psutil
 from apps.runtimes.live import CardSample, Counters
 from apps.runtimes.local import cards, processes
 from apps.runtimes.local.environment import module_command, module_environment
-from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, Unavailable
+from apps.runtimes.parking.protocol import CardMemory
+from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, NoMonitor, Unavailable
 from apps.runtimes.usage import CardUsage, CpuCounter, GpuUsage, GpuUse, HostUse, PodName
 
 _OUTSIDERS = PodName("", "other processes")
+_THE_RUN = PodName("", "the run")
 _LIVE_LOOK_BACK = timedelta(seconds=2)  # The driver samples processes about once a second.
 
 
@@ -56,6 +59,21 @@ def card_samples(members: set[psutil.Process], pod: PodName, uuids: Sequence[str
             own = card.users.get(pod, GpuUse(0, 0) if card.lists_users else GpuUse(None, None))
             samples.append(CardSample(load["uuid"], own.percent, own.memory_bytes, load["temperature_celsius"]))
     return tuple(samples)
+
+
+def card_memory(members: set[psutil.Process], uuids: Sequence[str]) -> dict[str, CardMemory]:
+    owners, found = dict.fromkeys((process.pid for process in members), _THE_RUN), {}
+    for load in _loads(since=datetime.now(UTC)):
+        if load["uuid"] in uuids and load["total_bytes"]:
+            card = _card(load, owners)
+            own = card.users.get(_THE_RUN, GpuUse(0, 0 if card.lists_users else None)).memory_bytes
+            own_mib = None if own is None else math.ceil(own / cards.MIB)
+            found[load["uuid"]] = CardMemory(
+                load["total_bytes"] // cards.MIB, load["memory_bytes"] // cards.MIB, own_mib
+            )
+    if missing := set(uuids) - found.keys():
+        raise NoMonitor(f"The NVIDIA driver does not say how much of {min(missing)} is in use.")
+    return found
 
 
 def simulated_gpu_usage() -> GpuUsage:

@@ -7,12 +7,16 @@
 #define nvmlDeviceGetComputeRunningProcesses_v3 list_tenants
 #define nvmlDeviceGetProcessUtilization sample_tenants
 #define nvmlDeviceGetUtilizationRates fixed_rates
+#define nvmlDeviceGetMemoryInfo fixed_memory
 #include "../../runtimes/local/stand_in_nvml.c"
 #undef nvmlDeviceGetComputeRunningProcesses_v3
 #undef nvmlDeviceGetProcessUtilization
 #undef nvmlDeviceGetUtilizationRates
+#undef nvmlDeviceGetMemoryInfo
 
 #include <dirent.h>
+
+#include "scene.h"
 
 __attribute__((constructor)) static void keep_one_card(void) { card_count = 1; }
 
@@ -35,7 +39,32 @@ static void find_tenants(const char *wanted) {
 int nvmlDeviceGetHandleByUUID(const char *uuid, Card **card) {
     ENTER();
     *card = cards;
+#ifdef ANY_CARD
+    return SUCCESS;
+#endif
     return strcmp(uuid, cards->uuid) ? NOT_FOUND : SUCCESS;
+}
+
+int nvmlInit_v2(void) { return nvmlInitWithFlags(0); }
+
+int nvmlSystemGetDriverVersion(char *text, unsigned size) {
+    ENTER();
+#ifdef OLD_DRIVER
+    snprintf(text, size, "550.54.15");
+#else
+    snprintf(text, size, "580.95.05");
+#endif
+    return SUCCESS;
+}
+
+/* Inside a run it sees only that run's processes, so the scene says what others hold. */
+int nvmlDeviceGetMemoryInfo(Card *card, Memory *memory) {
+    ENTER_CARD();
+    find_tenants("gpu");
+    *memory = (Memory){card->memory_mib << 20, 0, (unsigned long long)scene("others_mib") << 20};
+    for (unsigned i = 0; i < card->tenant_count; i++) memory->used += card->tenants[i].memory;
+    memory->free = memory->used < memory->total ? memory->total - memory->used : 0;
+    return SUCCESS;
 }
 
 /* The binding asks twice, the first time only for the number. */

@@ -75,7 +75,7 @@ class LimitFiles:
 
     def create(self, caps: Caps) -> None:
         self._folder.mkdir()
-        for name in ("breaches", "counts", "cgroups"):
+        for name in ("breaches", "counts", "cgroups", "parking"):
             reserved_file.create(self._folder / name, "", size=_RESERVED_BYTES)
         text = json.dumps(asdict(caps))
         reserved_file.create(self._folder / "caps", text, size=2 * len(text))
@@ -94,6 +94,18 @@ class LimitFiles:
                 if folder.owner_id == owner_id
             }
             self._write("caps", asdict(replace(caps, folders=caps.folders | grown)))
+
+    def set_memory(self, memory_bytes: int) -> None:
+        if caps := self.read_caps():
+            self._write("caps", asdict(replace(caps, memory_bytes=memory_bytes)))
+
+    def read_parking(self) -> tuple[int, bool]:
+        """The latest turn that is known, and whether the run has to be off its cards at that."""
+        turn, is_parked = self._read("parking") or (0, False)
+        return turn, is_parked
+
+    def write_parking(self, turn: int, *, is_parked: bool) -> None:
+        self._write("parking", [turn, is_parked])
 
     def read_breaches(self) -> tuple[Breach, ...]:
         return tuple(Breach(**each) for each in self._read("breaches") or ())

@@ -20,22 +20,45 @@ _RETRY_SECONDS = 1
 _HEADROOM = 1.1
 
 
-class CardWatch:
-    def __init__(self, caps: Caps) -> None:
-        self._caps = caps
+class Holdings:
+    """What a run's processes hold of some cards, from a reader that is started again whenever it ends."""
+
+    def __init__(self, cards: list[str]) -> None:
+        self._cards = cards
         self._doubts_ids = has_own_pids()
-        self._before: dict[str, dict[Process, int]] = {}
         self._start_reader()
 
-    def look(self, members: Members) -> Iterator[Breach]:
-        lines = self._lines.read()
+    def read(self, members: Members) -> dict[str, dict[Process, int]]:
+        """Bytes by card and process. Empty if there has been no reading since the last call."""
+        lines, found = self._lines.read(), {}
         if self._reader.poll() is not None and time.monotonic() > self._started_at + _RETRY_SECONDS:
             self._lines.close()
             self._start_reader()
         for uuid, by_pid in json.loads(lines[-1]).items() if lines else ():
             held = {each: by_pid[str(each.pid)] for each in members.living if str(each.pid) in by_pid}
-            if self._doubts_ids:
-                held = {process: size for process, size in held.items() if _has_driver_open(process)}
+            found[uuid] = {each: size for each, size in held.items() if not self._doubts_ids or _has_driver_open(each)}
+        return found
+
+    def close(self) -> None:
+        self._reader.kill()
+        self._lines.close()
+
+    def _start_reader(self) -> None:
+        command = [*module_command("apps.runtimes.local.limits.card_reader"), *self._cards]
+        read_end, write_end = os.pipe()
+        self._reader = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=write_end)  # noqa: S603
+        os.close(write_end)
+        self._lines, self._started_at = Lines(read_end), time.monotonic()
+
+
+class CardWatch:
+    def __init__(self, caps: Caps) -> None:
+        self._caps = caps
+        self._holdings = Holdings(caps.cards)
+        self._before: dict[str, dict[Process, int]] = {}
+
+    def look(self, members: Members) -> Iterator[Breach]:
+        for uuid, held in self._holdings.read(members).items():
             while (used := sum(held.values())) > self._caps.share_bytes:
                 victim = self._offender(held, self._before.get(uuid, {}))
                 yield self._breach(victim, used)
@@ -44,14 +67,7 @@ class CardWatch:
             self._before[uuid] = held
 
     def close(self) -> None:
-        self._reader.kill()
-
-    def _start_reader(self) -> None:
-        command = [*module_command("apps.runtimes.local.limits.card_reader"), *self._caps.cards]
-        read_end, write_end = os.pipe()
-        self._reader = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=write_end)  # noqa: S603
-        os.close(write_end)
-        self._lines, self._started_at = Lines(read_end), time.monotonic()
+        self._holdings.close()
 
     def _offender(self, held: dict[Process, int], before: dict[Process, int]) -> Process:
         """The one that has just grown, so that a second notebook does not end a training that kept to the share."""

@@ -1,5 +1,6 @@
 """A run's cgroups, made below the one that its supervisor is in. The supervisor stays outside their limits."""
 
+import errno
 import os
 import re
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from apps.runtimes.local.limits.caps import Caps
 MEMORY, PIDS, CPU = CONTROLLERS = ("memory", "pids", "cpu")
 PREFIX = "gshare-"
 _V2 = ""  # Its line in /proc/self/cgroup names no controller.
+_V1_MEMORY = ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes")
 _JOIN = 'while [ "$1" != -- ]; do echo 0 >"$1" || exit 125; shift; done; shift; exec "$@"'
 
 
@@ -89,6 +91,28 @@ def weight(cpu_millis: int) -> int:
     return min(max(cpu_millis // 10, 1), 10_000)
 
 
+def set_memory_limit(paths: Iterable[Path], limit: int) -> bool:
+    """False if more than that is in use, in which case v1 refuses and v2 would kill."""
+    for path in paths:
+        if (path / "memory.max").exists():
+            if (excess := int((path / "memory.current").read_text()) - limit) > 0:
+                with suppress(OSError):  # It may be only cached files. Linux before 5.19 cannot be asked.
+                    (path / "memory.reclaim").write_text(str(excess))
+                if int((path / "memory.current").read_text()) > limit:
+                    return False
+            (path / "memory.max").write_text(str(limit))
+        elif files := [path / name for name in _V1_MEMORY if (path / name).exists()]:
+            is_raised = limit > int(files[0].read_text())
+            try:
+                for file in reversed(files) if is_raised else files:  # The second may never be below the first.
+                    file.write_text(str(limit))
+            except OSError as error:
+                if error.errno != errno.EBUSY:
+                    raise
+                return False
+    return True
+
+
 def remove(paths: Iterable[Path]) -> None:
     """The kernel refuses while a process is in one."""
     for path in paths:
@@ -97,7 +121,7 @@ def remove(paths: Iterable[Path]) -> None:
 
 
 def _settings_v1(caps: Caps) -> dict[str, dict[str, int]]:
-    memory = dict.fromkeys(["memory.limit_in_bytes", "memory.memsw.limit_in_bytes"], caps.memory_bytes)
+    memory = dict.fromkeys(_V1_MEMORY, caps.memory_bytes)
     shares = weight(caps.cpu_millis) * 1024 // 100
     return {MEMORY: memory, PIDS: {"pids.max": caps.most_tasks}, CPU: {"cpu.shares": shares}}
 

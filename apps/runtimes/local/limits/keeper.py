@@ -75,7 +75,7 @@ class Keeper:
         found = []
         if (kills := self._cgroups.memory_kills()) > self._memory_kills:
             self._memory_kills = kills
-            found.append(memory.killed_by_kernel(self._caps.memory_bytes))
+            found.append(memory.killed_by_kernel((self._files.read_caps() or self._caps).memory_bytes))
         if (refusals := self._cgroups.refused_forks()) > self._refused_forks and time.monotonic() > self._refusals_due:
             self._refused_forks, self._refusals_due = refusals, time.monotonic() + _REFUSALS_TOLD_EVERY_SECONDS
             found.append(tasks.refused_by_kernel(self._caps.most_tasks))

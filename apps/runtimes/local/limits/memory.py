@@ -10,6 +10,7 @@ from pathlib import Path
 from psutil import Process
 
 from apps.runtimes.breaches import MIB, Breach, Limit, format_bytes
+from apps.runtimes.local.limits.caps import LimitFiles
 from apps.runtimes.local.limits.members import Members, is_app, name_of, proc
 
 # In thousandths of the limit, which are added to what a process holds. JupyterLab goes first only if it holds more.
@@ -39,11 +40,15 @@ class VictimOrder:
 
 
 class MemoryWatch:
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, stored: LimitFiles) -> None:
         self._limit = limit
+        self._stored = stored
 
     def look(self, members: Members) -> Iterator[Breach]:
         for _ in range(_READINGS):
+            with suppress(OSError):
+                if caps := self._stored.read_caps():  # It is raised while the run is parked.
+                    self._limit = caps.memory_bytes
             in_files = _own_memory_disks(members)
             files = sum(in_files.values())
             # Resident sizes count shared pages many times, but cost nothing to read.

@@ -20,7 +20,9 @@ from apps.runtimes.local.limits.card_memory import CardWatch
 from apps.runtimes.local.limits.disk import DiskWatch
 from apps.runtimes.local.limits.members import Members
 from apps.runtimes.local.limits.memory import MemoryWatch, VictimOrder
+from apps.runtimes.local.limits.parked import ParkedWatch
 from apps.runtimes.local.limits.tasks import CpuWatch, TaskWatch
+from apps.runtimes.local.run_folder import RunFolder
 
 PERIOD_SECONDS = 0.25
 URGENT_PERIOD_SECONDS = 0.05
@@ -36,8 +38,10 @@ def guard(run_folder: Path, caps: Caps, members: Members, *, held_by_cgroups: li
         watches: list[Watch] = [VictimOrder()]
         if caps.cards:
             watches.append(stack.enter_context(closing(CardWatch(caps))))
+        if cards := RunFolder(run_folder).read_launch().cards:
+            watches.append(stack.enter_context(closing(ParkedWatch(LimitFiles(run_folder), cards))))
         measured: dict[str, Watch] = {
-            cgroups.MEMORY: MemoryWatch(caps.memory_bytes),
+            cgroups.MEMORY: MemoryWatch(caps.memory_bytes, LimitFiles(run_folder)),
             cgroups.PIDS: TaskWatch(caps.most_tasks),
             cgroups.CPU: CpuWatch(caps.cpu_millis),
         }
