@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gsharectl.client.projects import Projects
     from gsharectl.client.sessions import Sessions
     from gsharectl.client.shares import Shares
+    from gsharectl.client.sweeps import Sweeps
     from gsharectl.client.volumes import Volumes
 
 
@@ -47,6 +48,12 @@ class Client:
         from gsharectl.client.projects import Projects
 
         return Projects(self.api)
+
+    @cached_property
+    def sweeps(self) -> "Sweeps":
+        from gsharectl.client.sweeps import Sweeps
+
+        return Sweeps(self.api)
 
     @cached_property
     def volumes(self) -> "Volumes":

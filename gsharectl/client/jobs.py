@@ -32,6 +32,15 @@ class Job(TypedDict):
     created_at: str
     started_at: str | None
     ended_at: str | None
+    env: dict[str, str]
+    time_limit_seconds: int | None
+    after: list[str]
+    after_any: list[str]
+    sweep: str | None
+    array_index: int | None
+    position: int | None
+    waiting: int | None
+    jobs_ahead: int
 
 
 class JobSize(TypedDict):
@@ -68,7 +77,7 @@ class Jobs(Subject[Job]):
         return cast(JobSize, self._api.get(f"{self._path_of(job)}/size"))
 
     def list(self, *, session: Ref | None = None, state: str | None = None, name: str | None = None) -> list[Job]:
-        """List your own, or one session's, oldest first."""
+        """List your own that are in no sweep, or all of one session's, oldest first."""
         whose = {"owner": self._api.me["id"]} if session is None else {"session": Sessions(self._api).id_of(session)}
         return sorted(self._rows(state=state, name=name, **whose), key=lambda job: job["id"])
 

@@ -62,6 +62,30 @@ def job(api: Api, text: str) -> Row:
     return only("job", text, _called(api, "/jobs", text), lambda: _names(api, "/jobs"))
 
 
+def sweep(api: Api, text: str) -> Row:
+    if sweep_id := as_id("swp", text):
+        return api.get(f"/sweeps/{sweep_id}")
+    return only("sweep", text, _called(api, "/sweeps", text), lambda: _names(api, "/sweeps"))
+
+
+def job_or_sweep(api: Api, text: str) -> Row:
+    if as_id("job", text):
+        return job(api, text)
+    if as_id("swp", text):
+        return sweep(api, text)
+    rows = _called(api, "/jobs", text) + _called(api, "/sweeps", text)
+    return only("job or sweep", text, rows, lambda: _names(api, "/jobs", "/sweeps"))
+
+
+def session_job_or_sweep(api: Api, text: str) -> Row:
+    if as_id("ses", text) or as_id("job", text):
+        return session_or_job(api, text)
+    if as_id("swp", text):
+        return sweep(api, text)
+    rows = _sessions_called(api, text) or _called(api, "/jobs", text) or _called(api, "/sweeps", text)
+    return only("session, job or sweep", text, rows, lambda: _names(api, "/sessions", "/jobs", "/sweeps"))
+
+
 def session_or_job(api: Api, text: str) -> Row:
     if as_id("job", text):
         return job(api, text)
@@ -88,6 +112,10 @@ def shares_with(shares: list[R], emails: list[str], whole_group: bool, *, see: s
 
 def is_job(row: Mapping[str, Any]) -> bool:
     return bool(as_id("job", row["id"]))
+
+
+def is_sweep(row: Mapping[str, Any]) -> bool:
+    return bool(as_id("swp", row["id"]))
 
 
 def path_of(row: Mapping[str, Any]) -> str:

@@ -11,6 +11,8 @@ from gsharectl.client.subject import given, several
 from gsharectl.client.volumes import Volumes
 from gsharectl.errors import Exit, Failure
 
+Setting = str | int | float
+
 
 class Size(TypedDict, total=False):
     gpu: float | str | None
@@ -37,6 +39,10 @@ class JobOrder(Size, Workspace, total=False):
     cwd: str | None
     requeue: bool | None
     rm: bool | None
+    env: Mapping[str, Setting] | None
+    time: str | None
+    after: Ref | Sequence[Ref] | None
+    after_any: Ref | Sequence[Ref] | None
 
 
 def check_keys(order: Mapping[str, object], kind: type) -> None:
@@ -54,7 +60,12 @@ def check_job(order: JobOrder) -> None:
 def job(api: Api, command: str | Sequence[str], order: JobOrder) -> Row:
     check_job(order)
     fields = given(command=command if isinstance(command, str) else list(command), name=order.get("name"))
-    fields |= given(directory=order.get("cwd"), requeue=order.get("requeue"))
+    fields |= given(directory=order.get("cwd"), requeue=order.get("requeue"), time=order.get("time"))
+    if env := order.get("env"):
+        fields["env"] = {name: str(value) for name, value in env.items()}
+    for key, refs in {"after": order.get("after"), "after_any": order.get("after_any")}.items():
+        if awaited := several(refs):
+            fields[key] = list(map(lookup.id_or_name, awaited))
     if (session := order.get("session")) is not None:
         # Not sized from the session, which may now have the size of the job before.
         return fields | {"session": lookup.session(api, lookup.id_or_name(session))["id"]} | size(order)

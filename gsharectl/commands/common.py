@@ -20,6 +20,14 @@ def order_of(args: Namespace, kind: type[T]) -> T:
     return cast(T, {key: getattr(args, key) for key in kind.__annotations__ if key in args})
 
 
+def by_name(pairs: list[tuple[str, T]] | None, flag: str) -> dict[str, T] | None:
+    """Neither of two values for one name is dropped in silence."""
+    names = [name for name, _ in pairs or ()]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise Failure(Exit.USAGE, f"{flag} names {twice[0]} twice.")
+    return dict(pairs) if pairs else None
+
+
 def is_to_wait(args: Namespace) -> bool:
     return bool(args.wait or args.timeout)
 

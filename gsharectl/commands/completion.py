@@ -17,7 +17,8 @@ ANSWER_SECONDS = 2
 # By what `--help` calls an argument, the lists that hold its names.
 _LISTS = {
     "SESSION": ["/sessions?owner={me}&"],
-    "JOB": ["/jobs?owner={me}&"],
+    "JOB": ["/jobs?owner={me}&", "/sweeps?owner={me}&"],
+    "SWEEP": ["/sweeps?owner={me}&"],
     "TARGET": ["/sessions?owner={me}&", "/jobs?owner={me}&"],
     "VOLUME": ["/volumes?for_me=true&"],
     "IMAGE": ["/images?"],

@@ -1,20 +1,37 @@
 from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
 from gsharectl import output
 from gsharectl.api import Deadline, Row
 from gsharectl.client import Client, lookup, orders
-from gsharectl.client.jobs import UNFINISHED, Job
-from gsharectl.commands import wording
-from gsharectl.commands.common import detaching, each_of, is_to_wait, narrator, order_of, signed_in
+from gsharectl.client.jobs import UNFINISHED, Job, Jobs
+from gsharectl.client.sweeps import Sweep, Sweeps
+from gsharectl.client.watching import OnWait
+from gsharectl.commands import sweeps, wording
+from gsharectl.commands.common import by_name, detaching, each_of, is_to_wait, narrator, order_of, signed_in
 from gsharectl.errors import Exit, Failure
 
 
-def run(args: Namespace) -> int:
+def _read_order(args: Namespace) -> orders.JobOrder:
+    if args.file:
+        from gsharectl import job_file
+
+        job_file.fill_in(args, args.parser, args.file)
     if not args.rest:
         raise Failure(Exit.USAGE, "Put the command after `--`, as in `gsharectl run --gpu 1 -- python train.py`.")
+    if args.max_parallel and args.array is None and not args.grid:
+        raise Failure(Exit.USAGE, "--max-parallel goes with --array or --grid.")
+    args.env = by_name(args.env, "--env")
     order = order_of(args, orders.JobOrder)
     orders.check_job(order)
-    client = signed_in()
+    return order
+
+
+def run(args: Namespace) -> int:
+    order, client = _read_order(args), signed_in()
+    if args.array is not None or args.grid:
+        return sweeps.run(client, args, order)
     job = client.jobs.run(args.rest, **order)
     if not (args.follow or is_to_wait(args)):
         output.result(args, job, job["id"])
@@ -39,34 +56,45 @@ def run(args: Namespace) -> int:
 
 
 def list_(args: Namespace) -> None:
-    _table(args, signed_in().jobs.list(session=args.session, state=args.state))
+    client = signed_in()
+    if args.sweep:
+        _table(args, client.sweeps.jobs(args.sweep, state=args.state))
+        return
+    alone = [job for job in client.jobs.list(session=args.session, state=args.state) if not job["sweep"]]
+    _table(args, sorted([*alone, *client.sweeps.list(session=args.session, state=args.state)], key=_age))
 
 
 def wait(args: Namespace) -> int:
-    client, deadline, say = signed_in(), Deadline(args.timeout), narrator(args, wording.of_job)
+    client, deadline = signed_in(), Deadline(args.timeout)
     with detaching("See `gsharectl jobs`."):
-        jobs = [client.jobs.get(text) for text in args.jobs]  # All first, so that a typing mistake shows at once.
-        jobs = [
-            client.jobs.wait(job, timeout=deadline, on_wait=say) if job["state"] in UNFINISHED else job for job in jobs
-        ]
-    _table(args, jobs)
-    return next(filter(None, map(_exit_status, jobs)), 0)
+        rows = _find_all(client, args.jobs)  # All first, so that a typing mistake shows at once.
+        rows = [_outlast(client, row, deadline, narrator(args, _described)) for row in rows]
+    _table(args, rows)
+    for row in rows:
+        if _exit_status(row) == Exit.ENDED_OTHERWISE and not args.json:
+            output.remark(_described(row))  # No exit code says why.
+    return next(filter(None, map(_exit_status, rows)), 0)
 
 
 def cancel(args: Namespace) -> None:
     client, deadline = signed_in(), Deadline(args.timeout)
     # The latest first, or each would start in the moment after the one before it was cancelled.
-    asked = sorted(map(client.jobs.get, args.jobs), key=lambda job: job["id"], reverse=True)
-    with each_of(asked, client.jobs.cancel) as jobs:
-        for job in reversed(jobs):
-            if is_to_wait(args) and job["state"] in UNFINISHED:
-                job = client.jobs.wait(job, timeout=deadline, on_wait=narrator(args, _of_cancelled))
-            output.result(args, job, _of_cancelled(job))
+    asked = sorted(_find_all(client, args.jobs), key=_age, reverse=True)
+    with each_of(asked, lambda row: _subject(client, row).cancel(row)) as rows:
+        for row in reversed(rows):
+            if is_to_wait(args):
+                row = _outlast(client, row, deadline, narrator(args, _of_cancelled))
+            output.result(args, row, _of_cancelled(row))
 
 
 def logs(args: Namespace) -> None:
     client = signed_in()
-    row = lookup.session_or_job(client.api, args.target)
+    if args.index is None:
+        row = lookup.session_job_or_sweep(client.api, args.target)
+    else:
+        row = lookup.sweep(client.api, args.target)
+    if lookup.is_sweep(row):
+        row = _one_of_sweep(client, row, args.index)
     follow = bool(args.follow or args.timeout)
     with detaching(f"See `gsharectl show {row['id']}`."):
         if job_id := _job_to_read(client, row, args.target):
@@ -78,8 +106,36 @@ def logs(args: Namespace) -> None:
             output.log(args, text)
 
 
-def _of_cancelled(job: Job) -> str:
-    return f"{wording.job_label(job)} is being cancelled." if job["state"] in UNFINISHED else wording.of_job(job)
+def _find_all(client: Client, texts: list[str]) -> list[Job | Sweep]:
+    return [cast(Job | Sweep, lookup.job_or_sweep(client.api, text)) for text in texts]
+
+
+def _subject(client: Client, row: Job | Sweep) -> Jobs | Sweeps:
+    return client.sweeps if lookup.is_sweep(row) else client.jobs
+
+
+def _outlast(client: Client, row: Job | Sweep, deadline: Deadline, say: OnWait) -> Job | Sweep:
+    return _subject(client, row).wait(row, timeout=deadline, on_wait=say) if row["state"] in UNFINISHED else row
+
+
+def _age(row: Mapping[str, Any]) -> str:
+    return str(row["id"].partition("_")[2])
+
+
+def _described(row: Job | Sweep) -> str:
+    return wording.of_sweep(cast(Sweep, row)) if lookup.is_sweep(row) else wording.of_job(cast(Job, row))
+
+
+def _of_cancelled(row: Job | Sweep) -> str:
+    return f"{wording.job_label(row)} is being cancelled." if row["state"] in UNFINISHED else _described(row)
+
+
+def _one_of_sweep(client: Client, sweep: Row, index: int | None) -> Row:
+    if index is None:
+        raise Failure(Exit.USAGE, f"Say which job's log with --index. See `gsharectl results {sweep['id']}`.")
+    if not (found := client.sweeps.jobs(sweep, index=index)):
+        raise Failure(Exit.NOT_FOUND, f"It has no index {index}. See `gsharectl results {sweep['id']}`.")
+    return dict(found[0])
 
 
 def _job_to_read(client: Client, row: Row, target: str) -> str | None:
@@ -91,17 +147,22 @@ def _job_to_read(client: Client, row: Row, target: str) -> str | None:
     return max((job["id"] for job in client.jobs.list(session=row, name=target)), default=None)
 
 
-def _exit_status(job: Job) -> int:
-    if job["state"] == "succeeded":
+def _exit_status(row: Mapping[str, Any]) -> int:
+    if row["state"] == "succeeded":
         return 0
-    code = job["exit_code"] or 0
-    return code if job["state"] == "failed" and code in range(1, 256) else Exit.ENDED_OTHERWISE
+    code = row.get("exit_code") or 0
+    return code if row["state"] == "failed" and code in range(1, 256) else Exit.ENDED_OTHERWISE
 
 
-def _table(args: Namespace, jobs: list[Job]) -> None:
-    def cells(job: Job) -> list[object]:
+def _table(args: Namespace, rows: Sequence[Job | Sweep]) -> None:
+    def cells(row: Job | Sweep) -> list[object]:
+        name = row["name"] if len(row["name"]) <= 48 else row["name"][:45] + "..."
+        if lookup.is_sweep(row):
+            progress = wording.progress(cast(Sweep, row))
+            return [row["id"], row["state"], None, None, output.money(row["cost"]), f"{name}  ({progress})"]
+        job = cast(Job, row)
         spent = [output.duration(job["running_seconds"]), output.money(job["cost"])]
-        name = job["name"] if len(job["name"]) <= 48 else job["name"][:45] + "..."
-        return [job["id"], job["state"], job["exit_code"], *spent, name]
+        note = (wording.place(job) or job["reason"]).rstrip(".") if job["phase"] == "waiting" else ""
+        return [job["id"], job["state"], job["exit_code"], *spent, f"{name}  ({note})" if note else name]
 
-    output.table(args, jobs, map(cells, jobs), "ID STATE EXIT TIME COST NAME")
+    output.table(args, rows, map(cells, rows), "ID STATE EXIT TIME COST NAME")

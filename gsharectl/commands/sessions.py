@@ -7,7 +7,8 @@ from gsharectl.api import Deadline
 from gsharectl.client import Client, lookup, orders
 from gsharectl.client.jobs import UNFINISHED, Job
 from gsharectl.client.sessions import Session
-from gsharectl.commands import wording
+from gsharectl.client.sweeps import Sweep
+from gsharectl.commands import sweeps, wording
 from gsharectl.commands.common import detaching, each_of, is_to_wait, narrator, order_of, signed_in
 from gsharectl.errors import Exit, Failure
 
@@ -23,7 +24,10 @@ def list_(args: Namespace) -> None:
 
 def show(args: Namespace) -> None:
     client = signed_in()
-    row = lookup.session_or_job(client.api, args.target)
+    row = lookup.session_job_or_sweep(client.api, args.target)
+    if lookup.is_sweep(row):
+        sweeps.show(args, cast(Sweep, row))
+        return
     facts = {"Name": row["name"], "Id": row["id"], "State": row["state"], "Reason": row["reason"]}
     if lookup.is_job(row):
         row["size"] = size = client.jobs.size(row)
@@ -31,7 +35,10 @@ def show(args: Namespace) -> None:
         facts |= {"Directory": row["directory"], "Session": row["session"], "GPU": wording.gpu(size) or "none"}
         facts |= {"CPUs": f"{float(size['cpus']):g}", "Memory": output.memory(size["memory_mib"])}
         facts |= {"Image": size["image_name"] or size["image_reference"]}
-        facts |= {"Exit code": row["exit_code"], "Attempt": row["attempt"]}
+        facts |= {"Exit code": row["exit_code"], "Attempt": row["attempt"], "Place": wording.place(cast(Job, row))}
+        facts |= {"Sweep": row["sweep"], "After": ", ".join(row["after"]), "After any": ", ".join(row["after_any"])}
+        facts |= {"Variables": " ".join(f"{name}={value}" for name, value in row["env"].items())}
+        facts |= {"Time limit": row["time_limit_seconds"] and output.duration(row["time_limit_seconds"])}
     else:
         facts |= {"GPU": wording.gpu(row), "Preset": row["preset_name"], "Image": row["image_name"]}
         facts |= {"Disk": f"{row['workspace_gib']} GiB", "Apps": ", ".join(row["apps"])}

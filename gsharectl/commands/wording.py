@@ -1,10 +1,13 @@
-"""Sessions and jobs in words."""
+"""Sessions, jobs and sweeps in words."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from gsharectl.client.jobs import UNFINISHED, Job
 from gsharectl.client.sessions import Session
+from gsharectl.client.sweeps import Sweep
+
+_PROGRESS = ("succeeded", "failed", "interrupted", "cancelled", "running", "queued")
 
 
 def of_session(session: Session) -> str:
@@ -14,7 +17,25 @@ def of_session(session: Session) -> str:
 def of_job(job: Job) -> str:
     verb = " is" if job["state"] in UNFINISHED else " was" if job["state"] in ("cancelled", "interrupted") else ""
     reason = job["reason"] or (f"Its exit code was {job['exit_code']}." if job["exit_code"] else "")
-    return _sentence(job_label(job) + verb, job_state(job), reason)
+    return _sentence(job_label(job) + verb, job_state(job), f"{place(job)} {reason}".strip())
+
+
+def of_sweep(sweep: Sweep) -> str:
+    if sweep["state"] not in UNFINISHED:
+        return f"{job_label(sweep)} {'was ' * (sweep['state'] == 'cancelled')}{sweep['state']}: {sweep['reason']}"
+    return f"{job_label(sweep)} is {sweep['state']}: {progress(sweep)}. {sweep['reason']}".rstrip()
+
+
+def progress(sweep: Sweep) -> str:
+    counts: Mapping[str, Any] = sweep["counts"]
+    return ", ".join(f"{counts[state]} {state}" for state in _PROGRESS if counts[state])
+
+
+def place(job: Job) -> str:
+    if job.get("position"):
+        return f"Number {job['position']} of {job['waiting']} in the queue."
+    ahead = job.get("jobs_ahead")
+    return f"Behind {ahead} job{'s' * (ahead != 1)}." if ahead else ""
 
 
 def job_state(job: Job) -> str:
@@ -22,7 +43,7 @@ def job_state(job: Job) -> str:
     return job["phase"] if job["phase"] in ("starting", "ending") else job["state"]
 
 
-def job_label(job: Job) -> str:
+def job_label(job: Job | Sweep) -> str:
     """The name that it was given, or else its id."""
     return job["name"] if job["is_named"] else job["id"]
 

@@ -12,6 +12,7 @@ SUBJECTS = (
     "account",
     "sessions",
     "jobs",
+    "sweeps",
     "volumes",
     "catalog",
     "ssh",

@@ -14,6 +14,7 @@ POSITIONAL_HELP = {
     "target": "a session or a job, by name or id",
     "session": "a name or an id",
     "job": "a name or an id",
+    "sweep": "a name or an id",
     "volume": "a name or an id",
     "image": "a name or an id",
     "name": "its name",

@@ -18,7 +18,7 @@ from apps.sessions.api.job_fields import VariablesField, VariableValue, check_si
 from apps.sessions.api.jobs import NewJobSerializer, resizing, take_job
 from apps.sessions.models import Sweep
 from apps.sessions.orders import draft_session
-from apps.sessions.services import sweeps
+from apps.sessions.services import jobs, sweeps
 from apps.sessions.states import JobState
 from apps.sessions.sweep_progress import Progress, progress_of
 from apps.sessions.sweep_tables import Row, Table
@@ -67,6 +67,7 @@ class SweepListSerializer(serializers.ListSerializer[Any]):
 class SweepSerializer(ModelSerializer[Sweep]):
     owner = serializers.CharField(source="session.owner_id")
     session = serializers.SerializerMethodField(help_text="Null unless its jobs take turns in one.")
+    is_named = serializers.SerializerMethodField(help_text="False if its name is only made of its command.")
     setting_names = serializers.ListField(child=serializers.CharField())
     total = serializers.SerializerMethodField()
     counts = serializers.SerializerMethodField(help_text="Of its jobs, by state.")
@@ -76,7 +77,10 @@ class SweepSerializer(ModelSerializer[Sweep]):
         model = Sweep
         list_serializer_class = SweepListSerializer
         fields = ["id", "name", "owner", "session", "state", "reason", "total", "counts", "cost", "setting_names"]
-        fields += ["max_parallel", "created_at", "ended_at"]
+        fields += ["is_named", "max_parallel", "created_at", "ended_at"]
+
+    def get_is_named(self, sweep: Sweep) -> bool:
+        return sweep.name != jobs.default_name(getattr(sweep, "command", None) or [])
 
     def get_session(self, sweep: Sweep) -> str | None:
         return None if sweep.session.is_throwaway else sweep.session_id
@@ -139,7 +143,7 @@ class SweepFilter(django_filters.FilterSet):  # type: ignore[misc]  # django-fil
 
 
 class SweepViewSet(NamedViewSet[Sweep]):
-    queryset = Sweep.objects.select_related("session")
+    queryset = Sweep.objects.select_related("session").with_command()
     serializer_class = SweepSerializer
     filterset_class = SweepFilter
     naming = names.SWEEPS

@@ -1,7 +1,7 @@
 from typing import Self
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import OuterRef, Q, Subquery
 from django.urls import reverse
 from django.utils import timezone
 
@@ -18,6 +18,11 @@ class SweepQuerySet(models.QuerySet["Sweep"]):
 
     def unfinished(self) -> Self:
         return self.filter(state__in=UNFINISHED_JOB_STATES)
+
+    def with_command(self) -> Self:
+        return self.annotate(
+            command=Subquery(Job.objects.filter(sweep=OuterRef("pk")).order_by().values("command")[:1])
+        )
 
 
 class Sweep(models.Model):

@@ -229,7 +229,7 @@ def _first_trouble(sweep: Sweep) -> str:
     troubled = sweep.jobs.exclude(state=JobState.SUCCEEDED).order_by("turn")
     if (job := troubled.exclude(state=JobState.CANCELLED).first() or troubled.first()) is None:
         return ""
-    is_the_same_for_all = not troubled.exclude(end_reason=job.end_reason).exists()
+    is_the_same_for_all = troubled.count() > 1 and not troubled.exclude(end_reason=job.end_reason).exists()
     return job.end_reason if is_the_same_for_all else f"Index {job.array_index}: {job.end_reason}"
 
 
