@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest
 WITH_STORES := $(BIN)/python -m tests.support.production_stack
 
 .PHONY: run demo test test-quick soak bench-placement bench-queue bench-billing bench-reports bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
-.PHONY: test-gpu docs reference pictures soak-chaos soak-install fuzz-api check-pages bench bench-sandbox
+.PHONY: test-gpu docs reference pictures soak-chaos soak-install fuzz-api check-examples check-pages bench bench-sandbox
 .PHONY: deploy-monitoring deploy-dashboards monitoring-manifests keep-umask
 
 run: .venv/.runtime
@@ -48,6 +48,9 @@ soak-install: .venv/.test
 fuzz-api: .venv/.test
 	unshare --net sh -c 'ip link set lo up && exec "$$@"' sh \
 		$(WITH_STORES) $(PYTEST) -m soak --capture no tests/site/test_api_fuzz.py $(ARGS)
+
+check-examples: .venv/.test
+	$(PYTEST) -m 'soak or not soak' tests/examples $(ARGS)
 
 check-pages: .venv/.test
 	$(PYTEST) -m soak --capture no tests/browser/test_accessibility.py $(ARGS)
