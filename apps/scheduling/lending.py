@@ -17,7 +17,6 @@ from apps.scheduling.snapshot import Card, GpuRequest, Machine, Request
 from apps.scheduling.victims import MakeRoom, Occupancy, Victim, loss_of
 
 _CLOSING = frozenset([Right.WANTED, Right.BOOKED])
-_Choice = tuple[list[Card], list[Victim]]
 
 
 class _Cost(NamedTuple):
@@ -161,37 +160,48 @@ class LendingPlacer(Placer):
         if not request.home and fitting_cards(request, machine) is None:
             return
         occupancy = Occupancy(self._firm[machine_id], self._borrowers[machine_id], self._spared_by(request, machine_id))
-        for cards, victims in self._choices(request, machine, occupancy):
-            everyone = occupancy.to_clear_host(request, cards, victims)
-            if everyone is not None and not (request.spot and everyone):
-                place = Place(machine_id, tuple(sorted(card.id for card in cards)))
-                cost = self._cost(request, machine_id, cards, everyone)
-                yield _Option(cost, sum(card.free_milli for card in cards), place, tuple(everyone))
-
-    def _choices(self, request: Request, machine: Machine, occupancy: Occupancy) -> Iterator[_Choice]:
-        """Sets of cards, with who has to leave them: each card in turn, and with it the cheapest, one at a time."""
         if (gpu := request.gpu) is None:
-            yield [], []
+            yield from self._with_host(request, occupancy, [], [])
             return
         allowed = {card.id for card in machine.cards if card.fits(gpu)}
         if request.home:
             allowed.intersection_update(request.home.card_ids)
-        usable = sorted((card for card in occupancy.firm.cards if card.id in allowed), key=lambda card: card.id)
-        if request.spot:
-            usable = [card for card in usable if not occupancy.to_clear_card(gpu, card)]
+        for model in sorted(gpu.models):
+            cards = [card for card in occupancy.firm.cards if card.id in allowed and card.model == model]
+            yield from self._options_among(cards, request, gpu, occupancy)
 
-        def one_more(cards: list[Card], victims: list[Victim], card: Card) -> _Choice:
-            return [*cards, card], victims + occupancy.to_clear_card(gpu, card, victims)
+    def _options_among(
+        self, cards: list[Card], request: Request, gpu: GpuRequest, occupancy: Occupancy
+    ) -> Iterator[_Option]:
+        """The cheapest cards are the best, unless runs span cards or the host is short. Then each is tried as first."""
+        alone = {card.id: occupancy.to_clear_card(gpu, card) for card in cards}
+        cards = [card for card in cards if not (request.spot and alone[card.id])]
+        if len(cards) < gpu.count:
+            return
+        machine_id = occupancy.firm.id
+        cards.sort(key=lambda card: (self._cost(request, machine_id, [card], alone[card.id]), card.free_milli, card.id))
+        spans = gpu.count > 1 and any(len(each.borrower.place.card_ids) > 1 for some in alone.values() for each in some)
+        for first in cards[:1] if len(cards) == gpu.count else cards:
+            chosen, victims = [first], alone[first.id]
+            rest = [card for card in cards if card is not first]
+            while len(chosen) < gpu.count:
+                if spans:  # Those that its victims leave anyway go first.
+                    rest.sort(key=lambda card: any(victim not in victims for victim in alone[card.id]))
+                chosen.append(card := rest.pop(0))
+                victims = victims + (occupancy.to_clear_card(gpu, card, victims) if spans else alone[card.id])
+            for option in self._with_host(request, occupancy, chosen, victims):
+                yield option
+                if not spans and first is cards[0] and option.victims == tuple(victims):
+                    return
 
-        for first in usable[:1] if len(usable) == gpu.count else usable:
-            alike = [card for card in usable if card.model == first.model]
-            if len(alike) < gpu.count:
-                continue
-            cards, victims = one_more([], [], first)
-            while len(cards) < gpu.count:
-                grown = [one_more(cards, victims, card) for card in alike if card not in cards]
-                cards, victims = min(grown, key=lambda choice: self._cost(request, machine.id, *choice))
-            yield cards, victims
+    def _with_host(
+        self, request: Request, occupancy: Occupancy, cards: list[Card], victims: list[Victim]
+    ) -> Iterator[_Option]:
+        everyone, machine_id = occupancy.to_clear_host(request, cards, victims), occupancy.firm.id
+        if everyone is not None and not (request.spot and everyone):
+            place = Place(machine_id, tuple(sorted(card.id for card in cards)))
+            cost = self._cost(request, machine_id, cards, everyone)
+            yield _Option(cost, sum(card.free_milli for card in cards), place, tuple(everyone))
 
     def _cost(self, request: Request, machine_id: str, cards: Sequence[Card], victims: Sequence[Victim]) -> _Cost:
         others = [claim for claim in self._claims[machine_id] if claim.holder not in request.claims]
