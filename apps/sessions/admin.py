@@ -58,12 +58,12 @@ class EventInline(ReadOnlyInline):
 @admin.register(Session)
 class SessionAdmin(ReadOnlyAdmin[Session]):
     fields = [
-        *("id", "name", "owner", "group", "state", "reason", "gpu_size", "preset", "image", "cluster"),
+        *("id", "name", "owner", "group", "state", "reason", "gpu_size", "spot", "preset", "image", "cluster"),
         *("workspace_gib", "workspace_nodes", "volumes", "cost", "created_at", "expires_at", "purge_due_at"),
     ]
     inlines = [RunInline, EventInline]
     list_display = ["name", "owner", "group", "state", "gpu_size", "cluster", "cost", "state_changed_at"]
-    list_filter = ["state", "cluster", "offering", "group__organization"]
+    list_filter = ["state", "spot", "cluster", "offering", "group__organization"]
     search_fields = ["name", "owner__email", "group__name", "=id"]
     actions = ["pause_with_notice", "pause", "terminate", "restore"]
 
@@ -100,7 +100,7 @@ class RunAdmin(RunColumns, ReadOnlyAdmin[Run]):
         ("Stop", {"fields": ["planned_stop_at", "stopped_at", "stop_cause", "refusal", "node_is_off", "log_tail"]}),
     ]
     list_display = ["created_at", "session", "session__owner", "phase", "node", "gpu_size", "billed_time", "cost"]
-    list_filter = ["phase", "stop_cause", "node__cluster"]
+    list_filter = ["phase", "spot", "stop_cause", "node__cluster"]
     list_select_related = ["session__owner", "node", "offering"]
     search_fields = ["=id", "session__name", "session__owner__email", "node__name"]
     actions = ["attest_node_is_off"]
@@ -121,7 +121,7 @@ class RunAdmin(RunColumns, ReadOnlyAdmin[Run]):
 class JobAdmin(ReadOnlyAdmin[Job]):
     fields = [
         *("id", "name", "session", "command_line", "directory", "size", "state", "reason", "exit_code"),
-        *("sweep", "time_limit", "requeue", "attempt", "cost", "created_at", "started_at", "ended_at"),
+        *("sweep", "time_limit", "spot", "requeue", "attempt", "cost", "created_at", "started_at", "ended_at"),
     ]
     list_display = ["name", "session", "session__owner", "state", "exit_code", "cost", "created_at"]
     list_filter = ["state", "session__cluster"]

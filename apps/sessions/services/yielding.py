@@ -16,7 +16,7 @@ from apps.sessions.models import Run
 from apps.sessions.parking import eligibility
 from apps.sessions.parking.services import steps
 from apps.sessions.services import billing, planned_stops, runs, timeline
-from apps.sessions.states import ParkCause, RunPhase, StopCause
+from apps.sessions.states import ParkCause, ParkingStep, RunPhase, StopCause
 
 HOST_NOTICE = timedelta(minutes=5)
 _TIME_TO_PARK = timedelta(seconds=90)  # The driver moves about a GiB in a second, and a large card has 80.
@@ -94,6 +94,9 @@ def yield_run(run: Run, cause: StopCause, reason: str, *, may_park: bool = True)
     """Begin now. It is safe to repeat, and has to be for a run that is being restored or whose park is refused."""
     if run.phase not in _UNDER_WAY:
         return
+    is_parking = run.parking in (ParkingStep.PREPARING, ParkingStep.PARKING)
+    if is_parking and timezone.now() - run.session.state_changed_at > _TIME_TO_PARK:
+        may_park, reason = False, f"{reason} Parking it took too long."  # What is in a run can hold that up at will.
     if may_park and (run.parking or not eligibility.why_not(run)):
         steps.begin(run, ParkCause.YIELD, reason, come_back=True)
     else:

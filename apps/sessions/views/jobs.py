@@ -14,6 +14,7 @@ from apps.sessions import readiness
 from apps.sessions.job_places import places_of
 from apps.sessions.models import Job, Session
 from apps.sessions.services import job_output, jobs, lifecycle
+from apps.sessions.views.spot_field import spot_field
 from apps.sessions.sweep_progress import progress_of
 
 
@@ -83,12 +84,13 @@ def download_log(request: SignedInRequest, pk: str) -> HttpResponse:
 def new_job(request: SignedInRequest, pk: str) -> HttpResponse:
     session = get_visible_or_404(request, Session.objects.visible_to(request.user).with_runs(), pk)
     lifecycle.require_owner(session, request.user, "run a job in")
-    form = JobForm(posted(request))
+    form = JobForm(posted(request), initial={"spot": ((session.job and session.job.former_size) or session).spot})
+    form.fields["spot"] = spot_field()
     if form.is_valid():
         with refusal_as_form_error(form):
-            return redirect(
-                "job", create_once(request, lambda: jobs.submit(form.job(), session, actor=request.user).pk)
-            )
+            job, resized = form.job(), {"spot": form.cleaned_data["spot"]}
+            job_id = create_once(request, lambda: jobs.submit(job, session, actor=request.user, resized=resized).pk)
+            return redirect("job", job_id)
     return render(request, "jobs/new.html", {"session": session, "form": form})
 
 

@@ -18,6 +18,7 @@ from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.capacity import Availability
 from apps.sessions.models import Session
 from apps.sessions.orders import SMALLEST_SHARE, GpuOrder, Size, draft_session
+from apps.sessions.views.spot_field import spot_field
 from apps.sessions.workspaces import volume_paths
 from apps.storage import access
 from apps.storage.limits import MAX_VOLUMES_PER_SESSION
@@ -102,6 +103,10 @@ class SizeForm(forms.Form):
     )
     image = ImageField(Image.objects.in_catalog().enabled(), required=False, empty_label=None)
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["spot"] = spot_field()
+
     def clean(self) -> None:
         # The page hides the GPU fields that do not apply, so whatever was left in them must not count.
         for name in _GPU_FIELDS - self._gpu_fields_in_use():
@@ -161,7 +166,7 @@ class ResizeForm(SizeForm):
         if gpu and answers["gpu"] == "share" and memory_milli and cores_milli:
             is_unchanged = gpu.memory_milli == max(memory_milli, cores_milli)
             gpu = replace(gpu, memory_milli=memory_milli, cores_milli=cores_milli) if is_unchanged else gpu
-        return Size(gpu, answers["preset"] or session.preset, answers["image"] or session.image, session.spot)
+        return Size(gpu, answers["preset"] or session.preset, answers["image"] or session.image, answers["spot"])
 
 
 class OrderForm(SizeForm):
@@ -222,7 +227,7 @@ def size_answers(size: Size) -> dict[str, Any]:
         share = Decimal(max(gpu.memory_milli, gpu.cores_milli)) / WHOLE_CARD
         answers |= {"gpu": "share", "memory_milli": gpu.memory_milli, "cores_milli": gpu.cores_milli}
         answers |= {"share": str(share) if str(share) in SHARES else CUSTOM_SHARE, "percent": f"{share * 100:.1f}"}
-    return answers | {"preset": size.preset.pk, "image": size.image.pk}
+    return answers | {"preset": size.preset.pk, "image": size.image.pk, "spot": size.spot}
 
 
 def hidden_form(size: Size) -> ResizeForm:
