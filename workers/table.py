@@ -39,12 +39,14 @@ TASKS = {
     "advance_jobs": Task("sessions.services.jobs.advance", overlap=Overlap.ALLOWED),
     "check_backends": Task("monitoring.tenants.services.health.check", while_suspended=True),
     "check_cluster_health": Task("health.services.sweep.sweep"),
+    "check_parking": Task("sessions.parking.services.self_tests.check"),
     "check_route": Task("clusters.services.cluster_reports.check_route"),
     "clean_up_cluster": Task("clusters.services.deregistration.clean_up"),
     "collect_output": Task("sessions.services.job_output.collect"),
     "discover_storage": Task("fleet.services.inventory.discover_storage"),
     "expand_volume": Task("storage.services.upkeep.expand"),
     "expand_workspace": Task("sessions.workspaces.services.growth.expand"),
+    "follow_parking": Task("sessions.parking.services.follow.follow", overlap=Overlap.REPEATED),
     "keep_network_policies": Task("sessions.services.network_policies.keep"),
     "locate_volume": Task("storage.services.upkeep.locate"),
     "locate_workspace": Task("sessions.workspaces.services.workspaces.locate"),
@@ -65,16 +67,18 @@ TASKS = {
     "send_webhooks": Task("notifications.services.webhook_outbox.send_due", while_suspended=True),
     "sweep_cluster": Task("sessions.idle.services.sweep.sweep_and_record"),
     "sync_metric_access": Task("monitoring.delivery.services.resources.sync"),
+    "test_parking": Task("sessions.parking.services.self_tests.test"),
     # Sweeps, which finish whatever a lost nudge left. All their timers are rows in the database.
     "watch_changes": Task(
         "clusters.services.cluster_reports.nudge_changing_runs",
+        "sessions.parking.services.follow.nudge_changing",
         "sessions.services.jobs.nudge_stalled",
         "sessions.services.yielding.carry_out_due",
         "sessions.services.billing.tick_overdue",
         "clusters.services.maintenance.advance_drains",
         every=1,
         overlap=Overlap.ALLOWED,
-        does="Looks up runs that are starting or stopping, judges finished jobs, and carries out stops and drains.",
+        does="Looks up runs that are changing, judges finished jobs, and carries out stops and drains.",
     ),
     "deliver_metrics": Task(
         "monitoring.delivery.services.delivery.start_due",
@@ -91,6 +95,10 @@ TASKS = {
         "monitoring.delivery.services.resources.nudge_syncs",
         every=5,
         does="Takes in each cluster's `MetricAccess` resources, and writes their status.",
+    ),
+    "keep_parking": Task(
+        "sessions.parking.services.self_tests.nudge_due",
+        does="Asks each minute how nodes are set up for parking, and runs the self-tests that are due.",
     ),
     "poll_clusters": Task(
         "clusters.services.cluster_reports.nudge_polls",
@@ -154,7 +162,12 @@ TASKS = {
     "reap": Task(
         "sessions.idle.services.sweep.nudge_sweeps",
         every=30,
-        does="Measures each cluster's sessions, and warns and pauses the idle ones.",
+        does="Measures each cluster's sessions, and warns, parks and pauses the idle ones.",
+    ),
+    "watch_parked": Task(
+        "sessions.parking.services.follow.nudge_resting",
+        every=30,
+        does="Asks parked sessions whether a cell waits, and lowers the memory limits of those that are back.",
     ),
     "collect_outputs": Task(
         "sessions.services.job_output.nudge_collections", every=30, does="Copies what running jobs have printed."

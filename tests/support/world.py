@@ -23,6 +23,7 @@ from apps.people.services.lifecycle import create_person
 from apps.sessions.invariants import all_breaches
 from apps.sessions.models import Run, Session
 from apps.sessions.orders import GpuOrder, draft_session
+from apps.sessions.parking.services import requests
 from apps.sessions.services import lifecycle
 from gshare_site.celery import app
 from tests.support.fake_cluster import A100, FakeCluster, node
@@ -117,6 +118,11 @@ class World:
     def limit(self, **fields):
         Policy.objects.filter(scope="global").update(**fields)
 
+    def park_here(self, **support):
+        """Set `lab`'s nodes up for parking, and have them tested."""
+        self.lab.parking.enable(**support)
+        self.run_task("check_parking", self.cluster.pk)
+
     # Acting
 
     def api(self, user):
@@ -153,6 +159,11 @@ class World:
         self.settle()
         return fresh(session)
 
+    def park(self, session, actor=None):
+        requests.park(fresh(session), actor=actor or session.owner)
+        self.settle()
+        return fresh(session)
+
     # Letting time and tasks run
 
     def run_task(self, name, *args):
@@ -170,7 +181,8 @@ class World:
         """Run the quick sweeps, with the clock standing still, until sessions stop changing."""
 
         def snapshot():
-            return list(Session.objects.values_list("state")), list(Run.objects.values_list("phase", "seen_at"))
+            runs = Run.objects.values_list("phase", "seen_at", "parking")
+            return list(Session.objects.values_list("state")), list(runs)
 
         quiet_rounds = 0
         while quiet_rounds < 2:

@@ -1,5 +1,5 @@
 from apps.fleet.models.clusters import Cluster, ClusterQuerySet, MetricSource, stale_after
-from apps.fleet.models.nodes import MAX_RESOURCE_NAME_LENGTH, NO_DRAIN, Device, Node, NodePool
+from apps.fleet.models.nodes import MAX_RESOURCE_NAME_LENGTH, NO_DRAIN, Device, Node, NodePool, NodeQuerySet
 from apps.fleet.models.storage_classes import MAX_MONTHLY_RATE_CREDITS, StorageClass
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "MetricSource",
     "Node",
     "NodePool",
+    "NodeQuerySet",
     "StorageClass",
     "stale_after",
 ]

@@ -89,6 +89,7 @@ class IdlenessSerializer(serializers.Serializer[Outlook]):
     window_seconds = Seconds(source="window", help_text="0 is never.")
     pause_at = serializers.DateTimeField(allow_null=True, help_text="If it goes on as it is.")
     cause = serializers.ChoiceField([cause.value for cause in Cause], allow_null=True)
+    will_park = serializers.BooleanField(help_text="At `pause_at` it is parked, and not paused.")
     is_warned = serializers.BooleanField()
     keep_running_seconds = Seconds(source="extension")
     is_dry_run = serializers.BooleanField()

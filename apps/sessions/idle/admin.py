@@ -31,7 +31,8 @@ class ReclamationAdmin(ReadOnlyAdmin[Reclamation]):
         return f"{reclamation.gpu_hours:.2f}"
 
     def outcome(self, reclamation: Reclamation) -> str:
-        return f"{'Would have paused' if reclamation.is_dry_run else 'Paused'}: {reclamation.get_cause_display()}"
+        done = "parked" if reclamation.parked else "paused"
+        return f"{f'Would have {done}' if reclamation.is_dry_run else done.title()}: {reclamation.get_cause_display()}"
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         recent = Reclamation.objects.filter(is_dry_run=False, paused_at__gt=timezone.now() - TOTALS_PERIOD)

@@ -1,4 +1,4 @@
-"""From a run's signs over time to the moment at which it is paused. Pure: a state and a time in, a decision out."""
+"""From a run's signs over time to the moment at which it is parked or paused. Pure: a state and a time in."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -9,6 +9,7 @@ from apps.runtimes.usage import Activity
 from apps.sessions.idle.verdicts import Sign, Verdict, apps_sign, combined
 
 LONGEST_NOTICE = timedelta(minutes=15)
+LONGEST_PARKING_NOTICE = timedelta(minutes=5)  # There is nothing to save.
 ASK_APPS_EVERY = timedelta(minutes=5)
 
 SHORTEST_GAP = timedelta(minutes=2)  # Between bursts. Anything shorter is one burst.
@@ -28,6 +29,7 @@ class Deadline(NamedTuple):
     cause: Cause
     since: datetime
     notice: timedelta
+    parks: bool = False
 
     @property
     def warn_at(self) -> datetime:
@@ -40,6 +42,7 @@ class Timeouts:
 
     idle: timedelta
     gpu_unused: timedelta
+    parks: bool = False  # When one of them is up, the run is parked and not paused.
 
 
 @dataclass(frozen=True)
@@ -102,14 +105,14 @@ class Trail:
         return max(timeouts.idle, earned)
 
     def deadline(self, timeouts: Timeouts, *, kept_until: datetime | None = None) -> Deadline | None:
-        """When it is to be paused if it goes on as it is."""
+        """When it is to be parked or paused if it goes on as it is."""
         window, found = self.window(timeouts), []
         if timeouts.idle and self.quiet_since and self.verdict is Verdict.IDLE:
             found.append((self.quiet_since, window, Cause.IDLE))
         if timeouts.gpu_unused and self.gpu_quiet_since and self.gpu and self.gpu.verdict is Verdict.IDLE:
             found.append((self.gpu_quiet_since, max(timeouts.gpu_unused, window), Cause.GPU_UNUSED))
         deadlines = (
-            Deadline(max(since + length, kept_until or since), cause, since, min(LONGEST_NOTICE, length / 2))
+            Deadline(max(since + length, kept_until or since), cause, since, _notice(length, timeouts), timeouts.parks)
             for since, length, cause in found
         )
         return min(deadlines, key=lambda deadline: deadline.at, default=None)
@@ -118,6 +121,10 @@ class Trail:
         if not (timeouts.idle and self.looks_idle):
             return False
         return self.apps is None or asked_at is None or now - asked_at >= min(ASK_APPS_EVERY, timeouts.idle / 4)
+
+
+def _notice(length: timedelta, timeouts: Timeouts) -> timedelta:
+    return min(LONGEST_PARKING_NOTICE if timeouts.parks else LONGEST_NOTICE, length / 2)
 
 
 def _quiet_since(before: datetime | None, verdict: Verdict, now: datetime) -> datetime | None:
@@ -130,12 +137,14 @@ class Step(StrEnum):
     NOTHING = "nothing"
     WARN = "warn"
     CALL_OFF = "call off"
+    PARK = "park"
     PAUSE = "pause"
 
 
 class Announcement(NamedTuple):
     at: datetime
     cause: Cause
+    parks: bool = False
 
 
 def next_step(
@@ -152,4 +161,8 @@ def next_step(
     has_new_cause = announced and announced.cause is Cause.IDLE and deadline.cause is Cause.GPU_UNUSED
     if announced is None or (has_new_cause and trail.verdict is not Verdict.UNKNOWN):
         return Step.WARN
-    return Step.PAUSE if now >= max(announced.at, deadline.at) else Step.NOTHING
+    if announced.parks != deadline.parks:  # Someone who was told that nothing would be lost has saved nothing.
+        return Step.WARN
+    if now < max(announced.at, deadline.at):
+        return Step.NOTHING
+    return Step.PARK if deadline.parks else Step.PAUSE

@@ -1,7 +1,7 @@
 """Measuring a cluster's runs and deciding what is due. This waits on the network, and writes nothing."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from django.utils import timezone
@@ -19,6 +19,7 @@ from apps.sessions.idle.countdown import Cause, Deadline, Step, Timeouts, next_s
 from apps.sessions.idle.models import ClusterWatch, Watch
 from apps.sessions.idle.verdicts import NO_ANSWER, NO_DATA, NO_SOURCE, Verdict
 from apps.sessions.models import Allocation, Run
+from apps.sessions.parking.eligibility import Eligibility
 from apps.sessions.states import RunPhase
 from apps.sessions.usage.services import live
 
@@ -27,6 +28,8 @@ FIRST_LOOK_BACK = timedelta(minutes=1)
 LONGEST_UNWATCHED = timedelta(minutes=5)
 MOST_ASKED = 200  # In one sweep. The most urgent go first.
 ASKING_SECONDS = 20
+# A run that could not be parked gets the pause's timeouts until it works again, and at least long enough to be paused.
+REFUSAL_HOLDS = timedelta(hours=1)
 
 
 @dataclass
@@ -79,6 +82,15 @@ def timeouts_of(limits: Limits) -> Timeouts:
     )
 
 
+def timeouts_for(run: Run, watch: Watch, limits: Limits, eligibility: Eligibility) -> Timeouts:
+    """A job is never parked for idleness: nobody sits in front of it, to ask for its cards back."""
+    timeouts, recently = timeouts_of(limits), timezone.now() - REFUSAL_HOLDS
+    refused_since = min(watch.quiet_since or recently, recently)
+    if run.job_id or not limits.park_after or eligibility.why_not(run, refused_since=refused_since):
+        return timeouts
+    return replace(timeouts, idle=min(timeouts.idle, limits.park_after), parks=True)
+
+
 def examine(cluster: Cluster) -> Examination | None:
     """None if nothing runs there."""
     swept_at = ClusterWatch.objects.filter(cluster=cluster).values_list("swept_at", flat=True).first()
@@ -92,18 +104,18 @@ def examine(cluster: Cluster) -> Examination | None:
 
 
 def _cases(cluster: Cluster) -> list[Case]:
-    running = Run.objects.filter(node__cluster=cluster, phase=RunPhase.RUNNING)
+    """Not the parked ones: what their cards do is other people's work."""
+    running = Run.objects.filter(node__cluster=cluster, phase=RunPhase.RUNNING, parking="")
     # Runs share these, so fetching each once is far cheaper than joining them.
-    runs = running.select_related("session").prefetch_related("node", "session__owner", "session__group")
+    related = running.select_related("session").prefetch_related("node", "session__owner", "session__group")
+    runs = list(related.defer("log_tail"))
     watches, rules = Watch.objects.filter(run__in=running).in_bulk(), Rulebook.for_everyone()
-    return [
-        Case(
-            run,
-            watches.get(run.pk) or Watch(run_id=run.pk),
-            timeouts_of(rules.limits_for(run.session.owner, run.session.group)),
-        )
-        for run in runs.defer("log_tail")
-    ]
+    eligibility, cases = Eligibility(runs), []
+    for run in runs:
+        watch = watches.get(run.pk) or Watch(run_id=run.pk)
+        limits = rules.limits_for(run.session.owner, run.session.group)
+        cases.append(Case(run, watch, timeouts_for(run, watch, limits, eligibility)))
+    return cases
 
 
 def _workloads(cluster: Cluster, cases: list[Case]) -> list[Workload]:
@@ -129,6 +141,7 @@ def _take_in_reading(case: Case, usage: Usage, *, has_agent: bool) -> None:
         gpu = verdicts.own_use_sign(live.peak_gpu_percent(case.run.pk, since=usage.since)) or gpu
     is_recorded = usage.source is MetricSource.PROMETHEUS
     covered_from = usage.since if is_recorded else usage.until - LONGEST_UNWATCHED
+    covered_from = max(covered_from, case.run.restored_at or covered_from)  # Its idleness counts anew from then.
     is_unbroken = watch.measured_at is not None and covered_from <= watch.measured_at <= usage.until
     is_missing = NO_DATA in (gpu, cpu) and verdicts.combined([gpu, cpu]) is Verdict.UNKNOWN
     if is_missing and is_unbroken and watch.quiet_since and not is_recorded:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -40,7 +41,7 @@ class ClusterWatch(models.Model):
 
 class WatchQuerySet(LockingQuerySet["Watch"]):
     def running(self) -> Self:
-        return self.filter(run__phase=RunPhase.RUNNING)
+        return self.filter(run__phase=RunPhase.RUNNING, run__parking="")
 
     def warning(self, owner: User) -> Self:
         return self.running().filter(run__session__owner=owner, pause_at__isnull=False).order_by("pause_at")
@@ -69,6 +70,7 @@ class Watch(models.Model):
     # Written under the run's lock.
     pause_at = models.DateTimeField(null=True, blank=True, help_text="As announced to the owner.")
     cause = models.CharField(max_length=20, choices=CAUSES, blank=True)
+    parks = models.BooleanField(default=False, db_default=False, help_text="It is then parked, and not paused.")
     kept_at = models.DateTimeField(null=True, blank=True, help_text="When its owner last asked to keep it running.")
     kept_until = models.DateTimeField(null=True, blank=True)
     kept_for = models.DurationField(default=timedelta)
@@ -95,7 +97,7 @@ class Watch(models.Model):
 
     @property
     def announcement(self) -> Announcement | None:
-        return Announcement(self.pause_at, Cause(self.cause)) if self.pause_at else None
+        return Announcement(self.pause_at, Cause(self.cause), self.parks) if self.pause_at else None
 
     @property
     def cpu_counter(self) -> CpuCounter | None:
@@ -116,14 +118,14 @@ class ReclamationQuerySet(models.QuerySet["Reclamation"]):
     def with_returns(self) -> Self:
         returns = Event.objects.filter(
             session=OuterRef("run__session"),
-            state__in=[State.QUEUED, State.TERMINATING],
+            state__in=[State.QUEUED, State.RESUMING, State.TERMINATING],
             created_at__gte=OuterRef("paused_at"),
         )
         return self.annotate(returned_at=Subquery(returns.order_by("pk").values("created_at")[:1]))
 
 
 class Reclamation(models.Model):
-    """A pause by the reaper or, in a dry run, one that it would have made."""
+    """A park or a pause by the reaper or, in a dry run, one that it would have made."""
 
     run = models.ForeignKey(Run, models.PROTECT, related_name="+")
     cause = models.CharField(max_length=20, choices=CAUSES)
@@ -131,6 +133,7 @@ class Reclamation(models.Model):
     paused_at = models.DateTimeField(default=timezone.now, db_index=True)
     runtime_left = models.DurationField(null=True, blank=True, help_text="Until its maximum runtime, if it had one.")
     is_dry_run = models.BooleanField("dry run", default=False)
+    parked = models.BooleanField(default=False, db_default=False)
 
     objects = ReclamationQuerySet.as_manager()
 
@@ -157,4 +160,5 @@ class Reclamation(models.Model):
 
     @property
     def saved_micros(self) -> int:
-        return self.run.price.cost_of(self.reclaimed)
+        price = self.run.price
+        return (replace(price, preset_rate_micros=0) if self.parked else price).cost_of(self.reclaimed)

@@ -8,10 +8,11 @@ from django.utils import timezone
 
 from apps.catalog.policies import limits_for
 from apps.sessions.idle.countdown import Cause, Timeouts, Trail
-from apps.sessions.idle.examination import LONGEST_UNWATCHED, timeouts_of
+from apps.sessions.idle.examination import LONGEST_UNWATCHED, timeouts_for, timeouts_of
 from apps.sessions.idle.models import Watch
 from apps.sessions.idle.services.pauses import extension
 from apps.sessions.models import Session
+from apps.sessions.parking.eligibility import Eligibility
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Outlook:
     measured_at: datetime | None
     cause: Cause | None
     pause_at: datetime | None
+    will_park: bool  # At `pause_at`, and not pause.
     is_warned: bool
     extension: timedelta  # What "keep running" would add now.
     is_dry_run: bool
@@ -42,10 +44,13 @@ class Outlook:
 
 def outlook_of(session: Session) -> Outlook:
     """For a running session."""
-    watch = Watch.objects.running().filter(run__session=session).select_related("run").first() or Watch()
+    watch = Watch.objects.running().filter(run__session=session).select_related("run__node").first() or Watch()
     limits = limits_for(session.owner, session.group)
-    is_current = watch.measured_at is not None and timezone.now() - watch.measured_at <= LONGEST_UNWATCHED
-    trail, timeouts = watch.trail if is_current else watch.trail.interrupted(), timeouts_of(limits)
+    run = watch.run if watch.run_id else session.live_run
+    current_from = max(filter(None, [timezone.now() - LONGEST_UNWATCHED, run and run.restored_at]))
+    is_current = watch.measured_at is not None and watch.measured_at >= current_from
+    trail = watch.trail if is_current else watch.trail.interrupted()
+    timeouts = timeouts_for(run, watch, limits, Eligibility([run])) if run else timeouts_of(limits)
     deadline = trail.deadline(timeouts, kept_until=watch.kept_until)
     return Outlook(
         session,
@@ -54,6 +59,7 @@ def outlook_of(session: Session) -> Outlook:
         watch.measured_at,
         cause=Cause(watch.cause) if watch.cause else deadline and deadline.cause,
         pause_at=watch.pause_at or (deadline.at if deadline else None),
+        will_park=watch.parks if watch.pause_at else timeouts.parks,
         is_warned=watch.pause_at is not None,
         extension=extension(watch, limits) if watch.pause_at else timedelta(),
         is_dry_run=settings.REAPER_DRY_RUN,

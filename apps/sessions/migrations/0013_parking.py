@@ -86,6 +86,11 @@ class Migration(migrations.Migration):
             name="parking_turn",
             field=models.PositiveIntegerField(db_default=0, default=0, help_text="Counts its parks and restores."),
         ),
+        migrations.AddField(
+            model_name="run",
+            name="resizing_until",
+            field=models.DateTimeField(blank=True, help_text="Until then its limit may yet change.", null=True),
+        ),
         migrations.AlterField(
             model_name="event",
             name="state",

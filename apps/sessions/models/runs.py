@@ -115,6 +115,7 @@ class Run(GpuColumns):
     parked_memory_mib = models.PositiveIntegerField(
         "memory for parking (MiB)", default=0, db_default=0, help_text="Reserved on its node, on top of its own."
     )
+    resizing_until = models.DateTimeField(null=True, blank=True, help_text="Until then its limit may yet change.")
     cards_wanted_at = models.DateTimeField(null=True, blank=True, help_text="When it asked to have its cards back.")
     park_refusal = models.TextField(blank=True, default="", db_default="", help_text="Why it could not be parked.")
     park_refused_at = models.DateTimeField(null=True, blank=True)
@@ -197,6 +198,11 @@ class Run(GpuColumns):
     def parked_at(self) -> datetime | None:
         """None once it is back."""
         return next((start for start, end in self.parked_times[-1:] if end is None), None)
+
+    @property
+    def restored_at(self) -> datetime | None:
+        """When it last came back from being parked."""
+        return max((end for _, end in self.parked_times if end), default=None)
 
     @property
     def stays_put(self) -> bool:

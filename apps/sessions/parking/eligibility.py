@@ -1,7 +1,7 @@
 """Whether a run can be parked, as far as the database knows. Its runtime may still find that it cannot."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -22,10 +22,11 @@ def why_not(run: Run, *, refused_since: datetime | None = None) -> str:
 
 
 class Eligibility:
-    """For any number of runs, in at most three queries."""
+    """For any number of runs, in at most three queries, and none where they come with nodes that do not park."""
 
-    def __init__(self, runs: Iterable[Run]) -> None:
+    def __init__(self, runs: Collection[Run]) -> None:
         self._node_ids = {run.node_id for run in runs}
+        self._loaded_nodes = {run.node_id: run.node for run in runs if Run.node.is_cached(run)}
 
     def why_not(self, run: Run, *, refused_since: datetime | None = None) -> str:
         """A park that was refused counts against the run if that was at `refused_since` or later."""
@@ -53,7 +54,7 @@ class Eligibility:
 
     @cached_property
     def _nodes(self) -> dict[str, Node]:
-        return Node.objects.in_bulk(self._node_ids)
+        return self._loaded_nodes | Node.objects.in_bulk(self._node_ids - self._loaded_nodes.keys())
 
     @cached_property
     def _cards(self) -> defaultdict[str, list[tuple[Device, list[int]]]]:

@@ -1,4 +1,4 @@
-"""Warning an owner, pausing their session, and putting that off."""
+"""Warning an owner, parking or pausing their session, and putting that off."""
 
 from datetime import datetime, timedelta
 
@@ -15,10 +15,11 @@ from apps.sessions.idle.examination import Case, timeouts_of
 from apps.sessions.idle.models import Reclamation, Watch
 from apps.sessions.idle.verdicts import Verdict
 from apps.sessions.models import Run, Session
+from apps.sessions.parking.services import steps
 from apps.sessions.services import lifecycle, planned_stops, runs, timeline
-from apps.sessions.states import RunPhase, StopCause
+from apps.sessions.states import ParkCause, RunPhase, StopCause
 
-_DECIDED = ["pause_at", "cause", "kept_at", "kept_until", "kept_for"]
+_DECIDED = ["pause_at", "cause", "parks", "kept_at", "kept_until", "kept_for"]
 
 
 class CannotKeepRunning(Refusal):
@@ -30,11 +31,13 @@ def take_step(case: Case, now: datetime) -> None:
         measured_at = case.watch.measured_at
         # The owner may have pressed "keep running" since the sweep began, or a later sweep may know better.
         case.watch = Watch.objects.get(pk=run.pk)
-        if run.phase != RunPhase.RUNNING or case.watch.measured_at != measured_at:
+        if run.phase != RunPhase.RUNNING or run.parking or case.watch.measured_at != measured_at:
             return
         match case.step(now), case.deadline:
             case Step.WARN, Deadline() as deadline:
                 _warn(run, case.watch, deadline)
+            case Step.PARK, Deadline() as deadline:
+                _park(run, deadline, now)
             case Step.PAUSE, Deadline() as deadline:
                 _pause(run, deadline, now)
             case Step.CALL_OFF, _:
@@ -47,9 +50,8 @@ def rehearse(case: Case, now: datetime) -> None:
         with timeline.locked_run(case.run) as run:
             _call_off(run, Watch.objects.get(pk=run.pk), "Idle sessions are not being paused just now")
     if (deadline := case.deadline) and case.is_overdue(now):
-        Reclamation.objects.get_or_create(
-            run=case.run, quiet_since=deadline.since, is_dry_run=True, defaults={"cause": deadline.cause}
-        )
+        facts = {"cause": deadline.cause, "parked": deadline.parks}
+        Reclamation.objects.get_or_create(run=case.run, quiet_since=deadline.since, is_dry_run=True, defaults=facts)
 
 
 @transaction.atomic
@@ -57,13 +59,14 @@ def keep_running(session: Session, *, actor: User) -> None:
     """Put an announced pause off. Without one, as after a double click, nothing changes."""
     lifecycle.require_owner(session, actor, "extend")
     session = timeline.lock_session(session.pk)
-    if (run := session.runs.locked().filter(phase=RunPhase.RUNNING).first()) is None:
+    if (run := session.runs.locked().filter(phase=RunPhase.RUNNING, parking="").first()) is None:
         raise lifecycle.WrongState(session, "kept running")
     watch = Watch.objects.filter(run=run).first()
     if watch is None or watch.pause_at is None:
         return
     if not (extra := extension(watch, limits_for(session.owner, session.group))):
-        raise CannotKeepRunning("It has been kept running for as long as your policy allows. Use it, or it will pause.")
+        fate = _fate(parks=watch.parks)
+        raise CannotKeepRunning(f"It has been kept running for as long as your policy allows. Use it, or it {fate}.")
     now, before = timezone.now(), {"pause_at": watch.pause_at}
     watch.kept_for = watch.kept_since_last_work + extra
     watch.kept_at, watch.kept_until = now, max(watch.pause_at, now) + extra
@@ -94,23 +97,44 @@ def describe(deadline: Deadline, now: datetime) -> str:
 def _warn(run: Run, watch: Watch, deadline: Deadline) -> None:
     now, session = timezone.now(), run.session
     watch.pause_at, watch.cause = max(deadline.at, now + deadline.notice), deadline.cause  # Late, it still gets it all.
+    watch.parks, limits = deadline.parks, limits_for(session.owner, session.group)
     watch.save(update_fields=_DECIDED)
     remedy = "use it" if deadline.cause is Cause.IDLE else "use the GPU"
-    if extension(watch, limits_for(session.owner, session.group)):
+    if extension(watch, limits):
         remedy += " or press “Keep running”"
-    moment = format_moment(watch.pause_at)
-    notice = f"{describe(deadline, now)} It will pause at {moment}, unless you {remedy}."
+    news = f"{_fate(parks=deadline.parks)} at {format_moment(watch.pause_at)}"
+    notice = f"{describe(deadline, now)} It {news}, unless you {remedy}."
     timeline.explain(session, notice)
-    timeline.tell_owner(
-        session, f"will pause at {moment}", f"{notice} What is in memory will be lost; your files are kept."
-    )
+    timeline.tell_owner(session, news, f"{notice} {_consequences(limits, parks=deadline.parks)}")
+
+
+def _fate(*, parks: bool) -> str:
+    return "will be parked" if parks else "will pause"
+
+
+def _consequences(limits: Limits, *, parks: bool) -> str:
+    if not parks:
+        return "What is in memory will be lost; your files are kept."
+    kept = "What is in memory is kept, and its GPU is not billed. Running a cell or pressing “Resume” brings it back."
+    timeout = limits.parked_timeout
+    return f"{kept} After {format_duration(timeout)} parked, it pauses." if timeout else kept
+
+
+def _park(run: Run, deadline: Deadline, now: datetime) -> None:
+    _note_reclaimed(run, deadline, now)
+    steps.begin(run, ParkCause(deadline.cause), describe(deadline, now))
 
 
 def _pause(run: Run, deadline: Deadline, now: datetime) -> None:
+    _note_reclaimed(run, deadline, now)
+    runs.interrupt(run, StopCause(deadline.cause), describe(deadline, now))
+
+
+def _note_reclaimed(run: Run, deadline: Deadline, now: datetime) -> None:
     last_moment = planned_stops.runtime_deadline(run)
     runtime_left = max(last_moment - now, timedelta()) if last_moment else None
-    Reclamation.objects.create(run=run, cause=deadline.cause, quiet_since=deadline.since, runtime_left=runtime_left)
-    runs.interrupt(run, StopCause(deadline.cause), describe(deadline, now))
+    facts = {"cause": deadline.cause, "runtime_left": runtime_left, "parked": deadline.parks}
+    Reclamation.objects.create(run=run, quiet_since=deadline.since, **facts)
 
 
 def _why_called_off(case: Case) -> str:
@@ -121,7 +145,8 @@ def _why_called_off(case: Case) -> str:
 
 
 def _call_off(run: Run, watch: Watch, why: str) -> None:
-    watch.pause_at, watch.cause = None, ""
+    what = "parking it" if watch.parks else "the pause"
+    watch.pause_at, watch.cause, watch.parks = None, "", False
     watch.save(update_fields=_DECIDED)
-    if run.phase == RunPhase.RUNNING:
-        timeline.explain(run.session, f"{why}, so the pause is called off.")
+    if run.phase == RunPhase.RUNNING and not run.parking:
+        timeline.explain(run.session, f"{why}, so {what} is called off.")

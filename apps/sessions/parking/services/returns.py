@@ -49,6 +49,7 @@ def begin_waiting(run: Run, why: str, *, actor: User | None = None) -> None:
         run.planned_stop_at, run.stop_cause = None, ""
         run.save(update_fields=["planned_stop_at", "stop_cause"])
     timeline.move(run.session, State.RESUMING, f"{why} Asking for its cards back.", actor=actor, action="resume")
+    nudge("follow_parking", run.pk)  # A cell that waits is told why.
 
 
 def give_cards(run: Run) -> None:

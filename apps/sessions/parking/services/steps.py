@@ -14,19 +14,19 @@ from django.db.models import F, Sum
 from django.utils import timezone
 
 from apps.accounts.models import User
-from apps.catalog.policies import Rulebook
 from apps.core.amounts import format_memory
 from apps.core.tasks import nudge
-from apps.core.wording import format_moment
 from apps.fleet.models import Node
 from apps.fleet.services import inventory
+from apps.sessions.idle.models import Reclamation, Watch
 from apps.sessions.models import Run
 from apps.sessions.parking.eligibility import Eligibility
 from apps.sessions.parking.services import returns
-from apps.sessions.services import billing, metering, planned_stops, runs, timeline
+from apps.sessions.services import billing, metering, runs, timeline
 from apps.sessions.states import ParkCause, ParkingStep, State, StopCause
 
 PATIENCE = timedelta(minutes=10)  # For one step. The driver moves about a GiB in a second.
+_REFUSAL = ("park_refusal", "park_refused_at")
 
 
 def begin(run: Run, cause: ParkCause, reason: str, *, come_back: bool = False, actor: User | None = None) -> None:
@@ -38,26 +38,21 @@ def begin(run: Run, cause: ParkCause, reason: str, *, come_back: bool = False, a
     if run.parking:
         return
     run.park_cause, run.cards_wanted_at = cause, timezone.now() if come_back else None
-    run.park_refusal, run.park_refused_at = "", None
-    _go_to(run, ParkingStep.PREPARING, "park_cause", "cards_wanted_at", "park_refusal", "park_refused_at")
+    run.parking_turn, run.park_refusal, run.park_refused_at = run.parking_turn + 1, "", None
+    _go_to(run, ParkingStep.PREPARING, "park_cause", "cards_wanted_at", "parking_turn", *_REFUSAL)
+    Watch.objects.filter(run=run).update(pause_at=None, cause="", parks=False)  # What the reaper had announced.
     timeline.move(run.session, State.PARKING, reason, actor=actor, action="park")
     nudge("follow_parking", run.pk)
 
 
-def why_no_memory(run: Run, needed_mib: int) -> str:
-    """Exact while the caller holds the fleet lock."""
+def reserve_memory(run: Run, needed_mib: int) -> None:
+    """The caller holds the fleet lock."""
     node = Node.objects.get(pk=run.node_id)
     used = node.runs.live().aggregate(mib=Sum(F("memory_mib") + F("parked_memory_mib"), default=0))["mib"]
     free_mib = max(0, node.memory_mib - node.foreign_memory_mib - used) + run.parked_memory_mib
-    if needed_mib <= free_mib:
-        return ""
-    return f"It needs {format_memory(needed_mib)} of host memory, and {node} has {format_memory(free_mib)} free."
-
-
-def reserve_memory(run: Run, needed_mib: int) -> None:
-    """The caller holds the fleet lock."""
-    if problem := why_no_memory(run, needed_mib):
-        call_off(run, problem)
+    if needed_mib > free_mib:
+        needed, free = format_memory(needed_mib), format_memory(free_mib)
+        call_off(run, f"It needs {needed} of host memory, and {node} has {free} free.")
     elif needed_mib > run.parked_memory_mib:
         run.parked_memory_mib = needed_mib
         run.save(update_fields=["parked_memory_mib"])
@@ -68,21 +63,21 @@ def commit(run: Run) -> None:
     if problem := Eligibility([run]).obstacle(run):
         call_off(run, problem)
     else:
-        run.parking_turn += 1
-        _go_to(run, ParkingStep.PARKING, "parking_turn")
+        _go_to(run, ParkingStep.PARKING)
 
 
 def undo(run: Run, why: str) -> None:
-    """Take back a park that was never begun. A restore of a later turn keeps it from beginning after all."""
+    """Take back a park that may or may not have begun. A restore of a later turn settles it either way."""
     run.parking_turn, run.park_refusal, run.park_refused_at = run.parking_turn + 1, why, timezone.now()
-    _go_to(run, ParkingStep.RESTORING, "parking_turn", "park_refusal", "park_refused_at")
+    _go_to(run, ParkingStep.RESTORING, "parking_turn", *_REFUSAL)
     nudge("follow_parking", run.pk)
 
 
 def call_off(run: Run, why: str) -> None:
     """It never left its cards."""
     run.park_refusal, run.park_refused_at, run.cards_wanted_at = why, timezone.now(), None
-    _go_to(run, "", "park_refusal", "park_refused_at", "cards_wanted_at")
+    _go_to(run, "", "cards_wanted_at", *_REFUSAL)
+    Reclamation.objects.filter(run=run, is_dry_run=False, paused_at__gt=run.restored_at or run.created_at).delete()
     timeline.move(run.session, State.RUNNING, f"It could not be parked, and keeps running. {why}")
     nudge("place_queued")  # Whoever waits for its cards has to find another way.
 
@@ -100,8 +95,6 @@ def free_cards(run: Run) -> None:
     timeline.move(session, State.PARKED, f"{why} Its memory is kept, and its GPU is not billed.")
     if run.cards_wanted_at:
         returns.begin_waiting(run, why if run.park_cause == ParkCause.YIELD else "It is needed again.")
-    elif run.park_cause in (ParkCause.IDLE, ParkCause.GPU_UNUSED):
-        timeline.tell_owner(session, "was parked", f"{session.reason} {_outlook(run)}")
     billing.tick(run.pk)  # Its hold and its limits have changed.
     nudge("place_queued")
 
@@ -121,16 +114,10 @@ def mark_restored(run: Run) -> None:
 
 def fail(run: Run, why: str) -> None:
     """Its processes may be stuck for good, so it is paused."""
-    doing = "Restoring" if run.parked_at else "Parking"
-    runs.interrupt(run, StopCause.PARKING_FAILED, f"{doing} it failed, and what was in memory is lost. {why}")
+    doing = "Restoring" if run.parking == ParkingStep.RESTORING else "Parking"
+    runs.interrupt(run, StopCause.PARKING_FAILED, f"{doing} it failed, and what was in memory is lost. {why}".strip())
 
 
 def _go_to(run: Run, step: str, *also: str) -> None:
     run.parking, run.parking_tried_at = step, None
     run.save(update_fields=["parking", "parking_tried_at", *also])
-
-
-def _outlook(run: Run) -> str:
-    deadline = planned_stops.parked_deadline(run, Rulebook.for_one(run.session.owner, run.session.group))
-    way_back = "Run a cell or press “Resume” to go on where you were."
-    return f"{way_back} If it is still parked at {format_moment(deadline)}, it pauses." if deadline else way_back

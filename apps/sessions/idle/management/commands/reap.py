@@ -10,11 +10,11 @@ from apps.sessions.idle.countdown import Step
 from apps.sessions.idle.examination import Case, examine
 from apps.sessions.idle.services import pauses, sweep
 
-_ACTIONS = {Step.WARN: "warn", Step.PAUSE: "pause", Step.CALL_OFF: "call its pause off"}
+_ACTIONS = {Step.WARN: "warn", Step.PARK: "park", Step.PAUSE: "pause", Step.CALL_OFF: "call its pause off"}
 
 
 class Command(ServiceCommand):
-    help = "Measure every running session now, and warn or pause those that are due. Beat does this by itself."
+    help = "Measure every running session now, and warn, park or pause those that are due. Beat does this by itself."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--dry-run", action="store_true", help="Only show what would be done, and why.")
@@ -37,7 +37,8 @@ class Command(ServiceCommand):
     def _row(self, case: Case, now: datetime) -> list[str]:
         session, trail, deadline = case.run.session, case.watch.trail, case.deadline
         pause_at = case.watch.pause_at or (deadline and deadline.at)
-        step = Step.PAUSE if settings.REAPER_DRY_RUN and case.is_overdue(now) else case.step(now)
-        action = _ACTIONS.get(step) or (f"pause at {format_moment(pause_at)}" if pause_at else "keep")
+        end = Step.PARK if case.timeouts.parks else Step.PAUSE
+        step = end if settings.REAPER_DRY_RUN and case.is_overdue(now) else case.step(now)
+        action = _ACTIONS.get(step) or (f"{end} at {format_moment(pause_at)}" if pause_at else "keep")
         why = f"{pauses.describe(deadline, now)} {trail.summary}" if deadline else trail.summary
         return [session.pk, session.owner.email, trail.verdict, action, why]

@@ -1,0 +1,239 @@
+"""Making the runtime match a run's step of parking, and the row match what the runtime finds.
+
+As in `reconcile`, no transaction is open while the runtime is asked, and any number of these can run side by side. An
+answer counts only if the run is still at the step and turn at which it was asked. So whatever step gShare crashes in,
+the next look finishes it or undoes it.
+"""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from apps.core.errors import Refusal
+from apps.core.tasks import nudge
+from apps.core.wording import format_duration
+from apps.fleet import runtimes
+from apps.fleet.services import inventory
+from apps.runtimes.parking.protocol import Parking, ParkStatus, Stage
+from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, NoAnswer, Rejected, RuntimeFailure
+from apps.sessions.models import Run, RunQuerySet
+from apps.sessions.parking import cards
+from apps.sessions.parking.services import returns, steps
+from apps.sessions.services import lifecycle, timeline
+from apps.sessions.states import ParkCause, ParkingStep, RunPhase
+
+logger = logging.getLogger(__name__)
+
+SHORT_PATIENCE = timedelta(minutes=1)  # For what can be called off with no harm done.
+EMPTYING_PATIENCE = timedelta(minutes=3)
+RESIZE_LEASE = timedelta(seconds=3 * REQUEST_TIMEOUT_SECONDS)
+MOST_STEPS = 8  # In one task. A whole round trip has fewer.
+HIGHEST_TURN = 2**30
+_UNDER_WAY = (ParkingStep.PREPARING, ParkingStep.PARKING, ParkingStep.RESTORING)
+
+
+def nudge_changing() -> None:
+    for run_id in _reachable().filter(parking__in=_UNDER_WAY).values_list("pk", flat=True):
+        nudge("follow_parking", run_id)
+
+
+def nudge_resting() -> None:
+    """For a cell whose wish got lost on the way, and for a limit that has yet to come down."""
+    resting = _reachable().filter(Q(parking=ParkingStep.PARKED) | Q(parking="", parked_memory_mib__gt=0))
+    for run_id in resting.values_list("pk", flat=True):
+        nudge("follow_parking", run_id)
+
+
+def follow(run_id: str) -> None:
+    """Take as many steps as can be taken without waiting."""
+    seen = None
+    for _ in range(MOST_STEPS):
+        run = _reachable().select_related("node__cluster", "session").defer("log_tail").filter(pk=run_id).first()
+        if run is None or seen == (run.parking, run.parking_turn):
+            return
+        seen = run.parking, run.parking_turn
+        if run.parking in _UNDER_WAY and run.parking_tried_at is None:
+            _restart_patience(run)
+        try:
+            _take_step(run, runtimes.runtime_for(run.node.cluster).parking)
+        except RuntimeFailure as error:
+            logger.warning("Could not follow the parking of %s: %s", run.pk, error)
+            _give_up_if_overdue(run, error)
+            return
+
+
+def _take_step(run: Run, parking: Parking) -> None:
+    status = parking.status(run.ref)
+    if status.stage is Stage.FAILED or status.turn > HIGHEST_TURN:
+        _apply(run, steps.fail, status.reason)
+    elif status.turn > run.parking_turn:  # The database was restored from a backup.
+        _row(run).update(parking_turn=status.turn + 1)
+    elif run.parking == ParkingStep.PREPARING:
+        _prepare(run, parking, status)
+    elif run.parking == ParkingStep.PARKING:
+        _park(run, parking, status)
+    elif run.parking == ParkingStep.PARKED:
+        _attend(run, parking, status)
+    elif run.parking == ParkingStep.RESTORING:
+        _restore(run, parking, status)
+    elif status.stage is Stage.PARKED:  # Likewise after a backup.
+        _apply(run, lambda locked: steps.begin(locked, ParkCause.REQUESTED, "It was found parked."))
+    elif run.parked_memory_mib:
+        with suppress(Rejected):  # Before Kubernetes 1.34 a limit cannot come down, so the memory stays reserved.
+            _set_limit(run, parking, extra_mib=0)
+
+
+def _prepare(run: Run, parking: Parking, status: ParkStatus) -> None:
+    if status.reason and status.stage is Stage.RESIDENT:
+        _apply(run, steps.call_off, status.reason)
+        return
+    try:
+        cards.measure(run, parking)  # A park that nobody could confirm would only have to be undone.
+        if (needed_mib := cards.host_mib(run, status)) > run.parked_memory_mib:
+            _apply(run, steps.reserve_memory, needed_mib)
+            run.refresh_from_db(fields=["parked_memory_mib"])
+        is_raised = _set_limit(run, parking, extra_mib=run.parked_memory_mib)
+    except Rejected as error:
+        _apply(run, steps.call_off, str(error))
+        return
+    if is_raised:
+        _apply(run, steps.commit)
+    elif _has_taken(run, SHORT_PATIENCE):
+        _apply(run, steps.call_off, f"{run.node} did not raise its memory limit in {format_duration(SHORT_PATIENCE)}.")
+
+
+def _park(run: Run, parking: Parking, status: ParkStatus) -> None:
+    if status.turn < run.parking_turn and _has_taken(run, SHORT_PATIENCE):
+        _apply(run, steps.undo, "The order did not reach it in time.")
+        return
+    if status.turn < run.parking_turn or status.stage is Stage.RESIDENT:  # A repeat says again why it was declined.
+        status = parking.park(run.ref, turn=run.parking_turn, host_mib=run.parked_memory_mib)
+    if status.turn != run.parking_turn:
+        return
+    if status.stage is Stage.RESIDENT:
+        _apply(run, steps.call_off, status.reason)
+    elif status.stage is Stage.FAILED:
+        _apply(run, steps.fail, status.reason)
+    elif status.stage is not Stage.PARKED:
+        _fail_if_stuck(run)
+    elif cards.are_vacated(run, parking):
+        _apply(run, steps.free_cards)
+    elif _has_taken(run, EMPTYING_PATIENCE):
+        _apply(run, steps.undo, "Its cards were not seen to be empty.")
+
+
+def _attend(run: Run, parking: Parking, status: ParkStatus) -> None:
+    """Hear a cell that waits for the cards, and tell it why it does."""
+    is_back = status.stage is not Stage.PARKED  # After a backup, or by a program of its own.
+    if (status.is_wanted or is_back) and not run.cards_wanted_at:
+        _apply(run, _ask_for_cards)
+    if (still_parked := _row(run).select_related("session").first()) is None:
+        return
+    if is_back:
+        _apply(run, steps.fail, "It went back onto cards that it had given up.")
+    elif status.is_wanted:
+        parking.explain_wait(run.ref, still_parked.session.reason)
+
+
+def _ask_for_cards(run: Run) -> None:
+    try:
+        with transaction.atomic():
+            lifecycle.ask_for_cards(run, "A cell or a program waits for its GPU.")
+    except Refusal as refusal:
+        timeline.explain(run.session, returns.why_refused(refusal))
+
+
+def _restore(run: Run, parking: Parking, status: ParkStatus) -> None:
+    if status.turn == run.parking_turn and status.stage is Stage.PARKED:  # It declined, and a new turn tries again.
+        _row(run).update(parking_turn=run.parking_turn + 1)
+        return
+    if status.turn < run.parking_turn:
+        # A restore that does not fit ruins the process, so the books' word that there is room is not enough.
+        if status.stage is Stage.PARKED and (problem := cards.why_no_room(run, parking, status)):
+            _wait_for_room(run, parking, problem)
+            return
+        if status.stage is Stage.PARKED:
+            _restart_patience(run)
+        status = parking.restore(run.ref, turn=run.parking_turn)
+    if status.turn != run.parking_turn:
+        return
+    if status.stage is Stage.RESIDENT:
+        _apply(run, steps.mark_restored)
+    elif status.stage is Stage.FAILED:
+        _apply(run, steps.fail, status.reason)
+    elif status.stage is Stage.PARKED:
+        _wait_for_room(run, parking, status.reason)
+    else:
+        _fail_if_stuck(run)
+
+
+def _wait_for_room(run: Run, parking: Parking, problem: str) -> None:
+    """For as long as it takes, since waiting loses nothing."""
+    _restart_patience(run)
+    if (reason := f"Waiting to move its memory back. {problem}".strip()) != run.session.reason:
+        _apply(run, lambda locked: timeline.explain(locked.session, reason))
+    parking.explain_wait(run.ref, reason)
+
+
+def _set_limit(run: Run, parking: Parking, *, extra_mib: int) -> bool:
+    """Return whether it is in force. Under a lease, since a limit that came down late would kill a parked run."""
+    now, row = timezone.now(), _row(run).filter(parked_memory_mib=run.parked_memory_mib)
+    if not row.filter(Q(resizing_until=None) | Q(resizing_until__lte=now)).update(resizing_until=now + RESIZE_LEASE):
+        return False
+    our_lease = Run.objects.filter(pk=run.pk, resizing_until=now + RESIZE_LEASE)
+    try:
+        is_in_force = parking.set_memory_limit(run.ref, run.memory_mib + extra_mib)
+    except Rejected:
+        our_lease.update(resizing_until=None)
+        raise
+    if is_in_force and not extra_mib and row.update(parked_memory_mib=0):
+        nudge("place_queued")
+    our_lease.update(resizing_until=None)
+    return is_in_force
+
+
+def _fail_if_stuck(run: Run) -> None:
+    if _has_taken(run, steps.PATIENCE):
+        _apply(run, steps.fail, f"The driver did not finish in {format_duration(steps.PATIENCE)}.")
+
+
+def _give_up_if_overdue(run: Run, error: RuntimeFailure) -> None:
+    is_runs_fault = run.node.cluster.is_settled and not isinstance(error, NoAnswer)  # A silent cluster ends nothing.
+    if run.parking == ParkingStep.PREPARING and _has_taken(run, SHORT_PATIENCE):
+        _apply(run, steps.call_off, str(error))
+    elif run.parking in _UNDER_WAY and _has_taken(run, steps.PATIENCE) and is_runs_fault:
+        _apply(run, steps.fail, str(error))
+    if run.parking and is_runs_fault:
+        nudge("reconcile_run", run.pk)  # Its workload may be gone.
+
+
+def _apply(run: Run, step: Callable[..., None], *arguments: object) -> None:
+    with transaction.atomic():
+        inventory.lock_fleet()
+        with timeline.locked_run(run) as locked:
+            if (locked.phase, locked.parking, locked.parking_turn) == (run.phase, run.parking, run.parking_turn):
+                step(locked, *arguments)
+
+
+def _restart_patience(run: Run) -> None:
+    run.parking_tried_at = timezone.now()
+    _row(run).update(parking_tried_at=run.parking_tried_at)
+
+
+def _has_taken(run: Run, patience: timedelta) -> bool:
+    return run.parking_tried_at is not None and timezone.now() - run.parking_tried_at > patience
+
+
+def _row(run: Run) -> RunQuerySet:
+    """The run, unless it has moved on."""
+    return Run.objects.filter(pk=run.pk, phase=RunPhase.RUNNING, parking=run.parking, parking_turn=run.parking_turn)
+
+
+def _reachable() -> RunQuerySet:
+    """A cluster that does not answer is left until it reports again, so that it keeps no worker waiting."""
+    return Run.objects.filter(phase=RunPhase.RUNNING, gpu_count__gt=0, node__cluster__last_error="")
