@@ -14,8 +14,8 @@ from apps.sessions import readiness
 from apps.sessions.job_places import places_of
 from apps.sessions.models import Job, Session
 from apps.sessions.services import job_output, jobs, lifecycle
-from apps.sessions.views.spot_field import spot_field
 from apps.sessions.sweep_progress import progress_of
+from apps.sessions.views.spot_field import spot_field
 
 
 class JobForm(forms.Form):
