@@ -293,7 +293,7 @@ def test_a_parked_session_on_a_dead_node_is_lost_like_any_other(world, alice):
     assert (state(session), Run.objects.get().phase) == ("paused", "lost")
 
     world.lab.plug_in("node1")
-    world.advance(minutes=1)
+    world.advance(seconds=30, step=MINUTE / 4)
     assert (Run.objects.get().phase, Device.objects.get(index=0).reserved_slots) == ("ended", 0)
 
 
