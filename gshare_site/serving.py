@@ -26,7 +26,7 @@ from apps.runtimes.admissions import SITE
 from apps.runtimes.origins import Form
 from gshare_site import capabilities, plain_http
 from gshare_site.api_servers import ApiServers
-from workers.gateway import listening, pages, proxy
+from workers.gateway import files, listening, pages, proxy
 from workers.gateway.control_plane import ControlPlane
 from workers.gateway.gateway import Gateway
 from workers.gateway.port_forward import PortForwarder
@@ -129,12 +129,13 @@ class Server(uvicorn.Server):
 async def _front_door(console_url: str, *, has_gateway: bool) -> AsyncIterator[listening.Handler]:
     async with AsyncExitStack() as stack:
         console = await stack.enter_async_context(proxy.client_session(aiohttp.TCPConnector(limit=0)))
-        domain = settings.SESSION_DOMAIN if has_gateway else None
-        gateway = await stack.enter_async_context(_gateway(console_url)) if domain else None
+        domain = settings.SESSION_DOMAIN
+        gateway = await stack.enter_async_context(_gateway(console_url)) if has_gateway else None
 
         async def handle(request: web.BaseRequest) -> web.StreamResponse:
             target = proxy.target_of(request)
-            if gateway and domain and domain.serves(request.headers.get(hdrs.HOST, ""), target):
+            is_for_session = domain and domain.serves(request.headers.get(hdrs.HOST, ""), target)
+            if gateway and (is_for_session or files.is_for_files(target)):
                 return await gateway.handle(request)
             headers = proxy.end_to_end(request.headers)
             headers[_CALLER_HEADER] = f"{request.scheme} {request.remote}"

@@ -6,12 +6,27 @@ from dataclasses import dataclass, field
 OWN_PATH = ".gshare/"  # Under a session's address, the gateway answers this itself.
 ENTER_PATH = f"{OWN_PATH}enter"
 SSH_PATH = f"{OWN_PATH}ssh"
+# On the console's address too. Under paths, an Ingress sends only /s to the gateway.
+FILES_PATH = f"/s/{OWN_PATH}files/"
 CHALLENGE = "gShare-Link"  # The WWW-Authenticate of its refusals, by which a gateway is recognised.
 SITE = "site"  # Stands in place of a cluster's id, for the control plane's own gateway.
 
 
 @dataclass(frozen=True)
-class Admission:
+class RelayRoute:
+    """The way to a run's relay, or to a file server, which greets as a relay does."""
+
+    run_id: str  # Or the file server's id.
+    namespace: str
+    # A socket's path, or a pod's IP address. Without one, the way is through this cluster's API server.
+    relay_address: str
+    cluster_id: str
+    credential: str = field(repr=False)
+    countersign: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Admission(RelayRoute):
     """One person's way into one run's apps, or one of its ports."""
 
     id: str
@@ -20,16 +35,20 @@ class Admission:
     port: int  # Or `relay.APP`, which opens every port too.
     # Where cookies are shared with other addresses, each of the run's gets this before its name.
     cookie_prefix: str = field(repr=False)
-
-    run_id: str
-    namespace: str
-    # A socket's path, or a pod's IP address. Without one, the way is through this cluster's API server.
-    relay_address: str
-    cluster_id: str
-    credential: str = field(repr=False)
-    countersign: str = field(repr=False)
     app_path: str  # JupyterLab's `base_url`, or empty for a job, which has none.
     app_token: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class FileGrant:
+    """What a ticket to a folder's files allows just now."""
+
+    size_bytes: int  # What the folder may hold, or 0.
+    only_path: str  # The digest of the one path that a download link is for. Empty for any other ticket.
+
+
+def digest_of_path(path: str) -> str:
+    return hashlib.sha256(path.encode(errors="surrogateescape")).hexdigest()
 
 
 def digest(secret: str) -> str:

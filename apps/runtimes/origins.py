@@ -70,6 +70,11 @@ class SessionDomain:
     def url_at(self, port: int) -> str:
         return f"{self.scheme}://{self._authority(self.host, port)}/"
 
+    def origin_for_files(self) -> str:
+        """No session has it, so no session's service worker sees a download."""
+        host = f"ses-files.{self.host}" if self.form is Form.NAMES else self.host
+        return f"{self.scheme}://{self._authority(host, self.ports[0])}"
+
     def serves(self, authority: str, path: str) -> bool:
         """Whether a request with this Host and path is for a session, even one that does not exist."""
         host, port = self._split(authority)

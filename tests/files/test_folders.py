@@ -119,9 +119,11 @@ def test_former_member_restores_and_reads_their_own_but_not_the_groups(world, sc
     Membership.objects.filter(user=student).delete()
 
     assert files(session, student).read("thesis", max_bytes=9) == b"mine"
+    assert world.api(student).post(f"/api/v1/sessions/{session.pk}/restore").json()["state"] == "paused"
 
     for row in (session, own):
         assert files(row, student).read("thesis", max_bytes=9) == b"mine"
         assert refusal(files(row, student).write, "more", b"") == "read_only"
+    assert world.api(student).post(f"/api/v1/sessions/{session.pk}/resume").status_code == 403
     with pytest.raises(folders.Forbidden):
         folders.of(course, student)

@@ -35,6 +35,7 @@ from tests.pages.reading import MARKUP, Page
 from tests.site.routes import (
     credits,
     disks,
+    files,
     jobs,
     notifications,
     operations,
@@ -51,7 +52,21 @@ from tests.support.fake_cluster import FakeCluster, node
 from tests.support.kubeconfig import KUBECONFIG
 from tests.support.world import wallet
 
-PARTS = [people, signin, credits, storage, reports, notifications, personal, disks, jobs, operations, sharing, sweeps]
+PARTS = [
+    people,
+    signin,
+    credits,
+    storage,
+    reports,
+    notifications,
+    personal,
+    disks,
+    files,
+    jobs,
+    operations,
+    sharing,
+    sweeps,
+]
 ADMIN_MODELS = {model: allowed for part in [platform, *PARTS] for model, allowed in part.ADMIN_MODELS.items()}
 
 

@@ -20,6 +20,7 @@ class FakeFileServers:
         self.running = {}  # A `FileServerRef`, to its spec and its node.
         self.ended = set()
         self.slow_to_start = False
+        self.listens = False  # For a gateway, on a socket file.
 
     @cached_property
     def _disk(self):
@@ -52,8 +53,7 @@ class FakeFileServers:
         self._cluster._answer()
         if status.ref not in self.running or status.ref in self.ended:
             raise Unavailable("There is no such pod.")
-        spec = self.running[status.ref][0]
-        server = FileServer(**asdict(spec.lock), root=str(self.folder(spec.folder_id)), read_only=spec.read_only)
+        server = self._server(status.ref)
         ours, theirs = socket.socketpair()
         server._strangers.acquire()
         threading.Thread(target=server._answer, args=[theirs], daemon=True).start()
@@ -67,7 +67,14 @@ class FakeFileServers:
         self._cluster._answer()
         self.running.pop(ref, None)
 
+    def _server(self, ref):
+        spec = self.running[ref][0]
+        return FileServer(**asdict(spec.lock), root=str(self.folder(spec.folder_id)), read_only=spec.read_only)
+
     def _status(self, ref):
         spec, node = self.running[ref]
-        address = "" if self.slow_to_start else "10.0.0.8"
+        address = "" if self.slow_to_start else f"{self._disk.name}/{ref.id}"
+        if address and self.listens and not Path(address).exists():
+            listener = socket.create_server(address, family=socket.AF_UNIX)
+            threading.Thread(target=self._server(ref).serve, args=[listener], daemon=True).start()
         return FileServerStatus(ref, address, "Downloading the image.", spec.folder_id, node, ref in self.ended)

@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import aiohttp
 
-from apps.runtimes.admissions import Admission
+from apps.runtimes.admissions import Admission, FileGrant, RelayRoute
+
+T = TypeVar("T", bound=RelayRoute | FileGrant)
 
 TIMEOUT_SECONDS = 10
 MOST_QUESTIONS_AT_ONCE = 8  # Strangers can cause questions, and must not be able to flood gShare with them.
@@ -25,9 +27,9 @@ class Disowned(Away):
 class Denied(Exception):
     """gShare has said no. The message is for the visitor."""
 
-    def __init__(self, message: str, status: int = HTTPStatus.FORBIDDEN) -> None:
+    def __init__(self, message: str, status: int = HTTPStatus.FORBIDDEN, code: str = "forbidden") -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.code = status, code
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class ControlPlane:
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         self._turns = asyncio.Semaphore(MOST_QUESTIONS_AT_ONCE)
+        # The answers to these wait for a cluster, and must not keep people out of their sessions.
+        self._turns_for_files = asyncio.Semaphore(MOST_QUESTIONS_AT_ONCE)
 
     async def close(self) -> None:
         await self._session.close()
@@ -76,9 +80,20 @@ class ControlPlane:
     async def link_to_port(self, visit_id: str, port: int, path: str) -> str:
         return str((await self._ask("port", visit_id=visit_id, port=port, path=path))["url"])
 
+    async def check_files(self, ticket: str, *, is_under_way: bool = False) -> FileGrant:
+        return _parsed(FileGrant, await self._ask("check-files", ticket=ticket, is_under_way=is_under_way))
+
+    async def open_files(self, ticket: str, *, adds: bool) -> RelayRoute:
+        """`Denied` has the status 503 while the server is starting."""
+        answer = await self._ask("open-files", ticket=ticket, adds=adds)
+        if refusal := answer.get("refusal"):
+            raise Denied(refusal["message"], refusal["status"], refusal["code"])
+        return _parsed(RelayRoute, answer["route"])
+
     async def _ask(self, route: str, **body: object) -> dict[str, Any]:
+        turns = self._turns_for_files if route == "open-files" else self._turns
         try:
-            async with asyncio.timeout(2 * TIMEOUT_SECONDS), self._turns:
+            async with asyncio.timeout(2 * TIMEOUT_SECONDS), turns:
                 return await self._post(route, **body)
         except TimeoutError:
             raise Away(f"gShare at {self._url} has too many questions to answer.") from None
@@ -96,10 +111,14 @@ class ControlPlane:
             case HTTPStatus.UNAUTHORIZED, {"error": {"message": message, "request_id": _}}:
                 raise Disowned(f"gShare refused this gateway. {message}")
             case HTTPStatus.BAD_REQUEST | HTTPStatus.FORBIDDEN | HTTPStatus.CONFLICT, {"error": {"message": message}}:
-                raise Denied(message, status)
+                raise Denied(message, status, answer["error"].get("code", "forbidden"))
         raise Away(f"gShare at {self._url} answered {status}.")
 
 
 def _admission(given: dict[str, Any]) -> Admission:
+    return _parsed(Admission, given)
+
+
+def _parsed(kind: type[T], given: dict[str, Any]) -> T:
     """A newer control plane may say more."""
-    return Admission(**{field.name: given[field.name] for field in fields(Admission)})
+    return cast(T, kind(**{field.name: given[field.name] for field in fields(kind)}))

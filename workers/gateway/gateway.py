@@ -18,7 +18,7 @@ from aiohttp.client_proto import ResponseHandler
 from apps.runtimes.admissions import ENTER_PATH, OWN_PATH, SSH_PATH, Admission
 from apps.runtimes.origins import HIGHEST_PORT
 from apps.runtimes.relay import APP
-from workers.gateway import isolation, pages, proxy
+from workers.gateway import files, isolation, pages, proxy
 from workers.gateway.control_plane import Away, ControlPlane, Denied
 from workers.gateway.relays import NobodyListens, Relays, Unreachable
 from workers.gateway.ssh import SshTunnels
@@ -44,6 +44,7 @@ class Gateway:
         self._control_plane = control_plane
         self._visits = visits
         self._relays = relays
+        self._files = files.Files(control_plane, relays)
         self._ssh = SshTunnels(control_plane, visits, relays)
         self._connector = _RelayConnector(relays)
         self._session = proxy.client_session(self._connector)
@@ -59,6 +60,8 @@ class Gateway:
             await self._control_plane.close()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if files.is_for_files(proxy.target_of(request)):
+            return await self._files.handle(request)
         problem = partial(pages.problem, request, console_url=self._visits.console_url)
         try:
             return await self._route(request, _USUAL_PORT.sub("", request.headers.get(hdrs.HOST, "").lower()))

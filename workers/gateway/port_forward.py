@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import aiohttp
 
 from apps.runtimes import relay
-from apps.runtimes.admissions import Admission
+from apps.runtimes.admissions import RelayRoute
 from apps.runtimes.protocol import WorkloadRef, WorkspaceRef
 from workers.gateway import pipes
 from workers.gateway.relays import NO_RELAY, Unreachable
@@ -37,8 +37,8 @@ class PortForwarder:
             carrier.cancel()
         await self._session.close()
 
-    async def __call__(self, admission: Admission) -> socket.socket:
-        websocket = await self._open(admission)
+    async def __call__(self, route: RelayRoute) -> socket.socket:
+        websocket = await self._open(route)
         ours, theirs = socket.socketpair()
         for end in (ours, theirs):
             end.setblocking(False)
@@ -47,9 +47,9 @@ class PortForwarder:
         carrier.add_done_callback(self._carriers.discard)
         return theirs
 
-    async def _open(self, admission: Admission) -> aiohttp.ClientWebSocketResponse:
-        endpoint = await self._endpoint_of(admission.cluster_id)
-        pod = WorkloadRef(WorkspaceRef(admission.namespace, ""), admission.run_id).pod
+    async def _open(self, route: RelayRoute) -> aiohttp.ClientWebSocketResponse:
+        endpoint = await self._endpoint_of(route.cluster_id)
+        pod = WorkloadRef(WorkspaceRef(route.namespace, ""), route.run_id).pod
         try:
             return await self._session.ws_connect(
                 f"{endpoint.server}/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/portforward?ports={relay.PORT}",

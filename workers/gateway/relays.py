@@ -11,13 +11,13 @@ from contextlib import suppress
 from typing import Any
 
 from apps.runtimes import relay
-from apps.runtimes.admissions import Admission
+from apps.runtimes.admissions import RelayRoute
 from apps.runtimes.relay_script import ANSWER_BYTES, NOBODY_LISTENS
 
 CONNECT_SECONDS = 15
 NO_RELAY = "The session does not answer. It may be stopping. A job can be reached only if its image has python3."
 
-Forwarder = Callable[[Admission], Awaitable[socket.socket]]
+Forwarder = Callable[[RelayRoute], Awaitable[socket.socket]]
 
 
 class Unreachable(Exception):
@@ -34,45 +34,45 @@ class Relays:
     def __init__(self, forward: Forwarder | None = None) -> None:
         self._forward = forward
 
-    async def to_port(self, admission: Admission, port: int) -> socket.socket:
-        return (await self._connect(admission, port=port))[0]
+    async def to_port(self, route: RelayRoute, port: int) -> socket.socket:
+        return (await self._connect(route, port=port))[0]
 
-    async def to_sshd(self, admission: Admission, keys: list[str]) -> tuple[socket.socket, str]:
+    async def to_sshd(self, route: RelayRoute, keys: list[str]) -> tuple[socket.socket, str]:
         """Also return its host key."""
-        connection, answer = await self._connect(admission, ssh_keys=keys)
+        connection, answer = await self._connect(route, ssh_keys=keys)
         return connection, str(answer.get("host_key"))
 
-    async def _connect(self, admission: Admission, **wish: object) -> tuple[socket.socket, dict[str, Any]]:
+    async def _connect(self, route: RelayRoute, **wish: object) -> tuple[socket.socket, dict[str, Any]]:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                connection = await self._dial(admission)
+                connection = await self._dial(route)
                 try:
-                    return connection, await _greet(connection, admission, wish)
+                    return connection, await _greet(connection, route, wish)
                 except BaseException:
                     connection.close()
                     raise
         except OSError:
             raise Unreachable(NO_RELAY) from None
 
-    async def _dial(self, admission: Admission) -> socket.socket:
-        address = admission.relay_address
+    async def _dial(self, route: RelayRoute) -> socket.socket:
+        address = route.relay_address
         if address.startswith("/"):
             return await _dial_socket_file(address)
         if address:
             return await _dial(socket.AF_INET6 if ":" in address else socket.AF_INET, (address, relay.PORT))
         if self._forward is None:
             raise Unreachable(NO_RELAY)
-        return await self._forward(admission)
+        return await self._forward(route)
 
 
-async def _greet(connection: socket.socket, admission: Admission, wish: dict[str, object]) -> dict[str, Any]:
+async def _greet(connection: socket.socket, route: RelayRoute, wish: dict[str, object]) -> dict[str, Any]:
     loop, received = asyncio.get_running_loop(), b""
-    await loop.sock_sendall(connection, json.dumps({"credential": admission.credential, **wish}).encode() + b"\n")
+    await loop.sock_sendall(connection, json.dumps({"credential": route.credential, **wish}).encode() + b"\n")
     while len(received) < ANSWER_BYTES and (more := await loop.sock_recv(connection, ANSWER_BYTES - len(received))):
         received += more
     with suppress(ValueError, TypeError, KeyError, RecursionError):  # Whatever listens there may be hostile.
         answer = json.loads(received)
-        if hmac.compare_digest(answer["countersign"], admission.countersign):
+        if hmac.compare_digest(answer["countersign"], route.countersign):
             if "error" in answer:
                 raise (NobodyListens if answer["error"] == NOBODY_LISTENS else Unreachable)(str(answer["error"]))
             return dict(answer)

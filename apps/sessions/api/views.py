@@ -38,6 +38,7 @@ from apps.sessions.services import access, lifecycle, logs, sharing
 from apps.sessions.states import State
 from apps.sessions.usage.services.live import feed_of
 from apps.sessions.workspaces import overview
+from apps.sessions.workspaces.api.files import FileTicketSerializer, ticket_for
 from apps.sessions.workspaces.services import growth
 
 
@@ -145,6 +146,12 @@ class SessionViewSet(NamedViewSet[Session]):
     def ssh(self, request: Request, pk: str) -> Response:
         """Get a tunnel for one SSH connection. `gsharectl` does this as a ProxyCommand."""
         return Response(serializers.TunnelSerializer(access.open_tunnel(self._get_enterable(), self._visitor)).data)
+
+    @extend_schema(request=None, responses=FileTicketSerializer)
+    @action(detail=True, methods=["post"])
+    def files(self, request: Request, pk: str) -> Response:
+        """Get a ticket to the files of your workspace, whether or not it runs."""
+        return ticket_for(request, self.get_object())
 
     @extend_schema(parameters=[AddressQuerySerializer], responses=serializers.LinkSerializer)
     @action(detail=True)

@@ -204,15 +204,13 @@ def terminate(session: Session, *, actor: User | None, reason: str = "") -> None
 
 @transaction.atomic
 def restore(session: Session, *, actor: User) -> None:
-    """Bring a terminated session back as a paused one, while its files are still kept."""
+    """Bring a terminated session back as a paused one, while its files are kept. Its owner may have left its group."""
     inventory.lock_fleet()
     session = timeline.lock_session(session.pk)
     if not session.is_ended:
         return
     if session.state == State.TERMINATING:
         raise WrongState(session, "restored yet")
-    if actor == session.owner:
-        admission.check_standing(session)  # It takes room in the group's quota.
     if not session.can_restore:
         raise FilesErased(f"The files of “{session}” are no longer kept, so it cannot be restored.")
     if session.owner.sessions.kept().count() >= MAX_SESSIONS_PER_PERSON:

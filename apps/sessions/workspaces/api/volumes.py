@@ -19,6 +19,7 @@ from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.wording import listed
 from apps.fleet.models import Cluster, StorageClass
 from apps.sessions.workspaces import volume_paths
+from apps.sessions.workspaces.api.files import FileTicketSerializer, ticket_for
 from apps.storage import access, quotas
 from apps.storage.api import names
 from apps.storage.api.volumes import VolumeShareSerializer
@@ -223,3 +224,9 @@ class VolumeViewSet(NamedViewSet[Volume]):
         else:
             use = quotas.use_of_person(self.caller)
         return Response(StorageUseSerializer(use).data)
+
+    @extend_schema(request=None, responses=FileTicketSerializer)
+    @action(detail=True, methods=["post"])
+    def files(self, request: Request, pk: str) -> Response:
+        """Get a ticket to its files, with the rights that you would mount it with."""
+        return ticket_for(request, self.get_object())
