@@ -125,6 +125,14 @@ TASKS = {
         overlap=Overlap.ALLOWED,
         does="Makes a pass over the queue. Freed hardware nudges it too.",
     ),
+    "keep_bookings": Task(
+        "sessions.bookings.services.sweep.cancel_orphans",
+        "sessions.bookings.services.moves.mend_all",
+        "sessions.bookings.services.sweep.advance_all",
+        "sessions.bookings.services.warnings.review_all",
+        every=15,
+        does="Moves bookings off failed cards, opens, charges and ends them, and warns the work in their way.",
+    ),
     "check_health": Task(
         "health.services.sweep.nudge_sweeps",
         every=15,

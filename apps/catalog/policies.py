@@ -32,6 +32,15 @@ class Limits:
     parked_timeout_seconds: int | None = None
     max_keep_running_seconds: int | None = None
     max_runtime_seconds: int | None = None
+    # `apps.sessions.bookings.terms` has the defaults for these.
+    max_booked_hours: int | None = None
+    max_group_booked_hours: int | None = None
+    max_booked_gpus: int | None = None
+    max_booking_days_ahead: int | None = None
+    booking_notice_seconds: int | None = None
+    unused_booking_percent: int | None = None
+    no_show_seconds: int | None = None
+    free_cancellation_seconds: int | None = None
     spill_over: bool | None = None
     move_off_faulty_devices: bool | None = None
     priority: int | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from http import HTTPStatus
 from typing import Literal, NamedTuple
 
@@ -12,7 +12,7 @@ from apps.catalog.services import own_images
 from apps.core.amounts import format_credits, format_memory, format_milli
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.limits import MAX_SESSIONS_PER_PERSON
-from apps.core.wording import format_duration
+from apps.core.wording import format_duration, format_moment
 from apps.credits import holdings
 from apps.credits.errors import OverBudget
 from apps.credits.services import InsufficientCredit
@@ -21,6 +21,7 @@ from apps.fleet import local_sandbox
 from apps.fleet.models import Cluster
 from apps.scheduling.placement import Impossible, Place, Wait
 from apps.sessions.allowances import Allowances, Use
+from apps.sessions.bookings import claims
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Run, Session
 from apps.sessions.orders import NotOffered
@@ -107,6 +108,7 @@ class Quote:
     reason: str
     price: Price
     available_micros: int  # Of its owner's credit, what can be spent in its group.
+    booked_at: datetime | None = None  # When a booking needs the place in which it would start.
 
     @property
     def affordable_time(self) -> timedelta | None:
@@ -126,6 +128,9 @@ def quote(draft: Session, fleet: Fleet | None = None) -> Quote:
         return Quote("refused", refusal.message, price, available)
     if isinstance(decision, Wait):
         return Quote("will_wait", decision.reason, price, available)
+    if booked_at := claims.needed_at(draft, decision):
+        reason = f"There is room for it now, but it will have to give way to a booking at {format_moment(booked_at)}."
+        return Quote("starts_now", reason, price, available, booked_at)
     return Quote("starts_now", "There is room for it now.", price, available)
 
 

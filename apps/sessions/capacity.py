@@ -22,6 +22,7 @@ from apps.scheduling.placement import Decision, Place, Placer
 from apps.scheduling.reservations import ReservationBook
 from apps.scheduling.snapshot import WHOLE_CARD, Card, Entitlement, Machine, Request, Stock
 from apps.sessions import loans, shunning
+from apps.sessions.bookings.claims import BookedRoom
 from apps.sessions.models import LearnedDemand, Mount, Reservation, Run, Session
 from apps.sessions.states import RunPhase, State
 from apps.sessions.workspaces.full_disk import FullDisk
@@ -59,6 +60,7 @@ class Fleet:
     reservations: list[Reservation]
     full_disk: FullDisk
     loans: Loans
+    booked: BookedRoom
 
     @classmethod
     def load(cls) -> Self:
@@ -75,6 +77,7 @@ class Fleet:
             machines[node.pk] = _machine(node, cards[node.pk], stocks[node.pk], *used_by_node.get(node.pk, (0, 0)))
         learned = LearnedDemand.objects.first()
         holders = Prefetch("session", Session.objects.with_related().prefetch_related("other_offerings"))
+        lent_out, booked = loans.load() if any(count for *_, count in used) else Loans(), BookedRoom.load()
         return cls(
             clusters,
             machines,
@@ -83,7 +86,8 @@ class Fleet:
             Demand.from_json(learned.state) if learned else Demand(),
             list(Reservation.objects.current().prefetch_related(holders).order_by("made_at", "pk")),
             FullDisk.among(clusters.values()),
-            loans.load() if any(count for *_, count in used) else Loans(),
+            replace(lent_out, claims=[*booked.claims, *lent_out.claims]),
+            booked,
         )
 
     @cached_property
@@ -102,7 +106,8 @@ class Fleet:
     def request_to_return(self, run: Run) -> Request:
         """Of a parked run. It has kept its part of the host, so it asks only for its cards."""
         home = self._homes.get(run.session_id) or Place(run.node_id)
-        return Request(0, 0, frozenset(), run.gpu, spot=run.spot, claims=frozenset([run.session_id]), home=home)
+        claims = self.booked.open_to(run.session) | {run.session_id}
+        return Request(0, 0, frozenset(), run.gpu, spot=run.spot, claims=claims, home=home)
 
     @cached_property
     def _homes(self) -> dict[str, Place]:
@@ -161,6 +166,7 @@ class Fleet:
             shunned=frozenset(self.shunned.get(session.pk, ())) | self._without_room_for(session),
             resources=tuple(sorted(session.preset.resources.items())),
             spot=session.spot,
+            claims=self.booked.open_to(session),
         )
         if session.offering or session.namespace:
             return request

@@ -10,6 +10,8 @@ from apps.core.amounts import format_credits
 from apps.credits import invariants as ledger
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Hold
 from apps.fleet.models import Device
+from apps.sessions.bookings import invariants as bookings
+from apps.sessions.bookings.models import BOOKING_PREFIX
 from apps.sessions.models import Allocation, Job, Run, Session
 from apps.sessions.states import PARKING_STATES, ParkingStep, RunPhase, State, StopCause
 
@@ -19,6 +21,7 @@ def all_breaches() -> list[str]:
     with _snapshot():
         return [
             *ledger.breaches(),
+            *bookings.breaches(),
             *_wrong_bills(),
             *_wrong_holds(),
             *_wrong_reservations(),
@@ -73,7 +76,7 @@ def _wrong_bills() -> Iterator[str]:
 
 
 def _wrong_holds() -> Iterator[str]:
-    holds = set(Hold.objects.values_list("reference", "wallet"))
+    holds = set(Hold.objects.exclude(reference__startswith=BOOKING_PREFIX).values_list("reference", "wallet"))
     runs = set(Run.objects.unsettled().values_list("pk", "wallet"))
     for reference, wallet_id in sorted(holds - runs):
         yield f"Wallet {wallet_id} holds credit for {reference}, which is not under way."

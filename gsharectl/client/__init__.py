@@ -10,6 +10,7 @@ from gsharectl.api import Api
 # A subject is imported when it is first used, since every command pays for what is imported here.
 if TYPE_CHECKING:
     from gsharectl.client.account import Account
+    from gsharectl.client.bookings import Bookings
     from gsharectl.client.catalog import Catalog
     from gsharectl.client.jobs import Jobs
     from gsharectl.client.personal import Images, Keys, Secrets
@@ -54,6 +55,12 @@ class Client:
         from gsharectl.client.sweeps import Sweeps
 
         return Sweeps(self.api)
+
+    @cached_property
+    def bookings(self) -> "Bookings":
+        from gsharectl.client.bookings import Bookings
+
+        return Bookings(self.api)
 
     @cached_property
     def volumes(self) -> "Volumes":

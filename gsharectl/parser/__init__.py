@@ -13,6 +13,7 @@ SUBJECTS = (
     "sessions",
     "jobs",
     "sweeps",
+    "bookings",
     "volumes",
     "catalog",
     "ssh",

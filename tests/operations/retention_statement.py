@@ -17,7 +17,7 @@ BY_NATURE = {
     "Kept for good: the ledger, and what bills and `check_ledger` refer to.": """
         credits.Transfer credits.Entry credits.Wallet gpu_sessions.Session gpu_sessions.Run gpu_sessions.Allocation
         gpu_sessions.Mount storage.Volume fleet.Cluster fleet.Node fleet.Device accounts.User catalog.Image
-        gpu_sessions.VolumePath
+        bookings.Booking gpu_sessions.VolumePath
     """,
     "Kept for good: one small row for a rare event, which later decisions rest on.": """
         core.Restore tenant_metrics.NamespaceBinding reports.GroupMove gpu_sessions.OriginPort
@@ -40,6 +40,7 @@ BY_NATURE = {
         notifications.Webhook credits.Refill credits.Budget catalog.Offering catalog.Preset catalog.AllowedRegistry
         catalog.Policy personal.Variable personal.SshKey fleet.NodePool storage.VolumeShare storage.VolumeGrant
         metric_delivery.MetricAccess metric_delivery.AllowedHost signin.Identity signin.ClaimMapping mfa.Authenticator
+        bookings.CalendarFeed
     """,
     "Libraries' tables that gShare does not write to.": """
         auth.Group account.EmailConfirmation socialaccount.SocialApp socialaccount.SocialAccount

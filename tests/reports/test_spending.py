@@ -52,6 +52,7 @@ def test_use_is_split_into_busy_idle_and_unmeasured_time_before_and_after_it_is_
             "credits": "2.000000",
             "session_credits": "2.000000",
             "storage_credits": "0.000000",
+            "booking_credits": "0.000000",
             "refunded_credits": "0.000000",
             "reimbursed_credits": "0.000000",
             "unposted_credits": "0.000000",

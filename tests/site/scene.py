@@ -33,6 +33,7 @@ from apps.sessions.usage.models import UsageHistory, UsageReading
 from apps.storage.models import Volume
 from tests.pages.reading import MARKUP, Page
 from tests.site.routes import (
+    bookings,
     credits,
     disks,
     files,
@@ -53,6 +54,7 @@ from tests.support.kubeconfig import KUBECONFIG
 from tests.support.world import wallet
 
 PARTS = [
+    bookings,
     people,
     signin,
     credits,

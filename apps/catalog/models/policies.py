@@ -19,6 +19,8 @@ MAX_POLICY_GPUS = 100_000
 MAX_POLICY_CPUS = 1_000_000
 MAX_POLICY_GIB = 2**30
 MAX_OWN_IMAGES = 100
+MAX_POLICY_HOURS = 10**7
+MAX_DAYS_AHEAD = 732
 
 
 class PolicyQuerySet(models.QuerySet["Policy"]):
@@ -99,6 +101,26 @@ class Policy(models.Model):
     )
     max_runtime_seconds = _cap(
         "maximum runtime (seconds)", limits.MAX_POLICY_SECONDS, "Counts running time only. 0 is no limit."
+    )
+    max_booked_hours = _cap("booked GPU-hours a week", MAX_POLICY_HOURS, "72 if unset. With 0 they cannot book.")
+    max_group_booked_hours = _cap(
+        "GPU-hours a week that leads book for a group", MAX_POLICY_HOURS, "Apart from their own. 120 if unset."
+    )
+    max_booked_gpus = _cap("booked GPUs at once", MAX_POLICY_GPUS, "Not what leads book for a group. 8 if unset.")
+    max_booking_days_ahead = _cap("days ahead that a booking may start", MAX_DAYS_AHEAD, "182 if unset.")
+    booking_notice_seconds = _cap(
+        "notice to running work (seconds)",
+        limits.MAX_POLICY_SECONDS,
+        "How far ahead they must book cards that others are using. At least 900, and 12 hours if unset.",
+    )
+    unused_booking_percent = _cap("price of unused booked time (%)", 100, "Of the GPU's rate. 50 if unset.")
+    no_show_seconds = _cap(
+        "no-show time (seconds)",
+        limits.MAX_POLICY_SECONDS,
+        "Releases a booking to which nobody has come by then. 1800 if unset. 0 is never.",
+    )
+    free_cancellation_seconds = _cap(
+        "free cancellation (seconds)", limits.MAX_POLICY_SECONDS, "Until this long before a booking. 3600 if unset."
     )
     spill_over = models.BooleanField(
         null=True, blank=True, help_text="Whether those who have dedicated nodes may use shared ones too. Yes if unset."

@@ -6,6 +6,7 @@ from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.html import format_html
 
 from apps.accounts.models import User
@@ -13,13 +14,14 @@ from apps.audit.admin import ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, actor_
 from apps.clusters.services import maintenance
 from apps.core.amounts import format_memory, format_milli
 from apps.core.limits import MAX_NOTE_LENGTH
-from apps.core.wording import format_moment
+from apps.core.wording import counted, format_moment, listed
 from apps.fleet.models import Device, Node, NodePool
 from apps.fleet.services import nodes
 from apps.health.admin import FENCE_WARNING, FenceForm, StandingColumns
 from apps.health.models import DeviceHealth, NodeWatch
 from apps.health.services import fencing, watches
 from apps.health.standing import standing_of
+from apps.sessions.bookings.services import moves
 from apps.sessions.models import Run
 
 
@@ -135,6 +137,11 @@ class NodeAdmin(ReadOnlyAdmin[Node]):
     @admin.action(description="Drain")
     def drain(self, request: HttpRequest, rows: QuerySet[Node]) -> HttpResponse | None:
         form, warning = DrainForm(answer_of(request)), "Owners are told now. Their sessions stop at the deadline."
+        if hit := moves.hit_by_drain([node.pk for node in rows], timezone.now()):
+            warning += (
+                f" They have {counted(len(hit), 'booking')}. Those that end after the deadline move if they can, and "
+                f"are otherwise refunded: {listed([f'“{each}” of {each.owner} ({each.slot})' for each in hit])}."
+            )
         return self.confirm(request, rows, maintenance.drain, warning=warning, done="Draining", form=form)
 
     @admin.action(description="Move to a pool")

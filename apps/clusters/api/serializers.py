@@ -1,5 +1,6 @@
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from apps.clusters.services.deregistration import Remains
@@ -8,6 +9,8 @@ from apps.core.limits import MAX_NOTE_LENGTH
 from apps.fleet.models import Cluster, Device, Node, NodePool
 from apps.fleet.services.revocation import Fate
 from apps.runtimes.protocol import Verdict
+from apps.sessions.bookings.models import Booking
+from apps.sessions.bookings.services import moves
 
 
 class CheckSerializer(serializers.Serializer[Any]):
@@ -117,6 +120,25 @@ class NodeSerializer(ModelSerializer[Node]):
             "resources",
             "exporter_problem",
         ]
+
+
+class HitBookingSerializer(ModelSerializer[Booking]):
+    class Meta:
+        model = Booking
+        fields = read_only_fields = ("id", "name", "owner", "group", "starts_at", "ends_at")
+
+
+class DrainedNodeSerializer(NodeSerializer):
+    bookings = serializers.SerializerMethodField(help_text="They move if they can, and are otherwise refunded.")
+
+    class Meta(NodeSerializer.Meta):
+        fields = [*NodeSerializer.Meta.fields, "bookings"]
+
+    @extend_schema_field(HitBookingSerializer(many=True))
+    def get_bookings(self, node: Node) -> Any:
+        return HitBookingSerializer(
+            moves.hit_by_drain([node.pk], node.drain_at) if node.drain_at else [], many=True
+        ).data
 
 
 class DeregistrationSerializer(serializers.Serializer[None]):

@@ -135,12 +135,15 @@ class NodeViewSet(DeleteMixin[Node], EditViewSet[Node]):
         """Take sessions again, and call off any drain."""
         return self._ask(nodes.uncordon, self.get_object_to_change())
 
-    @extend_schema(request=serializers.DrainSerializer)
+    @extend_schema(request=serializers.DrainSerializer, responses=serializers.DrainedNodeSerializer)
     @action(detail=True, methods=["post"])
     @idempotent
     def drain(self, request: Request, pk: str) -> Response:
-        """Tell the owners of its sessions, and move or terminate them at a deadline."""
-        return self._ask(maintenance.drain, self.get_object_to_change(), **self.parse(serializers.DrainSerializer))
+        """Tell the owners of its sessions, and move or terminate them at a deadline. It lists the bookings hit."""
+        maintenance.drain(self.get_object_to_change(), **self.parse(serializers.DrainSerializer), actor=self.caller)
+        return Response(
+            serializers.DrainedNodeSerializer(self.get_object(), context=self.get_serializer_context()).data
+        )
 
     @extend_schema(parameters=[serializers.ConfirmationSerializer])
     def destroy(self, request: Request, pk: str) -> Response:
@@ -156,8 +159,8 @@ class NodeViewSet(DeleteMixin[Node], EditViewSet[Node]):
         query.is_valid(raise_exception=True)
         maintenance.delete_node(row, **query.validated_data, actor=self.caller)
 
-    def _ask(self, service: Callable[..., None], node: Node, **options: object) -> Response:
-        service(node, **options, actor=self.caller)
+    def _ask(self, service: Callable[..., None], node: Node) -> Response:
+        service(node, actor=self.caller)
         return self.show(node)
 
 

@@ -44,6 +44,10 @@ _BADGES = {
     "delivering": ("success", "success"),
     "failing": ("alert", "danger"),
     "refused": ("cross", "danger"),
+    "booked": ("clock", "info"),
+    "open": ("play", "success"),
+    "finished": ("success", ""),
+    "released": ("cross", "warning"),
 }
 
 # Pages whose address does not begin with the section of the navigation that leads to them.

@@ -34,6 +34,7 @@ class ReportFiguresSerializer(serializers.Serializer[Any]):
     credits = Credits(source="micros", read_only=True, help_text="The ledger's charges less its refunds.")
     session_credits = Credits(source="session_micros", read_only=True)
     storage_credits = Credits(source="storage_micros", read_only=True)
+    booking_credits = Credits(source="booking_micros", read_only=True, help_text="For booked time that was not used.")
     refunded_credits = Credits(source="refunded_micros", read_only=True, help_text="Already taken off `credits`.")
     reimbursed_credits = Credits(
         source="reimbursed_micros", read_only=True, help_text="Given back by a group or an organization. Not taken off."

@@ -18,7 +18,7 @@ from apps.core.months import Month
 from apps.credits.models import Transfer
 from apps.reports.spending import idle_cost
 from apps.reports.spending.idle_cost import GpuTime
-from apps.reports.spending.question import IS_REIMBURSEMENT, RUN_PREFIX, Question
+from apps.reports.spending.question import BOOKING, IS_REIMBURSEMENT, SESSION, STORAGE, Question
 from apps.sessions.usage.models import UsageHistory, UsageReading
 
 _RUNS_AT_ONCE = 500
@@ -29,7 +29,6 @@ _UNREAD_RUN_COLUMNS = [
 
 
 NONE = "none"  # The key of the row for what has no person, group, organization or GPU.
-STORAGE = "storage"
 
 
 class Cell(NamedTuple):
@@ -43,8 +42,9 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Figures:
-    session_micros: int = 0  # These two are charges less refunds.
+    session_micros: int = 0  # These three are charges less refunds.
     storage_micros: int = 0
+    booking_micros: int = 0  # For booked time that was not used.
     refunded_micros: int = 0
     reimbursed_micros: int = 0  # Given back by a group or an organization, which lowers no bill.
     unposted_micros: int = 0  # Run up by sessions that are running, and in none of the others.
@@ -55,7 +55,7 @@ class Figures:
 
     @property
     def micros(self) -> int:
-        return self.session_micros + self.storage_micros
+        return self.session_micros + self.storage_micros + self.booking_micros
 
     @property
     def idle_hours(self) -> float | None:
@@ -84,9 +84,9 @@ def _paid(question: Question) -> Iterator[tuple[Cell, Figures]]:
     postings: Any = question.postings().order_by()
     sums = postings.values(
         "gpu_model",
+        "item",
         person_id=F("wallet__owner"),
         group_id=F("transfer__group_id"),
-        is_storage=~Q(transfer__reference__startswith=RUN_PREFIX),
         span=span,
     ).annotate(
         paid=-Sum("amount_micros", filter=~IS_REIMBURSEMENT, default=0),
@@ -95,10 +95,10 @@ def _paid(question: Question) -> Iterator[tuple[Cell, Figures]]:
     )
     for row in sums:
         if period := question.period_of(question.boundaries[row["span"]], row["group_id"]):
-            what = row["person_id"] or "", row["group_id"], row["gpu_model"] or "", row["is_storage"]
+            what = row["person_id"] or "", row["group_id"], row["gpu_model"] or "", row["item"] == STORAGE
             cell = Cell(*what, period.month, period.organization)
-            sessions, storage = (0, row["paid"]) if cell.is_storage else (row["paid"], 0)
-            yield cell, Figures(sessions, storage, row["refunded"], row["reimbursed"])
+            sessions, storage, bookings = (row["paid"] * (row["item"] == item) for item in (SESSION, STORAGE, BOOKING))
+            yield cell, Figures(sessions, storage, bookings, row["refunded"], row["reimbursed"])
 
 
 def _used(question: Question) -> Iterator[tuple[Cell, Figures]]:

@@ -13,7 +13,7 @@ from apps.core.amounts import credits_decimal
 from apps.core.csv_export import CsvResponse, in_batches
 from apps.credits.models import Transfer
 from apps.reports.spending.breakdown import By, Report, Row
-from apps.reports.spending.question import RUN_PREFIX, Period, Question, zone_of
+from apps.reports.spending.question import Period, Question, zone_of
 
 _BILL_HEADER = [
     *("month", "kind", "item", "credits", "email", "name", "group", "organization", "gpu_model", "description"),
@@ -22,7 +22,7 @@ _BILL_HEADER = [
 _SUMMARY_HEADER = [
     *("detail", "credits", "session_credits", "storage_credits", "refunded_credits", "reimbursed_credits"),
     *("unposted_credits", "gpu_hours", "unmeasured_gpu_hours", "utilization_percent", "idle_gpu_hours"),
-    *("idle_credits", "key"),
+    *("idle_credits", "key", "booking_credits"),
 ]
 _POSTING_COLUMNS = {
     "email": F("wallet__owner__email"),
@@ -40,10 +40,10 @@ def bill(question: Question, *, actor: User) -> CsvResponse:
 
 def summary(report: Report, by: By, *, actor: User) -> CsvResponse:
     rows = report.rows(by)
-    lines = ([row.label, *_summary_figures(row), row.key] for row in rows)
+    lines = (_summary_line(row, row.label, row.key) for row in rows)
     if by == By.MONTH:  # As in the bill. Given as text, a month would get an apostrophe.
         months = report.question.months
-        lines = ([month, *_summary_figures(row), month] for month, row in zip(months, rows, strict=True))
+        lines = (_summary_line(row, month, month) for month, row in zip(months, rows, strict=True))
     return CsvResponse(_record(report.question, f"usage by {by}", actor), [by.value, *_SUMMARY_HEADER], lines)
 
 
@@ -58,7 +58,7 @@ def _record(question: Question, what: str, actor: User) -> str:
 
 def _bill_lines(question: Question) -> Iterator[list[object]]:
     postings: Any = question.postings().annotate(**_POSTING_COLUMNS)
-    columns = ["id", "transfer_id", "amount_micros", "moment", "gpu_model", *_POSTING_COLUMNS]
+    columns = ["id", "transfer_id", "amount_micros", "moment", "item", "gpu_model", *_POSTING_COLUMNS]
     for batch in in_batches(postings.values_list(*columns, named=True), attrgetter("id")):
         for posting in batch:
             if period := question.period_of(posting.moment, posting.group_id):
@@ -71,7 +71,7 @@ def _bill_line(question: Question, period: Period, posting: Any) -> list[object]
     reimbursed = posting.amount_micros if posting.kind == Transfer.Kind.REIMBURSEMENT else 0
     return [
         posting.kind,
-        "session" if posting.reference.startswith(RUN_PREFIX) else "storage",
+        posting.item,
         _credits(reimbursed - posting.amount_micros),
         posting.email,
         posting.name,
@@ -90,14 +90,17 @@ def _bill_line(question: Question, period: Period, posting: Any) -> list[object]
     ]
 
 
-def _summary_figures(row: Row) -> list[object]:
+def _summary_line(row: Row, label: object, key: object) -> list[object]:
     figures, gpu = row.figures, row.figures.gpu
     return [
+        label,
         row.detail,
         *map(_credits, [figures.micros, figures.session_micros, figures.storage_micros]),
         *map(_credits, [figures.refunded_micros, figures.reimbursed_micros, figures.unposted_micros]),
         *map(_rounded, [gpu.hours, gpu.unmeasured_hours, gpu.utilization_percent, figures.idle_hours]),
         _credits(figures.idle_micros),
+        key,
+        _credits(figures.booking_micros),
     ]
 
 

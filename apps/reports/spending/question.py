@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models import Case, OuterRef, Q, QuerySet, Subquery, Value, When
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -16,10 +16,11 @@ from apps.accounts.scopes import Scope
 from apps.core.months import Month
 from apps.credits.models import SYSTEM_WALLET_ID, Entry, Transfer
 from apps.reports.models import GroupMove
+from apps.sessions.bookings.models import BOOKING_PREFIX, Booking
 from apps.sessions.models import Run
 
 MAX_MONTHS = 24
-RUN_PREFIX = "run_"
+SESSION, STORAGE, BOOKING = "session", "storage", "booking"  # What a posting is for.
 IS_REIMBURSEMENT = Q(transfer__kind=Transfer.Kind.REIMBURSEMENT)
 
 Subject = Scope | User | None  # None is the whole site.
@@ -109,11 +110,18 @@ class Question:
         elif self.subject:
             entries = entries.filter(transfer__group_id__in=self.groups)
         start, end = self.boundaries[0], self.boundaries[-1]
-        run = Run.objects.filter(pk=OuterRef("transfer__reference")).order_by()
+        run, booking = (
+            rows.filter(pk=OuterRef("transfer__reference")).order_by() for rows in (Run.objects, Booking.objects)
+        )
+        is_run, is_booking = (Q(transfer__reference__startswith=prefix) for prefix in ("run_", BOOKING_PREFIX))
         return entries.annotate(
             # A charge belongs to the time that it is for. A refund has none, so a closed month stays as it was billed.
             moment=Coalesce("transfer__period_start", "transfer__created_at"),
-            gpu_model=Subquery(run.values("offering__gpu_model")),
+            item=Case(When(is_run, Value(SESSION)), When(is_booking, Value(BOOKING)), default=Value(STORAGE)),
+            gpu_model=Case(
+                When(is_booking, Subquery(booking.values("offering__gpu_model"))),
+                default=Subquery(run.values("offering__gpu_model")),
+            ),
         ).filter(
             # Not by `moment`: PostgreSQL would expect few rows, and sort the whole month for each batch of a bill.
             Q(transfer__period_start__gte=start, transfer__period_start__lt=end)

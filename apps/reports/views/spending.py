@@ -91,6 +91,7 @@ def _bars_of(rows: Sequence[Row]) -> list[Bars]:
         rows,
         ("Sessions", "colour-3", lambda figures: figures.session_micros / MICROS_PER_CREDIT),
         ("Storage", "colour-5", lambda figures: figures.storage_micros / MICROS_PER_CREDIT),
+        ("Unused bookings", "colour-6", lambda figures: figures.booking_micros / MICROS_PER_CREDIT),
     )
     hours = _bars(
         "GPU-hours",

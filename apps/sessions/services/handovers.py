@@ -13,6 +13,7 @@ from apps.core.errors import Refusal
 from apps.scheduling.loans import Yielding
 from apps.scheduling.queue import Outcome
 from apps.sessions import admission
+from apps.sessions.bookings.services import warnings
 from apps.sessions.models import Run, Session
 from apps.sessions.parking.services import returns
 from apps.sessions.services import timeline, yielding
@@ -71,6 +72,7 @@ def _answer(run: Run, queue: Queue, outcome: Outcome) -> None:
         except Refusal as refusal:
             returns.refuse(run, refusal)
         yielding.spare(run)
+        warnings.tell_newcomers([run])
     elif reason := _why_waiting(session_id, queue, outcome):
         timeline.explain(run.session, reason)
     elif objection := queue.refusal_of(queue.sessions[session_id]):

@@ -11,6 +11,7 @@ from apps.credits.models import Hold
 from apps.fleet.services import inventory
 from apps.scheduling.placement import Place
 from apps.sessions.admission import HOLD_PURPOSE
+from apps.sessions.bookings.services import warnings
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Allocation, Run, Session
 from apps.sessions.services import origins, timeline
@@ -32,6 +33,7 @@ def start_all(places: Mapping[Session, Place], fleet: Fleet) -> None:
     queued = (run for run in runs if run.session.state == State.QUEUED)  # One that restarts is tied already.
     reasons = {run.session: f"Starting on {fleet.machines[run.node_id].name}." for run in queued}
     timeline.move_all(reasons, State.STARTING, also=["cluster", "namespace"])
+    warnings.tell_newcomers(runs)
     nudge_first("reconcile_run", [run.pk for run in runs])
 
 

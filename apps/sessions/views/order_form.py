@@ -15,6 +15,7 @@ from apps.catalog.models import Image, Offering, Preset
 from apps.core.limits import MAX_CARDS_PER_SESSION, MAX_MODELS_PER_SESSION, MAX_NAME_LENGTH, MAX_WORKSPACE_GIB
 from apps.fleet.models import Cluster
 from apps.scheduling.snapshot import WHOLE_CARD
+from apps.sessions.bookings.models import Booking
 from apps.sessions.capacity import Availability
 from apps.sessions.models import Session
 from apps.sessions.orders import SMALLEST_SHARE, GpuOrder, Size, draft_session
@@ -246,16 +247,21 @@ def suggested_offering(capacity: list[Availability]) -> list[str]:
 
 
 def suggested_answers(user: User, capacity: list[Availability]) -> dict[str, Any]:
-    """A quarter of a card, and the domain's defaults for the rest."""
-    group = _usual_group(user)
+    """A quarter of a card, or a seat in a booking that is open to them, and the domain's defaults for the rest."""
+    booking = Booking.objects.open_to(user).with_related().order_by("-starts_at").first()
+    group = booking.group if booking else _usual_group(user)
     draft = draft_session(user, group=group or Group())
-    return size_answers(Size.of(draft)) | {
+    answers = size_answers(Size.of(draft)) | {
         "name": f"Session {user.sessions.filter(is_throwaway=False).count() + 1}",
         "gpu": "share" if capacity else "none",
         "offering": suggested_offering(capacity),
         "workspace_gib": draft.workspace_gib,
         "group": workplaces.key_of(group) if group and not user.is_only_a_guest else "",
     }
+    if booking:
+        gpu = GpuOrder((booking.offering,), booking.gpu_count, booking.gpu_memory_milli, booking.gpu_cores_milli)
+        answers |= size_answers(replace(Size.of(draft), gpu=gpu, preset=booking.preset))
+    return answers
 
 
 def _usual_group(user: User) -> Group | None:

@@ -1,0 +1,30 @@
+import pytest
+
+from apps.accounts.models import Organization
+from gsharectl.errors import Exit
+
+pytestmark = pytest.mark.embedded
+
+
+def test_a_weekly_class_is_booked_listed_and_cancelled_on_the_organizations_clock(ctl, world):
+    Organization.objects.update(time_zone="Europe/Berlin")
+    line = "book --name Class --from 2030-03-19T10:00 --to 12:00 --gpu 1/4 --model a100 --seats 8 --group Vision"
+
+    assert ctl(f"{line} --weeks 4 --skip 2030-03-26").out == (
+        "Booked 8 seats of 0.25 of one NVIDIA A100-SXM4-40GB for 2030-03-19 10:00 CET to 2030-03-19 12:00 CET, "
+        "and 2 more until 2030-04-09 12:00 CEST. That holds 24.75 credits.\n"
+    )
+    taken = ctl(line)
+    assert (taken.status, "The nearest free slot is Tue 19 Mar 2030, 12:00 to 14:00 CET" in taken.err) == (
+        Exit.REFUSED,
+        True,
+    )
+    free = ctl("bookings free --from 2030-03-19T09:00 --days 1 --model a100").out.splitlines()
+    assert free[2].split()[-9:] == ["2030-03-19", "10:00", "CET", "2030-03-19", "12:00", "CET", "0", "0", "2"]
+    assert "Cancelled Class for 2030-03-19 10:00 CET" in ctl("bookings cancel Class").out
+    assert [line.split()[1] for line in ctl("bookings").out.splitlines()[1:]] == ["2030-04-02", "2030-04-09"]
+    ctl("bookings cancel Class --following")
+    assert (ctl("bookings --json").json, len(ctl("bookings list --all --json").json)) == ([], 3)
+    assert ctl("book --from 2030-03-19T10:00 --to 12:00 --gpu 0").status == Exit.USAGE
+    assert ctl("bookings feed").out.endswith("/bookings.ics\n")
+    assert ctl("bookings feed --off --json").json == {"url": None}
