@@ -139,5 +139,6 @@ def draft_session(
         workspace_gib = min(DEFAULT_WORKSPACE_GIB, cap or DEFAULT_WORKSPACE_GIB)
     session = Session(name=name, owner=owner, group=group, cluster=cluster, workspace_gib=workspace_gib)
     session.cluster_was_chosen, session.gpu_later = cluster is not None, gpu_later
+    session.keeps_next_model = bool(gpu and gpu.is_any_model)
     storage_checks.ask_for(session, volumes)
     return Size(gpu, preset, image, spot).given_to(session)

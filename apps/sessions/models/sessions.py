@@ -112,6 +112,9 @@ class Session(GpuColumns):
     image = models.ForeignKey(Image, models.PROTECT, related_name="+")
     preset = models.ForeignKey(Preset, models.PROTECT, related_name="+")
     other_offerings = models.ManyToManyField(Offering, blank=True, related_name="+", help_text="These will do as well.")
+    keeps_next_model = models.BooleanField(
+        default=False, db_default=False, help_text="Its owner named no model, so it keeps the one that it gets."
+    )
     cluster = models.ForeignKey(
         Cluster,
         models.PROTECT,

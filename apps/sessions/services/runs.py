@@ -28,6 +28,7 @@ def mark_ready(run: Run, relay_address: str) -> None:
     if run.phase == RunPhase.STARTING:
         if not run.job_id:
             refused_pods.announce_if_overdue(run)
+            _keep_model(run)
         run.phase, run.relay_address, run.alive_at = RunPhase.RUNNING, relay_address, timezone.now()
         run.ready_at = run.ready_at or run.alive_at
         run.limit_at = _first_limit_at(run, run.ready_at)
@@ -36,6 +37,15 @@ def mark_ready(run: Run, relay_address: str) -> None:
         if run.job_id:
             Job.objects.filter(pk=run.job_id).update(state=JobState.RUNNING)
             nudge("release_jobs")  # It has left the queue, so its sweep may send another.
+
+
+def _keep_model(run: Run) -> None:
+    """Models differ in memory and price, so a session must not come back on another that its owner never named."""
+    session = run.session
+    if session.keeps_next_model and run.offering:
+        session.offering, session.offerings, session.keeps_next_model = run.offering, [run.offering], False
+        session.save(update_fields=["offering", "keeps_next_model"])
+        session.other_offerings.clear()
 
 
 def note_job_began(run: Run, started_at: datetime) -> None:

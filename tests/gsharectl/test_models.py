@@ -1,0 +1,33 @@
+"""Which GPU model a session comes back on."""
+
+import pytest
+
+from apps.catalog.models import Offering
+from apps.sessions.models import Session
+from tests.support.fake_cluster import node
+
+pytestmark = pytest.mark.embedded
+
+
+@pytest.fixture
+def displace(ctl, world):
+    """Pause `thesis`, and have someone else take the one card of the model that it had."""
+    world.set_nodes(node("node1", cards=1), node("node2", cards=1, model="NVIDIA A10"))
+    Offering.objects.update(enabled=True)
+
+    def displace():
+        had = ctl("show thesis --json").json["gpu"]["offering"]
+        ctl("pause thesis --wait")
+        Session.objects.update(workspace_nodes=None)
+        world.start(world.person("bob"), count=1, offering=Offering.objects.get(pk=had))
+        return had
+
+    return displace
+
+
+@pytest.mark.parametrize("resize", ["", "--gpu 1/2", "--preset Small"])
+def test_a_session_that_named_no_model_keeps_the_one_that_it_got(ctl, displace, resize):
+    ctl("start thesis --gpu 1 --wait")
+    had = displace()
+    resumed = ctl(f"resume thesis {resize} --json").json
+    assert (resumed["state"], resumed["offerings"]) == ("queued", [had])
