@@ -84,6 +84,13 @@ class Occupancy:
         return list({victim.borrower.id: victim for victim in [*chosen, *stopped]}.values())
 
 
+def to_free_memory(machine: Machine, borrowers: Iterable[Borrower], memory_mib: int) -> list[Victim] | None:
+    """The spot work to stop so that a machine has this much host memory free. None if that would not be enough."""
+    spot = (each for each in borrowers if each.request.spot and each.place.machine_id == machine.id)
+    freed: dict[Victim, Amounts] = {Victim(each, Yielding.STOP): (each.request.memory_mib,) for each in spot}
+    return _cheapest_cover((machine.used_memory_mib + memory_mib - machine.memory_mib,), freed)
+
+
 def _gentlest(borrower: Borrower) -> Yielding:
     return borrower.leaving or (Yielding.PARK if borrower.can_park else Yielding.STOP)
 

@@ -17,8 +17,7 @@ from apps.scheduling.queue import Order
 from apps.sessions import admission
 from apps.sessions.allowances import Allowances
 from apps.sessions.capacity import Fleet
-from apps.sessions.comeback import comeback_of
-from apps.sessions.models import Run, Session
+from apps.sessions.models import Session
 from apps.sessions.orders import GpuOrder, Size
 from apps.sessions.waiting import WAITING_FOR_CREDIT, WAITING_FOR_QUOTA, Queue, Stints
 
@@ -70,12 +69,6 @@ def positions_of(sessions: list[Session]) -> dict[str, tuple[int, int]]:
     if order is None or not all(map(order.position, in_line)):
         order = _work_out_order(Fleet.load())
     return {session_id: position for session_id in in_line if (position := order.position(session_id))}
-
-
-def prospects_of_parked(run: Run) -> Prospects:
-    """It is in no line: it waits only for its own cards."""
-    comeback = comeback_of(run, Fleet.load())
-    return Prospects(comeback.reason, "", None, None, None, comeback.cards_by, [])
 
 
 def remember(order: Order) -> None:

@@ -239,6 +239,11 @@ class Run(GpuColumns):
         return UpcomingStop(self.yield_at, StopCause(self.yield_cause)) if self.yield_at and not is_enough else None
 
     @property
+    def may_yield_by_parking(self) -> bool:
+        """As far as can be told ahead."""
+        return bool(self.yield_may_park and self.gpu_count and not self.node.parking_problem)
+
+    @property
     def drain_cause(self) -> StopCause:
         return StopCause.DRAIN_TERMINATE if self.node.drain_mode == Node.DrainMode.TERMINATE else StopCause.DRAIN
 

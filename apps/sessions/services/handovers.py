@@ -71,7 +71,8 @@ def _answer(run: Run, queue: Queue, outcome: Outcome) -> None:
             returns.give_cards(run)
         except Refusal as refusal:
             returns.refuse(run, refusal)
-        yielding.spare(run)
+        else:
+            yielding.note_return(run)
         warnings.tell_newcomers([run])
     elif reason := _why_waiting(session_id, queue, outcome):
         timeline.explain(run.session, reason)

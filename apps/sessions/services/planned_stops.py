@@ -112,7 +112,7 @@ def _how_it_yields(run: Run) -> str:
         f"processes get SIGTERM and {settings.STOP_GRACE_SECONDS} seconds to save, and what is in memory is lost. "
         "Your files are kept."
     )
-    if not (run.yield_may_park and run.gpu_count and not run.node.parking_problem):
+    if not run.may_yield_by_parking:
         return f"Its {stopped}"
     return f"It is parked, and goes on by itself when its cards are free again. If it cannot be parked, its {stopped}"
 

@@ -12,6 +12,8 @@ from django.utils import timezone
 from apps.core.tasks import for_each
 from apps.core.wording import format_moment
 from apps.scheduling.loans import Yielding
+from apps.scheduling.victims import to_free_memory
+from apps.sessions.capacity import Fleet
 from apps.sessions.models import Run
 from apps.sessions.parking import eligibility
 from apps.sessions.parking.services import steps
@@ -78,16 +80,33 @@ def give_way(run: Run, how: Yielding) -> None:
     """For a victim of a queue pass. The caller may go on to lock wallets, but no other session."""
     if run.spot:
         needed = "cards" if how is Yielding.PARK or (run.gpu_count and run.has_cards) else "CPUs or memory"
-        reason = f"It is spot work, and other work has the right to its {needed}."
-        yield_run(run, StopCause.PREEMPTED, reason, may_park=how is Yielding.PARK)
+        yield_run(run, StopCause.PREEMPTED, _why_spot_yields(needed), may_park=how is Yielding.PARK)
     elif run.phase == RunPhase.RUNNING and not (run.has_cards or run.host_needed_at):
         _note_host_needed(run, timezone.now() + HOST_NOTICE)
+
+
+def free_memory_for(run: Run, memory_mib: int) -> bool:
+    """Stop spot work, if that leaves a firm run this much more host memory. The caller also holds the fleet lock."""
+    if run.spot or (machine := (fleet := Fleet.load()).machines.get(run.node_id)) is None:
+        return False
+    victims = to_free_memory(machine, fleet.loans.borrowers, memory_mib) or []
+    for victim in Run.objects.unsettled().filter(session__in=[victim.borrower.id for victim in victims]):
+        with timeline.locked_run(victim) as locked:
+            yield_run(locked, StopCause.PREEMPTED, _why_spot_yields("host memory"), may_park=False)
+    return bool(victims)
 
 
 def spare(run: Run) -> None:
     """Nobody needs this parked run's part of the host any longer."""
     if run.host_needed_at:
         _note_host_needed(run, None)
+
+
+def note_return(run: Run) -> None:
+    """It has been given its cards again, so whatever it left them for is over."""
+    if run.yield_may_park and run.yield_at and run.yield_at <= timezone.now():
+        _forget(run)
+    spare(run)
 
 
 def yield_run(run: Run, cause: StopCause, reason: str, *, may_park: bool = True) -> None:
@@ -102,6 +121,10 @@ def yield_run(run: Run, cause: StopCause, reason: str, *, may_park: bool = True)
     else:
         is_requeued = not (run.job_id or run.stays_put)
         runs.interrupt(run, cause, f"{reason} It resumes by itself when there is room." if is_requeued else reason)
+
+
+def _why_spot_yields(needed: str) -> str:
+    return f"It is spot work, and other work has the right to its {needed}."
 
 
 def _carry_out_if_due(run_id: str) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
@@ -97,6 +98,10 @@ def _prepare(run: Run, parking: Parking, status: ParkStatus) -> None:
         if (needed_mib := cards.host_mib(run, status)) > run.parked_memory_mib:
             _apply(run, steps.reserve_memory, needed_mib)
             run.refresh_from_db(fields=["parked_memory_mib"])
+        if steps.waits_for_memory(run):
+            if _has_taken(run, SHORT_PATIENCE + timedelta(seconds=settings.STOP_GRACE_SECONDS)):
+                _apply(run, steps.call_off, "The spot work whose host memory it needs did not stop in time.")
+            return
         is_raised = _set_limit(run, parking, extra_mib=run.parked_memory_mib)
     except Rejected as error:
         _apply(run, steps.call_off, str(error))

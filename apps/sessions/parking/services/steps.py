@@ -22,8 +22,8 @@ from apps.sessions.idle.models import Reclamation, Watch
 from apps.sessions.models import Run
 from apps.sessions.parking.eligibility import Eligibility
 from apps.sessions.parking.services import returns
-from apps.sessions.services import billing, metering, runs, timeline
-from apps.sessions.states import ParkCause, ParkingStep, State, StopCause
+from apps.sessions.services import billing, metering, runs, timeline, yielding
+from apps.sessions.states import ParkCause, ParkingStep, RunPhase, State, StopCause
 
 PATIENCE = timedelta(minutes=10)  # For one step. The driver moves about a GiB in a second.
 _REFUSAL = ("park_refusal", "park_refused_at")
@@ -46,16 +46,25 @@ def begin(run: Run, cause: ParkCause, reason: str, *, come_back: bool = False, a
 
 
 def reserve_memory(run: Run, needed_mib: int) -> None:
-    """The caller holds the fleet lock."""
+    """Spot work gives up its own for a firm run, whose kernel would otherwise be lost. The caller locks the fleet."""
     node = Node.objects.get(pk=run.node_id)
-    used = node.runs.live().aggregate(mib=Sum(F("memory_mib") + F("parked_memory_mib"), default=0))["mib"]
-    free_mib = max(0, node.memory_mib - node.foreign_memory_mib - used) + run.parked_memory_mib
-    if needed_mib > free_mib:
+    free_mib = max(0, _free_mib(node)) + run.parked_memory_mib
+    if needed_mib > free_mib and not yielding.free_memory_for(run, needed_mib - run.parked_memory_mib):
         needed, free = format_memory(needed_mib), format_memory(free_mib)
         call_off(run, f"It needs {needed} of host memory, and {node} has {free} free.")
     elif needed_mib > run.parked_memory_mib:
         run.parked_memory_mib = needed_mib
         run.save(update_fields=["parked_memory_mib"])
+
+
+def waits_for_memory(run: Run) -> bool:
+    """What it has reserved is still in the hands of spot work that is stopping."""
+    return run.node.runs.filter(spot=True, phase=RunPhase.STOPPING).exists() and _free_mib(run.node) < 0
+
+
+def _free_mib(node: Node) -> int:
+    used: int = node.runs.live().aggregate(mib=Sum(F("memory_mib") + F("parked_memory_mib"), default=0))["mib"]
+    return node.memory_mib - node.foreign_memory_mib - used
 
 
 def commit(run: Run) -> None:
