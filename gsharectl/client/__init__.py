@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gsharectl.client.account import Account
     from gsharectl.client.bookings import Bookings
     from gsharectl.client.catalog import Catalog
+    from gsharectl.client.files import Files
     from gsharectl.client.jobs import Jobs
     from gsharectl.client.personal import Images, Keys, Secrets
     from gsharectl.client.projects import Projects
@@ -61,6 +62,12 @@ class Client:
         from gsharectl.client.bookings import Bookings
 
         return Bookings(self.api)
+
+    @cached_property
+    def files(self) -> "Files":
+        from gsharectl.client.files import Files
+
+        return Files(self.api)
 
     @cached_property
     def volumes(self) -> "Volumes":

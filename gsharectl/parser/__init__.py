@@ -1,6 +1,7 @@
 """The command line, with a module for each subject. It imports no command, so that help is answered at once."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from importlib import import_module
 
 from gsharectl import __version__
@@ -14,6 +15,7 @@ SUBJECTS = (
     "jobs",
     "sweeps",
     "bookings",
+    "files",
     "volumes",
     "catalog",
     "ssh",
@@ -45,7 +47,13 @@ def build_parser() -> ArgumentParser:
 
 def parse(own: list[str], rest: list[str]) -> Namespace:
     parser = build_parser()
-    args = parser.parse_args(own or ["--help"])
+    try:
+        args = parser.parse_args(own or ["--help"])
+    except Failure:
+        with suppress(Failure):  # As in `cp -- -name thesis:`, all of its arguments may follow the dashes.
+            if rest and "rest" not in (args := parser.parse_args([*own, "--", *rest])):
+                return args
+        raise
     if "rest" in args:
         args.rest = rest
     elif rest:

@@ -5,6 +5,7 @@ import pytest
 from apps.clusters.attach.gateway import GatewayInstallation
 from apps.fleet.models import Cluster
 from apps.fleet.services.operators import Program
+from apps.runtimes.admissions import FILES_PATH
 from apps.runtimes.kubernetes import manifests, tls
 from tests.install.rendering import pods, render
 from tests.support.server import CHECKOUT
@@ -153,3 +154,12 @@ def test_without_a_gateway_web_serves_sessions_under_the_site_s_domain():
     assert render(*values)["ConfigMap", "gshare-settings"]["data"]["GSHARE_SESSION_DOMAIN"] == "*.gpu.example.org"
     assert "gateway" not in pods(*values)
     assert "--no-gateway" in pods(*values)["register"]["spec"]["containers"][0]["args"]
+
+
+def test_files_at_the_console_s_address_have_its_guards_but_not_its_limit_on_uploads():
+    found = render("ingress.annotations.allow=campus", "ingress.annotations.cert-manager\\.io/issuer=acme")
+
+    [console], [files] = (found["Ingress", f"gshare-{name}"]["spec"]["rules"] for name in ("console", "files"))
+
+    assert found["Ingress", "gshare-files"]["metadata"]["annotations"] == UNBOUNDED | {"allow": "campus"}
+    assert (files["host"], FILES_PATH.startswith(files["http"]["paths"][0]["path"] + "/")) == (console["host"], True)

@@ -48,7 +48,7 @@ def _warn(ending: list[Membership]) -> None:
     for row in ending:
         with timezone.override(row.scope.zone):  # In another, its last day can be a different date.
             title = f"Your membership of {row.scope} ends on {format_moment(row.expires_at or timezone.now())}"
-        body = "Your sessions in it then pause and cannot be resumed. Copy your files out, or ask for more time."
+        body = "Your sessions in it then pause and cannot be resumed. You can still download their files."
         news.append(Notification(user=row.user, topic=Topic.PEOPLE, title=title, body=body))
         emails[row.scope].append(row.user.email)
     for scope, people in emails.items():

@@ -22,6 +22,15 @@ spec:
           - path: /
             pathType: Prefix
             backend: {service: {name: {{ .Release.Name }}, port: {name: http}}}
+{{- if ne $host (splitList ":" .Values.sessions.domain | first) }}
+{{- /* Files pass through /s at the console's address, with no limit on uploads. The certificate is the console's. */}}
+{{- $annotations := omit .Values.ingress.annotations "cert-manager.io/cluster-issuer" "cert-manager.io/issuer" }}
+---
+{{ include "gshare.sessionsIngress" (dict
+  "root" . "component" "files" "domain" $host "service" .Release.Name
+  "className" .Values.ingress.className "annotations" $annotations "tlsSecret" .Values.ingress.tlsSecret
+) }}
+{{- end }}
 {{- with .Values.sessions.domain }}
 ---
 {{ include "gshare.sessionsIngress" (dict
