@@ -31,3 +31,21 @@ def test_a_session_that_named_no_model_keeps_the_one_that_it_got(ctl, displace, 
     had = displace()
     resumed = ctl(f"resume thesis {resize} --json").json
     assert (resumed["state"], resumed["offerings"]) == ("queued", [had])
+
+
+def test_any_takes_whichever_is_free_and_then_keeps_that(ctl, displace):
+    ctl("start thesis --gpu 1 --wait")
+    had = displace()
+    moved = ctl("resume thesis --model any --wait --json").json
+    assert moved["offerings"] == [moved["gpu"]["offering"]] != [had]
+
+
+@pytest.mark.parametrize("lines", [["start thesis --gpu 1"], ["start thesis --gpu 1", "resume thesis"]])
+def test_several_models_that_were_named_stay_a_choice(ctl, displace, lines):
+    if len(lines) > 1:
+        ctl(f"{lines[0]} --json")
+        ctl("pause thesis --wait")
+    ctl(f"{lines[-1]} --model a100 --model a10 --wait")
+    had = displace()
+    moved = ctl("resume thesis --wait --json").json
+    assert (len(moved["offerings"]), moved["gpu"]["offering"] != had) == (2, True)

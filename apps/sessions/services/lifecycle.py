@@ -88,6 +88,7 @@ def resume(session: Session, *, actor: User, size: Size | None = None, safe_mode
     require_owner(session, actor, "resume")
     inventory.lock_fleet()
     session = timeline.lock_session(session.pk)
+    is_any_model = bool(size and size.gpu and size.gpu.is_any_model)
     size = None if size == Size.of(session) else size
     if session.is_parked and not size:
         _require_mode(session, safe_mode, "resumed")
@@ -103,6 +104,9 @@ def resume(session: Session, *, actor: User, size: Size | None = None, safe_mode
     if not session.can_resume:
         advice = " Pause it first." if session.is_parked else ""
         raise WrongState(session, "resumed at another size" if size else "resumed", advice=advice)
+    if is_any_model or (size and size.gpu and list(size.gpu.offerings) != session.offerings):
+        session.keeps_next_model = is_any_model
+        session.save(update_fields=["keeps_next_model"])
     if size:
         session = resize(session, size, actor)
     _require_app(session)
