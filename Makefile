@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest
 WITH_STORES := $(BIN)/python -m tests.support.production_stack
 
 .PHONY: run demo test test-quick soak bench-placement bench-queue bench-billing bench-reports bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
-.PHONY: test-gpu docs reference pictures soak-chaos soak-install fuzz-api check-examples check-pages bench bench-sandbox
+.PHONY: test-gpu docs reference pictures soak-chaos soak-install fuzz-api check-examples check-pages bench bench-sandbox bench-submitting
 .PHONY: deploy-monitoring deploy-dashboards monitoring-manifests keep-umask
 
 run: .venv/.runtime
@@ -64,7 +64,7 @@ bench: .venv/.test .venv/peer/.installed
 bench-placement: .venv/.test
 	$(BIN)/python -m tests.benchmarks.placement $(TRACES) $(ARGS)
 
-bench-queue bench-billing bench-reports: bench-%: .venv/.test
+bench-queue bench-billing bench-reports bench-submitting: bench-%: .venv/.test
 	GSHARE_TEST_TRACES=$(TRACES) $(WITH_STORES) $(PYTEST) --quiet --capture no tests/benchmarks/$*.py $(ARGS)
 
 bench-delivery: .venv/.test

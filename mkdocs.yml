@@ -27,6 +27,7 @@ nav:
       - use/sessions.md
       - use/jupyterlab.md
       - use/jobs.md
+      - use/sweeps.md
       - use/files.md
       - use/credits.md
       - use/ssh-and-ports.md

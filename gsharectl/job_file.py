@@ -17,6 +17,7 @@ MAX_BYTES = 1024 * 1024
 
 _NOT_OF_THE_JOB = {"help", "json", "file", "wait", "follow", "timeout"}
 _BY_NAME = {"env", "grid"}  # Lists of pairs, to which flags add.
+_LOOK_LIKE_SPACES = {"\t": "a tab", "\xa0": "a no-break space"}
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -51,6 +52,8 @@ def _read(path: str, parser: ArgumentParser) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = f"line {line}: This is not valid YAML: {', '.join(filter(None, [error.context, error.problem]))}."
+        if unseen := [name for character, name in _LOOK_LIKE_SPACES.items() if character.encode() in content]:
+            problem += f" The file has {unseen[0]}, and YAML needs plain spaces."
     except yaml.reader.ReaderError as error:
         problem = f"position {error.position}: This is not UTF-8 text, or has a control character."
     except RecursionError:

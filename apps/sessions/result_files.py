@@ -27,6 +27,8 @@ def parse(content: bytes) -> Results:
     """Nested objects give dotted names. A file that holds one bare value gives it the name `result`."""
     if len(content) > MAX_BYTES:
         return Results({}, f"{FILE_NAME} is over {MAX_BYTES // 1024} KiB. Keep long series in another file.")
+    if not content.strip():
+        return Results({}, f"{FILE_NAME} is empty. The job may have ended before it had closed the file.")
     try:
         document = json.loads(content)
         if isinstance(document, list):

@@ -147,6 +147,23 @@ def test_a_job_that_may_have_run_never_runs_again_and_its_results_stay(world, al
 
 
 @pytest.mark.embedded
+def test_jobs_that_were_held_may_have_run_too(world, alice):
+    sweep = world.api(alice).post("/api/v1/sweeps", {"command": ["true"], "array": "1-2%1"}).data["id"]
+    report = submit(world, alice, after_any=[sweep])
+    world.settle()
+    first, second = Job.objects.filter(sweep=sweep).order_by("array_index")
+    backup = back_up()
+    world.lab.finish(first.session)
+
+    go_back_to(backup)
+
+    assert listed() == {(Kind.JOB, second.pk), (Kind.JOB, report.pk)}
+    confirm(world)
+    assert [state(job) for job in (first, second, report)] == ["succeeded", "cancelled", "cancelled"]
+    assert len(world.lab.created) == 1
+
+
+@pytest.mark.embedded
 def test_a_job_whose_pod_is_still_there_finishes_and_the_next_has_its_turn(world, alice):
     job = submit(world, alice)
     behind = submit(world, alice, session=job.session_id)

@@ -104,7 +104,7 @@ def test_results_are_flat_values_that_any_database_takes(content, values):
     [
         (b"{'loss': 1}", "line 1, column 2", 0),
         (b'{"loss": 1}\n{"loss": 2}', "Extra data at line 2", 0),
-        (b"", "line 1, column 1", 0),
+        (b"", "is empty", 0),
         (b"[1]", "holds a list", 0),
         (b'{"\xe9": 1}', "not UTF-8", 0),
         (b"[" * 60000, "nested too deeply", 0),

@@ -15,7 +15,7 @@ from tests.storage.scene import Scene
 from tests.support.fake_cluster import A100, node
 from tests.support.world import fresh, micros, state, wallet
 
-pytestmark = pytest.mark.quick
+pytestmark = [pytest.mark.quick, pytest.mark.embedded]  # test_sweep_races.py has PostgreSQL.
 
 WHOLE = {"offering": A100, "count": 1}
 QUARTER = {"offering": A100, "share": 0.25}
@@ -282,7 +282,6 @@ def test_retention_forgets_a_sweep_as_a_whole(world, settings, submit, paused):
     assert (Sweep.objects.count(), Job.objects.count(), SavedSize.objects.count()) == (0, 0, 0)
 
 
-@pytest.mark.embedded
 def test_a_bad_order_is_refused_whole(world, api):
     world.limit(max_runtime_seconds=3600)
     orders = {
@@ -343,6 +342,7 @@ def test_a_job_after_a_sweep_leaves_its_session_to_its_owner_until_then(world, s
     sweep = submit(array="1-2")
     report = submit(session=paused.pk, after=[sweep.pk])
     assert state(world.ask("resume", paused)) == "running"
+    assert "is to run here" in world.signed_in(paused.owner).get(paused.get_absolute_url()).text
     finish(world, running(sweep)[0])
     assert fresh(report).reason == "Waiting for the sweep “python train.py”."
 

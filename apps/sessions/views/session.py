@@ -61,6 +61,8 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
         context |= {"disk": overview.workspace_of(session), "may_grow": may_grow}
     if session.owner_id == request.user.pk and (shares := list(session.shares.active().with_related())):
         context |= {"shares": shares, "present": sorted({each.email for each in visitors.present(session)})}
+    if session.owner_id == request.user.pk and not (session.job_id or session.is_ended):
+        context["held_job"] = session.jobs.held().select_related("sweep").order_by("turn").first()
     if session.state == State.QUEUED:
         prospects = prospects_of(session, viewer=request.user)
         alternatives = [(other, hidden_form(Size.of(other))) for other in prospects.alternatives]
