@@ -12,7 +12,9 @@ pytestmark = pytest.mark.embedded
 @pytest.fixture
 def displace(ctl, world):
     """Pause `thesis`, and have someone else take the one card of the model that it had."""
-    world.set_nodes(node("node1", cards=1), node("node2", cards=1, model="NVIDIA A10"))
+    world.set_nodes(
+        node("node1", cards=1), node("node2", cards=1, model="NVIDIA A10"), node("node3", cards=1, model="NVIDIA L4")
+    )
     Offering.objects.update(enabled=True)
 
     def displace():
@@ -40,12 +42,12 @@ def test_any_takes_whichever_is_free_and_then_keeps_that(ctl, displace):
     assert moved["offerings"] == [moved["gpu"]["offering"]] != [had]
 
 
-@pytest.mark.parametrize("lines", [["start thesis --gpu 1"], ["start thesis --gpu 1", "resume thesis"]])
-def test_several_models_that_were_named_stay_a_choice(ctl, displace, lines):
-    if len(lines) > 1:
-        ctl(f"{lines[0]} --json")
+@pytest.mark.parametrize("verb", ["start", "resume"])
+def test_several_models_that_were_named_stay_a_choice(ctl, displace, verb):
+    if verb == "resume":  # Of one that named no model, and never got as far as running.
+        ctl("start thesis --gpu 1")
         ctl("pause thesis --wait")
-    ctl(f"{lines[-1]} --model a100 --model a10 --wait")
+    ctl(f"{verb} thesis --gpu 1 --model a100 --model a10 --wait")
     had = displace()
     moved = ctl("resume thesis --wait --json").json
     assert (len(moved["offerings"]), moved["gpu"]["offering"] != had) == (2, True)
