@@ -37,9 +37,11 @@ TASKS = {
     # Nudged with the id of a row.
     "add_relay": Task("sessions.services.relays.add"),
     "advance_jobs": Task("sessions.services.jobs.advance", overlap=Overlap.ALLOWED),
+    "carry_job_files": Task("sessions.projects.services.carrying.carry", overlap=Overlap.ALLOWED),
     "check_backends": Task("monitoring.tenants.services.health.check", while_suspended=True),
     "check_cluster_health": Task("health.services.sweep.sweep"),
     "check_parking": Task("sessions.parking.services.self_tests.check"),
+    "check_job_cache": Task("sessions.projects.services.carrying.check"),
     "check_route": Task("clusters.services.cluster_reports.check_route"),
     "clean_up_cluster": Task("clusters.services.deregistration.clean_up"),
     "collect_output": Task("sessions.services.job_output.collect"),
@@ -86,10 +88,17 @@ TASKS = {
         does="Starts a thread for each group with a delivery of metrics that is due.",
     ),
     "release_jobs": Task(
+        "sessions.projects.services.setups.tend",
         "sessions.services.held_jobs.release_due",
         every=5,
         overlap=Overlap.ALLOWED,
-        does="Queues the jobs whose wait for others is over, and each sweep's next jobs. A job's end nudges it too.",
+        does="Begins and judges setups, and queues the jobs whose wait is over and each sweep's next jobs. A job's "
+        "end nudges it too.",
+    ),
+    "watch_job_files": Task(
+        "sessions.projects.services.carrying.nudge_due",
+        every=5,
+        does="Copies projects, setups and inputs to the nodes of starting jobs, and takes outputs home.",
     ),
     "list_metric_access": Task(
         "monitoring.delivery.services.resources.nudge_syncs",
@@ -230,6 +239,12 @@ TASKS = {
         does="Deletes expired workspaces, cleans up after deregistered clusters and ended runs, rewrites network "
         "policies, renews gateways' copies of certificates, revokes former admins' metrics tokens, and ends "
         "former members' shares of sessions.",
+    ),
+    "prune_job_files": Task(
+        "sessions.projects.services.pruning.prune", every=60, does="Erases what jobs' caches no longer need to hold."
+    ),
+    "forget_projects": Task(
+        "sessions.projects.services.projects.forget_unused", every=3600, does="Deletes projects that nobody uses."
     ),
     "apply_retention": Task(
         "operations.services.retention.sweep", every=120, does="Deletes whatever has been kept for its time."

@@ -199,7 +199,7 @@ def _claims(sighting: Sighting, claims: tuple[Claim, ...]) -> Iterator[Differenc
     for session in tied.filter(pk__in=have_run).exclude(state__in=ENDED_STATES).select_related("owner").iterator():
         if session.pk not in present:
             yield Difference(Kind.MISSING_CLAIM, cluster.name, session.pk, _described(session))
-    for volume in cluster.volumes.live().with_files():
+    for volume in cluster.volumes.live().without_caches().with_files():
         if volume.pk not in present:
             yield Difference(Kind.MISSING_CLAIM, cluster.name, volume.pk, f"“{volume}”")
 

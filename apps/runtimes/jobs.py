@@ -10,7 +10,8 @@ _FROM_HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?:/+|$)")
 
 GAP = "[gShare: some output may be missing here.]\n"
 
-# Exits with 125, as `env` and `docker run` do when the trouble is not the command's.
+NOT_BEGUN = 125  # As `env` and `docker run` exit when the trouble is not the command's.
+
 _LAUNCHER = """\
 exec 2>&1
 mark="$HOME/.gshare-last-job-$GSHARE_JOB_ID-$GSHARE_JOB_ATTEMPT"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from apps.core.wording import listed
 from apps.sessions.models import Dependency, Job, Sweep
+from apps.sessions.projects import outputs, waits
 from apps.sessions.states import JOB_NEWS, JobState
 
 
@@ -20,7 +21,11 @@ class GiveUp:
 
 def verdict(job: Job) -> Hold | GiveUp | None:
     """None lets it go. The answer for one of a sweep's jobs holds for all of them."""
-    return _of_dependencies(dependencies_of(job))
+    if reason := waits.why_setup_failed(job):
+        return GiveUp(JobState.FAILED, reason)
+    if for_others := _of_dependencies(dependencies_of(job)):
+        return for_others
+    return Hold(reason) if (reason := waits.for_setup(job)) else None
 
 
 def dependencies_of(job: Job) -> list[Dependency]:
@@ -36,6 +41,9 @@ def _of_dependencies(dependencies: list[Dependency]) -> Hold | GiveUp | None:
             return GiveUp(JobState.CANCELLED, f"It was to run after {_named(awaited)} ({awaited.pk}), which {news}.")
     if unfinished := [_named(each.awaited) for each in dependencies if not each.awaited.is_finished]:
         return Hold(f"Waiting for {listed(unfinished, most=3)}.")
+    for dependency in dependencies:
+        if why := outputs.why_incomplete(dependency.awaited):
+            return Hold(f"Waiting for {_named(dependency.awaited)}. {why}")
     return None
 
 

@@ -23,7 +23,7 @@ class Circumstances:
         }
         self._budget_ends = _budget_ends(runs)
         self._mounts = defaultdict(list)
-        for mount in Mount.objects.filter(run__in=runs):
+        for mount in Mount.objects.filter(run__in=runs, volume__is_cache=False):
             self._mounts[mount.run_id].append(mount)
         self._volumes: dict[str, access.GroupVolumes] = {}
 

@@ -59,7 +59,7 @@ def check_room_for_more(gib: int, *, group: Group, person: User | None) -> None:
 def _check_kept(gib: int, holder: User | Group, limit_gib: int | None, quota: str) -> None:
     if limit_gib is None:
         return
-    kept = holder.volumes.live() | holder.volumes.restorable_with_files()
+    kept = (holder.volumes.live() | holder.volumes.restorable_with_files()).without_caches()
     if kept.aggregate(gib=Sum("size_gib", default=0))["gib"] + gib > 2 * limit_gib:
         raise StorageQuotaExceeded(
             f"With the deleted ones that can still be restored, the volumes of {holder} would take more than twice "
@@ -86,7 +86,7 @@ def _group_limit(group: Group) -> int | None:
 
 
 def _use(holder: User | Group, limit_gib: int | None) -> Use:
-    volumes = holder.volumes.live().aggregate(gib=Sum("size_gib", default=0))
+    volumes = holder.volumes.live().without_caches().aggregate(gib=Sum("size_gib", default=0))
     kept = holder.sessions.filter(is_throwaway=False).exclude(state="terminated")
     workspaces = kept.aggregate(gib=Sum("workspace_gib", default=0))
     return Use(volumes["gib"], workspaces["gib"], limit_gib)

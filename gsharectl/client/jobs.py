@@ -11,6 +11,11 @@ from gsharectl.client.watching import OnWait, Timeout, Watcher
 UNFINISHED = ("queued", "running")
 
 
+class Outputs(TypedDict):
+    volume: str
+    path: str
+
+
 class Job(TypedDict):
     id: str
     name: str
@@ -41,6 +46,10 @@ class Job(TypedDict):
     position: int | None
     waiting: int | None
     jobs_ahead: int
+    project: str | None
+    setup: str
+    setup_job: str | None
+    outputs: Outputs | None
 
 
 class JobSize(TypedDict):

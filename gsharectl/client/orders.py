@@ -1,5 +1,6 @@
 """From what a person asks for to the API's fields. Each key is also the `dest` of a flag, and None is left out."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -43,6 +44,9 @@ class JobOrder(Size, Workspace, total=False):
     time: str | None
     after: Ref | Sequence[Ref] | None
     after_any: Ref | Sequence[Ref] | None
+    workdir: str | os.PathLike[str] | Mapping[str, Any] | None  # A folder, or what `client.projects.send` gave.
+    setup: str | None
+    setup_inputs: str | Sequence[str] | None
 
 
 def check_keys(order: Mapping[str, object], kind: type) -> None:
@@ -55,6 +59,8 @@ def check_job(order: JobOrder) -> None:
     """What can be refused before anything is sent."""
     if order.get("session") and any(order.get(key) for key in ("rm", *Workspace.__annotations__)):
         raise Failure(Exit.USAGE, "--rm, --cluster, --group, --disk and --volume are for a new workspace, not --in.")
+    if order.get("setup_inputs") and not (order.get("setup") and order.get("workdir")):
+        raise Failure(Exit.USAGE, "--setup-input names what a --setup depends on, in the folder of --workdir.")
 
 
 def job(api: Api, command: str | Sequence[str], order: JobOrder) -> Row:
@@ -68,8 +74,19 @@ def job(api: Api, command: str | Sequence[str], order: JobOrder) -> Row:
             fields[key] = list(map(lookup.id_or_name, awaited))
     if (session := order.get("session")) is not None:
         # Not sized from the session, which may now have the size of the job before.
-        return fields | {"session": lookup.session(api, lookup.id_or_name(session))["id"]} | size(order)
-    return fields | given(discard_workspace=order.get("rm")) | size(order) | workspace(api, order)
+        fields |= {"session": lookup.session(api, lookup.id_or_name(session))["id"]} | size(order)
+    else:
+        fields |= given(discard_workspace=order.get("rm")) | size(order) | workspace(api, order)
+    return fields | _shipment(api, order)  # Last, so that nothing is sent for an order that is refused here.
+
+
+def _shipment(api: Api, order: JobOrder) -> Row:
+    fields = given(setup=order.get("setup"), setup_inputs=several(order.get("setup_inputs")) or None)
+    if (workdir := order.get("workdir")) is None:
+        return fields
+    from gsharectl.client.projects import Projects
+
+    return fields | {"project": (workdir if isinstance(workdir, Mapping) else Projects(api).send(workdir))["id"]}
 
 
 def size(order: Size, session: Mapping[str, Any] | None = None) -> Row:

@@ -2,7 +2,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypedDict, Unpack, cast
 
 from gsharectl.client import lookup, orders
-from gsharectl.client.jobs import UNFINISHED, Job
+from gsharectl.client.jobs import UNFINISHED, Job, Outputs
 from gsharectl.client.lookup import Ref
 from gsharectl.client.orders import JobOrder, Setting
 from gsharectl.client.sessions import Sessions
@@ -34,6 +34,10 @@ class Sweep(TypedDict):
     max_parallel: int | None
     created_at: str
     ended_at: str | None
+    project: str | None
+    setup: str
+    setup_job: str | None
+    outputs: Outputs | None
 
 
 class SweepRow(TypedDict):

@@ -37,6 +37,7 @@ def show(args: Namespace) -> None:
         facts |= {"Image": size["image_name"] or size["image_reference"]}
         facts |= {"Exit code": row["exit_code"], "Attempt": row["attempt"], "Place": wording.place(cast(Job, row))}
         facts |= {"Sweep": row["sweep"], "After": ", ".join(row["after"]), "After any": ", ".join(row["after_any"])}
+        facts |= wording.files(cast(Job, row))
         facts |= {"Variables": " ".join(f"{name}={value}" for name, value in row["env"].items())}
         facts |= {"Time limit": row["time_limit_seconds"] and output.duration(row["time_limit_seconds"])}
     else:

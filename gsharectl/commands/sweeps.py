@@ -28,6 +28,7 @@ def show(args: Namespace, sweep: Sweep) -> None:
     facts = {"Name": sweep["name"], "Id": sweep["id"], "State": sweep["state"], "Reason": sweep["reason"]}
     facts |= {"Jobs": wording.progress(sweep), "Settings": ", ".join(sweep["setting_names"])}
     facts |= {"At a time": str(sweep["max_parallel"] or ""), "Session": sweep["session"] or ""}
+    facts |= wording.files(sweep)
     facts |= {"Cost": output.money(sweep["cost"]), "Created": output.moment(sweep["created_at"]) or ""}
     output.table(args, sweep, [fact for fact in facts.items() if fact[1]])
 

@@ -63,3 +63,9 @@ def _sentence(subject: str, state: str, reason: str) -> str:
     if reason.startswith((f"{state.capitalize()} ", f"{state.capitalize()}.")):
         return f"{subject} {state}{reason[len(state) :]}"
     return f"{subject} {state}. {reason}".rstrip()
+
+
+def files(work: Job | Sweep) -> dict[str, str]:
+    """Rows for `show`."""
+    facts = {"Project": work["project"] or "", "Setup": work["setup"], "Setup job": work["setup_job"] or ""}
+    return facts | {"Outputs": f"{place['volume']}:{place['path']}" if (place := work["outputs"]) else ""}

@@ -12,11 +12,20 @@ def declare(add: Add) -> None:
     # Each flag that describes the job has the `dest` of its key in `client.orders.JobOrder`.
     run.add_argument("--in", dest="session", metavar="SESSION", help="use this paused session's files, not new ones")
     run.add_argument("--name", help="a name for the job")
+    run.add_argument("--workdir", metavar="DIR", help="run in a copy of this folder, less what .gitignore names")
+    run.add_argument("--setup", metavar="SCRIPT", help="run this first, once, and again only when its inputs change")
+    run.add_argument(
+        "--setup-input",
+        dest="setup_inputs",
+        action="append",
+        metavar="PATH",
+        help="a file, folder or pattern that the setup depends on; repeat for several",
+    )
     run.add_argument(
         "--cwd",
         type=options.remote_path,
         metavar="DIR",
-        help="where to run: absolute, or relative to the session's home",
+        help="where to run: absolute, or relative to the copy of --workdir, or else to the session's home",
     )
     run.add_argument("--requeue", action="store_true", help="run it again after a drain or a node fault")
     run.add_argument("--rm", action="store_true", help="terminate the new workspace when the job ends")

@@ -5,7 +5,9 @@ BY_SETTING = {
     "GSHARE_CREDIT_REQUEST_DAYS": "credits.CreditRequest",
     "GSHARE_ENDED_TOKEN_DAYS": "accounts.ApiToken tenant_metrics.MetricsToken catalog.Boost",
     "GSHARE_HEALTH_HISTORY_DAYS": "health.Fault health.HealthEvent",
-    "GSHARE_JOB_DAYS": "gpu_sessions.Job gpu_sessions.SavedSize gpu_sessions.Sweep gpu_sessions.Dependency",
+    "GSHARE_JOB_DAYS": """
+        gpu_sessions.Dependency gpu_sessions.Job gpu_sessions.SavedSize gpu_sessions.Sweep projects.JobFiles
+    """,
     "GSHARE_JOB_LOG_DAYS": "gpu_sessions.OutputPiece",
     "GSHARE_NOTIFICATION_DAYS": "notifications.Notification",
     "GSHARE_RECLAMATION_DAYS": "reaper.Reclamation",
@@ -26,7 +28,7 @@ BY_NATURE = {
         core.IdempotencyKey sessions.Session gpu_sessions.ConnectLink notifications.WebhookMessage reaper.Watch
         gpu_sessions.Visit gpu_sessions.SessionShare
         reports.UsageReading onboarding.Invitation onboarding.Import personal.FormerValue signin.Attempt
-        projects.Project projects.Piece
+        projects.Project projects.Piece projects.Setup projects.Holding projects.RunFolders
     """,
     "The present state of something else, so they do not grow with time.": """
         core.StoredSecret credits.Hold credits.Share fleet.StorageClass gpu_sessions.Reservation

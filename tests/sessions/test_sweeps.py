@@ -127,7 +127,7 @@ def test_it_fills_whatever_room_there_is_and_gives_way_to_someone_who_has_used_l
 
 
 def test_its_jobs_keep_to_quota_and_take_none_of_a_persons_storage(world, alice, submit):
-    world.limit(max_gpu_milli=500, max_storage_gib=10)
+    world.limit(max_gpu_milli=500, max_storage_gib=20)  # For the volume that has its outputs, and one session.
     sweep = submit(array="1-4", gpu=QUARTER)
 
     assert states(sweep) == ["running", "running", "queued", "queued"]

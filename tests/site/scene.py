@@ -43,6 +43,7 @@ from tests.site.routes import (
     people,
     personal,
     platform,
+    projects,
     reports,
     sharing,
     signin,
@@ -68,6 +69,7 @@ PARTS = [
     operations,
     sharing,
     sweeps,
+    projects,
 ]
 ADMIN_MODELS = {model: allowed for part in [platform, *PARTS] for model, allowed in part.ADMIN_MODELS.items()}
 

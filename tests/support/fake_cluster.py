@@ -242,7 +242,8 @@ class FakeCluster:
 
     def storage_classes(self):
         self._answer()
-        return tuple(self.classes)
+        default = "node-local" if self.node_local_storage else "shared"
+        return tuple(replace(each, is_default=each.name == default) for each in self.classes)
 
     def examine_source(self, source):
         self._answer_about_volumes()

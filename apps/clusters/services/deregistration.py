@@ -25,6 +25,7 @@ from apps.fleet.services.revocation import ACCOUNT, NAMESPACE, SECRET, Fate
 from apps.notifications.services import notify, notify_super_admins
 from apps.runtimes.protocol import RuntimeFailure
 from apps.sessions.models import Run, Session
+from apps.sessions.projects.services import volumes as job_volumes
 from apps.sessions.services import timeline
 from apps.sessions.states import RunPhase, State
 from apps.sessions.workspaces.services import workspaces
@@ -107,6 +108,7 @@ def _retire(cluster: Cluster, *, erase_workspaces: bool, erase_volumes: bool, ac
     Device.objects.filter(node__cluster=cluster).update(present=False)
     cluster.sessions.exclude(purge_due_at=None).update(purge_due_at=now)  # This is the last chance.
     cluster.volumes.exclude(purge_due_at=None).update(purge_due_at=now)
+    job_volumes.discard(cluster.volumes.all())
     return cluster
 
 
@@ -166,7 +168,7 @@ def _awaiting_clean_up() -> ClusterQuerySet:
 def _refuse_if_in_use(cluster: Cluster, restorable: Sequence[Session], deleted: Sequence[Volume]) -> None:
     """Name all that is in the way, so that one try tells the admin everything."""
     living = cluster.sessions.exclude(state=State.TERMINATED).select_related("owner")
-    sessions, volumes = list(living[:MAX_PAGE_SIZE]), list(cluster.volumes.live()[:MAX_PAGE_SIZE])
+    sessions, volumes = list(living[:MAX_PAGE_SIZE]), list(cluster.volumes.live().without_caches()[:MAX_PAGE_SIZE])
     runs = list(Run.objects.live().filter(node__cluster=cluster)[:MAX_PAGE_SIZE])
     advice = []
     if sessions:

@@ -75,7 +75,7 @@ def delete_node(node: Node, *, confirm: bool = False, actor: User | None) -> Non
             f"{listed([f'{session} ({session.owner})' for session in stranded])}. Confirm to delete it anyway.",
             sessions=[session.pk for session in stranded],
         )
-    volumes = [volume for volume in node.cluster.volumes.filter(deleted_at=None) if volume.nodes == [node.name]]
+    volumes = [volume for volume in node.cluster.volumes.live().without_caches() if volume.nodes == [node.name]]
     if volumes and not confirm:
         raise WorkspacesOnNode(
             f"These volumes are only on {node}: {listed([volume.name for volume in volumes])}. "

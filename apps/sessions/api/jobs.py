@@ -26,9 +26,14 @@ from apps.sessions.api.serializers import (
 from apps.sessions.job_places import JobPlace, places_of
 from apps.sessions.models import Dependency, Job, Session
 from apps.sessions.orders import draft_session
+from apps.sessions.projects.api.fields import WithFiles
+from apps.sessions.projects.limits import MAX_SETUP_INPUTS
+from apps.sessions.projects.models import Project
+from apps.sessions.projects.shipments import Shipment
 from apps.sessions.services import access, job_output, jobs
 
 _JOB_FIELDS = ("name", "command", "directory", "requeue", "discard_workspace", "variables", "time_limit")
+_SHIPMENT_FIELDS = ("project", "setup", "setup_inputs")
 _NEEDS_SUCCESS = {"after": True, "after_any": False}
 
 
@@ -66,13 +71,32 @@ class NewJobSerializer(OrderSerializer):
     after_any = serializers.ListField(
         child=AwaitedField(), max_length=MAX_DEPENDENCIES, required=False, help_text="Those that only have to end."
     )
+    project = VisibleRelation(
+        queryset=Project.objects.all(), required=False, allow_null=True, help_text="It runs in its own copy of this."
+    )
+    setup = serializers.CharField(
+        required=False, allow_blank=True, help_text="A script that runs first, unless it has with the same inputs."
+    )
+    setup_inputs = serializers.ListField(
+        child=serializers.CharField(max_length=MAX_PATH_LENGTH),
+        max_length=MAX_SETUP_INPUTS,
+        required=False,
+        help_text="The files, folders or patterns in the project that the setup depends on.",
+    )
+
+    def validate_setup(self, script: str) -> str:
+        return script and CommandField().to_internal_value(script)[0]
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         check_size_of(attrs.get("variables", {}))
         if attrs.get("session"):
-            for_new = attrs.keys() - {"session", *SizeSerializer().fields, *_JOB_FIELDS, *_NEEDS_SUCCESS} | {
-                "discard_workspace"
-            }
+            for_new = attrs.keys() - {
+                "session",
+                *SizeSerializer().fields,
+                *_JOB_FIELDS,
+                *_NEEDS_SUCCESS,
+                *_SHIPMENT_FIELDS,
+            } | {"discard_workspace"}
             if misplaced := {name: "This is only for a new workspace." for name in for_new if attrs.get(name)}:
                 raise serializers.ValidationError(misplaced)
         return attrs
@@ -100,6 +124,11 @@ def take_job(order: dict[str, Any]) -> tuple[Job, list[Dependency]]:
     return Job(**{name: order.pop(name) for name in _JOB_FIELDS if name in order}), after
 
 
+def take_shipment(order: dict[str, Any], job: Job) -> Shipment:
+    project, setup, patterns = (order.pop(name, None) for name in _SHIPMENT_FIELDS)
+    return Shipment.of(project, setup or "", patterns or (), job.variables)
+
+
 def resizing(order: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in order.items() if value or name in ("gpu", "spot")}
 
@@ -111,7 +140,7 @@ class JobListSerializer(serializers.ListSerializer[Any]):
         return super().to_representation(rows)
 
 
-class JobSerializer(ModelSerializer[Job]):
+class JobSerializer(WithFiles, ModelSerializer[Job]):
     owner = serializers.CharField(source="session.owner_id")
     command = serializers.ListField(child=serializers.CharField(allow_blank=True))
     command_line = serializers.CharField(help_text="As it was typed.")
@@ -139,7 +168,7 @@ class JobSerializer(ModelSerializer[Job]):
         fields += ["command_line", "attempt", "cost", "running_seconds", "created_at", "started_at", "ended_at"]
         fields += ["is_named", "phase"]
         fields += ["env", "time_limit_seconds", "after", "after_any", "sweep", "array_index"]
-        fields += ["position", "waiting", "jobs_ahead"]
+        fields += ["position", "waiting", "jobs_ahead", *WithFiles.FIELDS]
 
     def get_after(self, job: Job) -> list[str]:
         return [each.awaited.pk for each in readiness.dependencies_of(job) if each.needs_success]
@@ -210,7 +239,7 @@ class JobViewSet(NamedViewSet[Job]):
     def filter_queryset(self, queryset: QuerySet[Any, Any]) -> QuerySet[Any, Any]:
         """A sweep is one row of `/sweeps`, and its jobs are listed only for those who ask."""
         asks = any(self.request.query_params.get(name) for name in ("sweep", "session", "name"))
-        return super().filter_queryset(queryset if asks else queryset.filter(sweep=None))
+        return super().filter_queryset(queryset if asks else queryset.filter(sweep=None).without_setups())
 
     @extend_schema(request=NewJobSerializer, responses={201: JobSerializer})
     @idempotent
@@ -218,10 +247,11 @@ class JobViewSet(NamedViewSet[Job]):
         """Run a command in a new workspace, or in a paused session's. The jobs of one session take turns."""
         order = self.parse(NewJobSerializer)
         job, after = take_job(order)
+        shipment = take_shipment(order, job)
         if session := order.pop("session", None):
-            jobs.submit(job, session, actor=self.caller, resized=resizing(order), after=after)
+            jobs.submit(job, session, actor=self.caller, resized=resizing(order), after=after, shipment=shipment)
         else:
-            jobs.submit_in_new_workspace(job, draft_session(self.caller, **order), after=after)
+            jobs.submit_in_new_workspace(job, draft_session(self.caller, **order), after=after, shipment=shipment)
         return self.show(job, status.HTTP_201_CREATED)
 
     @extend_schema(request=None)

@@ -15,9 +15,10 @@ from apps.core.wording import listed
 from apps.sessions import sweep_plans
 from apps.sessions.api import names
 from apps.sessions.api.job_fields import VariablesField, VariableValue, check_size_of
-from apps.sessions.api.jobs import NewJobSerializer, resizing, take_job
+from apps.sessions.api.jobs import NewJobSerializer, resizing, take_job, take_shipment
 from apps.sessions.models import Sweep
 from apps.sessions.orders import draft_session
+from apps.sessions.projects.api.fields import WithFiles
 from apps.sessions.services import jobs, sweeps
 from apps.sessions.states import JobState
 from apps.sessions.sweep_progress import Progress, progress_of
@@ -64,7 +65,7 @@ class SweepListSerializer(serializers.ListSerializer[Any]):
         return super().to_representation(rows)
 
 
-class SweepSerializer(ModelSerializer[Sweep]):
+class SweepSerializer(WithFiles, ModelSerializer[Sweep]):
     owner = serializers.CharField(source="session.owner_id")
     session = serializers.SerializerMethodField(help_text="Null unless its jobs take turns in one.")
     is_named = serializers.SerializerMethodField(help_text="False if its name is only made of its command.")
@@ -77,7 +78,7 @@ class SweepSerializer(ModelSerializer[Sweep]):
         model = Sweep
         list_serializer_class = SweepListSerializer
         fields = ["id", "name", "owner", "session", "state", "reason", "total", "counts", "cost", "setting_names"]
-        fields += ["is_named", "max_parallel", "created_at", "ended_at"]
+        fields += ["is_named", "max_parallel", "created_at", "ended_at", *WithFiles.FIELDS]
 
     def get_is_named(self, sweep: Sweep) -> bool:
         return sweep.name != jobs.default_name(getattr(sweep, "command", None) or [])
@@ -143,7 +144,7 @@ class SweepFilter(django_filters.FilterSet):  # type: ignore[misc]  # django-fil
 
 
 class SweepViewSet(NamedViewSet[Sweep]):
-    queryset = Sweep.objects.select_related("session").with_command()
+    queryset = Sweep.objects.select_related("session", "files__setup", "files__volume").with_command()
     serializer_class = SweepSerializer
     filterset_class = SweepFilter
     naming = names.SWEEPS
@@ -154,10 +155,15 @@ class SweepViewSet(NamedViewSet[Sweep]):
         """Run a command once for each index of an array, or for each combination of a grid."""
         order = self.parse(NewSweepSerializer)
         (job, after), plan = take_job(order), order.pop("plan")
+        shipment = take_shipment(order, job)
         if session := order.pop("session", None):
-            sweep = sweeps.submit(job, plan, session, actor=self.caller, resized=resizing(order), after=after)
+            sweep = sweeps.submit(
+                job, plan, session, actor=self.caller, resized=resizing(order), after=after, shipment=shipment
+            )
         else:
-            sweep = sweeps.submit_in_new_workspaces(job, plan, draft_session(self.caller, **order), after=after)
+            sweep = sweeps.submit_in_new_workspaces(
+                job, plan, draft_session(self.caller, **order), after=after, shipment=shipment
+            )
         return self.show(sweep, status.HTTP_201_CREATED)
 
     @extend_schema(request=None)

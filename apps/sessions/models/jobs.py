@@ -50,13 +50,18 @@ class JobQuerySet(models.QuerySet["Job"]):
 
     def one_for_each_sweep(self) -> Self:
         """Of a sweep's jobs only the first, which stands for it in a list."""
-        return self.exclude(
+        return self.without_setups().exclude(
             Exists(Job.objects.filter(sweep=OuterRef("sweep"), array_index__lt=OuterRef("array_index")))
         )
 
+    def without_setups(self) -> Self:
+        """A setup is reached from the jobs that wait for it."""
+        return self.exclude(files__is_of_setup=True)
+
     def with_dependencies(self) -> Self:
         paths = [f"{waiter}dependencies__{awaited}" for waiter in ("", "sweep__") for awaited in ("job", "sweep")]
-        return self.prefetch_related(*paths)
+        files = [f"{whose}files__{part}" for whose in ("", "sweep__") for part in ("setup", "volume")]
+        return self.select_related(*files).prefetch_related(*paths)
 
     def with_runs(self) -> Self:
         return self.select_related("session", "sweep").prefetch_related(Prefetch("runs", Run.objects.defer("log_tail")))

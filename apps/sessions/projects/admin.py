@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from apps.audit.admin import ReadOnlyAdmin
-from apps.sessions.projects.models import Piece, Project
+from apps.sessions.projects.models import Holding, JobFiles, Piece, Project, RunFolders, Setup
 
 
 @admin.register(Project)
@@ -26,3 +26,32 @@ class PieceAdmin(ReadOnlyAdmin[Piece]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Piece]:
         return super().get_queryset(request).defer("content")
+
+
+@admin.register(Setup)
+class SetupAdmin(ReadOnlyAdmin[Setup]):
+    list_display = ["id", "owner", "state", "job", "created_at"]
+    list_filter = ["state"]
+    list_select_related = ["owner", "job"]
+    search_fields = ["=id", "owner__email"]
+
+
+@admin.register(JobFiles)
+class JobFilesAdmin(ReadOnlyAdmin[JobFiles]):
+    list_display = ["id", "job", "sweep", "project_id", "setup_id", "volume"]
+    list_select_related = ["job", "sweep", "volume"]
+    search_fields = ["=job__id", "=sweep__id"]
+
+
+@admin.register(Holding)
+class HoldingAdmin(ReadOnlyAdmin[Holding]):
+    list_display = ["path", "cache__owner", "cache__nodes", "filled_at", "used_at", "problem"]
+    list_filter = ["cache__cluster", "is_refused"]
+    list_select_related = ["cache__owner"]
+    search_fields = ["path", "cache__owner__email"]
+
+
+@admin.register(RunFolders)
+class RunFoldersAdmin(ReadOnlyAdmin[RunFolders]):
+    list_display = ["run_id", "paths"]
+    search_fields = ["=run__id"]

@@ -23,13 +23,16 @@ from apps.core.tasks import for_each, nudge
 from apps.core.wording import format_duration
 from apps.fleet.services import inventory
 from apps.notifications.services import notify
-from apps.runtimes.jobs import why_exited
+from apps.runtimes.jobs import NOT_BEGUN, why_exited
 from apps.scheduling.placement import Place, Wait
 from apps.sessions import admission, readiness
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Dependency, Job, JobQuerySet, Run, SavedSize, Session
 from apps.sessions.orders import Size
 from apps.sessions.pricing import Price
+from apps.sessions.projects import outputs
+from apps.sessions.projects.services import job_files
+from apps.sessions.projects.shipments import NOTHING, Shipment
 from apps.sessions.services import job_output, lifecycle, queue, timeline
 from apps.sessions.states import JOB_NEWS, MOVING_CAUSES, STILL_STATES, JobState, RunPhase, State, StopCause
 from apps.sessions.waiting import WAITING_FOR_QUOTA
@@ -44,13 +47,17 @@ def default_name(command: list[str]) -> str:
 
 
 @transaction.atomic
-def submit_in_new_workspace(job: Job, draft: Session, *, after: Sequence[Dependency] = ()) -> Job:
+def submit_in_new_workspace(
+    job: Job, draft: Session, *, after: Sequence[Dependency] = (), shipment: Shipment = NOTHING
+) -> Job:
     """Save a job together with a session from `orders.draft_session`, and start it or queue it."""
     inventory.lock_fleet()
     fleet = Fleet.load()
     draft.name = job.name or f"job-{job.pk[-6:].lower()}"  # Not the command: a group's admins read this.
+    job_files.choose_cluster(draft, draft, shipment, fleet)
     session, decision = enrol(job, draft, fleet)
     _save(job, session, after)
+    job_files.attach(job, session, shipment)
     if verdict := readiness.verdict(job):
         timeline.move(session, State.PAUSED, "It starts when its job's wait is over.")
         cap_price(job, session)
@@ -69,6 +76,7 @@ def submit(
     actor: User,
     resized: Mapping[str, Any] | None = None,
     after: Sequence[Dependency] = (),
+    shipment: Shipment = NOTHING,
 ) -> Job:
     """Save a job for a paused session, or behind that session's other jobs. `resized` holds fields of a `Size`."""
     lifecycle.require_owner(session, actor, "run a job in")
@@ -76,7 +84,9 @@ def submit(
     session = timeline.lock_session(session.pk)
     size = fit_to(job, session, resized, fleet := Fleet.load())
     job.size = None if size == _own_size(session) else save_size(size)
+    job_files.choose_cluster(session, sized := size.given_to(session), shipment, fleet)
     _save(job, session, after)
+    job_files.attach(job, sized, shipment)
     if verdict := readiness.verdict(job):
         job.size = job.size or save_size(size)  # Its owner may give the session another in the meantime.
         _hold(job, session, verdict)
@@ -193,6 +203,9 @@ def advance(session_id: str) -> None:
     if (job := session.job) is None or session.state not in STILL_STATES:
         return
     run = job.runs.filter(job_attempt=job.attempt).first()
+    if run and outputs.are_on_their_way(run):
+        nudge("watch_job_files")
+        return
     if run and run.admin_deadline:  # The notice was for the session, whatever ended this job.
         lifecycle.call_off(session, session.jobs.exclude(pk=job.pk), "An administrator paused its session.")
     elif run and _may_begin_again(job, run, session):
@@ -359,7 +372,7 @@ def _requeue(job: Job, session: Session, run: Run) -> None:
     job.save(update_fields=["attempt", "state", "gpu_rate_micros", "preset_rate_micros"])
     run.job = job
     job_output.mark_next_attempt(run, session.reason)
-    if not job.sweep_id:
+    if _gives_notices(job, session):
         notify(session.owner, f"Job “{job}” is queued again", session.reason, path=job.get_absolute_url())
     _queue(session, Fleet.load())
 
@@ -377,16 +390,24 @@ def _conclude(job: Job, run: Run | None, session: Session) -> None:
         job.state = JobState.INTERRUPTED
     else:
         job.state = JobState.FAILED
+    job.end_reason = f"{job.end_reason} {outputs.why_incomplete(job)}".strip()
+    if run and job.exit_code == NOT_BEGUN:
+        nudge("check_job_cache", run.pk)
     job.ended_at = (run and run.died_at) or timezone.now()
     job.save(update_fields=["state", "exit_code", "end_reason", "ended_at"])
     job_output.make_room(job)
     _announce_end(job, session)
 
 
+def _gives_notices(job: Job, session: Session) -> bool:
+    """A sweep gives one for all of its jobs, and a setup's end is told by those that wait for it."""
+    return not (job.sweep_id or session.is_throwaway)
+
+
 def _announce_end(job: Job, session: Session) -> None:
     audit.record("job.end", session, actor=None, after={"job": job.pk, "state": job.state, "exit_code": job.exit_code})
     nudge("release_jobs")
-    if not job.sweep_id:  # Which gives one notice for all.
+    if _gives_notices(job, session):
         notify(
             session.owner, f"Job “{job}” {JOB_NEWS[JobState(job.state)]}", job.end_reason, path=job.get_absolute_url()
         )

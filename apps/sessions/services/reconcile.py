@@ -6,6 +6,7 @@ lookup may conclude, so any number of these can run side by side.
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -15,6 +16,7 @@ from django.utils import timezone
 
 from apps.catalog.models import App
 from apps.catalog.services import registry_credentials
+from apps.core.errors import Refusal
 from apps.core.secret_store import SecretUnreadable
 from apps.core.tasks import nudge
 from apps.core.wording import format_duration
@@ -22,6 +24,7 @@ from apps.fleet import runtimes
 from apps.fleet.models import stale_after
 from apps.fleet.services import inventory, liveness
 from apps.personal.services.variables import environment_of
+from apps.runtimes.job_folders import JobFolders
 from apps.runtimes.protocol import (
     REQUEST_TIMEOUT_SECONDS,
     FilesMissing,
@@ -38,6 +41,7 @@ from apps.runtimes.protocol import (
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions import admission
 from apps.sessions.models import Run
+from apps.sessions.projects.services import staging
 from apps.sessions.services import (
     breaches,
     failed_pulls,
@@ -156,6 +160,18 @@ def _help_start(run: Run, runtime: Runtime, status: WorkloadStatus | None) -> No
 
 
 def _create(run: Run, runtime: Runtime) -> None:
+    try:
+        folders = staging.folders_for(run)
+    except staging.NotYet as wait:
+        turns.step_aside(run)
+        _explain_start(run, str(wait))
+    except Refusal as refusal:
+        _fail(run, refusal.message)
+    else:
+        _create_workload(run, runtime, folders)
+
+
+def _create_workload(run: Run, runtime: Runtime, folders: JobFolders | None) -> None:
     now = timezone.now()
     row = Run.objects.filter(pk=run.pk)
     unleased = row.filter(Q(lease_until=None) | Q(lease_until__lte=now), phase=RunPhase.STARTING, seen_at=None)
@@ -166,7 +182,7 @@ def _create(run: Run, runtime: Runtime) -> None:
     try:
         if not run.node.cluster.is_open_to(run.session.owner):  # It was placed before a restart that lost the sandbox.
             raise Rejected(admission.why_closed(run.node.cluster))
-        runtime.apply(_spec(run, create_before=now + CREATION_WINDOW, time_limit=time_limit))
+        runtime.apply(_spec(run, folders, create_before=now + CREATION_WINDOW, time_limit=time_limit))
     except mounts.HeldElsewhere as error:
         _move_on(run, str(error))
         our_lease.update(lease_until=None)
@@ -286,7 +302,7 @@ def _explain_start(run: Run, reason: str) -> None:
                 timeline.explain(run.session, reason)
 
 
-def _spec(run: Run, *, create_before: datetime, time_limit: timedelta) -> WorkloadSpec:
+def _spec(run: Run, folders: JobFolders | None, *, create_before: datetime, time_limit: timedelta) -> WorkloadSpec:
     session, identity = run.session, PosixIdentity.of(run.session.owner_id)
     is_own_image = session.image.owner_id is not None
     return WorkloadSpec(
@@ -310,7 +326,7 @@ def _spec(run: Run, *, create_before: datetime, time_limit: timedelta) -> Worklo
         closed_folders=mounts.closed_folders(session, volumes),
         identity=identity,
         former_uid=workspaces.hand_over(run, identity.uid),
-        job=run.job.spec if run.job else None,
+        job=replace(run.job.spec, folders=folders) if run.job else None,
         environment=environment_of(session.owner_id) | (run.job.environment if run.job else {}),
         # An admin has tried the catalogue's images. Nobody has tried a person's own.
         required_programs={APP_PROGRAMS[app]: app.label for app in session.apps} if is_own_image else {},

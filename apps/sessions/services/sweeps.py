@@ -25,6 +25,9 @@ from apps.notifications.services import notify
 from apps.sessions import readiness
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Dependency, Job, Run, Session, Sweep, VolumePath
+from apps.sessions.orders import Size
+from apps.sessions.projects.services import job_files
+from apps.sessions.projects.shipments import NOTHING, Shipment
 from apps.sessions.services import jobs, lifecycle, queue, timeline
 from apps.sessions.states import JOB_NEWS, JobState, RunPhase, State
 from apps.sessions.sweep_plans import Plan
@@ -40,16 +43,19 @@ class NothingToRetry(Refusal):
 
 
 @transaction.atomic
-def submit_in_new_workspaces(job: Job, plan: Plan, draft: Session, *, after: Sequence[Dependency] = ()) -> Sweep:
+def submit_in_new_workspaces(
+    job: Job, plan: Plan, draft: Session, *, after: Sequence[Dependency] = (), shipment: Shipment = NOTHING
+) -> Sweep:
     """Save a copy of an unsaved job for each index. They run side by side, each in its own copy of the draft."""
     inventory.lock_fleet()
     sweep = Sweep()
     draft.name = job.name or f"sweep-{sweep.pk[-6:].lower()}"  # Not the command: a group's admins read this.
     draft.is_throwaway, draft.state = True, State.TERMINATED
-    pattern, _ = jobs.enrol(job, draft, Fleet.load())
+    job_files.choose_cluster(draft, draft, shipment, fleet := Fleet.load())
+    pattern, _ = jobs.enrol(job, draft, fleet)
     timeline.explain(pattern, "It never runs. Each job of its sweep gets a copy of it.")
     jobs.cap_price(job, pattern)
-    return _save(sweep, job, plan, pattern, after)
+    return _save(sweep, job, plan, pattern, after, shipment)
 
 
 @transaction.atomic
@@ -61,13 +67,15 @@ def submit(
     actor: User,
     resized: Mapping[str, Any] | None = None,
     after: Sequence[Dependency] = (),
+    shipment: Shipment = NOTHING,
 ) -> Sweep:
     """As above, but they take turns in a session's workspace."""
     lifecycle.require_owner(session, actor, "run a job in")
     inventory.lock_fleet()
     session = timeline.lock_session(session.pk)
-    size = jobs.fit_to(job, session, resized, Fleet.load())
-    return _save(Sweep(size=jobs.save_size(size)), job, plan, session, after)
+    size = jobs.fit_to(job, session, resized, fleet := Fleet.load())
+    job_files.choose_cluster(session, size.given_to(session), shipment, fleet)
+    return _save(Sweep(size=jobs.save_size(size)), job, plan, session, after, shipment)
 
 
 @transaction.atomic
@@ -98,6 +106,7 @@ def retry(sweep: Sweep, *, actor: User, cancelled: bool = False) -> None:
         raise lifecycle.WrongState(session, "given a job")
     _check_room(session, count := again.count())
     jobs.cap_price(first, jobs.check_startable(first, session))
+    job_files.prepare_retry(sweep)
     has_had_a_run = Exists(Run.objects.filter(job=OuterRef("pk"), job_attempt=OuterRef("attempt")))
     again.filter(has_had_a_run).update(attempt=F("attempt") + 1)
     again.update(
@@ -239,7 +248,9 @@ def _warn_of_credit(sweep: Sweep, progress: Progress) -> None:
     notify(sweep.session.owner, f"Sweep “{sweep}” is waiting for credit", news, path=sweep.get_absolute_url())
 
 
-def _save(sweep: Sweep, job: Job, plan: Plan, session: Session, after: Sequence[Dependency]) -> Sweep:
+def _save(
+    sweep: Sweep, job: Job, plan: Plan, session: Session, after: Sequence[Dependency], shipment: Shipment
+) -> Sweep:
     _check_room(session, len(plan.settings))
     _check_size(job, plan)
     jobs.number(job, session)
@@ -251,6 +262,7 @@ def _save(sweep: Sweep, job: Job, plan: Plan, session: Session, after: Sequence[
     for dependency in after:
         dependency.waiting_sweep = sweep
     Dependency.objects.bulk_create(after)
+    job_files.attach(sweep, Size.of(sweep.size).given_to(session) if sweep.size else session, shipment)
     audit.record("sweep.submit", session, actor=session.owner, after={"sweep": sweep.pk, "jobs": len(plan.settings)})
     tend(sweep.pk)
     return sweep

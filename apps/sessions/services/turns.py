@@ -36,6 +36,12 @@ def must_wait(run: Run) -> bool:
     return ahead.count() >= TURNS_PER_NODE
 
 
+def step_aside(run: Run) -> None:
+    """For a run that waits for something else first, and must not hold up those behind it."""
+    if _takes_turns(run) and not run.turn_ends_at:
+        Run.objects.filter(pk=run.pk, turn_ends_at=None).update(turn_ends_at=timezone.now())
+
+
 def follow(run: Run, status: WorkloadStatus) -> None:
     if not (_takes_turns(run) and run.turn_ends_at):
         return

@@ -7,7 +7,6 @@ import pytest
 from apps.core.errors import LimitReached
 from apps.sessions.projects import limits
 from apps.sessions.projects.models import Piece, Project
-from apps.sessions.projects.services import projects
 from tests.sessions.projects.sending import entry, project_of
 
 FILE = entry(b"")
@@ -72,7 +71,7 @@ def test_a_project_that_nobody_uses_is_forgotten_with_the_pieces_that_only_it_ha
     kept = project_of(alice, {"shared": "a"})
     world.outage(days=5)
 
-    projects.forget_unused()
+    world.run_task("forget_projects")
 
     assert (list(Project.objects.all()), [piece.digest for piece in Piece.objects.all()]) == (
         [kept],

@@ -4,12 +4,14 @@ from datetime import datetime, timedelta
 from typing import Self
 
 from django.db import models
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.core.fields import id_field
 from apps.core.models import LockingQuerySet
 from apps.sessions.projects import listings
+from apps.sessions.states import UNFINISHED_JOB_STATES
 
 
 class Piece(models.Model):
@@ -35,7 +37,8 @@ class ProjectQuerySet(LockingQuerySet["Project"]):
         return self.filter(owner=user)
 
     def unneeded(self) -> Self:
-        return self.all()
+        waiting = Q(uses__job__state__in=UNFINISHED_JOB_STATES) | Q(uses__sweep__state__in=UNFINISHED_JOB_STATES)
+        return self.exclude(pk__in=Project.objects.filter(waiting).values("pk"))
 
 
 class Project(models.Model):

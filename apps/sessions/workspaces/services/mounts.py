@@ -8,6 +8,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.wording import listed
 from apps.fleet.services import inventory
+from apps.runtimes.job_folders import OWN_FOLDERS
 from apps.runtimes.protocol import Rejected
 from apps.runtimes.volumes import VolumeMount
 from apps.sessions.models import Mount, Run, Session, VolumePath
@@ -68,15 +69,16 @@ def drop_forbidden(session: Session) -> dict[str, bool]:
 
 def grant(run: Run) -> tuple[VolumeMount, ...]:
     """Decide what a run mounts, just before its pod is created. A second try gets the same answer, or a refusal."""
-    if not (run.session.chosen_volumes or (run.job and run.job.volumes)):
+    if run.session.chosen_volumes or (run.job and run.job.volumes):
+        with transaction.atomic():
+            inventory.lock_fleet()  # Which deleting a volume and unsharing one take too.
+            with timeline.locked_run(run) as run:
+                if run.phase == RunPhase.STARTING:
+                    _check_unattended(run)
+                    if not run.mounts.exclude(folder__in=OWN_FOLDERS).exists():
+                        _mount(run, drop_forbidden(run.session))
+    elif not run.job:  # A job may have been given those for its project and its outputs.
         return ()
-    with transaction.atomic():
-        inventory.lock_fleet()  # Which deleting a volume and unsharing one take too.
-        with timeline.locked_run(run) as run:
-            if run.phase == RunPhase.STARTING:
-                _check_unattended(run)
-                if not run.mounts.exists():
-                    _mount(run, drop_forbidden(run.session))
     mounts = run.mounts.select_related("volume__storage_class")
     return tuple(VolumeMount(mount.volume_id, mount.folder, mount.volume.source, mount.read_only) for mount in mounts)
 

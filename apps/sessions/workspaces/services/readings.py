@@ -140,6 +140,8 @@ def _warnings(disk: WorkspaceDisk | VolumeDisk) -> list[Notification]:
     if isinstance(disk, WorkspaceDisk):
         name, path = f"The workspace of “{disk.session}”", disk.session.get_absolute_url()
         people = [disk.session.owner_id]
+    elif disk.volume.is_cache:  # Nobody can open it.
+        return []
     else:
         name, path = f"The volume “{disk.volume}”", disk.volume.get_absolute_url()
         site_admins = User.objects.filter(is_super_admin=True, is_active=True)

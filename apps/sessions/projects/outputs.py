@@ -1,0 +1,50 @@
+"""Where the outputs of a job or a sweep are, and whether all of them have got there. Nothing is written."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from apps.sessions.models import Job, Run, Sweep
+from apps.sessions.projects.models import Holding, JobFiles
+from apps.sessions.states import RunPhase
+from apps.storage.models import Volume
+
+# For so long, trouble with gathering keeps a job from ending. The tries go on afterwards.
+PATIENCE = timedelta(minutes=5)
+
+
+class Place(NamedTuple):
+    volume: Volume
+    path: str
+
+
+def path_of(work: Job | Sweep) -> str:
+    return f"{work.sweep_id}/{work.array_index}" if isinstance(work, Job) and work.sweep_id else str(work.pk)
+
+
+def place_of(work: Job | Sweep) -> Place | None:
+    """None until one of its jobs has had a node, and for a job that has no folder for outputs."""
+    files = JobFiles.of(work)
+    volume = files.volume if files else None
+    is_kept = volume and (volume.deleted_at is None or volume.purge_due_at)
+    return Place(volume, path_of(work)) if volume and is_kept else None
+
+
+def are_on_their_way(run: Run) -> bool:
+    """From a run that has ended, and they are worth waiting for."""
+    holding = (
+        Holding.objects.to_gather().filter(written_by=run, written_by__phase=RunPhase.ENDED, is_refused=False).first()
+    )
+    return holding is not None and timezone.now() - (holding.troubled_since or timezone.now()) < PATIENCE
+
+
+def why_incomplete(work: Job | Sweep) -> str:
+    """Empty if all is there that its commands left when they ended."""
+    whose = {"written_by__job" if isinstance(work, Job) else "written_by__job__sweep": work}
+    late = Holding.objects.to_gather().filter(written_by__exit_code__isnull=False, cache__deleted_at=None, **whose)
+    if (holding := late.select_related("written_by__node").first()) is None or holding.written_by is None:
+        return ""
+    return (
+        f"Its outputs are still on {holding.written_by.node.name}, and gShare keeps trying. {holding.problem}".strip()
+    )
