@@ -28,6 +28,7 @@ from typing import Any
 
 PERSONAL_PREFIX = "GSHARE_PERSONAL_"  # A person's variable waits under this until the server has started.
 SAFE_MODE_VARIABLE = "GSHARE_SAFE_MODE"
+PARKING = Path("/run/gshare/parking")  # Only in a pod that has cards.
 MAX_FILE_BYTES = 2**20
 TRIAL_SECONDS = 45
 CONFIG_NAMES = ("jupyter_config", "jupyter_notebook_config", "jupyter_server_config", "jupyter_lab_config")
@@ -421,6 +422,10 @@ def main(arguments: Sequence[str]) -> None:
         say(f"{sys.executable} cannot import JupyterLab.")
         sys.exit(127)
     isolate(home)
+    if address := read_json(PARKING / "settings.json").get("address"):
+        script: dict[str, Any] = {"__name__": "cells"}
+        exec(read_text(PARKING / "cells.py"), script)  # noqa: S102 - gShare's own, mounted read-only
+        script["install"](address)
     serve(home, dict(argument[2:].split("=", 1) for argument in arguments if "=" in argument))
 
 

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 import yaml
+from django.core.management import CommandError
 
 from apps.clusters.attach.addons import ADDONS
 from apps.clusters.attach.administrator import Administrator
@@ -55,6 +56,18 @@ def test_hami_is_pinned_and_gets_values_that_the_administrator_s_override(tmp_pa
     assert plugin["service"] == scheduler["service"] == {"type": "ClusterIP"}
     assert scheduler["kubeScheduler"]["image"]["repository"] == "kube-scheduler"
     assert "--kube-qps=100" in scheduler["extender"]["extraArgs"]
+
+
+def test_hami_is_scaled_for_parking_only_when_asked(tmp_path, helm_call):
+    [hami] = attach_cluster._addons_in(options_of("lab", "-", "--install=hami", "--parking"))
+
+    hami.install(Administrator(tmp_path / "admin.yaml"), DEPLOY, "nvidia")
+
+    [_, file] = (each.removeprefix("--values=") for each in helm_call()[0] if each.startswith("--values"))
+    plugin = yaml.safe_load((DEPLOY / file).read_text())["devicePlugin"]
+    assert plugin["deviceMemoryScaling"] == plugin["deviceCoreScaling"] == plugin["deviceSplitCount"] / 10 > 1
+    with pytest.raises(CommandError, match="Add --install hami"):
+        attach_cluster._addons_in(options_of("lab", "-", "--parking"))
 
 
 def test_hami_is_told_to_pass_over_what_programs_cause_and_nothing_fatal():

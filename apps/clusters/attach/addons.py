@@ -29,6 +29,7 @@ class Addon:
     chart: str = ""
     version: str = ""
     values: Path | None = None
+    further_values: str = ""  # A file in `deploy`, which comes between the other two.
 
     def __str__(self) -> str:
         return f"Helm release {self.namespace}/{self.release}"
@@ -43,7 +44,8 @@ class Addon:
             section, key = self.runtime_class_value.split(".")
             defaults[section][key] = runtime_class
         # Not `install`, which refuses the name of a release that failed.
-        arguments = ["upgrade", "--install", "--create-namespace", "--values=-", *self.arguments()]
+        further = [f"--values={deploy / self.further_values}"] if self.further_values else []
+        arguments = ["upgrade", "--install", "--create-namespace", "--values=-", *further, *self.arguments()]
         self._helm(administrator, *arguments, stdin=json.dumps(defaults))
 
     def check_chart(self, administrator: Administrator) -> None:

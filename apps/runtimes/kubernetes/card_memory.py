@@ -21,20 +21,34 @@ _GIB = {
 }
 _LEFT_BY_ECC = 15 / 16
 _SLACK = 1.02  # Tools disagree by a little on what the driver keeps for itself.
+_LEAST_OF_NOMINAL = 0.92
+
+
+def scale(card: Card, node: Json, neighbours: list[Card]) -> int:
+    """The whole number by which HAMi has scaled both its cores and its memory, as for parking, or else 1."""
+    factor, rest = divmod(card.cores_percent, 100)
+    if factor < 2 or rest:
+        return 1
+    most, _ = _known_mib(card, node, neighbours)
+    return factor if not most or most * _LEAST_OF_NOMINAL <= card.memory_mib / factor <= most * _SLACK else 1
 
 
 def real_mib(card: Card, node: Json, neighbours: list[Card]) -> int:
     """What HAMi registered, unless the card is known to have less. `neighbours` are all of the node's cards."""
+    unscaled = card.memory_mib // scale(card, node, neighbours)
+    most, certain = _known_mib(card, node, neighbours)
+    return certain if most and unscaled > most * _SLACK else unscaled
+
+
+def _known_mib(card: Card, node: Json, neighbours: list[Card]) -> tuple[int, int]:
+    """The most that it can have, and the least. Zeros if nothing is known."""
     discovered = label(node, _DISCOVERED)
     # The label speaks of one model only, and under MIG of one slice.
     is_uniform = all(other.model == card.model and not other.is_mig for other in neighbours)
     if is_uniform and re.fullmatch(r"[1-9][0-9]{3,6}", discovered):
-        most = certain = int(discovered)
-    elif gib := _nominal_gib(card.model):
-        most, certain = gib * 1024, int(gib * 1024 * _LEFT_BY_ECC)
-    else:
-        return card.memory_mib
-    return certain if card.memory_mib > most * _SLACK else card.memory_mib
+        return int(discovered), int(discovered)
+    most = _nominal_gib(card.model) * 1024
+    return most, int(most * _LEFT_BY_ECC)
 
 
 def _nominal_gib(model: str) -> int:

@@ -170,6 +170,11 @@ class Client:
             if not error.is_missing_object:
                 raise
 
+    def resize_pod(self, name: str, changes: Json, *, namespace: str) -> None:
+        """Change the resources of its containers, which are matched by name, while they run."""
+        path = f"/api/v1/namespaces/{namespace}/pods/{name}/resize"
+        self._request("PATCH", path, changes, content_type="application/strategic-merge-patch+json")
+
     def update_status(self, resource: Resource, manifest: Json) -> None:
         """Replace the status, unless the object has gone or is no longer at the manifest's resourceVersion."""
         path = resource.path(name_of(manifest), namespace=_namespace_of(manifest))

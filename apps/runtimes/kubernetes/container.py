@@ -88,9 +88,10 @@ def files_volume(spec: WorkloadSpec, network: SessionNetwork = OPEN) -> Json:
 
 def _files(spec: WorkloadSpec, network: SessionNetwork) -> dict[str, str | bytes]:
     for_share = session_files.FOR_SHARES if hami.has_library(spec.gpu) else {}
+    for_cards = session_files.for_parking(spec.gpu.uuids, spec.gpu.memory_mib) if spec.gpu else {}
     for_relay = {"lock": asdict(spec.relay_lock), "port": relay.PORT, "app_port": None if spec.job else PORT}
     files = session_files.contents(spec.identity, network.ca_bundle)
-    return {**files, session_files.RELAY_SETTINGS: json.dumps(for_relay), **for_share}
+    return {**files, session_files.RELAY_SETTINGS: json.dumps(for_relay), **for_cards, **for_share}
 
 
 def _app(spec: WorkloadSpec) -> Json:

@@ -108,7 +108,9 @@ def usage(pods: list[Json], node_cards: list[Card]) -> Usage:
 
 def limits(grant: GpuGrant) -> dict[str, str]:
     """Name every resource, as HAMi's webhook, which fills in the gaps, is skipped whenever it is down."""
-    memory = {_MEMORY_PERCENT: "100"} if grant.memory_mib is None else {_MEMORY: str(grant.memory_mib)}
+    # A percentage is of what HAMi has registered, which on a node that is scaled for parking is several cards' worth.
+    memory_mib = grant.card_memory_mib if grant.memory_mib is None else grant.memory_mib
+    memory = {_MEMORY: str(memory_mib)} if memory_mib else {_MEMORY_PERCENT: "100"}
     return {SLOTS: str(len(grant.uuids)), **memory, _CORES: str(grant.cores_percent)}
 
 

@@ -37,11 +37,12 @@ class _Trouble(StrEnum):
     MPS = "HAMi's operating mode is mps on {nodes}, for which gShare's limits are not made. Set it to hami-core."
     SCALED_MEMORY = (
         "HAMi registers more memory than the cards have on {nodes}. gShare sells only what is there, but HAMi can "
-        "promise the same memory to other pods. Set deviceMemoryScaling to 1 in HAMi's values."
+        "promise the same memory to other pods. Set deviceMemoryScaling to 1 in HAMi's values or, for parking, to "
+        "the same whole number as deviceCoreScaling."
     )
     SCALED_CORES = (
         "HAMi does not count a card's cores as 100 on {nodes}, so it refuses some sessions or overbooks the cards. "
-        "Set deviceCoreScaling to 1 in HAMi's values."
+        "Set deviceCoreScaling to 1 in HAMi's values or, for parking, to the same whole number as deviceMemoryScaling."
     )
 
 
@@ -64,7 +65,7 @@ def examine(client: Client, config: ClusterConfig) -> tuple[Verdict, str]:
     for node, cards in registered:
         for trouble in _troubles(node, cards):
             nodes_with[trouble].append(name_of(node))
-    findings = [trouble.format(nodes=_some_of(names)) for trouble, names in nodes_with.items()]
+    findings = [trouble.format(nodes=some_of(names)) for trouble, names in nodes_with.items()]
     if not _has_scheduler(client):
         missing = (
             "HAMi's scheduler is not running, so no session with a GPU would be placed. Look at "
@@ -90,9 +91,10 @@ def _troubles(node: Json, cards: list[hami.Card]) -> Iterator[_Trouble]:
         yield _Trouble.MIG
     if any(card.mode == "mps" for card in cards):
         yield _Trouble.MPS
-    if any(card_memory.real_mib(card, node, cards) < card.memory_mib for card in cards):
+    uneven = [card for card in cards if card_memory.scale(card, node, cards) == 1]
+    if any(card_memory.real_mib(card, node, cards) < card.memory_mib for card in uneven):
         yield _Trouble.SCALED_MEMORY
-    if any(card.cores_percent != 100 for card in cards):
+    if any(card.cores_percent != 100 for card in uneven):
         yield _Trouble.SCALED_CORES
 
 
@@ -104,6 +106,6 @@ def _has_scheduler(client: Client) -> bool:
     return any(renewed and datetime.now(UTC) - renewed < _LEASE_LASTS for renewed in renewals)
 
 
-def _some_of(names: list[str]) -> str:
+def some_of(names: list[str]) -> str:
     others = len(names) - _NODES_NAMED
     return ", ".join(names[:_NODES_NAMED]) + (f" and {others} more" if others > 0 else "")

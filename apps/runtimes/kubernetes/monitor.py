@@ -29,8 +29,9 @@ _ALL_SCRAPES_SECONDS = 15
 _Scrapes = dict[str, Callable[[], Reply]]  # By what to call each in a message.
 
 
-def read(client: Client, config: ClusterConfig) -> GpuUsage:
-    scrapes, now = _find(client, config), datetime.now(UTC)
+def read(client: Client, config: ClusterConfig, *, node: str = "") -> GpuUsage:
+    """With `node`, no other node's monitor is waited for."""
+    scrapes, now = _find(client, config, node), datetime.now(UTC)
     pages, failures = parallel.ask_all(
         lambda name: _series(scrapes[name](), now), scrapes, seconds=_ALL_SCRAPES_SECONDS
     )
@@ -40,24 +41,26 @@ def read(client: Client, config: ClusterConfig) -> GpuUsage:
     )
 
 
-def _find(client: Client, config: ClusterConfig) -> _Scrapes:
+def _find(client: Client, config: ClusterConfig, only_node: str) -> _Scrapes:
     """Looked for every time, since its pods come and go, and it may be installed at any time."""
     url = config.hami_monitor_url
     if not url:
         if not (pods := client.items(objects.PODS, labels=_LABELS)):
             raise NoMonitor(f"No pod has the label {_LABELS}.")
-        return _through_proxy(client, pods, "http", _PORT, _PATH)
+        return _through_proxy(client, _on(only_node, pods), "http", _PORT, _PATH)
     if service_url := ServiceUrl.parse(url):
-        return _behind_service(client, service_url)
+        return _behind_service(client, service_url, only_node)
     urls = [url]
-    if _NODE_PLACEHOLDER in url:
+    if only_node:
+        urls = [url.replace(_NODE_PLACEHOLDER, only_node)]
+    elif _NODE_PLACEHOLDER in url:
         nodes = client.items(objects.NODES, labels=config.node_selector)
         urls = [url.replace(_NODE_PLACEHOLDER, name_of(node)) for node in nodes if annotation(node, hami.REGISTER)]
     scrape = partial(http.request, headers={"Accept-Encoding": "gzip"}, seconds=_SCRAPE_SECONDS)
     return {each: partial(scrape, _with_path(each)) for each in urls}
 
 
-def _behind_service(client: Client, url: ServiceUrl) -> _Scrapes:
+def _behind_service(client: Client, url: ServiceUrl, only_node: str) -> _Scrapes:
     service = client.find(objects.SERVICES, url.name, namespace=url.namespace)
     spec = service["spec"] if service else {}
     ports = [port.get("targetPort", url.port) for port in spec.get("ports", []) if port["port"] == url.port]
@@ -66,7 +69,11 @@ def _behind_service(client: Client, url: ServiceUrl) -> _Scrapes:
     labels = ",".join(f"{key}={value}" for key, value in spec["selector"].items())
     if not (pods := client.items(objects.PODS, namespace=url.namespace, labels=labels)):
         raise Unavailable(f"The Service {url.namespace}/{url.name} has no pods.")
-    return _through_proxy(client, pods, url.scheme, ports[0], url.target.rstrip("/") or _PATH)
+    return _through_proxy(client, _on(only_node, pods), url.scheme, ports[0], url.target.rstrip("/") or _PATH)
+
+
+def _on(node: str, pods: list[Json]) -> list[Json]:
+    return [pod for pod in pods if not node or pod["spec"].get("nodeName") == node]
 
 
 def _through_proxy(client: Client, pods: list[Json], scheme: str, port: int | str, path: str) -> _Scrapes:

@@ -7,7 +7,7 @@ from functools import partial
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
-from apps.runtimes.kubernetes import discovery, hami_probe, objects, pod_usage, reviews, tls
+from apps.runtimes.kubernetes import discovery, hami_probe, objects, parking_probe, pod_usage, reviews, tls
 from apps.runtimes.kubernetes.client import ApiError, Client, NotAllowed, TlsFailure
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.objects import Json, Resource, annotation, is_ready, name_of
@@ -45,6 +45,7 @@ REGISTERED_VOLUME_PERMISSIONS: dict[Resource, tuple[str, ...]] = {
     objects.CSI_DRIVERS: ("get",),
 }
 VOLUME_PERMISSIONS: dict[Resource, tuple[str, ...]] = {objects.CLAIMS: ("patch",), **REGISTERED_VOLUME_PERMISSIONS}
+PARKING_PERMISSIONS: dict[Resource, tuple[str, ...]] = {Resource("v1", "pods/resize"): ("patch",), **EXEC_PERMISSIONS}
 
 _Finding = tuple[Verdict, str]
 
@@ -66,9 +67,11 @@ def run(client: Client, config: ClusterConfig) -> Probe:
         Check("API server", Verdict.OK, f"{client.server} answers."),
         _check("Permissions", lambda: _general_permissions(client)),
         _check("RuntimeClass", check_runtime_class),
-        _check("HAMi", lambda: hami_probe.examine(client, config)),
+        cards := _check("HAMi", lambda: hami_probe.examine(client, config)),
         _check("Storage class", lambda: _storage(client.items(objects.STORAGE_CLASSES), config.storage_class)),
     ]
+    if cards.verdict is not Verdict.FAILED:
+        checks.append(_check("Parking", lambda: _parking(client, config), on_failure=Verdict.WARNING))
     if not config.has_gateway:
         checks.append(_check(PORT_FORWARD_CHECK, lambda: _port_forwarding(client)))
     if config.session_domain and config.ingress_class:
@@ -178,6 +181,18 @@ def _runtime_class(names: set[str], configured: str) -> _Finding:
 
 def _storage(classes: list[Json], configured: str) -> _Finding:
     return _chosen_class("storage", classes, configured)
+
+
+def _parking(client: Client, config: ClusterConfig) -> _Finding:
+    """A cluster whose cards others use too is rightly not set up for it, so that alone is no warning."""
+    nodes, obstacles = parking_probe.examine(client, config)
+    if not (scaled := [node for node in nodes if node.scale != 1]):
+        return Verdict.OK, obstacles or "No node has a card."
+    if lacking := _lacking(client, PARKING_PERMISSIONS):
+        return Verdict.WARNING, f"{NotAllowed(lacking)} Until then no session is parked."
+    ready = sum(not node.obstacle for node in scaled)
+    found = f"{ready} node(s) are set up for parking, and park once their self-test has passed. {obstacles}".strip()
+    return Verdict.OK if ready == len(scaled) else Verdict.WARNING, found
 
 
 def _port_forwarding(client: Client) -> _Finding:

@@ -28,6 +28,7 @@ from apps.runtimes.kubernetes.client import ApiError, Client
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.file_pods import FilePods
 from apps.runtimes.kubernetes.objects import Json, is_being_deleted, is_name, is_ready, label, name_of
+from apps.runtimes.kubernetes.parking import PodParking
 from apps.runtimes.kubernetes.session_files import HOME
 from apps.runtimes.protocol import (
     REQUEST_TIMEOUT_SECONDS,
@@ -77,6 +78,10 @@ class KubernetesRuntime:
     @property
     def file_servers(self) -> FilePods:
         return FilePods(self._client, self._config)
+
+    @property
+    def parking(self) -> PodParking:
+        return PodParking(self, self._client, self._config)
 
     def probe(self) -> Probe:
         try:

@@ -41,6 +41,7 @@ LAUNCHER = "/run/gshare/launch.py"
 PERSONAL_PREFIX = "GSHARE_PERSONAL_"
 RELAY = "/run/gshare/relay.py"
 RELAY_SETTINGS = "/run/gshare/relay.json"
+PARKING = Path("/run/gshare/parking")
 MOST_OPEN_FILES = 65536
 UMASK_KEEPER = f"/run/gshare/keep-umask-{os.uname().machine}.so"
 # A node passes on only whole lines. gShare takes these two endings off again.
@@ -188,11 +189,27 @@ def run_relay(environment: dict[str, str]) -> None:
     """In process 1, nothing in the pod can kill it. It is loaded only now, so that the app does not wait for that."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)  # Some runtimes allow 1,024, and a connection takes two.
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_OPEN_FILES)), hard))
-    script: dict[str, Any] = {"__name__": "relay"}
-    exec(compile(Path(RELAY).read_bytes(), RELAY, "exec"), script)  # noqa: S102 - gShare's own, mounted read-only
-    settings = json.loads(Path(RELAY_SETTINGS).read_text())
-    relay = script["Relay"](**settings["lock"], environment=environment, app_port=lambda: settings["app_port"])
-    relay.serve(script["listen"](settings["port"]))
+    script, settings = load(Path(RELAY)), json.loads(Path(RELAY_SETTINGS).read_text())
+    listener, given = script["listen"](settings["port"]), settings["lock"]
+    with suppress(OSError):  # A pod without cards has none of its files.
+        given["tell_wishes"] = start_parking_helper(environment).tell_wishes
+    script["Relay"](**given, environment=environment, app_port=lambda: settings["app_port"]).serve(listener)
+
+
+def start_parking_helper(environment: dict[str, str]) -> Any:
+    settings = json.loads((PARKING / "settings.json").read_text())
+    script = load(PARKING / "processes.py", PARKING / "helper.py")
+    driver = script["Driver"](str(PARKING / "driver.py"), environment)
+    helper = script["Helper"](script["Processes"](driver, settings["cards"], settings["share_mib"]))
+    helper.start(settings["address"])
+    return helper
+
+
+def load(*paths: Path) -> dict[str, Any]:
+    script: dict[str, Any] = {"__name__": paths[-1].stem, "__package__": ""}
+    for path in paths:
+        exec(compile(path.read_bytes(), path, "exec"), script)  # noqa: S102 - gShare's own, mounted read-only
+    return script
 
 
 def answer_probes(probe_port: int, app_port: int, path: str) -> None:

@@ -10,6 +10,7 @@ from apps.runtimes.protocol import Unavailable, WorkloadRef
 SETTLE_SECONDS = 4
 MAX_SENTENCE_LENGTH = 300
 NO_HELPER = "It has no GPU, or it began before gShare could park. After a pause it can be."
+NO_PYTHON = "Its image has no python3 of version 3.8 or later."
 _MOST_MIB, _MOST_CARDS, _MOST_TURNS = 2**20, 64, 2**31
 # Sent in as `activity_script` is, since only from inside the run can the helper be reached.
 _ASK = """
@@ -47,14 +48,15 @@ class Orders(ABC):
         """None if the run has no helper. It raises if the run is not running."""
 
     @abstractmethod
-    def _run_inside(self, ref: WorkloadRef, stdin: bytes) -> bytes:
-        """Return what Python prints in the run, with `activity.PYTHON_ARGUMENTS` and this input."""
+    def _run_inside(self, ref: WorkloadRef, stdin: bytes) -> bytes | None:
+        """Return what Python prints in the run, with `activity.PYTHON_ARGUMENTS` and this input. None without one."""
 
     def _ask(self, ref: WorkloadRef, *, turn: int = 0, **question: object) -> ParkStatus:
         if (address := self._helpers_address(ref)) is None:
             return ParkStatus(Stage.RESIDENT, turn, reason=NO_HELPER)
         arguments = {"address": address, "question": json.dumps({**question, "turn": turn})}
-        return parse(self._run_inside(ref, f"{json.dumps([_ASK, arguments])}\n".encode()))
+        output = self._run_inside(ref, f"{json.dumps([_ASK, arguments])}\n".encode())
+        return ParkStatus(Stage.RESIDENT, turn, reason=NO_PYTHON) if output is None else parse(output)
 
 
 def parse(output: bytes) -> ParkStatus:

@@ -2,7 +2,8 @@
 
 Unlike the helper, it calls the driver as a person's program does, so through HAMi's library where there is one.
 
-This file runs in the image's Python: standard library only, 3.8 or later. Its argument is the helper's address.
+This file runs in the image's Python: standard library only, 3.8 or later. Its argument is a list in JSON: the
+helper's address, and the UUID of its card.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ import time
 from typing import Any
 
 SAMPLE_BYTES = 128 * 2**20
-HOLDING, INTACT = "The sample is on the card.", "The sample is intact."
+HOLDING, INTACT = "The sample is on ", "The sample is intact."
 RESTORE_TURN = 2
 
 
@@ -28,7 +29,7 @@ def is_restored(address: str) -> bool:
     return bool((status["stage"], status["turn"]) == ("resident", RESTORE_TURN))
 
 
-def main(address: str) -> None:
+def main(address: str, card: str) -> None:
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -46,7 +47,7 @@ def main(address: str) -> None:
     call("cuCtxSetCurrent", context)
     call("cuMemAlloc_v2", ctypes.byref(pointer), size)
     call("cuMemcpyHtoD_v2", pointer, sample, size)
-    print(HOLDING, flush=True)  # noqa: T201 - the self-test reads this
+    print(HOLDING + card, flush=True)  # noqa: T201 - the self-test reads this
     while True:
         time.sleep(0.1)
         try:
@@ -62,4 +63,4 @@ def main(address: str) -> None:
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]))
+    main(*json.loads(sys.argv[1]))

@@ -66,7 +66,9 @@ def spec_for(ref: WorkloadRef, node: str, card: GpuGrant, image: str, *, python:
         secret="unused",  # noqa: S106 - a job has no app
         relay_lock=_NOBODYS,
         gpu=card,
-        job=JobSpec("self-test", int(time.time()), (python, "-I", "-S", "-c", _SOURCE, json.dumps(address))),
+        job=JobSpec(
+            "self-test", int(time.time()), (python, "-I", "-S", "-c", _SOURCE, json.dumps([address, *card.uuids]))
+        ),
         time_limit_seconds=LIFETIME_SECONDS,
     )
 
@@ -106,12 +108,14 @@ def _exercise(workloads: Workloads, spec: WorkloadSpec) -> bool:
         return False
     if sample_script.HOLDING not in printed or (found := workloads.parking.status(spec.ref)).turn:
         return False
-    _park_and_restore(workloads, spec, found)
+    # The card that it began on, which need not be the one that this caller would choose.
+    card = printed.partition(sample_script.HOLDING)[2].partition("\n")[0]
+    _park_and_restore(workloads, Workload(spec.ref, spec.node, (card,)), found)
     return True
 
 
-def _park_and_restore(workloads: Workloads, spec: WorkloadSpec, found: ParkStatus) -> None:
-    ref, parking, deadline = spec.ref, workloads.parking, time.monotonic() + STEPS_SECONDS
+def _park_and_restore(workloads: Workloads, job: Workload, found: ParkStatus) -> None:
+    ref, parking, deadline = job.ref, workloads.parking, time.monotonic() + STEPS_SECONDS
 
     def wait_until(is_done: Callable[[], object], failure: str) -> None:
         while not is_done():
@@ -125,7 +129,7 @@ def _park_and_restore(workloads: Workloads, spec: WorkloadSpec, found: ParkStatu
         return status.stage is stage
 
     def held_mib() -> int:
-        cards = parking.card_memory(Workload(ref, spec.node, spec.gpu.uuids if spec.gpu else ())).values()
+        cards = parking.card_memory(job).values()
         return sum(card.used_mib if card.own_mib is None else card.own_mib for card in cards)
 
     if found.reason:
@@ -147,7 +151,10 @@ def _park_and_restore(workloads: Workloads, spec: WorkloadSpec, found: ParkStatu
 def _has_read_back(workloads: Workloads, ref: WorkloadRef) -> bool:
     status, printed = workloads.inspect(ref), workloads.output(ref).text
     if sample_script.INTACT not in printed and (status is None or status.is_over):
-        raise _Failed(_last_words(printed.replace(sample_script.HOLDING, "")) or "Its job died after the restore.")
+        raise _Failed(
+            _last_words(printed.partition(sample_script.HOLDING)[2].partition("\n")[2])
+            or "Its job died after the restore."
+        )
     return sample_script.INTACT in printed
 
 

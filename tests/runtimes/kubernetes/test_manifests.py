@@ -124,15 +124,15 @@ OF_A_SHARE = {
     [
         (GpuGrant(("GPU-a",), 5757, 25), "GPU-a", {"gpu": "1", "gpumem": "5757", "gpucores": "25"}, OF_A_SHARE),
         (
-            GpuGrant(("GPU-a",), None, 25),
+            GpuGrant(("GPU-a",), None, 25, 23028),
             "GPU-a",
-            {"gpu": "1", "gpumem-percentage": "100", "gpucores": "25"},
+            {"gpu": "1", "gpumem": "23028", "gpucores": "25"},
             OF_A_SHARE,
         ),
         (
-            GpuGrant(("GPU-a", "GPU-b"), None, 100),
+            GpuGrant(("GPU-a", "GPU-b"), None, 100, 23028),
             "GPU-a,GPU-b",
-            {"gpu": "2", "gpumem-percentage": "100", "gpucores": "100"},
+            {"gpu": "2", "gpumem": "23028", "gpucores": "100"},
             {"CUDA_DISABLE_CONTROL": "true"},
         ),
     ],
@@ -145,11 +145,12 @@ def test_gpu_pod_is_pinned_to_its_cards(grant, uuids, limits, variables):
     container["resources"]["limits"] |= {f"nvidia.com/{name}": amount for name, amount in limits.items()}
     container["env"].remove({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})
     container["env"] += [{"name": name, "value": value} for name, value in variables.items()]
+    paths = [f"parking/{name}" for name in ("cells.py", "driver.py", "helper.py", "processes.py", "settings.json")]
     if variables is OF_A_SHARE:
         container["volumeMounts"].append({"name": "gshare", "mountPath": "/overrideEnv", "subPath": "empty"})
-        [files] = (volume["secret"]["items"] for volume in expected["spec"]["volumes"] if volume["name"] == "gshare")
-        paths = ["empty", "keep-umask-x86_64.so", "keep-umask-aarch64.so"]
-        files[-1:-1] = [{"key": f"file.{path}", "path": path} for path in paths]
+        paths += ["empty", "keep-umask-x86_64.so", "keep-umask-aarch64.so"]
+    [files] = (volume["secret"]["items"] for volume in expected["spec"]["volumes"] if volume["name"] == "gshare")
+    files[-1:-1] = [{"key": f"file.{path.replace('/', '.')}", "path": path} for path in paths]
 
     assert manifests.pod(replace(SPEC, gpu=grant), replace(CONFIG, runtime_class="nvidia")) == expected
 

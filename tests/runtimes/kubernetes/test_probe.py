@@ -6,6 +6,7 @@ import pytest
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.probe import (
     OLD_ROUTE_PERMISSIONS,
+    PARKING_PERMISSIONS,
     PERMISSIONS,
     PORT_FORWARD_PERMISSIONS,
     TEAM_METRICS_PERMISSIONS,
@@ -54,7 +55,7 @@ def test_healthy_cluster_passes_every_check(server, probe, settings):
 
     result = probe(server.kubeconfig(), **settings)
 
-    names = ["API server", "Permissions", "RuntimeClass", "HAMi", "Storage class", "Port forwarding"]
+    names = ["API server", "Permissions", "RuntimeClass", "HAMi", "Storage class", "Parking", "Port forwarding"]
     assert [(check.name, check.verdict) for check in result.checks] == [(name, Verdict.OK) for name in names]
     assert (result.uid, result.has_nvidia_runtime_class) == ("7d0e", True)
 
@@ -158,6 +159,7 @@ def test_manual_grants_exactly_what_the_probe_asks_for():
             TEAM_METRICS_PERMISSIONS,
             VOLUME_PERMISSIONS,
             RESTORE_PERMISSIONS,
+            PARKING_PERMISSIONS,
         )
         for resource, verbs in permissions.items()
         for verb in verbs

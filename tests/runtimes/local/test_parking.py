@@ -171,7 +171,7 @@ def test_the_self_test_passes_in_a_sandbox_and_leaves_nothing(runtime, root):
 
     assert runtime.parking.self_test("localhost", card, image="") is None
     assert (runtime.observe().workloads, runtime.claims()) == ((), ())
-    assert self_test(runtime, "localhost", card) == SelfTest(has_passed=True)
+    assert self_test(runtime, "localhost", replace(card, uuids=("GPU-now-emptier",))) == SelfTest(has_passed=True)
 
     assert not (root / "self-test").exists()
 

@@ -69,6 +69,9 @@ class Command(ServiceCommand):
         programs.add_argument("--gshare-ca", type=_certificates, default="", metavar="FILE", help="its private CA")
         addons = parser.add_argument_group("add-ons, which take helm")
         addons.add_argument("--install", action="append", default=[], choices=ADDONS, help="may be repeated")
+        addons.add_argument(
+            "--parking", action="store_true", help="set HAMi up for parking; only gShare may then use its cards"
+        )
         for flag, (value, meaning) in _ADDON_OPTIONS.items():
             addons.add_argument(
                 f"--{flag}", action="append", default=[], type=_for_addon, metavar=f"ADDON={value}", help=meaning
@@ -155,11 +158,20 @@ def _addons_in(options: dict[str, Any]) -> tuple[Addon, ...]:
     charts, versions, values = (dict(options[key]) for key in ("chart", "chart_version", "values"))
     if unasked := sorted({*charts, *versions, *values} - {*options["install"]}):
         raise CommandError(f"Add --install {unasked[0]}, or leave out its other flags.")
+    if options["parking"] and "hami" not in options["install"]:
+        raise CommandError("Add --install hami. For a HAMi that is installed already, see docs/operate/parking.md.")
+    further = {"hami": "hami/parking.yaml"} if options["parking"] else {}
     files = {name: Path(path).expanduser() for name, path in values.items()}
     if missing := [file for file in files.values() if not file.is_file()]:
         raise CommandError(f"{missing[0]} is not a file.")
     return tuple(
-        replace(addon, chart=charts.get(name, ""), version=versions.get(name, addon.version), values=files.get(name))
+        replace(
+            addon,
+            chart=charts.get(name, ""),
+            version=versions.get(name, addon.version),
+            values=files.get(name),
+            further_values=further.get(name, ""),
+        )
         for name, addon in ADDONS.items()
         if name in options["install"]
     )

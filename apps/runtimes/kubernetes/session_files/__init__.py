@@ -1,5 +1,7 @@
 """The files that every pod finds in /run/gshare, so that an image needs nothing of gShare's."""
 
+import json
+from collections.abc import Sequence
 from importlib import resources
 
 from apps.runtimes import relay, ssh
@@ -11,6 +13,8 @@ ACCOUNTS = "passwd"
 TRUST = "trust"
 EMPTY = "empty"
 RELAY_SETTINGS = "relay.json"
+PARKING_SETTINGS = "parking/settings.json"
+PARKING_ADDRESS = "\0gshare-parking"  # A pod has such sockets to itself.
 
 _SOURCES = {
     "launch.py": resources.files("apps.runtimes").joinpath("jupyter_script.py").read_text("utf-8"),
@@ -20,6 +24,15 @@ _TRUST_SOURCE = resources.files(__name__).joinpath(TRUST).read_text("utf-8")
 _UMASK_KEEPERS = ("keep-umask-x86_64.so", "keep-umask-aarch64.so")  # Built from keep_umask.c.
 # Only for pods that run under HAMi's library.
 FOR_SHARES = {EMPTY: b"", **{name: resources.files(__name__).joinpath(name).read_bytes() for name in _UMASK_KEEPERS}}
+_PARKING_SOURCES = {
+    f"parking/{name}.py": resources.files("apps.runtimes.parking").joinpath(f"{name}_script.py").read_text("utf-8")
+    for name in ("cells", "driver", "helper", "processes")
+}
+
+
+def for_parking(cards: Sequence[str], share_mib: int | None) -> dict[str, str]:
+    settings = {"address": PARKING_ADDRESS, "cards": list(cards), "share_mib": share_mib}
+    return {**_PARKING_SOURCES, PARKING_SETTINGS: json.dumps(settings)}
 
 
 def contents(identity: Identity, ca_bundle: str = "") -> dict[str, str]:

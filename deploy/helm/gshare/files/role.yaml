@@ -23,6 +23,8 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [patch]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [create, delete]}
   - {apiGroups: [storage.k8s.io], resources: [csidrivers], verbs: [get]}
+  # For raising a session's memory limit while it is parked.
+  - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
   # For comparing a restored backup with the cluster.
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
   # The rest is for measuring use. Without it sessions run, but are not found idle.
