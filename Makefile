@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 PYTEST := $(BIN)/python -m pytest
 WITH_STORES := $(BIN)/python -m tests.support.production_stack
 
-.PHONY: run demo test test-quick soak bench-placement bench-queue bench-billing bench-reports bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
+.PHONY: run demo test test-quick soak bench-placement bench-lending bench-queue bench-billing bench-reports bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
 .PHONY: test-gpu docs reference pictures soak-chaos soak-install fuzz-api check-examples check-pages bench bench-sandbox bench-submitting
 .PHONY: deploy-monitoring deploy-dashboards monitoring-manifests keep-umask
 
@@ -66,6 +66,9 @@ bench-placement: .venv/.test
 
 bench-queue bench-billing bench-reports bench-submitting: bench-%: .venv/.test
 	GSHARE_TEST_TRACES=$(TRACES) $(WITH_STORES) $(PYTEST) --quiet --capture no tests/benchmarks/$*.py $(ARGS)
+
+bench-lending: .venv/.test
+	$(BIN)/python -m tests.benchmarks.lending $(ARGS)
 
 bench-delivery: .venv/.test
 	$(PYTEST) --quiet --capture no tests/benchmarks/delivery.py $(ARGS)

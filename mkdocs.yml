@@ -28,6 +28,7 @@ nav:
       - use/jupyterlab.md
       - use/jobs.md
       - use/sweeps.md
+      - use/spot.md
       - use/files.md
       - use/credits.md
       - use/ssh-and-ports.md
