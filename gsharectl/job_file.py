@@ -5,7 +5,7 @@ Every value is read as the text that was typed. So 1:30:00 is not 5400, 0.10 kee
 
 import difflib
 import sys
-from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace, _AppendAction
+from argparse import Action, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace, _AppendAction
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +63,7 @@ def _read(path: str, parser: ArgumentParser) -> dict[str, Any]:
 
 def _fields(root: yaml.MappingNode, parser: ArgumentParser) -> dict[str, Any]:
     actions = [action for action in parser._actions if action.option_strings and action.dest not in _NOT_OF_THE_JOB]
-    by_flag = {action.option_strings[-1].removeprefix("--"): action for action in actions}
+    by_flag = {_long_flag(action): action for action in actions}
     known = {action.dest.replace("_", "-"): action for action in actions} | by_flag
     found: dict[str, Any] = {}
     seen = set()
@@ -82,6 +82,10 @@ def _fields(root: yaml.MappingNode, parser: ArgumentParser) -> dict[str, Any]:
     return found
 
 
+def _long_flag(action: Action) -> str:
+    return next(flag for flag in action.option_strings if flag.startswith("--")).removeprefix("--")
+
+
 def _value(node: yaml.Node, name: str, action: Action) -> object:
     what = f"`{name}`"
     if name in _BY_NAME and isinstance(node, yaml.MappingNode):
@@ -91,6 +95,8 @@ def _value(node: yaml.Node, name: str, action: Action) -> object:
     if action.nargs == 0:
         if (truth := _TRUTHS.get(_text(node, what).lower())) is None:
             raise _Misread(node, f"{what} is true or false.")
+        if isinstance(action, BooleanOptionalAction):
+            return truth
         return action.const if truth else action.default
     if isinstance(action, _AppendAction):
         return [_as_flag(node, text, name, action) for text in _texts(node, what)]
