@@ -30,6 +30,7 @@ nav:
       - use/sweeps.md
       - use/spot.md
       - use/files.md
+      - use/copying.md
       - use/credits.md
       - use/ssh-and-ports.md
       - use/your-settings.md

@@ -70,6 +70,7 @@ TASKS = {
     "sweep_cluster": Task("sessions.idle.services.sweep.sweep_and_record"),
     "sync_metric_access": Task("monitoring.delivery.services.resources.sync"),
     "test_parking": Task("sessions.parking.services.self_tests.test"),
+    "tidy_file_servers": Task("sessions.workspaces.services.file_servers.tidy"),
     # Sweeps, which finish whatever a lost nudge left. All their timers are rows in the database.
     "watch_changes": Task(
         "clusters.services.cluster_reports.nudge_changing_runs",
@@ -193,8 +194,10 @@ TASKS = {
         "sessions.workspaces.services.measuring.nudge_measurements",
         "sessions.workspaces.services.growth.nudge_unfinished",
         "sessions.workspaces.services.data_folder.watch",
+        "sessions.workspaces.services.file_servers.nudge_tidying",
         every=30,
-        does="Measures disks, warns of full ones, the data folder's included, and grows workspaces.",
+        does="Measures disks, warns of full ones, the data folder's included, grows workspaces, and removes "
+        "file servers that have ended.",
     ),
     "end_memberships": Task(
         "people.services.expiry.sweep", every=60, does="Warns of and ends memberships that have a last day."

@@ -84,7 +84,7 @@ class Files:
             is_folder = self._is_folder(place, recursive)
             path = Path(os.path.realpath(typed))
             name = _name_inside(place.typed, typed, is_folder=is_folder, into_folder=path.is_dir)
-            sink = LocalEnd(path, name) if name or is_folder else LocalEnd(path.parent, path.name)
+            sink = LocalEnd(path, name) if name or not _name_of(place.typed) else LocalEnd(path.parent, path.name)
             try:
                 sink.folder.mkdir(parents=True, exist_ok=True)
             except OSError as error:
@@ -173,8 +173,9 @@ class Files:
         route = f"{_COLLECTIONS[row['id'][:3]]}/{row['id']}"
         if row["id"].startswith(("ses", "vol")):
             return f"{route}/files", ""
-        if not (outputs := self._api.get(route).get("outputs")):
-            raise Failure(Exit.NOT_FOUND, f"{name} has no outputs, or none yet.", "no_outputs")
+        if not (outputs := (row := self._api.get(route)).get("outputs")):
+            advice = f" Its workspace is {row['session']}:" if row.get("session") else ""
+            raise Failure(Exit.NOT_FOUND, f"{name} has no outputs, or none yet.{advice}", "no_outputs")
         return f"/volumes/{outputs['volume']}/files", outputs["path"]
 
     def _called(self, name: str) -> Row:

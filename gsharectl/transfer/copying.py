@@ -1,6 +1,8 @@
 """Copying a file or a tree from one end to another, in batches, until all of it has arrived."""
 
 import math
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -108,6 +110,7 @@ def copy(
     run.send(opening)
     failed = {problem.path for problem in run.copied.problems}
     run.send([entry for entry in reversed(folders) if entry.path not in failed])
+    run.find_clashes([entry.path for entry in entries if entry.type != FOLDER and entry.path not in failed])
     return run.copied
 
 
@@ -149,6 +152,15 @@ class _Run:
             self.copied.problems += problems.values()
             self.done_bytes += sum(entry.size for entry in batch)
             self._report(0)
+
+    def find_clashes(self, paths: Sequence[str]) -> None:
+        """A disk that ignores case, as a Mac's does, keeps only one of README and readme."""
+        sent = Counter(map(_folded, paths))
+        if alike := [path for path in paths if sent[_folded(path)] > 1]:
+            kept = self.patience.call(lambda: Counter(_folded(entry.path) for entry in self.sink.walk()))
+            for path in (each for each in alike if kept[_folded(each)] < sent[_folded(each)]):
+                message = f"{shown(path)} differs from another name only in ways that the target's disk ignores."
+                self.copied.problems.append(Problem(path, "name_clash", message))
 
     def _insist(self, batch: Sequence[Entry]) -> dict[str, Problem]:
         self.patience.renew()
@@ -195,3 +207,7 @@ class _Run:
         if not entry.path:
             raise FileError("wrong_type", f"It is {what}, which cannot be copied.")
         self.copied.skipped.append(Problem(entry.path, code, f"{shown(entry.path)} is {what}."))
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()

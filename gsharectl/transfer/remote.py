@@ -113,7 +113,7 @@ class RemoteFolder:
 
     def write(self, path: str, content: bytes | Iterable[bytes], *, mode: int | None = None) -> None:
         """Replace the file as a whole, or not at all. Missing folders are made."""
-        query = {} if mode is None else {"mode": f"{mode:o}"}
+        query = {} if mode is None else {"mode": f"{mode:03o}"}
         if isinstance(content, bytes):
             query["sha256"] = hashlib.sha256(content).hexdigest()
         body = [content] if isinstance(content, bytes) else content

@@ -46,6 +46,11 @@ class Room:
         with self._lock:
             self._used -= freed_bytes
 
+    def forget(self) -> None:
+        """After a deletion of unknown size."""
+        with self._lock:
+            self._used, self._count_due = 0, -math.inf
+
     def _check(self, more: int, growth: int) -> None:
         if time.monotonic() >= self._disk_due or more > self._free:  # Nobody is refused on old figures.
             self._measure_disk()

@@ -183,6 +183,19 @@ def test_file_that_changes_while_it_is_read_arrives_as_it_once_was(laptop, serve
     assert (served.root / "log").read_bytes() == (before if mode == "ab" else path.read_bytes())
 
 
+def test_names_that_a_disk_cannot_tell_apart_are_reported(laptop, served):
+    for name in ("README", "readme", "other"):
+        served.files.write(name, name.encode())
+
+    class IgnoringCase(LocalEnd):
+        def unpack(self, chunks):
+            return super().unpack(chunk.replace(b'"README"', b'"readme"') for chunk in chunks)
+
+    assert copy(served.files.at(""), LocalEnd(laptop, "exact")).problems == []
+    problems = copy(served.files.at(""), IgnoringCase(laptop, "mac")).problems
+    assert [(each.path, each.code) for each in problems] == [("README", "name_clash"), ("readme", "name_clash")]
+
+
 def test_special_files_are_skipped_and_set_user_id_is_dropped(ends):
     (here, source), (there, sink) = ends
     here.mkdir()

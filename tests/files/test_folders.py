@@ -1,10 +1,12 @@
 """Who reaches which files, and where their server runs."""
 
 import pytest
+from allauth.mfa.models import Authenticator
 
 from apps.accounts.models import Membership
+from apps.sessions.services.access import Visitor
 from apps.sessions.workspaces import folders
-from apps.sessions.workspaces.services import file_servers
+from apps.sessions.workspaces.services import file_servers, file_tickets
 from apps.storage.models import PosixIdentity, VolumeGrant
 from apps.storage.services import volumes
 from gsharectl.transfer.entries import FileError, Interrupted
@@ -101,11 +103,11 @@ def test_server_follows_a_run_that_has_the_folder_and_ended_ones_are_removed(wor
     assert [spec.node for spec, _ in servers(world)] == [here, ""]
 
     running.update({ref: (spec, "elsewhere") for ref, (spec, _) in running.items()})
-    file_servers.tidy(world.cluster.pk)
+    world.run_task("watch_disks")
     assert [spec.folder_id for spec, _ in servers(world)] == [shared.pk]
 
     world.lab.file_servers.ended |= running.keys()
-    file_servers.tidy(world.cluster.pk)
+    world.run_task("watch_disks")
     assert running == {}
 
 
@@ -127,3 +129,21 @@ def test_former_member_restores_and_reads_their_own_but_not_the_groups(world, sc
     assert world.api(student).post(f"/api/v1/sessions/{session.pk}/resume").status_code == 403
     with pytest.raises(folders.Forbidden):
         folders.of(course, student)
+
+
+@pytest.mark.parametrize("ending", ["sign-out", "password", "authenticator"])
+def test_browsers_ticket_ends_with_its_sign_in(world, alice, ending):
+    browser = world.signed_in(alice)
+    ticket = file_tickets.issue(world.start(alice), Visitor(alice, browser.session.session_key)).ticket
+    assert file_tickets.check(None, ticket).size_bytes
+
+    if ending == "sign-out":
+        browser.logout()
+    elif ending == "password":
+        alice.set_password("another good password")
+        alice.save()
+    else:
+        Authenticator.objects.create(user=alice, type=Authenticator.Type.TOTP, data={})
+
+    with pytest.raises(file_tickets.BadTicket, match="has ended"):
+        file_tickets.check(None, ticket, is_under_way=True)

@@ -112,6 +112,9 @@ def test_where_a_copy_goes(ctl, disk, course, world):
     ctl("cp -r thesis:new 'My data:'")
     ctl(f"cp {volume.pk}:new/-b got")
     ctl("cp -r my-data: all")
+    (disk / "flat").chmod(0o700)
+    ctl("cp -r thesis:flat flat")
+    assert (paths("flat"), Path("flat").stat().st_mode & 0o777) == (["c"], 0o700)
 
     assert paths(disk) == ["flat/c", "new/-b", "new/a", "renamed", "runs/a", "x/y/a"]
     assert (Path("got").read_text(), paths("all")) == ("-b", ["new/-b", "new/a"])

@@ -1,7 +1,9 @@
 """The file server as a command, for a Python that has none of gShare. Its source travels in the environment."""
 
+import base64
 import hashlib
 import json
+import zlib
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,16 +17,14 @@ MODULES = (
     *(f"apps.runtimes.files.{name}_script" for name in ("archive", "http", "routes", "server")),
 )
 _PROJECT = Path(__file__).parents[3]
-_SOURCES = {
-    f"GSHARE_MODULE_{number}": f"#{name}\n{(_PROJECT / name.replace('.', '/')).with_suffix('.py').read_text('utf-8')}"
-    for number, name in enumerate(MODULES)
-}
+_SOURCES = {name: (_PROJECT / name.replace(".", "/")).with_suffix(".py").read_text("utf-8") for name in MODULES}
+# Packed, since every report of a cluster lists it with each of these pods.
+_PACKED = base64.b64encode(zlib.compress(json.dumps(_SOURCES).encode())).decode()
 VERSION = hashlib.sha256(json.dumps(_SOURCES).encode()).hexdigest()
 
-_LOAD = f"""\
-import os, sys, types
-for number in range({len(MODULES)}):
-    name, _, source = os.environ.pop("GSHARE_MODULE_%d" % number)[1:].partition("\\n")
+_LOAD = """\
+import base64, json, os, sys, types, zlib
+for name, source in json.loads(zlib.decompress(base64.b64decode(os.environ.pop("GSHARE_MODULES")))).items():
     package, _, last = name.rpartition(".")
     module = sys.modules[name] = types.ModuleType(name)
     exec(compile(source, name, "exec"), vars(module))
@@ -36,4 +36,5 @@ PYTHON_ARGUMENTS = ("-I", "-S", "-X", "utf8", "-c", _LOAD)
 
 def environment(lock: RelayLock, **settings: object) -> dict[str, str]:
     """`server_script.main` says what the settings are."""
-    return _SOURCES | {"GSHARE_FILE_SERVER": json.dumps({**asdict(lock), "linger_seconds": LINGER_SECONDS, **settings})}
+    told = json.dumps({**asdict(lock), "linger_seconds": LINGER_SECONDS, **settings})
+    return {"GSHARE_MODULES": _PACKED, "GSHARE_FILE_SERVER": told}

@@ -193,6 +193,7 @@ class Request:
             folders.delete_in(folder, name)
         else:
             os.rmdir(name, dir_fd=folder)
+        self._room.forget()
         self._http.answer({})
 
     def _compare(self) -> None:

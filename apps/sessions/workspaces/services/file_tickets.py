@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from allauth.mfa.models import Authenticator
 from django.conf import settings
 from django.contrib.sessions.models import Session as SignIn
 from django.utils import timezone
@@ -78,7 +79,8 @@ def _issue(folder: Folder, visitor: Visitor, *, only_path: str) -> Ticket:
         "folder": folder.id,
         "writable": folder.writable,
         "only_path": only_path,
-        "user": [user.pk, user.times_reset],
+        "user": user.pk,
+        "standing": _standing(user, by_token=bool(visitor.token)),
         "token": visitor.token.pk if visitor.token else "",
         "sign_in": visitor.sign_in,
         "expires_at": expires_at.timestamp(),
@@ -94,14 +96,14 @@ def _redeem(gateway: Cluster | None, ticket: str, *, is_under_way: bool) -> tupl
     facts, now = _read(ticket), timezone.now()
     if facts["expires_at"] < now.timestamp() and not is_under_way:
         raise BadTicket("The ticket or the link has expired. Get another.")
-    user = User.objects.filter(pk=facts["user"][0], times_reset=facts["user"][1], is_active=True).first()
+    user = User.objects.filter(pk=facts["user"], is_active=True).first()
     if facts["token"]:
         shown = ApiToken.objects.usable().filter(pk=facts["token"]).exists()
     else:
         shown = SignIn.objects.filter(pk=facts["sign_in"], expire_date__gt=now).exists()
     model = Session if facts["folder"].startswith("ses_") else Volume
     row = model.objects.select_related("group", "cluster").filter(pk=facts["folder"]).first()
-    if not (user and shown and row):
+    if not (user and shown and row and facts["standing"] == _standing(user, by_token=bool(facts["token"]))):
         raise BadTicket("The ticket has ended with the sign-in or the token that asked for it.")
     folder = folders.of(row, user)
     if folder.cluster != gateway if gateway else folder.cluster.has_own_gateway:
@@ -109,6 +111,14 @@ def _redeem(gateway: Cluster | None, ticket: str, *, is_under_way: bool) -> tupl
     if facts["writable"] and not folder.writable and not facts["only_path"]:
         raise BadTicket("You can no longer write to these files.")
     return replace(folder, writable=facts["writable"] and folder.writable), facts["only_path"]
+
+
+def _standing(user: User, *, by_token: bool) -> str:
+    """A new password or authenticator app ends other sign-ins only as each next comes to the console."""
+    if by_token:
+        return str(user.times_reset)
+    apps = list(Authenticator.objects.filter(user=user, type=Authenticator.Type.TOTP).values_list("pk", flat=True))
+    return f"{user.get_session_auth_hash()} {apps}"
 
 
 def _read(ticket: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
-  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}  # Not needed with a gateway in the cluster.
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}  # With a gateway there, only for files.
   # For removing the routes of runs that began before there was a gateway.
   - {apiGroups: [""], resources: [services], verbs: [delete]}
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [delete]}
