@@ -76,11 +76,18 @@ def _running() -> Iterator[Metric]:
         for pk, run in runs.items()
     }
     held = Allocation.objects.filter(run__phase=RunPhase.RUNNING)
-    shares = [
+    cards = [
         ({**labels[run_id], "UUID": uuid}, runs[run_id], memory_mib * MIB)
         for run_id, uuid, memory_mib in held.values_list("run", "device__uuid", "device__memory_mib")
         if run_id in runs  # It may have become ready between these queries.
     ]
+    shares = [(card, run, card_bytes) for card, run, card_bytes in cards if run.has_cards]
+    yield gauge(
+        "session_gpu_parked",
+        "1 for each card that a parked session has given up. HAMi and Kubernetes go on counting it as the pod's.",
+        ((card, 1) for card, run, _ in cards if not run.has_cards),
+        labels=[*_RUN_LABELS, "UUID"],
+    )
     yield gauge(
         "session_gpu_share",
         "The part of a card that a running session pays for: the larger of its shares of memory and of cores.",
@@ -101,8 +108,8 @@ def _running() -> Iterator[Metric]:
     )
     yield gauge(
         "session_hourly_credits",
-        "What a running session costs for each hour.",
-        ((labels[pk], run.price.hourly_micros / MICROS_PER_CREDIT) for pk, run in runs.items()),
+        "What a running or parked session costs for each hour.",
+        ((labels[pk], run.current_price.hourly_micros / MICROS_PER_CREDIT) for pk, run in runs.items()),
         labels=_RUN_LABELS,
     )
 

@@ -148,6 +148,7 @@ GSHARE = Exporter(
         _at_times(readings.SESSION_SHARE, _SESSIONS),
         _at_times(readings.SESSION_CORES, _SESSIONS),
         _at_times(readings.SESSION_BYTES, _SESSIONS),
+        _at_times(readings.SESSION_PARKED, "leaving parked pods out of what teams hold"),
         _at_times("gshare_queue_gpus", "cards that are queued for"),
         _always("gshare_task_period_seconds", "the alert GshareTaskStalled"),
         _at_times("gshare_task_last_success_timestamp_seconds", "the alert GshareTaskStalled"),

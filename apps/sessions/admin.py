@@ -25,6 +25,7 @@ from apps.sessions.models import (
     Visit,
     VolumePath,
 )
+from apps.sessions.parking.services import requests
 from apps.sessions.services import billing, jobs, lifecycle, sweeps
 
 
@@ -65,13 +66,17 @@ class SessionAdmin(ReadOnlyAdmin[Session]):
     list_display = ["name", "owner", "group", "state", "gpu_size", "cluster", "cost", "state_changed_at"]
     list_filter = ["state", "spot", "cluster", "offering", "group__organization"]
     search_fields = ["name", "owner__email", "group__name", "=id"]
-    actions = ["pause_with_notice", "pause", "terminate", "restore"]
+    actions = ["park", "pause_with_notice", "pause", "terminate", "restore"]
 
     gpu_size = gpu_column
     cost = credits_column("cost_micros", "cost", sortable=False)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Session]:
         return Session.objects.with_runs()
+
+    @admin.action(description="Park: free its cards, and keep its memory")
+    def park(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
+        self.for_each(request, sessions, requests.park, "Parking")
 
     @admin.action(description=f"Pause in {format_duration(billing.ADMIN_NOTICE)}, telling the owner now")
     def pause_with_notice(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
@@ -97,13 +102,17 @@ class RunAdmin(RunColumns, ReadOnlyAdmin[Run]):
     fieldsets = [
         (None, {"fields": ["id", "session", "phase", "node", "gpu_size", "cards", "other_devices", "image_reference"]}),
         ("Bill", {"fields": ["ready_at", "alive_at", "died_at", "billed_time", "cost", "written_off", "refunded"]}),
+        ("Parking", {"fields": ["parking", "park_cause", "parked_for", "parked_memory_mib", "park_refusal"]}),
         ("Stop", {"fields": ["planned_stop_at", "stopped_at", "stop_cause", "refusal", "node_is_off", "log_tail"]}),
     ]
     list_display = ["created_at", "session", "session__owner", "phase", "node", "gpu_size", "billed_time", "cost"]
-    list_filter = ["phase", "spot", "stop_cause", "node__cluster"]
+    list_filter = ["phase", "spot", "parking", "stop_cause", "node__cluster"]
     list_select_related = ["session__owner", "node", "offering"]
     search_fields = ["=id", "session__name", "session__owner__email", "node__name"]
     actions = ["attest_node_is_off"]
+
+    def parked_for(self, run: Run) -> str:
+        return format_duration(run.parked_time)
 
     def cards(self, run: Run) -> str:
         return ", ".join(device.uuid for device in run.devices.all())
@@ -176,7 +185,7 @@ class SavedSizeAdmin(ReadOnlyAdmin[SavedSize]):
 
 @admin.register(Allocation)
 class AllocationAdmin(ReadOnlyAdmin[Allocation]):
-    list_display = ["device", "run__session", "run__session__owner", "run__phase", "run__created_at"]
+    list_display = ["device", "run__session", "run__session__owner", "run__phase", "run__parking", "run__created_at"]
     list_filter = ["run__phase", "device__offering"]
     list_select_related = ["device__offering", "device__node", "run__session__owner"]
     search_fields = ["device__uuid", "device__node__name", "run__session__owner__email"]

@@ -236,7 +236,8 @@ class Fleet:
         """The nodes without cards, but for those of clusters whose workspaces have been seen to reach several."""
         if not self._cardless:
             return frozenset()
-        placed = Session.objects.filter(state__in=[State.RUNNING, State.PAUSED]).exclude(namespace="").order_by()
+        have_run = [State.RUNNING, State.PARKED, State.PAUSED]
+        placed = Session.objects.filter(state__in=have_run).exclude(namespace="").order_by()
         tied = Count("pk", filter=Q(workspace_nodes__isnull=False, workspace_nodes__1__isnull=True))
         roaming = {cluster for cluster, count in placed.values_list("cluster").annotate(tied=tied) if not count}
         return frozenset(pk for pk in self._cardless if self.machines[pk].cluster not in roaming)

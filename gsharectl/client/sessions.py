@@ -8,7 +8,7 @@ from gsharectl.client.subject import Subject, several
 from gsharectl.client.volumes import Volumes
 from gsharectl.client.watching import OnWait, Timeout, Watcher
 
-CHANGING = ("queued", "starting", "pausing", "terminating")
+CHANGING = ("queued", "starting", "parking", "resuming", "pausing", "terminating")
 
 
 class Gpu(TypedDict):
@@ -56,6 +56,18 @@ class Session(TypedDict):
     created_at: str
 
 
+class Parking(TypedDict):
+    obstacle: str
+    last_refusal: str
+    parked_for: str | None
+    parked_at: str | None
+    host_memory_mib: int
+    hourly_rate: str
+    pause_at: str | None
+    cards_by: str | None
+    cards_reason: str | None
+
+
 class Reading(TypedDict):
     used_bytes: int | None
     free_bytes: int | None
@@ -89,8 +101,16 @@ class Sessions(Subject[Session]):
         """Stop the bill and keep the files. This cancels its jobs."""
         return self._act(session, "pause")
 
+    def park(self, session: Ref) -> Session:
+        """Free its cards and stop their bill, and keep what is in memory."""
+        return self._act(session, "park")
+
+    def parking(self, session: Ref) -> Parking:
+        """Say whether it can be parked or, if it is, how soon it can have its cards back."""
+        return cast(Parking, self._api.get(f"{self._path_of(session)}/parking"))
+
     def resume(self, session: Ref, *, safe_mode: bool = False, **size: Unpack[Size]) -> Session:
-        """Start a paused session. What you leave out of its size stays as it is."""
+        """Give a parked session its cards back, or start a paused one. What you leave out of its size is kept."""
         orders.check_keys(size, Size)
         row = self.get(session)
         return self._act(row, "resume", orders.size(size, row) | ({"safe_mode": True} if safe_mode else {}))

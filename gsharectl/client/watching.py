@@ -12,6 +12,8 @@ OnWait = Callable[[Any], None] | None  # Is given the session or the job each ti
 OUTAGE_SECONDS = 300
 HELD_SECONDS = 3  # Short, since a new reason is only heard of afterwards.
 
+ACTIVE_STATES = ("queued", "starting", "running", "parking", "parked", "resuming")
+
 
 class Watcher:
     def __init__(self, api: Api, timeout: Timeout, on_wait: OnWait = None, *, is_patient: bool = True) -> None:
@@ -61,7 +63,7 @@ class Watcher:
                 if text := unseen(seen, tail):
                     yield text
                 seen = tail or seen
-            if state not in ("queued", "starting", "running"):
+            if state not in ACTIVE_STATES:
                 return
             self.pause()
 

@@ -7,7 +7,7 @@ from gsharectl.api import Deadline, Row
 from gsharectl.client import Client, lookup, orders
 from gsharectl.client.jobs import UNFINISHED, Job, Jobs
 from gsharectl.client.sweeps import Sweep, Sweeps
-from gsharectl.client.watching import OnWait
+from gsharectl.client.watching import ACTIVE_STATES, OnWait
 from gsharectl.commands import sweeps, wording
 from gsharectl.commands.common import by_name, detaching, each_of, is_to_wait, narrator, order_of, signed_in
 from gsharectl.errors import Exit, Failure
@@ -141,7 +141,7 @@ def _one_of_sweep(client: Client, sweep: Row, index: int | None) -> Row:
 def _job_to_read(client: Client, row: Row, target: str) -> str | None:
     if lookup.is_job(row) or row["job"]:
         return str(row.get("job") or row["id"])
-    if row["name"] != target or row["state"] in ("queued", "starting", "running"):
+    if row["name"] != target or row["state"] in ACTIVE_STATES:
         return None
     # A job's new workspace takes its name, and the job is what the person means.
     return max((job["id"] for job in client.jobs.list(session=row, name=target)), default=None)

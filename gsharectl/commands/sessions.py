@@ -48,6 +48,10 @@ def show(args: Namespace) -> None:
         facts |= {"Stops at": output.moment(row["planned_stop_at"]), "Mode": "safe" if row.get("safe_mode") else None}
         facts |= {"Erased after": output.moment(row["purge_due_at"])}
     facts |= {"Spot": "yes" if row.get("spot") else None}
+    if row["state"] in ("parked", "resuming"):
+        parking = client.sessions.parking(row)
+        facts |= {"Per hour": output.money(parking["hourly_rate"]), "Stops at": output.moment(parking["pause_at"])}
+        facts |= {"Cards": parking["cards_reason"]}
     facts |= {"Cost": output.money(row["cost"]), "Ran for": output.duration(row["running_seconds"])}
     facts |= {"Created": output.moment(row["created_at"])}
     output.table(args, row, [fact for fact in facts.items() if fact[1] not in (None, "")])
@@ -62,7 +66,12 @@ def start(args: Namespace) -> None:
 def resume(args: Namespace) -> None:
     client = signed_in()
     session = client.sessions.resume(args.session, safe_mode=args.safe_mode, **order_of(args, orders.Size))
-    report(client, args, session, through=("queued", "starting"), to=("running",))
+    report(client, args, session, through=("queued", "starting", "parking", "resuming"), to=("running",))
+
+
+def park(args: Namespace) -> None:
+    client = signed_in()
+    report(client, args, client.sessions.park(args.session), through=("parking",), to=("parked",))
 
 
 def pause(args: Namespace) -> None:

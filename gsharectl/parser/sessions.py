@@ -21,8 +21,10 @@ def declare(add: Add) -> None:
     address = add("address", "sessions.address", "print the plain address of a session or a port", "target")
     address.add_argument("--port", type=options.positive, help="by default, that of its apps")
 
+    park = add("park", "sessions.park", "free a session's cards, and keep what is in its memory", "session")
+    options.wait(park, "until it is parked")
     options.wait(add("pause", "sessions.pause", "stop the bill and keep the files", "session"), "until it is paused")
-    resume = add("resume", "sessions.resume", "start a paused session, at another size if you give one", "session")
+    resume = add("resume", "sessions.resume", "go on with a parked session, or start a paused one", "session")
     options.size(resume)
     resume.add_argument("--safe-mode", action="store_true", help="have JupyterLab load nothing from the home folder")
     options.wait(resume, "until it is running")

@@ -113,6 +113,8 @@ def test_the_books_are_checked_hourly_and_not_at_a_scrape(world, alice, scrape, 
 
 @embedded
 def test_every_series_that_the_rules_read_is_served(world, alice, scrape):
+    world.park_here()
+    world.park(world.start(alice, share=0.25))
     world.start(alice, share=0.5)
     world.create(alice, count=2)
     app.tasks["watch_ledger"].apply()

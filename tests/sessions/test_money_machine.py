@@ -3,7 +3,7 @@
 Its own books hold what was granted and how long each pod truly lived, and it prices time with fractions.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack, suppress
 from datetime import timedelta
 from fractions import Fraction
@@ -25,6 +25,7 @@ from apps.credits import services as credits
 from apps.credits.models import Entry, Share, Transfer
 from apps.credits.services import delegation, refunds
 from apps.sessions.models import Run, Session
+from apps.sessions.parking.services import requests
 from apps.sessions.services import lifecycle
 from tests.credits.helpers import left
 from tests.support.world import START, World, fresh, micros, wallet
@@ -72,7 +73,7 @@ class Money(RuleBasedStateMachine):
             self.met.update(f"admin's {each.kind}" for each in Transfer.objects.exclude(refund_of=None))
             for person in self.people:
                 runs = Run.objects.filter(session__owner=person)
-                paid = sum(self._net(run, self._cost(run, run.billable_time) - run.written_off_micros) for run in runs)
+                paid = sum(self._net(run, self._bill(run) - run.written_off_micros) for run in runs)
                 assert (wallet(person).balance_micros, wallet(person).held_micros) == (self.granted[person] - paid, 0)
 
     @initialize(rate=rates, funds=st.tuples(amounts, amounts), size=sizes)
@@ -207,10 +208,13 @@ class Money(RuleBasedStateMachine):
         """A bill that falls after an admin's refund is never refunded below nothing."""
         return max(0, bill - self.given_back[run.pk])
 
-    def _cost(self, run, duration):
+    def _bill(self, run):
+        return self._cost(run, run.billable_time)
+
+    def _cost(self, run, duration, parked=timedelta()):
         share = Fraction(max(run.gpu_memory_milli, run.gpu_cores_milli), 1000)
-        hours = Fraction(duration // timedelta(microseconds=1), 3_600_000_000)
-        return int((run.gpu_rate_micros * run.gpu_count * share + run.preset_rate_micros) * hours)
+        hours, off_cards = (Fraction(each // timedelta(microseconds=1), 3_600_000_000) for each in (duration, parked))
+        return int(run.gpu_rate_micros * run.gpu_count * share * (hours - off_cards) + run.preset_rate_micros * hours)
 
     def _stop_everything(self):
         self.the_cluster_changes(None)
@@ -223,9 +227,72 @@ class Money(RuleBasedStateMachine):
         self.nothing_is_made_or_lost()
 
 
+class ParkingMoney(Money):
+    """Its books also hold when each pod's memory was truly off its cards."""
+
+    met = set()
+
+    def __init__(self):
+        super().__init__()
+        self.helpers, self.parked = {}, defaultdict(list)  # By run id.
+        self.world.park_here()
+
+    @initialize(rate=rates, preset=st.sampled_from([0, 333_333]), size=sizes, duration=durations)
+    def open_for_business(self, rate, preset, size, duration):
+        """Every example begins with one run that has been parked and one that is."""
+        self.change_rates(rate, preset)
+        for person, then in enumerate(["run a cell", "stay"]):
+            self.grant(person, 50_000_000)
+            self.create(person, person, {"share": 0.333})
+            self.time_passes(timedelta(minutes=7))
+            self.park(person, duration, then)
+        self.create(0, 0, size)
+
+    @rule(pick=picks, duration=durations, then=st.sampled_from(["resume", "run a cell", "break", "stay"]))
+    def park(self, pick, duration, then):
+        runs = list(Run.objects.filter(pk__in=self.world.lab.pods, phase="running", gpu_count__gt=0).order_by("pk"))
+        if not runs:
+            return
+        run = runs[pick % len(runs)]
+        helper = self.helpers[run.pk] = self.world.lab.parking.of(session := run.session)
+        with suppress(Refusal):
+            requests.park(session, actor=session.owner)
+        self.world.settle()
+        self.time_passes(duration)
+        helper.is_wanted, helper.failure = then == "run a cell", "Error 304." if then == "break" else ""
+        if then in ("resume", "break"):
+            with suppress(Refusal):
+                lifecycle.resume(session, actor=session.owner)
+        self.world.run_task("watch_parked")
+        self.world.settle()
+
+    @rule(duration=durations, tasks=st.lists(st.sampled_from(["poll_clusters", "bill", "watch_changes"]), max_size=4))
+    def time_passes_with_tasks_lost_or_repeated(self, duration, tasks):
+        for run_id, helper in self.helpers.items():
+            if helper.stage == "parked":
+                self.parked[run_id].append((timezone.now(), timezone.now() + duration))
+        super().time_passes_with_tasks_lost_or_repeated(duration, tasks)
+
+    @invariant()
+    def no_gpu_is_billed_while_it_is_parked(self):
+        for run in Run.objects.all():
+            assert run.cost_by(run.billable_until) == self._bill(run)
+            self.met.update(["came back"] if run.restored_at else [])
+
+    def _bill(self, run):
+        spans = (min(end, run.billable_until) - start for start, end in self.parked[run.pk])
+        return self._cost(run, run.billable_time, parked=sum((max(span, timedelta()) for span in spans), timedelta()))
+
+
 @pytest.mark.embedded
 def test_no_sequence_of_events_makes_or_loses_a_micro_credit(db):
     run_state_machine_as_test(Money, settings=settings(max_examples=25, stateful_step_count=25))
     # A search that never reached the hard paths would prove little.
     assert {"wallet.charge", "unasked refund", "wallet.deduction", "run.write_off", "session.restart"} <= Money.met
     assert {"wallet.take_back", "admin's refund", "admin's reimbursement"} <= Money.met
+
+
+@pytest.mark.embedded
+def test_nor_does_any_with_parking(db):
+    run_state_machine_as_test(ParkingMoney, settings=settings(max_examples=6, stateful_step_count=15))
+    assert {"session.parked", "came back", "wallet.charge"} <= ParkingMoney.met

@@ -23,6 +23,7 @@ from apps.health.services import fencing, watches
 from apps.health.standing import standing_of
 from apps.sessions.bookings.services import moves
 from apps.sessions.models import Run
+from apps.sessions.parking.services import self_tests
 
 
 class DeviceColumns:
@@ -77,7 +78,7 @@ class DeletionForm(forms.Form):
 class NodeAdmin(ReadOnlyAdmin[Node]):
     fields = (
         *("id", "name", "cluster", "standing", "pool", "cpus", "memory", "used_by_other_pods", "cuda_version"),
-        *("resource_counts", "exporter", "last_refused_pod", "drain_at", "drain_mode", "drain_note"),
+        *("parking", "resource_counts", "exporter", "last_refused_pod", "drain_at", "drain_mode", "drain_note"),
     )
     inlines = [HealthInline, DeviceInline]
     list_display = ["name", "cluster", "standing", "pool", "cards", "allocatable", "cpus", "memory", "drain_at"]
@@ -85,7 +86,7 @@ class NodeAdmin(ReadOnlyAdmin[Node]):
     list_select_related = ["cluster", "pool"]
     search_fields = ["name", "=id"]
     ordering = ["name"]
-    actions = ["cordon", "uncordon", "drain", "assign", "delete_offline"]
+    actions = ["cordon", "uncordon", "drain", "assign", "test_parking", "delete_offline"]
 
     cards = count_column("cards", "cards")
 
@@ -109,6 +110,12 @@ class NodeAdmin(ReadOnlyAdmin[Node]):
     def exporter(self, node: Node) -> str:
         watch = NodeWatch.objects.filter(node=node).exclude(exporter_problem="").first()
         return f"Unreachable. {watch.exporter_problem}" if watch else "-"
+
+    def parking(self, node: Node) -> str:
+        if not node.devices.filter(present=True).exists():
+            return "-"
+        tested = f" Tested at {format_moment(node.parking_tested_at)}." if node.parking_tested_at else ""
+        return f"{node.parking_problem or 'On.'}{tested}"
 
     def last_refused_pod(self, node: Node) -> str:
         refused = Run.objects.filter(node=node).exclude(refusal="").exclude(stopped_at=None)
@@ -148,6 +155,10 @@ class NodeAdmin(ReadOnlyAdmin[Node]):
     def assign(self, request: HttpRequest, rows: QuerySet[Node]) -> HttpResponse | None:
         form, warning = PoolForm(answer_of(request)), "Sessions that run there now go on."
         return self.confirm(request, rows, nodes.assign, warning=warning, done="Moved", form=form)
+
+    @admin.action(description="Test parking again")
+    def test_parking(self, request: HttpRequest, rows: QuerySet[Node]) -> None:
+        self.for_each(request, rows, self_tests.ask_for_test, "Testing")
 
     @admin.action(description="Delete (offline nodes only)")
     def delete_offline(self, request: HttpRequest, rows: QuerySet[Node]) -> HttpResponse | None:

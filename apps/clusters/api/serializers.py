@@ -100,6 +100,7 @@ class NodeSerializer(ModelSerializer[Node]):
     foreign_cpus = FixedPoint(source="foreign_cpu_millis", places=3, read_only=True)
     devices = DeviceSerializer(many=True, read_only=True)
     resources = serializers.DictField(child=ResourceCountsSerializer(), read_only=True, help_text="Extended ones.")
+    parking_problem = serializers.CharField(read_only=True, help_text="Empty if sessions can be parked on it.")
     exporter_problem = serializers.CharField(
         source="watch.exporter_problem", read_only=True, allow_null=True, help_text="Why AMD's does not answer."
     )
@@ -119,6 +120,7 @@ class NodeSerializer(ModelSerializer[Node]):
             "devices",
             "resources",
             "exporter_problem",
+            "parking_problem",
         ]
 
 

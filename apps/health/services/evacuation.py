@@ -51,16 +51,32 @@ def refund(faults: list[Fault]) -> None:
 def _deal_with(run: Run, device: DeviceHealth, fault: Fault, since: datetime) -> None:
     session = run.session
     what = f"Its {device.get_kind_display()} on {device.node} failed at {format_moment(since)}. {_cause(fault)}"
+    if device.card and not run.has_cards:
+        _deal_with_parked(run, what, since)
+        return
     is_billed = run.ready_at is not None and run.price.hourly_micros > 0
     news = f"{what}The time since then is refunded." if is_billed else what.strip()
     if run.phase in _UNDER_WAY and limits_for(session.owner, session.group).move_off_faulty_devices is not False:
-        runs.interrupt(run, StopCause.DEVICE_FAULT, news if run.job_id else f"{news} {_outlook(session, device)}")
+        moves = not (run.job_id or run.stays_put)
+        runs.interrupt(run, StopCause.DEVICE_FAULT, f"{news} {_outlook(session, device)}" if moves else news)
     elif run.phase in _UNDER_WAY:
         news += " From now on it is billed as usual. To move it, save your work and restart it."
         _tell(session, "is on a faulty device", news)
     elif run.ready_at:
         _tell(session, "was on a faulty device", news)
     metering.excuse(run, since, timezone.now())
+
+
+def _deal_with_parked(run: Run, what: str, since: datetime) -> None:
+    """Its memory is safe, and the card may recover. Only a job moves, since nobody is there to choose."""
+    session = run.session
+    if run.parked_at and since < run.parked_at:
+        metering.excuse(run, since, run.parked_at)
+    if run.job_id and limits_for(session.owner, session.group).move_off_faulty_devices is not False:
+        runs.interrupt(run, StopCause.DEVICE_FAULT, what.strip())
+    elif run.phase in _UNDER_WAY:
+        choice = "It can resume once that is back in service. To start on another, pause it, which loses its memory."
+        _tell(session, "is parked, and its card has failed", f"{what}{choice}")
 
 
 def _cause(fault: Fault) -> str:

@@ -125,4 +125,5 @@ def _culprit(sighting: Sighting, card: Device, runs: list[Run]) -> Run | None:
         return next((run for run in runs if is_alone and run.pk in sighting.run_ids), None)
     since = sighting.at - DCGM_LAG if sighting.source == Source.DCGM else sighting.at
     holders = [run for run in runs if run.created_at <= sighting.at and (run.stopped_at or since) >= since]
+    holders = [run for run in holders if not run.was_parked_throughout(since, sighting.at)]
     return holders[0] if len(holders) == 1 and not card.foreign_slots else None

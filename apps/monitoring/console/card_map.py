@@ -12,7 +12,6 @@ from apps.monitoring.console.scope import Scope
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.idle.verdicts import IDLE_PERCENT
 from apps.sessions.models import Allocation, Run
-from apps.sessions.states import RunPhase
 
 NODES_PER_PAGE = 12
 HOT_CELSIUS = 85
@@ -101,7 +100,7 @@ def card_map(scope: Scope, states: CardStates, *, show: Show, page_number: int) 
 
 
 def _holders(nodes: list[Node]) -> defaultdict[str, list[Run]]:
-    held = Allocation.objects.filter(device__node__in=nodes).exclude(run__phase=RunPhase.ENDED).order_by("run_id")
+    held = Allocation.objects.held().filter(device__node__in=nodes).order_by("run_id")
     holders = defaultdict(list)
     for allocation in held.select_related("run__session__owner").defer("run__log_tail"):
         holders[allocation.device_id].append(allocation.run)

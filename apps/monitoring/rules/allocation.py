@@ -1,4 +1,4 @@
-"""How many cards each pod holds or waits for. A quarter card is 0.25, and a finished pod has none."""
+"""How many cards each pod holds or waits for. A quarter card is 0.25, and a finished or parked pod has none."""
 
 from apps.metrics import expressions
 from apps.monitoring import series
@@ -52,12 +52,13 @@ def _pods(site: Site) -> list[Rule]:
         _HELD,  # Pods that take turns on a card each ask for all of it.
         running,
     )
+    held_now = readings.unless_parked(allocated)
     return [
         Rule(_REQUEST, _resources(site, "kube_pod_container_resource_requests")),
         Rule(_ASKED, _asked(site)),
         Rule(_HELD, _where_dcgm_runs(site, by("sum", site.labels(_POD), shares))),
         Rule(_PHASE, by("group", site.labels(_POD, "phase"), phases)),
-        Rule(ALLOCATED, chain(f"unless {same_pod}", allocated, f'{_PHASE}{{phase!="Running"}}')),
+        Rule(ALLOCATED, chain(f"unless {same_pod}", held_now, f'{_PHASE}{{phase!="Running"}}')),
         Rule(PENDING, chain(f"and {same_pod}", _ASKED, f'{_PHASE}{{phase="Pending"}}')),
     ]
 

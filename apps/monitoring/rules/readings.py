@@ -15,6 +15,7 @@ MIB = 2**20
 SESSION_SHARE = "gshare_session_gpu_share"
 SESSION_CORES = "gshare_session_gpu_cores_share"
 SESSION_BYTES = "gshare_session_gpu_reserved_bytes"
+SESSION_PARKED = "gshare_session_gpu_parked"
 HAMI_POD = (*exporters.HAMI_POD_PERCENT, *exporters.HAMI_POD_BYTES, *exporters.HAMI_POD_LIMIT_BYTES)
 _DCGM = (
     *(exporters.DCGM_PERCENT, exporters.DCGM_ENGINE_RATIO, exporters.DCGM_TENSOR_RATIO),
@@ -49,7 +50,8 @@ def _readings(site: Site) -> list[Rule]:
         return by("max", f"UUID, {labels}", moved(by("max", f"card, {labels}", readings), "card", "UUID"))
 
     # dcgm-exporter's series is here for its labels, which name the pod where it can tell.
-    held = with_holder(read(*HAMI_POD, SESSION_SHARE, SESSION_CORES, SESSION_BYTES, exporters.DCGM_USED_MIB))
+    of_sessions = SESSION_SHARE, SESSION_CORES, SESSION_BYTES, SESSION_PARKED
+    held = with_holder(read(*HAMI_POD, *of_sessions, exporters.DCGM_USED_MIB))
     return [
         Rule(_SLICE_READING, highest(site.labels(), read(*_DCGM, *exporters.HAMI_CARD, *exporters.HAMI_POD_MIG))),
         Rule(HOLDER_READING, highest("holder, holder_pod, holder_container", held)),
@@ -79,6 +81,11 @@ def of_slice(*names: str) -> str:
 
 def of_holder(*names: str) -> str:
     return f"{HOLDER_READING}{{{expressions.one_of(NAME_LABEL, names)}}}"
+
+
+def unless_parked(of_holders: str) -> str:
+    """The exporters go on naming a parked pod, which holds nothing and must not be shown what a borrower does."""
+    return chain("unless on (holder, holder_pod)", of_holders, of_holder(SESSION_PARKED))
 
 
 def of_card(name: str, *, most: int) -> str:

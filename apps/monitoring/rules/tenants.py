@@ -25,7 +25,7 @@ def rules(site: Site) -> list[Rule]:
 
 
 def _holders(site: Site) -> list[Rule]:
-    tenants = f'{readings.HOLDER_READING}{{{site.is_tenant("holder")},holder_pod!=""}}'
+    tenants = readings.unless_parked(f'{readings.HOLDER_READING}{{{site.is_tenant("holder")},holder_pod!=""}}')
     by_dcgm = chain("and", by("group", f"{_HOLDING}, {MIG}", readings.of_holder(exporters.DCGM_USED_MIB)), _HOLDER)
     pods_on_slice = by("count", SLICE, by_dcgm)
     slices_bytes = chain(f"* on ({SLICE}) group_left ()", by_dcgm, chain("/", SLICE_BYTES, pods_on_slice))

@@ -157,7 +157,7 @@ def _gaps(group: Group, scope: Scope, recorded: set[str] | None) -> list[str]:
     """`recorded` names the clusters that have series of the group's GPUs now. It is None if that is not known."""
     if not scope.measured:
         return []
-    running = Run.objects.filter(session__group=group, phase=RunPhase.RUNNING, gpu_count__gt=0)
+    running = Run.objects.filter(session__group=group, phase=RunPhase.RUNNING, gpu_count__gt=0, parking="")
     settled = running.filter(ready_at__lte=timezone.now() - _RULES_DELAY)
     in_use = set(settled.values_list("node__cluster__name", flat=True))
     measured = {each.cluster.name for each in scope.measured}

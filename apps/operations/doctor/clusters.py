@@ -46,7 +46,7 @@ def probe(cluster: Cluster) -> list[Check]:
     if found.uid and found.uid != cluster.uid:
         problem = "Its address now leads to another cluster. If it was rebuilt, deregister it and attach it anew."
         return [Check(name, Verdict.FAILED, problem)]
-    checks = [*found.checks, *cluster.sandbox_checks, *_unusable_offers(cluster)]
+    checks = [*found.checks, *cluster.sandbox_checks, *_unusable_offers(cluster), *_failed_self_tests(cluster)]
     troubles = [replace(each, name=f"{name}: {each.name}") for each in checks if each.verdict is not Verdict.OK]
     # As a worker last found them. Without its sources of metrics, a cluster's idle sessions keep their cards.
     troubles += [
@@ -61,6 +61,12 @@ def probe(cluster: Cluster) -> list[Check]:
     # Any way of holding limits passes, but one is weaker than the others.
     limits = [each for each in checks if each.name == LIMITS_CHECK and each.verdict is Verdict.OK]
     return [*(troubles or [passed]), *(replace(each, name=f"{name}: {each.name}") for each in limits)]
+
+
+def _failed_self_tests(cluster: Cluster) -> list[Check]:
+    """Its probe speaks for the nodes that are not set up for parking."""
+    failed = cluster.nodes.filter(present=True, parking_obstacle="").exclude(parking_test_failure="")
+    return [Check("Parking", Verdict.WARNING, node.parking_problem) for node in failed]
 
 
 def _unusable_offers(cluster: Cluster) -> list[Check]:

@@ -196,4 +196,7 @@ def _lift(comparison: Comparison, actor: User | None) -> None:
     audit.record("restore.confirm", comparison.restore, actor=actor, after=after)
     for cluster_id in Cluster.objects.registered().values_list("pk", flat=True):
         nudge("poll_cluster", cluster_id)
+    may_be_parked = Run.objects.filter(phase=RunPhase.RUNNING, gpu_count__gt=0).exclude(node__driver="")
+    for run_id in may_be_parked.values_list("pk", flat=True):  # Since the backup, or no longer.
+        nudge("follow_parking", run_id)
     nudge("place_queued")

@@ -121,7 +121,7 @@ def _used(question: Question) -> Iterator[tuple[Cell, Figures]]:
             if until < start or end <= run.ready_at:
                 continue
             time = idle_cost.of_run(run, history, start, end)
-            unposted = run.price.cost_of(run.billable_time) - run.posted_micros if until < end else 0
+            unposted = run.unposted_micros if until < end else 0
             if time.hours or unposted > 0:
                 cell = Cell(run.person_id, run.group_id, run.gpu_model or "", False, month, organization)
                 yield cell, Figures(unposted_micros=max(0, unposted), gpu=time)

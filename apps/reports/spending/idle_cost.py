@@ -72,21 +72,24 @@ def of_sessions(group: Group, *, since: datetime) -> dict[str, GpuTime]:
 
 
 def of_run(run: Run, history: UsageHistory, since: datetime, until: datetime) -> GpuTime:
-    """The part of its billable time that lies between the two."""
-    start = epoch_seconds(max(since, run.ready_at or since))
-    end = epoch_seconds(min(until, run.billable_until or since))
-    if end <= start or not run.gpu_count:
+    """The part of its billable time that lies between the two, and in which it was not parked."""
+    since, until = max(since, run.ready_at or since), min(until, run.billable_until or since)
+    start, end = epoch_seconds(since), epoch_seconds(until)
+    on_cards = end - start - round(run.parked_between(since, until).total_seconds())
+    if on_cards <= 0 or not run.gpu_count:
         return GpuTime()
     points = history.stretches
     measured, used = points.measured_seconds[:, Measure.GPU_PERCENT], points.totals[:, Measure.GPU_PERCENT]
     billed_seconds = (np.minimum(points.ends, end) - np.maximum(points.starts, start)).clip(min=0)
     billed_part = billed_seconds / (points.ends - points.starts).clip(min=1)
+    # A wide point's measured time is not spread evenly, if the run was parked for a part of it.
+    billed_part = billed_part * min(1, on_cards / max(float(measured @ billed_part), 1))
     counted = measured * billed_part
     share = (run.gpu_cores_milli or run.gpu_memory_milli) / WHOLE_CARD
     is_idle = used < IDLE_PERCENT * share * measured
     gpu_price = replace(run.price, preset_rate_micros=0)
     # Nobody paid for what was written off, or refunded for a fault.
-    paid, full = run.cost_micros, run.price.cost_of(run.billable_time)
+    paid, full = run.cost_micros, run.cost_by(run.billable_until)
 
     def hours(seconds: float) -> float:
         return run.gpu_milli / WHOLE_CARD * (timedelta(seconds=seconds) / _HOUR)
@@ -95,8 +98,8 @@ def of_run(run: Run, history: UsageHistory, since: datetime, until: datetime) ->
         return hours(round(seconds)), gpu_price.cost_of(timedelta(seconds=round(seconds))) * paid // max(full, 1)
 
     return GpuTime(
-        *hours_and_micros(end - start),
+        *hours_and_micros(on_cards),
         *hours_and_micros(counted[is_idle].sum()),
-        *hours_and_micros(max(end - start - counted.sum(), 0)),
+        *hours_and_micros(max(on_cards - counted.sum(), 0)),
         hours(float(used @ billed_part) / (100 * share)),
     )

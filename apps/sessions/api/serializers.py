@@ -21,6 +21,7 @@ from apps.fleet.models import Cluster
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions import gpu_models
 from apps.sessions.admission import Quote
+from apps.sessions.api.parking import StretchSerializer
 from apps.sessions.capacity import Availability, DeviceAvailability
 from apps.sessions.long_poll import MAX_WAIT_SECONDS
 from apps.sessions.models import Event, GpuColumns, Mount, Run, Session, VolumePath
@@ -235,6 +236,7 @@ class RunSerializer(ModelSerializer[Run]):
     hourly_rate = Credits(source="price.hourly_micros", read_only=True)
     mounts = MountSerializer(many=True)
     billed_until = serializers.DateTimeField(source="billable_until", allow_null=True)
+    stretches = StretchSerializer(many=True, help_text="Its billed times on its cards. Between them it was parked.")
     charged = Credits(source="charged_micros", read_only=True)
     written_off = Credits(source="written_off_micros", read_only=True)
     refunded = Credits(source="refunded_micros", read_only=True, help_text="Of `charged`, for time on a faulty device.")
@@ -243,6 +245,7 @@ class RunSerializer(ModelSerializer[Run]):
         model = Run
         fields = ["id", "phase", "node", "devices", "hourly_rate", "created_at", "ready_at", "billed_until"]
         fields += ["gpu", "resources", "mounts", "uid", "charged", "written_off", "refunded", "job", "spot"]
+        fields += ["stretches"]
 
     @extend_schema_field(GpuSerializer(allow_null=True))
     def get_gpu(self, run: Run) -> dict[str, Any] | None:

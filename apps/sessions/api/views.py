@@ -12,6 +12,7 @@ from apps.accounts.models import ApiToken, User
 from apps.audit.api.base import NamedViewSet, idempotent
 from apps.sessions import admission, visitors
 from apps.sessions.api import names, serializers
+from apps.sessions.api.parking import ParkingSerializer
 from apps.sessions.api.samples import LiveUsageSerializer
 from apps.sessions.api.sharing import (
     AddressQuerySerializer,
@@ -33,6 +34,8 @@ from apps.sessions.idle.services import pauses
 from apps.sessions.long_poll import waiters
 from apps.sessions.models import Session
 from apps.sessions.orders import Size, draft_session
+from apps.sessions.parking.outlook import parking_of
+from apps.sessions.parking.services.requests import park
 from apps.sessions.prospects import prospects_of
 from apps.sessions.services import access, lifecycle, logs, sharing
 from apps.sessions.states import State
@@ -80,11 +83,27 @@ class SessionViewSet(NamedViewSet[Session]):
         """Stop the bill and free the hardware. Memory is lost; files are kept."""
         return self._ask(lifecycle.pause)
 
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    @idempotent
+    def park(self, request: Request, pk: str) -> Response:
+        """Free its cards and stop their bill. Memory is kept, and it stays open."""
+        return self._ask(park)
+
+    @extend_schema(responses=ParkingSerializer)
+    @action(detail=True)
+    def parking(self, request: Request, pk: str) -> Response:
+        """Whether it can be parked or, if it is, how soon it can have its cards back."""
+        return Response(ParkingSerializer(parking_of(self.get_object())).data)
+
     @extend_schema(request=serializers.ResumeSerializer)
     @action(detail=True, methods=["post"])
     @idempotent
     def resume(self, request: Request, pk: str) -> Response:
-        """Start it again, at another size if one is given. A queued one takes only a size that starts at once."""
+        """Give a parked one its cards back, or start a paused one, at another size if one is given.
+
+        A queued one takes only a size that starts at once.
+        """
         session = self.get_object()
         changes = self.parse(serializers.ResumeSerializer, kept_offerings=session.offerings)
         safe_mode = changes.pop("safe_mode")
@@ -200,7 +219,7 @@ class SessionViewSet(NamedViewSet[Session]):
     @extend_schema(responses=IdlenessSerializer)
     @action(detail=True)
     def idleness(self, request: Request, pk: str) -> Response:
-        """The evidence on a running session, and when it would be paused."""
+        """The evidence on a running session, and when it would be parked or paused."""
         session = self.get_object()
         if session.state != State.RUNNING:
             raise lifecycle.WrongState(session, "measured")
@@ -210,7 +229,7 @@ class SessionViewSet(NamedViewSet[Session]):
     @action(detail=True, methods=["post"], url_path="keep-running")
     @idempotent
     def keep_running(self, request: Request, pk: str) -> Response:
-        """Put off a pause that has been announced."""
+        """Put off a park or a pause that has been announced."""
         pauses.keep_running(session := self.get_object(), actor=self.caller)
         return Response(IdlenessSerializer(outlook_of(session)).data)
 

@@ -176,7 +176,7 @@ class Job(models.Model):
 
     @property
     def running_time(self) -> timedelta:
-        return sum((run.billable_time for run in self.runs.all()), timedelta())
+        return sum((run.running_time for run in self.runs.all()), timedelta())
 
 
 class OutputPiece(models.Model):

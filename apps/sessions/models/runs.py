@@ -213,6 +213,9 @@ class Run(GpuColumns):
         overlaps = (min(end or until, until) - max(start, since) for start, end in self.parked_times)
         return sum((max(overlap, timedelta()) for overlap in overlaps), timedelta())
 
+    def was_parked_throughout(self, since: datetime, until: datetime) -> bool:
+        return any(start <= since and (end is None or until <= end) for start, end in self.parked_times)
+
     @property
     def stretches(self) -> list[Stretch]:
         """As far as they are billable."""
@@ -245,7 +248,9 @@ class Run(GpuColumns):
 
     @property
     def drain_cause(self) -> StopCause:
-        return StopCause.DRAIN_TERMINATE if self.node.drain_mode == Node.DrainMode.TERMINATE else StopCause.DRAIN
+        """A drain leaves paused sessions their files, and one that lies parked would have been paused."""
+        is_terminated = self.node.drain_mode == Node.DrainMode.TERMINATE and not self.stays_put
+        return StopCause.DRAIN_TERMINATE if is_terminated else StopCause.DRAIN
 
     @property
     def is_settled(self) -> bool:

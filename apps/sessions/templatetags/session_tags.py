@@ -11,7 +11,7 @@ from apps.sessions.states import State
 
 register = template.Library()
 
-_BRIEF_STATES = {State.STARTING, State.PAUSING, State.TERMINATING}
+_BRIEF_STATES = {State.STARTING, State.PARKING, State.RESUMING, State.PAUSING, State.TERMINATING}
 
 
 @register.filter

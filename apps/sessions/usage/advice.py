@@ -38,13 +38,14 @@ def advice_for(session: Session, usage: Sequence[RunUsage]) -> Advice | None:
     resized = size.given_to(session)
     before, after = session.asking_price, resized.asking_price
     time = sum((each.run.billable_time for each in runs), timedelta())
+    parked = sum((each.run.parked_time for each in runs), timedelta())
     return Advice(
         size,
         resized,
         changes_gpu=size.gpu != present.gpu,
         changes_preset=size.preset != present.preset,
         hourly_saving_micros=before.hourly_micros - after.hourly_micros,
-        past_saving_micros=before.cost_of(time) - after.cost_of(time),
+        past_saving_micros=before.cost_of(time, parked=parked) - after.cost_of(time, parked=parked),
     )
 
 

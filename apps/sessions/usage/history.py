@@ -35,6 +35,11 @@ class RunUsage:
     def seconds(self) -> int:
         return self.end - self.start
 
+    @property
+    def seconds_on_cards(self) -> int:
+        """It is not measured while it is parked."""
+        return self.seconds - round(self.run.parked_time.total_seconds())
+
     def cut_into(self, count: int) -> Stretches:
         return self.stretches.cut_at(even_edges(self.start, self.end, count))
 
@@ -97,5 +102,5 @@ def summarize(runs: Sequence[RunUsage], measure: Measure) -> Summary | None:
         reserved=sum(usage.reserved(measure) * part for usage, part in zip(runs, seconds, strict=True)) / measured,
         was_resized=len({usage.reserved(measure) for usage in runs}) > 1,
         measured_time=timedelta(seconds=round(measured)),
-        reserved_time=timedelta(seconds=sum(usage.seconds for usage in runs)),
+        reserved_time=timedelta(seconds=max(sum(usage.seconds_on_cards for usage in runs), 1)),
     )

@@ -35,7 +35,7 @@ def tiles_of(run: Run, samples: Sequence[Sample]) -> list[Tile]:
         limit = units.CORES.spell(minute.latest.cpu_limit_cores)
         getter = attrgetter("throttled_percent")
         tiles.append(minute.tile("throttling", "Throttled", units.PERCENT, getter, f"at its limit of {limit}"))
-    return tiles + _gpu(run, minute) if run.gpu_count else tiles
+    return tiles + _gpu(run, minute) if run.gpu_count and run.has_cards else tiles
 
 
 class _Minute:

@@ -20,12 +20,12 @@ from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_message
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions import visitors
-from apps.sessions.capacity import Fleet
-from apps.sessions.comeback import comeback_of
 from apps.sessions.idle.outlook import outlook_of
 from apps.sessions.idle.services import pauses
 from apps.sessions.models import Mount, Session, VolumePath
 from apps.sessions.orders import Size
+from apps.sessions.parking.outlook import parking_of
+from apps.sessions.parking.services import requests
 from apps.sessions.prospects import prospects_of
 from apps.sessions.services import breaches, lifecycle, logs
 from apps.sessions.states import State
@@ -67,8 +67,8 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
         prospects = prospects_of(session, viewer=request.user)
         alternatives = [(other, hidden_form(Size.of(other))) for other in prospects.alternatives]
         context |= {"prospects": prospects, "alternatives": alternatives}
-    if session.is_parked and (run := session.live_run) and not run.has_cards:
-        context["comeback"] = comeback_of(run, Fleet.load())
+    if session.is_open and session.gpu_count:
+        context |= {"parking": (parking := parking_of(session)), "comeback": parking.comeback}
     return render(request, "sessions/detail.html", context)
 
 
@@ -87,6 +87,13 @@ def log(request: SignedInRequest, pk: str) -> HttpResponse:
 @require_POST
 def resume(request: SignedInRequest, pk: str) -> HttpResponse:
     return _ask(request, _find(request, pk), partial(lifecycle.resume, safe_mode="safe_mode" in request.POST))
+
+
+@signed_in
+@require_POST
+def park(request: SignedInRequest, pk: str) -> HttpResponse:
+    """It asks for no confirmation, since nothing is lost."""
+    return _ask(request, _find(request, pk), requests.park)
 
 
 @signed_in

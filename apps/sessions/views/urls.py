@@ -13,6 +13,7 @@ urlpatterns = [
     path("sessions/<id:pk>/keep-running/", session.keep_running, name="keep_session_running"),
     path("sessions/<id:pk>/live/", session.live, name="session_live"),
     path("sessions/<id:pk>/log/", session.log, name="session_log"),
+    path("sessions/<id:pk>/park/", session.park, name="park_session"),
     path("sessions/<id:pk>/pause/", session.pause, name="pause_session"),
     path("sessions/<id:pk>/resize/", session_forms.resize, name="resize_session"),
     path("sessions/<id:pk>/restart/", session.restart, name="restart_session"),

@@ -46,7 +46,7 @@ spec:
                             label_join(
                               (
                                 label_replace(
-                                  {__name__=~"Device_utilization_desc_of_container|hami_container_device_utilization_ratio|vGPU_device_memory_usage_in_bytes|hami_vgpu_memory_used_bytes|vGPU_device_memory_limit_in_bytes|hami_vgpu_memory_limit_bytes|gshare_session_gpu_share|gshare_session_gpu_cores_share|gshare_session_gpu_reserved_bytes|DCGM_FI_DEV_FB_USED"},
+                                  {__name__=~"Device_utilization_desc_of_container|hami_container_device_utilization_ratio|vGPU_device_memory_usage_in_bytes|hami_vgpu_memory_used_bytes|vGPU_device_memory_limit_in_bytes|hami_vgpu_memory_limit_bytes|gshare_session_gpu_share|gshare_session_gpu_cores_share|gshare_session_gpu_reserved_bytes|gshare_session_gpu_parked|DCGM_FI_DEV_FB_USED"},
                                   "reading", "$1", "__name__", "(.*)"
                                 ) >= 0 < Inf
                                 unless on (cluster, job, instance)
@@ -110,7 +110,11 @@ spec:
       expr: |-
         group by (UUID, holder, holder_pod, GPU_I_ID) (
           (
-            gpu_holder:reading:max{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",holder_pod!=""}
+            (
+              gpu_holder:reading:max{holder!~"|kube-.*|monitoring|hami|hami-system|gpu-operator|nvidia-gpu-operator|gshare|ingress-nginx|traefik",holder_pod!=""}
+              unless on (holder, holder_pod)
+              gpu_holder:reading:max{reading=~"gshare_session_gpu_parked"}
+            )
             and on (UUID)
             gpu_card:info:group
           )
@@ -942,20 +946,24 @@ spec:
         (
           (
             (
+              (
+                gpu_pod:held:sum
+                and on (holder, holder_pod)
+                gpu_holder:reading:max{reading=~"gshare_session_gpu_share"}
+              )
+              or
+              (
+                (gpu_pod:asked:sum and on (cluster, holder, holder_pod) gpu_pod:phase:group{phase="Running"})
+                and on (cluster, holder, holder_pod)
+                gpu_container:request:max{resource=~"nvidia_com_gpumem|nvidia_com_gpumem_percentage"}
+              )
+              or
               gpu_pod:held:sum
-              and on (holder, holder_pod)
-              gpu_holder:reading:max{reading=~"gshare_session_gpu_share"}
-            )
-            or
-            (
+              or
               (gpu_pod:asked:sum and on (cluster, holder, holder_pod) gpu_pod:phase:group{phase="Running"})
-              and on (cluster, holder, holder_pod)
-              gpu_container:request:max{resource=~"nvidia_com_gpumem|nvidia_com_gpumem_percentage"}
             )
-            or
-            gpu_pod:held:sum
-            or
-            (gpu_pod:asked:sum and on (cluster, holder, holder_pod) gpu_pod:phase:group{phase="Running"})
+            unless on (holder, holder_pod)
+            gpu_holder:reading:max{reading=~"gshare_session_gpu_parked"}
           )
           unless on (cluster, holder, holder_pod)
           gpu_pod:phase:group{phase!="Running"}

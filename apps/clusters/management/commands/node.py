@@ -11,6 +11,7 @@ from apps.core.wording import format_moment
 from apps.fleet.management.arguments import find
 from apps.fleet.models import Cluster, Node, NodePool
 from apps.fleet.services import nodes
+from apps.sessions.parking.services import self_tests
 
 
 def moment(text: str) -> datetime:
@@ -24,11 +25,13 @@ class Command(VerbCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_verb = self.verbs_of(parser)
         add_verb(self.list).add_argument("--cluster", help="only this cluster's")
-        parsers = [add_verb(verb) for verb in (self.cordon, self.uncordon, self.drain, self.assign, self.delete)]
+        verbs = self.cordon, self.uncordon, self.parking, self.drain, self.assign, self.delete
+        parsers = [add_verb(verb) for verb in verbs]
         for each in parsers:
             each.add_argument("node", help="a name or an id")
             each.add_argument("--cluster", help="if several have a node of that name")
-        *_, drain, assign, delete = parsers
+        *_, parking, drain, assign, delete = parsers
+        parking.add_argument("--test", action="store_true", help="run its self-test again")
         drain.add_argument(
             "--mode", choices=Node.DrainMode.values, default=Node.DrainMode.MOVE, help="what happens to its sessions"
         )
@@ -59,6 +62,13 @@ class Command(VerbCommand):
         """Take sessions again, and call off any drain."""
         nodes.uncordon(self._node(options), actor=None)
         self._show(options)
+
+    def parking(self, test: bool, **options: Any) -> None:
+        """Say whether sessions can be parked on a node."""
+        if test:
+            self_tests.ask_for_test(self._node(options), actor=None)
+        node = self._node(options)
+        self.stdout.write(node.parking_problem or f"Parking is on for {node}.")
 
     def drain(self, mode: str, at: datetime | None, note: str, **options: Any) -> None:
         """Tell the owners of its sessions, and move or terminate them at a deadline."""

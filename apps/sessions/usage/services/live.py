@@ -21,7 +21,7 @@ from apps.runtimes.live import WINDOW_SECONDS, Counters, Sample, sample_between
 from apps.runtimes.local.runtime import LocalRuntime
 from apps.runtimes.protocol import RuntimeFailure
 from apps.sessions.models import Run, Session
-from apps.sessions.states import RunPhase
+from apps.sessions.states import ParkingStep, RunPhase
 
 _LEAST_LOCAL_SECONDS = 0.5  # Between two readings, however many people are looking.
 _FIRST_LOCAL_SECONDS = 0.25  # A first look waits this long, to have two readings.
@@ -56,11 +56,10 @@ def take_from_agent(cluster: Cluster, *, node: str, sent_at: datetime, samples: 
     """Keep the samples of the runs on this node, and return those runs. Any other sample is dropped."""
     runs: dict[str, RunOnNode] = {}
     on_node = Run.objects.unsettled().filter(node__cluster=cluster, node__name=node).exclude(pod_uid="")
-    for run_id, pod_uid, card_uuid in on_node.order_by("pk", "devices__index").values_list(
-        "pk", "pod_uid", "devices__uuid"
-    ):
+    rows = on_node.order_by("pk", "devices__index").values_list("pk", "pod_uid", "parking", "devices__uuid")
+    for run_id, pod_uid, parking, card_uuid in rows:
         run = runs.setdefault(run_id, RunOnNode(run_id, pod_uid))
-        if card_uuid:
+        if card_uuid and parking != ParkingStep.PARKED:  # Or it would be shown what others do on them.
             run.card_uuids.append(card_uuid)
     with suppress(RedisError):
         _put((sample for sample in samples if sample.run_id in runs), clock_offset=timezone.now() - sent_at)
@@ -117,7 +116,7 @@ def _sample(run: Run, runtime: LocalRuntime) -> None:
         return
     after, at = runtime.counters(run.ref), timezone.now()
     cache.set(key, after, STALE_AFTER.total_seconds())
-    card_uuids = tuple(run.devices.order_by("index").values_list("uuid", flat=True))
+    card_uuids = tuple(run.devices.order_by("index").values_list("uuid", flat=True)) if run.has_cards else ()
     cards = runtime.card_samples(run.ref, card_uuids)
     _put([sample_between(before, after, run_id=run.pk, at=at, cards=cards)])
 
