@@ -39,8 +39,9 @@ class Upset(IntEnum):
 
     NOTHING = 0
     SHARE_WITH_ITS_OWN = 1
-    PARK = 2
-    STOP = 3
+    TAKE_PARKED = 2
+    PARK = 3
+    STOP = 4
 
 
 class Stretch(NamedTuple):
@@ -155,7 +156,10 @@ class Finder:
         _, covered = uptakes((each for each in self.schedule.bookings_on(machine_id) if each.is_on_at(moment)), present)
         staying = Room()
         for occupant in present:
-            room = occupant.room - covered.get(occupant.id, Room())
+            wanted = (
+                replace(occupant, is_parked=False) if occupant.is_parked and upset < Upset.TAKE_PARKED else occupant
+            )
+            room = wanted.room - covered.get(occupant.id, Room())
             if may_share and upset >= Upset.SHARE_WITH_ITS_OWN and _would_be_seated(occupant, wish):
                 room -= wish.seat.room_at(occupant.place)
             if upset == Upset.PARK and occupant.can_park and self._can_be_told(occupant, moment):

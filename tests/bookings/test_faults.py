@@ -63,6 +63,19 @@ def test_a_class_that_loses_one_card_keeps_the_rest(world, alice, lead):
     assert cards_under(world.start(alice, share=0.5)) == {sound}
 
 
+def test_a_booking_far_ahead_waits_out_a_fault_but_not_a_node_that_has_gone_for_good(world, alice):
+    world.set_nodes(node("node1", cards=1), node("node2", cards=1))
+    booking = book(world, alice, day=30)
+    before = cards_of(booking)
+
+    fence(world, before)
+    assert cards_of(booking) == before
+    Node.objects.filter(pk__in=booking.node_ids).update(deleted=True, present=False)
+    sweep(world)
+
+    assert cards_of(booking).isdisjoint(before)
+
+
 def test_a_cluster_that_is_silent_for_a_while_moves_and_refunds_nothing(world, alice):
     world.add_cluster("other", node("far", cards=2))
     booking = book(world, alice)

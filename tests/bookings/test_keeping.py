@@ -106,6 +106,25 @@ def test_a_booking_takes_free_cards_before_it_disturbs_anybody_and_parks_before_
     assert told_to_leave_at(stubborn) is None
 
 
+def test_a_booking_takes_a_parked_sessions_card_only_if_no_other_is_free(world, alice, bob):
+    world.park_here()
+    parked = world.start(bob, count=1)
+    world.park(parked)
+
+    assert [cards_of(book(world, alice)) == cards_under(parked) for _ in range(2)] == [False, True]
+
+
+def test_the_owner_of_a_sweep_is_told_once_for_all_its_jobs(world, alice, bob):
+    book(world, alice, count=2)
+    body = {"command": ["train"], "gpu": {"offering": world.a100.pk, "count": 1}, "array": "0-3"}
+
+    assert world.api(bob).post("/api/v1/sweeps", body, format="json").status_code == 201
+    world.settle()
+
+    assert list(Run.objects.values_list("yield_at", flat=True)) == [at("09:58")] * 2
+    assert len(notices(bob, "must give way at 11 Mar 2030, 09:58")) == 1
+
+
 def test_new_work_avoids_booked_cards_and_is_told_if_it_cannot(world, alice, bob):
     booking = book(world, alice, "15:00", "17:00", day=0)
     order = {"gpu": {"offering": world.a100.pk, "count": 1}}

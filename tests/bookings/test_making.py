@@ -125,6 +125,8 @@ def test_by_default_a_member_cannot_book_the_fleet_for_good(world, bob):
     assert limit(ask(world, bob, "11:00", "13:00", day=8)) == "gpus"
     cancel(world, bob, held)
     book(world, bob, day=6)
+    bob.memberships.update(expires_at=at("11:00", 22))
+    assert limit(ask(world, bob, day=22)) == "membership"
     world.limit(max_gpu_milli=1000)
     assert refusal(ask(world, bob, day=15, count=2)) == (409, "quota_exceeded")
     world.limit(max_booked_hours=0)

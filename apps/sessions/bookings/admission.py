@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
+from apps.catalog.models import Image
 from apps.core.amounts import format_credits, format_milli
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.months import Month
@@ -21,10 +22,11 @@ from apps.scheduling.snapshot import Request
 from apps.sessions import admission
 from apps.sessions.bookings import hardware, schedule, times
 from apps.sessions.bookings.limits import MAX_BOOKINGS_PER_PERSON
-from apps.sessions.bookings.models import Booking
+from apps.sessions.bookings.models import Booking, BookingState
 from apps.sessions.bookings.terms import Terms
 from apps.sessions.capacity import Fleet
-from apps.sessions.orders import GpuOrder, NotOffered, draft_session
+from apps.sessions.models import Session
+from apps.sessions.orders import GpuOrder, NotOffered, Size
 from apps.sessions.pricing import HOUR
 
 HOLD_PURPOSE = "Holding the most that this can cost"
@@ -49,12 +51,11 @@ class Search:
     def request(self) -> Request:
         booking = self.booking
         gpu = GpuOrder((booking.offering,), booking.gpu_count, booking.gpu_memory_milli, booking.gpu_cores_milli)
-        session = booking.session or draft_session(
-            booking.owner, gpu=gpu, preset=booking.preset, group=booking.group, cluster=booking.cluster
-        )
+        # It is for whichever image its sessions will have, and whichever nodes have just failed to take one.
+        anywhere = Size(gpu, booking.preset, Image()).given_to(Session(owner=booking.owner, group=booking.group))
+        session = booking.session or anywhere
         asked = self.fleet.request_of(session)
         clusters = asked.clusters & {booking.cluster_id} if booking.cluster_id else asked.clusters
-        # Whichever image its sessions will have, and whichever nodes have just failed to take one.
         return Request(
             booking.cpu_millis,
             booking.memory_mib,
@@ -69,7 +70,7 @@ class Search:
     def finder(self, notice: timedelta, *, also: Collection[str] = ()) -> Finder:
         """`also` are nodes that it has to know of, though it may not choose them."""
         node_ids = [machine.id for machine in Placer(self.fleet.machines.values()).eligible(self.request)]
-        return Finder(schedule.load({*node_ids, *also}), node_ids, notice, hardware.drains())
+        return Finder(schedule.load({*node_ids, *also}), node_ids, notice, hardware.closing_times())
 
 
 def admit(drafts: Sequence[Booking], fleet: Fleet) -> None:
@@ -121,12 +122,18 @@ def _check_extent(drafts: Sequence[Booking], terms: Terms) -> None:
         days = counted(terms.ahead.days, "day")
         message = f"You can book up to {days} ahead, which is until {times.format_time(latest, zone)}."
         raise BookingLimit(message, limit="days_ahead")
+    leaving = first.owner.memberships.filter(group=first.group_id, expires_at__lt=drafts[-1].ends_at).first()
+    if leaving and leaving.expires_at:
+        message = (
+            f"Your membership of {first.group} ends before that, on {times.format_time(leaving.expires_at, zone)}."
+        )
+        raise BookingLimit(message, limit="membership")
     if first.owner.bookings.standing().count() + len(drafts) > MAX_BOOKINGS_PER_PERSON:
         raise LimitReached(f"A person can have {MAX_BOOKINGS_PER_PERSON} bookings ahead. Cancel some first.")
     rows = Booking.objects.filter(group=first.group_id) if first.is_by_lead else first.owner.bookings.all()
     span = times.week_of(first.starts_at, zone).starts_at, times.week_of(drafts[-1].ends_at, zone).ends_at
     counting = [
-        *rows.filter(is_by_lead=first.is_by_lead).during(*span).exclude(is_refunded=True, used_time=timedelta()),
+        *rows.filter(is_by_lead=first.is_by_lead).during(*span).exclude(state=BookingState.FAILED),
         *drafts,
     ]
     for draft in drafts:

@@ -5,6 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
 
+from django.db.models import Q
+from django.utils import timezone
+
 from apps.fleet.models import Device, Node
 from apps.scheduling.snapshot import WHOLE_CARD, Card, Machine
 
@@ -44,6 +47,7 @@ def machines(node_ids: Collection[str]) -> list[Machine]:
     ]
 
 
-def drains() -> dict[str, datetime]:
-    """By node. It stays cordoned afterwards, for as long as its admin likes."""
-    return {pk: at for pk, at in Node.objects.exclude(drain_at=None).values_list("pk", "drain_at") if at}
+def closing_times() -> dict[str, datetime]:
+    """From when nodes are closed for an unknown time. A drained one stays cordoned, and some have gone for good."""
+    closing = Node.objects.filter(Q(drain_at__isnull=False) | Q(deleted=True) | Q(cluster__retired_at__isnull=False))
+    return {pk: at or timezone.now() for pk, at in closing.values_list("pk", "drain_at")}

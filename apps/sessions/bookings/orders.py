@@ -52,7 +52,10 @@ def draft_bookings(
     slots = times.weekly(times.first_slot(starts_at, ends_at, group.zone, now), weeks, skip, group.zone)
     is_by_lead = is_shared and not group.personal_for_id and owner.administers(group)
     seat_milli = gpu.count * max(gpu.memory_milli, gpu.cores_milli)
-    name = name or str(session or (is_shared and group.name) or owner.name or owner)[:MAX_NAME_LENGTH]
+    name = (
+        name
+        or str(session or (is_shared and group.name) or owner.name or owner.email.partition("@")[0])[:MAX_NAME_LENGTH]
+    )
     drafts = [
         Booking(
             name=name,

@@ -43,8 +43,8 @@ def mend_all() -> None:
     """The fleet is locked only for a booking that has lost a seat."""
     if not (bookings := list(Booking.objects.upcoming().with_related().order_by("starts_at", "pk"))):
         return
-    machines, drains = _machines_of(bookings), hardware.drains()
-    troubled = (each for each in bookings if each.seats_lost or len(_sound(each, machines, drains)) < each.seats)
+    machines, closing = _machines_of(bookings), hardware.closing_times()
+    troubled = (each for each in bookings if each.seats_lost or len(_sound(each, machines, closing)) < each.seats)
     for_each(dict.fromkeys(each.series or each.pk for each in troubled), _mend_series)
 
 
@@ -101,12 +101,12 @@ def _machines_of(bookings: list[Booking]) -> dict[str, Machine]:
     return {machine.id: machine for machine in hardware.machines({pk for each in bookings for pk in each.node_ids})}
 
 
-def _sound(booking: Booking, machines: dict[str, Machine], drains: Mapping[str, datetime]) -> tuple[Place, ...]:
+def _sound(booking: Booking, machines: dict[str, Machine], closing: Mapping[str, datetime]) -> tuple[Place, ...]:
     booked, ahead = booking.booked, booking.starts_at - timezone.now()
 
     def is_sound(place: Place) -> bool:
         machine = machines[place.machine_id]
-        if drains.get(machine.id, booked.ends_at) < booked.ends_at:
+        if closing.get(machine.id, booked.ends_at) < booked.ends_at:
             return False
         if ahead > FAULTS_COUNT_AHEAD and not booking.seats_lost:
             return True

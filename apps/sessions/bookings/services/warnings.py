@@ -1,16 +1,19 @@
 """Telling running work by when it has to leave booked room. `yielding` then has it gone in time."""
 
 from collections.abc import Collection, Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
+from apps.accounts.models import User
+from apps.core.wording import format_moment
 from apps.fleet.services import inventory
+from apps.notifications.services import notify
 from apps.scheduling.bookings import Leave, Schedule
 from apps.sessions.bookings import schedule
 from apps.sessions.bookings.models import Booking
-from apps.sessions.models import Run
+from apps.sessions.models import Run, Sweep
 from apps.sessions.services import timeline, yielding
 from apps.sessions.states import StopCause
 
@@ -77,3 +80,16 @@ def _tell(run_id: str, leave: Leave | None) -> None:
             by = max(leave.by, timezone.now() + yielding.lead() + _TIME_TO_SAVE)
             reason = _HOST_NEEDED if leave.must_stop else ""
             yielding.ask(run, by=by, cause=StopCause.BOOKING, reason=reason, may_park=not leave.must_stop)
+            if run.session.is_throwaway and run.job and run.job.sweep and run.yield_at:
+                _tell_of_sweep(run.job.sweep, run.session.owner, run.yield_at)
+
+
+def _tell_of_sweep(sweep: Sweep, owner: User, at: datetime) -> None:
+    """Its members get no notices of their own, and a thousand may start on the same cards before the time comes."""
+    title, path = f"Jobs of a sweep must give way at {format_moment(at)}", sweep.get_absolute_url()
+    if not owner.notifications.filter(title=title, path=path).exists():
+        body = (
+            f"A booking then needs some of the cards that “{sweep}” runs on. The jobs that are on them are parked "
+            "where that works, and are otherwise told to save and stopped."
+        )
+        notify(owner, title, body, path=path)

@@ -37,7 +37,7 @@ class Cell:
     tone: str  # past, none, some or all.
     free_milli: int
     url: str
-    bookings: list[tuple[Booking, bool]]  # With whether it begins here.
+    bookings: list[tuple[Booking, bool, str]]  # With whether it begins here, and at what time if not on the hour.
     more: int
 
 
@@ -114,7 +114,10 @@ class _Grid:
             (each.free_milli for each in self.free if each.starts_at < end and start < each.ends_at), default=None
         )
         during = [each for each in self.bookings if max(each.starts_at, start) < min(each.kept_until, end)]
-        shown = [(each, each.starts_at >= start or hour == 0) for each in during[:BOOKINGS_IN_A_CELL]]
+        shown = [
+            (each, each.starts_at >= start or hour == 0, self._late_start(each, start))
+            for each in during[:BOOKINGS_IN_A_CELL]
+        ]
         label, more = f"{clock:%A} {clock.day} {clock:%B, %H:%M}", len(during) - len(shown)
         if free is None or start > self.latest_start:
             return Cell(label, "past", 0, "", shown, more)
@@ -122,6 +125,9 @@ class _Grid:
         begins = max(start, timezone.now()).astimezone(self.zone)
         url = f"{reverse('new_booking')}?{urlencode(self.chosen | {'starts_at': f'{begins:%Y-%m-%dT%H:%M}'})}"
         return Cell(label, tone, free, url if free else "", shown, more)
+
+    def _late_start(self, booking: Booking, start: datetime) -> str:
+        return f"{booking.starts_at.astimezone(self.zone):%H:%M}" if booking.starts_at > start else ""
 
 
 @signed_in

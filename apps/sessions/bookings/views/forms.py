@@ -40,7 +40,7 @@ class ClockField(forms.Field):
 
 class BookingForm(forms.Form):
     name = forms.CharField(max_length=MAX_NAME_LENGTH, required=False, help_text="As the calendar shows it.")
-    group = forms.ChoiceField(help_text="Its credit pays, and its sessions get the cards.")
+    group = forms.ChoiceField(help_text="Only sessions in this group get the cards.")
     audience = forms.ChoiceField(label="For", choices={"me": "Only me", "group": "Everyone in the group"})
     starts_at = ClockField(label="From")
     ends_at = ClockField(label="To")
