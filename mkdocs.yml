@@ -29,6 +29,7 @@ nav:
       - use/jobs.md
       - use/sweeps.md
       - use/spot.md
+      - use/bookings.md
       - use/files.md
       - use/copying.md
       - use/credits.md

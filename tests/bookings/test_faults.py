@@ -1,6 +1,9 @@
 """Booked cards that fail, and nodes that are drained."""
 
+from io import StringIO
+
 import pytest
+from django.core.management import call_command
 
 from apps.fleet.models import Device, Node
 from tests.bookings.helpers import ask, at, book, cards_of, cards_under, live_until, notices, refusal, skip_to, sweep
@@ -100,8 +103,10 @@ def test_a_drain_warns_of_the_bookings_that_it_hits_and_they_move_if_they_can(wo
 
     page = act(world.signed_in(world.admin), "fleet_node", "drain", drained.pk)
     answer = world.api(world.admin).post(f"/api/v1/nodes/{drained.pk}/drain", {"at": at("12:00")}, format="json")
+    call_command("node", "drain", "node1", "--at", at("12:00").isoformat(), stdout=(printed := StringIO()))
     sweep(world)
 
+    assert printed.getvalue().count("moves, or else is refunded") == 2
     assert "They have 3 bookings" in page
     assert "“Exam” of bob@example.org (Sun 31 Mar 2030, 10:00 to 12:00 UTC)" in page
     assert [each["id"] for each in answer.data["bookings"]] == [moving.pk, stuck.pk]

@@ -11,6 +11,7 @@ from apps.core.wording import format_moment
 from apps.fleet.management.arguments import find
 from apps.fleet.models import Cluster, Node, NodePool
 from apps.fleet.services import nodes
+from apps.sessions.bookings.services import moves
 from apps.sessions.parking.services import self_tests
 
 
@@ -74,6 +75,11 @@ class Command(VerbCommand):
         """Tell the owners of its sessions, and move or terminate them at a deadline."""
         maintenance.drain(self._node(options), mode=mode, at=at, note=note, actor=None)
         self._show(options)
+        node = self._node(options)
+        for booking in moves.hit_by_drain([node.pk], node.drain_at) if node.drain_at else []:
+            self.stdout.write(
+                f"The booking “{booking}” of {booking.owner} ({booking.slot}) moves, or else is refunded."
+            )
 
     def assign(self, pool: str | None, **options: Any) -> None:
         """Put a node in a pool."""

@@ -10,7 +10,7 @@ from apps.sessions.models import Run
 
 
 class Command(ServiceCommand):
-    help = "Verify the ledger, the holds, every run's bill and every card's reservations. Exits 1 on a breach."
+    help = "Verify the ledger, the holds, each run's and booking's bill, and each card's use. Exits 1 on a breach."
 
     def handle(self, *args: Any, **options: Any) -> None:
         if breaches := all_breaches():
