@@ -34,7 +34,7 @@ def load() -> Loans:
     cards = defaultdict(list)
     for run_id, card_id in Allocation.objects.filter(run__in=rows).order_by("device").values_list("run", "device"):
         cards[run_id].append(card_id)
-    eligibility = Eligibility(run for run in runs if run.spot)
+    eligibility = Eligibility([run for run in runs if run.spot])
     places = {run: Place(run.node_id, tuple(cards[run.pk])) for run in runs}
     return Loans(
         claims=[claim for run in runs if not run.spot for claim in _claims(run, places[run])],

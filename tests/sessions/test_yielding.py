@@ -211,7 +211,7 @@ def test_work_that_was_asked_ahead_is_told_once_reminded_and_off_its_cards_in_ti
     for _ in range(2):
         ask(session, by=by, may_park=may_park)
     page = world.signed_in(alice).get(session.get_absolute_url()).text
-    assert ("A booking needs its place" in page, "It is parked, and goes on" in page) == (True, may_park)
+    assert ("A booking needs its place" in page, "It will be parked, and go on" in page) == (True, may_park)
     waiting = world.create(bob, count=1)
     world.advance(minutes=27)
     moment = format_moment(by - yielding.lead())

@@ -114,7 +114,7 @@ def _how_it_yields(run: Run) -> str:
     )
     if not run.may_yield_by_parking:
         return f"Its {stopped}"
-    return f"It is parked, and goes on by itself when its cards are free again. If it cannot be parked, its {stopped}"
+    return f"It will be parked, and go on by itself once its cards are free. If it cannot be parked, its {stopped}"
 
 
 def _words(cause: StopCause, run: Run | None) -> tuple[str, str, str]:
