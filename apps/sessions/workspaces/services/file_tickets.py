@@ -52,6 +52,11 @@ def download_link(row: Session | Volume, visitor: Visitor, path: str) -> str:
     return f"{ticket.url}{quote(path, errors='surrogateescape')}?{urlencode({'ticket': ticket.ticket})}"
 
 
+def origin_of(folder: Folder) -> str:
+    domain = folder.cluster.served_domain if folder.cluster.has_own_gateway else None
+    return domain.origin_for_files() if domain else str(settings.PUBLIC_URL)
+
+
 def check(gateway: Cluster | None, ticket: str, *, is_under_way: bool = False) -> FileGrant:
     """`gateway` is the cluster whose own gateway asks, or None for the control plane's."""
     folder, only_path = _redeem(gateway, ticket, is_under_way=is_under_way)
@@ -87,9 +92,7 @@ def _issue(folder: Folder, visitor: Visitor, *, only_path: str) -> Ticket:
     }
     kind = "session" if isinstance(folder.row, Session) else "volume"
     audit.record(f"{kind}.open_files", folder.row, actor=user, scope=folder.group)
-    domain = folder.cluster.served_domain if folder.cluster.has_own_gateway else None
-    origin = domain.origin_for_files() if domain else settings.PUBLIC_URL
-    return Ticket(origin + FILES_PATH, secret_store.encrypt(json.dumps(facts)), folder.writable, expires_at)
+    return Ticket(origin_of(folder) + FILES_PATH, secret_store.encrypt(json.dumps(facts)), folder.writable, expires_at)
 
 
 def _redeem(gateway: Cluster | None, ticket: str, *, is_under_way: bool) -> tuple[Folder, str]:

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from apps.sessions.workspaces.views import volume
+from apps.sessions.workspaces.views import files, volume
 
 urlpatterns = [
     path("volumes/", volume.mine, name="volumes"),
@@ -12,4 +12,9 @@ urlpatterns = [
     path("volumes/<id:pk>/erase/", volume.erase, name="erase_volume"),
     path("volumes/shares/<id:pk>/delete/", volume.unshare, name="unshare_volume"),
     path("manage/<id:pk>/volumes/", volume.manage, name="manage_volumes"),
+    path("files/<id:pk>/", files.browse, name="files"),
+    path("files/<id:pk>/download/", files.download, name="download_file"),
+    path("files/<id:pk>/ticket/", files.ticket, name="file_ticket"),
+    path("files/<id:pk>/new-folder/", files.make_folder, name="make_folder"),
+    path("files/<id:pk>/delete/", files.delete, name="delete_file"),
 ]
