@@ -25,6 +25,7 @@ nav:
       - limits.md
   - For researchers:
       - use/sessions.md
+      - use/parking.md
       - use/jupyterlab.md
       - use/jobs.md
       - use/sweeps.md

@@ -10,10 +10,11 @@ from decimal import Decimal
 from apps.runtimes.kubernetes import objects
 from apps.runtimes.kubernetes.manifests import RUN_LABEL, SESSION_LABEL
 from apps.runtimes.kubernetes.objects import annotation, label, name_of
-from tests.chaos.people import ENDLESS, JOB_IMAGE, Client
+from tests.chaos.people import ACTIVE, ENDLESS, JOB_IMAGE, Client
 from tests.support.waiting import wait_for
 
 PINNED, CORES = "nvidia.com/use-gpuuuid", "nvidia.com/gpucores"
+MEMORY_MIB = 512  # Of every run, unless it has been given more in order to be parked.
 UNFINISHED = ("queued", "running")
 _LAST_OF_A_CHAIN = re.compile(r"^Traceback.*\n(?:[ \t].*\n)+(\S.*)\n(?!\n(?:During handling|The above))", re.MULTILINE)
 # What a store's outage explains. A deadlock is not among them.
@@ -106,7 +107,7 @@ class Inspector:
     def _stuck(self, sessions):
         for session in sessions:
             has_short_job = session["job"] and not self._is_endless(session["job"])
-            is_between = session["state"] in ("starting", "pausing", "terminating")
+            is_between = session["state"] in ("starting", "parking", "pausing", "terminating")
             is_left_waiting = session["job"] and session["state"] in ("paused", "failed", "terminated")
             if is_between or is_left_waiting or (has_short_job and session["state"] == "running"):
                 yield f"stuck: {session['id']} is {session['state']}, with job {session['job']}. {session['reason']}"
@@ -116,7 +117,14 @@ class Inspector:
 
     def _idle_cards(self, sessions, pods):
         """Nobody has a quota, CPUs are plenty, and the run is too short for a reservation."""
-        used = _percent_used(pods)
+        used, wanted = _percent_used(pods), Counter()
+        for session in (each for each in sessions if each["state"] == "resuming"):
+            [pod] = [pod for pod in pods if label(pod, SESSION_LABEL) == session["id"]] or [None]
+            shares = _shares(pod) if pod else Counter()
+            if all(used[uuid] + percent <= 100 for uuid, percent in shares.items()):
+                yield f"could run: {session['id']} fits back on its cards. {session['reason']}"
+            wanted += shares
+        used += wanted  # Nothing new starts in the way of those that wait for their cards.
         for session in (each for each in sessions if each["state"] == "queued"):
             gpu, nodes = session["gpu"], {run["node"] for run in self.admin.rows(f"/sessions/{session['id']}/runs")}
             fitting = gpu and [
@@ -130,7 +138,7 @@ class Inspector:
                 yield f"could run: {session['id']} fits {fitting or 'anywhere'}. {session['reason']}"
 
     def _orphans(self, sessions, pods):
-        active = [each["id"] for each in sessions if each["state"] in ("starting", "running", "pausing", "terminating")]
+        active = [each["id"] for each in sessions if each["state"] in (*ACTIVE, "pausing", "terminating")]
         runs = [run for session_id in active for run in self.admin.rows(f"/sessions/{session_id}/runs")]
         live = {run["id"]: run["phase"] for run in runs if run["phase"] != "ended"}
         others = [each for kind in (objects.SECRETS, objects.SERVICES, objects.INGRESSES) for each in self._ours(kind)]
@@ -159,9 +167,17 @@ def _holds_hardware(pod):
 
 
 def _percent_used(pods):
-    """Of each card's cores. Everyone asks for the same share of its memory."""
-    used = Counter()
-    for pod in filter(_holds_hardware, pods):
-        for uuid in filter(None, annotation(pod, PINNED).split(",")):
-            used[uuid] += int(pod["spec"]["containers"][0]["resources"]["limits"][CORES])
-    return used
+    """Of each card's cores. Everyone asks for the same share of its memory.
+
+    A pod may be off its cards only while its memory limit is raised, and once all has settled it has to be.
+    """
+    resident = (pod for pod in pods if objects.mib(objects.quantity(_limits(pod)["memory"])) <= MEMORY_MIB)
+    return sum(map(_shares, filter(_holds_hardware, resident)), Counter())
+
+
+def _shares(pod):
+    return Counter({uuid: int(_limits(pod)[CORES]) for uuid in annotation(pod, PINNED).split(",") if uuid})
+
+
+def _limits(pod):
+    return pod["spec"]["containers"][0]["resources"]["limits"]

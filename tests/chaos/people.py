@@ -19,6 +19,8 @@ MOST_UNFINISHED_JOBS = 4
 ENDLESS = 86_400
 JOB_IMAGE = "busybox"
 KINDS = {"create", "pause", "resume", "resize", "restart", "terminate", "restore", "submit", "cancel", "grant", "write"}
+KINDS |= {"park", "unpark"}
+ACTIVE = ("queued", "starting", "running", "parking", "parked", "resuming")
 # A line of ~/marks stands for some work: it must be there once it is acknowledged, and never twice.
 JOB = 'echo "$0" >>marks && echo "wrote $0" && sleep "$1" && echo done && exit "$2"'
 
@@ -102,11 +104,12 @@ class Person:
             yield 2 if self.orders[job["id"]].seconds == ENDLESS else 0.3, self.cancel, job["id"]
         for session in sessions:
             state, is_app = session["state"], not session["job"]
-            is_active, is_resting = state in ("queued", "starting", "running"), state in ("paused", "failed")
+            is_active, is_resting = state in ACTIVE, state in ("paused", "failed")
             weights = {
                 "pause": (1 if is_app else 0.2) * is_active,
                 "terminate": 0.4 * (state != "terminated"),
                 "restore": 1 * (state in ("terminating", "terminated") and has_room),
+                "park": (4 if is_app else 0.3) * (state in ("running", "resuming") and bool(session["gpu"])),
                 "restart": 2 * (state == "running" and is_app and may_start_app),
             }
             yield from ((weight, self.ask, verb, session["id"]) for verb, weight in weights.items())
@@ -114,7 +117,8 @@ class Person:
                 yield 1.5 * is_resting, self.resume, session, False
                 yield 0.7, self.resume, session, True
             yield 3 * (may_submit and (is_resting or not is_app)), self.submit, session["id"]
-            yield 4 * (state == "running" and is_app), self.write, session["id"]
+            yield 4 * (state == "parked"), self.unpark, session["id"]
+            yield 4 * (state in ("running", "parked") and is_app), self.write, session["id"]
 
     def grant(self):
         amount = self.random.randint(10, 20)
@@ -128,6 +132,9 @@ class Person:
     def resume(self, session, is_resized):
         size = {"image": self.app_image} | ({"gpu": self._gpu()} if is_resized else {})
         self._post("resize" if is_resized else "resume", f"/sessions/{session['id']}/resume", size)
+
+    def unpark(self, session_id):
+        self._post("unpark", f"/sessions/{session_id}/resume")
 
     def ask(self, verb, session_id):
         if self._post(verb, f"/sessions/{session_id}/{verb}") and verb in ("pause", "terminate"):

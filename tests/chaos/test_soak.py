@@ -14,11 +14,12 @@ from apps.runtimes.kubernetes import objects
 from apps.runtimes.kubernetes.manifests import RUN_LABEL
 from apps.runtimes.kubernetes.objects import name_of
 from tests.chaos import checks
-from tests.chaos.checks import UNFINISHED, Inspector
+from tests.chaos.checks import MEMORY_MIB, UNFINISHED, Inspector
 from tests.chaos.faults import Installation
-from tests.chaos.people import ENDLESS, JOB_IMAGE, KINDS, Person
-from tests.support import needs, production_stack
+from tests.chaos.people import ACTIVE, ENDLESS, JOB_IMAGE, KINDS, Person
+from tests.support import lab_parking, needs, production_stack
 from tests.support.cluster import cluster_under_test
+from tests.support.lab import LabCluster
 from tests.support.server import Server
 from tests.support.waiting import wait_for
 
@@ -54,12 +55,19 @@ def installation(cluster, tmp_path):
 
 
 @pytest.fixture
-def admin(installation, cluster):
+def monitor_url(cluster):
+    with lab_parking.set_up(LabCluster(1), nodes=("node1", "node2")) as url:
+        yield url
+
+
+@pytest.fixture
+def admin(monitor_url, installation, cluster):
     api = installation.server.api()
-    api.post("/clusters", {"name": "under-test", "kubeconfig": cluster.kubeconfig_path.read_text()})
+    registered = api.post("/clusters", {"name": "under-test", "kubeconfig": cluster.kubeconfig_path.read_text()})
+    api.patch(f"/clusters/{registered['id']}", {"hami_monitor_url": monitor_url})
     api.post("/images", {"name": JOB_IMAGE, "reference": BUSYBOX})
     [preset] = [each for each in api.results("/presets") if each["is_default"]]
-    api.patch(f"/presets/{preset['id']}", {"cpus": "0.01", "memory_mib": 512})  # So that only cards run out.
+    api.patch(f"/presets/{preset['id']}", {"cpus": "0.01", "memory_mib": MEMORY_MIB})  # So that only cards run out.
     [policy] = api.results("/policies?scope=global")
     api.patch(f"/policies/{policy['id']}", {name: None for name in policy if name.startswith("max_")})
     return api
@@ -69,6 +77,7 @@ def admin(installation, cluster):
 def people(installation, admin, cluster):
     """They all want one model, of which the lab has two cards."""
     offerings = wait_for(lambda: admin.results("/offerings"), what="the cluster's cards")
+    wait_for(lambda: not parking_problems(admin), timeout=300, interval=1, what=lambda: parking_problems(admin))
     shared = {"admin": admin, "kubeconfig": cluster.kubeconfig_path}
     shared["offering"] = min(offerings, key=lambda offering: offering["gpu_model"])["id"]
     groups, people = [admin.post("/groups", {"name": name}) for name in ("Vision", "Speech")], []
@@ -101,6 +110,10 @@ def test_nothing_is_lost_stuck_or_done_twice_whatever_is_killed(installation, ad
     assert checks.surprises(installation.server.output()) == []
 
     assert_that_each_check_can_fail(installation, inspector)
+
+
+def parking_problems(admin):
+    return [node["parking_problem"] for node in admin.results("/nodes") if node["devices"] and node["parking_problem"]]
 
 
 def work_through_faults(installation, inspector):
@@ -146,7 +159,7 @@ def go_home(inspector):
             if job["state"] in UNFINISHED and person.orders[job["id"]].seconds == ENDLESS:
                 person.cancel(job["id"])
         for session in person.client.rows("/sessions"):
-            if session["state"] in ("queued", "starting", "running") and not session["job"]:
+            if session["state"] in ACTIVE and not session["job"]:
                 person.ask("pause", session["id"])
     settle(inspector)
     assert {session["state"] for session in inspector.admin.rows("/sessions")} <= {"paused", "terminated"}
