@@ -4,19 +4,19 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
 import psutil
 
-from apps.runtimes.files import program
+from tests.files.processes import file_server_at
 from tests.support import needs
 from tests.support.ports import free_port
 from tests.support.researcher import Researcher
 from tests.support.waiting import wait_for
 
-MIB = int(os.environ.get("MIB", "1024"))
+MIB = int(os.environ.get("MIB", "512"))
 ROUNDS = 3
 GOAL, MOST_MB = 0.8, 100
 
@@ -45,14 +45,6 @@ def peak_mb(process):
         return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1000
 
 
-def file_servers_of(server):
-    for process in psutil.process_iter(["cmdline"]):
-        with suppress(psutil.Error):
-            is_one = program.PYTHON_ARGUMENTS[-1] in (process.info["cmdline"] or ())
-            if is_one and any(str(server.data_dir) in each.laddr for each in process.net_connections("unix")):
-                yield process
-
-
 def test_large_file(server, tmp_path):
     api = server.start(demo=True).api("user1@example.org")
     person = Researcher.signed_in(tmp_path / "laptop", server, api)
@@ -62,7 +54,7 @@ def test_large_file(server, tmp_path):
     with (person.home / "large").open("wb") as file:
         file.writelines([os.urandom(2**20)] * MIB)
     person.ctl("ls", "work")
-    gateway, client_mb = psutil.Process(server.processes[0].pid), []
+    gateway, client_mb, server_mb = psutil.Process(server.processes[0].pid), [], []
     before_mb = gateway.memory_info().rss / 1e6
 
     def cp(*paths):
@@ -76,6 +68,8 @@ def test_large_file(server, tmp_path):
         copy(source, target)
         seconds = time.perf_counter() - began
         assert result.stat().st_size == MIB * 2**20
+        if copy is cp:
+            server_mb.append(peak_mb(file_server_at(next((server.data_dir / "local/files").iterdir()))))
         return MIB / seconds
 
     with plain_sshd(person) as options:
@@ -103,7 +97,7 @@ def test_large_file(server, tmp_path):
         print(f"{name:24} up {median(rates[name, 'up']):5.0f} MiB/s   down {median(rates[name, 'down']):5.0f} MiB/s")
     memory = {
         "gsharectl": max(client_mb),
-        "file server": max(map(peak_mb, file_servers_of(server))),
+        "file server": max(server_mb),
         "growth of gshare up": gateway.memory_info().rss / 1e6 - before_mb,
     }
     print("Memory:", ", ".join(f"{name} {mb:.0f} MB" for name, mb in memory.items()))

@@ -3,7 +3,6 @@
 import os
 from dataclasses import replace
 
-import psutil
 import pytest
 
 from apps.runtimes.files import greeting, program
@@ -17,6 +16,7 @@ from apps.runtimes.relay import RelayLock
 from apps.runtimes.volumes import HostFolder, NewStorage
 from gsharectl.transfer.entries import FileError
 from gsharectl.transfer.remote import RemoteFolder, Way
+from tests.files.processes import file_server_at
 from tests.support import needs
 from tests.support.small_disk import small_disk
 from tests.support.waiting import wait_for
@@ -51,17 +51,6 @@ def files_of(servers, spec=SPEC):
     return RemoteFolder(connect)
 
 
-def process_of(status):
-    """The innermost that holds its socket file."""
-    holders = []
-    for process in psutil.process_iter(["cmdline"]):
-        if program.PYTHON_ARGUMENTS[-1] in (process.info["cmdline"] or ()):
-            descriptors = f"/proc/{process.pid}/fd"
-            with os.scandir(descriptors) as entries:
-                holders += [process for each in entries if os.path.realpath(each.path) == status.address]
-    return max(holders, key=lambda process: len(process.parents()))
-
-
 def test_server_sees_only_its_folder_cannot_write_to_a_read_only_one_and_ends_when_removed(servers_in, tmp_path):
     servers, offered = servers_in(tmp_path / "local"), tmp_path / "dataset"
     offered.mkdir()
@@ -73,13 +62,13 @@ def test_server_sees_only_its_folder_cannot_write_to_a_read_only_one_and_ends_wh
 
     assert files_of(servers, spec).read("cat", max_bytes=3) == b"cat"
 
-    process = process_of(status := servers.ensure(spec))
+    process = file_server_at((status := servers.ensure(spec)).address)
     inside = f"/proc/{process.pid}/root"
     assert not os.path.exists(f"{inside}{tmp_path}/local/volumes")  # noqa: PTH110
     assert os.statvfs(f"{inside}/home/jovyan").f_flag & os.ST_RDONLY
     assert os.readlink(f"/proc/{process.pid}/ns/net") != os.readlink("/proc/self/ns/net")  # noqa: PTH115
     servers.remove(status.ref)
-    wait_for(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)
+    wait_for(lambda: not os.path.exists(inside))  # noqa: PTH110 - a zombie has no root either
 
     offered.rename(tmp_path / "moved")
     offered.symlink_to(tmp_path / "local")

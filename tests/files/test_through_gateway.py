@@ -20,6 +20,7 @@ from gsharectl.cli import main
 from gsharectl.errors import Exit
 from tests.files.trees import make_awkward, snapshot
 from tests.gsharectl.site import serving
+from tests.sessions.projects.scene import Scene as Jobs
 from tests.storage.scene import Scene
 from tests.support.visiting import Browser
 from tests.support.world import fresh
@@ -137,6 +138,18 @@ def test_mistakes_are_named_and_a_download_does_not_follow_a_link_that_an_earlie
     assert "nothing: No such file" in ctl("cp nothing thesis:", Exit.THIS_COMPUTER)
     assert "Choose from: 'thesis'" in ctl("ls theses", Exit.NOT_FOUND)
     assert "Name what to delete" in ctl("rm -r thesis:", Exit.USAGE)
+
+
+def test_sweep_stands_for_its_outputs_and_a_job_for_its_own(ctl, course, world):
+    jobs = Jobs(world, course.student)
+    sweep = jobs.submit(None, array="1-2", name="rates")
+    for job in jobs.running(sweep):
+        jobs.finish(job, writes={"model": str(job.array_index)})
+
+    ctl("cp -r rates: all")
+    ctl(f"cp {job.pk}:model last")
+
+    assert (paths("all"), Path("last").read_text()) == (["1/model", "2/model"], "2")
 
 
 def test_colleagues_volume_cannot_take_the_name_of_ones_own_session(ctl, disk, course, world):
