@@ -37,6 +37,7 @@ class Admission(RelayRoute):
     cookie_prefix: str = field(repr=False)
     app_path: str  # JupyterLab's `base_url`, or empty for a job, which has none.
     app_token: str = field(repr=False)
+    has_cards: bool = False  # Then it may be parked.
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,9 @@ class ControlPlane:
     async def end_ssh(self, visit_id: str) -> None:
         await self._ask("ssh-ended", visit_id=visit_id)
 
+    async def hint_at_wish(self, run_id: str) -> None:
+        await self._ask("wish", run_id=run_id)
+
     async def admit_program(self, token: str, authority: str, path: str) -> Admission:
         return _admission((await self._ask("program", secret=token, authority=authority, path=path))["admission"])
 
@@ -120,5 +123,5 @@ def _admission(given: dict[str, Any]) -> Admission:
 
 
 def _parsed(kind: type[T], given: dict[str, Any]) -> T:
-    """A newer control plane may say more."""
-    return cast(T, kind(**{field.name: given[field.name] for field in fields(kind)}))
+    """A newer control plane may say more, and an older one less."""
+    return cast(T, kind(**{field.name: given[field.name] for field in fields(kind) if field.name in given}))

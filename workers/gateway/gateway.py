@@ -23,6 +23,7 @@ from workers.gateway.control_plane import Away, ControlPlane, Denied
 from workers.gateway.relays import NobodyListens, Relays, Unreachable
 from workers.gateway.ssh import SshTunnels
 from workers.gateway.visits import Visit, Visits
+from workers.gateway.wishes import Wishes
 
 _PROXIED_PORT = re.compile(r"proxy/(?P<port>[1-9][0-9]{0,4})(?P<slash>/|(?=\?|\Z))")
 _USUAL_PORT = re.compile(r":(80|443)\Z")
@@ -45,7 +46,8 @@ class Gateway:
         self._visits = visits
         self._relays = relays
         self._files = files.Files(control_plane, relays)
-        self._ssh = SshTunnels(control_plane, visits, relays)
+        self._wishes = Wishes(control_plane, visits, relays)
+        self._ssh = SshTunnels(control_plane, visits, relays, self._wishes)
         self._connector = _RelayConnector(relays)
         self._session = proxy.client_session(self._connector)
 
@@ -56,6 +58,7 @@ class Gateway:
             yield
         finally:
             checks.cancel()
+            self._wishes.close()
             await self._session.close()
             await self._control_plane.close()
 
@@ -126,6 +129,7 @@ class Gateway:
             link = await self._control_plane.link_to_port(visit.admission.id, destination.port, destination.target[1:])
             return pages.redirect(link)
         with self._visits.connection(visit):
+            self._wishes.listen_to(visit.admission)
             try:
                 return await self._pass_on(request, visit, destination)
             except NobodyListens:

@@ -37,6 +37,9 @@ class Relays:
     async def to_port(self, route: RelayRoute, port: int) -> socket.socket:
         return (await self._connect(route, port=port))[0]
 
+    async def to_wishes(self, route: RelayRoute) -> socket.socket:
+        return (await self._connect(route, wishes=True))[0]
+
     async def to_sshd(self, route: RelayRoute, keys: list[str]) -> tuple[socket.socket, str]:
         """Also return its host key."""
         connection, answer = await self._connect(route, ssh_keys=keys)

@@ -14,15 +14,17 @@ from workers.gateway import pipes
 from workers.gateway.control_plane import Away, ControlPlane, Denied
 from workers.gateway.relays import Relays, Unreachable
 from workers.gateway.visits import Visits
+from workers.gateway.wishes import Wishes
 
 TICKET_SECONDS = 10
 
 
 class SshTunnels:
-    def __init__(self, control_plane: ControlPlane, visits: Visits, relays: Relays) -> None:
+    def __init__(self, control_plane: ControlPlane, visits: Visits, relays: Relays, wishes: Wishes) -> None:
         self._control_plane = control_plane
         self._visits = visits
         self._relays = relays
+        self._wishes = wishes
         self._farewells: set[asyncio.Task[None]] = set()
 
     async def serve(self, request: web.BaseRequest, authority: str) -> web.StreamResponse:
@@ -44,6 +46,7 @@ class SshTunnels:
         visit = self._visits.add(admission)
         try:
             with self._visits.connection(visit):
+                self._wishes.listen_to(admission)
                 sshd, host_key = await self._relays.to_sshd(admission, keys)
                 with sshd:
                     await websocket.send_json({"host_key": host_key})

@@ -116,6 +116,9 @@ class Visits:
             if not self._connections[run_id]:
                 del self._connections[run_id]
 
+    def has_connections(self, run_id: str) -> bool:
+        return run_id in self._connections
+
     async def keep_checking(self) -> None:
         while True:
             self._is_check_wanted.clear()

@@ -34,6 +34,10 @@ class VisitSerializer(Strict):
     visit_id = serializers.CharField(max_length=ID_LENGTH)
 
 
+class RunSerializer(Strict):
+    run_id = serializers.CharField(max_length=ID_LENGTH)
+
+
 class PortSerializer(VisitSerializer):
     port = serializers.IntegerField(min_value=1, max_value=HIGHEST_PORT)
     path = serializers.CharField(max_length=MAX_TARGET_LENGTH, allow_blank=True)
@@ -61,6 +65,12 @@ class SshView(GatewayView):
 class SshEndedView(GatewayView):
     def post(self, request: Request, cluster_id: str) -> Response:
         visits.end_ssh(self.gateway, **self.parse(VisitSerializer))
+        return Response({})
+
+
+class WishView(GatewayView):
+    def post(self, request: Request, cluster_id: str) -> Response:
+        visits.hint_at_wish(self.gateway, **self.parse(RunSerializer))
         return Response({})
 
 

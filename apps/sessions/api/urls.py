@@ -19,6 +19,7 @@ _gateway_urls = [
     path("program", gateway.ProgramView.as_view(), name="program"),
     path("ssh", gateway.SshView.as_view(), name="ssh"),
     path("ssh-ended", gateway.SshEndedView.as_view(), name="ssh_ended"),
+    path("wish", gateway.WishView.as_view(), name="wish"),
 ]
 root_urlpatterns = [
     re_path(f"^internal/gateway/{CLUSTER_PATTERN}/", include((_gateway_urls, "gateway"))),

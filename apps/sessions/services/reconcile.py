@@ -344,5 +344,5 @@ def _gpu_grant(run: Run) -> GpuGrant | None:
         uuids=tuple(device.uuid for device in devices),
         memory_mib=None if takes_all_memory else devices[0].memory_mib * run.gpu_memory_milli // WHOLE_CARD,
         cores_percent=100 * run.gpu_cores_milli // WHOLE_CARD,
-        card_memory_mib=devices[0].memory_mib,
+        card_memory_mib=min(device.memory_mib for device in devices),  # HAMi takes one size for all of them.
     )

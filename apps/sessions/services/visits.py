@@ -16,6 +16,7 @@ from apps.accounts.services import use_token
 from apps.audit import services as audit
 from apps.core import secret_store
 from apps.core.errors import Forbidden
+from apps.core.tasks import nudge
 from apps.fleet.models import Cluster
 from apps.personal.services.ssh_keys import authorized_keys
 from apps.runtimes.admissions import Admission, digest
@@ -77,6 +78,12 @@ def changes(gateway: Cluster | None, known: Collection[str]) -> tuple[list[str],
     batches = (new[start : start + _MOST_IDS_IN_A_QUERY] for start in range(0, len(new), _MOST_IDS_IN_A_QUERY))
     visits = (visit for batch in batches for visit in _with_runs(Visit.objects.filter(pk__in=batch)))
     return [pk for pk in known if pk not in kinds], [_admission(visit) for visit in visits]
+
+
+def hint_at_wish(gateway: Cluster | None, run_id: str) -> None:
+    """Something in the run may be waiting for its cards."""
+    if _served_by(gateway).filter(run=run_id).exclude(entered_at=None).exists():
+        nudge("follow_parking", run_id)
 
 
 def end_ssh(gateway: Cluster | None, visit_id: str) -> None:
@@ -152,4 +159,5 @@ def _admission(visit: Visit) -> Admission:
         countersign=run.relay_lock.countersign,
         app_path="" if run.job_id else run.base_path,
         app_token=run.secret,
+        has_cards=bool(run.gpu_count),
     )

@@ -44,6 +44,7 @@ gateway:port                         POST    cluster         401  401   401  401
 gateway:program                      POST    cluster         401  401   401  401   401      401   401  401
 gateway:ssh                          POST    cluster         401  401   401  401   401      401   401  401
 gateway:ssh_ended                    POST    cluster         401  401   401  401   401      401   401  401
+gateway:wish                         POST    cluster         401  401   401  401   401      401   401  401
 agent_samples                        POST    cluster         401  401   401  401   401      401   401  401
 operator:settings                    GET     cluster         401  401   401  401   401      401   401  401
 operator:report                      POST    cluster         401  401   401  401   401      401   401  401
