@@ -11,6 +11,7 @@ from apps.runtimes.local import cards
 from apps.runtimes.local.runtime import LocalRuntime
 from apps.runtimes.protocol import GpuGrant, Verdict, canonical_model
 from tests.gpu.cases import CardCases, python_job
+from tests.gpu.parking_cases import WITH_PYTORCH, ParkingCases
 from tests.runtimes.contract import run_job
 from tests.runtimes.local.support import spec_factory, working_sandbox
 
@@ -70,6 +71,10 @@ def test_the_inventory_is_what_nvidia_smi_lists(runtime):
     assert node.cuda_version
     checks = {check.name: check for check in runtime.probe().checks}
     assert [checks[name].verdict for name in ("Cards", "Limits")] == [Verdict.OK, Verdict.OK], checks
+
+
+class TestRealParking(ParkingCases):
+    training = WITH_PYTORCH
 
 
 class TestRealCards(CardCases):

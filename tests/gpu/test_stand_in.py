@@ -7,7 +7,8 @@ import pytest
 
 from apps.runtimes.local.runtime import LocalRuntime
 from tests.gpu.cases import GREEDY, TAKE, CardCases
-from tests.gpu.driver import STAND_IN, install_stand_in
+from tests.gpu.driver import ON_CARD, STAND_IN, install_stand_in, show_to_runs
+from tests.gpu.parking_cases import ParkingCases
 from tests.runtimes.contract import new_job, run_job
 from tests.runtimes.local.support import home_of, spec_factory, working_sandbox
 
@@ -56,6 +57,23 @@ class TestStandIn(CardCases):
     def test_a_whole_card_has_no_share_to_pass(self, runtime, on_share):
         status, _ = run_job(runtime, on_share(GREEDY.replace("sleep(60)", "sleep(1.5)"), memory_mib=None))
         assert (status.exit_code, status.breaches) == (0, ())
+
+
+@pytest.mark.soak  # tests/runtimes/local/test_parking.py covers the same ground sooner.
+class TestStandInParking(ParkingCases):
+    training = f"""{ON_CARD}
+weight = OnCard(1)
+def step():
+    weight.write((weight.read() * 48271 + 11) % 2147483647)
+    return weight.read()
+"""
+
+    @pytest.fixture(autouse=True)
+    def _libraries(self, runtime, tmp_path, monkeypatch):
+        (folder := tmp_path / "driver").mkdir()
+        for library in tmp_path.glob("*.so.1"):
+            shutil.copy(library, folder)
+        show_to_runs(folder, monkeypatch)
 
 
 @pytest.mark.soak
