@@ -50,6 +50,7 @@ nav:
       - operate/several-servers.md
       - operate/install.md
       - operate/clusters.md
+      - operate/parking.md
       - operate/connecting.md
       - operate/catalogue-and-policies.md
       - operate/storage.md

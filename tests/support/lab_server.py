@@ -21,11 +21,11 @@ def start_for_pods(server):
 
 
 @contextmanager
-def serving_pods_of(lab, server):
+def serving_pods_of(lab, server, **settings):
     """Start the server, register the cluster, and yield the admin's API."""
     start_for_pods(server)
     api = server.api()
-    api.post("/clusters", {"name": lab.name, "kubeconfig": lab.kubeconfig.read_text()})
+    api.post("/clusters", {"name": lab.name, "kubeconfig": lab.kubeconfig.read_text(), **settings})
     yield api
     for group in api.results("/groups"):
         cluster_under_test().client().delete(objects.NAMESPACES, group["namespace"])
