@@ -37,7 +37,7 @@ class GpuOrder:
     count: int = 1
     memory_milli: int = WHOLE_CARD
     cores_milli: int = WHOLE_CARD
-    is_any_model: bool = field(default=False, compare=False)  # Its owner named none, so these are gShare's choice.
+    is_any_model: bool = field(default=False, compare=False, kw_only=True)  # Its owner named none.
 
     @classmethod
     def whole_cards(cls, offerings: Iterable[Offering], count: int) -> Self:

@@ -141,3 +141,10 @@ def test_a_jobs_size_is_its_own_whatever_its_session_has(api, world, alice):
     assert not Job.objects.unfinished().exists()
     api.post("/api/v1/sessions/work/resume", {"gpu": None})
     assert sizes() == [(2, 1), (1, 0.5)]
+
+
+def test_a_bookings_name_means_its_next_week(api):
+    times = {"starts_at": "2030-03-11T10:00", "ends_at": "2030-03-11T11:00", "weeks": 3}
+    made = api.post("/api/v1/bookings", {"name": "Lab", "gpu": {"offering": "a100", "share": 0.25}, **times})
+    assert api.post("/api/v1/bookings/Lab/cancel").json()["id"] == made.json()["id"]
+    assert api.get("/api/v1/bookings/Lab").json()["starts_at"].startswith("2030-03-18")

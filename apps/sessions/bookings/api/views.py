@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 import django_filters
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
@@ -12,9 +12,12 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.audit.api.base import FilterBackend, ReadViewSet, idempotent
+from apps.accounts.models import User
+from apps.audit.api.base import FilterBackend, NamedViewSet, idempotent
 from apps.core import rate_limits
 from apps.core.api.errors import refusal_response
+from apps.core.api.names import Naming
+from apps.core.wording import format_moment
 from apps.sessions.api.serializers import LinkSerializer
 from apps.sessions.bookings import admission, availability, feed, times
 from apps.sessions.bookings.api import serializers
@@ -38,10 +41,18 @@ class BookingFilter(FilterBackend.filterset_base):  # type: ignore[misc,name-def
         return rows.filter(pk__in=upcoming) if value else rows.exclude(pk__in=upcoming)
 
 
-class BookingViewSet(ReadViewSet[Booking]):
+def _next_weeks(rows: QuerySet[Booking], user: User) -> list[QuerySet[Booking]]:
+    """A name is only ever one of the caller's own that is still to come. Of a series, it is the next week."""
+    upcoming = Booking.objects.upcoming().filter(owner=user)
+    earlier = upcoming.exclude(series="").filter(series=OuterRef("series"), starts_at__lt=OuterRef("starts_at"))
+    return [rows.filter(pk__in=upcoming.filter(~Exists(earlier)).values("pk"))]
+
+
+class BookingViewSet(NamedViewSet[Booking]):
     queryset = Booking.objects.with_related().with_holds()
     serializer_class = serializers.BookingSerializer
     filterset_class = BookingFilter
+    naming = Naming(tiers=_next_weeks, about=lambda booking: format_moment(booking.starts_at))
 
     @extend_schema(request=serializers.NewBookingSerializer, responses={201: serializers.BookingSerializer})
     @idempotent
