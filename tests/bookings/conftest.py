@@ -4,10 +4,11 @@ from apps.accounts.models import Role
 
 
 @pytest.fixture
-def world(world):
-    """Whatever a test does to bookings, `check_ledger` must have nothing to say afterwards."""
+def world(world, caplog):
+    """Whatever a test does to bookings, `check_ledger` has nothing to say afterwards, and no sweep has failed."""
     yield world
     world.assert_sound()
+    assert [each.getMessage() for each in caplog.get_records("call") if each.levelname == "ERROR"] == []
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from apps.catalog.models import Preset
 from apps.sessions.models import Job, Run
+from apps.sessions.services import lifecycle
 from tests.bookings.helpers import (
     ask,
     at,
@@ -39,6 +40,7 @@ def told_to_leave_at(session):
 
 
 def test_a_class_booked_for_ten_on_a_full_fleet_is_running_a_minute_later(world, lead, bob):
+    world.clock.move_to(at("21:30", 0))
     world.set_nodes(node("node1", cards=2), node("node2", cards=2))
     world.park_here()
     notebook, stubborn = world.start(bob, count=1, name="notebook"), world.start(bob, count=1, name="stubborn")
@@ -68,7 +70,8 @@ def test_a_class_booked_for_ten_on_a_full_fleet_is_running_a_minute_later(world,
     assert (state(stubborn), stubborn.runs.get().stop_cause, state(waiting)) == ("queued", "booking", "queued")
 
     for session in sessions:
-        world.ask("terminate", session)
+        lifecycle.terminate(fresh(session), actor=session.owner)
+    world.settle()
     assert (state(spot.session), state(notebook)) == ("running", "resuming")  # Only spot work borrows what is unused.
     cancel(world, lead, booking)
     sweep(world)

@@ -5,6 +5,7 @@ Each breach is yielded as a sentence that begins with the name of its check.
 
 import re
 from collections import Counter, defaultdict
+from datetime import datetime
 from decimal import Decimal
 
 from apps.runtimes.kubernetes import objects
@@ -53,19 +54,30 @@ class Inspector:
         writers = Counter(label(pod, SESSION_LABEL) for pod in pods if _holds_hardware(pod))
         yield from (f"two pods: {session} has {count}" for session, count in writers.items() if count > 1)
 
+    def booked_twice(self):
+        """Everyone books the same model, and one page of bookings is one moment."""
+        bookings = self.admin.rows("/bookings?upcoming=true")
+        spans = [(*map(datetime.fromisoformat, (b["starts_at"], b["ends_at"])), b["gpu"]["share"]) for b in bookings]
+        cards = sum(card["offering"] == self.people[0].offering for card in self.cards.values())
+        for moment, _, _ in spans:
+            if (booked := sum(share for start, end, share in spans if start <= moment < end)) > cards:
+                yield f"booked twice: {booked} cards at {moment}"
+
     def books(self):
         """For when nothing runs."""
         if (checked := self.server.run("check_ledger")).returncode:
             yield f"ledger: {checked.stdout}{checked.stderr}"
         for person in self.people:
             spent = sum(Decimal(session["cost"]) for session in person.client.rows("/sessions"))
+            spent += sum(Decimal(booking["cost"]) for booking in person.client.rows("/bookings"))
             wallet = person.client.get("/wallets/me")
             if (Decimal(wallet["balance"]), Decimal(wallet["held"])) != (person.granted - spent, 0):
                 yield f"wallet: {wallet} after grants of {person.granted} and costs of {spent}"
 
     def repeats(self):
         for person in self.people:
-            for path, known in (("/sessions", person.sessions), ("/jobs", person.orders.keys())):
+            answered = {"/sessions": person.sessions, "/jobs": person.orders.keys(), "/bookings": person.bookings}
+            for path, known in answered.items():
                 if strangers := {row["id"] for row in person.client.rows(path)} ^ known:
                     yield f"not as answered: {sorted(strangers)}"
 

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections import Counter
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import requests
@@ -16,10 +17,11 @@ MEAN_SECONDS_BETWEEN_ACTIONS = 2
 MOST_SESSIONS = 4
 MOST_APPS_STARTING = 2  # Among everyone. JupyterLab takes seconds of CPU to start.
 MOST_UNFINISHED_JOBS = 4
+MOST_BOOKINGS = 2
 ENDLESS = 86_400
 JOB_IMAGE = "busybox"
 KINDS = {"create", "pause", "resume", "resize", "restart", "terminate", "restore", "submit", "cancel", "grant", "write"}
-KINDS |= {"park", "unpark"}
+KINDS |= {"book", "unbook", "park", "unpark"}
 ACTIVE = ("queued", "starting", "running", "parking", "parked", "resuming")
 # A line of ~/marks stands for some work: it must be there once it is acknowledged, and never twice.
 JOB = 'echo "$0" >>marks && echo "wrote $0" && sleep "$1" && echo done && exit "$2"'
@@ -79,6 +81,7 @@ class Person:
         self.wallet = api.get("/wallets/me")["id"]
         self.granted = Decimal(0)
         self.sessions = set()
+        self.bookings = set()
         self.orders = {}
         self.written = {}  # The session of each mark that was written into a running app's workspace.
         self.done, self.refused = Counter(), Counter()
@@ -97,7 +100,10 @@ class Person:
         may_start_app = len(starting) < MOST_APPS_STARTING
         has_room = sum(each["state"] != "terminated" for each in sessions) < MOST_SESSIONS
         may_submit = len(jobs) < MOST_UNFINISHED_JOBS
+        bookings = self.client.rows("/bookings?upcoming=true")
         yield 0.3, self.grant
+        yield 1 * (len(bookings) < MOST_BOOKINGS), self.book
+        yield from ((0.7, self.unbook, booking["id"]) for booking in bookings)
         yield 2 * (has_room and may_start_app), self.create
         yield 3 * (has_room and may_submit), self.submit, None
         for job in jobs:
@@ -128,6 +134,17 @@ class Person:
     def create(self):
         if session := self._post("create", "/sessions", {"name": "soak", "gpu": self._gpu()}):
             self.sessions.add(session["id"])
+
+    def book(self):
+        """From now, which takes only what is free, or for tomorrow, of which running work is told."""
+        start = datetime.now(UTC) + timedelta(days=self.random.choice([0, 1]))
+        slot = {"starts_at": start.isoformat(), "ends_at": (start + timedelta(minutes=15)).isoformat()}
+        gpu = {"offering": self.offering, "share": self.random.choice([0.25, 0.5, 0.75])}
+        if booking := self._post("book", "/bookings", {"gpu": gpu, **slot}):
+            self.bookings.add(booking["id"])
+
+    def unbook(self, booking_id):
+        self._post("unbook", f"/bookings/{booking_id}/cancel")
 
     def resume(self, session, is_resized):
         size = {"image": self.app_image} | ({"gpu": self._gpu()} if is_resized else {})

@@ -4,6 +4,7 @@ import os
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from random import Random
 from threading import Event
 
@@ -97,6 +98,11 @@ def test_nothing_is_lost_stuck_or_done_twice_whatever_is_killed(installation, ad
     inspector = Inspector(installation.server, admin, cluster, people)
 
     assert work_through_faults(installation, inspector) == set()
+    assert list(inspector.booked_twice()) == []
+    for person in people:  # An open booking keeps a card idle by design. Tomorrow's stay.
+        for booking in person.client.rows("/bookings?upcoming=true"):
+            if datetime.fromisoformat(booking["starts_at"]) < datetime.now(UTC) + timedelta(hours=1):
+                person.unbook(booking["id"])
     installation.kill("second beat")
     seconds = settle(inspector, since=installation.last_fault_at)
     assert "The ledger is sound" in installation.server.manage("check_ledger")
@@ -155,6 +161,8 @@ def settle(inspector, since=None):
 def go_home(inspector):
     """Stop what would never end. The jobs that waited behind it then have to run."""
     for person in inspector.people:
+        for booking in person.client.rows("/bookings?upcoming=true"):
+            person.unbook(booking["id"])
         for job in person.client.rows("/jobs"):
             if job["state"] in UNFINISHED and person.orders[job["id"]].seconds == ENDLESS:
                 person.cancel(job["id"])
@@ -191,6 +199,10 @@ def assert_that_each_check_can_fail(installation, inspector):
     whole_card = {"offering": person.offering, "count": 1}
     victim = person.client.api.post("/jobs", {"image": JOB_IMAGE, "gpu": whole_card, "command": ["sleep", "600"]})
     person.client.api.wait_until({"id": victim["session"]}, "running")
+    for days in (2, 3, 4):
+        start = datetime.now(UTC) + timedelta(days=days)
+        slot = {"starts_at": start.isoformat(), "ends_at": (start + timedelta(minutes=15)).isoformat()}
+        person.bookings.add(person.client.api.post("/bookings", {"gpu": whole_card, **slot})["id"])
 
     installation.kill("worker", "beat")
     [pod] = inspector.pods()
@@ -202,6 +214,7 @@ def assert_that_each_check_can_fail(installation, inspector):
     with psycopg.connect(installation.server.env["DATABASE_URL"]) as database:
         database.execute("UPDATE credits_wallet SET balance_micros = balance_micros + 1 WHERE owner_id IS NOT NULL")
         database.execute("DELETE FROM gpu_sessions_outputpiece")
+        database.execute("UPDATE bookings_booking SET ends_at = ends_at + '1 week' WHERE state = 'booked'")
         database.execute(
             "UPDATE gpu_sessions_session SET state = 'queued', offering_id = %s, gpu_count = 1, "
             "gpu_memory_milli = 250, gpu_cores_milli = 250 WHERE state = 'paused'",
@@ -209,9 +222,10 @@ def assert_that_each_check_can_fail(installation, inspector):
         )
 
     breaches = [*inspector.unsettled(), *inspector.books(), *inspector.repeats(), *inspector.work(marks)]
+    breaches += inspector.booked_twice()
     assert {breach.partition(":")[0] for breach in breaches} == {
         *("stuck", "could run", "orphan", "no pod", "overbooked", "two pods", "miscounted"),
-        *("ledger", "wallet", "not as answered", "lost", "ran twice", "wrong end"),
+        *("ledger", "wallet", "not as answered", "lost", "ran twice", "wrong end", "booked twice"),
     }
     assert f"lost: {lost.mark} in {lost.session}" in breaches
     assert checks.surprises("Traceback (most recent call last):\n  File\nOperationalError: deadlock detected\n")

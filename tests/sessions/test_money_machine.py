@@ -24,6 +24,10 @@ from apps.core.errors import Refusal
 from apps.credits import services as credits
 from apps.credits.models import Entry, Share, Transfer
 from apps.credits.services import delegation, refunds
+from apps.fleet.models import Device
+from apps.sessions.bookings.models import Booking
+from apps.sessions.bookings.orders import draft_bookings
+from apps.sessions.bookings.services import bookings
 from apps.sessions.models import Run, Session
 from apps.sessions.parking.services import requests
 from apps.sessions.services import lifecycle
@@ -74,6 +78,7 @@ class Money(RuleBasedStateMachine):
             for person in self.people:
                 runs = Run.objects.filter(session__owner=person)
                 paid = sum(self._net(run, self._bill(run) - run.written_off_micros) for run in runs)
+                paid += self._paid_for_bookings(person)
                 assert (wallet(person).balance_micros, wallet(person).held_micros) == (self.granted[person] - paid, 0)
 
     @initialize(rate=rates, funds=st.tuples(amounts, amounts), size=sizes)
@@ -122,7 +127,8 @@ class Money(RuleBasedStateMachine):
             with suppress(Refusal):
                 given = refunds.refund_charge(charge, amount, actor=actor)
                 self.given_back[charge.reference] += given
-                assert self.given_back[charge.reference] <= Run.objects.get(pk=charge.reference).charged_micros
+                row = Run.objects.filter(pk=charge.reference).first() or Booking.objects.get(pk=charge.reference)
+                assert self.given_back[charge.reference] <= row.charged_micros
                 if not by_the_system:
                     self.kept[next(group for group in self.funders if group.pk == charge.group_id)] -= given
 
@@ -199,7 +205,7 @@ class Money(RuleBasedStateMachine):
             assert shares.aggregate(left=Sum("left_micros", default=0))["left"] <= GROUP_FUNDS - kept
         for person in self.people:
             runs = Run.objects.filter(session__owner=person)
-            paid = sum(self._net(run, run.charged_micros) for run in runs)
+            paid = sum(self._net(run, run.charged_micros) for run in runs) + self._paid_for_bookings(person)
             assert wallet(person).balance_micros == self.granted[person] - paid
             for run in runs:
                 assert run.charged_micros <= self._cost(run, self.lived.get(run.pk, timedelta()))
@@ -207,6 +213,9 @@ class Money(RuleBasedStateMachine):
     def _net(self, run, bill):
         """A bill that falls after an admin's refund is never refunded below nothing."""
         return max(0, bill - self.given_back[run.pk])
+
+    def _paid_for_bookings(self, person):
+        return sum(self._net(each, each.charged_micros) for each in person.bookings.filter(is_refunded=False))
 
     def _bill(self, run):
         return self._cost(run, run.billable_time)
@@ -284,6 +293,83 @@ class ParkingMoney(Money):
         return self._cost(run, run.billable_time, parked=sum((max(span, timedelta()) for span in spans), timedelta()))
 
 
+class BookingMoney(Money):
+    """Its books also hold the rate that each booking was made at, and the most time that it may be charged for."""
+
+    met = set()
+
+    def __init__(self):
+        super().__init__()
+        self.rates, self.most = {}, defaultdict(timedelta)  # By booking id.
+        self.world.limit(booking_notice_seconds=900, no_show_seconds=600)
+
+    @initialize(rate=rates, size=sizes, broken=st.sampled_from([[0, 1], [], [], []]))
+    def open_for_business(self, rate, size, broken):
+        """Every example begins with a booking that has been used in part, and one that nobody came to."""
+        self.change_rates(rate, 0)
+        for person in (0, 1):
+            self.grant(person, 4_000_000)
+            self.hand_out(person, person, 8_000_000)
+            self.book(person, person, {"share": 0.5}, 0, False)
+        self.create(0, 0, {"share": 0.333})
+        self.the_sweep_keeps_up(3)
+        self.book(1, 0, size, 16, True)
+        self.cards_fail(broken)
+
+    @rule(person=people, group=people, size=sizes, minutes=st.sampled_from([0, 16, 70, 125]), is_shared=st.booleans())
+    def book(self, person, group, size, minutes, is_shared):
+        start = timezone.now() + timedelta(minutes=minutes)
+        order = {"gpu": self.world.gpu(**size or {"count": 1}), "group": self.funders[group], "is_shared": is_shared}
+        with suppress(Refusal):
+            drafts = draft_bookings(self.people[person], starts_at=start, ends_at=start + timedelta(hours=1), **order)
+            self.rates[bookings.book(drafts)[0].pk] = Offering.objects.get().hourly_rate_micros
+        self.world.settle()
+
+    @rule(pick=picks, by_its_owner=st.booleans())
+    def cancel(self, pick, by_its_owner):
+        if upcoming := list(Booking.objects.upcoming().order_by("pk")):
+            booking = upcoming[pick % len(upcoming)]
+            if by_its_owner and booking.starts_at - timezone.now() < timedelta(hours=1):
+                self.most[booking.pk] += timedelta(minutes=10)
+            bookings.cancel(booking, actor=booking.owner if by_its_owner else self.lead)
+
+    @rule(broken=st.sampled_from([[], [0], [1], [0, 1]]))
+    def cards_fail(self, broken):
+        Device.objects.update(fenced=False)
+        Device.objects.filter(index__in=broken).update(fenced=True)
+        self.world.run_task("keep_bookings")
+
+    @rule(times=st.integers(1, 3))
+    def the_sweep_keeps_up(self, times):
+        for _ in range(times):
+            self.time_passes_with_tasks_lost_or_repeated(timedelta(seconds=241), ["poll_clusters", "keep_bookings"])
+
+    @rule(duration=durations, tasks=st.lists(st.sampled_from(["poll_clusters", "bill", "keep_bookings"]), max_size=4))
+    def time_passes_with_tasks_lost_or_repeated(self, duration, tasks):
+        now = timezone.now()
+        for booking in Booking.objects.standing() if duration <= timedelta(minutes=5) else []:  # Or gShare was down.
+            in_slot = min(now + duration, booking.ends_at) - max(now.replace(microsecond=0), booking.starts_at)
+            self.most[booking.pk] += max(timedelta(), in_slot)
+        super().time_passes_with_tasks_lost_or_repeated(duration, tasks)
+
+    @invariant()
+    def a_booking_costs_half_of_what_was_kept_for_it_at_most(self):
+        for booking in Booking.objects.all():
+            hours = Fraction(self.most[booking.pk] // timedelta(microseconds=1), 3_600_000_000)
+            assert booking.posted_micros <= self.rates[booking.pk] * Fraction(booking.gpu_milli, 1000) * hours / 2
+            charges = Transfer.objects.filter(reference=booking.pk, kind="charge")
+            assert {each.group_id for each in charges} <= {booking.group_id}
+            paid = Entry.objects.filter(transfer__in=charges, amount_micros__lt=0)
+            assert {funder for each in paid for funder, _, _ in each.shares} <= {booking.group_id}
+            self.met.update([booking.state], ["paid"] * bool(paid), ["refunded"] * booking.is_refunded)
+
+    def _stop_everything(self):
+        while Booking.objects.upcoming().exists():
+            self.cancel(0, by_its_owner=False)
+        self.world.run_task("keep_bookings")
+        super()._stop_everything()
+
+
 @pytest.mark.embedded
 def test_no_sequence_of_events_makes_or_loses_a_micro_credit(db):
     run_state_machine_as_test(Money, settings=settings(max_examples=25, stateful_step_count=25))
@@ -296,3 +382,10 @@ def test_no_sequence_of_events_makes_or_loses_a_micro_credit(db):
 def test_nor_does_any_with_parking(db):
     run_state_machine_as_test(ParkingMoney, settings=settings(max_examples=6, stateful_step_count=15))
     assert {"session.parked", "came back", "wallet.charge"} <= ParkingMoney.met
+
+
+@pytest.mark.embedded
+def test_nor_does_any_with_bookings(db, caplog):
+    run_state_machine_as_test(BookingMoney, settings=settings(max_examples=6, stateful_step_count=20))
+    assert {"paid", "refunded", "released", "booking.cancel"} <= BookingMoney.met
+    assert [record for record in caplog.records if record.levelname == "ERROR"] == []  # A sweep only logs its faults.
