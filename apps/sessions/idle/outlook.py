@@ -47,7 +47,9 @@ def outlook_of(session: Session) -> Outlook:
     watch = Watch.objects.running().filter(run__session=session).select_related("run__node").first() or Watch()
     limits = limits_for(session.owner, session.group)
     run = watch.run if watch.run_id else session.live_run
-    current_from = max(filter(None, [timezone.now() - LONGEST_UNWATCHED, run and run.restored_at]))
+    current_from = timezone.now() - LONGEST_UNWATCHED
+    if run and run.restored_at:
+        current_from = max(current_from, run.restored_at)
     is_current = watch.measured_at is not None and watch.measured_at >= current_from
     trail = watch.trail if is_current else watch.trail.interrupted()
     timeouts = timeouts_for(run, watch, limits, Eligibility([run])) if run else timeouts_of(limits)

@@ -19,7 +19,7 @@ def measure(run: Run, parking: Parking) -> dict[Device, CardMemory]:
 
 def host_mib(run: Run, status: ParkStatus) -> int:
     """What to reserve. The run's own word counts only up to what its cards can hold."""
-    most_mib = run.devices.aggregate(mib=Sum("memory_mib", default=0))["mib"]
+    most_mib: int = run.devices.aggregate(mib=Sum("memory_mib", default=0))["mib"]
     return max(HOST_MARGIN_MIB, min(status.host_mib, most_mib + HOST_MARGIN_MIB))
 
 

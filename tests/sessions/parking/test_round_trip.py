@@ -104,7 +104,7 @@ def test_it_waits_for_its_own_card_and_comes_back_when_that_is_free(world, alice
     assert (state(session), fresh(session).cost_micros) == ("resuming", 0)
 
     world.ask("pause", other)
-    assert state(session) == "running"
+    assert (state(session), titles(alice)) == ("running", ["has its cards back"])
 
 
 def test_parking_one_that_waits_for_its_card_ends_the_wait(world, alice, bob):

@@ -8,7 +8,7 @@ on its cards → preparing → parking → parked → restoring → on its cards
 `follow` asks the runtime, and calls these with what it has found.
 """
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db.models import F, Sum
 from django.utils import timezone
@@ -26,6 +26,7 @@ from apps.sessions.services import billing, metering, runs, timeline, yielding
 from apps.sessions.states import ParkCause, ParkingStep, RunPhase, State, StopCause
 
 PATIENCE = timedelta(minutes=10)  # For one step. The driver moves about a GiB in a second.
+LONG_WAIT = timedelta(minutes=2)  # Its owner may have turned to something else.
 _REFUSAL = ("park_refusal", "park_refused_at")
 
 
@@ -93,7 +94,7 @@ def call_off(run: Run, why: str) -> None:
 
 def free_cards(run: Run) -> None:
     """Its cards have been seen to be empty. The caller holds the fleet lock."""
-    now, session = timezone.now(), run.session
+    now, session = _now(run), run.session
     left_at = min(now, (run.parking_tried_at or now) + PATIENCE)  # Nobody pays for gShare's being away.
     run.alive_at = now
     _go_to(run, ParkingStep.PARKED, "alive_at")
@@ -113,9 +114,12 @@ def mark_restored(run: Run) -> None:
     if run.parked_at is None:
         call_off(run, run.park_refusal)
         return
-    run.alive_at, run.cards_wanted_at = timezone.now(), None
+    now = _now(run)
+    if run.cards_wanted_at and now - run.cards_wanted_at > LONG_WAIT and not (run.job_id or run.spot):
+        timeline.tell_owner(run.session, "has its cards back", "Its wait is over, and its GPU is billed again.")
+    run.alive_at, run.cards_wanted_at = now, None
     _go_to(run, "", "alive_at", "cards_wanted_at")
-    metering.begin_stretch(run, run.alive_at)
+    metering.begin_stretch(run, now)
     timeline.move(run.session, State.RUNNING, "Back on its cards, where it left off.")
     billing.tick(run.pk)
     nudge("place_queued")  # It may have to yield again.
@@ -125,6 +129,12 @@ def fail(run: Run, why: str) -> None:
     """Its processes may be stuck for good, so it is paused."""
     doing = "Restoring" if run.parking == ParkingStep.RESTORING else "Parking"
     runs.interrupt(run, StopCause.PARKING_FAILED, f"{doing} it failed, and what was in memory is lost. {why}".strip())
+
+
+def _now(run: Run) -> datetime:
+    """Never before what may have been posted, whichever worker's clock is ahead."""
+    now = timezone.now()
+    return max(now, run.alive_at or now)
 
 
 def _go_to(run: Run, step: str, *also: str) -> None:
