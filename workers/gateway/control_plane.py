@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from http import HTTPStatus
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import aiohttp
 
@@ -124,4 +124,4 @@ def _admission(given: dict[str, Any]) -> Admission:
 
 def _parsed(kind: type[T], given: dict[str, Any]) -> T:
     """A newer control plane may say more, and an older one less."""
-    return cast(T, kind(**{field.name: given[field.name] for field in fields(kind) if field.name in given}))
+    return kind(**{field.name: given[field.name] for field in fields(kind) if field.name in given})

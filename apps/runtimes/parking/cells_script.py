@@ -12,6 +12,7 @@ import json
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from typing import Any, NamedTuple
 
 GLANCE_SECONDS = 0.25  # The helper answers in far less, unless the machine is very busy.
@@ -65,21 +66,24 @@ class Queue:
         self.release([each for each in self.messages if not each.is_cell])
 
     def _send(self, channel: str, kind: str, content: dict[str, Any], parent: Message) -> None:
-        from jupyter_server.services.kernels.connection.base import serialize_msg_to_ws_v1
-
         session = self.connection.session
         message = session.msg(kind, content, parent=parent.header)
         with suppress(Exception):  # The browser has gone.
             if self.connection.subprotocol == V1:
-                self.connection.write_message(serialize_msg_to_ws_v1(message, channel, session.pack), binary=True)
+                self.connection.write_message(
+                    wire_format().serialize_msg_to_ws_v1(message, channel, session.pack), binary=True
+                )
             else:
                 self.connection.write_message(session.pack({**message, "channel": channel}).decode())
 
 
+def wire_format() -> Any:
+    return import_module("jupyter_server.services.kernels.connection.base")
+
+
 def parse(connection: Any, raw: Any) -> Message | None:
     """None unless it is for the shell. What an extension runs silently, to list variables say, is no cell."""
-    from jupyter_server.services.kernels.connection import base
-
+    base = wire_format()
     with suppress(Exception):  # Jupyter has its own way with a broken message.
         if connection.subprotocol == V1:
             channel, parts = base.deserialize_msg_from_ws_v1(raw)
