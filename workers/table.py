@@ -60,6 +60,7 @@ TASKS = {
     "purge_workspace": Task("sessions.workspaces.services.workspaces.purge"),
     "push_cordon": Task("fleet.services.nodes.push_cordon"),
     "push_fences": Task("fleet.services.nodes.push_fences"),
+    "read_results": Task("sessions.services.job_results.read", overlap=Overlap.REPEATED),
     "reconcile_run": Task("sessions.services.reconcile.reconcile", overlap=Overlap.REPEATED),
     "remove_stray": Task("clusters.services.cluster_reports.remove_stray"),
     "renew_certificate_copy": Task("clusters.services.certificates.renew_copy"),
@@ -91,10 +92,11 @@ TASKS = {
     "release_jobs": Task(
         "sessions.projects.services.setups.tend",
         "sessions.services.held_jobs.release_due",
+        "sessions.services.job_results.nudge_due",
         every=5,
         overlap=Overlap.ALLOWED,
-        does="Begins and judges setups, and queues the jobs whose wait is over and each sweep's next jobs. A job's "
-        "end nudges it too.",
+        does="Begins and judges setups, queues the jobs whose wait is over and each sweep's next jobs, and has "
+        "results read. A job's end nudges it too.",
     ),
     "watch_job_files": Task(
         "sessions.projects.services.carrying.nudge_due",

@@ -42,6 +42,8 @@ class JobSpec:
     command: tuple[str, ...]  # A program and its arguments, or one script.
     directory: str = ""  # Absolute, or relative to the home folder or, if it has one, to its copy of a project.
     folders: JobFolders | None = None
+    sweep_id: str | None = None
+    array_index: int | None = None
 
     def argv_with_folders(self, hub: str) -> list[str]:
         """`hub` is where the run finds its volumes."""
@@ -62,7 +64,10 @@ class JobSpec:
 
     @property
     def environment(self) -> dict[str, str]:
-        return {"GSHARE_JOB_ID": self.id, "GSHARE_JOB_ATTEMPT": str(self.attempt), "PYTHONUNBUFFERED": "1"}
+        ours = {"GSHARE_JOB_ID": self.id, "GSHARE_JOB_ATTEMPT": str(self.attempt), "PYTHONUNBUFFERED": "1"}
+        if self.sweep_id:
+            ours |= {"GSHARE_SWEEP_ID": self.sweep_id, "GSHARE_ARRAY_INDEX": str(self.array_index)}
+        return ours
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,13 @@ class Results:
     problem: str = ""
 
 
+TOO_LARGE = Results({}, f"{FILE_NAME} is over {MAX_BYTES // 1024} KiB. Keep long series in another file.")
+
+
 def parse(content: bytes) -> Results:
     """Nested objects give dotted names. A file that holds one bare value gives it the name `result`."""
     if len(content) > MAX_BYTES:
-        return Results({}, f"{FILE_NAME} is over {MAX_BYTES // 1024} KiB. Keep long series in another file.")
+        return TOO_LARGE
     if not content.strip():
         return Results({}, f"{FILE_NAME} is empty. The job may have ended before it had closed the file.")
     try:

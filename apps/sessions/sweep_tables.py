@@ -69,7 +69,7 @@ class Table:
         for row in self.rows:
             job, settings = row.job, map(_as_typed, row.settings.values())
             results = map(row.results.get, self.result_names)
-            spent = [round(job.running_time / timedelta(seconds=1), 3), credits_decimal(job.cost_micros)]
+            spent = [round(job.running_time / timedelta(seconds=1), 3), Decimal(credits_decimal(job.cost_micros))]
             yield [job.array_index, *settings, *results, job.state, job.exit_code, *spent, job.pk]
 
 

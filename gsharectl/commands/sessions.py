@@ -151,7 +151,8 @@ def report(
 
 def _stop(client: Client, session: Session, act: Callable[[Session], Session]) -> Session:
     """Pause or terminate it, and say which jobs that cancels."""
-    states = UNFINISHED if session["job"] else ()
+    # Jobs that wait for others have not taken the session yet, and a pause leaves those alone.
+    states = UNFINISHED if session["job"] or act == client.sessions.terminate else ()
     jobs = {job["id"]: job for state in states for job in client.jobs.list(session=session, state=state)}
     stopped = act(session)
     if labels := [wording.job_label(jobs[job_id]) for job_id in sorted(jobs)]:

@@ -67,7 +67,8 @@ def notices(user):
 
 
 def variables_of(world, job):
-    return world.lab.pod_of(fresh(job).session).spec.environment
+    spec = world.lab.pod_of(fresh(job).session).spec
+    return spec.environment | spec.job.environment
 
 
 def test_a_sweep_is_one_row_with_one_notice_and_leaves_nothing_behind(world, alice, api, submit):
@@ -117,7 +118,7 @@ def test_a_thousand_jobs_are_one_request_however_often_it_is_sent(world, api):
 
 
 def test_it_fills_whatever_room_there_is_and_gives_way_to_someone_who_has_used_less(world, submit):
-    sweep = submit(array="1-30", gpu={"offering": A100, "share": 0.2})
+    sweep = submit(array="1-12", gpu={"offering": A100, "share": 0.2})
     assert len(running(sweep)) == 10
     theirs = world.create(world.person("bob"), share=0.2)
 
@@ -135,15 +136,15 @@ def test_its_jobs_keep_to_quota_and_take_none_of_a_persons_storage(world, alice,
 
 
 def test_one_cancel_ends_it_all_and_retry_can_take_it_up_again(world, alice, api, submit):
-    sweep = submit(array="1-12", gpu=WHOLE, name="lr")
+    sweep = submit(array="1-5%3", gpu=WHOLE, name="lr")
     finish(world, running(sweep)[0])
 
     api.post(f"/api/v1/sweeps/{sweep.pk}/cancel")
     settle(world)
 
-    assert (states(sweep), world.lab.pods) == (["succeeded"] + ["cancelled"] * 11, {})
+    assert (states(sweep), world.lab.pods) == (["succeeded"] + ["cancelled"] * 4, {})
     assert [title for title, _ in notices(alice)] == ["Sweep “lr” was cancelled"]
-    assert fresh(sweep).reason == "1 succeeded, 11 cancelled. Cancelled by its owner."
+    assert fresh(sweep).reason == "1 succeeded, 4 cancelled. Cancelled by its owner."
     assert api.post(f"/api/v1/sweeps/{sweep.pk}/retry").json()["error"]["code"] == "nothing_to_retry"
     api.post(f"/api/v1/sweeps/{sweep.pk}/retry", {"cancelled": True})
     settle(world)
@@ -180,14 +181,14 @@ def test_its_later_jobs_start_at_the_price_of_its_submission(world, submit):
 
 def test_out_of_credit_it_waits_and_says_so_once_and_goes_on_when_there_is_more(world):
     bob = world.person("bob", balance=1.5)
-    answer = world.api(bob).post("/api/v1/sweeps", {"command": ["true"], "gpu": WHOLE, "array": "1-20", "name": "x"})
+    answer = world.api(bob).post("/api/v1/sweeps", {"command": ["true"], "gpu": WHOLE, "array": "1-4", "name": "x"})
     sweep = Sweep.objects.get(pk=answer.data["id"])
 
-    for _ in range(8):
+    for _ in range(6):
         world.advance(minutes=5)
         settle(world)
 
-    assert states(sweep) == ["interrupted"] + ["queued"] * 19
+    assert states(sweep) == ["interrupted"] + ["queued"] * 3
     assert [title for title, _ in notices(bob)] == ["Sweep “x” is waiting for credit"]
     assert "credit" in fresh(sweep).reason
     world.grant(bob, 100)
@@ -236,14 +237,14 @@ def test_a_retried_job_waits_until_its_attempt_on_a_dead_node_is_gone(world, api
 
 
 def test_a_group_admin_who_pauses_one_of_its_sessions_is_not_given_the_next(world, submit):
-    sweep, lead = submit(array="1-12", gpu=WHOLE, env={"HF": "private"}), world.person("lead", role=Role.GROUP_ADMIN)
+    sweep, lead = submit(array="1-5%3", gpu=WHOLE, env={"HF": "private"}), world.person("lead", role=Role.GROUP_ADMIN)
     listed = world.api(lead).get("/api/v1/sessions", {"state": "running"}).data["results"]
     assert len(listed) == 2
     assert "train.py" not in str(listed)
 
     world.ask("pause", running(sweep)[0].session, actor=lead)
 
-    assert states(sweep) == ["cancelled", "running"] + ["cancelled"] * 10
+    assert states(sweep) == ["cancelled", "running"] + ["cancelled"] * 3
 
 
 def test_in_a_session_its_jobs_take_turns_at_their_own_size(world, alice, submit, paused):

@@ -44,6 +44,9 @@ class JobQuerySet(models.QuerySet["Job"]):
     def held(self) -> Self:
         return self.filter(is_held=True, state=JobState.QUEUED)
 
+    def with_results_due(self) -> Self:
+        return self.filter(results_due_at__lte=timezone.now())
+
     def end(self, state: JobState, reason: str) -> int:
         """For services, and only for jobs whose turn it is not."""
         return self.update(state=state, end_reason=reason, ended_at=timezone.now(), is_held=False, hold_reason="")
@@ -129,7 +132,14 @@ class Job(models.Model):
 
     @property
     def spec(self) -> JobSpec:
-        return JobSpec(self.pk, self.attempt, tuple(self.command), self.directory)
+        return JobSpec(
+            self.pk,
+            self.attempt,
+            tuple(self.command),
+            self.directory,
+            sweep_id=self.sweep_id,
+            array_index=self.array_index,
+        )
 
     @property
     def command_line(self) -> str:
@@ -142,9 +152,7 @@ class Job(models.Model):
 
     @property
     def environment(self) -> dict[str, str]:
-        if self.sweep_id is None:
-            return dict(self.variables)
-        return {**self.variables, "GSHARE_SWEEP_ID": self.sweep_id, "GSHARE_ARRAY_INDEX": str(self.array_index)}
+        return dict(self.variables)
 
     @property
     def is_finished(self) -> bool:

@@ -59,7 +59,8 @@ def submit_in_new_workspace(
     _save(job, session, after)
     job_files.attach(job, session, shipment)
     if verdict := readiness.verdict(job):
-        timeline.move(session, State.PAUSED, "It starts when its job's wait is over.")
+        timeline.move(session, State.PAUSED, "It was made for a job that had to wait.")
+        job.size = save_size(Size.of(session))  # Its owner may give the session another in the meantime.
         cap_price(job, session)
         _hold(job, session, verdict)
     else:
@@ -394,7 +395,10 @@ def _conclude(job: Job, run: Run | None, session: Session) -> None:
     if run and job.exit_code == NOT_BEGUN:
         nudge("check_job_cache", run.pk)
     job.ended_at = (run and run.died_at) or timezone.now()
-    job.save(update_fields=["state", "exit_code", "end_reason", "ended_at"])
+    job.results_due_at = timezone.now() if job.sweep_id and run and run.ready_at else None
+    job.save(update_fields=["state", "exit_code", "end_reason", "ended_at", "results_due_at"])
+    if job.results_due_at and job.sweep_id:
+        nudge("read_results", job.sweep_id)
     job_output.make_room(job)
     _announce_end(job, session)
 

@@ -143,7 +143,8 @@ def _steps(sweep_id: str) -> list[Callable[[], None]]:
         return []
     progress = counts_of([sweep.pk])[sweep.pk]
     if not progress.unfinished:
-        return [partial(_conclude, sweep)]
+        # So that the table is whole for whoever has waited for the end.
+        return [] if sweep.jobs.with_results_due().exists() else [partial(_conclude, sweep)]
     first = sweep.jobs.held().with_dependencies().order_by("turn").first()
     verdict = first and readiness.verdict(first)
     if isinstance(verdict, readiness.GiveUp):
@@ -157,13 +158,15 @@ def _steps(sweep_id: str) -> list[Callable[[], None]]:
         steps.append(partial(_update, sweep, state=state, reason=reason))
     if is_out_of_credit and not sweep.has_warned_of_credit:
         steps.append(partial(_warn_of_credit, sweep, progress))
-    if first and verdict is None:
-        if sweep.session.is_throwaway:
-            if due := _due(sweep, turns):
-                steps.append(partial(_release, sweep, due))
-        elif sweep.session.can_resume:
-            steps.append(partial(_take_turn, sweep))
-    return steps
+    elif progress.counts[JobState.RUNNING] and sweep.has_warned_of_credit:
+        steps.append(partial(_update, sweep, has_warned_of_credit=False))
+    return steps + _next_turns(sweep, turns) if first and verdict is None else steps
+
+
+def _next_turns(sweep: Sweep, turns: list[tuple[str, str]]) -> list[Callable[[], None]]:
+    if sweep.session.is_throwaway:
+        return [partial(_release, sweep, due)] if (due := _due(sweep, turns)) else []
+    return [partial(_take_turn, sweep)] if sweep.session.can_resume else []
 
 
 def _why_none_runs(sweep: Sweep, turns: list[tuple[str, str]]) -> str:
@@ -199,7 +202,7 @@ def _release(sweep: Sweep, due: list[Job]) -> None:
 def _copy_of(pattern: Session, job: Job) -> Session:
     session = Session(**{field.attname: getattr(pattern, field.attname) for field in Session._meta.concrete_fields})
     session.pk, session.name = new_id("ses"), _indexed(pattern.name, job.array_index)
-    session.state, session.created_at = State.PAUSED, timezone.now()
+    session.state = State.PAUSED  # It keeps `created_at`, or each would make its group its owner's default again.
     session.save(force_insert=True)
     audit.record("session.create", session, actor=None, after={"sweep": job.sweep_id, "job": job.pk})
     session.other_offerings.add(*pattern.listed_offerings)
