@@ -1,43 +1,20 @@
 """One large file by `gsharectl cp`, beside scp to the same session, and scp to a plain sshd on the same loopback."""
 
 import os
-import subprocess
 import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
 import psutil
 
 from tests.files.processes import file_server_at
-from tests.support import needs
-from tests.support.ports import free_port
 from tests.support.researcher import Researcher
-from tests.support.waiting import wait_for
+from tests.support.sshd import plain_sshd
 
 MIB = int(os.environ.get("MIB", "512"))
 ROUNDS = 3
 GOAL, MOST_MB = 0.8, 100
-
-
-@contextmanager
-def plain_sshd(person):
-    """It yields scp's options."""
-    if not os.geteuid():  # As root it needs this empty folder, which its service would make.
-        Path("/run/sshd").mkdir(0o755, exist_ok=True)
-    port, host_key = free_port(), person.home / "host_key"
-    person.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", host_key)
-    settings = {"AuthorizedKeysFile": f"{person.key}.pub", "HostKey": host_key, "ListenAddress": f"127.0.0.1:{port}"}
-    settings |= {"StrictModes": "no", "UsePAM": "no", "PidFile": "none", "Subsystem": "sftp internal-sftp"}
-    options = [f"-oPort={port}", "-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null"]
-    command = [needs.program("sshd"), "-D", "-e", "-f", os.devnull, *(f"-o{k}={v}" for k, v in settings.items())]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as sshd:
-        try:
-            wait_for(lambda: person.ssh(*options, "127.0.0.1", "true", check=False).returncode == 0, what="sshd")
-            yield options
-        finally:
-            sshd.terminate()
 
 
 def peak_mb(process):
