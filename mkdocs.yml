@@ -28,6 +28,7 @@ nav:
       - use/parking.md
       - use/jupyterlab.md
       - use/jobs.md
+      - use/projects.md
       - use/sweeps.md
       - use/spot.md
       - use/bookings.md

@@ -16,7 +16,14 @@ pytestmark = pytest.mark.embedded
 EXAMPLES = pages.examples()
 GROUP, LEAD = "Language lab", "lead@example.org"
 # Pages whose examples start many sessions, or the server's own command many times. `make check-examples` runs them.
-SLOW = ("use/sessions", "use/ssh-and-ports", "operate/backups", "operate/device-health", "reference/commands")
+SLOW = (
+    "use/projects",
+    "use/sessions",
+    "use/ssh-and-ports",
+    "operate/backups",
+    "operate/device-health",
+    "reference/commands",
+)
 
 
 @pytest.fixture(scope="module")

@@ -30,8 +30,8 @@ LEASE = timedelta(minutes=2)
 RENEW_SECONDS = 20
 LONGEST_PAUSE = timedelta(minutes=10)
 SERVER_WAIT_SECONDS = 3  # A file server's start goes on meanwhile, and the next try finds it.
-# A copy can take minutes, and must leave most of a worker's threads to billing and starting.
-_TURNS = threading.BoundedSemaphore(3)
+# A copy can take minutes, and must leave threads to billing and starting. A project is small, so it goes past.
+_TURNS_FOR_PROJECTS, _TURNS_FOR_OTHERS = threading.BoundedSemaphore(2), threading.BoundedSemaphore(2)
 
 
 def nudge_due() -> None:
@@ -40,7 +40,9 @@ def nudge_due() -> None:
 
 
 def carry(holding_id: str) -> None:
-    if not _TURNS.acquire(blocking=False):
+    is_project = Holding.objects.filter(pk=holding_id, project__isnull=False).exists()
+    turns = _TURNS_FOR_PROJECTS if is_project else _TURNS_FOR_OTHERS
+    if not turns.acquire(blocking=False):
         return
     try:
         until = timezone.now() + LEASE
@@ -50,7 +52,7 @@ def carry(holding_id: str) -> None:
                 return
         _Turn(holding, until).take()
     finally:
-        _TURNS.release()
+        turns.release()
 
 
 def check(run_id: str) -> None:
@@ -96,6 +98,9 @@ class _Turn:
             self._put_off(str(error), is_refused=True)
             if getattr(error, "code", "") == "no_files":
                 self._discard_if_missing()
+        except Exception:
+            self._put_off("The cause is in the server's log.", is_refused=False)  # So that no run waits for ever.
+            raise
 
     def _fill(self) -> None:
         holding, cache = self.holding, _open(self.holding.cache)
