@@ -110,6 +110,7 @@ TASKS = {
     ),
     "keep_parking": Task(
         "sessions.parking.services.self_tests.nudge_due",
+        every=5,
         does="Asks each minute how nodes are set up for parking, and runs the self-tests that are due.",
     ),
     "poll_clusters": Task(
