@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest
 WITH_STORES := $(BIN)/python -m tests.support.production_stack
 
 .PHONY: run demo test test-quick soak bench-placement bench-lending bench-queue bench-billing bench-reports bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
-.PHONY: test-gpu docs reference pictures soak-chaos soak-install fuzz-api check-examples check-pages bench bench-files bench-resending bench-sandbox bench-submitting
+.PHONY: test-gpu docs reference pictures soak-chaos soak-install fuzz-api check-examples check-pages bench bench-files bench-resending bench-resuming bench-sandbox bench-submitting
 .PHONY: deploy-monitoring deploy-dashboards monitoring-manifests keep-umask
 
 run: .venv/.runtime
@@ -75,6 +75,9 @@ bench-delivery: .venv/.test
 
 bench-files bench-resending: bench-%: .venv/.test
 	$(PYTEST) --quiet --capture no tests/benchmarks/$*.py $(ARGS)
+
+bench-resuming: .venv/.test
+	tests/on-lab $(PYTEST) --quiet --capture no tests/benchmarks/resuming.py $(ARGS)
 
 bench-sandbox: .venv/.test
 	$(PYTEST) --quiet --capture no tests/benchmarks/sandbox.py $(ARGS)
