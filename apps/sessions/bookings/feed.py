@@ -26,7 +26,7 @@ def calendar_of(user: User) -> bytes:
     for booking in rows.order_by("starts_at", "pk")[:MOST_EVENTS]:
         if booking.kept_until > booking.starts_at and booking.state != BookingState.FAILED:
             calendar.add_component(_event(booking))
-    return calendar.to_ical()
+    return bytes(calendar.to_ical())
 
 
 def _event(booking: Booking) -> icalendar.Event:

@@ -6,6 +6,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
+from django_filters.rest_framework import BooleanFilter
 from drf_spectacular.utils import extend_schema
 from rest_framework import status
 from rest_framework.decorators import action
@@ -13,7 +14,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.models import User
-from apps.audit.api.base import FilterBackend, NamedViewSet, idempotent
+from apps.audit.api.base import NamedViewSet, idempotent
 from apps.core import rate_limits
 from apps.core.api.errors import refusal_response
 from apps.core.api.names import Naming
@@ -29,8 +30,10 @@ from apps.sessions.capacity import Fleet
 FEED_READS_PER_MINUTE = 30
 
 
-class BookingFilter(FilterBackend.filterset_base):  # type: ignore[misc,name-defined]  # django-filter has no types.
-    upcoming = django_filters.BooleanFilter(method="filter_upcoming", help_text="Whether it still keeps cards.")
+class BookingFilter(django_filters.FilterSet):  # type: ignore[misc]  # django-filter has no types.
+    owner = django_filters.CharFilter()  # The stock filter would tell a missing id from a hidden one.
+    group = django_filters.CharFilter()
+    upcoming = BooleanFilter(method="filter_upcoming", help_text="Whether it still keeps cards.")
 
     class Meta:
         model = Booking
