@@ -61,9 +61,9 @@ def counts_of(sweep_ids: Collection[str]) -> dict[str, Progress]:
 
 def progress_of(sweep_ids: Collection[str]) -> dict[str, Progress]:
     found, runs = counts_of(sweep_ids), Run.objects.filter(job__sweep__in=sweep_ids).order_by()
-    open_bills = list(runs.exclude(phase__in=_SETTLED).annotate(of_sweep=F("job__sweep")).defer("log_tail"))
+    open_bills = runs.exclude(phase__in=_SETTLED).annotate(of_sweep=F("job__sweep")).defer("log_tail")
     for run in open_bills:
-        found[run.of_sweep].cost_micros += run.cost_micros
+        found[run.of_sweep].cost_micros += run.cost_micros  # type: ignore[attr-defined]  # Annotated above.
     # By id and not by phase, so that one that ends between the two queries counts once.
     closed_bills = runs.exclude(pk__in=[run.pk for run in open_bills]).values_list("job__sweep")
     for sweep_id, micros in closed_bills.annotate(paid=Sum(F("charged_micros") - F("refunded_micros"))):

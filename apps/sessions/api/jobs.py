@@ -1,7 +1,6 @@
 from typing import Any, cast
 
 import django_filters
-from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, status
 from rest_framework.decorators import action
@@ -136,11 +135,13 @@ def resizing(order: dict[str, Any]) -> dict[str, Any]:
 class JobListSerializer(serializers.ListSerializer[Any]):
     def to_representation(self, data: Any) -> Any:
         rows = list(data)
-        self.context["places"] = places_of(rows)
+        cast(JobSerializer, self.child).places = places_of(rows)
         return super().to_representation(rows)
 
 
 class JobSerializer(WithFiles, ModelSerializer[Job]):
+    places: dict[str, JobPlace] | None = None  # Read once for a page.
+
     owner = serializers.CharField(source="session.owner_id")
     command = serializers.ListField(child=serializers.CharField(allow_blank=True))
     command_line = serializers.CharField(help_text="As it was typed.")
@@ -186,10 +187,9 @@ class JobSerializer(WithFiles, ModelSerializer[Job]):
         return self._place(job).jobs_ahead
 
     def _place(self, job: Job) -> JobPlace:
-        if "places" not in self.context:
-            self.context["places"] = places_of([job])
-        places: dict[str, JobPlace] = self.context["places"]
-        return places.get(job.pk, JobPlace())
+        if self.places is None:
+            self.places = places_of([job])
+        return self.places.get(job.pk, JobPlace())
 
     def get_is_named(self, job: Job) -> bool:
         return (job.sweep or job).name != jobs.default_name(job.command)
@@ -236,7 +236,7 @@ class JobViewSet(NamedViewSet[Job]):
     filterset_class = JobFilter
     naming = names.JOBS
 
-    def filter_queryset(self, queryset: QuerySet[Any, Any]) -> QuerySet[Any, Any]:
+    def filter_queryset(self, queryset: Any) -> Any:
         """A sweep is one row of `/sweeps`, and its jobs are listed only for those who ask."""
         asks = any(self.request.query_params.get(name) for name in ("sweep", "session", "name"))
         return super().filter_queryset(queryset if asks else queryset.filter(sweep=None).without_setups())

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, cast
 
 import django_filters
 from django.core.exceptions import ValidationError
@@ -61,11 +61,13 @@ class SweepCountsSerializer(serializers.Serializer[Any]):
 class SweepListSerializer(serializers.ListSerializer[Any]):
     def to_representation(self, data: Any) -> Any:
         rows = list(data)
-        self.context["progress"] = progress_of([sweep.pk for sweep in rows])
+        cast(SweepSerializer, self.child).progress = progress_of([sweep.pk for sweep in rows])
         return super().to_representation(rows)
 
 
 class SweepSerializer(WithFiles, ModelSerializer[Sweep]):
+    progress: dict[str, Progress] | None = None  # Read once for a page.
+
     owner = serializers.CharField(source="session.owner_id")
     session = serializers.SerializerMethodField(help_text="Null unless its jobs take turns in one.")
     is_named = serializers.SerializerMethodField(help_text="False if its name is only made of its command.")
@@ -98,10 +100,9 @@ class SweepSerializer(WithFiles, ModelSerializer[Sweep]):
         return str(Credits(read_only=True).to_representation(self._progress(sweep).cost_micros))
 
     def _progress(self, sweep: Sweep) -> Progress:
-        known: dict[str, Progress] = self.context.setdefault("progress", {})
-        if sweep.pk not in known:
-            known.update(progress_of([sweep.pk]))
-        return known[sweep.pk]
+        if self.progress is None:
+            self.progress = progress_of([sweep.pk])
+        return self.progress[sweep.pk]
 
 
 class RetrySerializer(Strict):

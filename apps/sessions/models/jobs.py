@@ -151,10 +151,6 @@ class Job(models.Model):
         return self.sweep.size if self.sweep else self.size
 
     @property
-    def environment(self) -> dict[str, str]:
-        return dict(self.variables)
-
-    @property
     def is_finished(self) -> bool:
         return self.state not in UNFINISHED_JOB_STATES
 

@@ -327,7 +327,7 @@ def _spec(run: Run, folders: JobFolders | None, *, create_before: datetime, time
         identity=identity,
         former_uid=workspaces.hand_over(run, identity.uid),
         job=replace(run.job.spec, folders=folders) if run.job else None,
-        environment=environment_of(session.owner_id) | (run.job.environment if run.job else {}),
+        environment=environment_of(session.owner_id) | (run.job.variables if run.job else {}),
         # An admin has tried the catalogue's images. Nobody has tried a person's own.
         required_programs={APP_PROGRAMS[app]: app.label for app in session.apps} if is_own_image else {},
         safe_mode=session.is_in_safe_mode,
