@@ -26,7 +26,7 @@ class Rules:
     def __init__(self, lines: Iterable[str], *, below: str = "", above: str = "") -> None:
         self._below, self._above = len(below), above
         self._verdicts: list[bool] = []
-        by_name, by_path = [], []
+        by_name, by_path = list[str](), list[str]()
         for line in lines:
             if pattern := "" if line.startswith("#") else re.sub(r"(?<!\\) +$", "", line):
                 body = pattern.removeprefix("!").removesuffix("/")

@@ -53,7 +53,8 @@ def submit_in_new_workspace(
     """Save a job together with a session from `orders.draft_session`, and start it or queue it."""
     inventory.lock_fleet()
     fleet = Fleet.load()
-    draft.name = job.name or f"job-{job.pk[-6:].lower()}"  # Not the command: a group's admins read this.
+    # Not the command, which a group's admins must not read. The name of a job with a project stands for its outputs.
+    draft.name = job.name if job.name and not shipment.project else f"job-{job.pk[-6:].lower()}"
     job_files.choose_cluster(draft, draft, shipment, fleet)
     session, decision = enrol(job, draft, fleet)
     _save(job, session, after)

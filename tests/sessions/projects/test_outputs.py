@@ -6,6 +6,7 @@ from django.utils import timezone
 from apps.clusters.services import deregistration
 from apps.fleet.models import StorageClass
 from apps.fleet.services import inventory
+from apps.sessions.projects import contents
 from apps.sessions.projects.models import Holding, Project
 from apps.storage import quotas
 from apps.storage.models import Volume
@@ -176,3 +177,18 @@ def test_caches_do_not_keep_a_cluster_from_being_deregistered(scene, world, alic
     deregistration.deregister(world.cluster, erase_workspaces=True, erase_volumes=True, actor=world.admin)
 
     assert Volume.objects.get(is_cache=True).purge_due_at <= timezone.now()
+
+
+@pytest.mark.embedded
+def test_a_jobs_name_is_not_given_to_a_workspace_that_will_have_none_of_its_files(scene):
+    assert scene.submit(name="first").session.name != "first"
+
+
+@pytest.mark.embedded
+def test_an_error_that_nobody_expected_does_not_keep_a_card_for_ever(scene, world, monkeypatch):
+    monkeypatch.setattr(contents, "archive", lambda _: 1 / 0)
+    job = scene.submit(gpu=WHOLE)
+
+    world.advance(minutes=15)
+
+    assert (fresh(job).state, fresh(job).session.live_run) == ("failed", None)

@@ -65,7 +65,7 @@ class Project(models.Model):
 
     @property
     def listing(self) -> listings.Listing:
-        return listings.unpack(self.stored_listing)
+        return listings.unpack(bytes(self.stored_listing))
 
     @property
     def files_time(self) -> datetime:
