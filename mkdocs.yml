@@ -32,6 +32,7 @@ nav:
       - use/sweeps.md
       - use/spot.md
       - use/bookings.md
+      - use/spot.md
       - use/files.md
       - use/copying.md
       - use/credits.md

@@ -82,16 +82,20 @@ class Inspector:
                     yield f"not as answered: {sorted(strangers)}"
 
     def work(self, marks):
-        """The cluster is never harmed, so each job either ends as it was written to or was cancelled."""
+        """The cluster is never harmed, so each job either ends as it was written to or was cancelled.
+
+        Only spot work may begin again, and then does its work at most once in each attempt.
+        """
         for person in self.people:
             acknowledged = dict(person.written)
             for job_id, order in person.orders.items():
                 job, log = person.client.get(f"/jobs/{job_id}"), person.client.get(f"/jobs/{job_id}/logs")["text"]
                 if order.mark in log or job["exit_code"] is not None:
                     acknowledged[order.mark] = order.session
-                if job["attempt"] > 1 or marks[order.session][order.mark] > 1:
+                if (job["attempt"] > 1 and not order.is_spot) or marks[order.session][order.mark] > job["attempt"]:
                     yield f"ran twice: {job}"
-                is_whole = (job["exit_code"], log) == (order.exit_code, f"wrote {order.mark}\ndone\n")
+                last = log.rpartition("follows.]\n")[2]  # Of its attempts.
+                is_whole = (job["exit_code"], last) == (order.exit_code, f"wrote {order.mark}\ndone\n")
                 if not (is_whole or (job["state"] == "cancelled" and order.may_be_cancelled)):
                     yield f"wrong end: {order} gave {job} and {log!r}"
             yield from (f"lost: {mark} in {where}" for mark, where in acknowledged.items() if not marks[where][mark])
@@ -107,7 +111,7 @@ class Inspector:
         return defaultdict(Counter, {session: Counter(self.log_of(job).split()) for session, job in readers.items()})
 
     def run_in(self, person, session_id, script):
-        order = {"session": session_id, "image": JOB_IMAGE, "gpu": None, "command": ["sh", "-c", script]}
+        order = {"session": session_id, "image": JOB_IMAGE, "gpu": None, "spot": False, "command": ["sh", "-c", script]}
         return person.client.api.post("/jobs", order)["id"]
 
     def log_of(self, job_id):
@@ -128,16 +132,21 @@ class Inspector:
         return any(job_id in each.orders and each.orders[job_id].seconds == ENDLESS for each in self.people)
 
     def _idle_cards(self, sessions, pods):
-        """Nobody has a quota, CPUs are plenty, and the run is too short for a reservation."""
-        used, wanted = _percent_used(pods), Counter()
+        """Nobody has a quota, CPUs are plenty, and the run is too short for a reservation.
+
+        For firm work, what spot work uses counts as free: it should have yielded.
+        """
+        spot = {each["id"] for each in sessions if each["spot"]}
+        firm_pods = [pod for pod in pods if label(pod, SESSION_LABEL) not in spot]
+        used_for, wanted = {True: _percent_used(pods), False: _percent_used(firm_pods)}, Counter()
         for session in (each for each in sessions if each["state"] == "resuming"):
             [pod] = [pod for pod in pods if label(pod, SESSION_LABEL) == session["id"]] or [None]
             shares = _shares(pod) if pod else Counter()
-            if all(used[uuid] + percent <= 100 for uuid, percent in shares.items()):
+            if all(used_for[session["spot"]][uuid] + percent <= 100 for uuid, percent in shares.items()):
                 yield f"could run: {session['id']} fits back on its cards. {session['reason']}"
-            wanted += shares
-        used += wanted  # Nothing new starts in the way of those that wait for their cards.
+            wanted += Counter() if session["spot"] else shares
         for session in (each for each in sessions if each["state"] == "queued"):
+            used = used_for[session["spot"]] + wanted  # Nothing new starts in the way of those that wait for cards.
             gpu, nodes = session["gpu"], {run["node"] for run in self.admin.rows(f"/sessions/{session['id']}/runs")}
             fitting = gpu and [
                 uuid

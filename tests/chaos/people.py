@@ -70,6 +70,7 @@ class Order:
     mark: str
     seconds: int
     exit_code: int
+    is_spot: bool
     may_be_cancelled: bool = False
 
 
@@ -132,7 +133,7 @@ class Person:
         self.granted += amount
 
     def create(self):
-        if session := self._post("create", "/sessions", {"name": "soak", "gpu": self._gpu()}):
+        if session := self._post("create", "/sessions", {"name": "soak", "gpu": self._gpu(), "spot": self._spot()}):
             self.sessions.add(session["id"])
 
     def book(self):
@@ -161,11 +162,11 @@ class Person:
         mark, seconds = uuid.uuid4().hex, self.random.choice([0, 0, 0, 1, 2, 4, 8, ENDLESS])
         exit_code = self.random.choice([0, 0, 0, 3])
         body = {"command": ["sh", "-c", JOB, mark, str(seconds), str(exit_code)], "session": session_id}
-        body |= {"image": JOB_IMAGE, "gpu": self._gpu(), "requeue": self.random.random() < 0.5}
+        body |= {"image": JOB_IMAGE, "gpu": self._gpu(), "requeue": self.random.random() < 0.5, "spot": self._spot()}
         body["discard_workspace"] = not session_id and self.random.random() < 0.3
         if job := self._post("submit", "/jobs", body):
             self.sessions.add(job["session"])
-            self.orders[job["id"]] = Order(job["session"], mark, seconds, exit_code)
+            self.orders[job["id"]] = Order(job["session"], mark, seconds, exit_code, body["spot"])
 
     def cancel(self, job_id):
         assert self._post("cancel", f"/jobs/{job_id}/cancel")
@@ -184,6 +185,9 @@ class Person:
     def _expect_to_be_cancelled(self, session_id):
         for order in self.orders.values():
             order.may_be_cancelled |= order.session == session_id
+
+    def _spot(self):
+        return self.random.random() < 0.3
 
     def _gpu(self):
         amount = self.random.choice([None, *[{"share": 0.25}] * 3, *[{"share": 0.5}] * 3, {"count": 1}])

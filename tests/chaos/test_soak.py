@@ -192,7 +192,7 @@ def assert_that_each_check_can_fail(installation, inspector):
     """Do each kind of damage for real, now that the verdict is in."""
     succeeded = {job["id"] for job in inspector.admin.rows("/jobs?state=succeeded")}
     orders = [(each, order) for each in inspector.people for job, order in each.orders.items() if job in succeeded]
-    (person, lost), (other, doubled), *_ = orders
+    (person, lost), (other, doubled), *_ = [(each, order) for each, order in orders if not order.is_spot]
     inspector.log_of(inspector.run_in(person, lost.session, f"sed -i /{lost.mark}/d marks"))
     inspector.log_of(inspector.run_in(other, doubled.session, f"echo {doubled.mark} >>marks"))
     marks = inspector.read_marks({lost.session, doubled.session})

@@ -11,7 +11,7 @@ from fractions import Fraction
 import pytest
 import time_machine
 from django.db import transaction
-from django.db.models import Sum
+from django.db.models import Q, Sum
 from django.utils import timezone
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -293,6 +293,55 @@ class ParkingMoney(Money):
         return self._cost(run, run.billable_time, parked=sum((max(span, timedelta()) for span in spans), timedelta()))
 
 
+class SpotMoney(ParkingMoney):
+    """Its books also hold the rates that were in force, and which runs spot work was asked for in."""
+
+    met = set()
+
+    def __init__(self):
+        super().__init__()
+        self.cheap, self.priced = set(), set()  # Ids of sessions, and of runs.
+
+    @initialize(rate=rates, preset=st.sampled_from([0, 333_333]), can_park=st.booleans(), duration=durations)
+    def open_for_business(self, rate, preset, can_park, duration):
+        """Every example begins with spot work that has had to yield."""
+        self.change_rates(rate, preset)
+        for person in (0, 1):
+            self.grant(person, 50_000_000)
+        self.create_spot(0, {"count": 2}, can_park)
+        self.time_passes(timedelta(minutes=7))
+        self.create(1, 1, {"share": 0.333})
+        self.time_passes(duration)
+        self.ask(1, "pause", settle=True)
+
+    @rule(person=people, size=sizes, can_park=st.booleans())
+    def create_spot(self, person, size, can_park):
+        with suppress(Refusal):
+            session = self.world.create(self.people[person], group=self.funders[person], spot=True, **size)
+            self.cheap.add(session.pk)
+            self.world.settle()
+            if not can_park and session.runs.filter(pk__in=self.world.lab.pods, phase="running"):
+                self.world.lab.parking.of(session).obstacle = "It uses NCCL."
+
+    @invariant()
+    def only_spot_work_yields_and_it_never_pays_more_than_its_part(self):
+        for run in Run.objects.exclude(pk__in=self.priced):
+            self.priced.add(run.pk)
+            rate, preset_rate = Offering.objects.get().hourly_rate_micros, Preset.objects.get().hourly_rate_micros
+            part = Fraction(3, 10) if run.session_id in self.cheap else 1
+            assert run.price.hourly_micros <= part * (rate * Fraction(run.gpu_milli, 1000) + preset_rate)
+        for run in Run.objects.filter(Q(stop_cause="preempted") | Q(park_cause="yield")):
+            assert run.session_id in self.cheap
+            self.met.update([run.stop_cause], ["yielded parked"] * bool(run.parked_periods))
+
+    @rule(duration=durations, tasks=st.lists(st.sampled_from(["poll_clusters", "bill", "watch_changes"]), max_size=4))
+    def time_passes_with_tasks_lost_or_repeated(self, duration, tasks):
+        """Nobody asks for these parks, so it looks for them."""
+        for run in Run.objects.filter(pk__in=self.world.lab.pods, spot=True, gpu_count__gt=0):
+            self.helpers[run.pk] = self.world.lab.parking.of(run.session)
+        super().time_passes_with_tasks_lost_or_repeated(duration, tasks)
+
+
 class BookingMoney(Money):
     """Its books also hold the rate that each booking was made at, and the most time that it may be charged for."""
 
@@ -382,6 +431,13 @@ def test_no_sequence_of_events_makes_or_loses_a_micro_credit(db):
 def test_nor_does_any_with_parking(db):
     run_state_machine_as_test(ParkingMoney, settings=settings(max_examples=6, stateful_step_count=15))
     assert {"session.parked", "came back", "wallet.charge"} <= ParkingMoney.met
+
+
+@pytest.mark.embedded
+def test_nor_does_any_with_spot_work(db, caplog):
+    run_state_machine_as_test(SpotMoney, settings=settings(max_examples=5, stateful_step_count=12))
+    assert {"preempted", "yielded parked", "came back", "wallet.charge"} <= SpotMoney.met
+    assert [record for record in caplog.records if record.levelname == "ERROR"] == []
 
 
 @pytest.mark.embedded
