@@ -11,8 +11,12 @@ _BOURNE_SHELLS = {"sh", "ash", "dash", "ksh", "zsh"}
 # These stand before the script, on its first line, so that its lines keep their numbers.
 _STOP_AT_ERRORS = "set -e; "
 _STOP_IN_PIPES = "set -e -o pipefail; "
-_NAME_THE_LINE = """trap 'set -- $? $LINENO "$@"; [[ $- != *e* ]] ||\
- echo "gShare: line $2 failed with code $1, so the job stops there."; shift 2' ERR; """
+# The outermost line is the script's own, whatever it called or sourced. A subshell's failure is told by its parent.
+_NAME_THE_LINE = (
+    "_gshare_failed() { [[ $- != *e* || $BASH_SUBSHELL != 0 ]] || echo >&2 "
+    '"gShare: line ${BASH_LINENO[${#BASH_LINENO[@]}-1]} failed with code $1, so the job stops there."; }; '
+    "set -E; trap '_gshare_failed $?' ERR; "
+)
 # Conda sets its shell function up in ~/.bashrc, which only a terminal reads.
 _SET_UP_CONDA = 'if type -P conda >/dev/null; then eval "$(conda shell.bash hook)"; fi; '
 

@@ -84,5 +84,6 @@ def why_exited(exit_code: int) -> str:
         126: " That is what a shell answers for a file that it cannot run.",
         127: " That is what a shell answers for a command that it cannot find.",
         137: " It was killed, most likely because it used more memory than its limit.",
+        141: " A program wrote to a pipe whose reader had left, as `head` does. To allow that, write `|| true`.",
     }
     return f"The command exited with code {exit_code}.{hints.get(exit_code, '')}"

@@ -74,3 +74,13 @@ def test_a_folder_can_be_named_from_the_home_folder(run, tmp_path, directory):
 def test_a_missing_folder_is_named(run, tmp_path):
     assert run("pwd", directory="~") == (0, f"{tmp_path}\n")
     assert run("pwd", directory="~/gone") == (125, "gShare: this job's folder, ./gone, is missing or closed to it.\n")
+
+
+@pytest.mark.parametrize(
+    "failing", ["step", "source ./steps.sh", "for _ in 1; do false; done >table.csv", "found=$(step)", "(step)"]
+)
+def test_the_log_names_the_scripts_own_line_once_and_no_file_gets_the_message(run, tmp_path, failing):
+    (tmp_path / "steps.sh").write_text("\n" * 20 + "false\necho too far")
+    script = f"step() {{ false; }}\nstep || true\n{failing}\necho too far"
+
+    assert run(script) == (1, "gShare: line 3 failed with code 1, so the job stops there.\n")
