@@ -25,6 +25,9 @@ _SEQUENCE = re.compile(
     r"|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f-\x9f]"
 )
 _NEEDS_TERMINAL = re.compile(r"[\b\r\x1b]")
+# A run that is cut short leaves its colour on and the cursor among its bars, where what follows would be drawn.
+_OWN_LINE = re.compile(r"^(?=\[gShare: )", re.MULTILINE)
+_START_AFRESH = "\x1b[0m\x1b[2J\x1b[H"
 _HUES = ("red", "yellow", "green", "cyan", "blue", "magenta")
 
 
@@ -62,7 +65,7 @@ def render(output: str) -> tuple[Span, ...]:
     if not _NEEDS_TERMINAL.search(output):
         return (Span(output.rstrip("\n")),) if output.strip() else ()
     screen = _Screen()
-    pyte.Stream(screen).feed(output)
+    pyte.Stream(screen).feed(_OWN_LINE.sub(_START_AFRESH, output))
     runs = groupby(screen.all_text(), key=lambda span: span.styles)
     return tuple(Span("".join(span.text for span in spans), styles) for styles, spans in runs)
 

@@ -42,6 +42,15 @@ def test_bars_that_still_run_keep_their_latest_frames():
     assert shown(terminal.without_old_frames(so_far)) == "Loading.\nloss 0\nepoch 1/2\nstep 70/100"
 
 
+def test_the_next_attempt_is_not_drawn_over_the_bars_of_one_that_was_cut_short():
+    first = "\repoch 1/2\n\rstep 70/100 of a bar that is longer than the mark\n\rloss 0.5\x1b[A\x1b[A\x1b[31m"
+    then = "[gShare: Attempt 2 follows.]\nLoading."
+
+    assert terminal.render(f"{first}\n{then}") == (
+        Span(f"epoch 1/2\nstep 70/100 of a bar that is longer than the mark\nloss 0.5\n{then}"),
+    )
+
+
 @pytest.mark.parametrize("output", ["a\rb\rc\n", "row\r\n" * 100, "".join(f"\r{n}%\r100%\n" for n in range(99))])
 def test_what_is_no_progress_bar_is_kept_as_it_is(output):
     assert terminal.without_old_frames(output) == output

@@ -74,8 +74,9 @@ class JobOutput:
     def _copy(self) -> None:
         has_unshown_frame, shown_at = False, time.monotonic()
         while True:
+            was_finishing = self._is_finishing  # Before the wait, or last words that came just after it would be lost.
             if not select.select([self._outlet], [], [], FRAME_SECONDS)[0]:
-                if self._is_finishing:  # Something that the job left behind still has the pipe.
+                if was_finishing:  # Something that the job left behind still has the pipe.
                     break
                 self._write(LINE_GOES_ON * has_unshown_frame)
                 has_unshown_frame = False
