@@ -1,7 +1,7 @@
 """From what a person types to the row that they mean."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from gsharectl import output
@@ -99,9 +99,12 @@ def group_id(api: Api, text: str) -> str:
     return text if text == "own" else str(among("group", text, api.rows("/groups"))["id"])
 
 
-def shares_with(shares: list[R], emails: list[str], whole_group: bool, *, see: str) -> list[R]:
+def shares_with(shares: list[R], emails: Sequence[str] | None, whole_group: bool, *, see: str) -> list[R]:
     """Those picked, or all. A mistyped address is an error, or its owner would think that person shut out."""
-    named: set[str | None] = {None} if whole_group else {email.lower() for email in emails}
+    if emails is not None and not (emails or whole_group):  # An empty list must not come to mean everyone.
+        raise Failure(Exit.USAGE, "Give some addresses, or leave `emails` out to end all shares.")
+    named: set[str | None] = {None} if whole_group else set()
+    named |= {email.lower() for email in ([emails] if isinstance(emails, str) else emails or ())}
     if missing := named - {row["email"] for row in shares}:
         whom = ", ".join(sorted(email or "its group" for email in missing))
         raise Failure(Exit.NOT_FOUND, f"There is no such share with {whom}. See `gsharectl {see}`.")

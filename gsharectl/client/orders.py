@@ -71,13 +71,17 @@ def job(api: Api, command: str | Sequence[str], order: JobOrder) -> Row:
         fields["env"] = {name: str(value) for name, value in env.items()}
     for key, refs in {"after": order.get("after"), "after_any": order.get("after_any")}.items():
         if awaited := several(refs):
-            fields[key] = list(map(lookup.id_or_name, awaited))
+            fields[key] = [_awaited_id(api, lookup.id_or_name(ref)) for ref in awaited]
     if (session := order.get("session")) is not None:
         # Not sized from the session, which may now have the size of the job before.
         fields |= {"session": lookup.session(api, lookup.id_or_name(session))["id"]} | size(order)
     else:
         fields |= given(discard_workspace=order.get("rm")) | size(order) | workspace(api, order)
     return fields | _shipment(api, order)  # Last, so that nothing is sent for an order that is refused here.
+
+
+def _awaited_id(api: Api, text: str) -> str:
+    return lookup.as_id("job", text) or lookup.as_id("swp", text) or str(lookup.job_or_sweep(api, text)["id"])
 
 
 def _shipment(api: Api, order: JobOrder) -> Row:
@@ -113,5 +117,5 @@ def workspace(api: Api, order: Workspace) -> Row:
     if group := order.get("group"):
         fields["group"] = lookup.group_id(api, group)
     if volumes := several(order.get("volumes")):
-        fields["volumes"] = [Volumes(api).id_of(volume) for volume in volumes]
+        fields["volumes"] = [Volumes(api).get(volume)["id"] for volume in volumes]
     return fields

@@ -52,7 +52,7 @@ class Shares(Subject[SessionShare]):
         """End one share, all of a session's, or those that you pick. It gives those that it ended."""
         is_share = lookup.as_id(self.prefix, lookup.id_or_name(target))
         shares = [row for row in ([self.get(target)] if is_share else self.list(target)) if port in (None, row["port"])]
-        return [self._remove(row) for row in lookup.shares_with(shares, several(emails), whole_group, see="shares")]
+        return [self._remove(row) for row in lookup.shares_with(shares, emails, whole_group, see="shares")]
 
     def visits(self, target: Ref, *, now: bool = False) -> list[Visitor]:
         """List who else has entered it or, with `now`, who is in it."""

@@ -98,7 +98,7 @@ class Volumes(Subject[Volume]):
         self, volume: Ref, *, emails: Sequence[str] | None = None, whole_group: bool = False
     ) -> list[VolumeShare]:
         """End all of its shares, or those that you pick. It gives those that it ended."""
-        ended = lookup.shares_with(self.shares(volume), several(emails), whole_group, see="volumes show")
+        ended = lookup.shares_with(self.shares(volume), emails, whole_group, see="volumes show")
         for share in ended:
             self._api.delete(f"/volume-shares/{share['id']}")
         return ended

@@ -52,6 +52,16 @@ def test_a_mistyped_option_is_refused_before_anything_is_sent(client, site):
     assert (failure.value.status, site.requests, Job.objects.count()) == (Exit.USAGE, [], 0)
 
 
+def test_unsharing_ends_just_what_is_picked_and_an_empty_list_picks_nothing(client, world, alice):
+    session, others = world.start(alice), [world.person(name).email for name in ("bob", "carol")]
+    client.shares.add(session.pk, port=8000, emails=others)
+    client.shares.add(session.pk, port=8000, whole_group=True)
+    with pytest.raises(Failure, match="Give some addresses"):
+        client.shares.remove(session.pk, emails=[])
+    client.shares.remove(session.pk, emails=others[:1], whole_group=True)
+    assert [share["email"] for share in client.shares.list(session.pk)] == others[1:]
+
+
 def test_a_token_that_was_not_given_goes_only_to_its_own_address(site, token, monkeypatch):
     credentials.save(site.url, token)
     assert Client().account.me()["email"] == Client(site.url).account.me()["email"] == "alice@example.org"

@@ -48,6 +48,15 @@ def test_several_jobs_are_cancelled_and_none_starts_meanwhile(ctl, paused):
     assert not paused.runs.filter(job__name__in=["b", "c"]).exists()
 
 
+def test_an_unknown_job_to_wait_for_or_volume_is_not_found_before_a_folder_is_sent(ctl, site, home):
+    ctl("run --name train -- true")
+    site.requests.clear()
+    mistyped = ctl(f"run --workdir {home} --after trian -- true")
+    assert (mistyped.status, "Choose from: 'train'." in mistyped.err) == (Exit.NOT_FOUND, True)
+    assert ctl(f"run --workdir {home} --volume vol_{'0' * 26} -- true").status == Exit.NOT_FOUND
+    assert "POST" not in str(site.requests)
+
+
 def test_several_sessions_are_terminated_though_one_is_refused_and_one_is_restored(ctl, site, world, alice):
     sessions = [world.start(alice, name=name) for name in "abc"]
     site.canned[f"/sessions/{sessions[0].pk}/terminate"] = (409, b'{"error": {"code": "refused", "message": "No."}}')

@@ -80,6 +80,17 @@ def test_an_unknown_name_in_a_body_lists_the_choices(api, field, choice):
     assert choice in error(refused)["message"].partition("Choose from:")[2]
 
 
+def test_a_sweep_is_named_in_a_filter_and_is_one_of_the_choices_to_wait_for(api, world):
+    order = {"name": "rates", "command": ["true"], "array": "1-2"}
+    own = api.post("/api/v1/sweeps", order).json()["id"]
+    world.api(world.person("bob")).post("/api/v1/sweeps", order | {"name": "secret plan"})
+    api.post("/api/v1/jobs", {"name": "train", "command": ["true"]})
+
+    assert [job["sweep"] for job in api.get("/api/v1/jobs?sweep=rates").json()["results"]] == [own, own]
+    refused = api.post("/api/v1/jobs", {"command": ["true"], "after": ["typo"]})
+    assert "Choose from: “rates”, “train”." in str(error(refused))
+
+
 def test_a_model_is_named_by_whole_words_or_not_at_all(api, world):
     world.set_nodes(node("node1", cards=2), node("node2", cards=1, model="NVIDIA A10"))
     Offering.objects.update(enabled=True)

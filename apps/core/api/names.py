@@ -50,8 +50,13 @@ class Naming:
                 raise AmbiguousName(message, ids=[row.pk for row in found[:MAX_LISTED]])
         names = [each for tier in tiers for each in tier.values_list(self.fields[0], flat=True)[: MAX_LISTED + 1]]
         names = list(dict.fromkeys(names))
-        advice = f" Choose from: {_listed([f'“{each}”' for each in names], ', ')}." if names else ""
-        raise UnknownName(f"There is no {noun} “{name[:MAX_KEY_LENGTH]}”.{advice}", choices=names[:MAX_LISTED])
+        message = f"There is no {noun} “{name[:MAX_KEY_LENGTH]}”.{choose_from(names)}"
+        raise UnknownName(message, choices=names[:MAX_LISTED])
+
+
+def choose_from(names: Sequence[str]) -> str:
+    """A sentence to go after the one that says that a name is unknown."""
+    return f" Choose from: {_listed([f'“{each}”' for each in names], ', ')}." if names else ""
 
 
 def _listed(items: list[str], separator: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import Q
 from rest_framework import serializers
 
+from apps.core.api.names import MAX_LISTED, choose_from
 from apps.core.limits import MAX_JOB_VARIABLES, MAX_JOB_VARIABLES_BYTES
 from apps.personal.variable_names import objection_to
 from apps.sessions.models import Job, Sweep
@@ -64,4 +65,6 @@ class AwaitedField(serializers.CharField):
                 raise serializers.ValidationError(f"More than one is called “{key}”. Give an id, such as {choices}.")
             if found:
                 return found[0]
-        raise serializers.ValidationError(f"You have no job or sweep “{key}”.")
+        listed = [Sweep.objects.filter(own), Job.objects.filter(own, sweep=None).without_setups()]
+        names = dict.fromkeys(name for rows in listed for name in rows.values_list("name", flat=True)[: MAX_LISTED + 1])
+        raise serializers.ValidationError(f"You have no job or sweep “{key}”.{choose_from(list(names))}")

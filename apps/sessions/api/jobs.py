@@ -221,8 +221,8 @@ class JobConnectSerializer(JobPortSerializer):
 
 
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]  # django-filter has no types.
-    session = names.SessionFilter()
-    sweep = django_filters.CharFilter()
+    session = names.OwnFilter()
+    sweep = names.OwnFilter()
     owner = django_filters.CharFilter("session__owner")
 
     class Meta:

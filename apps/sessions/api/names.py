@@ -40,11 +40,11 @@ JOBS_TO_ENTER = Naming(
 )
 
 
-class SessionFilter(django_filters.CharFilter):  # type: ignore[misc]  # django-filter has no types.
-    """`?session=`, by id, or by the name of any of the caller's own."""
+class OwnFilter(django_filters.CharFilter):  # type: ignore[misc]  # django-filter has no types.
+    """`?session=` or `?sweep=`, by id, or by the name of any of the caller's own."""
 
     def filter(self, rows: QuerySet[Any], key: str) -> QuerySet[Any]:
         if not key:
             return rows
-        by_name = Q(session__name=key, session__owner=self.parent.request.user)
-        return rows.filter(Q(session=key) if is_id(key) else by_name)
+        by_name = Q((f"{self.field_name}__name", key), session__owner=self.parent.request.user)
+        return rows.filter(Q((self.field_name, key)) if is_id(key) else by_name)

@@ -11,7 +11,7 @@ from apps.catalog.models import App
 from apps.core.api.serializers import ModelSerializer, Moment, Strict
 from apps.runtimes.origins import HIGHEST_PORT
 from apps.runtimes.relay import APP
-from apps.sessions.api.names import SessionFilter
+from apps.sessions.api.names import OwnFilter
 from apps.sessions.models import SessionShare, SessionShareQuerySet, Visit
 from apps.sessions.services import origins, sharing
 from apps.sessions.visitors import Entrance
@@ -97,7 +97,7 @@ class AddressQuerySerializer(Strict):
 
 
 class SessionShareFilter(django_filters.FilterSet):  # type: ignore[misc]  # django-filter has no types.
-    session = SessionFilter()
+    session = OwnFilter()
     owner = django_filters.CharFilter("session__owner")
     with_me = django_filters.BooleanFilter(method="filter_with_me")
 

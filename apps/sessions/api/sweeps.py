@@ -136,7 +136,7 @@ class SweepTableSerializer(serializers.Serializer[Table]):
 
 
 class SweepFilter(django_filters.FilterSet):  # type: ignore[misc]  # django-filter has no types.
-    session = names.SessionFilter()
+    session = names.OwnFilter()
     owner = django_filters.CharFilter("session__owner")
 
     class Meta:
