@@ -8,6 +8,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from http.client import HTTPConnection, HTTPSConnection
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -106,11 +107,11 @@ class Files:
 
     def remove(self, remote: str, *, recursive: bool = False) -> None:
         """Delete a file, a link or an empty folder or, with `recursive`, a folder and all that is in it."""
-        place, tries = self._place(remote), []
+        place, tries = self._place(remote), count()
 
         def attempt() -> bool:
-            tries.append(None)
-            return place.folder.delete(place.path, recursive=recursive) or len(tries) > 1  # An answer may be lost.
+            is_repeat = next(tries) > 0  # The last try may have done it, and lost its answer.
+            return place.folder.delete(place.path, recursive=recursive) or is_repeat
 
         with _as_failure():
             if not self._patience().call(attempt):
@@ -131,8 +132,8 @@ class Files:
         return self._copy(source, place.folder.at(path), typed, progress)
 
     def _copy(self, source: End, sink: End, typed: str, progress: Progress | None) -> Copied:
-        options = {"only_contents": not _name_of(typed), "patience": self._patience(), "progress": progress}
-        copied = copying.copy(source, sink, **options)
+        only_contents = not _name_of(typed)
+        copied = copying.copy(source, sink, only_contents=only_contents, patience=self._patience(), progress=progress)
         for each in copied.skipped[: lookup.MAX_LISTED]:
             self._api.remark(f"Skipped: {each.message}")
         if copied.problems:

@@ -10,6 +10,7 @@ from decimal import Decimal
 import pytest
 import requests
 
+from gsharectl import Client, Failure
 from tests.support.server import ADMIN, PASSWORD, Server
 from tests.support.small_disk import small_disk
 from tests.support.visiting import visit
@@ -89,6 +90,10 @@ def test_on_a_full_disk_work_ends_truthfully_starts_wait_and_its_owner_can_make_
     with (home / "filling").open("ab", buffering=0) as filling, pytest.raises(OSError, match="No space"):  # noqa: PT012
         while True:
             filling.write(bytes(4096))
+    files = Client(server.url, api.headers["Authorization"].removeprefix("Bearer ")).files
+    assert files.download(f"{session['id']}:filling", server.folder).size_bytes == (home / "filling").stat().st_size
+    with pytest.raises(Failure, match="The disk is full"):
+        files.upload(server.folder / "filling", f"{session['id']}:again")
     api.post(f"/sessions/{session['id']}/resume")
     api.wait_until(session, "running")
     visit(api, session).call("DELETE", "api/contents/filling").raise_for_status()

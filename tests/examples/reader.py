@@ -9,7 +9,10 @@ from tests.support import needs
 from tests.support.researcher import Researcher
 from tests.support.server import CHECKOUT
 
-TOOLS = "bash cat cp date env grep head jq ls mkdir mv rm rsync sed seq sh sleep tail tar tee touch tr true wc xargs"
+TOOLS = (
+    "bash cat cp cut date env grep head jq ls mkdir mv rm rsync sed seq sh sha256sum sleep tail tar tee touch tr true "
+    "wc xargs"
+)
 PROJECT = {
     "train.py": """\
 import json, os
@@ -37,7 +40,7 @@ class Reader:
             | {
                 "python": [sys.executable],
                 "gsharectl": [sys.executable, "-m", "gsharectl"],
-                "curl": [needs.program("curl"), "-sS", "--fail-with-body"],  # Or a refusal would pass for a success.
+                "curl": [needs.program("curl"), "-sS", "--fail"],  # Or a refusal would pass for a success.
                 "ssh": [needs.program("ssh"), *self.person.ssh_command()[1:]],
                 **({"gshare": server.command} if is_operator else {}),
             }
