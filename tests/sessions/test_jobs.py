@@ -400,6 +400,14 @@ def test_a_finished_jobs_pod_waits_a_little_for_its_log_to_be_read(world, submit
     assert job_output.read(fresh(patient), 0) == job_output.Page("done\n", 0, is_complete=True)
 
 
+def test_a_script_is_named_by_its_lines(world, alice):
+    script = "#!/bin/bash\n# Train.\ncd  a;\n\npython train.py \\\n  --lr 1\nmake\n"
+
+    job = world.api(alice).post("/api/v1/jobs", {"command": script}).json()
+
+    assert (job["name"], job["is_named"]) == ("cd a; python train.py --lr 1; make", False)
+
+
 def test_jobs_are_submitted_read_and_stopped_on_pages(world, alice, paused):
     browser = world.signed_in(alice)
     page = browser.post(f"/sessions/{paused.pk}/jobs/new/", {"command": "cd a\r\nmake"}).url

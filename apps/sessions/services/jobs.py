@@ -41,9 +41,9 @@ from apps.sessions.workspaces import storage_checks
 
 def default_name(command: list[str]) -> str:
     """Without a script's #! line and comments, which are the same in many."""
-    lines = " ".join(command).splitlines()
-    telling = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
-    return " ".join(" ".join(telling or lines).split())[:MAX_NAME_LENGTH].strip()
+    lines = [" ".join(line.split()) for line in " ".join(command).replace("\\\n", " ").splitlines() if line.strip()]
+    telling = [line.removesuffix(";") for line in lines if not line.startswith("#")]
+    return "; ".join(telling or lines)[:MAX_NAME_LENGTH].strip()
 
 
 @transaction.atomic
