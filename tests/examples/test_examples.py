@@ -17,6 +17,7 @@ EXAMPLES = pages.examples()
 GROUP, LEAD = "Language lab", "lead@example.org"
 # Pages whose examples start many sessions, or the server's own command many times. `make check-examples` runs them.
 SLOW = (
+    "use/parking",
     "use/projects",
     "use/sessions",
     "use/ssh-and-ports",
