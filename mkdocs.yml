@@ -32,7 +32,6 @@ nav:
       - use/sweeps.md
       - use/spot.md
       - use/bookings.md
-      - use/spot.md
       - use/files.md
       - use/copying.md
       - use/credits.md
