@@ -8,6 +8,7 @@ import pytest
 
 from tests.end_to_end import thesis
 from tests.support.researcher import Researcher
+from tests.support.waiting import wait_for
 
 pytestmark = [
     pytest.mark.embedded,
@@ -51,6 +52,16 @@ def sweep_report_and_fetch(laptop, jobs):
     return laptop.api.get(f"/sweeps/{job}")
 
 
+def assert_table_has_the_results(laptop, sweep):
+    def reported():
+        return {str(row["index"]): row["results"] for row in laptop.api.get(f"/sweeps/{sweep['id']}/table")["rows"]}
+
+    results = json.loads((laptop.folder / "results/all.json").read_text())
+    accuracies = {index: result["accuracy"] for index, result in results.items()}
+    wait_for(lambda: all(reported().values()), timeout=120, what=reported)
+    assert {index: result["accuracy"] for index, result in reported().items()} == accuracies
+
+
 def run_again_after_an_edit(laptop, sweep, flags):
     (laptop.folder / "train.py").write_text("import os; os.system('tinyfit >version')")
 
@@ -71,6 +82,7 @@ def test_an_experiment_on_the_local_runtime(server, tmp_path, jobs):
     laptop = Laptop(Researcher.signed_in(tmp_path / "laptop", server, api))
 
     sweep = sweep_report_and_fetch(laptop, jobs)
+    assert_table_has_the_results(laptop, sweep)
     run_again_after_an_edit(laptop, sweep, "--in thesis")
 
     assert_sound(server)
