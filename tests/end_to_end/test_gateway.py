@@ -63,6 +63,8 @@ def test_sessions_and_jobs_open_to_their_owner_alone(lab, server, api, way, tmp_
     assert (owner.home / "copy.bin").read_bytes() == data
     if way is by_own_gateway:  # test_apps.py has the other way.
         use_every_app(api, session)
+        owner.ctl("cp", "work:large.bin", "fetched.bin")
+        assert (owner.home / "fetched.bin").read_bytes() == data
 
     [pod] = lab.pods_of(session)
     assert lab.get("services,ingresses", "-n", pod["metadata"]["namespace"])["items"] == []
