@@ -69,7 +69,8 @@ def test_a_page_can_be_followed_from_top_to_bottom(page, demo, tmp_path):
     client = Client(demo.url, token)
     try:
         reader.follow(pages.script_of(EXAMPLES[page]), group_id=demo.group_id)
-        jobs = [client.jobs.wait(job, timeout=300) for job in client.jobs.list()]
+        swept = [job for sweep in client.sweeps.list() for job in client.sweeps.jobs(sweep)]
+        jobs = [client.jobs.wait(job, timeout=300) for job in client.jobs.list() + swept]
         failed = [job for job in jobs if job["state"] not in ("succeeded", "cancelled")]
         assert [(job["name"], job["reason"], "".join(client.jobs.logs(job))) for job in failed] == []
     finally:
