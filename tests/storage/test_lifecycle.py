@@ -221,13 +221,13 @@ def test_a_group_cannot_be_deleted_until_its_volumes_are_erased(world, scene):
     assert api.delete(f"/api/v1/groups/{group.pk}").status_code == 204
 
 
-def test_a_former_member_can_delete_their_volume_but_take_no_more_of_the_groups_room(world, scene):
+def test_a_former_member_can_delete_their_volume_and_restore_only_their_session(world, scene):
     volume, api = used_once(scene), world.api(scene.student)
     scene.student.memberships.all().delete()
     answers = [api.patch(url_of(volume), {"size_gib": 11}), api.post(f"{url_of(volume)}/share")]
     answers += [api.delete(url_of(volume)), api.post(f"{url_of(volume)}/restore")]
     answers += [api.post(f"/api/v1/sessions/{scene.student.sessions.get().pk}/restore")]
-    assert [answer.status_code for answer in answers] == [403, 403, 204, 403, 403]
+    assert [answer.status_code for answer in answers] == [403, 403, 204, 403, 200]
 
 
 def test_a_former_member_can_stop_sharing_what_others_keep_mounted(world, scene):
