@@ -17,6 +17,17 @@ _NAME_THE_LINE = (
     '"gShare: line ${BASH_LINENO[${#BASH_LINENO[@]}-1]} failed with code $1, so the job stops there."; }; '
     "set -E; trap '_gshare_failed $?' ERR; "
 )
+# `set -e` goes on after `cd missing && train`. So before each command, this looks at how such a line has ended.
+_STOP_AFTER_CHAINS = (
+    '_gshare_check() { if [[ $1 != 0 && $- == *e* && $2 != "${_gshare_line-}" && " %s " == *" ${_gshare_line-} "* ]]; '
+    'then echo >&2 "gShare: line $_gshare_line failed with code $1, so the job stops there."; exit "$1"; fi; '
+    "_gshare_line=$2; }; trap '_gshare_check $? $LINENO \"$_\"' DEBUG; "
+)
+# With these, a chain asks a question, and "no" is no error.
+_QUESTION = re.compile(
+    r"^(?:[\s\[(!#]|(?:if|elif|for|while|until|case|test|grep|pgrep|command|which|type|hash|cmp|diff)\b)"
+    r"|\|\||\bgrep -q|&& *(?:break|continue|exit|return)\b|[\\|&{]\s*$"
+)
 # Conda sets its shell function up in ~/.bashrc, which only a terminal reads.
 _SET_UP_CONDA = 'if type -P conda >/dev/null; then eval "$(conda shell.bash hook)"; fi; '
 
@@ -66,4 +77,8 @@ def program_for_script(typed: str) -> list[str]:
 
 def _preamble_for_bash(script: str) -> str:
     conda = _SET_UP_CONDA if "conda activate" in script else ""
-    return conda + _STOP_IN_PIPES + (_NAME_THE_LINE if "\n" in script.strip() else "")
+    if "\n" not in script.strip():
+        return conda + _STOP_IN_PIPES
+    lines = enumerate(script.split("\n"), start=1)
+    chains = " ".join(str(number) for number, line in lines if "&&" in line and not _QUESTION.search(line))
+    return conda + _STOP_IN_PIPES + _NAME_THE_LINE + (_STOP_AFTER_CHAINS % chains if chains else "")

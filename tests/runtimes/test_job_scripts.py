@@ -84,3 +84,25 @@ def test_the_log_names_the_scripts_own_line_once_and_no_file_gets_the_message(ru
     script = f"step() {{ false; }}\nstep || true\n{failing}\necho too far"
 
     assert run(script) == (1, "gShare: line 3 failed with code 1, so the job stops there.\n")
+
+
+@pytest.mark.parametrize("chain", ["source gone 2>&- && echo ran", "cd gone 2>&- && echo ran", "true && false"])
+def test_a_chain_that_fails_stops_the_script(run, chain):
+    script = f"set -u; true && echo first\n{chain}\n\necho too far"
+
+    assert run(script) == (1, "first\ngShare: line 2 failed with code 1, so the job stops there.\n")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "[ -f gone ] && echo there",
+        "false && echo yes || true",
+        "for try in 1 2; do\n  false && echo yes\ndone",
+        "for try in 1 2; do\nfalse && break\ndone",
+        "set +e\nfalse && echo yes",
+        "true && mkdir made\ncd $_; cat <<END >/dev/null\na && b\nEND",
+    ],
+)
+def test_a_chain_that_asks_a_question_does_not(run, lines):
+    assert run(f"{lines}\necho on") == (0, "on\n")
