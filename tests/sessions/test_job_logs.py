@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -77,3 +78,27 @@ def test_a_pod_that_vanishes_leaves_a_mark_and_one_that_ends_does_not(world, job
 
     heading = "[gShare: It was deleted or evicted by something other than gShare. Attempt 2 follows.]"
     assert job_output.read_all(job) == f"epoch 1\n{GAP}{heading}\ndone\n"
+
+
+def test_a_bar_that_is_followed_for_long_pushes_no_line_out(job, monkeypatch):
+    monkeypatch.setattr(job_output, "PAGE_LENGTH", 5_000)
+    monkeypatch.setattr(job_output, "MAX_JOB_LOG_LENGTH", 30_000)
+    for epoch in range(3):
+        job_output.append(job.pk, f"\nepoch {epoch}\n")
+        for step in range(0, 400, 4):
+            job_output.append(job.pk, frames(range(step, step + 4)))
+
+    def read_from(offset):
+        pages = [job_output.read(job, offset)]
+        while pages[-1].next_offset < job.output_length:
+            pages.append(job_output.read(job, pages[-1].next_offset))
+            assert pages[-1].offset == pages[-2].next_offset
+        return "".join(page.text for page in pages)
+
+    whole = read_from(0)
+    assert (whole, job.output_length > 120_000) == (job_output.read_all(job), True)
+    assert re.findall(r"epoch \d|399/2000", whole) == [
+        each for epoch in range(3) for each in (f"epoch {epoch}", "399/2000")
+    ]
+    assert "epoch 1" in read_from(41_000)  # Just before it, in frames that are gone.
+    assert job_output.read_for_page(job, 4_000)[1] is False

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from django.db import transaction
 from django.db.models import F
+from django.db.models.functions import Length
 
 from apps.core import data_folder, terminal
 from apps.core.limits import MAX_JOB_LOG_LENGTH, MAX_LONG_JOB_LOGS
@@ -27,10 +28,11 @@ class Page:
     text: str
     offset: int  # Past the one that was asked for, if what lay between has been dropped.
     is_complete: bool  # The job is over, and nothing follows.
+    skipped: int = 0  # The old frames of a progress bar, which came after `text`.
 
     @property
     def next_offset(self) -> int:
-        return self.offset + len(self.text)
+        return self.offset + len(self.text) + self.skipped
 
 
 def read(job: Job, offset: int) -> Page:
@@ -51,8 +53,16 @@ def read(job: Job, offset: int) -> Page:
     pieces = list(job.output.filter(start__gte=first, start__lt=offset + PAGE_LENGTH))
     first = pieces[0].start if pieces else offset  # It may just have been dropped.
     offset = max(offset, first)
-    text = "".join(piece.text for piece in pieces)[offset - first :][:PAGE_LENGTH]
-    return Page(text, offset, job.is_finished and offset + len(text) >= job.output_length)
+    adjoining, end = [], first
+    for piece in pieces:
+        if piece.start == end:
+            adjoining.append(piece.text)
+            end += len(piece.text)
+    text = "".join(adjoining)[offset - first :][:PAGE_LENGTH]
+    next_offset = offset + len(text)
+    goes_on_at = starts.filter(start__gte=next_offset).first() if end <= next_offset < job.output_length else None
+    skipped = goes_on_at - next_offset if goes_on_at else 0
+    return Page(text, offset, job.is_finished and next_offset >= job.output_length, skipped)
 
 
 def read_end(job: Job, length: int) -> str:
@@ -65,10 +75,11 @@ def read_end(job: Job, length: int) -> str:
 def read_for_page(job: Job, length: int) -> tuple[str, bool]:
     """The end of it, to which a progress bar adds only one line, and whether anything is left out before that."""
     text = read_end(job, length)
-    if "\r" in text and job.output_length > len(text):
-        text = read_all(job)
+    is_whole = len(text) >= job.output_length
+    if "\r" in text and not is_whole:
+        text, is_whole = read_all(job), job.output.filter(start=0).exists()
     shown = terminal.without_old_frames(text)
-    if len(shown) <= length and len(text) >= job.output_length:
+    if len(shown) <= length and is_whole:
         return shown, False
     _, _, whole_lines = shown[-length:].partition("\n")
     return whole_lines or shown[-length:], True
@@ -140,7 +151,27 @@ def append(job_id: str, text: str) -> None:
         OutputPiece(job_id=job_id, start=end - len(kept) + at, text=kept[at : at + PAGE_LENGTH])
         for at in range(0, len(kept), PAGE_LENGTH)
     )
-    OutputPiece.objects.filter(job=job_id, start__lt=end - MAX_JOB_LOG_LENGTH).delete()
+    if (page := end // PAGE_LENGTH) > (end - len(text)) // PAGE_LENGTH:
+        _drop_old_frames(job_id, since=(page - 2) * PAGE_LENGTH, until=(page - 1) * PAGE_LENGTH)
+        _keep_the_end(job_id)
+
+
+def _drop_old_frames(job_id: str, *, since: int, until: int) -> None:
+    """Someone who follows a log has every frame stored. What is left ends where it did, so no reader misses a line."""
+    pieces = list(OutputPiece.objects.filter(job=job_id, start__gte=max(since, 1), start__lt=until))
+    text = "".join(piece.text for piece in pieces)
+    if len(thinned := terminal.without_old_frames(text)) < len(text):
+        OutputPiece.objects.filter(job=job_id, start__range=(pieces[0].start, pieces[-1].start)).delete()
+        end = pieces[-1].start + len(pieces[-1].text)
+        OutputPiece.objects.create(job_id=job_id, start=end - len(thinned), text=thinned)
+
+
+def _keep_the_end(job_id: str) -> None:
+    pieces, kept = OutputPiece.objects.filter(job=job_id), 0
+    for start, length in pieces.order_by("-start").values_list("start", Length("text")):
+        if (kept := kept + length) > MAX_JOB_LOG_LENGTH:
+            pieces.filter(start__lte=start).delete()
+            return
 
 
 def make_room(job: Job) -> None:
