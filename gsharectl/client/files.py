@@ -17,6 +17,7 @@ from urllib.request import getproxies, proxy_bypass
 from gsharectl import credentials
 from gsharectl.api import Api, Row
 from gsharectl.client import lookup
+from gsharectl.client.lookup import Ref
 from gsharectl.client.volumes import Volumes
 from gsharectl.errors import Exit, Failure
 from gsharectl.transfer import copying
@@ -54,7 +55,7 @@ class Files:
         self._found: dict[str, tuple[RemoteFolder, str]] = {}
         self._last_news = ""
 
-    def ls(self, remote: str, *, recursive: bool = False) -> list[Entry]:
+    def ls(self, remote: Ref, *, recursive: bool = False) -> list[Entry]:
         """List what is in a folder, by name, or give a file's own entry."""
         place = self._place(remote)
 
@@ -66,7 +67,7 @@ class Files:
             return self._patience().call(listing)
 
     def upload(
-        self, source: LocalPath, remote: str, *, recursive: bool = True, progress: Progress | None = None
+        self, source: LocalPath, remote: Ref, *, recursive: bool = True, progress: Progress | None = None
     ) -> Copied:
         """Copy a file or a folder there. Repeating it sends only what is missing."""
         path = Path(os.path.realpath(source))
@@ -77,7 +78,7 @@ class Files:
             return self._to_remote(end, os.fspath(source), path.is_dir(), self._place(remote), recursive, progress)
 
     def download(
-        self, remote: str, target: LocalPath = ".", *, recursive: bool = True, progress: Progress | None = None
+        self, remote: Ref, target: LocalPath = ".", *, recursive: bool = True, progress: Progress | None = None
     ) -> Copied:
         """Copy a file or a folder to this computer. Nothing is written outside `target`."""
         place, typed = self._place(remote), os.fspath(target)
@@ -92,20 +93,20 @@ class Files:
                 raise Failure(Exit.THIS_COMPUTER, str(FileError.of(error, typed))) from None
             return self._copy(place.folder.at(place.path), sink, place.typed, progress)
 
-    def copy(self, source: str, target: str, *, recursive: bool = True, progress: Progress | None = None) -> Copied:
+    def copy(self, source: Ref, target: Ref, *, recursive: bool = True, progress: Progress | None = None) -> Copied:
         """Copy from one remote to another, by way of this computer."""
         place = self._place(source)
         with _as_failure():
             is_folder, end = self._is_folder(place, recursive), place.folder.at(place.path)
             return self._to_remote(end, place.typed, is_folder, self._place(target), recursive, progress)
 
-    def read(self, remote: str, *, max_bytes: int = 64 * 2**20) -> bytes:
+    def read(self, remote: Ref, *, max_bytes: int = 64 * 2**20) -> bytes:
         """Give a small file's bytes."""
         place = self._place(remote)
         with _as_failure():
             return self._patience().call(lambda: place.folder.read(place.path, max_bytes=max_bytes))
 
-    def remove(self, remote: str, *, recursive: bool = False) -> None:
+    def remove(self, remote: Ref, *, recursive: bool = False) -> None:
         """Delete a file, a link or an empty folder or, with `recursive`, a folder and all that is in it."""
         place, tries = self._place(remote), count()
 
@@ -115,7 +116,7 @@ class Files:
 
         with _as_failure():
             if not self._patience().call(attempt):
-                raise FileError("not_found", f"{shown(remote)}: No such file or directory.")
+                raise FileError("not_found", f"{shown(lookup.id_or_name(remote))}: No such file or directory.")
 
     def _to_remote(
         self, source: End, typed: str, is_folder: bool, place: _Place, recursive: bool, progress: Progress | None
@@ -157,8 +158,8 @@ class Files:
             self._api.remark(f"{news} Trying again.")
         self._last_news = news
 
-    def _place(self, remote: str) -> _Place:
-        name, _, typed = remote.partition(":")
+    def _place(self, remote: Ref) -> _Place:
+        name, _, typed = lookup.id_or_name(remote).partition(":")
         path = posixpath.normpath(_HOME.sub("", typed).lstrip("/"))
         if path.partition("/")[0] == "..":
             raise Failure(Exit.USAGE, f"{shown(typed)} is not a path inside the folder.")
@@ -191,10 +192,12 @@ class Files:
         named = [row for row in volumes if name in (row["name"], row["folder"])]
         rows = live + [row for row in named if row["owner"] == me]
         rows = rows or own("/sweeps") or [row for row in own("/jobs") if row.get("outputs")] or sessions or named
+        rows = rows or own("/jobs")[:1]  # So that it is said to have no outputs, and not to be unknown.
 
         def choices() -> list[str]:
             theirs = self._api.rows("/sessions", owner=me)
-            return [row["name"] for row in (*theirs, *volumes) if row.get("state") not in lookup.ENDED_STATES]
+            sweeps = [row for row in self._api.get("/sweeps", owner=me)["results"] if row["is_named"]]
+            return [row["name"] for row in (*theirs, *volumes, *sweeps) if row.get("state") not in lookup.ENDED_STATES]
 
         return lookup.only("session, volume, sweep or job", name, rows, choices)
 

@@ -12,6 +12,7 @@ from gsharectl.client.subject import given, several
 from gsharectl.client.volumes import Volumes
 from gsharectl.errors import Exit, Failure
 
+Workdir = str | os.PathLike[str] | Mapping[str, Any]  # A folder, or what `client.projects.send` gave.
 Setting = str | int | float
 
 
@@ -44,7 +45,7 @@ class JobOrder(Size, Workspace, total=False):
     time: str | None
     after: Ref | Sequence[Ref] | None
     after_any: Ref | Sequence[Ref] | None
-    workdir: str | os.PathLike[str] | Mapping[str, Any] | None  # A folder, or what `client.projects.send` gave.
+    workdir: Workdir | None
     setup: str | None
     setup_inputs: str | Sequence[str] | None
 
@@ -86,11 +87,15 @@ def _awaited_id(api: Api, text: str) -> str:
 
 def _shipment(api: Api, order: JobOrder) -> Row:
     fields = given(setup=order.get("setup"), setup_inputs=several(order.get("setup_inputs")) or None)
-    if (workdir := order.get("workdir")) is None:
-        return fields
+    return fields | project(api, order.get("workdir"))
+
+
+def project(api: Api, workdir: Workdir | None) -> Row:
+    if workdir is None:
+        return {}
     from gsharectl.client.projects import Projects
 
-    return fields | {"project": (workdir if isinstance(workdir, Mapping) else Projects(api).send(workdir))["id"]}
+    return {"project": (workdir if isinstance(workdir, Mapping) else Projects(api).send(workdir))["id"]}
 
 
 def size(order: Size, session: Mapping[str, Any] | None = None) -> Row:

@@ -1,13 +1,16 @@
+import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import TypedDict, Unpack, cast
 
 from gsharectl.client import lookup, orders
 from gsharectl.client.jobs import UNFINISHED, Job, Outputs
 from gsharectl.client.lookup import Ref
-from gsharectl.client.orders import JobOrder, Setting
+from gsharectl.client.orders import JobOrder, Setting, Workdir
 from gsharectl.client.sessions import Sessions
 from gsharectl.client.subject import Subject, given
 from gsharectl.client.watching import OnWait, Timeout, Watcher
+from gsharectl.errors import Exit, Failure
 
 
 class SweepCounts(TypedDict):
@@ -72,6 +75,7 @@ class Sweeps(Subject[Sweep]):
     ) -> Sweep:
         """Run a command for each index of an `array` such as "1-12%4", or for each combination of a `grid`."""
         orders.check_keys(order, JobOrder)
+        _check_words(command, [*(grid or ()), "GSHARE_ARRAY_INDEX", "GSHARE_OUTPUT"])
         axes = grid and {name: _values(values) for name, values in grid.items()}
         shape = given(array=array, grid=axes, max_parallel=max_parallel)
         return self._create(orders.job(self._api, command, order) | shape)
@@ -80,9 +84,10 @@ class Sweeps(Subject[Sweep]):
         """Stop its running jobs, and cancel the rest."""
         return self._act(sweep, "cancel")
 
-    def retry(self, sweep: Ref, *, cancelled: bool = False) -> Sweep:
-        """Run its failed and interrupted jobs again and, with `cancelled`, those too."""
-        return self._act(sweep, "retry", {"cancelled": cancelled})
+    def retry(self, sweep: Ref, *, cancelled: bool = False, workdir: Workdir | None = None) -> Sweep:
+        """Run its failed and interrupted jobs again and, with `cancelled`, those too. A `workdir` replaces its own."""
+        sweep = self.id_of(sweep)  # First, so that nothing is sent for a mistyped name.
+        return self._act(sweep, "retry", {"cancelled": cancelled} | orders.project(self._api, workdir))
 
     def wait(self, sweep: Ref, *, timeout: Timeout = None, on_wait: OnWait = None) -> Sweep:
         """Wait until all its jobs have ended. Its `state` and `counts` say how."""
@@ -105,6 +110,20 @@ class Sweeps(Subject[Sweep]):
         """List your own, or one session's, oldest first."""
         whose = {"owner": self._api.me["id"]} if session is None else {"session": Sessions(self._api).id_of(session)}
         return sorted(self._rows(state=state, **whose), key=lambda sweep: sweep["id"])
+
+
+def _check_words(command: str | Sequence[str], names: list[str]) -> None:
+    """No shell reads a list of words, so every job would get the same `$lr`. What follows `-c` is a shell's own."""
+    words, either = [] if isinstance(command, str) else list(command), "|".join(map(re.escape, names))
+    for before, word in pairwise(words):
+        if re.fullmatch(r"-[a-z]*c", str(before)):
+            return
+        if found := re.fullmatch(rf"[\w./=-]*(\$({either})\b|\$\{{({either})\}})[\w./-]*", str(word)):
+            raise Failure(
+                Exit.USAGE,
+                f"No shell reads a command of several words, so {found[1]} would stay as it is. "
+                f"Give it as one, in single quotes: '{' '.join(map(str, words))}'.",
+            )
 
 
 def _values(values: Sequence[Setting] | Setting) -> list[str]:

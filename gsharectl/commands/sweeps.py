@@ -14,13 +14,18 @@ def run(client: Client, args: Namespace, order: JobOrder) -> int:
     grid = by_name(args.grid, "--grid")
     sweep = client.sweeps.run(args.rest, array=args.array, grid=grid, max_parallel=args.max_parallel, **order)
     output.result(args, sweep, sweep["id"])
+    if args.follow and not args.json:
+        output.remark(f"Each job has its own log. See `gsharectl logs -f {sweep['id']} --index N`.")
     return see_through(client, args, sweep) if args.follow or is_to_wait(args) else 0
 
 
 def retry(args: Namespace) -> int:
     client = signed_in()
-    sweep = client.sweeps.retry(args.sweep, cancelled=args.cancelled)
-    output.result(args, sweep, wording.of_sweep(sweep))
+    sweep = client.sweeps.retry(args.sweep, cancelled=args.cancelled, workdir=args.workdir)
+    if sweep["project"] and args.workdir is None and not args.json:
+        output.remark("Its jobs run in the folder as it was sent. To retry with your edits, give --workdir.")
+    if args.json or not is_to_wait(args):  # The wait begins with the same news.
+        output.result(args, sweep, wording.of_sweep(sweep))
     return see_through(client, args, sweep) if is_to_wait(args) else 0
 
 

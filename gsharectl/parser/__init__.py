@@ -48,7 +48,9 @@ def build_parser() -> ArgumentParser:
 def parse(own: list[str], rest: list[str]) -> Namespace:
     parser = build_parser()
     try:
-        args = parser.parse_args(own or ["--help"])
+        args, unknown = parser.parse_known_args(own or ["--help"])
+        if unknown:
+            raise _not_understood(args, unknown, has_rest=bool(rest))
     except Failure:
         with suppress(Failure):  # As in `cp -- -name thesis:`, all of its arguments may follow the dashes.
             if rest and "rest" not in (args := parser.parse_args([*own, "--", *rest])):
@@ -59,3 +61,10 @@ def parse(own: list[str], rest: list[str]) -> Namespace:
     elif rest:
         args = parser.parse_args([*own, "--", *rest])
     return args
+
+
+def _not_understood(args: Namespace, unknown: list[str], *, has_rest: bool) -> Failure:
+    words = " ".join(unknown)
+    if args.handler == "jobs.run" and not (has_rest or unknown[0].startswith("-")):
+        return Failure(Exit.USAGE, f"Put the command last, after `--`, as in `gsharectl run [options] -- {words}`.")
+    return Failure(Exit.USAGE, f"unrecognized arguments: {words}. See `{args.prog} --help`.")

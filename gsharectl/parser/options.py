@@ -33,7 +33,7 @@ def commands_of(parent: ArgumentParser, *, required: bool = True) -> Add:
             parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         else:
             parser = commands.add_parser(name)
-        parser.set_defaults(handler=handler)
+        parser.set_defaults(handler=handler, prog=parser.prog)
         parser.add_argument("--json", action="store_true", default=SUPPRESS, help=JSON_HELP)
         for positional in positionals:
             parser.add_argument(positional, metavar=positional.upper(), help=POSITIONAL_HELP[positional])

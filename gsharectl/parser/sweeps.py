@@ -10,6 +10,7 @@ def declare(add: Add) -> None:
     results.add_argument("--descending", action="store_true", help="with --sort, largest first")
     retry = add("retry", "sweeps.retry", "run a sweep's failed and interrupted jobs again", "sweep")
     retry.add_argument("--cancelled", action="store_true", help="its cancelled jobs as well")
+    retry.add_argument("--workdir", metavar="DIR", help="with this folder as it is now, and not as it was sent")
     options.wait(retry, "until the sweep ends")
 
 

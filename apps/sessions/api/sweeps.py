@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.audit.api.base import NamedViewSet, idempotent
-from apps.core.api.serializers import Credits, ModelSerializer, Strict
+from apps.core.api.serializers import Credits, ModelSerializer, Strict, VisibleRelation
 from apps.core.limits import MAX_JOBS_PER_SWEEP
 from apps.core.wording import listed
 from apps.sessions import sweep_plans
@@ -19,6 +19,7 @@ from apps.sessions.api.jobs import NewJobSerializer, resizing, take_job, take_sh
 from apps.sessions.models import Sweep
 from apps.sessions.orders import draft_session
 from apps.sessions.projects.api.fields import WithFiles
+from apps.sessions.projects.models import Project
 from apps.sessions.services import jobs, sweeps
 from apps.sessions.states import JobState
 from apps.sessions.sweep_progress import Progress, progress_of
@@ -107,6 +108,9 @@ class SweepSerializer(WithFiles, ModelSerializer[Sweep]):
 
 class RetrySerializer(Strict):
     cancelled = serializers.BooleanField(default=False, help_text="Its cancelled jobs as well.")
+    project = VisibleRelation(
+        queryset=Project.objects.all(), required=False, allow_null=True, help_text="They run in this one instead."
+    )
 
 
 class SortSerializer(Strict):

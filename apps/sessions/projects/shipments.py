@@ -19,6 +19,7 @@ class Shipment:
     project: Project | None = None
     setup: str = ""
     inputs: Inputs | None = None  # The setup's.
+    patterns: tuple[str, ...] = ()  # Those of its inputs that its owner named.
 
     @classmethod
     def of(cls, project: Project | None, setup: str, patterns: Sequence[str], variables: Mapping[str, str]) -> Self:
@@ -32,7 +33,7 @@ class Shipment:
         def read(path: str) -> bytes:
             return b"".join(contents.pieces_of(project, listing[path]["pieces"])) if project else b""
 
-        return cls(project, setup, setup_inputs.find(setup, patterns, listing, variables, read))
+        return cls(project, setup, setup_inputs.find(setup, patterns, listing, variables, read), tuple(patterns))
 
     def setup_key(self, sized: Session) -> str:
         """Equal for jobs that can share a setup. `sized` is a session as it runs the job."""

@@ -26,6 +26,7 @@ from apps.sessions import readiness
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import Dependency, Job, Run, Session, Sweep, VolumePath
 from apps.sessions.orders import Size
+from apps.sessions.projects.models import Project
 from apps.sessions.projects.services import job_files
 from apps.sessions.projects.shipments import NOTHING, Shipment
 from apps.sessions.services import jobs, lifecycle, queue, timeline
@@ -40,6 +41,10 @@ MOST_IN_QUEUE = 8
 
 class NothingToRetry(Refusal):
     code = "nothing_to_retry"
+
+
+class StillRunning(Refusal):
+    code = "wrong_state"
 
 
 @transaction.atomic
@@ -91,10 +96,11 @@ def cancel(sweep: Sweep, *, actor: User) -> None:
 
 
 @transaction.atomic
-def retry(sweep: Sweep, *, actor: User, cancelled: bool = False) -> None:
-    """Run its failed and interrupted jobs again, as their next attempts, at today's prices."""
+def retry(sweep: Sweep, *, actor: User, cancelled: bool = False, project: Project | None = None) -> None:
+    """Run its failed and interrupted jobs again, as their next attempts, at today's prices and with any new project."""
     if actor.pk != sweep.session.owner_id:
         raise Forbidden("Only its owner can retry a sweep.")
+    shipment = job_files.shipment_with(sweep, project) if project else NOTHING
     inventory.lock_fleet()
     sweep, session = Sweep.objects.get(pk=sweep.pk), timeline.lock_session(sweep.session_id)
     again = sweep.jobs.filter(state__in=[JobState.FAILED, JobState.INTERRUPTED, *[JobState.CANCELLED] * cancelled])
@@ -104,9 +110,11 @@ def retry(sweep: Sweep, *, actor: User, cancelled: bool = False) -> None:
         raise NothingToRetry("None of its jobs has failed.")
     if session.is_ended and not session.is_throwaway:
         raise lifecycle.WrongState(session, "given a job")
+    if project and sweep.jobs.unfinished().exists():  # They share its project, and would change theirs unasked.
+        raise StillRunning("A sweep takes another project only once all its jobs have ended. Wait, or cancel it.")
     _check_room(session, count := again.count())
     jobs.cap_price(first, jobs.check_startable(first, session))
-    job_files.prepare_retry(sweep)
+    job_files.prepare_retry(sweep, set(again.values_list("array_index", flat=True)), _sized(sweep, session), shipment)
     has_had_a_run = Exists(Run.objects.filter(job=OuterRef("pk"), job_attempt=OuterRef("attempt")))
     again.filter(has_had_a_run).update(attempt=F("attempt") + 1)
     again.update(
@@ -265,10 +273,14 @@ def _save(
     for dependency in after:
         dependency.waiting_sweep = sweep
     Dependency.objects.bulk_create(after)
-    job_files.attach(sweep, Size.of(sweep.size).given_to(session) if sweep.size else session, shipment)
+    job_files.attach(sweep, _sized(sweep, session), shipment)
     audit.record("sweep.submit", session, actor=session.owner, after={"sweep": sweep.pk, "jobs": len(plan.settings)})
     tend(sweep.pk)
     return sweep
+
+
+def _sized(sweep: Sweep, session: Session) -> Session:
+    return Size.of(sweep.size).given_to(session) if sweep.size else session
 
 
 def _member(prototype: Job, place: int, index: int, settings: dict[str, str]) -> Job:

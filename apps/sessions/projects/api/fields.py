@@ -24,7 +24,7 @@ class WithFiles(serializers.Serializer[Any]):
     outputs = serializers.SerializerMethodField(help_text="Null until it has had a node, or if it has no such folder.")
 
     def get_project(self, work: Job | Sweep) -> str | None:
-        return files.project_id if (files := JobFiles.of(work)) else None
+        return files.project_id_of(work) if (files := JobFiles.of(work)) else None
 
     def get_setup(self, work: Job | Sweep) -> str:
         return files.setup_command if (files := JobFiles.of(work)) else ""

@@ -60,7 +60,16 @@ class JobFiles(models.Model):
     sweep = models.OneToOneField(Sweep, models.CASCADE, null=True, blank=True, related_name="files")
     has_project = models.BooleanField(default=False, help_text="This stays when its project is no longer kept.")
     project = models.ForeignKey(Project, models.SET_NULL, null=True, blank=True, related_name="uses")
+    earlier_projects = models.JSONField(
+        default=dict,
+        db_default={},
+        blank=True,
+        help_text="By index, for a sweep's jobs that ran before it was given this project.",
+    )
     setup_command = models.TextField(blank=True)
+    setup_patterns = models.JSONField(
+        default=list, db_default=[], blank=True, help_text="The inputs that its owner named."
+    )
     setup_variables = models.JSONField(default=dict, blank=True)
     setup_has_volumes = models.BooleanField(default=False)
     setup_key = models.CharField(max_length=64, blank=True)
@@ -86,6 +95,10 @@ class JobFiles(models.Model):
     def of(cls, work: Job | Sweep) -> Self | None:
         """After `with_dependencies`, this takes no query."""
         return getattr((work.sweep or work) if isinstance(work, Job) else work, "files", None)
+
+    def project_id_of(self, work: Job | Sweep) -> str | None:
+        earlier: dict[str, str | None] = self.earlier_projects
+        return earlier.get(str(work.array_index), self.project_id) if isinstance(work, Job) else self.project_id
 
     @property
     def jobs(self) -> "models.QuerySet[Job]":

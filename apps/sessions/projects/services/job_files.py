@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from apps.core.errors import Refusal
@@ -44,24 +45,45 @@ def attach(work: Job | Sweep, sized: Session, shipment: Shipment) -> None:
     if not (shipment.project or shipment.setup or isinstance(work, Sweep)):
         return
     volumes.check_room_for_outputs(sized)
-    files = JobFiles(job=work) if isinstance(work, Job) else JobFiles(sweep=work)
+    _fill(JobFiles(job=work) if isinstance(work, Job) else JobFiles(sweep=work), sized, shipment)
+
+
+def shipment_with(sweep: Sweep, project: Project) -> Shipment:
+    """What the sweep would have come with, had it had this project. It needs no lock."""
+    files, job = JobFiles.objects.filter(sweep=sweep).first(), sweep.jobs.first()
+    if not (files and files.has_project and job):
+        raise ValidationError({"project": "It was submitted without a project, so there is none to replace."})
+    shared = {name: value for name, value in job.variables.items() if name not in sweep.setting_names}
+    return Shipment.of(project, files.setup_command, files.setup_patterns, shared)
+
+
+def prepare_retry(sweep: Sweep, indexes: set[int | None], sized: Session, shipment: Shipment) -> None:
+    """For the jobs with these indexes, which get the shipment's project if it has one. A failed setup runs again."""
+    if (files := JobFiles.objects.filter(sweep=sweep).first()) is None:
+        return
+    ran_with = {job.array_index: files.project_id_of(job) for job in sweep.jobs.only("array_index", "sweep")}
+    project_id = shipment.project.pk if shipment.project else files.project_id
+    files.earlier_projects = {
+        str(index): earlier for index, earlier in ran_with.items() if index not in indexes and earlier != project_id
+    }
+    if files.has_project and not shipment.project:
+        _renew(files.project_id)
+    if files.setup and files.setup.state == Setup.State.FAILED:
+        files.setup = None
+        nudge("release_jobs")
+    _fill(files, sized, shipment)
+
+
+def _fill(files: JobFiles, sized: Session, shipment: Shipment) -> None:
     if shipment.project:
         _renew(shipment.project.pk)
         files.project, files.has_project = shipment.project, True
     if shipment.inputs:
         files.setup_command, files.setup_key = shipment.setup, shipment.setup_key(sized)
         files.setup_variables, files.setup_has_volumes = shipment.inputs.variables, shipment.inputs.may_read_volumes
-        files.setup = usable_setup(files.setup_key)
+        files.setup_patterns, files.setup = list(shipment.patterns), usable_setup(files.setup_key)
         nudge("release_jobs")  # Which begins it, if there is none.
     files.save()
-
-
-def prepare_retry(sweep: Sweep) -> None:
-    """A setup that failed gets another try too."""
-    if (files := JobFiles.objects.filter(sweep=sweep).first()) and files.has_project:
-        _renew(files.project_id)
-    if JobFiles.objects.filter(sweep=sweep, setup__state=Setup.State.FAILED).update(setup=None):
-        nudge("release_jobs")
 
 
 def usable_setup(key: str) -> Setup | None:
@@ -73,4 +95,4 @@ def usable_setup(key: str) -> Setup | None:
 
 def _renew(project_id: str | None) -> None:
     if not (project_id and Project.objects.filter(pk=project_id).update(used_at=timezone.now())):
-        raise ProjectGone("Its project is no longer kept. Send the folder again, with a new job or sweep.")
+        raise ProjectGone("Its project is no longer kept. Send the folder again, with --workdir.")
