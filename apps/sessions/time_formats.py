@@ -9,6 +9,7 @@ from apps.core.limits import MAX_POLICY_SECONDS
 
 SHORTEST = timedelta(minutes=1)
 
+_NO_LIMIT = ("unlimited", "infinite", "-1")
 _FORMS = [
     re.compile(form.replace("N", "[0-9]{1,8}"), re.IGNORECASE)
     for form in (
@@ -22,6 +23,8 @@ _FORMS = [
 
 def parse_time_limit(text: str) -> timedelta | None:
     """None is no limit, which is what Slurm takes 0 for."""
+    if text.strip().lower() in _NO_LIMIT:
+        return None
     if not (match := next(filter(None, (form.fullmatch(text.strip()) for form in _FORMS)), None)):
         raise ValidationError(
             f"“{text[:40]}” is no time. Write it as 90m, 2h or 1d12h, or as Slurm does: minutes, minutes:seconds, "

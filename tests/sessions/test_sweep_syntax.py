@@ -73,8 +73,9 @@ def test_a_time_is_read_as_slurm_reads_it_or_by_its_units(text, seconds):
     assert parse_time_limit(text) == timedelta(seconds=seconds)
 
 
-def test_a_time_of_zero_is_no_limit():
-    assert parse_time_limit("0") is None
+@pytest.mark.parametrize("text", ["0", "0-00:00:00", "UNLIMITED", "infinite", "-1"])
+def test_slurms_ways_to_ask_for_no_limit(text):
+    assert parse_time_limit(text) is None
 
 
 @pytest.mark.parametrize("text", ["", "soon", "1:2:3:4", "1.5", "-5", "30m1h", "30s", "367d", "99999999-99999999"])
