@@ -44,6 +44,21 @@ def check_room(gib: int, *, group: Group, person: User | None, asker: User | Non
         _check(gib, _use(group, limit), "group_storage", "The group's limit")
 
 
+def check_throwaway(gib: int, *, group: Group, person: User) -> None:
+    """Its workspace lasts for one job and takes no room, but none may be larger than a whole quota."""
+    for quota, whose, limit in [
+        ("storage", "Your limit", limits_for(person, group).max_storage_gib),
+        ("group_storage", "The group's limit", _group_limit(group)),
+    ]:
+        if limit is not None and gib > limit:
+            raise StorageQuotaExceeded(
+                f"{whose} for storage is {limit} GiB, and this workspace asks for {gib} GiB. Choose a smaller disk.",
+                quota=quota,
+                limit=f"{limit} GiB",
+                requested=f"{gib} GiB",
+            )
+
+
 def check_room_for_more(gib: int, *, group: Group, person: User | None) -> None:
     """As `check_room`, for a new or larger volume.
 

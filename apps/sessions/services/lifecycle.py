@@ -71,7 +71,8 @@ def enrol(
         draft.group = workplaces.own_group(draft.owner)
     storage_checks.check_volumes(draft)
     decision = admit(draft, fleet)
-    quotas.check_room(draft.workspace_gib, group=draft.group, person=draft.owner)
+    check_size = quotas.check_throwaway if draft.is_throwaway else quotas.check_room
+    check_size(draft.workspace_gib, group=draft.group, person=draft.owner)
     if draft.group._state.adding:
         draft.group = personal_group(draft.owner)
     session = audit.create(draft, actor=draft.owner)

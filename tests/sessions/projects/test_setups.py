@@ -146,3 +146,14 @@ def test_an_order_that_cannot_work_is_refused(scene, world):
         ["setup_inputs"],
         ["setup"],
     ]
+
+
+@pytest.mark.embedded
+def test_a_setup_and_a_sweep_need_no_room_in_a_full_quota_but_cannot_each_be_larger_than_it(scene, world):
+    world.limit(max_storage_gib=8)
+    job = scene.submit(setup=SETUP, workspace_gib=7)
+    assert scene.setup_of(job).session.workspace_gib == 7
+    scene.finish_setup(job)
+
+    assert (fresh(job).state, scene.submit(array="1", workspace_gib=8).state) == ("running", "running")
+    assert "Your limit for storage is 8 GiB" in scene.post(array="1", workspace_gib=9).text

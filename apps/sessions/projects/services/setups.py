@@ -4,6 +4,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
+from apps.catalog.policies import limits_for
 from apps.core import terminal
 from apps.core.errors import Refusal, describe
 from apps.core.tasks import for_each
@@ -97,6 +98,7 @@ def _begin(files: JobFiles, waiting: Job) -> Setup:
 def _draft_for(waiting: Job, *, with_volumes: bool) -> Session:
     session = waiting.session
     size = Size.of(waiting.wanted_size or session)
+    cap = limits_for(session.owner, session.group).max_workspace_gib
     draft = draft_session(
         session.owner,
         image=size.image,
@@ -105,6 +107,7 @@ def _draft_for(waiting: Job, *, with_volumes: bool) -> Session:
         cluster=session.cluster,
         gpu_later=size.gpu is not None,  # Where its jobs are likely to run, which may spare a copy.
         volumes=session.chosen_volumes if with_volumes else (),
+        workspace_gib=min(session.workspace_gib, cap or session.workspace_gib),  # The limit may be lower by now.
     )
     draft.is_throwaway = True
     return draft
