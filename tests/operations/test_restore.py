@@ -28,6 +28,7 @@ from apps.people.services import invitations
 from apps.personal.services.variables import environment_of, set_variable
 from apps.sessions.models import Event
 from tests.operations.backups import back_up, go_back_to, lose_the_database, restore
+from tests.sessions.projects.sending import project_of
 from tests.support.world import PASSWORD, fresh
 
 pytestmark = pytest.mark.quick
@@ -50,6 +51,7 @@ def test_every_row_comes_back_exactly(world, alice, monkeypatch):
     world.advance(hours=1, microseconds=7, step=timedelta(hours=2))
     world.ask("pause", session)
     set_variable(alice, name="HF_TOKEN", value="geheim")
+    project_of(alice, {"weights": bytes(range(256))})
     seal_new_entries()
     before = everything()
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 MAX_PROJECT_BYTES = 256 * 2**20
 MAX_PROJECT_FILES = 20_000
 PIECE_BYTES = 256 * 1024
+MAX_LISTING_BYTES = 16 * 2**20  # It is read whole, and a backup keeps it in one frame.
 MAX_PIECES_AT_ONCE = 2000
 MAX_PROJECTS_PER_PERSON = 1000
 MAX_SETUP_INPUTS = 100

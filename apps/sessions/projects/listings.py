@@ -11,7 +11,7 @@ from django.core.exceptions import ValidationError
 from apps.core.errors import Refusal
 from apps.core.limits import MAX_PATH_LENGTH
 from apps.core.wording import listed
-from apps.sessions.projects.limits import MAX_PROJECT_BYTES, MAX_PROJECT_FILES
+from apps.sessions.projects.limits import MAX_LISTING_BYTES, MAX_PROJECT_BYTES, MAX_PROJECT_FILES
 
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _NOT_IN_A_NAME = re.compile("[\0\ud800-\udfff]")
@@ -38,7 +38,10 @@ class ProjectTooLarge(Refusal):
 
 def pack(listing: Listing) -> bytes:
     """Equal listings give equal bytes."""
-    return json.dumps(listing, sort_keys=True, separators=(",", ":")).encode()
+    packed = json.dumps(listing, sort_keys=True, separators=(",", ":")).encode()
+    if len(packed) > MAX_LISTING_BYTES:
+        raise ProjectTooLarge(f"A project's list of paths and pieces has at most {MAX_LISTING_BYTES // 2**20} MiB.")
+    return packed
 
 
 def unpack(stored: bytes) -> Listing:

@@ -5,8 +5,9 @@ import zlib
 import pytest
 
 from apps.core.errors import LimitReached
-from apps.sessions.projects import limits
+from apps.sessions.projects import limits, listings
 from apps.sessions.projects.models import Piece, Project
+from apps.sessions.projects.services import projects
 from tests.sessions.projects.sending import entry, project_of
 
 FILE = entry(b"")
@@ -39,6 +40,15 @@ def test_the_server_holds_a_project_to_its_size(world, alice):
     error = world.api(alice).post("/api/v1/projects", body, format="json").json()["error"]
 
     assert (error["code"], "largest files are huge" in error["message"]) == ("project_too_large", True)
+
+
+@pytest.mark.embedded
+def test_a_listing_cannot_grow_without_end_by_naming_one_tiny_piece_again_and_again(world, alice):
+    base = project_of(alice, {"a": "a"})
+    files = {"b": {"mode": 0o644, "pieces": entry(b"a")["pieces"] * (limits.MAX_LISTING_BYTES // 64)}}
+
+    with pytest.raises(listings.ProjectTooLarge, match="list of paths and pieces"):
+        projects.save(alice, files, base_id=base.pk)
 
 
 def test_nobody_can_use_or_find_out_what_another_has_sent(world, alice):
@@ -77,3 +87,20 @@ def test_a_project_that_nobody_uses_is_forgotten_with_the_pieces_that_only_it_ha
         [kept],
         entry(b"a")["pieces"],
     )
+
+
+@pytest.mark.embedded
+def test_a_piece_that_is_taken_up_again_while_listings_are_read_is_kept(world, alice, monkeypatch):
+    project_of(alice, {"old": "a"})
+    world.outage(days=15)
+    find = projects._pieces_sent_before
+
+    def find_and_send_again(*arguments):
+        found = find(*arguments)
+        projects.save(alice, {"new": entry(b"a")})
+        return found
+
+    monkeypatch.setattr(projects, "_pieces_sent_before", find_and_send_again)
+    projects.forget_unused()
+
+    assert (list(Project.objects.get().listing), Piece.objects.count()) == (["new"], 1)

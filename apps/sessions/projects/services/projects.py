@@ -53,8 +53,8 @@ def save(owner: User, changes: listings.Changes, *, base_id: str = "", contents:
         _lock_for_sending(owner)
         _add(owner, pieces)
         listing = _changed(_listing_of(owner, base_id), changes, _sizes(owner, set(listings.pieces_in(changes))))
-        listings.check_whole(listing)
         packed = listings.pack(listing)
+        listings.check_whole(listing)
         stored = zlib.compress(packed, 1)
         figures = {"file_count": len(listing), "size_bytes": listings.size_of(listing), "stored_bytes": len(stored)}
         project, _ = Project.objects.update_or_create(
@@ -79,12 +79,17 @@ def forget_unused() -> None:
     for_each(owners, _forget_unused_of)
 
 
-@transaction.atomic
 def _forget_unused_of(owner_id: str) -> None:
-    _lock(owner_id)
+    """Reading a thousand listings takes seconds, for which a transaction would stop every writer on SQLite."""
     now = timezone.now()
-    _forget(owner_id, used_before=now - KEEP_UNUSED)
-    _forget_loose_pieces(owner_id, sent_before=now - KEEP_LOOSE_PIECES)
+    with transaction.atomic():
+        _lock(owner_id)
+        _forget(owner_id, used_before=now - KEEP_UNUSED)
+    read = _project_ids(owner_id)
+    if loose := _not_in(read, _pieces_sent_before(owner_id, now - KEEP_LOOSE_PIECES)):
+        with transaction.atomic():
+            _lock(owner_id)
+            _delete_pieces(_not_in(_project_ids(owner_id) - read, loose))
 
 
 def _lock(owner_id: str) -> None:
@@ -157,7 +162,7 @@ def _make_room(owner: User) -> None:
     times = list(spare.order_by("used_at").values_list("used_at", flat=True))
     for used_before in (*times[len(times) // 2 :][:1], recently):  # The older half, and then all.
         _forget(owner.pk, used_before=used_before)
-        _forget_loose_pieces(owner.pk, sent_before=recently)
+        _delete_pieces(_not_in(_project_ids(owner.pk), _pieces_sent_before(owner.pk, recently)))
         if not _is_over_limit(owner):
             return
     raise LimitReached(
@@ -178,12 +183,25 @@ def _forget(owner_id: str, *, used_before: datetime) -> None:
     Project.objects.filter(pk__in=list(old.locked().values_list("pk", flat=True))).only("pk").delete()
 
 
-def _forget_loose_pieces(owner_id: str, *, sent_before: datetime) -> None:
-    pieces = Piece.objects.filter(owner=owner_id).order_by()
-    loose = dict(pieces.filter(sent_at__lt=sent_before).values_list("digest", "pk"))
-    for project in Project.objects.filter(owner=owner_id).iterator(20):
-        for digest in listings.pieces_in(project.listing):
-            loose.pop(digest, None)
-    ids = list(loose.values())
+def _project_ids(owner_id: str) -> set[str]:
+    return set(Project.objects.filter(owner=owner_id).values_list("pk", flat=True))
+
+
+def _pieces_sent_before(owner_id: str, moment: datetime) -> dict[str, int]:
+    return dict(Piece.objects.filter(owner=owner_id, sent_at__lt=moment).order_by().values_list("digest", "pk"))
+
+
+def _not_in(project_ids: set[str], pieces: dict[str, int]) -> dict[str, int]:
+    """Of these pieces' ids by digest, those that none of these projects has."""
+    loose = dict(pieces)
+    for project_id in project_ids:
+        if loose and (project := Project.objects.filter(pk=project_id).first()):
+            for digest in listings.pieces_in(project.listing):
+                loose.pop(digest, None)
+    return loose
+
+
+def _delete_pieces(pieces: dict[str, int]) -> None:
+    ids = list(pieces.values())
     for start in range(0, len(ids), _IDS_AT_ONCE):
-        pieces.filter(pk__in=ids[start : start + _IDS_AT_ONCE]).delete()
+        Piece.objects.filter(pk__in=ids[start : start + _IDS_AT_ONCE]).delete()
