@@ -1,4 +1,4 @@
-from argparse import ArgumentTypeError
+from argparse import ArgumentTypeError, BooleanOptionalAction
 
 from gsharectl.parser import options, sweeps
 from gsharectl.parser.options import Add
@@ -28,7 +28,11 @@ def declare(add: Add) -> None:
         help="where to run: absolute, or relative to the copy of --workdir, or else to the session's home",
     )
     run.add_argument("--requeue", action="store_true", help="run it again after a drain or a node fault")
-    run.add_argument("--rm", action="store_true", help="terminate the new workspace when the job ends")
+    run.add_argument(
+        "--rm",
+        action=BooleanOptionalAction,
+        help="terminate the new workspace when the job ends; with --workdir, this is the default",
+    )
     run.add_argument(
         "--env", type=variable, action="append", metavar="NAME=VALUE", help="set a variable; repeat for several"
     )

@@ -61,7 +61,9 @@ class NewJobSerializer(OrderSerializer):
         max_length=MAX_PATH_LENGTH, required=False, allow_blank=True, help_text="Absolute, or from the home folder."
     )
     requeue = serializers.BooleanField(required=False, help_text="Begin again after a drain or a node's fault.")
-    discard_workspace = serializers.BooleanField(required=False, help_text="Terminate its new session afterwards.")
+    discard_workspace = serializers.BooleanField(
+        required=False, help_text="Terminate its new session afterwards. With `project`, this is the default."
+    )
     env = VariablesField(source="variables", child=VariableValue(), required=False, help_text="Variables to set.")
     time = TimeLimitField(source="time_limit", required=False, allow_null=True, help_text="Such as `2h` or `1:30:00`.")
     after = serializers.ListField(
@@ -246,6 +248,8 @@ class JobViewSet(NamedViewSet[Job]):
     def create(self, request: Request) -> Response:
         """Run a command in a new workspace, or in a paused session's. The jobs of one session take turns."""
         order = self.parse(NewJobSerializer)
+        if order.get("project") and not order.get("session"):  # Or each edit would leave an empty session behind.
+            order.setdefault("discard_workspace", True)
         job, after = take_job(order)
         shipment = take_shipment(order, job)
         if session := order.pop("session", None):

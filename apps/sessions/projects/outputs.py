@@ -1,10 +1,12 @@
 """Where the outputs of a job or a sweep are, and whether all of them have got there. Nothing is written."""
 
+import signal
 from datetime import timedelta
 from typing import NamedTuple
 
 from django.utils import timezone
 
+from apps.runtimes.job_folders import NOT_ALL_KEPT
 from apps.sessions.models import Job, Run, Sweep
 from apps.sessions.projects.models import Holding, JobFiles
 from apps.sessions.states import RunPhase
@@ -29,6 +31,12 @@ def place_of(work: Job | Sweep) -> Place | None:
     volume = files.volume if files else None
     is_kept = volume and (volume.deleted_at is None or volume.purge_due_at)
     return Place(volume, path_of(work)) if volume and is_kept else None
+
+
+def may_be_in_workspace(job: Job) -> bool:
+    """What it wrote in its copy of a project, if copying that failed or it was killed before."""
+    files = JobFiles.of(job)
+    return bool(files and files.has_project) and job.exit_code in (NOT_ALL_KEPT, 128 + signal.SIGKILL)
 
 
 def are_on_their_way(run: Run) -> bool:

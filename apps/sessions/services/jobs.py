@@ -218,7 +218,7 @@ def advance(session_id: str) -> None:
         rest = Job.objects.filter(sweep=job.sweep_id, state=JobState.QUEUED)  # Or the next would take its place.
         stop_all(rest, "An administrator stopped the session of another job of its sweep.", actor=None)
     could_not_begin_again = job.state == JobState.FAILED and job.exit_code is None and job.attempt > 1
-    if job.state == JobState.INTERRUPTED or could_not_begin_again:
+    if job.state == JobState.INTERRUPTED or could_not_begin_again or outputs.may_be_in_workspace(job):
         lifecycle.keep_workspace(session)
     session = _hand_over(session, _next_job(session))
     if session.job:

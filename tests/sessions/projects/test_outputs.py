@@ -110,7 +110,7 @@ def test_the_volume_for_outputs_is_an_ordinary_one_and_the_cache_is_nobodys_conc
     StorageClass.objects.update(monthly_rate_micros=micros(0.1))
     world.limit(max_storage_gib=20)
 
-    job = scene.submit()
+    job = scene.submit(discard_workspace=False)
     world.advance(days=2, step=timedelta(days=1))
     world.run_task("keep_storage")
 
@@ -192,3 +192,13 @@ def test_an_error_that_nobody_expected_does_not_keep_a_card_for_ever(scene, worl
     world.advance(minutes=15)
 
     assert (fresh(job).state, fresh(job).session.live_run) == ("failed", None)
+
+
+@pytest.mark.embedded
+def test_a_job_with_a_project_leaves_no_session_unless_asked_to_or_that_may_have_its_outputs(scene):
+    def left_by(exit_code, **order):
+        scene.finish(job := scene.submit(**order), exit_code)
+        return fresh(job.session).state
+
+    assert [left_by(0), left_by(1)] == ["terminated"] * 2
+    assert [left_by(0, discard_workspace=False), left_by(0, files=None), left_by(74), left_by(137)] == ["paused"] * 4
