@@ -69,6 +69,7 @@ def calendar(request: SignedInRequest) -> HttpResponse:
         "zone": zone,
         "days": days,
         "today": today,
+        "days_gone": today.weekday() if today in days else 0,
         "urls": {
             "previous": url(week=days[0] - timedelta(weeks=1)),
             "next": url(week=days[0] + timedelta(weeks=1)),
