@@ -20,6 +20,7 @@ from apps.sessions.waiting import Stints
 _PARKED_MIB_A_SECOND = 1024
 _OVERHEAD = timedelta(seconds=5)
 _WAY_ROUND = "To start on other cards, pause it and resume it, which loses what is in memory."
+_WAY_ROUND_FOR_A_JOB = "To start on other cards, cancel its job and submit it again, which begins from the top."
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,16 @@ def comeback_of(run: Run, fleet: Fleet) -> Comeback:
             f"Spot work is using its cards and yields them, so it can have them back within {format_duration(wait)}."
         )
         return Comeback(reason, now + wait)
+    way_round = _WAY_ROUND_FOR_A_JOB if run.job_id else _WAY_ROUND  # A pause cancels a job, and no resume undoes that.
     if decision == reasons.HOME_OUT_OF_SERVICE or request.home is None:
-        return Comeback(f"Its cards are out of service. {_WAY_ROUND}", None)
+        return Comeback(f"Its cards are out of service. {way_round}", None)
     booked_until, used_until = _booked_until(request.home, run, fleet), _used_until(request, request.home, fleet)
     if booked_until:
-        return Comeback(f"Its cards are booked until {format_moment(booked_until)}. {_WAY_ROUND}", booked_until)
+        return Comeback(f"Its cards are booked until {format_moment(booked_until)}. {way_round}", booked_until)
     if used_until:
-        reason = f"Other work is using its cards, until {format_moment(used_until)} at the latest. {_WAY_ROUND}"
+        reason = f"Other work is using its cards, until {format_moment(used_until)} at the latest. {way_round}"
         return Comeback(reason, used_until)
-    return Comeback(f"Other work is using its cards, and there is no telling for how long. {_WAY_ROUND}", None)
+    return Comeback(f"Other work is using its cards, and there is no telling for how long. {way_round}", None)
 
 
 def _time_to_yield(victim: Victim, beside: Run) -> timedelta:

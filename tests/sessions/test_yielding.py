@@ -127,6 +127,15 @@ def test_a_parked_spot_job_waits_for_quota_and_begins_again_after_a_day_without_
     assert (state(job), fresh(job).attempt) == ("queued", 2)
 
 
+def test_the_owner_of_a_waiting_job_is_not_advised_to_pause_and_resume(world, kernel, bob):
+    job = submit(world, bob)
+    world.ask("resume", kernel)
+
+    reason, _ = comeback(world, job.session)
+
+    assert reason.endswith("cancel its job and submit it again, which begins from the top.")
+
+
 def test_the_page_says_how_soon_it_can_have_its_cards_back(world, kernel, bob):
     now = timezone.now()
     assert comeback(world, kernel) == ("Its cards are free, so it can have them back at once.", "09:00:01")
