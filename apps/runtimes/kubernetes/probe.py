@@ -72,8 +72,8 @@ def run(client: Client, config: ClusterConfig) -> Probe:
     ]
     if cards.verdict is not Verdict.FAILED:
         checks.append(_check("Parking", lambda: _parking(client, config), on_failure=Verdict.WARNING))
-    if not config.has_gateway:
-        checks.append(_check(PORT_FORWARD_CHECK, lambda: _port_forwarding(client)))
+    without = Verdict.WARNING if config.has_gateway else Verdict.FAILED
+    checks.append(_check(PORT_FORWARD_CHECK, lambda: _port_forwarding(client, config), on_failure=without))
     if config.session_domain and config.ingress_class:
         classes = partial(client.items, objects.INGRESS_CLASSES)
         checks.append(_check("Ingress class", lambda: _chosen_class("ingress", classes(), config.ingress_class)))
@@ -195,10 +195,12 @@ def _parking(client: Client, config: ClusterConfig) -> _Finding:
     return Verdict.OK if ready == len(scaled) else Verdict.WARNING, found
 
 
-def _port_forwarding(client: Client) -> _Finding:
-    if lacking := _lacking(client, PORT_FORWARD_PERMISSIONS):
-        return Verdict.FAILED, f"{NotAllowed(lacking)} Without that or a gateway in the cluster, no session opens."
-    return Verdict.OK, "gShare's own gateway may reach sessions through the API server."
+def _port_forwarding(client: Client, config: ClusterConfig) -> _Finding:
+    if not (lacking := _lacking(client, PORT_FORWARD_PERMISSIONS)):
+        return Verdict.OK, "gShare may reach sessions and their files through the API server."
+    if config.has_gateway:
+        return Verdict.WARNING, f"{NotAllowed(lacking)} Jobs' projects, sweeps and the file browser depend on these."
+    return Verdict.FAILED, f"{NotAllowed(lacking)} Without that or a gateway in the cluster, no session opens."
 
 
 def _chosen_class(kind: str, classes: list[Json], configured: str) -> _Finding:

@@ -180,7 +180,7 @@ def test_credential_that_may_not_measure_is_accepted_with_the_fix(cluster, admin
     assert "may not get pods/exec, create pods/exec. Bind it" in apps.message
 
 
-def test_probe_asks_for_port_forwarding_only_without_a_gateway(cluster, admin):
+def test_probe_fails_for_want_of_port_forwarding_only_without_a_gateway(cluster, admin):
     rules = [rule for rule in documented_role()["rules"] if "pods/portforward" not in rule["resources"]]
 
     with service_account(cluster, admin, rules) as config:

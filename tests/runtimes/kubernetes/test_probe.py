@@ -89,12 +89,6 @@ def test_healthy_cluster_passes_every_check(server, probe, settings):
         ({SECRET: certificate("*.test")}, TLS, Verdict.FAILED, "one for *.gpu.test"),
         ({SECRET: certificate("*.gpu.test", days_left=-1)}, TLS, Verdict.FAILED, "expired"),
         ({}, {"ingress_class": "traefik"}, Verdict.FAILED, "no ingress class traefik"),
-        (
-            {KUBE_SYSTEM: failure(403), REVIEW: review(allowed=False)},
-            {"has_gateway": True},
-            Verdict.FAILED,
-            "may not get namespaces",
-        ),
     ],
 )
 def test_each_shortcoming_is_named_with_its_fix(server, probe, replies, settings, verdict, advice):
@@ -139,13 +133,18 @@ def test_wildcard_certificate_passes(server, probe, host):
     assert (check.name, check.verdict) == ("TLS secret", Verdict.OK)
 
 
-@pytest.mark.parametrize("has_gateway", [False, True])
-def test_port_forwarding_is_needed_only_without_a_gateway(server, probe, has_gateway):
-    server.replies |= HEALTHY | {REVIEW: review(allowed=False)}
+@pytest.mark.parametrize(("has_gateway", "verdict"), [(False, Verdict.FAILED), (True, Verdict.WARNING)])
+def test_missing_rights_are_named_and_port_forwarding_is_asked_for_with_a_gateway_too(
+    server, probe, has_gateway, verdict
+):
+    server.replies |= HEALTHY | {KUBE_SYSTEM: failure(403), REVIEW: review(allowed=False)}
 
-    failures = probe(server.kubeconfig(), has_gateway=has_gateway).failures
+    checks = probe(server.kubeconfig(), has_gateway=has_gateway).checks
 
-    assert any("get pods/portforward, create pods/portforward" in each.message for each in failures) != has_gateway
+    general, forwarding = [each for each in checks if each.verdict is not Verdict.OK]
+    assert (general.verdict, forwarding.verdict) == (Verdict.FAILED, verdict)
+    assert "may not get namespaces" in general.message
+    assert "get pods/portforward, create pods/portforward" in forwarding.message
 
 
 def test_manual_grants_exactly_what_the_probe_asks_for():
