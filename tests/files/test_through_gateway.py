@@ -16,6 +16,7 @@ from apps.fleet.models import Cluster
 from apps.runtimes.files import routes_script
 from apps.sessions.services.access import Visitor
 from apps.sessions.workspaces.services import file_tickets
+from apps.storage.models import PosixIdentity
 from gsharectl.cli import main
 from gsharectl.errors import Exit
 from tests.files.trees import make_awkward, snapshot
@@ -192,6 +193,19 @@ def test_ticket_holds_only_while_its_rights_its_token_and_its_hour_do(world, the
             file_tickets.check(other_gateway, own["ticket"])
     ApiToken.objects.filter(user=student).delete()
     assert ask(own).json()["error"]["code"] == "bad_ticket"
+
+
+def test_ticket_does_not_keep_the_unix_groups_that_its_person_has_lost(world, way_in, course, monkeypatch):
+    monkeypatch.setattr(files, "ROUTE_SECONDS", 0)
+    identity = PosixIdentity.objects.create(user=course.student, uid=4000, extra_gids=[7000])
+    grant = ticket_to(world, course.personal(course.student), course.student)
+    assert ask(grant, "PUT", "f", data=b"x").status_code == 200
+
+    identity.extra_gids = []
+    identity.save()
+
+    assert ask(grant, path="f").text == "x"
+    assert [list(spec.identity.extra_gids) for spec, _ in world.lab.file_servers.running.values()] == [[7000], []]
 
 
 def test_download_under_way_is_cut_when_its_token_ends(world, thesis, disk, course):

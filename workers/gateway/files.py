@@ -24,6 +24,8 @@ from workers.gateway.relays import Relays, Unreachable
 from workers.gateway.visits import CHECK_SECONDS, OUTAGE_SECONDS
 
 START_SECONDS = 20  # A request waits so long for its server, which is less than proxies wait for an answer.
+# Far less than an unused server lingers, so that its credential never goes to whichever pod has its address next.
+ROUTE_SECONDS = 30
 _POLL_SECONDS = 0.25
 _MAX_TICKET_LENGTH = 2000
 
@@ -49,8 +51,9 @@ _PREFLIGHT = {
 @dataclass
 class _Known:
     grant: FileGrant
-    route: RelayRoute | None
     checked_at: float
+    route: RelayRoute | None = None
+    routed_at: float = 0
 
 
 def is_for_files(target: str) -> bool:
@@ -111,7 +114,8 @@ class Files:
         known = self._known.get(key := digest(ticket))
         if known is None or self._clock() >= known.checked_at + CHECK_SECONDS:
             grant = await self._control_plane.check_files(ticket)
-            known = self._known[key] = _Known(grant, known.route if known else None, self._clock())
+            known = self._known[key] = known or _Known(grant, self._clock())
+            known.grant, known.checked_at = grant, self._clock()
         return known
 
     async def _connect(self, ticket: str, known: _Known, *, adds: bool) -> socket.socket:
@@ -119,8 +123,10 @@ class Files:
         deadline, pause_seconds = loop.time() + START_SECONDS, 0.0
         while True:
             try:
-                route = known.route = known.route or await self._control_plane.open_files(ticket, adds=adds)
-                return await self._relays.to_port(route, APP)
+                if known.route is None or self._clock() >= known.routed_at + ROUTE_SECONDS:
+                    known.route = await self._control_plane.open_files(ticket, adds=adds)
+                    known.routed_at = self._clock()
+                return await self._relays.to_port(known.route, APP)
             except (Denied, Unreachable) as failure:
                 known.route = None  # It may have ended for want of use, or moved to a run's node.
                 if isinstance(failure, Denied) and failure.status != HTTPStatus.SERVICE_UNAVAILABLE:
