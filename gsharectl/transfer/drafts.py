@@ -33,7 +33,8 @@ class Draft:
     def __init__(self, folder: int, names: tuple[str, ...], room: Room, replaced: os.stat_result | None) -> None:
         self._folder, self._names, self._room = folder, names, room
         self._name = draft_of(names)[-1]
-        self._replacing = replaced.st_size if replaced else 0
+        # A sparse file frees less than its size, and one with another name frees nothing.
+        self._replacing = min(replaced.st_size, replaced.st_blocks * 512) if replaced and replaced.st_nlink <= 1 else 0
         self.former_mode = replaced.st_mode & PERMISSIONS if replaced and type_of(replaced) == FILE else None
         self.descriptor = self._open()
         self.size = os.fstat(self.descriptor).st_size

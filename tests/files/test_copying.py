@@ -377,6 +377,16 @@ def test_size_that_storage_does_not_enforce_still_holds(served, laptop):
     assert copy(LocalEnd(laptop, "new"), served.files.at("new")).files == 1
 
 
+def test_replacing_a_file_that_frees_nothing_gives_no_room_beyond_the_size(served):
+    served.size_bytes = 3 * MIB
+    (served.root / "sparse").touch()
+    os.truncate(served.root / "sparse", 100 * MIB)
+    (served.root / "data").write_bytes(os.urandom(2 * MIB))
+    os.link(served.root / "data", served.root / "linked")
+
+    assert [refusal(served.files.write, name, os.urandom(2 * MIB)) for name in ("sparse", "linked")] == ["no_room"] * 2
+
+
 def test_full_disk_is_listed_read_and_cleared_and_loses_nothing(tmp_path, laptop):
     with small_disk(tmp_path / "disk", mib=4) as disk:
         files = Served(disk.path).files
