@@ -8,6 +8,8 @@ from datetime import timedelta
 from enum import Enum
 from itertools import groupby
 
+from django.db.models import Q
+
 from apps.core.models import Restore
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, Node
@@ -182,21 +184,21 @@ def _in_cluster(sighting: Sighting) -> Iterator[Difference]:
 def _claims(sighting: Sighting, claims: tuple[Claim, ...]) -> Iterator[Difference]:
     cluster, present = sighting.cluster, {claim.owner_id for claim in claims}
     kept = Session.objects.exclude(state=State.TERMINATED, purge_due_at=None)
-    have_run = Run.objects.filter(ready_at__isnull=False).values("session")
+    has_files = Q(pk__in=Run.objects.filter(ready_at__isnull=False).values("session")) | Q(opened_at__isnull=False)
     tied = kept.filter(cluster=cluster)
     known = {*tied.values_list("pk", flat=True), *cluster.volumes.kept().values_list("pk", flat=True)}
     known |= set(cluster.volumes.exclude(purge_due_at=None).values_list("pk", flat=True))
     # One that failed to start has a run here, and is rightly free to try elsewhere.
     failed_here = Run.objects.filter(node__cluster=cluster, phase=RunPhase.ENDED).values("session")
     known |= set(kept.filter(pk__in=failed_here).values_list("pk", flat=True))
-    unstarted = kept.filter(cluster=None) | tied.exclude(pk__in=have_run).exclude(runs__phase=RunPhase.ENDED)
+    unstarted = kept.filter(cluster=None) | tied.exclude(has_files).exclude(runs__phase=RunPhase.ENDED)
     newer = {session.pk: session for session in unstarted.exclude(state__in=ENDED_STATES).select_related("owner")}
     for claim in claims:
         if session := newer.get(claim.owner_id):
             yield Difference(Kind.NEWER_WORKSPACE, cluster.name, session.pk, _described(session), claim)
         elif claim.owner_id not in known:
             yield Difference(Kind.UNKNOWN_CLAIM, cluster.name, claim.handle)
-    for session in tied.filter(pk__in=have_run).exclude(state__in=ENDED_STATES).select_related("owner").iterator():
+    for session in tied.filter(has_files).exclude(state__in=ENDED_STATES).select_related("owner").iterator():
         if session.pk not in present:
             yield Difference(Kind.MISSING_CLAIM, cluster.name, session.pk, _described(session))
     for volume in cluster.volumes.live().without_caches().with_files():

@@ -67,6 +67,62 @@ def test_looking_at_a_new_volume_ties_it_to_nothing_and_writing_puts_it_beside_c
     assert scene.start(scene.student, volume).runs.get().node.name == "node1"
 
 
+def test_new_volumes_go_where_they_can_be_mounted_beside_their_persons_workspace(world, scene):
+    world.lab.node_local_storage = True
+    world.set_nodes(*(node(f"node{number}", cards=2) for number in range(8)))
+    student, session = scene.student, world.ask("pause", world.start(scene.student))
+    course = scene.of_group(on="node-local")
+    scene.share(course)
+    response = world.api(student).post(f"/api/v1/sessions/{session.pk}/volumes", {"volumes": [course.pk]})
+    assert response.status_code == 200
+    own = [scene.personal(student, f"Own {number}", on="node-local") for number in range(3)]
+
+    for volume in (course, *own):
+        files(volume, volume.owner or scene.lead).write("x", b"")
+
+    assert [fresh(volume).nodes for volume in (course, *own)] == [session.workspace_nodes] * 4
+    assert world.ask("resume", session).state == "running"
+
+
+@pytest.mark.parametrize("is_node_local", [False, True])
+def test_queued_session_takes_files_and_then_runs_on_them(world, alice, is_node_local):
+    world.lab.node_local_storage = is_node_local
+    world.set_nodes(*(node(f"cpu{number}") for number in range(8)), node("node1", cards=2))
+    hog, session = world.start(world.person("bob"), count=2), world.create(alice, count=1)
+
+    assert list(files(session, alice).ls()) == []
+    assert (fresh(session).cluster, servers(world)) == (None, [])
+
+    files(session, alice).write("train.py", b"print()")
+    world.run_task("locate_workspace", session.pk)
+
+    assert (servers(world)[0][1], fresh(session).workspace_nodes) == ("node1", ["node1"] if is_node_local else None)
+    world.ask("pause", hog)
+    assert fresh(session).state == "running"
+    assert world.lab.pod_of(session).spec.must_exist == (session.pk,)
+    assert files(session, alice).read("train.py", max_bytes=9) == b"print()"
+
+
+def test_copy_waits_for_a_first_start_that_is_under_way(world, alice):
+    session = world.create(alice)
+
+    with pytest.raises(Interrupted, match="is starting for the first time"):
+        files(session, alice).write("a", b"")
+    assert (fresh(session).cluster_was_chosen, servers(world)) == (False, [])
+
+
+def test_workspace_that_no_run_has_had_is_kept_for_a_restore_and_erased_in_the_end(world, alice):
+    world.start(world.person("bob"), count=2)
+    files(session := world.create(alice, count=1), alice).write("a", b"mine")
+
+    assert world.ask("terminate", session).can_restore
+    assert files(session, alice).read("a", max_bytes=9) == b"mine"
+
+    world.outage(hours=73)
+    world.run_task("purge_workspace", session.pk)
+    assert session.pk not in world.lab.workspaces
+
+
 def test_volume_that_was_only_uploaded_to_is_never_made_anew_and_is_erased_in_the_end(world, scene):
     lost, erased = scene.personal(scene.student, "Lost"), scene.personal(scene.student, "Erased")
     for volume in (lost, erased):

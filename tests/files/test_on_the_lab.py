@@ -65,9 +65,14 @@ def test_volume_is_filled_before_a_job_and_its_workspace_is_fetched_after_it(lab
     server.manage("shell", "-c", FROM_A_TASK)
 
     script = 'cp -a volumes/inputs/data results && cmp "volumes/inputs/from/a task" results/deep/er/data'
+    script += " && until test -e volumes/inputs/go; do sleep 0.2; done"
     job = api.post("/jobs", {"command": ["sh", "-c", script], "volumes": [volume["id"]]})
-    wait_for(lambda: api.get(f"/jobs/{job['id']}")["ended_at"], interval=0.3, what="the job")
-    assert api.get(f"/jobs/{job['id']}")["state"] == "succeeded"
+    later = api.post("/jobs", {"command": ["grep", "early", "go"], "after": [job["id"]]})
+    (person.home / "go").write_text("early")
+    person.ctl("cp", "go", f"{later['session']}:")  # Which has never run.
+    person.ctl("cp", "go", "inputs:")
+    wait_for(lambda: api.get(f"/jobs/{later['id']}")["ended_at"], interval=0.3, what="the jobs")
+    assert [api.get(f"/jobs/{each['id']}")["state"] for each in (job, later)] == ["succeeded"] * 2
     api.wait_until({"id": job["session"]}, "paused")
 
     person.ctl("cp", "-r", f"{job['session']}:results", ".")

@@ -155,9 +155,12 @@ def test_a_volumes_page_offers_its_files_to_those_who_can_open_them(world, alice
     assert not world.lab.file_servers.running  # Looking alone does not tie a new volume to a node.
 
 
-def test_a_session_that_has_never_run_says_so(browser, world, alice):
+def test_a_session_that_has_never_run_is_empty_and_takes_uploads(browser, world, alice):
     world.start(world.person("bob"), count=2)
-    assert "no workspace until it has run" in soup(browser.get(f"/files/{world.create(alice, count=1).pk}/")).text
+    queued = world.create(alice, count=1)
+    page = soup(browser.get(soup(browser.get(queued.get_absolute_url())).select_one("#browse")["href"]))
+    assert page.select("#empty")
+    assert page.select("#upload")
 
 
 def test_the_page_may_send_to_the_gateway_that_has_its_files(browser, session):

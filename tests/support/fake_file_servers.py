@@ -47,6 +47,8 @@ class FakeFileServers:
             self.running[spec.ref] = spec, (node := spec.node or next(iter(spec.nodes), ""))
             if spec.source:
                 cluster.volumes.setdefault(volume, (spec.source, node))
+            elif spec.new_workspace_gib:
+                cluster.workspaces.setdefault(spec.folder_id, node)
         return self._status(spec.ref)
 
     def connect(self, status):

@@ -27,12 +27,13 @@ class FileServerSpec:
     ref: FileServerRef
     lock: RelayLock
     folder_id: str  # The session's or the volume's.
-    source: Source | None  # None is a workspace, which has to exist.
+    source: Source | None  # None is a workspace.
     must_exist: bool
     read_only: bool
     group_id: str
     user_id: str
     identity: Identity = field(default_factory=Identity)
+    new_workspace_gib: int = 0  # The size to make it in, if no run has.
     image: str = ""
     registry_credentials: str = field(default="", repr=False)
     one_node_at_a_time: bool = False

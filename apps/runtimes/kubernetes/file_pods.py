@@ -21,7 +21,7 @@ from apps.runtimes.kubernetes.client import ApiError, Client
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.file_manifests import FOLDER_LABEL, NODES_ANNOTATION, SERVER_LABEL, USER_LABEL
 from apps.runtimes.kubernetes.objects import Json, annotation, is_being_deleted, label, name_of
-from apps.runtimes.protocol import Phase, Rejected, Unavailable, WorkloadSpec
+from apps.runtimes.protocol import Phase, Rejected, Unavailable, WorkloadSpec, WorkspaceRef
 from apps.runtimes.volumes import NewStorage, VolumeMount
 from gsharectl.transfer.stream import QUIET_SECONDS
 
@@ -104,11 +104,8 @@ class FilePods:
             raise Rejected("The catalogue has no image with Python, which reaching files takes. Ask an admin.")
         namespace = spec.ref.namespace
         claims.require(self._client, namespace, [spec.folder_id] if spec.must_exist else [])
-        if spec.source:
-            found = self._client.ensure(objects.NAMESPACES, manifests.group_namespace(namespace, spec.group_id))
-            if label(found, manifests.GROUP_LABEL) != spec.group_id:
-                raise Rejected(f"The namespace {namespace} already exists, and gShare did not make it for this group.")
-            claims.ensure(self._client, namespace, VolumeMount(spec.folder_id, "files", spec.source, spec.read_only))
+        if spec.source or spec.new_workspace_gib:
+            self._ensure_claim(spec)
         self._client.overwrite(objects.NETWORK_POLICIES, manifests.network_policy(namespace, self._config))
         theirs = self._pods(namespace, f"{USER_LABEL}={spec.user_id}")
         theirs.sort(key=lambda pod: (not _status(pod).is_over, pod["metadata"]["creationTimestamp"]), reverse=True)
@@ -118,6 +115,19 @@ class FilePods:
         if spec.registry_credentials:  # After the pod, which it goes with. The kubelet tries again until it is there.
             self._client.overwrite(objects.SECRETS, file_manifests.pull_secret(spec, pod))
         return pod
+
+    def _ensure_claim(self, spec: FileServerSpec) -> None:
+        namespace = spec.ref.namespace
+        found = self._client.ensure(objects.NAMESPACES, manifests.group_namespace(namespace, spec.group_id))
+        if label(found, manifests.GROUP_LABEL) != spec.group_id:
+            raise Rejected(f"The namespace {namespace} already exists, and gShare did not make it for this group.")
+        if spec.source:
+            claims.ensure(self._client, namespace, VolumeMount(spec.folder_id, "files", spec.source, spec.read_only))
+        else:
+            claim = manifests.workspace_claim(
+                WorkspaceRef(namespace, spec.folder_id), spec.new_workspace_gib, self._config
+            )
+            self._client.ensure(objects.CLAIMS, claim)
 
 
 def _status(pod: Json) -> FileServerStatus:

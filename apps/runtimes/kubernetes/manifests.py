@@ -96,7 +96,10 @@ def network_policy(namespace_name: str, config: ClusterConfig) -> Json:
 
 
 def claim(spec: WorkloadSpec, config: ClusterConfig) -> Json:
-    workspace = spec.ref.workspace
+    return workspace_claim(spec.ref.workspace, spec.workspace_gib, config)
+
+
+def workspace_claim(workspace: WorkspaceRef, size_gib: int, config: ClusterConfig) -> Json:
     return {
         "apiVersion": "v1",
         "kind": "PersistentVolumeClaim",
@@ -107,7 +110,7 @@ def claim(spec: WorkloadSpec, config: ClusterConfig) -> Json:
         },
         "spec": {
             "accessModes": ["ReadWriteOnce"],
-            "resources": {"requests": {"storage": f"{spec.workspace_gib}Gi"}},
+            "resources": {"requests": {"storage": f"{size_gib}Gi"}},
             **_if_set(storageClassName=config.storage_class),
         },
     }

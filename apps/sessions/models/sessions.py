@@ -131,6 +131,7 @@ class Session(GpuColumns):
     namespace = models.CharField(max_length=63, blank=True, help_text="Fixed by the first run.")
     workspace_gib = models.PositiveIntegerField("workspace (GiB)")
     workspace_nodes = models.JSONField(null=True, blank=True, help_text="The nodes that can mount it. Empty is any.")
+    opened_at = models.DateTimeField(null=True, blank=True, help_text="When files were copied in ahead of a first run.")
     volumes = models.ManyToManyField(
         Volume, blank=True, related_name="+", help_text="Choosing any chooses the cluster."
     )
@@ -226,6 +227,16 @@ class Session(GpuColumns):
     @property
     def workspace(self) -> WorkspaceRef:
         return WorkspaceRef(self.namespace, self.pk)
+
+    @property
+    def has_files(self) -> bool:
+        """Its workspace has been used, so it must never be made anew."""
+        return self.opened_at is not None or self.runs.filter(ready_at__isnull=False).exists()
+
+    @property
+    def may_have_workspace(self) -> bool:
+        """A start or a copy may have made one, even if it then failed."""
+        return bool(self.namespace) or self.runs.exists()
 
     @property
     def apps(self) -> list[App]:

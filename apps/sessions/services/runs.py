@@ -112,7 +112,7 @@ def release(run: Run) -> None:
 
 
 def finish_terminating(session: Session) -> None:
-    if session.runs.exists():
+    if session.may_have_workspace:
         hours = 0 if session.is_throwaway else settings.WORKSPACE_RETENTION_HOURS
         session.purge_due_at = timezone.now() + timedelta(hours=hours)
         session.save(update_fields=["purge_due_at"])
@@ -133,7 +133,7 @@ def _first_limit_at(run: Run, ready_at: datetime) -> datetime | None:
 def _untie_if_never_run(session: Session) -> None:
     """With no files yet, and no volume waiting on a node, its next try may be in any cluster."""
     is_tied = session.cluster_was_chosen or session.workspace_nodes or session.is_ended
-    if not (is_tied or session.runs.filter(ready_at__isnull=False).exists()):
+    if not (is_tied or session.has_files):
         session.cluster, session.namespace = None, ""
         session.save(update_fields=["cluster", "namespace"])
 

@@ -86,9 +86,8 @@ def note(session: Session, news: str) -> None:
 
 
 def come_to_rest(session: Session, reason: str, *, start_failed: bool) -> None:
-    """`failed` is only for a session that has never run, so it never hides anyone's files."""
-    never_ran = not session.runs.filter(ready_at__isnull=False).exists()
-    move(session, State.FAILED if start_failed and never_ran else State.PAUSED, reason)
+    """`failed` is only for a session that has no files yet, so it never hides anyone's."""
+    move(session, State.FAILED if start_failed and not session.has_files else State.PAUSED, reason)
 
 
 def tell_owner(session: Session, news: str, details: str) -> None:

@@ -8,6 +8,7 @@ from apps.fleet.models import Cluster
 from apps.sessions import admission
 from apps.sessions.models import Session
 from apps.sessions.states import State
+from apps.sessions.workspaces import first_homes
 from apps.sessions.workspaces.models import GIB
 from apps.storage import access
 from apps.storage.models import Volume
@@ -15,6 +16,11 @@ from apps.storage.models import Volume
 
 class NoFiles(Refusal):
     code = "no_files"
+
+
+class NoHome(NoFiles):
+    def __init__(self, session: Session) -> None:
+        super().__init__(f"“{session}” has no workspace yet, and no node that could run it is open. Try again later.")
 
 
 @dataclass(frozen=True)
@@ -56,12 +62,11 @@ def _workspace(session: Session, user: User) -> Folder:
         raise Forbidden("Only its owner can open a session's files.")
     if session.state == State.TERMINATED and not session.can_restore:
         raise NoFiles(f"The files of “{session}” are no longer kept.")
-    # Until then it may yet go to another cluster, and leave behind whatever was put there.
-    if session.cluster is None or not session.runs.filter(ready_at__isnull=False).exists():
-        raise NoFiles(f"“{session}” has no workspace until it has run. A volume can be filled ahead of that.")
-    return Folder(
-        session, user, session.group, session.cluster, user.may_work_in(session.group) and not session.is_ended
-    )
+    if (cluster := session.cluster) is None:
+        if (home := first_homes.of_workspace(session)) is None:
+            raise NoHome(session)
+        cluster = home.cluster
+    return Folder(session, user, session.group, cluster, user.may_work_in(session.group) and not session.is_ended)
 
 
 def _volume(volume: Volume, user: User) -> Folder:

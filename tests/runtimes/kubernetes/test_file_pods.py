@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from apps.runtimes.files.protocol import FileServerRef, FileServerSpec
-from apps.runtimes.kubernetes import file_manifests, file_pods
+from apps.runtimes.kubernetes import file_manifests, file_pods, manifests
 from apps.runtimes.kubernetes.config import ClusterConfig
 from apps.runtimes.kubernetes.runtime import KubernetesRuntime
 from apps.runtimes.protocol import FilesMissing, Rejected
@@ -120,3 +120,13 @@ def test_pod_has_its_persons_identity_and_leaves_the_sites_own_files_untouched()
     ]
     assert spec["volumes"][0]["persistentVolumeClaim"]["readOnly"] is True
     assert spec["containers"][0]["volumeMounts"] == [{"name": "files", "mountPath": "/files", "readOnly": True}]
+
+
+def test_workspace_that_no_run_has_made_gets_its_namespace_and_its_claim_before_its_pod(runtime, server):
+    server.replies["POST /api/v1/namespaces"] = Reply(201, manifests.namespace(SPEC))
+    server.replies[f"POST {NAMESPACE}/persistentvolumeclaims"] = Reply(201, manifests.claim(SPEC, ClusterConfig("")))
+
+    runtime.file_servers.ensure(replace(FILES, new_workspace_gib=SPEC.workspace_gib))
+
+    made = [each.path.rpartition("/")[2] for each in server.requests if each.method == "POST"]
+    assert [name for name in made if name != "networkpolicies"] == ["namespaces", "persistentvolumeclaims", "pods"]

@@ -50,7 +50,7 @@ def _review(session_id: str) -> None:
         session.expiry_warnings += 1
         _warn(session, session.expires_at)
     else:
-        hours = settings.WORKSPACE_RETENTION_HOURS if session.runs.exists() else 0  # Or it has no files to keep.
+        hours = settings.WORKSPACE_RETENTION_HOURS if session.may_have_workspace else 0
         grace = f" It can be restored for {counted(hours, 'hour')}." if hours else ""
         lifecycle.terminate(session, actor=None, reason=f"It stayed paused for longer than its policy allows.{grace}")
         return

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from http import HTTPStatus
 
 from django.db import transaction
-from django.db.models import Count, Q
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.catalog.models import Image
@@ -19,7 +19,7 @@ from apps.core.errors import Refusal
 from apps.core.suspension import refuse_if_suspended
 from apps.core.tasks import nudge
 from apps.fleet import runtimes
-from apps.fleet.models import Cluster, Node
+from apps.fleet.models import Cluster
 from apps.fleet.services import inventory
 from apps.runtimes.files import greeting, program
 from apps.runtimes.files.protocol import FileServerRef, FileServerSpec, FileServerStatus
@@ -28,8 +28,9 @@ from apps.runtimes.protocol import FilesMissing, OfferUnusable, Rejected, Runtim
 from apps.runtimes.relay import RelayLock
 from apps.runtimes.volumes import Identity
 from apps.sessions.models import Run, RunQuerySet, Session
-from apps.sessions.states import ENDED_STATES
-from apps.sessions.workspaces.folders import Folder, NoFiles
+from apps.sessions.services import timeline
+from apps.sessions.workspaces import first_homes
+from apps.sessions.workspaces.folders import Folder, NoFiles, NoHome
 from apps.storage.models import PosixIdentity, Volume
 from gsharectl.transfer.entries import FileError, Interrupted
 from gsharectl.transfer.remote import NO_FILES_YET, RemoteFolder, Way
@@ -44,7 +45,7 @@ class NotYet(Refusal):
 
 
 class NoFilesYet(Refusal):
-    """Only to look must not tie a new volume to a node."""
+    """Only to look must not tie a new workspace or volume to a node."""
 
     code = NO_FILES_YET
     status = HTTPStatus.NOT_FOUND
@@ -101,10 +102,10 @@ def start(folder: Folder, *, adds: bool) -> Server:
     refuse_if_suspended()
     if folder.cluster.last_error:
         raise NotYet(f"{folder.cluster} does not answer just now.")
-    volume = _claim(folder, adds=adds) if isinstance(folder.row, Volume) else None
-    folder = replace(folder, row=volume) if volume else folder
+    row = _claim_volume(folder, adds=adds) if isinstance(folder.row, Volume) else _claim_workspace(folder, adds=adds)
+    spec = _spec(replace(folder, row=row))
     try:
-        status = runtimes.runtime_for(folder.cluster).file_servers.ensure(_spec(folder))
+        status = runtimes.runtime_for(folder.cluster).file_servers.ensure(spec)
     except (FilesMissing, OfferUnusable):
         raise NoFiles(f"The files of “{folder.row}” are missing from their storage. Ask an admin.") from None
     except Rejected as refusal:
@@ -113,9 +114,12 @@ def start(folder: Folder, *, adds: bool) -> Server:
         raise NotYet(str(failure)) from None
     if not status.address or status.is_over:
         raise NotYet(f"The file server is starting. {status.reason}".strip())
-    if volume and volume.group_id and not volume.opened_at:
-        Volume.objects.filter(pk=volume.pk).update(opened_at=timezone.now())
-        nudge("locate_volume", volume.pk)
+    if isinstance(row, Volume) and row.group_id and not row.opened_at:
+        Volume.objects.filter(pk=row.pk).update(opened_at=timezone.now())
+        nudge("locate_volume", row.pk)
+    elif isinstance(row, Session) and not spec.must_exist:
+        Session.objects.filter(pk=row.pk).update(opened_at=timezone.now())
+        nudge("locate_workspace", row.pk)
     return Server(status)
 
 
@@ -133,7 +137,32 @@ def tidy(cluster_id: str) -> None:
                 servers.remove(status.ref)
 
 
-def _claim(folder: Folder, *, adds: bool) -> Volume:
+def _claim_workspace(folder: Folder, *, adds: bool) -> Session:
+    """A session that has never run is tied to where its workspace is about to be made, as a first run would tie it."""
+    session = Session.objects.get(pk=folder.id)
+    if (has_files := session.has_files) and session.cluster_id == folder.cluster.pk:
+        return session
+    if not (has_files or (adds and folder.writable)):
+        raise NoFilesYet(f"“{session}” has no files yet.")
+    with transaction.atomic():
+        inventory.lock_fleet()
+        session = timeline.lock_session(folder.id)
+        if session.is_ended:
+            raise NoFiles(f"“{session}” has been terminated.")
+        if session.runs.live().exists():  # That start makes the workspace, or may yet need another node.
+            raise NotYet(f"“{session}” is starting for the first time.")
+        if not (session.has_files or session.workspace_nodes):
+            if (home := first_homes.of_workspace(session)) is None:
+                raise NoHome(session)
+            session.cluster, session.workspace_nodes = home.cluster, [home.node]
+        if session.cluster != folder.cluster:
+            raise NotYet(f"“{session}” has just gone to another cluster.")
+        session.cluster_was_chosen, session.namespace = True, replace(folder, row=session).namespace
+        session.save(update_fields=["cluster", "cluster_was_chosen", "namespace", "workspace_nodes"])
+    return session
+
+
+def _claim_volume(folder: Folder, *, adds: bool) -> Volume:
     """Record where a claim is about to be made, so that erasing the volume finds it, and no session goes elsewhere."""
     volume = Volume.objects.with_related().filter(pk=folder.id).live().first()
     if volume and volume.group_id and not _has_files(volume) and not (adds and folder.writable):
@@ -150,7 +179,8 @@ def _claim(folder: Folder, *, adds: bool) -> Volume:
             volume.namespace, volume.claimed_gib = namespace, volume.claimed_gib or volume.size_gib
         is_free = not (volume.any_node or volume.nodes or _has_files(volume) or folder.cluster.is_local)
         if is_free:
-            volume.nodes = [node] if (node := _node_of_run(volume.pk)) else _best_nodes(folder)[:1] or None
+            node = _node_of_run(volume.pk) or first_homes.of_volume(volume, folder.user, folder.group)
+            volume.nodes = [node] if node else None
         volume.save(update_fields=["opened_in", "namespace", "claimed_gib", "nodes"])
     return volume
 
@@ -163,20 +193,22 @@ def _spec(folder: Folder) -> FileServerSpec:
     row, identity = folder.row, _identity(folder)
     facts = f"{folder.id} {folder.namespace} {folder.user.pk} {identity} {folder.writable} {program.VERSION}"
     ref = FileServerRef(folder.namespace, f"files_{hashlib.sha256(facts.encode()).hexdigest()[:24]}")
+    has_files = row.has_files if isinstance(row, Session) else _has_files(row)
     spec = FileServerSpec(
         ref,
         RelayLock.for_credential(*_secrets(ref)),
         folder.id,
         source=row.source if isinstance(row, Volume) else None,
-        must_exist=isinstance(row, Session) or _has_files(row),
+        must_exist=has_files,
         read_only=not folder.writable,
         group_id=folder.group.pk,
         user_id=folder.user.pk,
         identity=identity,
+        new_workspace_gib=row.workspace_gib if isinstance(row, Session) and not has_files else 0,
     )
     if folder.cluster.is_local:
         return spec
-    image, nodes = _image(), _best_nodes(folder)
+    image, nodes = _image(), first_homes.usable_nodes(folder.id, folder.cluster, folder.group)
     tied = row.workspace_nodes if isinstance(row, Session) else row.nodes
     return replace(
         spec,
@@ -216,31 +248,3 @@ def _runs_with(folder_id: str) -> RunQuerySet:
 
 def _node_of_run(folder_id: str) -> str:
     return _runs_with(folder_id).order_by("pk").values_list("node__name", flat=True).first() or ""
-
-
-def _best_nodes(folder: Folder) -> list[str]:
-    """A new volume may stay on the first for good, so that is one with the cards that its person is likely to want."""
-    tenants = {None, folder.group.pk, folder.group.organization_id}
-    cards = Count("devices", filter=Q(devices__present=True))
-    nodes = Node.objects.filter(cluster=folder.cluster, present=True, ready=True).annotate(cards=cards)
-    nodes = nodes.select_related("pool", "cluster")
-    usable = [node for node in nodes if node.state == "ready" and (node.pool and node.pool.tenant_id) in tenants]
-    with_models = set(nodes.filter(devices__offering__in=_offerings_wanted(folder)).values_list("pk", flat=True))
-
-    def rank(node: Node) -> tuple[bool, bool, bool, bytes]:
-        spread = hashlib.sha256(f"{folder.id} {node.name}".encode()).digest()
-        return (
-            node.pk not in with_models,
-            not getattr(node, "cards", 0),
-            not (node.pool and node.pool.tenant_id),
-            spread,
-        )
-
-    return [node.name for node in sorted(usable, key=rank)]
-
-
-def _offerings_wanted(folder: Folder) -> list[str]:
-    """By the sessions that wait to mount it, or else by its person's latest."""
-    with_gpu = Session.objects.exclude(offering=None).values_list("offering", flat=True)
-    waiting = with_gpu.filter(volumes=folder.id).exclude(state__in=ENDED_STATES)
-    return list(waiting[:1]) or list(with_gpu.filter(owner=folder.user)[:1])

@@ -64,7 +64,7 @@ def grow(session: Session, size_gib: int, *, actor: User) -> None:
     _check_size(session, size_gib)
     _set_size(session, size_gib, "session.grow_workspace", actor=actor)
     timeline.note(session, f"Its owner asked for a workspace of {size_gib} GiB, up from {before_gib} GiB.")
-    if session.runs.exists():  # Otherwise no workspace has been made, and the first start makes it this large.
+    if session.may_have_workspace:  # Otherwise it is made this large.
         disk, _ = WorkspaceDisk.objects.get_or_create(session=session)
         disk.growing_from_gib, disk.growth_due_at = disk.growing_from_gib or before_gib, timezone.now()
         disk.save(update_fields=["growing_from_gib", "growth_due_at"])

@@ -16,7 +16,7 @@ REMIND_AFTER = timedelta(days=1)  # A whole class may be trying.
 
 def expected_by(run: Run) -> tuple[str, ...]:
     """The ids of its session and of its volumes, if they have had files. A registered volume's are not ours."""
-    ids = [run.session_id] if run.session.runs.filter(ready_at__isnull=False).exists() else []
+    ids = [run.session_id] if run.session.has_files else []
     if run.session.chosen_volumes or run.job_id:
         used = Volume.objects.filter(pk__in=run.mounts.values("volume")).without_caches().with_files()
         ids += used.order_by("pk").values_list("pk", flat=True)

@@ -62,6 +62,8 @@ def purge(session_id: str) -> None:
         return
     # More than one only if a first start left an empty volume behind in another cluster.
     places = {(run.node.cluster, run.ref.workspace) for run in session.runs.select_related("node__cluster")}
+    if session.cluster and session.namespace:  # A copy makes one without a run.
+        places.add((session.cluster, session.workspace))
     for cluster, workspace in places:
         if cluster.pk == session.cluster_id or not cluster.retired_at:
             runtimes.runtime_for(cluster).delete_workspace(workspace)
