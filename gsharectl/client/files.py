@@ -40,6 +40,7 @@ class _Place(NamedTuple):
     folder: RemoteFolder
     path: str
     typed: str  # What followed the colon.
+    route: str  # The same for every name of one workspace or volume.
 
 
 def is_remote(text: str) -> bool:
@@ -47,12 +48,17 @@ def is_remote(text: str) -> bool:
     return bool(re.match(r"[^/:]+:", text))
 
 
+def name_of_copy(source: str) -> str:
+    """What it is called once it is in a folder. Empty if it stands for what is in it."""
+    return _name_of(_HOME.sub("", source.partition(":")[2]) if is_remote(source) else source)
+
+
 class Files:
     """A `remote` is `NAME:path`. NAME is a session, a volume, or a job or a sweep, which stands for its outputs."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._found: dict[str, tuple[RemoteFolder, str]] = {}
+        self._found: dict[str, tuple[RemoteFolder, str, str]] = {}
         self._last_news = ""
 
     def ls(self, remote: Ref, *, recursive: bool = False) -> list[Entry]:
@@ -95,10 +101,12 @@ class Files:
 
     def copy(self, source: Ref, target: Ref, *, recursive: bool = True, progress: Progress | None = None) -> Copied:
         """Copy from one remote to another, by way of this computer."""
-        place = self._place(source)
+        place, into = self._place(source), self._place(target)
         with _as_failure():
             is_folder, end = self._is_folder(place, recursive), place.folder.at(place.path)
-            return self._to_remote(end, place.typed, is_folder, self._place(target), recursive, progress)
+            if is_folder and _lands_inside(place, into):  # Each repeat would copy the last copy too.
+                raise Failure(Exit.USAGE, f"{shown(place.typed)} cannot be copied into itself.", "into_itself")
+            return self._to_remote(end, place.typed, is_folder, into, recursive, progress)
 
     def read(self, remote: Ref, *, max_bytes: int = 64 * 2**20) -> bytes:
         """Give a small file's bytes."""
@@ -165,9 +173,9 @@ class Files:
             raise Failure(Exit.USAGE, f"{shown(typed)} is not a path inside the folder.")
         if name not in self._found or not _is_id(name):  # A name may have come to mean another.
             route, top = self._look_up(name)
-            self._found[name] = RemoteFolder(_Ways(self._api, route)), top
-        folder, top = self._found[name]
-        return _Place(folder, joined(top, "" if path == "." else path), _HOME.sub("", typed))
+            self._found[name] = RemoteFolder(_Ways(self._api, route)), top, route
+        folder, top, route = self._found[name]
+        return _Place(folder, joined(top, "" if path == "." else path), _HOME.sub("", typed), route)
 
     def _look_up(self, name: str) -> tuple[str, str]:
         """The route that gives tickets, and the path in its folder."""
@@ -270,6 +278,12 @@ def _name_inside(source: str, target: str, *, is_folder: bool, into_folder: Call
     if is_folder:
         return name if is_open_ended or name != _name_of(target) else ""
     return name if is_open_ended or into_folder() else ""
+
+
+def _lands_inside(folder: _Place, target: _Place) -> bool:
+    path = joined(target.path, _name_inside(folder.typed, target.typed, is_folder=True, into_folder=bool))
+    is_below = path.startswith(f"{folder.path}/") if folder.path else bool(path)
+    return is_below and folder.route == target.route
 
 
 def _needs_recursive(typed: str) -> Failure:

@@ -2,12 +2,13 @@ import stat
 import sys
 import time
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from gsharectl import output
-from gsharectl.client.files import Files, Progress, is_remote
+from gsharectl.client.files import Files, Progress, is_remote, name_of_copy
 from gsharectl.commands.common import signed_in
 from gsharectl.errors import Exit, Failure
 from gsharectl.transfer.copying import Copied
@@ -24,6 +25,10 @@ def cp(args: Namespace) -> None:
         raise Failure(Exit.USAGE, "Give the source or the target as NAME:PATH, as in thesis:results or thesis:.")
     if len(args.sources) > 1 and not target.endswith(("/", ":")):
         target += "/"  # Or each would take the place of the one before.
+    for name, times in Counter(map(name_of_copy, dict.fromkeys(args.sources))).items():
+        if name and times > 1:
+            advice = "One would overwrite the other, so copy each to a target of its own."
+            raise Failure(Exit.USAGE, f"{times} sources are called {shown(name)}. {advice}")
     files, total = signed_in().files, Copied()
     try:
         for source in args.sources:

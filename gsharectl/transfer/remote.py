@@ -15,7 +15,7 @@ from gsharectl.transfer.stream import CHUNK_BYTES, Reader, in_chunks, parse_row
 
 T = TypeVar("T")
 
-NO_FILES_YET = "no_files_yet"  # Of a volume that nothing has been written to, and that is on no disk so far.
+NO_FILES_YET = "no_files_yet"  # Of a folder that nothing has been written to, and that is on no disk so far.
 _MAX_ANSWER_BYTES = 64 * 2**20
 _PASSING = (
     *(HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS),

@@ -141,6 +141,19 @@ def test_mistakes_are_named_and_a_download_does_not_follow_a_link_that_an_earlie
     assert "Name what to delete" in ctl("rm -r thesis:", Exit.USAGE)
 
 
+def test_copy_that_would_overwrite_or_contain_itself_is_refused(ctl, disk, thesis):
+    for run in ("one", "one2"):
+        (disk / run).mkdir()
+        (disk / run / "model").write_text(run)
+
+    assert "2 sources are called model" in ctl("cp thesis:one/model thesis:~/one2/model .", Exit.USAGE)
+    for line in ("thesis: thesis:backup", f"thesis:one {thesis.pk}:one/backup"):
+        assert "into itself" in ctl(f"cp -r {line}", Exit.USAGE)
+    ctl("cp -r thesis:one thesis:one2")
+
+    assert (paths("."), paths(disk)) == ([], ["one/model", "one2/model", "one2/one/model"])
+
+
 def test_sweep_stands_for_its_outputs_and_a_job_for_its_own(ctl, course, world):
     jobs = Jobs(world, course.student)
     sweep = jobs.submit(None, array="1-2", name="rates")
