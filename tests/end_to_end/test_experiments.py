@@ -30,7 +30,8 @@ class Laptop:
 
 def sweep_report_and_fetch(laptop, jobs):
     """Return the sweep."""
-    laptop.type("gsharectl start thesis --wait && gsharectl cp report.py thesis: && gsharectl pause thesis --wait")
+    # By a job, which runs beside the setup and spares the start of JupyterLab.
+    laptop.type("""gsharectl run --name thesis -- sh -c 'printf %s "$0" >report.py' "$(cat report.py)" """)
 
     job = laptop.type(f"gsharectl run {SETUP} --gpu 1/4 --array 1-{jobs}%4 --env DATA=small -- python train.py")
     (laptop.folder / "train.py").write_text("raise SystemExit('an edit that came too late')")
@@ -94,6 +95,7 @@ def test_an_experiment_on_a_cluster_whose_storage_stays_on_its_nodes(server, adm
     laptop = Laptop(arrive("ada"))
 
     sweep = sweep_report_and_fetch(laptop, jobs)
+    assert_table_has_the_results(laptop, sweep)
     # The lab's two nodes have a model each. So this job needs the setup copied to it, and its outputs taken home.
     [home] = laptop.api.get(f"/volumes/{sweep['outputs']['volume']}")["nodes"]
     run_again_after_an_edit(laptop, sweep, f"--gpu 1/4 --model {'H100' if home == 'node1' else 'A100'}")
