@@ -8,13 +8,14 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from gsharectl import output
 from gsharectl.client.bookings import Booking
 from gsharectl.commands.common import signed_in
+from gsharectl.errors import Exit, Failure
+
+_TIME_ALONE = re.compile(r"\d\d?:\d\d")
 
 
 def create(args: Namespace) -> None:
     bookings = signed_in().bookings
-    ends_at = args.ends_at
-    if re.fullmatch(r"\d\d:\d\d", ends_at):  # On the day of its start, and with the same offset.
-        ends_at = re.sub(r"(?<=[T ])[\d:.]+", ends_at, args.starts_at, count=1)
+    ends_at = _end(args.starts_at, args.ends_at)
     keys = "gpu", "model", "name", "group", "only_me", "seats", "preset", "cluster", "session", "weeks"
     first = bookings.create(args.starts_at, ends_at, skip=args.skip or (), **{key: getattr(args, key) for key in keys})
     weeks = [row for row in bookings.list() if row["series"] == first["id"]] if first["series"] else [first]
@@ -44,11 +45,18 @@ def free(args: Namespace) -> None:
 
 
 def cancel(args: Namespace) -> None:
-    row = signed_in().bookings.cancel(args.booking, following=args.following)
+    bookings = signed_in().bookings
+    row = bookings.cancel(args.booking, following=args.following)
     later = ", and its later weeks" if args.following and row["series"] else ""
     output.result(
         args, row, f"Cancelled {row['name']} for {_slot(row)}{later}. It cost {output.money(row['cost'])} credits."
     )
+    if row["series"] and not (args.following or args.json):
+        weeks = (each for each in bookings.list() if each["series"] == row["series"])
+        start = datetime.fromisoformat(row["starts_at"])
+        if following := next((each for each in weeks if datetime.fromisoformat(each["starts_at"]) > start), None):
+            command = f"gsharectl bookings cancel {following['id']} --following"
+            output.remark(f"Its later weeks are still booked. `{command}` cancels them.")
 
 
 def feed(args: Namespace) -> None:
@@ -58,6 +66,21 @@ def feed(args: Namespace) -> None:
         output.result(args, {"url": None}, "Your feed is off.")
     else:
         output.result(args, {"url": (url := bookings.new_feed())}, url)
+
+
+def _end(starts_at: str, ends_at: str) -> str:
+    """A time alone is on the day of the start, and has the same offset."""
+    if not _TIME_ALONE.fullmatch(ends_at):
+        return ends_at
+    if not (start := re.fullmatch(r"(.+[T ])(\d\d?:\d\d)[\d:.]*(.*)", starts_at)):
+        raise Failure(Exit.USAGE, "--from needs a day and a time, as in 2030-03-12T10:00.")
+    day, clock, offset = start.groups()
+    # Not taken for the next day, since 2:00 may as well be a slip for 14:00.
+    if (ends_at := ends_at.zfill(5)) <= clock.zfill(5):
+        raise Failure(
+            Exit.USAGE, f"--to {ends_at} is not after {clock}. To end on a later day, give --to that day too."
+        )
+    return f"{day}{ends_at}{offset}"
 
 
 def _size(row: Booking) -> str:
