@@ -51,6 +51,7 @@ class Session(TypedDict):
     cost: str
     running_seconds: float
     planned_stop_at: str | None
+    gives_way_at: str | None
     spot: bool
     purge_due_at: str | None
     created_at: str

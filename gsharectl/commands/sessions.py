@@ -12,13 +12,17 @@ from gsharectl.commands import sweeps, wording
 from gsharectl.commands.common import detaching, each_of, is_to_wait, narrator, order_of, signed_in
 from gsharectl.errors import Exit, Failure
 
+_OFF_ITS_CARDS = ("parked", "resuming")
+
 
 def list_(args: Namespace) -> None:
     def cells(row: Session) -> list[object]:
-        spent = [output.money(row["hourly_rate"]), output.money(row["cost"])]
+        rate = client.sessions.parking(row)["hourly_rate"] if row["state"] in _OFF_ITS_CARDS else row["hourly_rate"]
+        spent = [output.money(rate), output.money(row["cost"])]
         return [row["name"], row["state"], wording.gpu(row), *spent, row["id"]]
 
-    sessions = signed_in().sessions.list(terminated=args.all)
+    client = signed_in()
+    sessions = client.sessions.list(terminated=args.all)
     output.table(args, sessions, map(cells, sessions), "NAME STATE GPU PER-HOUR COST ID")
 
 
@@ -47,8 +51,9 @@ def show(args: Namespace) -> None:
         facts |= {"Job": row["job"], "Per hour": output.money(row["hourly_rate"])}
         facts |= {"Stops at": output.moment(row["planned_stop_at"]), "Mode": "safe" if row.get("safe_mode") else None}
         facts |= {"Erased after": output.moment(row["purge_due_at"])}
-    facts |= {"Spot": "yes" if row.get("spot") else None}
-    if row["state"] in ("parked", "resuming"):
+    session = client.sessions.get(row["session"]) if lookup.is_job(row) and row["state"] == "running" else row
+    facts |= {"Spot": "yes" if row.get("spot") else None, "Gives way at": output.moment(session.get("gives_way_at"))}
+    if row["state"] in _OFF_ITS_CARDS:
         parking = client.sessions.parking(row)
         facts |= {"Per hour": output.money(parking["hourly_rate"]), "Stops at": output.moment(parking["pause_at"])}
         facts |= {"Cards": parking["cards_reason"]}
@@ -146,6 +151,8 @@ def report(
     text = wording.of_session(session)
     if "running" in to and session["state"] in (*through, *to):
         text += f" ({wording.gpu(session) or 'No GPU'}, {output.money(session['hourly_rate'])} credits an hour)"
+        if moment := output.moment(session.get("gives_way_at")):
+            text += f" It must give way at {moment}, when other work needs its place."
     output.result(args, session, text)
 
 

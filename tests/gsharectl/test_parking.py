@@ -11,6 +11,7 @@ def test_a_session_is_parked_shown_and_resumed_by_name(ctl, world):
     ctl("start thesis --gpu 1 --wait")
     assert ctl("park thesis --wait").out.startswith("thesis is parked by its owner.")
     assert "back at once" in ctl("show thesis").out
+    assert ctl("list").out.splitlines()[1].split()[-3] == "0.00"  # Per hour.
     assert ctl("resume thesis --wait --json").json["state"] == "running"
 
     world.lab.parking.of(Session.objects.get()).obstacle = "It uses managed memory."

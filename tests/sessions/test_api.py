@@ -46,6 +46,7 @@ def test_a_session_is_created_shown_and_opened(world, alice, api):
         "cost": "0.500000",
         "running_seconds": 1800.0,
         "planned_stop_at": None,
+        "gives_way_at": None,
         "is_out_of_touch": False,
         "spot": False,
         "created_at": "2030-03-10T09:00:00Z",

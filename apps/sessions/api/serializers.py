@@ -184,6 +184,11 @@ class SessionSerializer(ModelSerializer[Session]):
     cost = Credits(source="cost_micros", read_only=True, help_text="Up to its last sign of life.")
     running_seconds = serializers.SerializerMethodField()
     planned_stop_at = serializers.DateTimeField(source="live_run.planned_stop_at", allow_null=True)
+    gives_way_at = serializers.DateTimeField(
+        source="live_run.upcoming_yield.at",
+        allow_null=True,
+        help_text="When other work, such as a booking, needs its place.",
+    )
     safe_mode = serializers.BooleanField(source="is_in_safe_mode")
     volumes = serializers.SerializerMethodField()
     volume_paths = VolumePathSerializer(source="listed_paths", many=True, read_only=True)
@@ -193,7 +198,7 @@ class SessionSerializer(ModelSerializer[Session]):
         fields = ["id", "name", "state", "reason", "owner", "group", "cluster", "image", "preset", "gpu", "offerings"]
         fields += ["apps", "workspace_gib", "hourly_rate", "cost", "running_seconds", "planned_stop_at"]
         fields += ["is_out_of_touch", "created_at", "state_changed_at", "volumes", "expires_at", "purge_due_at"]
-        fields += ["job", "volume_paths", "safe_mode", "spot", "image_name", "preset_name"]
+        fields += ["job", "volume_paths", "safe_mode", "spot", "image_name", "preset_name", "gives_way_at"]
 
     def get_offerings(self, session: Session) -> list[str]:
         return [offering.pk for offering in session.offerings]

@@ -93,7 +93,8 @@ class SessionQuerySet(LockingQuerySet["Session"]):
 
     def for_api(self) -> Self:
         """Made for long pages: PostgreSQL is slow to plan many joins, and Django to make a manager for each row."""
-        runs = Run.objects.only(*Run.COST_COLUMNS, "planned_stop_at", "offering").select_related("offering")
+        ahead = "planned_stop_at", "yield_at", "yield_cause", "yield_may_park"
+        runs = Run.objects.only(*Run.COST_COLUMNS, *ahead, "offering").select_related("offering")
         return self.select_related("image", "preset", "offering").prefetch_related(
             "cluster",
             Prefetch("other_offerings", to_attr="listed_offerings"),
