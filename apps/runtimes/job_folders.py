@@ -43,8 +43,9 @@ unpack() {{
   mkdir "$marks" "$work" && tar -xf "$project" -C "$work" || return
   if [ -d "$setup/project" ] && [ "$setup" ]; then cp -Rsf "$setup/project/." "$work/" || return; fi
   TZ=UTC0 touch -t "$sent" "$marks/sent" && TZ=UTC0 touch -t "$before_sent" "$marks/before-sent" &&
-    touch "$marks/$GSHARE_JOB_ID"
+    touch "$marks/${{project##*/}}" "$marks/$GSHARE_JOB_ID"
 }}
+is_its_own_copy() {{ [ -f "$marks/$GSHARE_JOB_ID" ] && [ -f "$marks/${{project##*/}}" ] && [ -d "$work" ]; }}
 keep_what_was_written() {{
   to=$1
   shift
@@ -75,7 +76,7 @@ if [ "$setup" ]; then
   export GSHARE_SETUP="$setup/env" PATH="$setup/env/bin:$PATH" CONDA_ENVS_PATH="$setup/conda"
   export XDG_CACHE_HOME="$setup/cache" XDG_DATA_HOME="$setup/share"
 fi
-if [ "$project" ] && ! {{ [ -f "$marks/$GSHARE_JOB_ID" ] && [ -d "$work" ]; }}; then
+if [ "$project" ] && ! is_its_own_copy; then
   for program in tar find cp; do
     command -v $program >/dev/null || give_up "the image has no $program, which a job with a project needs."
   done

@@ -46,6 +46,7 @@ def test_a_job_without_outputs_is_not_called_unknown(ctl, world):
     ctl("start thesis")
     world.settle()
     ctl("pause thesis")
+    assert "Wait until it is paused." in ctl("run --in thesis -- true").err
     world.settle()
     job = ctl("run --in thesis --name report --json -- true").json
 

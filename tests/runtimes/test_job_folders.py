@@ -100,6 +100,16 @@ def test_a_job_that_is_stopped_finds_its_checkpoint_in_its_next_attempt(machine)
     assert machine.run("cat checkpoint", attempt=2, may_begin_again=True) == (0, "saved\n")
 
 
+def test_an_attempt_with_another_project_does_not_run_in_the_copy_that_the_last_one_left(machine):
+    machine.run('echo old >config; rm -r "$GSHARE_OUTPUT"; touch "$GSHARE_OUTPUT"')
+    shutil.copy(machine.hub / "project.tar", machine.hub / "fixed.tar")
+
+    _, printed = machine.run("cat config", attempt=2, project="fixed.tar", output="out/again")
+
+    assert printed.endswith("\nconfig")
+    assert (machine.home / "gshare-workdir.before-job_1-2/config").read_text() == "old\n"
+
+
 def test_what_lies_in_the_copys_place_is_moved_aside(machine):
     (machine.home / "gshare-workdir").mkdir()
     (machine.home / "gshare-workdir/notes").write_text("mine")

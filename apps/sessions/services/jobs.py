@@ -109,8 +109,8 @@ def fit_to(job: Job, session: Session, resized: Mapping[str, Any] | None, fleet:
     if session.is_throwaway:
         raise Refusal("That session is for one job, and is erased when that ends.")
     if session.is_ended or not (session.can_resume or session.job):
-        advice = "" if session.is_ended else " Pause it first."
-        raise lifecycle.WrongState(session, "given a job", advice=advice)
+        advice = " Wait until it is paused." if session.state == State.PAUSING else " Pause it first."
+        raise lifecycle.WrongState(session, "given a job", advice="" if session.is_ended else advice)
     if session.jobs.unfinished().filter(sweep=None).count() >= MAX_JOBS_PER_SESSION:
         raise LimitReached(f"A session can have {MAX_JOBS_PER_SESSION} unfinished jobs. Wait for some, or cancel them.")
     job.volumes = _volumes_for_new_job(session)
