@@ -6,8 +6,8 @@ import sys
 from gshare_site import environment
 from tests.support.server import CHECKOUT
 
-# Set by gShare for its own processes, or by Kubernetes for a pod.
-NOT_SETTINGS = {"DJANGO_SETTINGS_MODULE", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"}
+# Set by gShare for its own processes or for a job, or by Kubernetes for a pod.
+NOT_SETTINGS = {"GSHARE_OUTPUT", "DJANGO_SETTINGS_MODULE", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"}
 NAMED = re.compile(r"""\b(GSHARE_[A-Z_]*[A-Z])\b|(?:environ\.get\(|environ\[|getenv\()["'](\w+)""")
 
 
