@@ -78,7 +78,7 @@ def test_a_new_session_is_suggested_at_the_size_of_an_open_booking(world, lead, 
 
 
 def test_the_feed_has_its_readers_bookings_and_ends_with_their_sign_ins(world, alice, lead, bob):
-    name = "Lab; week 1, “A”\\B " + "long " * 15 + "name"
+    name = "Lab; week 1, “A”\\B\\N " + "long " * 15 + "name"
     shared = book(world, lead, group=world.group.pk, name=name)
     book(world, bob, name="Secret project")
     book(world, lead, day=2, name="Private")
@@ -93,6 +93,7 @@ def test_the_feed_has_its_readers_bookings_and_ends_with_their_sign_ins(world, a
     assert answer["Content-Type"] == "text/calendar; charset=utf-8"
     (event,) = icalendar.Calendar.from_ical(answer.content).walk("VEVENT")
     assert (event["uid"], event.start, event.end) == (f"{shared.pk}@gshare", at("10:00"), at("12:00"))
+    assert "SUMMARY:Lab\\; week 1\\, “A”\\\\B\\\\N long" in answer.content.decode()
     assert event["summary"] == name
     assert path.split("/")[2] not in str(list(CalendarFeed.objects.values()))
     assert Client().get(old).status_code == 404

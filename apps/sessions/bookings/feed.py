@@ -14,6 +14,12 @@ MOST_EVENTS = 5000  # The soonest.
 REFRESH = timedelta(minutes=30)
 
 
+class _Text(icalendar.vText):
+    def to_ical(self) -> bytes:
+        """The library takes a backslash before an N for a line break, where it should escape the backslash."""
+        return rb"\\".join(icalendar.vText(part).to_ical() for part in self.split("\\"))
+
+
 def calendar_of(user: User) -> bytes:
     calendar = icalendar.Calendar()
     calendar.add("prodid", "-//gShare//Bookings//EN")
@@ -40,8 +46,8 @@ def _event(booking: Booking) -> icalendar.Event:
     event.add("dtstamp", timezone.now().astimezone(UTC))
     event.add("dtstart", booking.starts_at.astimezone(UTC))
     event.add("dtend", booking.kept_until.astimezone(UTC).replace(microsecond=0))
-    event.add("summary", booking.name)
-    event.add("description", f"{booking.size_summary}, for {who}. {booking.reason}".strip())
+    event.add("summary", _Text(booking.name))
+    event.add("description", _Text(f"{booking.size_summary}, for {who}. {booking.reason}".strip()))
     event.add("url", settings.PUBLIC_URL + booking.get_absolute_url())
     event.add("status", "TENTATIVE" if booking.seats_lost and booking.is_standing else "CONFIRMED")
     event.add("transp", "TRANSPARENT")  # It is the cards that are busy, not the reader.
