@@ -48,6 +48,10 @@ class Booked:
     def serves(self, person: str, group: str) -> bool:
         return group == self.group and (self.is_shared or person == self.owner)
 
+    @property
+    def is_for_a_class(self) -> bool:
+        return self.is_shared and self.seats > 1
+
     def has_seat_for(self, person: str, gpu_milli: int) -> bool:
         """Whether one person may use this much of it. In a class, nobody takes the seats of the others."""
         return person == self.owner or self.seats == 1 or gpu_milli <= self.seat.gpu.total_milli
@@ -88,6 +92,7 @@ class Occupant:
     is_parked: bool = False
     can_park: bool = False
     told: "Leave | None" = None
+    host_since: datetime | None = None  # When it last took more of its host, as it does in order to be parked.
 
     @cached_property
     def room(self) -> Room:
@@ -97,6 +102,11 @@ class Occupant:
     @property
     def gpu_milli(self) -> int:
         return 0 if self.is_parked else len(self.place.card_ids) * max(self.gpu_memory_milli, self.gpu_cores_milli)
+
+    @property
+    def is_likely_to_park(self) -> bool:
+        """Work on several cards mostly has them in one process, or shares memory between them, and is refused."""
+        return self.can_park and len(self.place.card_ids) == 1
 
     def lasts_past(self, moment: datetime) -> bool:
         return self.ends_by is None or self.ends_by > moment
@@ -147,6 +157,40 @@ def uptakes(bookings: Iterable[Booked], occupants: Sequence[Occupant]) -> tuple[
         for occupant_id, part in found[booked.id].by_occupant.items():
             covered[occupant_id] = covered.get(occupant_id, Room()) + part
     return found, covered
+
+
+@dataclass(frozen=True)
+class _Crowd:
+    """The work on one machine as a booking begins, and what bookings leave over for it."""
+
+    present: Sequence[Occupant]
+    needs: dict[str, Room]
+    spare: Room
+    at_an_end: set[str]  # Those whose own booking is over by then.
+
+    def leaving(self, told: dict[str, bool], *, parks_first: bool) -> dict[str, bool]:
+        """Whether each of those that do not fit must stop. `told` is the same, as they know it already."""
+        spare = self.spare
+        leaving: dict[str, bool] = {}
+
+        def turn(occupant: Occupant, *, must_stop: bool) -> tuple[int, bool, int, datetime, str]:
+            stops = occupant.id in told and (told[occupant.id] or not occupant.can_park)
+            going = stops + (occupant.id in told and not must_stop)
+            ease = occupant.can_park + occupant.is_likely_to_park if parks_first and not must_stop else 0
+            since = occupant.host_since if must_stop and occupant.host_since else occupant.since
+            return going, occupant.id in self.at_an_end, ease, since, occupant.id
+
+        for kinds, must_stop in ((FREED_BY_PARKING, False), (KEPT_WHEN_PARKED, True)):
+            staying = (each for each in self.present if each.id not in leaving or each.can_park)
+            for occupant in sorted(staying, key=partial(turn, must_stop=must_stop)):
+                needs = Room({key: amount for key, amount in self.needs[occupant.id].items() if key[0] in kinds})
+                if not needs - spare:
+                    spare = spare - needs
+                elif occupant.can_park or occupant.is_parked:
+                    leaving[occupant.id] = must_stop
+                else:  # It is stopped either way, so it is not told anew.
+                    leaving[occupant.id] = told.get(occupant.id, must_stop)
+        return leaving
 
 
 class Schedule:
@@ -207,11 +251,11 @@ class Schedule:
         ends = (each.ends_at for each in self._on_now if uptake(each, [occupant]).by_occupant)
         return max(ends, default=None)
 
-    def in_the_way(self, machine_id: str) -> dict[str, Leave]:
+    def in_the_way(self, machine_id: str, *, parks_first: bool = False) -> dict[str, Leave]:
         """Who has to leave this machine's bookings their room, and when first.
 
         Whoever was told already goes first, and then the newest. So work that fitted is never put in the way by work
-        that came later.
+        that came later. `parks_first` is for when it is a booking that has come: the work that loses nothing goes.
         """
         leaving: dict[str, Leave] = {}
         occupants, seen = self.occupants_on(machine_id), set()
@@ -224,33 +268,31 @@ class Schedule:
             seen.add(kinds)
             if not (present := [left for each in occupants if (left := each.after(leaving.get(each.id), moment))]):
                 break
-            leaving = self._leaving_at(moment, machine_id, on, present) | leaving
+            leaving = self._leaving_at(moment, machine_id, on, present, parks_first=parks_first) | leaving
         return leaving
 
     def _leaving_at(
-        self, moment: datetime, machine_id: str, on: list[Booked], present: list[Occupant]
+        self, moment: datetime, machine_id: str, on: list[Booked], present: list[Occupant], *, parks_first: bool
     ) -> dict[str, Leave]:
         booked = total(each.rooms[machine_id] for each in on)
-        spare, (_, covered) = self.capacity_of(machine_id) - booked, uptakes(on, present)
-        leaving: dict[str, Leave] = {}
+        _, covered = uptakes(on, [*present, *self._classmates_beyond(machine_id, on, moment)])
+        beyond = {each.id: each.room - covered.get(each.id, Room()) for each in present}
+        needs = {pk: Room({key: n for key, n in room.items() if key in booked}) for pk, room in beyond.items()}
+        at_an_end = {each.id for each in present if (until := self.booked_until(each)) and until <= moment}
+        crowd = _Crowd(present, needs, self.capacity_of(machine_id) - booked, at_an_end)
+        latest = max(moment, self.now + _TOLD_LATE)
+        told = {each.id: each.told.must_stop for each in present if each.told and each.told.by <= latest}
+        # One that is stopped for its host leaves its cards too, and so may spare another.
+        for _ in range(len(present) + 1):
+            if (leaving := crowd.leaving(told, parks_first=parks_first)) == told:
+                break
+            told, parks_first = leaving, False
+        return {pk: Leave(moment, must_stop) for pk, must_stop in told.items()}
 
-        def turn(occupant: Occupant, *, must_stop: bool) -> tuple[bool, bool, datetime, str]:
-            told, until = occupant.told, self.booked_until(occupant)
-            was_told = (
-                told is not None and told.by <= max(moment, self.now + _TOLD_LATE) and told.must_stop >= must_stop
-            )
-            return was_told, until is not None and until <= moment, occupant.since, occupant.id
-
-        for kinds, must_stop in ((FREED_BY_PARKING, False), (KEPT_WHEN_PARKED, True)):
-            staying = (each for each in present if each.id not in leaving or each.can_park)
-            for occupant in sorted(staying, key=partial(turn, must_stop=must_stop)):
-                beyond = occupant.room - covered.get(occupant.id, Room())
-                needs = Room({key: amount for key, amount in beyond.items() if key[0] in kinds and key in booked})
-                if needs - spare:
-                    leaving[occupant.id] = Leave(moment, must_stop)
-                else:
-                    spare -= needs
-        return leaving
+    def _classmates_beyond(self, machine_id: str, on: list[Booked], moment: datetime) -> list[Occupant]:
+        """Whoever has a seat of a class on another of its machines has none here."""
+        beyond = {pk for booked in on if booked.is_for_a_class for pk in booked.rooms} - {machine_id}
+        return [each for pk in beyond for each in self.occupants_on(pk) if each.lasts_past(moment)]
 
 
 class CardTime(NamedTuple):

@@ -122,6 +122,8 @@ class LendingPlacer(Placer):
     def _why_kept_out(self, request: Request) -> Wait | None:
         if request.spot:
             return None
+        if self._is_booked_out_of_reach(request):
+            return reasons.BOOKED_ELSEWHERE
         tiers = self._tiers(request)
         closed = (pk for pk in self._lent if pk in tiers and any(c.kind in _CLOSING for c in self._claims[pk]))
         for machine_id in closed:
@@ -129,6 +131,16 @@ class LendingPlacer(Placer):
             if is_kept_out and fitting_cards(request, self._firm[machine_id]) is not None:
                 return reasons.KEPT_FOR_OTHERS
         return None
+
+    def _is_booked_out_of_reach(self, request: Request) -> bool:
+        if not (request.claims and (gpu := request.gpu)):
+            return False
+        own = ((self._firm[pk], card_ids) for pk in self._lent if (card_ids := self._own_cards(request, pk)))
+        booked = [m for m, card_ids in own if any(c.id in card_ids and c.model in gpu.models for c in m.cards)]
+        names = request.node_names
+        return bool(booked) and not any(
+            machine.cluster in request.clusters and (names is None or machine.name in names) for machine in booked
+        )
 
     def _best(self, request: Request, machine_ids: Iterable[str]) -> _Option | None:
         tiers = self._tiers(request)
@@ -259,13 +271,20 @@ class LendingPlacer(Placer):
         return {claim.card_id for claim in self._claims[machine_id] if claim.holder in request.claims}
 
     def _closed_to(self, request: Request, machine_id: str) -> Machine:
-        """On cards that it has a claim to itself, only another's booking keeps it out."""
+        """On cards that it has a claim to itself, only another's booking keeps it out, unless that follows its own."""
         if request.spot:
             return self._firm[machine_id]
         if not (own := self._own_cards(request, machine_id)):
             return self._open_to_firm[machine_id]
-        others = (c for c in self._claims[machine_id] if c.kind in _CLOSING and c.holder not in request.claims)
-        return _closed(self._firm[machine_id], [c for c in others if c.kind is Right.BOOKED or c.card_id not in own])
+        closing = [claim for claim in self._claims[machine_id] if claim.kind in _CLOSING]
+        ends = {claim.card_id: claim.until for claim in closing if claim.holder in request.claims and claim.until}
+
+        def keeps_it_out(claim: Claim) -> bool:
+            follows = claim.since is not None and claim.card_id in ends and ends[claim.card_id] <= claim.since
+            return claim.card_id not in own or (claim.kind is Right.BOOKED and not follows)
+
+        others = (claim for claim in closing if claim.holder not in request.claims)
+        return _closed(self._firm[machine_id], list(filter(keeps_it_out, others)))
 
     def _spared_by(self, request: Request, machine_id: str) -> frozenset[str]:
         """One that somebody waits for is paused only to keep a booking."""

@@ -34,6 +34,7 @@ class Claim:
     cpu_millis: int = 0  # Of the host, to go with it. A parked run still has its own.
     memory_mib: int = 0
     until: datetime | None = None  # When a booked slot ends or, if it is booked for later, begins.
+    since: datetime | None = None  # When a booked slot begins.
 
 
 class Yielding(Enum):

@@ -9,6 +9,10 @@ SPOT_PARKS = "Waiting for spot work to be parked, which makes room for it."
 SPOT_SAVES = "Waiting for spot work to save and stop, which makes room for it."
 PARKED_PAUSES = "Waiting a few minutes for a parked session to be warned and paused, which makes room for it."
 KEPT_FOR_OTHERS = Wait("Waiting for room. What is free is booked, or kept for a parked session that is coming back.")
+BOOKED_ELSEWHERE = Wait(
+    "Waiting for room. The cards that are booked for you are on a node that cannot reach its files. "
+    "A new session can have them."
+)
 HOME_BUSY = Wait("Waiting for its cards, which other work is using.")
 HOME_BOOKED = Wait("Waiting for its cards, which somebody else has booked.")
 HOME_OUT_OF_SERVICE = Wait("Waiting for its cards, which are out of service.")

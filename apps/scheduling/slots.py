@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from apps.scheduling.bookings import (
@@ -16,6 +16,7 @@ from apps.scheduling.bookings import (
     HOST_MEMORY,
     SLOTS,
     Booked,
+    Leave,
     Occupant,
     Room,
     Schedule,
@@ -58,20 +59,25 @@ class Finder:
     machine_ids: Sequence[str]  # Those that the booker may use, the preferred first.
     notice: timedelta  # How far ahead running work has to be told.
     closing: Mapping[str, datetime] = field(default_factory=dict)  # When machines are to be drained.
+    parking_notice: timedelta = timedelta.max  # Will do, if it is shorter, for work that is only to be parked.
+    # How many of a class's people have files that only these machines can reach.
+    homes: Mapping[frozenset[str], int] = field(default_factory=dict)
 
     def places(self, wish: Booked, favourites: frozenset[str] = frozenset()) -> tuple[Place, ...]:
         """The places that the wish has, and as many more as it needs and can get. It is not in the schedule.
 
         They overlap no booking, and no running work unless that can be told in time. `favourites` are cards.
         """
-        found = self._search(wish, favourites, may_share=True)
         # Its own people's work counts towards it only up to their seats, which is known once those are chosen.
-        return found if self._is_fair(replace(wish, places=found)) else self._search(wish, favourites, may_share=False)
+        for may_share in (True, False):
+            if self._is_fair(replace(wish, places=(found := self._search(wish, favourites, may_share=may_share)))):
+                return found
+        return wish.places
 
     def nearest(self, wish: Booked, latest_start: datetime) -> Booked | None:
         """The same wish at the closest time at which all of it fits."""
         length, earliest = wish.ends_at - wish.starts_at, self.schedule.now + _TIME_TO_DECIDE
-        starts = {_round_up(earliest), _round_up(earliest + LEAST_NOTICE), _round_up(earliest + self.notice)}
+        starts = {_round_up(earliest + ahead) for ahead in (timedelta(), *self._notices)}
         for machine_id in self.machine_ids:
             starts |= {_round_up(moment) for moment in self._departures(machine_id)}
             ends = [booked.starts_at for booked in self.schedule.bookings_on(machine_id)]
@@ -104,22 +110,40 @@ class Finder:
             stretches.append(stretch)
         return stretches
 
+    @property
+    def _notices(self) -> tuple[timedelta, ...]:
+        return LEAST_NOTICE, min(self.parking_notice, self.notice), self.notice
+
     def _search(self, wish: Booked, favourites: frozenset[str], *, may_share: bool) -> tuple[Place, ...]:
+        """A seat is of use only where its person's files are, so those come first, whatever runs there."""
         machine_ids = [pk for pk in self.machine_ids if self.closing.get(pk, wish.ends_at) >= wish.ends_at]
+        for home in sorted(self.homes, key=lambda home: (len(home), sorted(home))):
+            people = sum(count for other, count in self.homes.items() if other <= home)
+            missing = people - sum(place.machine_id in home for place in wish.places)
+            seats, there = min(wish.seats, len(wish.places) + missing), [pk for pk in machine_ids if pk in home]
+            wish = self._seated(wish, seats, there, favourites, may_share=may_share)
+        return self._seated(wish, wish.seats, machine_ids, favourites, may_share=may_share).places
+
+    def _seated(
+        self, wish: Booked, seats: int, machine_ids: list[str], favourites: frozenset[str], *, may_share: bool
+    ) -> Booked:
+        """With up to so many places in all, beside those that it has if there is room."""
+        machine_ids = sorted(machine_ids, key=lambda pk: pk not in wish.rooms)
         rounds = [(Upset.STOP, favourites)] if favourites else []
         for upset, only in [*rounds, *((upset, None) for upset in Upset)]:
             for machine_id in machine_ids:
                 card_ids = [pk for pk in self._cards(wish, machine_id) if only is None or pk in only]
-                if card_ids and len(wish.places) < wish.seats:
+                if card_ids and len(wish.places) < seats:
                     staying = self._staying(wish, machine_id, upset, may_share=may_share)
-                    wish = replace(wish, places=(*wish.places, *self._fill(wish, machine_id, card_ids, staying)))
-        return wish.places
+                    more = islice(self._fill(wish, machine_id, card_ids, staying), seats - len(wish.places))
+                    wish = replace(wish, places=(*wish.places, *more))
+        return wish
 
     def _fill(self, wish: Booked, machine_id: str, card_ids: list[str], staying: Room) -> Iterator[Place]:
         mine, gpu = wish.rooms.get(machine_id, Room()), wish.seat.gpu
         unbooked, busy = self._unbooked(wish, machine_id) - mine, self._staying(wish, machine_id, Upset.NOTHING)
         room = unbooked - staying
-        for _ in range(wish.seats - len(wish.places)):
+        while True:
             fitting = [pk for pk in card_ids if not wish.seat.room_at(Place(machine_id, (pk,))) - room]
             if len(fitting) < gpu.count:
                 return
@@ -133,10 +157,10 @@ class Finder:
         """Whether all the work that it would put in the way can be told in time."""
         before = {pk: self.schedule.in_the_way(pk) for pk in booked.rooms}
         self.schedule.add(booked)
-        after = {pk: self.schedule.in_the_way(pk) for pk in booked.rooms}
+        after = {pk: self.schedule.in_the_way(pk, parks_first=True) for pk in booked.rooms}
         self.schedule.remove(booked)
         return all(
-            self._can_be_told(occupant, leave.by) or (occupant.told and occupant.told.by <= leave.by)
+            self._can_be_told(occupant, leave) or _knows_already(occupant, leave)
             for pk in booked.rooms
             for occupant in self.schedule.occupants_on(pk)
             if (leave := after[pk].get(occupant.id)) and leave != before[pk].get(occupant.id)
@@ -162,18 +186,18 @@ class Finder:
             room = wanted.room - covered.get(occupant.id, Room())
             if may_share and upset >= Upset.SHARE_WITH_ITS_OWN and _would_be_seated(occupant, wish):
                 room -= wish.seat.room_at(occupant.place)
-            if upset == Upset.PARK and occupant.can_park and self._can_be_told(occupant, moment):
+            if upset >= Upset.PARK and occupant.can_park and self._can_be_told(occupant, Leave(moment)):
                 room = Room({key: amount for key, amount in room.items() if key[0] not in FREED_BY_PARKING})
-            if upset < Upset.STOP or not self._can_be_told(occupant, moment):
+            if upset < Upset.STOP or not self._can_be_told(occupant, Leave(moment, must_stop=True)):
                 staying.update(room)
         return staying
 
-    def _can_be_told(self, occupant: Occupant, moment: datetime) -> bool:
-        ahead = moment - self.schedule.now
-        if ahead >= self.notice:
+    def _can_be_told(self, occupant: Occupant, leave: Leave) -> bool:
+        ahead, is_only_parked = leave.by - self.schedule.now, occupant.is_likely_to_park and not leave.must_stop
+        if ahead >= self.notice or (is_only_parked and ahead >= self.parking_notice):
             return True
         until = self.schedule.booked_until(occupant)
-        return until is not None and until <= moment and ahead >= LEAST_NOTICE
+        return until is not None and until <= leave.by and ahead >= LEAST_NOTICE
 
     def _departures(self, machine_id: str) -> Iterator[datetime]:
         for occupant in self.schedule.occupants_on(machine_id):
@@ -181,7 +205,7 @@ class Finder:
 
     def _turning_points(self, machine_id: str, wish: Booked) -> list[datetime]:
         now, bookings = self.schedule.now, self.schedule.bookings_on(machine_id)
-        moments = [now + LEAST_NOTICE, now + self.notice, *self._departures(machine_id)]
+        moments = [*(now + ahead for ahead in self._notices), *self._departures(machine_id)]
         moments += [moment for booked in bookings for moment in (booked.starts_at, booked.ends_at)]
         moments += filter(None, [self.closing.get(machine_id)])
         return sorted({wish.starts_at, wish.ends_at, *(m for m in moments if wish.starts_at < m < wish.ends_at)})
@@ -199,6 +223,11 @@ class Finder:
             free = [min(room[GPU_MEMORY, pk], room[GPU_CORES, pk]) for pk in card_ids if room[SLOTS, pk]]
             amounts.update(free=sum(free), whole=free.count(WHOLE_CARD))
         return amounts
+
+
+def _knows_already(occupant: Occupant, leave: Leave) -> bool:
+    told = occupant.told
+    return told is not None and told.by <= leave.by and told.must_stop >= leave.must_stop
 
 
 def _would_be_seated(occupant: Occupant, wish: Booked) -> bool:

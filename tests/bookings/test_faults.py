@@ -6,6 +6,7 @@ import pytest
 from django.core.management import call_command
 
 from apps.fleet.models import Device, Node
+from apps.fleet.services import nodes
 from tests.bookings.helpers import ask, at, book, cards_of, cards_under, live_until, notices, refusal, skip_to, sweep
 from tests.support.fake_cluster import node
 from tests.support.forms import act
@@ -112,6 +113,35 @@ def test_a_drain_warns_of_the_bookings_that_it_hits_and_they_move_if_they_can(wo
     assert [each["id"] for each in answer.data["bookings"]] == [moving.pk, stuck.pk]
     assert [fresh(each).node_ids == {drained.pk} for each in (before, moving)] == [True, False]
     assert (len(notices(alice, "has moved")), len(notices(bob, "has lost cards"))) == (1, 1)
-    assert refusal(ask(world, alice, "11:00", "13:00", day=2, count=2)) == (409, "slot_taken")
+    refused = ask(world, alice, "11:00", "13:00", day=2, count=2)
+    assert refusal(refused) == (409, "slot_taken")
+    assert "out of service then" in refused.json()["error"]["message"]
     skip_to(world, at("12:05"))  # The drain is over, and the node stays cordoned.
     assert (fresh(drained).drain_at, fresh(stuck).seats_lost) == (None, 1)
+
+
+def test_a_booking_leaves_a_node_that_is_to_be_wiped_later_since_that_takes_no_new_sessions(world, alice, bob):
+    world.set_nodes(node("node1", cards=1), node("node2", cards=1))
+    booking = book(world, alice)
+    (node_id,), body = booking.node_ids, {"at": at("12:00", 20), "mode": "terminate"}
+
+    answer = world.api(world.admin).post(f"/api/v1/nodes/{node_id}/drain", body, format="json")
+    sweep(world)
+    skip_to(world, at("09:50"))
+
+    assert [each["id"] for each in answer.data["bookings"]] == [booking.pk]
+    assert (state(world.create(bob, count=1)), state(world.start(alice, count=1))) == ("queued", "running")
+
+
+def test_a_booking_that_moves_from_under_its_session_is_not_charged_for_its_new_card(world, alice):
+    world.set_nodes(node("node1", cards=1), node("node2", cards=1))
+    booking = book(world, alice, "09:00", "10:00", day=0)
+    session = world.start(alice, count=1)
+    live_until(world, at("09:05", 0))
+
+    nodes.cordon(Node.objects.get(pk__in=booking.node_ids), actor=None)
+    live_until(world, at("09:15", 0))
+
+    assert cards_of(booking).isdisjoint(cards_under(session))
+    assert fresh(booking).cost_micros == 0
+    assert "costs nothing" in notices(alice, "has moved")[0].body

@@ -5,7 +5,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from apps.catalog.models import Preset
+from apps.catalog.models import Image, Preset
+from apps.fleet.models import Node
+from apps.sessions.bookings.models import Booking
 from apps.sessions.models import Job, Run
 from apps.sessions.services import lifecycle
 from tests.bookings.helpers import (
@@ -253,3 +255,130 @@ def test_a_booking_for_a_session_is_made_where_its_files_are(world, alice):
 
     assert (booking.name, booking.node_ids) == ("thesis", {world.cluster.nodes.get(name="node2").pk})
     assert refusal(ask(world, alice, session="thesis")) == (409, "slot_taken")
+
+
+def test_a_booking_for_a_session_is_made_where_its_image_runs(world, alice):
+    world.set_nodes(node("node1", cards=1), node("node2", cards=1))
+    session = world.ask("pause", world.start(alice, count=1, name="thesis"))
+    type(session).objects.update(workspace_nodes=None)
+    Image.objects.filter(pk=session.image_id).update(cuda_version="13.0")
+    Node.objects.filter(name="node1").update(cuda_version="12.4")
+
+    book(world, alice, session="thesis")
+
+    assert refusal(ask(world, alice, session="thesis")) == (409, "slot_taken")
+
+
+def test_a_class_gets_seats_where_its_peoples_files_are_and_whoever_has_none_there_is_told(world, alice, lead, bob):
+    world.set_nodes(node("node1", cards=1), node("node2", cards=1), node("node3", cards=1))
+    early, late = (world.ask("pause", world.start(each, share=0.5)) for each in (alice, world.person("carol")))
+    type(early).objects.filter(pk=early.pk).update(workspace_nodes=["node3"])
+    type(late).objects.filter(pk=late.pk).update(workspace_nodes=None)
+
+    book(world, lead, "09:10", "10:00", day=0, share=0.5, seats=2, group=world.group.pk)
+
+    type(late).objects.filter(pk=late.pk).update(workspace_nodes=["node2"])
+    others = [world.create(bob, count=1) for _ in range(3)]
+    world.settle()
+    assert [state(each) for each in others] == ["running", "running", "queued"]
+    assert "cannot reach its files. A new session can have them." in world.ask("resume", late).reason
+    assert state(world.ask("resume", early)) == "running"
+
+
+def test_a_student_who_runs_on_two_of_a_classs_nodes_keeps_one_seat(world, alice, lead):
+    world.set_nodes(node("node1", cards=1), node("node2", cards=1))
+    first = world.start(alice, count=1)
+    world.advance(minutes=1)
+    second = world.start(alice, count=1)
+
+    book(world, lead, seats=2, group=world.group.pk)
+    sweep(world)
+
+    assert (told_to_leave_at(first), told_to_leave_at(second)) == (None, at("09:58"))
+
+
+def test_a_lead_books_over_parkable_work_with_an_hours_notice_and_it_goes_before_the_rest(world, alice, lead, bob):
+    world.set_nodes(node("node1", cards=1))
+    world.park_here()
+    parkable = world.start(bob, share=0.5)
+    world.advance(minutes=1)
+    stubborn = world.start(bob, share=0.5)
+    stubborn.runs.update(park_refusal="It uses NCCL.", park_refused_at=timezone.now())
+    class_ = {"day": 0, "share": 0.5, "group": world.group.pk}
+
+    too_soon = ask(world, lead, "09:45", "11:00", **class_).json()["error"]
+    assert "12 h of notice, or 1 h if it can be parked" in too_soon["message"]
+    assert too_soon["details"]["nearest"]["starts_at"] == at("10:15", 0).isoformat()
+    assert refusal(ask(world, lead, "10:15", "11:00", seats=2, **class_)) == (409, "slot_taken")
+    assert refusal(ask(world, alice, "10:15", "11:00", **class_)) == (409, "slot_taken")
+    book(world, lead, "10:15", "11:00", **class_)
+    sweep(world)
+
+    assert (told_to_leave_at(parkable), told_to_leave_at(stubborn)) == (at("10:13", 0), None)
+
+
+def test_a_session_that_is_slow_to_come_back_puts_nobody_else_in_a_bookings_way(world, alice, bob):
+    world.set_nodes(node("node1", cards=1))
+    world.park_here()
+    older = world.park(world.start(bob, share=0.5))
+    world.advance(minutes=1)
+    newer = world.start(bob, share=0.5)
+    book(world, alice, "09:30", "10:00", day=0, share=0.5)
+    world.advance(minutes=1)
+    world.lab.parking.is_slow = True
+
+    assert state(world.ask("resume", older)) == "resuming"
+    sweep(world)
+
+    assert (told_to_leave_at(older), told_to_leave_at(newer)) == (at("09:28", 0), None)
+
+
+def test_a_session_that_takes_booked_memory_to_be_parked_is_the_one_that_gives_way(world, alice, bob):
+    world.set_nodes(node("node1", cards=2, memory_mib=7168))
+    world.park_here()
+    idle = world.start(bob, count=1)
+    world.advance(minutes=1)
+    busy = world.start(bob)
+    book(world, alice, "09:30", "10:00", day=0)
+    world.advance(minutes=1)
+
+    assert state(world.park(idle)) == "parked"
+    sweep(world)
+
+    assert (told_to_leave_at(idle), told_to_leave_at(busy)) == (at("09:28", 0), None)
+
+
+def test_a_booking_is_not_cut_short_by_the_next_one_opening_on_its_card(world, alice, lead, bob):
+    world.set_nodes(node("node1", cards=1))
+    world.start(lead, share=0.5)
+    book(world, alice, "09:00", "09:15", day=0, share=0.5)
+    book(world, bob, "09:15", "10:00", day=0, share=0.5)
+
+    theirs, mine = world.create(bob, share=0.5), world.start(alice, share=0.5)
+
+    assert (state(theirs), state(mine), told_to_leave_at(mine)) == ("queued", "running", at("09:13", 0))
+
+
+def test_a_start_reads_no_distant_bookings_of_other_nodes(world, alice, bob, monkeypatch):
+    world.set_nodes(node("node1", cards=1), node("node2", cards=2))
+    booking = book(world, alice, day=3, weeks=3)
+    assert booking.node_ids == {Node.objects.get(name="node1").pk}
+    read, from_db = [], Booking.from_db
+    monkeypatch.setattr(Booking, "from_db", lambda *row, **how: read.append(row) or from_db(*row, **how))
+
+    world.start(bob, count=2)
+    assert read == []
+    assert told_to_leave_at(world.start(bob, count=1)) == at("09:58", 3)
+
+
+def test_nobody_is_told_to_make_room_that_work_which_is_stopped_leaves_anyway(world, alice, bob):
+    world.set_nodes(node("node1", cards=1, cpu_millis=4000))
+    world.park_here()
+    parkable = world.start(bob, share=0.5, preset=Preset.objects.create(name="Few", cpu_millis=1000, memory_mib=1024))
+    world.advance(minutes=1)
+    hog = world.start(bob, share=0.5, preset=Preset.objects.create(name="Many", cpu_millis=3000, memory_mib=1024))
+    hog.runs.update(park_refusal="It uses NCCL.", park_refused_at=timezone.now())
+
+    book(world, alice, share=0.5, preset="Few")
+
+    assert (told_to_leave_at(parkable), told_to_leave_at(hog)) == (None, at("09:58"))

@@ -130,7 +130,8 @@ def test_by_default_a_member_cannot_book_the_fleet_for_good(world, bob):
     world.limit(max_gpu_milli=1000)
     assert refusal(ask(world, bob, day=15, count=2)) == (409, "quota_exceeded")
     world.limit(max_booked_hours=0)
-    assert limit(ask(world, bob, day=15)) == "hours"
+    assert limit(answer := ask(world, bob, day=15)) == "hours"
+    assert "turned that off" in answer.json()["error"]["message"]
 
 
 def test_by_default_a_lead_can_book_a_term_for_sixty_students(world, lead):

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from apps.scheduling.bookings import Booked, Occupant, Schedule, Seat, card_time, total, uptakes
@@ -15,6 +15,7 @@ from apps.scheduling.snapshot import Card, GpuRequest, Machine
 pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 NOW, HOUR, NOTICE = datetime(2030, 3, 10, tzinfo=UTC), timedelta(hours=1), timedelta(hours=3)
+PARKING_NOTICE = 2 * HOUR
 MACHINES = [
     Machine(name, name, "lab", 6000, 8192, tuple(Card(f"{name}{i}", "A100", 4) for i in range(2))) for name in "ab"
 ]
@@ -28,11 +29,18 @@ wishes = st.tuples(
 starts = st.tuples(st.just("start"), people, shares, cpus, st.sampled_from(["a0", "a1", "b0", "b1"]), st.booleans())
 
 
-def all_in_the_way(schedule):
-    return {pk: leave for machine in MACHINES for pk, leave in schedule.in_the_way(machine.id).items()}
+def all_in_the_way(schedule, **how):
+    return {pk: leave for machine in MACHINES for pk, leave in schedule.in_the_way(machine.id, **how).items()}
 
 
 @settings(max_examples=150)
+@example(
+    [
+        ("book", ("cy", "lab"), 500, 2000, 1, 1, 4, True),
+        ("start", ("ada", "class"), 500, 500, "a1", True),
+        ("start", ("ben", "class"), 500, 500, "a1", False),
+    ]
+)
 @given(st.lists(wishes | starts, min_size=4, max_size=14))
 def test_bookings_fit_once_those_who_were_told_have_left_and_nobody_is_told_late(steps):
     bookings, occupants = [], []
@@ -42,7 +50,7 @@ def test_bookings_fit_once_those_who_were_told_have_left_and_nobody_is_told_late
             hours, length, seats, is_shared = rest
             seat, start = Seat(GpuRequest("A100", 1, milli, milli), cpu_millis, 1024), NOW + hours * HOUR
             wish = Booked(name, start, start + length * HOUR, seat, (), person, group, is_shared, seats)
-            finder = Finder(schedule, ["a", "b"], NOTICE)
+            finder = Finder(schedule, ["a", "b"], NOTICE, parking_notice=PARKING_NOTICE)
             if len(places := finder.places(wish)) < seats:
                 if not (wish := finder.nearest(wish, NOW + 24 * HOUR)):
                     continue
@@ -56,10 +64,10 @@ def test_bookings_fit_once_those_who_were_told_have_left_and_nobody_is_told_late
             if total(each.room for each in [*beside, occupant]) - schedule.capacity_of(place.machine_id):
                 continue
             occupants.append(occupant)
-        leaving = all_in_the_way(Schedule(MACHINES, bookings, occupants, NOW))
+        leaving = all_in_the_way(Schedule(MACHINES, bookings, occupants, NOW), parks_first=verb == "book")
         for each in occupants:
             if (leave := leaving.get(each.id)) and each.id != name and not (each.told and each.told.by <= leave.by):
-                assert leave.by >= NOW + NOTICE
+                assert leave.by >= NOW + (PARKING_NOTICE if each.can_park and not leave.must_stop else NOTICE)
         occupants = [replace(each, told=leaving.get(each.id)) for each in occupants]
 
     schedule = Schedule(MACHINES, bookings, occupants, NOW)

@@ -15,7 +15,7 @@ class Migration(migrations.Migration):
             name="booking_notice_seconds",
             field=models.PositiveIntegerField(
                 blank=True,
-                help_text="How far ahead they must book cards that others are using. At least 900, and 12 hours if unset.",
+                help_text="How far ahead they must book cards that others are using. At least 900. If unset, 12 hours, or 1 hour where a lead books for a group and that work can be parked.",
                 null=True,
                 validators=[django.core.validators.MaxValueValidator(31622400)],
                 verbose_name="notice to running work (seconds)",

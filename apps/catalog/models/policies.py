@@ -111,7 +111,8 @@ class Policy(models.Model):
     booking_notice_seconds = _cap(
         "notice to running work (seconds)",
         limits.MAX_POLICY_SECONDS,
-        "How far ahead they must book cards that others are using. At least 900, and 12 hours if unset.",
+        "How far ahead they must book cards that others are using. At least 900. If unset, 12 hours, or 1 hour "
+        "where a lead books for a group and that work can be parked.",
     )
     unused_booking_percent = _cap("price of unused booked time (%)", 100, "Of the GPU's rate. 50 if unset.")
     no_show_seconds = _cap(

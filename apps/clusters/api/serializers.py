@@ -138,9 +138,7 @@ class DrainedNodeSerializer(NodeSerializer):
 
     @extend_schema_field(HitBookingSerializer(many=True))
     def get_bookings(self, node: Node) -> Any:
-        return HitBookingSerializer(
-            moves.hit_by_drain([node.pk], node.drain_at) if node.drain_at else [], many=True
-        ).data
+        return HitBookingSerializer(moves.hit_by_drain_of(node), many=True).data
 
 
 class DeregistrationSerializer(serializers.Serializer[None]):

@@ -1,11 +1,13 @@
 """Whether bookings may be made, and on which cards. Quotes and the real thing both ask here. Nothing is written."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from django.utils import timezone
 
+from apps.accounts.models import Membership, Role
 from apps.catalog.models import Image
 from apps.core.amounts import format_credits, format_milli
 from apps.core.errors import Forbidden, LimitReached, Refusal
@@ -28,6 +30,7 @@ from apps.sessions.capacity import Fleet
 from apps.sessions.models import Session
 from apps.sessions.orders import GpuOrder, NotOffered, Size
 from apps.sessions.pricing import HOUR
+from apps.sessions.states import ENDED_STATES
 
 HOLD_PURPOSE = "Holding the most that this can cost"
 
@@ -61,16 +64,36 @@ class Search:
             booking.memory_mib,
             clusters,
             booking.gpu,
+            cuda_major=asked.cuda_major,
             node_names=asked.node_names,
             has_workspace=asked.has_workspace,
             entitlement=asked.entitlement,
             resources=tuple(sorted(booking.preset.resources.items())),
         )
 
-    def finder(self, notice: timedelta, *, also: Collection[str] = ()) -> Finder:
+    def finder(self, terms: Terms, *, also: Collection[str] = ()) -> Finder:
         """`also` are nodes that it has to know of, though it may not choose them."""
         node_ids = [machine.id for machine in Placer(self.fleet.machines.values()).eligible(self.request)]
-        return Finder(schedule.load({*node_ids, *also}), node_ids, notice, hardware.closing_times())
+        known, closing = schedule.load({*node_ids, *also}), hardware.closing_times()
+        parking_notice = terms.parking_notice if self.booking.is_by_lead else terms.notice
+        return Finder(known, node_ids, terms.notice, closing, parking_notice, self._homes(node_ids))
+
+    def _homes(self, node_ids: Collection[str]) -> Counter[frozenset[str]]:
+        """Of a class: where the newest workspace of each member can run, for as many members as it has seats."""
+        booking, machines = self.booking, [self.fleet.machines[pk] for pk in node_ids]
+        if not booking.booked.is_for_a_class:
+            return Counter()
+        members = Membership.objects.filter(group=booking.group_id, role=Role.MEMBER).values("user")
+        rows = Session.objects.kept().filter(group=booking.group_id, owner__in=members, gpu_count__gt=0)
+        rows = rows.exclude(namespace="").exclude(state__in=ENDED_STATES).order_by("-created_at", "-pk")
+        newest: dict[str, tuple[str | None, list[str] | None]] = {}
+        for owner_id, cluster_id, names in rows.values_list("owner", "cluster", "workspace_nodes"):
+            newest.setdefault(owner_id, (cluster_id, names))
+        homes = (
+            frozenset(m.id for m in machines if m.cluster == cluster_id and (names is None or m.name in names))
+            for cluster_id, names in list(newest.values())[: booking.seats]
+        )
+        return Counter(home for home in homes if 0 < len(home) < len(machines))
 
 
 def admit(drafts: Sequence[Booking], fleet: Fleet) -> None:
@@ -82,7 +105,7 @@ def admit(drafts: Sequence[Booking], fleet: Fleet) -> None:
         raise admission.NoSuchHardware(decision.reason)
     _check_size(first, terms)
     _check_extent(drafts, terms)
-    _place(drafts, search.finder(terms.notice), terms)
+    _place(drafts, search.finder(terms), terms)
     _check_affordable(drafts)
 
 
@@ -165,12 +188,14 @@ def _check_week(draft: Booking, week: times.Slot, counting: list[Booking], terms
     hours = sum((each.card_time(within(each)) for each in counting), timedelta()) / HOUR
     if hours > (limit := terms.group_hours if draft.is_by_lead else terms.hours):
         who = f"The leads of {draft.group}" if draft.is_by_lead else "You"
-        raise BookingLimit(
+        message = (
             f"{who} can book {limit} GPU-hours a week, and the week from "
             f"{times.format_day(week.starts_at, draft.group.zone)} would have {round(hours, 2):g}. "
-            "Book less, or ask a super_admin to raise the limit.",
-            limit="group_hours" if draft.is_by_lead else "hours",
+            "Book less, or ask a super_admin to raise the limit."
+            if limit
+            else f"{who} cannot book cards, since a policy has turned that off. A super_admin can turn it on."
         )
+        raise BookingLimit(message, limit="group_hours" if draft.is_by_lead else "hours")
 
 
 def _place(drafts: Sequence[Booking], finder: Finder, terms: Terms) -> None:
@@ -209,6 +234,10 @@ def _slot_taken(taken: list[Booking], finder: Finder, terms: Terms, *, is_series
         )
     if len(replace(finder, notice=timedelta()).places(first.booked)) == first.seats:
         why = f"Running work is on the cards, and it gets {format_duration(terms.notice)} of notice"
+        if finder.parking_notice < terms.notice:
+            why += f", or {format_duration(finder.parking_notice)} if it can be parked"
+    elif not finder.machine_ids or len(replace(finder, closing={}).places(first.booked)) == first.seats:
+        why = "Nodes that it needs are out of service then"
     else:
         why = "Too little is free"
     days = [each.starts_at.astimezone(zone).date().isoformat() for each in taken]

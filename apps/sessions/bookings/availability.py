@@ -35,4 +35,4 @@ def stretches(
     card = Booking(owner=user, group=group, offering=offering, preset=preset, starts_at=start, ends_at=end)
     card.gpu_count, card.gpu_memory_milli, card.gpu_cores_milli = 1, WHOLE_CARD, WHOLE_CARD
     card.cpu_millis, card.memory_mib = preset.cpu_millis, preset.memory_mib
-    return Search(fleet or Fleet.load(), card).finder(Terms.of(user, group).notice).stretches(card.booked)
+    return Search(fleet or Fleet.load(), card).finder(Terms.of(user, group)).stretches(card.booked)

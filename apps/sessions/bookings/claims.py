@@ -75,13 +75,14 @@ class BookedRoom:
 
 def needed_at(session: Session, place: Place) -> datetime | None:
     """When a booking would first need the room that this session would have there."""
-    upcoming = Booking.objects.upcoming().select_related("offering")
-    if session.spot or not (bookings := [each.booked for each in upcoming if place.machine_id in each.node_ids]):
-        return None
     now, node_ids = timezone.now(), [place.machine_id]
+    upcoming = Booking.objects.upcoming().perhaps_on(node_ids).select_related("offering")
+    if session.spot or not (bookings := [each.booked for each in upcoming]):
+        return None
     size = session.gpu_memory_milli, session.gpu_cores_milli, session.preset.cpu_millis, session.preset.memory_mib
     newcomer = Occupant(session.pk, session.owner_id, session.group_id, place, *size, now + timedelta(seconds=1))
-    known = Schedule(hardware.machines(node_ids), bookings, [*occupants.on(node_ids).values(), newcomer], now)
+    present = occupants.around(node_ids, bookings).values()
+    known = Schedule(hardware.machines(node_ids), bookings, [*present, newcomer], now)
     leave = known.in_the_way(place.machine_id).get(session.pk)
     return leave.by if leave else None
 
@@ -92,7 +93,7 @@ def _claims(booked: Booked, room: Room, kind: Right, until: datetime) -> Iterato
         for card_id in card_ids:
             host = room[CPU, machine_id] // len(card_ids), room[HOST_MEMORY, machine_id] // len(card_ids)
             share = room[GPU_MEMORY, card_id], room[GPU_CORES, card_id]
-            yield Claim(booked.id, kind, machine_id, card_id, *share, *host, until)
+            yield Claim(booked.id, kind, machine_id, card_id, *share, *host, until, booked.starts_at)
 
 
 def _shares(room: Room) -> Room:

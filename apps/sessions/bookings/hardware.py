@@ -50,4 +50,9 @@ def machines(node_ids: Collection[str]) -> list[Machine]:
 def closing_times() -> dict[str, datetime]:
     """From when nodes are closed for an unknown time. A drained one stays cordoned, and some have gone for good."""
     closing = Node.objects.filter(Q(drain_at__isnull=False) | Q(deleted=True) | Q(cluster__retired_at__isnull=False))
-    return {pk: at or timezone.now() for pk, at in closing.values_list("pk", "drain_at")}
+    return {node.pk: closing_time(node) for node in closing.only("drain_at", "drain_mode")}
+
+
+def closing_time(node: Node) -> datetime:
+    """One whose drain will terminate what runs on it takes no new sessions, however far off that is."""
+    return node.drain_at if node.drain_at and node.drain_mode != Node.DrainMode.TERMINATE else timezone.now()

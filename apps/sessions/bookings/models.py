@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -24,6 +25,7 @@ from apps.sessions.pricing import Price
 BOOKING_PREFIX = "bkg_"
 # From then on only its own people and spot work start on its cards. Others' work would have to leave at once.
 OPENS_AHEAD = timedelta(minutes=15)
+_MOST_NODES_SEARCHED = 50  # Each is a clause, and with more it is likely that most bookings match.
 
 
 class BookingState(models.TextChoices):
@@ -58,6 +60,14 @@ class BookingQuerySet(LockingQuerySet["Booking"]):
         """Those in which this person can take a seat now."""
         opened = self.upcoming().filter(starts_at__lte=timezone.now() + OPENS_AHEAD, group__in=user.working_groups())
         return opened.filter(Q(owner=user) | Q(is_shared=True))
+
+    def perhaps_on(self, node_ids: Collection[str]) -> Self:
+        """Those with a seat on one of these nodes or, if the nodes are many, all."""
+        if len(node_ids) > _MOST_NODES_SEARCHED:
+            return self
+        return (
+            self.filter(Q(*(Q(places__icontains=pk) for pk in node_ids), _connector=Q.OR)) if node_ids else self.none()
+        )
 
     def during(self, start: datetime, end: datetime) -> Self:
         return self.filter(starts_at__lt=end, ends_at__gt=start)

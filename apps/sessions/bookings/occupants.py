@@ -1,21 +1,27 @@
 """Runs, as decisions about bookings see them. Spot work is left out, since it is never in anybody's way."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
-from apps.scheduling.bookings import Occupant
+from apps.scheduling.bookings import Booked, Occupant
 from apps.scheduling.decisions import Place
 from apps.sessions.models import Allocation, Run, RunQuerySet
-from apps.sessions.states import RunPhase
+from apps.sessions.states import ParkingStep, RunPhase
 
 
 def on(node_ids: Collection[str]) -> dict[Run, Occupant]:
     return {run: _occupant(run, place) for run, place in _with_places(Run.objects.live().filter(node__in=node_ids))}
+
+
+def around(node_ids: Collection[str], bookings: Iterable[Booked]) -> dict[Run, Occupant]:
+    """Also on the other nodes of the classes that are booked there, since a person has one seat in all."""
+    classes = (each for each in bookings if each.is_for_a_class and not each.rooms.keys().isdisjoint(node_ids))
+    return on({*node_ids, *(node_id for booked in classes for node_id in booked.rooms)})
 
 
 def stays(node_ids: Collection[str], since: datetime) -> Iterator[Occupant]:
@@ -49,10 +55,19 @@ def _occupant(run: Run, place: Place) -> Occupant:
         gpu_cores_milli=run.gpu_cores_milli,
         cpu_millis=run.cpu_millis,
         memory_mib=run.memory_mib + run.parked_memory_mib,
-        since=max([run.created_at, *(end for _, end in run.parked_times if end)]),
+        since=timezone.now() if run.has_cards and run.parked_at else run.restored_at or run.created_at,
+        host_since=_host_since(run),
         ends_by=_ends_by(run),
         is_parked=not run.has_cards,
     )
+
+
+def _host_since(run: Run) -> datetime:
+    if not run.parked_memory_mib:
+        return run.created_at
+    if run.parking in (ParkingStep.PREPARING, ParkingStep.PARKING):
+        return run.session.state_changed_at
+    return max(filter(None, [run.created_at, run.park_refused_at, *(start for start, _ in run.parked_times)]))
 
 
 def _ends_by(run: Run) -> datetime | None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from django.utils import timezone
 
-from apps.scheduling.bookings import Leave, Occupant, Schedule
+from apps.scheduling.bookings import Booked, Leave, Occupant, Schedule
 from apps.sessions.bookings import hardware, occupants
 from apps.sessions.bookings.models import Booking
 from apps.sessions.parking.eligibility import Eligibility
@@ -13,19 +13,21 @@ from apps.sessions.services import yielding
 from apps.sessions.states import StopCause
 
 
-def upcoming() -> list[Booking]:
-    return list(Booking.objects.upcoming().select_related("offering").order_by("starts_at", "pk"))
+def upcoming(node_ids: Collection[str] | None = None) -> list[Booking]:
+    """At least those on these nodes."""
+    rows = Booking.objects.upcoming().select_related("offering").order_by("starts_at", "pk")
+    return list(rows if node_ids is None else rows.perhaps_on(node_ids))
 
 
 def load(node_ids: Collection[str], bookings: Iterable[Booking] | None = None) -> Schedule:
     """Of these nodes. Exact while its reader holds the fleet lock."""
-    booked = (booking.booked for booking in (upcoming() if bookings is None else bookings))
-    return Schedule(hardware.machines(node_ids), booked, _occupants(node_ids), timezone.now())
+    booked = [booking.booked for booking in (upcoming() if bookings is None else bookings)]
+    return Schedule(hardware.machines(node_ids), booked, _occupants(node_ids, booked), timezone.now())
 
 
-def _occupants(node_ids: Collection[str]) -> Iterator[Occupant]:
+def _occupants(node_ids: Collection[str], bookings: list[Booked]) -> Iterator[Occupant]:
     """With what only the choice of who has to leave needs."""
-    found = occupants.on(node_ids)
+    found = occupants.around(node_ids, bookings)
     eligibility = Eligibility(found)
     for run, occupant in found.items():
         at = run.yield_at if run.yield_cause == StopCause.BOOKING else None

@@ -18,6 +18,9 @@ class Terms:
     gpu_milli: int  # At once, apart from those.
     ahead: timedelta
     notice: timedelta
+    parking_notice: (
+        timedelta  # For a lead's booking, to work that is only parked. For anybody's it would jump the queue.
+    )
     unused_percent: int
     no_show_after: timedelta
     free_cancellation: timedelta
@@ -32,6 +35,7 @@ class Terms:
             gpu_milli=_or(limits.max_booked_gpus, 8) * WHOLE_CARD,
             ahead=timedelta(days=_or(limits.max_booking_days_ahead, 182)),
             notice=max(LEAST_NOTICE, timedelta(seconds=_or(limits.booking_notice_seconds, 12 * 3600))),
+            parking_notice=max(LEAST_NOTICE, timedelta(seconds=_or(limits.booking_notice_seconds, 3600))),
             unused_percent=_or(limits.unused_booking_percent, 50),
             no_show_after=timedelta(seconds=_or(limits.no_show_seconds, 30 * 60)),
             free_cancellation=timedelta(seconds=_or(limits.free_cancellation_seconds, 3600)),

@@ -75,8 +75,7 @@ class Command(VerbCommand):
         """Tell the owners of its sessions, and move or terminate them at a deadline."""
         maintenance.drain(self._node(options), mode=mode, at=at, note=note, actor=None)
         self._show(options)
-        node = self._node(options)
-        for booking in moves.hit_by_drain([node.pk], node.drain_at) if node.drain_at else []:
+        for booking in moves.hit_by_drain_of(self._node(options)):
             self.stdout.write(
                 f"The booking “{booking}” of {booking.owner} ({booking.slot}) moves, or else is refunded."
             )

@@ -42,7 +42,7 @@ def book(drafts: Sequence[Booking]) -> list[Booking]:
     for draft in drafts:
         draft.group, draft.wallet = group, wallet
         audit.create(draft, actor=owner)
-    warnings.review({node_id for draft in drafts for node_id in draft.node_ids})
+    warnings.review({node_id for draft in drafts for node_id in draft.node_ids}, is_newly_booked=True)
     holds = [Hold(reference=d.pk, wallet=wallet, group_id=group.pk, amount_micros=d.full_hold_micros) for d in drafts]
     credits.open_holds(holds, purpose=admission.HOLD_PURPOSE)
     if drafts[0].opens_at <= timezone.now():

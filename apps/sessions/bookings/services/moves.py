@@ -12,6 +12,7 @@ from django.utils import timezone
 from apps.audit import services as audit
 from apps.core.tasks import for_each, nudge
 from apps.core.wording import counted, listed
+from apps.fleet.models import Node
 from apps.fleet.services import inventory
 from apps.notifications.services import notify
 from apps.scheduling.bookings import Booked, capacity_of, card_ids_of
@@ -20,7 +21,7 @@ from apps.scheduling.slots import Finder
 from apps.scheduling.snapshot import Machine
 from apps.sessions.bookings import hardware
 from apps.sessions.bookings.admission import Search
-from apps.sessions.bookings.models import Booking
+from apps.sessions.bookings.models import Booking, BookingState
 from apps.sessions.bookings.services import metering, warnings
 from apps.sessions.bookings.terms import Terms
 from apps.sessions.capacity import Fleet
@@ -30,13 +31,18 @@ FAULTS_COUNT_AHEAD = timedelta(days=7)
 FOREIGN_PODS_COUNT_AHEAD = timedelta(hours=1)
 
 _MOVED = "has moved to other cards", "Its cards are out of service, so it has others of the same model."
+_MOVED_LATE = _MOVED[0], f"{_MOVED[1]} Since it was open already, it costs nothing."
 _BACK = "has all its cards again", "It still costs nothing."
 
 
 def hit_by_drain(node_ids: Collection[str], at: datetime) -> list[Booking]:
     """The soonest first."""
-    later = Booking.objects.upcoming().filter(ends_at__gt=at).with_related().order_by("starts_at", "pk")
-    return [booking for booking in later if not booking.node_ids.isdisjoint(node_ids)]
+    later = Booking.objects.upcoming().filter(ends_at__gt=at).perhaps_on(node_ids).with_related()
+    return [booking for booking in later.order_by("starts_at", "pk") if not booking.node_ids.isdisjoint(node_ids)]
+
+
+def hit_by_drain_of(node: Node) -> list[Booking]:
+    return hit_by_drain([node.pk], hardware.closing_time(node)) if node.drain_at else []
 
 
 def mend_all() -> None:
@@ -55,8 +61,8 @@ def _mend_series(first_id: str) -> None:
     rows = Booking.objects.filter(Q(pk=first_id) | Q(series=first_id)).upcoming().with_related().locked()
     if not (weeks := list(rows.order_by("starts_at"))):
         return
-    machines, notice = _machines_of(weeks), Terms.of(weeks[0].owner, weeks[0].group).notice
-    finder = Search(Fleet.load(), weeks[0]).finder(notice, also=machines)
+    machines, terms = _machines_of(weeks), Terms.of(weeks[0].owner, weeks[0].group)
+    finder = Search(Fleet.load(), weeks[0]).finder(terms, also=machines)
     mended: dict[Booking, Booking] = {}
     favourites: frozenset[str] = frozenset()
     for booking in weeks:
@@ -64,13 +70,17 @@ def _mend_series(first_id: str) -> None:
             mended[booking], favourites = after, frozenset(card_ids_of(after.booked.room))
     if not mended:
         return
-    warnings.review({node_id for pair in mended.items() for each in pair for node_id in each.node_ids})
+    node_ids = {node_id for pair in mended.items() for each in pair for node_id in each.node_ids}
+    warnings.review(node_ids, is_newly_booked=True)
     news = defaultdict(list)
     for before, after in mended.items():
         metering.count(before)  # On the cards that it had until now.
         if after.seats_lost > before.seats_lost:
             metering.refund(before)
             news["has lost cards", after.reason].append(after)
+        elif before.state == BookingState.OPEN and not before.seats_lost:
+            metering.refund(before)  # Its sessions may stay on a cordoned node, and leave the new cards unused.
+            news[_MOVED_LATE].append(after)
         elif not after.seats_lost:
             news[_BACK if before.seats_lost else _MOVED].append(after)
     for (title, body), told in news.items():

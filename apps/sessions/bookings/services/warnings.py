@@ -22,16 +22,20 @@ _TIME_TO_SAVE = timedelta(minutes=1)
 
 
 def review(
-    node_ids: Collection[str], *, without: Collection[Booking] = (), only: Collection[str] | None = None
+    node_ids: Collection[str],
+    *,
+    without: Collection[Booking] = (),
+    only: Collection[str] | None = None,
+    is_newly_booked: bool = False,
 ) -> None:
     """Bring what the runs on these nodes, or `only` some of them, have been told up to date.
 
     The caller holds the fleet lock, and no wallet's unless it has locked those runs already.
     """
-    bookings = [each for each in schedule.upcoming() if each not in without]
+    bookings = [each for each in schedule.upcoming(node_ids) if each not in without]
     if only is not None and not (node_ids := {pk for each in bookings for pk in each.node_ids}.intersection(node_ids)):
         return
-    for run_id, leave in sorted(_news(schedule.load(node_ids, bookings)).items()):
+    for run_id, leave in sorted(_news(schedule.load(node_ids, bookings), parks_first=is_newly_booked).items()):
         if only is None or run_id in only:
             _tell(run_id, leave)
 
@@ -53,10 +57,10 @@ def review_all() -> None:
             review(node_ids)
 
 
-def _news(known: Schedule) -> dict[str, Leave | None]:
+def _news(known: Schedule, *, parks_first: bool = False) -> dict[str, Leave | None]:
     news = {}
     for machine_id in known.machines:
-        leaving = known.in_the_way(machine_id)
+        leaving = known.in_the_way(machine_id, parks_first=parks_first)
         for occupant in known.occupants_on(machine_id):
             leave, told = leaving.get(occupant.id), occupant.told
             if leave and told and leave.must_stop == told.must_stop and _is_due(leave) and _is_due(told):
