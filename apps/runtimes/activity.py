@@ -33,6 +33,7 @@ def parse(output: bytes) -> Activity:
             typed_at=moment(found["typed_age"]),
             saved_at=moment(found["saved_age"]),
             moved_bytes=int(found["moved_bytes"]) % 2**63,  # To fit its column. Only its changes matter.
+            gpu_programs=int(found["gpu_programs"]),
         )
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
         raise Unavailable("The session's apps did not say what they are doing.") from None

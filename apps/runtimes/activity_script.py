@@ -55,7 +55,7 @@ class Process(NamedTuple):
 def main(url: str, token: str, home: str | None = None, pids: list[int] | None = None) -> None:
     """Without `pids`, every process that can be seen is the session's, as in a pod."""
     kernels = ask_jupyter(url, token, "kernels")
-    seats = list(find_seats(pids))
+    seats, processes = list(find_seats(pids)), list(find_processes(pids))
     terminals = {seat.terminal for seat in seats}
     working = {seat.terminal for seat in seats if seat.is_in_foreground and not is_prompt(seat.argv)}
     # Without /proc there is only Jupyter's word, which counts a terminal's output too.
@@ -66,7 +66,8 @@ def main(url: str, token: str, home: str | None = None, pids: list[int] | None =
         "kernel_age": age_of_latest(activity_times(kernels)),
         "typed_age": age_of_latest([*typed, *ssh_times()]),
         "saved_age": age_of_latest(save_times(Path(home or Path.home()))),
-        "moved_bytes": count_moved_bytes(list(find_processes(pids))),
+        "moved_bytes": count_moved_bytes(processes),
+        "gpu_programs": count_gpu_programs(processes, [kernel["id"] for kernel in kernels]),
     }
     json.dump(found, sys.stdout)
 
@@ -121,6 +122,22 @@ def count_moved_bytes(processes: list[Process]) -> int:
         for each in processes
         if not each.is_on_screen and (each.login not in apps or "ipykernel_launcher" in each.argv)
     )
+
+
+def count_gpu_programs(processes: list[Process], kernel_ids: list[str]) -> int:
+    """A kernel of JupyterLab's has its id in the name of its connection file. VS Code starts kernels of its own."""
+    others = (each for each in processes if not any(kernel_id in " ".join(each.argv) for kernel_id in kernel_ids))
+    return sum(has_started_cuda(each.pid) for each in others)
+
+
+def has_started_cuda(pid: int) -> bool:
+    """That opens nvidia-uvm, which `nvidia-smi` does not."""
+    with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as links:
+        for link in links:
+            with suppress(OSError):
+                if os.readlink(link).endswith("/nvidia-uvm"):  # noqa: PTH115 - `Path.readlink` takes Python 3.9
+                    return True
+    return False
 
 
 def find_seats(pids: list[int] | None) -> Iterator[Seat]:

@@ -65,6 +65,7 @@ class Activity:
     typed_at: datetime | None = None  # In a terminal, or a command sent over SSH.
     saved_at: datetime | None = None  # A file of the workspace.
     moved_bytes: int = 0  # Read and written so far by the background programs and kernels that are alive.
+    gpu_programs: int = 0  # Processes that have started CUDA, but for JupyterLab's kernels.
 
     @property
     def is_busy(self) -> bool:

@@ -47,7 +47,7 @@ def test_only_a_persons_own_files_count_as_saved(tmp_path, monkeypatch, name, ag
 @pytest.mark.parametrize("age", ["1e400", "NaN", '"old"', "1e15"])
 def test_nonsense_from_a_session_is_no_answer(age):
     fields = f'"busy_kernels": 0, "running_commands": 0, "kernel_age": null, "typed_age": null, "saved_age": {age}'
-    fields += ', "moved_bytes": 0'
+    fields += ', "moved_bytes": 0, "gpu_programs": 0'
     for output in (f"{{{fields}}}", "", "[]", "{}"):
         with pytest.raises(Unavailable):
             activity.parse(output.encode())
@@ -86,3 +86,13 @@ def test_only_what_background_programs_and_kernels_move_is_counted(copier):
     assert copies(app, download) == copies(app, kernel_of_vs_code) == 1
     os.close(terminal)
     os.close(master)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only /proc lists open files.")
+def test_programs_on_the_gpu_are_counted_but_for_jupyterlabs_kernels(copier, tmp_path):
+    def on_gpu(*arguments, device="nvidia-uvm"):
+        pid = copier(*arguments, setup=f"os.open({str(tmp_path / device)!r}, os.O_CREAT)")
+        return activity_script.count_gpu_programs(list(activity_script.find_processes([pid])), ["4f1c-77ab"])
+
+    assert on_gpu("watch.py") == on_gpu("ipykernel_launcher", "--f=kernel-v3d09e.json") == 1
+    assert on_gpu("ipykernel_launcher", "-f", "kernel-4f1c-77ab.json") == on_gpu(device="nvidia0") == 0

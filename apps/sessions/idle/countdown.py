@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from apps.runtimes.usage import Activity
-from apps.sessions.idle.verdicts import Sign, Verdict, apps_sign, combined
+from apps.sessions.idle.verdicts import GPU_PROGRAM, Sign, Verdict, apps_sign, combined
 
 LONGEST_NOTICE = timedelta(minutes=15)
 LONGEST_PARKING_NOTICE = timedelta(minutes=5)  # There is nothing to save.
@@ -43,6 +43,8 @@ class Timeouts:
     idle: timedelta
     gpu_unused: timedelta
     parks: bool = False  # When one of them is up, the run is parked and not paused.
+    # In place of a shorter `idle`. A sleeping program that is parked cannot ask for its cards back, as a cell does.
+    idle_with_gpu_program: timedelta = timedelta()
 
 
 @dataclass(frozen=True)
@@ -101,8 +103,9 @@ class Trail:
 
     def window(self, timeouts: Timeouts) -> timedelta:
         """How long it may be idle. Regular work may miss two beats."""
-        earned = min(GAPS_GRANTED * (self.rhythm or timedelta()), MOST_TIMEOUTS_GRANTED * timeouts.idle)
-        return max(timeouts.idle, earned)
+        idle = max(timeouts.idle, timeouts.idle_with_gpu_program) if self.apps == GPU_PROGRAM else timeouts.idle
+        earned = min(GAPS_GRANTED * (self.rhythm or timedelta()), MOST_TIMEOUTS_GRANTED * idle)
+        return max(idle, earned)
 
     def deadline(self, timeouts: Timeouts, *, kept_until: datetime | None = None) -> Deadline | None:
         """When it is to be parked or paused if it goes on as it is."""

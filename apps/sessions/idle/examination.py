@@ -88,7 +88,9 @@ def timeouts_for(run: Run, watch: Watch, limits: Limits, eligibility: Eligibilit
     refused_since = min(watch.quiet_since or recently, recently)
     if run.job_id or not limits.park_after or eligibility.why_not(run, refused_since=refused_since):
         return timeouts
-    return replace(timeouts, idle=min(timeouts.idle, limits.park_after), parks=True)
+    return replace(
+        timeouts, idle=min(timeouts.idle, limits.park_after), parks=True, idle_with_gpu_program=timeouts.idle
+    )
 
 
 def examine(cluster: Cluster) -> Examination | None:

@@ -34,6 +34,7 @@ NO_DATA = Sign(Verdict.UNKNOWN, "No data")
 NO_SOURCE = Sign(Verdict.UNKNOWN, "Nothing measures this cluster's cards")
 UNATTRIBUTED = Sign(Verdict.UNKNOWN, "Its card is in use, and nothing says by whom")
 NO_ANSWER = Sign(Verdict.UNKNOWN, "No answer")
+GPU_PROGRAM = Sign(Verdict.IDLE, "No kernel or command is running, but another program has the GPU open")
 
 
 def combined(signs: Iterable[Sign | None]) -> Verdict:
@@ -71,7 +72,7 @@ def apps_sign(activity: Activity | None, *, is_transferring: bool = False) -> Si
         return Sign(Verdict.BUSY, "A command is running in a terminal")
     if is_transferring:
         return Sign(Verdict.BUSY, "A background program is reading or writing data")
-    return Sign(Verdict.IDLE, "No kernel or command is running")
+    return GPU_PROGRAM if activity.gpu_programs else Sign(Verdict.IDLE, "No kernel or command is running")
 
 
 def own_use_sign(percent: float | None) -> Sign | None:
