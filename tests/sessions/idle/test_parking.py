@@ -1,12 +1,16 @@
 """Where parking works, the reaper parks. Where it does not, it pauses as before."""
 
+from dataclasses import replace
+
 import pytest
 from django.core.management import call_command
 
+from apps.fleet.models import Node
 from apps.sessions.idle.models import Reclamation
 from apps.sessions.idle.services import pauses
 from apps.sessions.usage.models import UsageReading
 from tests.sessions.idle.scene import HOUR, Scene
+from tests.support.fake_cluster import node
 from tests.support.world import fresh, state
 
 pytestmark = pytest.mark.embedded
@@ -49,6 +53,33 @@ def test_an_idle_session_is_warned_and_parked_and_only_much_later_paused(world, 
 
     scene.pass_time(hours=1, every=60)
     assert state(session) == "paused"
+
+
+def test_a_sleeping_program_on_the_gpu_has_the_whole_idle_timeout(world, scene):
+    session = start(scene)
+    pod = world.lab.pod_of(session)
+    pod.activity = replace(pod.activity, gpu_programs=1)
+    scene.pass_time(minutes=50)
+    assert (state(session), fates(scene)) == ("running", [])
+    scene.pass_time(minutes=10)
+    assert (state(session), fates(scene)) == ("parked", ["will be parked"])
+
+
+@pytest.mark.parametrize(
+    ("doing", "card_mib", "is_tested"), [({}, 1024, True), ({"gpu_percent": 70}, 1024, False), ({}, 39_000, False)]
+)
+def test_a_node_whose_cards_are_all_taken_is_tested_on_one_that_is_idle_and_has_room(
+    world, scene, doing, card_mib, is_tested
+):
+    world.set_nodes(node("node1", cards=1))
+    session = start(scene, share=1, **doing)
+    world.lab.parking.of(session).card_mib = card_mib
+    world.park_here(driver="590.1")
+    assert Node.objects.get(name="node1").parking_problem
+
+    scene.pass_time(minutes=5)
+    world.run_task("keep_parking")
+    assert (not Node.objects.get(name="node1").parking_problem) == is_tested
 
 
 def test_after_a_resume_its_idleness_counts_anew(world, scene):

@@ -66,6 +66,15 @@ def test_a_test_takes_no_memory_that_is_somebodys(world, alice):
     assert problem() == ""
 
 
+def test_a_test_is_seen_through_although_its_card_is_taken_meanwhile(world, alice):
+    world.lab.parking.verdicts["node1"] = None
+    world.park_here(driver="590.1")
+    world.start(alice, count=1)
+    world.lab.parking.verdicts.clear()
+    sweep(world, seconds=5)
+    assert problem() == ""
+
+
 def test_a_parked_session_comes_back_even_where_parking_has_been_turned_off(world, alice):
     session = world.park(world.start(alice, count=1))
     world.lab.parking.nodes = {}

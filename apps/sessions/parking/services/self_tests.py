@@ -20,12 +20,18 @@ from apps.fleet.models import Cluster, Device, Node, NodeQuerySet
 from apps.fleet.services import inventory
 from apps.notifications.services import notify_super_admins
 from apps.runtimes.parking.protocol import CONTEXT_MIB, SELF_TEST_MIB, NodeSupport, SelfTest
-from apps.runtimes.protocol import GpuGrant, Rejected
+from apps.runtimes.parking.self_test import LIFETIME_SECONDS
+from apps.runtimes.protocol import GpuGrant, Rejected, Unavailable
 from apps.scheduling.snapshot import WHOLE_CARD
+from apps.sessions.idle.models import Watch
+from apps.sessions.models import Allocation
+from apps.sessions.parking import cards
 
 CHECK_EVERY_SECONDS = 60
 RETRY_AFTER = timedelta(hours=1)  # A test can fail for a cause that passes, such as a registry that is down.
 SELF_TEST_CORES_PERCENT = 10
+UNUSED_FOR = timedelta(minutes=5)  # Of a card that is somebody's, before a test may borrow from it.
+_NEEDED_MIB = SELF_TEST_MIB + CONTEXT_MIB
 _UNKNOWN = NodeSupport("", "Its runtime does not list it as a node with cards.")
 
 
@@ -55,16 +61,22 @@ def check(cluster_id: str) -> None:
 
 
 def test(node_id: str) -> None:
-    """A node whose cards are all taken is tested when one has room."""
+    """A test takes several calls, and is seen through although its card is taken meanwhile."""
     node = _due(_with_cards()).select_related("cluster").filter(pk=node_id).first()
-    if node is None or (card := _spare_card(node)) is None:
+    if node is None:
         return
+    under_way = f"parking-test-card:{node.pk}"
+    card = node.devices.filter(pk=cache.get(under_way)).first() or _spare_card(node) or _unused_card(node)
+    if card is None:
+        return
+    cache.add(under_way, card.pk, LIFETIME_SECONDS)
     grant = GpuGrant((card.uuid,), SELF_TEST_MIB, SELF_TEST_CORES_PERCENT, card.memory_mib)
     try:
         verdict = runtimes.runtime_for(node.cluster).parking.self_test(node.name, grant, image=_image())
     except Rejected as error:
         verdict = SelfTest(has_passed=False, reason=str(error))
     if verdict:
+        cache.delete(under_way)
         _record(node, verdict)
 
 
@@ -112,7 +124,25 @@ def _spare_card(node: Node) -> Device | None:
         return card.memory_mib * (WHOLE_CARD - card.reserved_memory_milli) // WHOLE_CARD - card.foreign_memory_mib
 
     usable = [card for card in node.devices.all() if card.is_usable and card.reserved_cores_milli < WHOLE_CARD]
-    return max((card for card in usable if spare_mib(card) >= SELF_TEST_MIB + CONTEXT_MIB), key=spare_mib, default=None)
+    return max((card for card in usable if spare_mib(card) >= _NEEDED_MIB), key=spare_mib, default=None)
+
+
+def _unused_card(node: Node) -> Device | None:
+    """A card that is taken but idle, since with a queue none is ever spare, and there parking matters most.
+
+    Not for the hourly retries: each would count as use of the card, and keep its session from being paused.
+    """
+    if node.parking_tested_at and node.parking_tested_driver == node.driver:
+        return None
+    since, held = timezone.now() - UNUSED_FOR, Allocation.objects.held().filter(device__node=node)
+    quiet = Watch.objects.running().filter(gpu_quiet_since__lte=since, measured_at__gt=since).values("run")
+    in_use = held.exclude(run__in=quiet).values("device")
+    for allocation in held.exclude(device__in=in_use).select_related("device", "run__node"):
+        with suppress(Unavailable):
+            memory = cards.measure(allocation.run, runtimes.runtime_for(node.cluster).parking)[allocation.device]
+            if allocation.device.is_usable and memory.free_mib >= 2 * _NEEDED_MIB:
+                return allocation.device
+    return None
 
 
 def _image() -> str:
