@@ -127,6 +127,6 @@ def _wrong_spot() -> Iterator[str]:
 
 
 def _state_for(run: Run) -> State:
-    if run.parked_at:
+    if run.parked_at or (run.parking == ParkingStep.RESTORING and not run.is_undoing_park):
         return State.RESUMING if run.cards_wanted_at else State.PARKED
     return State.PARKING if run.parking else State.RUNNING

@@ -19,11 +19,13 @@ from apps.operations.recovery import Kind
 from apps.operations.services import confirming
 from apps.runtimes.protocol import Rejected
 from apps.sessions.models import Job, Session
+from apps.sessions.parking.services import follow
 from apps.sessions.services import billing, lifecycle
 from apps.storage.services import volumes
 from tests.health.scene import Scene
 from tests.operations.backups import back_up, go_back_to
 from tests.operations.jobs import submit
+from tests.support.fake_cluster import node
 from tests.support.world import PASSWORD, fresh, micros, state, wallet
 from workers.table import BEAT_SCHEDULE
 
@@ -309,3 +311,34 @@ def test_the_page_lists_the_differences_as_text_and_confirms_them(world, alice):
     assert is_suspended()
     browser.post(url, {"code": re.search(r'name="code" value="(\w+)"', page)[1]})
     assert not is_suspended()
+
+
+@pytest.fixture
+def parked(world, alice):
+    world.set_nodes(node("node1", cards=1))
+    world.park_here()
+    return world.park(world.start(alice, count=1))
+
+
+def test_a_session_whose_card_was_lent_in_the_backup_keeps_its_memory(world, parked):
+    borrower = world.start(world.person("bob"), count=1)
+    backup = back_up()
+    world.ask("pause", borrower)
+    world.ask("resume", parked)
+    go_back_to(backup)
+
+    confirming.confirm(confirming.review().code, actor=world.admin)
+    follow.follow(parked.runs.get().pk)  # Before the borrower's run is found to be gone.
+    world.settle()
+    sweep_everything(world)
+    assert (state(parked), state(borrower), parked.runs.count()) == ("running", "paused", 1)
+
+
+def test_a_session_that_is_parked_in_an_old_backup_gets_an_hours_notice(world, parked):
+    backup = back_up()
+    world.outage(days=2)
+    go_back_to(backup)
+    confirm(world)
+
+    world.advance(minutes=30)
+    assert (state(parked), parked.runs.get().stop_cause) == ("parked", "parked_too_long")

@@ -34,6 +34,7 @@ class FakeParking:
         self.verdicts = {}  # Of self-tests, by node. Any other passes, and None is one under way.
         self.tested = []  # Nodes, in order.
         self.is_slow = False  # An order stays PARKING or RESTORING until this is cleared.
+        self.declines = False  # Every restore, as a helper does that finds too little room.
         self.is_slow_to_resize = False
         self.resize_error = None
         self.measure_error = None
@@ -76,7 +77,7 @@ class FakeParking:
 
     def restore(self, ref, *, turn):
         helper = self._helper(self._running(ref))
-        if self._takes(helper, turn) and helper.stage is not Stage.RESIDENT:
+        if self._takes(helper, turn) and helper.stage is not Stage.RESIDENT and not self.declines:
             helper.stage = Stage.RESTORING
         return self.status(ref)
 

@@ -183,6 +183,7 @@ def _restart_timers() -> None:
     """Whatever was announced before the backup may have been averted since, so it is announced anew."""
     Session.objects.exclude(expires_at=None).update(expires_at=None, expiry_warnings=0)
     Run.objects.filter(phase=RunPhase.RUNNING).update(planned_stop_at=None, stop_cause="", admin_deadline=None)
+    Session.objects.filter(state=State.PARKED).update(state_changed_at=timezone.now())  # For the notice of a pause.
     Watch.objects.all().delete()
     suspension.waive_rent()
 

@@ -117,6 +117,7 @@ class Run(GpuColumns):
     )
     resizing_until = models.DateTimeField(null=True, blank=True, help_text="Until then its limit may yet change.")
     cards_wanted_at = models.DateTimeField(null=True, blank=True, help_text="When it asked to have its cards back.")
+    cards_given_at = models.DateTimeField(null=True, blank=True, help_text="When they were last reserved for it again.")
     park_refusal = models.TextField(blank=True, default="", db_default="", help_text="Why it could not be parked.")
     park_refused_at = models.DateTimeField(null=True, blank=True)
 
@@ -189,14 +190,19 @@ class Run(GpuColumns):
         return self.parking != ParkingStep.PARKED
 
     @property
+    def is_undoing_park(self) -> bool:
+        """It is being restored without ever having given its cards up."""
+        return self.parking == ParkingStep.RESTORING and bool(self.park_refusal)
+
+    @property
     def parked_times(self) -> list[tuple[datetime, datetime | None]]:
-        """When its GPU was not billed, in order. The last has no end until the run is back on its cards."""
+        """When its GPU was not billed, in order. The last has no end until the run is told to move back."""
         parse = datetime.fromisoformat
         return [(parse(start), parse(end) if end else None) for start, end in self.parked_periods]
 
     @property
     def parked_at(self) -> datetime | None:
-        """None once it is back."""
+        """None once its GPU is billed again."""
         return next((start for start, end in self.parked_times[-1:] if end is None), None)
 
     @property

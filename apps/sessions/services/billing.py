@@ -30,7 +30,7 @@ _TICK_COLUMNS = (
     *("node", "job", "posted_until", "charged_micros", "admin_deadline", "time_limit", "seen_at", "cards_wanted_at"),
     *("spot", "yield_at", "yield_cause", "yield_may_park", "host_needed_at"),
     *("session__owner", "session__group", "session__cluster", "session__runtime_used", "session__job"),
-    "session__job_time_limit",
+    *("session__job_time_limit", "session__state_changed_at"),
 )
 ADMIN_NOTICE = timedelta(minutes=10)
 

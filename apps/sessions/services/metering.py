@@ -55,9 +55,11 @@ def end_stretch(run: Run, at: datetime) -> None:
 
 
 def begin_stretch(run: Run, at: datetime) -> None:
-    *earlier, (start, _) = run.parked_periods
-    run.parked_periods = [*earlier, [start, at.isoformat()]]
-    run.save(update_fields=["parked_periods"])
+    """Bill its GPU again, if it is not billed already. Time that has been posted stays as it was."""
+    if parked_at := run.parked_at:
+        at = max(at, parked_at, run.posted_until or at)
+        run.parked_periods = [*run.parked_periods[:-1], [parked_at.isoformat(), at.isoformat()]]
+        run.save(update_fields=["parked_periods"])
 
 
 def move_limit(run: Run, deadline: datetime | None) -> None:

@@ -155,8 +155,10 @@ def parked_deadline(run: Run, rules: Rulebook) -> datetime | None:
     """One that waits for its cards is not there by neglect, and has none."""
     if run.parked_at is None or run.cards_wanted_at:
         return None
-    timeout = rules.limits_for(run.session.owner, run.session.group).parked_timeout
-    return run.parked_at + timeout if timeout else None
+    if not (timeout := rules.limits_for(run.session.owner, run.session.group).parked_timeout):
+        return None
+    # One that has only just stopped waiting is still owed its notice.
+    return max(run.parked_at + timeout, run.session.state_changed_at + min(timeout, PARKED_NOTICE))
 
 
 def _spot_deadline(run: Run, rules: Rulebook) -> datetime | None:

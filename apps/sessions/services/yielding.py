@@ -18,7 +18,7 @@ from apps.sessions.models import Run
 from apps.sessions.parking import eligibility
 from apps.sessions.parking.services import steps
 from apps.sessions.services import billing, planned_stops, runs, timeline
-from apps.sessions.states import ParkCause, ParkingStep, RunPhase, StopCause
+from apps.sessions.states import ParkCause, RunPhase, StopCause
 
 HOST_NOTICE = timedelta(minutes=5)
 _TIME_TO_PARK = timedelta(seconds=90)  # The driver moves about a GiB in a second, and a large card has 80.
@@ -113,14 +113,18 @@ def yield_run(run: Run, cause: StopCause, reason: str, *, may_park: bool = True)
     """Begin now. It is safe to repeat, and has to be for a run that is being restored or whose park is refused."""
     if run.phase not in _UNDER_WAY:
         return
-    is_parking = run.parking in (ParkingStep.PREPARING, ParkingStep.PARKING)
-    if is_parking and timezone.now() - run.session.state_changed_at > _TIME_TO_PARK:
+    if run.parking and run.has_cards and timezone.now() - _moving_since(run) > _TIME_TO_PARK:
         may_park, reason = False, f"{reason} Parking it took too long."  # What is in a run can hold that up at will.
     if may_park and (run.parking or not eligibility.why_not(run)):
         steps.begin(run, ParkCause.YIELD, reason, come_back=True)
     else:
         is_requeued = not (run.job_id or run.stays_put)
         runs.interrupt(run, cause, f"{reason} It resumes by itself when there is room." if is_requeued else reason)
+
+
+def _moving_since(run: Run) -> datetime:
+    """Off its cards or back onto them. A resume may have waited for hours before it was given them."""
+    return max(filter(None, [run.session.state_changed_at, run.cards_given_at]))
 
 
 def _why_spot_yields(needed: str) -> str:

@@ -178,6 +178,94 @@ def test_a_driver_that_hangs_ends_it_as_a_pause(world, alice):
     assert (state(session), fresh(session).reason.endswith("The driver did not finish in 10 min.")) == ("paused", True)
 
 
+@pytest.mark.parametrize("end", ["comes back", "is paused", "runs out of time"])
+def test_a_restore_is_billed_from_its_order_however_it_ends(world, alice, end):
+    session = world.park(world.start(alice, count=1))
+    world.advance(hours=1)
+    world.lab.parking.is_slow = True
+    world.ask("resume", session)
+    world.advance(minutes=9, step=3 * MINUTE)
+    assert state(session) == "resuming"
+    world.assert_sound()
+
+    if end == "is paused":
+        world.ask("pause", session)
+    world.lab.parking.is_slow = end != "comes back"
+    world.advance(minutes=3, step=3 * MINUTE)
+    expected = {"comes back": ("running", 0.8), "is paused": ("paused", 0.6), "runs out of time": ("paused", 0.8)}[end]
+    assert (state(session), fresh(session).cost_micros) == (expected[0], micros(expected[1]))
+
+
+@pytest.mark.parametrize("answer", ["none", "an old one"])
+def test_a_run_that_does_not_own_up_to_its_order_is_billed_all_the_same(world, alice, monkeypatch, answer):
+    session, parking = world.park(world.start(alice, count=1)), world.lab.parking
+
+    def restore(ref, *, turn):
+        if answer == "none":
+            raise Unavailable("The session's helper for parking did not answer.")
+        return parking.status(ref)
+
+    monkeypatch.setattr(parking, "restore", restore)
+    world.ask("resume", session)
+    world.advance(minutes=6, step=3 * MINUTE)
+    assert (state(session), fresh(session).cost_micros) == ("resuming", micros(0.4))
+
+
+def test_a_restore_that_is_declined_is_billed_only_until_then_and_tried_again_after_a_while(world, alice):
+    session, parking = world.park(world.start(alice, count=1)), world.lab.parking
+    helper, parking.is_slow = parking.of(session), True
+    world.ask("resume", session)
+    world.advance(minutes=3, step=3 * MINUTE)
+
+    helper.stage, parking.is_slow, parking.declines = Stage.PARKED, False, True
+    world.settle()
+    turn = helper.turn
+    world.advance(seconds=10, step=MINUTE / 12)
+    assert helper.turn == turn
+    world.advance(minutes=30, step=15 * MINUTE)
+    assert (state(session), fresh(session).cost_micros) == ("resuming", micros(0.2))
+    assert len(session.runs.get().parked_times) == 2
+
+    parking.declines = False
+    world.advance(seconds=20)
+    assert state(session) == "running"
+
+
+def test_a_park_that_can_be_neither_confirmed_nor_undone_is_not_billed_for_ever(world, alice):
+    session, parking = world.start(alice, count=1), world.lab.parking
+    parking.is_slow = True
+    world.park(session)
+    parking.is_slow, parking.measure_error = False, Unavailable("The monitor is down.")
+    world.advance(minutes=16, step=4 * MINUTE)
+    assert (state(session), fresh(session).reason.endswith("whether its cards are free.")) == ("paused", True)
+
+
+def test_spot_work_cannot_keep_its_cards_by_never_coming_back_onto_them(world, alice, bob):
+    session = world.park(world.start(alice, count=1, spot=True))
+    world.advance(hours=1)
+    world.lab.parking.declines = True
+    world.ask("resume", session)
+    other = world.create(bob, count=1)
+    world.settle()
+    assert (state(session), state(other)) == ("resuming", "queued")
+
+    world.advance(minutes=2, step=MINUTE)
+    assert state(other) == "running"
+
+
+def test_one_that_stops_waiting_after_a_day_still_gets_an_hours_notice(world, alice, bob):
+    session = world.park(world.start(alice, count=1))
+    world.start(bob, share=0.25)
+    world.ask("resume", session)
+    world.advance(hours=30, step=600 * MINUTE)
+    world.park(session)
+
+    world.advance(minutes=50, step=25 * MINUTE)
+    assert (state(session), session.runs.get().stop_cause) == ("parked", "parked_too_long")
+    world.advance(minutes=10, step=10 * MINUTE)
+    assert state(session) == "paused"
+
+
 def test_a_silent_cluster_ends_no_park(world, alice):
     session, world.lab.parking.is_slow = world.start(alice, count=1), True
     world.park(session)
@@ -284,6 +372,15 @@ def test_a_run_that_is_found_parked_is_booked_as_parked(world, alice):
     helper.stage, helper.turn = Stage.PARKED, 3
     world.run_task("follow_parking", session.runs.get().pk)
     assert (state(session), Device.objects.get(index=0).reserved_slots) == ("parked", 0)
+
+
+def test_a_run_that_is_found_parked_and_may_not_be_is_restored(world, alice):
+    world.set_nodes(node("node1", cards=1, memory_mib=4096))
+    session = world.start(alice, count=1)
+    helper = world.lab.parking.of(session)
+    helper.stage, helper.turn = Stage.PARKED, 3
+    follow.follow(session.runs.get().pk)
+    assert (state(session), helper.stage) == ("running", "resident")
 
 
 def test_a_parked_session_on_a_dead_node_is_lost_like_any_other(world, alice):

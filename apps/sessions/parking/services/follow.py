@@ -8,7 +8,7 @@ the next look finishes it or undoes it.
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
@@ -22,16 +22,18 @@ from apps.fleet import runtimes
 from apps.fleet.services import inventory
 from apps.runtimes.parking.protocol import Parking, ParkStatus, Stage
 from apps.runtimes.protocol import REQUEST_TIMEOUT_SECONDS, NoAnswer, Rejected, RuntimeFailure
-from apps.sessions.models import Run, RunQuerySet
+from apps.sessions.models import Allocation, Run, RunQuerySet
 from apps.sessions.parking import cards
 from apps.sessions.parking.services import returns, steps
 from apps.sessions.services import lifecycle, timeline
-from apps.sessions.states import ParkCause, ParkingStep, RunPhase
+from apps.sessions.states import ParkingStep, RunPhase
 
 logger = logging.getLogger(__name__)
 
 SHORT_PATIENCE = timedelta(minutes=1)  # For what can be called off with no harm done.
 EMPTYING_PATIENCE = timedelta(minutes=3)
+TIME_TO_DECLINE = timedelta(seconds=2)  # A restore that is declined sooner than this is not billed.
+BETWEEN_RESTORES = timedelta(seconds=15)
 RESIZE_LEASE = timedelta(seconds=3 * REQUEST_TIMEOUT_SECONDS)
 MOST_STEPS = 8  # In one task. A whole round trip has fewer.
 HIGHEST_TURN = 2**30
@@ -83,7 +85,7 @@ def _take_step(run: Run, parking: Parking) -> None:
     elif run.parking == ParkingStep.RESTORING:
         _restore(run, parking, status)
     elif status.stage is Stage.PARKED:  # Likewise after a backup.
-        _apply(run, lambda locked: steps.begin(locked, ParkCause.REQUESTED, "It was found parked."))
+        _apply(run, steps.adopt)
     elif run.parked_memory_mib:
         with suppress(Rejected):  # Before Kubernetes 1.34 a limit cannot come down, so the memory stays reserved.
             _set_limit(run, parking, extra_mib=0)
@@ -139,10 +141,15 @@ def _attend(run: Run, parking: Parking, status: ParkStatus) -> None:
         _apply(run, _ask_for_cards)
     if (still_parked := _row(run).select_related("session").first()) is None:
         return
-    if is_back:
+    if is_back and not _is_behind_stopping_work(run):
         _apply(run, steps.fail, "It went back onto cards that it had given up.")
     elif status.is_wanted:
         parking.explain_wait(run.ref, still_parked.session.reason)
+
+
+def _is_behind_stopping_work(run: Run) -> bool:
+    """A backup still has whoever had borrowed its cards on them, until that run has been found to be gone."""
+    return Allocation.objects.held().filter(device__in=run.devices.all(), run__phase=RunPhase.STOPPING).exists()
 
 
 def _ask_for_cards(run: Run) -> None:
@@ -154,32 +161,67 @@ def _ask_for_cards(run: Run) -> None:
 
 
 def _restore(run: Run, parking: Parking, status: ParkStatus) -> None:
-    if status.turn == run.parking_turn and status.stage is Stage.PARKED:  # It declined, and a new turn tries again.
-        _row(run).update(parking_turn=run.parking_turn + 1)
-        return
+    """The GPU is billed from the order on, since from then on only the run itself says that it is not using it."""
+    since = timezone.now()
     if status.turn < run.parking_turn:
-        # A restore that does not fit ruins the process, so the books' word that there is room is not enough.
-        if status.stage is Stage.PARKED and (problem := cards.why_no_room(run, parking, status)):
-            _wait_for_room(run, parking, problem)
-            return
         if status.stage is Stage.PARKED:
+            # A restore that does not fit ruins the process, so the books' word that there is room is not enough.
+            if problem := cards.why_no_room(run, parking, status):
+                _wait_for_room(run, parking, problem)
+                return
             _restart_patience(run)
-        status = parking.restore(run.ref, turn=run.parking_turn)
-    if status.turn != run.parking_turn:
-        return
-    if status.stage is Stage.RESIDENT:
-        _apply(run, steps.mark_restored)
-    elif status.stage is Stage.FAILED:
+        since = timezone.now()
+        status = _order_restore(run, parking, since)
+    if status.stage is Stage.FAILED:
         _apply(run, steps.fail, status.reason)
-    elif status.stage is Stage.PARKED:
-        _wait_for_room(run, parking, status.reason)
+    elif (status.turn, status.stage) == (run.parking_turn, Stage.RESIDENT):
+        _apply(run, steps.mark_restored, since)
+    elif (status.turn, status.stage) == (run.parking_turn, Stage.PARKED):
+        _try_again_later(run, parking, status.reason)
     else:
+        _bill_cards(run, since)
         _fail_if_stuck(run)
 
 
+def _order_restore(run: Run, parking: Parking, now: datetime) -> ParkStatus:
+    try:
+        status = parking.restore(run.ref, turn=run.parking_turn)
+    except NoAnswer:
+        raise
+    except RuntimeFailure:
+        _bill_cards(run, now)  # It may have taken the order, and kept quiet.
+        raise
+    if status.stage is Stage.PARKED and timezone.now() - now > TIME_TO_DECLINE:
+        _bill_cards(run, now)
+    return status
+
+
+def _bill_cards(run: Run, since: datetime) -> None:
+    if run.parked_at:
+        _apply(run, steps.bill_cards, since)
+        run.refresh_from_db(fields=["parked_periods"])
+
+
+def _try_again_later(run: Run, parking: Parking, problem: str) -> None:
+    """It has declined, and only a new turn makes it try again."""
+    if not (run.parked_at or run.is_undoing_park):
+        _apply(run, steps.note_still_parked)
+    _explain_wait(run, parking, problem)
+    if _has_taken(run, BETWEEN_RESTORES):
+        _row(run).update(parking_turn=run.parking_turn + 1)
+
+
 def _wait_for_room(run: Run, parking: Parking, problem: str) -> None:
-    """For as long as it takes, since waiting loses nothing."""
-    _restart_patience(run)
+    """For as long as it takes, unless the wait is billed, as that of a park which is being undone is."""
+    if run.parked_at:
+        _restart_patience(run)
+    elif _has_taken(run, steps.PATIENCE):
+        _apply(run, steps.fail, problem)
+        return
+    _explain_wait(run, parking, problem)
+
+
+def _explain_wait(run: Run, parking: Parking, problem: str) -> None:
     if (reason := f"Waiting to move its memory back. {problem}".strip()) != run.session.reason:
         _apply(run, lambda locked: timeline.explain(locked.session, reason))
     parking.explain_wait(run.ref, reason)

@@ -63,8 +63,8 @@ def give_cards(run: Run) -> None:
         raise
     if gpu := run.gpu:
         inventory.reserve((card_id, gpu) for card_id in home_of(run).card_ids)
-    run.parking_turn, run.parking_tried_at = run.parking_turn + 1, None
-    run.save(update_fields=["parking", "parking_turn", "parking_tried_at"])
+    run.parking_turn, run.parking_tried_at, run.cards_given_at = run.parking_turn + 1, None, timezone.now()
+    run.save(update_fields=["parking", "parking_turn", "parking_tried_at", "cards_given_at"])
     timeline.explain(run.session, "Moving its memory back onto its cards.")
     nudge("follow_parking", run.pk)
 

@@ -46,6 +46,14 @@ def begin(run: Run, cause: ParkCause, reason: str, *, come_back: bool = False, a
     nudge("follow_parking", run.pk)
 
 
+def adopt(run: Run) -> None:
+    """It was found parked. If it may not be, it is restored, since calling the park off would leave it as it is."""
+    refusal = Eligibility([run]).why_not(run)
+    begin(run, ParkCause.REQUESTED, "It was found parked.")
+    if refusal:
+        undo(run, refusal)
+
+
 def reserve_memory(run: Run, needed_mib: int) -> None:
     """Spot work gives up its own for a firm run, whose kernel would otherwise be lost. The caller locks the fleet."""
     node = Node.objects.get(pk=run.node_id)
@@ -94,10 +102,9 @@ def call_off(run: Run, why: str) -> None:
 
 def free_cards(run: Run) -> None:
     """Its cards have been seen to be empty. The caller holds the fleet lock."""
-    now, session = _now(run), run.session
-    left_at = min(now, (run.parking_tried_at or now) + PATIENCE)  # Nobody pays for gShare's being away.
-    run.alive_at = now
-    _go_to(run, ParkingStep.PARKED, "alive_at")
+    session = run.session
+    left_at = _seen_parked(run)
+    _go_to(run, ParkingStep.PARKED)
     if gpu := run.gpu:
         inventory.unreserve((card_id, gpu) for card_id in returns.home_of(run).card_ids)
     metering.end_stretch(run, left_at)
@@ -109,9 +116,21 @@ def free_cards(run: Run) -> None:
     nudge("place_queued")
 
 
-def mark_restored(run: Run) -> None:
-    """The bill for its GPU starts again now, as a new run's does when it is ready."""
+def bill_cards(run: Run, since: datetime) -> None:
+    """It has been told to move back, and may be using them."""
+    metering.begin_stretch(run, since)
+    billing.tick(run.pk)
+
+
+def note_still_parked(run: Run) -> None:
+    """It has declined a restore that was being billed."""
     if run.parked_at is None:
+        metering.end_stretch(run, _seen_parked(run))
+        billing.tick(run.pk)
+
+
+def mark_restored(run: Run, ordered_at: datetime) -> None:
+    if run.is_undoing_park:
         call_off(run, run.park_refusal)
         return
     now = _now(run)
@@ -119,7 +138,7 @@ def mark_restored(run: Run) -> None:
         timeline.tell_owner(run.session, "has its cards back", "Its wait is over, and its GPU is billed again.")
     run.alive_at, run.cards_wanted_at = now, None
     _go_to(run, "", "alive_at", "cards_wanted_at")
-    metering.begin_stretch(run, now)
+    metering.begin_stretch(run, ordered_at)
     timeline.move(run.session, State.RUNNING, "Back on its cards, where it left off.")
     billing.tick(run.pk)
     nudge("place_queued")  # It may have to yield again.
@@ -129,6 +148,14 @@ def fail(run: Run, why: str) -> None:
     """Its processes may be stuck for good, so it is paused."""
     doing = "Restoring" if run.parking == ParkingStep.RESTORING else "Parking"
     runs.interrupt(run, StopCause.PARKING_FAILED, f"{doing} it failed, and what was in memory is lost. {why}".strip())
+
+
+def _seen_parked(run: Run) -> datetime:
+    """Note the sign of life, and return where the bill for its GPU ends. Nobody pays for gShare's being away."""
+    run.alive_at = now = _now(run)
+    run.save(update_fields=["alive_at"])
+    left_at = min(now, (run.parking_tried_at or now) + PATIENCE)
+    return max(left_at, run.restored_at or left_at)
 
 
 def _now(run: Run) -> datetime:
