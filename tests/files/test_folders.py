@@ -4,12 +4,15 @@ import pytest
 from allauth.mfa.models import Authenticator
 
 from apps.accounts.models import Membership
+from apps.operations.recovery import Kind
+from apps.operations.services import confirming
 from apps.sessions.services.access import Visitor
 from apps.sessions.workspaces import folders
 from apps.sessions.workspaces.services import file_servers, file_tickets
 from apps.storage.models import PosixIdentity, VolumeGrant
 from apps.storage.services import volumes
 from gsharectl.transfer.entries import FileError, Interrupted
+from tests.operations.backups import back_up, go_back_to
 from tests.storage.scene import Scene
 from tests.support.fake_cluster import node
 from tests.support.world import fresh
@@ -121,6 +124,19 @@ def test_workspace_that_no_run_has_had_is_kept_for_a_restore_and_erased_in_the_e
     world.outage(hours=73)
     world.run_task("purge_workspace", session.pk)
     assert session.pk not in world.lab.workspaces
+
+
+def test_restored_backup_expects_a_workspace_that_only_a_copy_has_made(world, alice, settings, tmp_path):
+    settings.DATA_DIR = tmp_path
+    world.start(world.person("bob"), count=2)
+    files(session := world.create(alice, count=1), alice).write("a", b"")
+    world.ask("pause", session)
+    go_back_to(back_up())
+    assert list(confirming.review().differences) == []
+
+    del world.lab.workspaces[session.pk]
+
+    assert [(each.kind, each.subject) for each in confirming.review().differences] == [(Kind.MISSING_CLAIM, session.pk)]
 
 
 def test_volume_that_was_only_uploaded_to_is_never_made_anew_and_is_erased_in_the_end(world, scene):
