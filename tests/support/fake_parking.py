@@ -1,6 +1,9 @@
 """Parking for `FakeCluster`. As with the driver, a restore that does not fit ruins the run."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
+
+from django.utils import timezone
 
 from apps.runtimes.parking.protocol import CardMemory, NodeSupport, ParkStatus, SelfTest, Stage
 from apps.runtimes.protocol import Phase, Unavailable
@@ -18,6 +21,7 @@ class Helper:
     reason: str = ""
     card_mib: int = 1024  # What the run holds of each of its cards.
     is_wanted: bool = False
+    cell_at: datetime | None = None  # When a cell last went straight to its kernel.
     obstacle: str = ""
     failure: str = ""  # Its next park or restore ends so.
     keeps_cards: bool = False  # It says PARKED, and has not left them.
@@ -64,7 +68,8 @@ class FakeParking:
             self._finish(pod, helper)
         reason = helper.reason or (helper.obstacle if helper.stage is Stage.RESIDENT else "")
         gpu_mib = helper.card_mib * len(pod.spec.gpu.uuids)
-        return ParkStatus(helper.stage, helper.turn, gpu_mib, helper.card_mib, reason, helper.is_wanted)
+        cell_age = helper.cell_at and int((timezone.now() - helper.cell_at).total_seconds())
+        return ParkStatus(helper.stage, helper.turn, gpu_mib, helper.card_mib, reason, helper.is_wanted, cell_age)
 
     def park(self, ref, *, turn, host_mib):
         before, helper = self.status(ref), self._helper(self._running(ref))

@@ -40,6 +40,7 @@ class Helper:
         self._reason = self._failure = self._explanation = ""
         self._waiting_cells = 0
         self._wishes = 0
+        self._cell_at: float | None = None
 
     def start(self, address: str) -> None:
         listener = socket.socket(socket.AF_UNIX)
@@ -144,13 +145,14 @@ class Helper:
         with self._changed:
             stage, reason, mib = self._stage(), self._failure or self._reason, self._processes.parked_mib()
             status = {"stage": stage, "turn": self._order["turn"], "is_wanted": self._is_wanted()}
+            cell_age = None if self._cell_at is None else time.monotonic() - self._cell_at
         if stage in ("parking", "restoring"):
             reason = ""
         elif stage == "resident" and with_estimate:
             with self._using_processes:
                 if self._order["turn"] == status["turn"]:
                     mib, reason = self._estimate()
-        return {**status, "reason": reason, "mib": mib}
+        return {**status, "reason": reason, "mib": mib, "cell_age": cell_age}
 
     def _estimate(self) -> tuple[list[int], str]:
         """What stands in the way now. Why an earlier park was declined need not hold any more."""
@@ -165,6 +167,7 @@ class Helper:
             waits = self._stage() != "resident"
             self._waiting_cells += waits
             self._wishes += waits
+            self._cell_at = self._cell_at if waits else time.monotonic()
             self._changed.notify_all()
         try:
             if waits:

@@ -11,7 +11,7 @@ SETTLE_SECONDS = 4
 MAX_SENTENCE_LENGTH = 300
 NO_HELPER = "It has no GPU, or it began before gShare could park. After a pause it can be."
 NO_PYTHON = "Its image has no python3 of version 3.8 or later."
-_MOST_MIB, _MOST_CARDS, _MOST_TURNS = 2**20, 64, 2**31
+_MOST_MIB, _MOST_CARDS, _MOST_TURNS, _MOST_SECONDS = 2**20, 64, 2**31, 2**31
 # Sent in as `activity_script` is, since only from inside the run can the helper be reached.
 _ASK = """
 import socket, sys
@@ -64,6 +64,7 @@ def parse(output: bytes) -> ParkStatus:
     try:
         found = json.loads(output)
         by_card = [min(max(int(mib), 0), _MOST_MIB) for mib in found["mib"][:_MOST_CARDS]]
+        cell_age = found.get("cell_age")
         return ParkStatus(
             Stage(found["stage"]),
             turn=int(found["turn"]) % _MOST_TURNS,
@@ -71,6 +72,7 @@ def parse(output: bytes) -> ParkStatus:
             card_mib=max(by_card, default=0),
             reason=printable(found["reason"]),
             is_wanted=bool(found["is_wanted"]),
+            cell_age_seconds=None if cell_age is None else min(max(int(cell_age), 0), _MOST_SECONDS),
         )
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
         raise Unavailable("The session's helper for parking did not answer.") from None

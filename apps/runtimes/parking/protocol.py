@@ -39,6 +39,7 @@ class ParkStatus:
     # A sentence. RESIDENT: why it cannot be parked. PARKED: why it was not restored. FAILED: what went wrong.
     reason: str = ""
     is_wanted: bool = False  # A cell or a new process waits for the cards.
+    cell_age_seconds: int | None = None  # Since a cell last went to its kernel without having to wait.
 
     @property
     def host_mib(self) -> int:

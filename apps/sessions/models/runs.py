@@ -118,6 +118,10 @@ class Run(GpuColumns):
     resizing_until = models.DateTimeField(null=True, blank=True, help_text="Until then its limit may yet change.")
     cards_wanted_at = models.DateTimeField(null=True, blank=True, help_text="When it asked to have its cards back.")
     cards_given_at = models.DateTimeField(null=True, blank=True, help_text="When they were last reserved for it again.")
+    restore_given_up_at = models.DateTimeField(null=True, blank=True, help_text="If its last wait for room ran out.")
+    cells_ask_since = models.DateTimeField(
+        null=True, blank=True, help_text="A cell begun since then asks for the cards while it keeps its kernel busy."
+    )
     park_refusal = models.TextField(blank=True, default="", db_default="", help_text="Why it could not be parked.")
     park_refused_at = models.DateTimeField(null=True, blank=True)
 
@@ -193,6 +197,11 @@ class Run(GpuColumns):
     def is_undoing_park(self) -> bool:
         """It is being restored without ever having given its cards up."""
         return self.parking == ParkingStep.RESTORING and bool(self.park_refusal)
+
+    @property
+    def is_moving_back(self) -> bool:
+        """Its restore is past calling off. Until then it only waits for room on the cards that it was given."""
+        return self.parking == ParkingStep.RESTORING and self.parked_at is None
 
     @property
     def parked_times(self) -> list[tuple[datetime, datetime | None]]:

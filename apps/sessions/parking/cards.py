@@ -42,6 +42,16 @@ def are_vacated(run: Run, parking: Parking) -> bool:
     return all(is_vacated(device, memory) for device, memory in measured.items())
 
 
+def are_seen_in_use(run: Run, parking: Parking) -> bool:
+    """By the run itself. Where only totals are known, what is on them may be the very thing that keeps it out."""
+    try:
+        return any(memory.own_mib for memory in measure(run, parking).values())
+    except NoAnswer:
+        raise
+    except RuntimeFailure:
+        return False
+
+
 def why_no_room(run: Run, parking: Parking, status: ParkStatus) -> str:
     """Empty if its memory fits back now. No figures, since each new sentence is a row in the timeline."""
     try:

@@ -9,7 +9,7 @@ from apps.sessions.comeback import Comeback, comeback_of
 from apps.sessions.models import Session
 from apps.sessions.parking.eligibility import Eligibility
 from apps.sessions.services.planned_stops import parked_deadline
-from apps.sessions.states import ParkingStep, RunPhase
+from apps.sessions.states import RunPhase
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def parking_of(session: Session) -> ParkingOutlook:
         return ParkingOutlook(Eligibility([run]).obstacle(run), run.park_refusal, hourly_micros=run.preset_rate_micros)
     too_long_at = parked_deadline(run, Rulebook.for_one(session.owner, session.group))
     return ParkingOutlook(
-        "It is on its way back onto its cards." if run.parking == ParkingStep.RESTORING else "",
+        "It is on its way back onto its cards." if run.is_moving_back else "",
         cause=run.park_cause,
         parked_at=run.parked_at,
         host_memory_mib=run.parked_memory_mib,

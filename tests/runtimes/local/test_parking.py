@@ -85,6 +85,7 @@ def test_a_kernel_keeps_its_gpu_memory_and_its_cells_wait_and_ask_for_the_card(r
             False,
             0,
         )
+        assert parked.cell_age_seconds in range(600)
         assert Cell(notebook, "print('listed')", silent=True).text() == "listed"
 
         interrupted = Cell(notebook, "x.write(-1)")

@@ -144,7 +144,7 @@ def test_nothing_is_restored_until_the_room_is_seen_to_be_free(world, alice, tro
     parking.measure_error = Unavailable("Down.") if trouble == "no monitor" else None
 
     world.ask("resume", session)
-    world.advance(hours=1, step=20 * MINUTE)
+    world.advance(minutes=4, step=2 * MINUTE)
     assert (state(session), helper.stage, fresh(session).cost_micros) == ("resuming", "parked", 0)
     assert helper.explanation == fresh(session).reason
     assert helper.explanation.startswith("Waiting to move its memory back.")
@@ -222,7 +222,7 @@ def test_a_restore_that_is_declined_is_billed_only_until_then_and_tried_again_af
     turn = helper.turn
     world.advance(seconds=10, step=MINUTE / 12)
     assert helper.turn == turn
-    world.advance(minutes=30, step=15 * MINUTE)
+    world.advance(minutes=1, step=MINUTE / 2)
     assert (state(session), fresh(session).cost_micros) == ("resuming", micros(0.2))
     assert len(session.runs.get().parked_times) == 2
 

@@ -26,7 +26,7 @@ from apps.sessions.models import Allocation, Run, RunQuerySet
 from apps.sessions.parking import cards
 from apps.sessions.parking.services import returns, steps
 from apps.sessions.services import lifecycle, timeline
-from apps.sessions.states import ParkingStep, RunPhase
+from apps.sessions.states import ParkCause, ParkingStep, RunPhase, StopCause
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +34,7 @@ SHORT_PATIENCE = timedelta(minutes=1)  # For what can be called off with no harm
 EMPTYING_PATIENCE = timedelta(minutes=3)
 TIME_TO_DECLINE = timedelta(seconds=2)  # A restore that is declined sooner than this is not billed.
 BETWEEN_RESTORES = timedelta(seconds=15)
+AFTER_GIVING_UP = timedelta(minutes=15)  # Others get their turn on the cards before it asks again by itself.
 RESIZE_LEASE = timedelta(seconds=3 * REQUEST_TIMEOUT_SECONDS)
 MOST_STEPS = 8  # In one task. A whole round trip has fewer.
 HIGHEST_TURN = 2**30
@@ -137,7 +138,7 @@ def _park(run: Run, parking: Parking, status: ParkStatus) -> None:
 def _attend(run: Run, parking: Parking, status: ParkStatus) -> None:
     """Hear a cell that waits for the cards, and tell it why it does."""
     is_back = status.stage is not Stage.PARKED  # After a backup, or by a program of its own.
-    if (status.is_wanted or is_back) and not run.cards_wanted_at:
+    if not run.cards_wanted_at and (is_back or _asks_by_itself(run, parking, status)):
         _apply(run, _ask_for_cards)
     if (still_parked := _row(run).select_related("session").first()) is None:
         return
@@ -145,6 +146,31 @@ def _attend(run: Run, parking: Parking, status: ParkStatus) -> None:
         _apply(run, steps.fail, "It went back onto cards that it had given up.")
     elif status.is_wanted:
         parking.explain_wait(run.ref, still_parked.session.reason)
+
+
+def _asks_by_itself(run: Run, parking: Parking, status: ParkStatus) -> bool:
+    if not run.restore_given_up_at:
+        return status.is_wanted or _has_busy_kernel(run, status)
+    # Each try puts its pause off, so one that can never come back must stop trying.
+    if run.stop_cause == StopCause.PARKED_TOO_LONG or timezone.now() - run.restore_given_up_at < AFTER_GIVING_UP:
+        return False
+    is_unattended = run.job_id or run.park_cause == ParkCause.YIELD
+    is_needed = is_unattended or status.is_wanted or _has_busy_kernel(run, status)
+    return bool(is_needed) and not cards.why_no_room(run, parking, status)
+
+
+def _has_busy_kernel(run: Run, status: ParkStatus) -> bool:
+    """With work that slipped in ahead of the park. Older work would undo every park that was meant for it."""
+    if run.cells_ask_since is None or run.job_id:
+        return False
+    age = status.cell_age_seconds
+    is_new = age is not None and timezone.now() - timedelta(seconds=age) > run.cells_ask_since
+    if not (is_new or run.park_cause == ParkCause.IDLE):  # An idle one had no busy kernel.
+        return False
+    try:
+        return runtimes.runtime_for(run.node.cluster).activity(run.ref, secret=run.secret).busy_kernels > 0
+    except RuntimeFailure:
+        return False
 
 
 def _is_behind_stopping_work(run: Run) -> bool:
@@ -162,6 +188,9 @@ def _ask_for_cards(run: Run) -> None:
 
 def _restore(run: Run, parking: Parking, status: ParkStatus) -> None:
     """The GPU is billed from the order on, since from then on only the run itself says that it is not using it."""
+    if status.stage is Stage.PARKED and not (run.cards_wanted_at or run.is_undoing_park):
+        _withdraw_restore(run, parking)
+        return
     since = timezone.now()
     if status.turn < run.parking_turn:
         if status.stage is Stage.PARKED:
@@ -181,6 +210,18 @@ def _restore(run: Run, parking: Parking, status: ParkStatus) -> None:
     else:
         _bill_cards(run, since)
         _fail_if_stuck(run)
+
+
+def _withdraw_restore(run: Run, parking: Parking) -> None:
+    """A park of a later turn changes nothing in a parked run, but makes it ignore a restore that is on its way."""
+    turn = run.parking_turn + 1
+    if not cards.are_seen_in_use(run, parking):
+        status = parking.park(run.ref, turn=turn, host_mib=run.parked_memory_mib)
+        if (status.turn, status.stage) == (turn, Stage.PARKED):
+            _apply(run, steps.free_unused_cards, turn)
+            return
+    if _has_taken(run, EMPTYING_PATIENCE):
+        _apply(run, steps.fail, "It neither came back onto its cards nor left them.")
 
 
 def _order_restore(run: Run, parking: Parking, now: datetime) -> ParkStatus:
@@ -206,22 +247,26 @@ def _try_again_later(run: Run, parking: Parking, problem: str) -> None:
     """It has declined, and only a new turn makes it try again."""
     if not (run.parked_at or run.is_undoing_park):
         _apply(run, steps.note_still_parked)
-    _explain_wait(run, parking, problem)
+    _wait_or_give_up(run, parking, problem)
     if _has_taken(run, BETWEEN_RESTORES):
         _row(run).update(parking_turn=run.parking_turn + 1)
 
 
 def _wait_for_room(run: Run, parking: Parking, problem: str) -> None:
-    """For as long as it takes, unless the wait is billed, as that of a park which is being undone is."""
+    """A wait that is billed, as that of a park which is being undone is, can only end in a pause."""
     if run.parked_at:
         _restart_patience(run)
     elif _has_taken(run, steps.PATIENCE):
         _apply(run, steps.fail, problem)
         return
-    _explain_wait(run, parking, problem)
+    _wait_or_give_up(run, parking, problem)
 
 
-def _explain_wait(run: Run, parking: Parking, problem: str) -> None:
+def _wait_or_give_up(run: Run, parking: Parking, problem: str) -> None:
+    given_at = None if run.is_undoing_park else run.cards_given_at
+    if given_at and timezone.now() - given_at >= steps.ROOM_PATIENCE:
+        _apply(run, steps.give_up_restore, problem)
+        return
     if (reason := f"Waiting to move its memory back. {problem}".strip()) != run.session.reason:
         _apply(run, lambda locked: timeline.explain(locked.session, reason))
     parking.explain_wait(run.ref, reason)

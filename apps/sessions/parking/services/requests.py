@@ -1,6 +1,7 @@
 """A person's request to park a session. The way back is `lifecycle.resume`."""
 
 from django.db import transaction
+from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.core import suspension
@@ -9,7 +10,7 @@ from apps.sessions.models import Session
 from apps.sessions.parking.eligibility import Eligibility
 from apps.sessions.parking.services import returns, steps
 from apps.sessions.services import lifecycle, timeline
-from apps.sessions.states import ParkCause, ParkingStep, RunPhase, State
+from apps.sessions.states import ParkCause, RunPhase, State
 
 
 class CannotPark(Refusal):
@@ -24,7 +25,7 @@ def park(session: Session, *, actor: User) -> None:
     run = session.runs.locked().filter(phase=RunPhase.RUNNING).first()
     if run is None:
         raise lifecycle.WrongState(session, "parked")
-    if run.parking == ParkingStep.RESTORING:
+    if run.is_moving_back:
         raise lifecycle.WrongState(session, "parked", advice=" Wait until it is back on its cards.")
     reason = f"Parked by {lifecycle.who(session, actor)}."
     if session.state == State.RUNNING:
@@ -34,8 +35,8 @@ def park(session: Session, *, actor: User) -> None:
     elif session.state == State.RESUMING:
         returns.stop_waiting(run, f"{reason} It no longer waits for its cards.", actor=actor)
     elif session.state == State.PARKING:
-        run.park_cause, run.cards_wanted_at = ParkCause.REQUESTED, None
-        run.save(update_fields=["park_cause", "cards_wanted_at"])
+        run.park_cause, run.cards_wanted_at, run.cells_ask_since = ParkCause.REQUESTED, None, timezone.now()
+        run.save(update_fields=["park_cause", "cards_wanted_at", "cells_ask_since"])
     else:
         return
     if actor != session.owner:

@@ -35,8 +35,11 @@ def want_cards(run: Run, why: str, *, actor: User | None = None) -> bool:
         return False
     if not run.has_cards:
         admission.check_return(run, Allowances.for_one(run.session))
-    run.cards_wanted_at = timezone.now()
-    run.save(update_fields=["cards_wanted_at"])
+    run.cards_wanted_at, run.restore_given_up_at = timezone.now(), None
+    run.save(update_fields=["cards_wanted_at", "restore_given_up_at"])
+    if run.parking == ParkingStep.RESTORING and not run.is_undoing_park:  # It had only just stopped waiting.
+        begin_waiting(run, why, actor=actor)
+        return False
     if run.has_cards:
         timeline.note(run.session, f"{why} It asks for its cards back as soon as it is parked.")
         return False
@@ -76,8 +79,13 @@ def refuse(run: Run, refusal: Refusal) -> None:
 
 
 def stop_waiting(run: Run, reason: str, *, actor: User | None = None) -> None:
-    run.cards_wanted_at = None
-    run.save(update_fields=["cards_wanted_at"])
+    """Cards that it was given are freed by `follow`, once no restore can land on them."""
+    run.cards_wanted_at = run.parking_tried_at = None
+    if actor:  # A cell that is blocked in CUDA cannot be interrupted, so it would otherwise ask for ever.
+        run.cells_ask_since = None
+    run.save(update_fields=["cards_wanted_at", "parking_tried_at", "cells_ask_since"])
+    if run.has_cards:
+        nudge("follow_parking", run.pk)
     timeline.move(run.session, State.PARKED, reason, actor=actor, action="park" if actor else "")
     nudge("place_queued")  # Room may have been kept for it.
 

@@ -5,6 +5,8 @@ on its cards → preparing → parking → parked → restoring → on its cards
                    └───────────┴── refused ──────────────────┘
 ```
 
+One that finds no room, or stops waiting for it, goes from restoring back to parked.
+
 `follow` asks the runtime, and calls these with what it has found.
 """
 
@@ -16,6 +18,7 @@ from django.utils import timezone
 from apps.accounts.models import User
 from apps.core.amounts import format_memory
 from apps.core.tasks import nudge
+from apps.core.wording import format_duration
 from apps.fleet.models import Node
 from apps.fleet.services import inventory
 from apps.sessions.idle.models import Reclamation, Watch
@@ -27,6 +30,8 @@ from apps.sessions.states import ParkCause, ParkingStep, RunPhase, State, StopCa
 
 PATIENCE = timedelta(minutes=10)  # For one step. The driver moves about a GiB in a second.
 LONG_WAIT = timedelta(minutes=2)  # Its owner may have turned to something else.
+ROOM_PATIENCE = timedelta(minutes=5)  # Its cards are reserved meanwhile, and nobody pays for them.
+UNSEEN_WORK = timedelta(minutes=2)  # The reaper may not have seen a cell that began this shortly before it parked.
 _REFUSAL = ("park_refusal", "park_refused_at")
 
 
@@ -40,7 +45,10 @@ def begin(run: Run, cause: ParkCause, reason: str, *, come_back: bool = False, a
         return
     run.park_cause, run.cards_wanted_at = cause, timezone.now() if come_back else None
     run.parking_turn, run.park_refusal, run.park_refused_at = run.parking_turn + 1, "", None
-    _go_to(run, ParkingStep.PREPARING, "park_cause", "cards_wanted_at", "parking_turn", *_REFUSAL)
+    # Whoever parks a session knows of the cells that run already, and one that yields asks by itself.
+    since = timezone.now() - (timedelta() if cause == ParkCause.REQUESTED else UNSEEN_WORK)
+    run.cells_ask_since = None if cause == ParkCause.YIELD else since
+    _go_to(run, ParkingStep.PREPARING, "park_cause", "cards_wanted_at", "cells_ask_since", "parking_turn", *_REFUSAL)
     Watch.objects.filter(run=run).update(pause_at=None, cause="", parks=False)  # What the reaper had announced.
     timeline.move(run.session, State.PARKING, reason, actor=actor, action="park")
     nudge("follow_parking", run.pk)
@@ -105,8 +113,7 @@ def free_cards(run: Run) -> None:
     session = run.session
     left_at = _seen_parked(run)
     _go_to(run, ParkingStep.PARKED)
-    if gpu := run.gpu:
-        inventory.unreserve((card_id, gpu) for card_id in returns.home_of(run).card_ids)
+    _unreserve(run)
     metering.end_stretch(run, left_at)
     why = session.reason
     timeline.move(session, State.PARKED, f"{why} Its memory is kept, and its GPU is not billed.")
@@ -129,6 +136,28 @@ def note_still_parked(run: Run) -> None:
         billing.tick(run.pk)
 
 
+def give_up_restore(run: Run, problem: str) -> None:
+    """It has had its cards for `ROOM_PATIENCE`, and could not move onto them. It loses nothing."""
+    if not run.cards_wanted_at:
+        return
+    run.restore_given_up_at = timezone.now()
+    run.save(update_fields=["restore_given_up_at"])
+    why = f"Its memory could not be moved back in {format_duration(ROOM_PATIENCE)}. {problem}".strip()
+    reason = f"{why} It stays parked, with its memory, and gives up its cards. Resume it to try again."
+    returns.stop_waiting(run, reason)
+    timeline.tell_owner(run.session, "could not resume", reason)
+
+
+def free_unused_cards(run: Run, turn: int) -> None:
+    """It is still parked at a later turn than any restore's. The caller holds the fleet lock."""
+    note_still_parked(run)
+    run.parking_turn = turn
+    _go_to(run, ParkingStep.PARKED, "parking_turn")
+    _unreserve(run)
+    billing.tick(run.pk)
+    nudge("place_queued")
+
+
 def mark_restored(run: Run, ordered_at: datetime) -> None:
     if run.is_undoing_park:
         call_off(run, run.park_refusal)
@@ -136,18 +165,28 @@ def mark_restored(run: Run, ordered_at: datetime) -> None:
     now = _now(run)
     if run.cards_wanted_at and now - run.cards_wanted_at > LONG_WAIT and not (run.job_id or run.spot):
         timeline.tell_owner(run.session, "has its cards back", "Its wait is over, and its GPU is billed again.")
+    if was_called_off := run.session.state == State.PARKED:
+        timeline.move(run.session, State.RESUMING, "Its memory had begun to move back already.")
     run.alive_at, run.cards_wanted_at = now, None
-    _go_to(run, "", "alive_at", "cards_wanted_at")
+    is_to_park, run.restore_given_up_at = was_called_off and not run.restore_given_up_at, None
+    _go_to(run, "", "alive_at", "cards_wanted_at", "restore_given_up_at")
     metering.begin_stretch(run, ordered_at)
     timeline.move(run.session, State.RUNNING, "Back on its cards, where it left off.")
     billing.tick(run.pk)
     nudge("place_queued")  # It may have to yield again.
+    if is_to_park:
+        begin(run, ParkCause.REQUESTED, "It had been told to stop waiting, so it is parked again.")
 
 
 def fail(run: Run, why: str) -> None:
     """Its processes may be stuck for good, so it is paused."""
     doing = "Restoring" if run.parking == ParkingStep.RESTORING else "Parking"
     runs.interrupt(run, StopCause.PARKING_FAILED, f"{doing} it failed, and what was in memory is lost. {why}".strip())
+
+
+def _unreserve(run: Run) -> None:
+    if gpu := run.gpu:
+        inventory.unreserve((card_id, gpu) for card_id in returns.home_of(run).card_ids)
 
 
 def _seen_parked(run: Run) -> datetime:
