@@ -1,6 +1,7 @@
 """What placement can answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,7 @@ class Place:
 @dataclass(frozen=True)
 class Wait:
     reason: str
+    booked_until: datetime | None = field(default=None, kw_only=True)  # When the booking that is in its way ends.
 
 
 @dataclass(frozen=True)

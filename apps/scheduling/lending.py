@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import lru_cache
 from math import inf
 from typing import NamedTuple
@@ -117,7 +118,8 @@ class LendingPlacer(Placer):
             return reasons.HOME_OUT_OF_SERVICE
         booked = [c for c in self._claims[home.machine_id] if c.kind is Right.BOOKED and c.card_id in home.card_ids]
         is_booked = booked and not request.spot and all(card.fits(request.gpu) for card in cards)
-        return reasons.HOME_BOOKED if is_booked else reasons.HOME_BUSY
+        until = max((c.until for c in booked if c.until and c.holder not in request.claims), default=None)
+        return replace(reasons.HOME_BOOKED, booked_until=until) if is_booked else reasons.HOME_BUSY
 
     def _why_kept_out(self, request: Request) -> Wait | None:
         if request.spot:
@@ -126,10 +128,22 @@ class LendingPlacer(Placer):
             return reasons.BOOKED_ELSEWHERE
         tiers = self._tiers(request)
         closed = (pk for pk in self._lent if pk in tiers and any(c.kind in _CLOSING for c in self._claims[pk]))
-        for machine_id in closed:
-            is_kept_out = fitting_cards(request, self._closed_to(request, machine_id)) is None
-            if is_kept_out and fitting_cards(request, self._firm[machine_id]) is not None:
-                return reasons.KEPT_FOR_OTHERS
+        kept_from = [
+            pk
+            for pk in closed
+            if fitting_cards(request, self._closed_to(request, pk)) is None
+            and fitting_cards(request, self._firm[pk]) is not None
+        ]
+        until = min(filter(None, (self._booked_until(request, pk) for pk in kept_from)), default=None)
+        return replace(reasons.KEPT_FOR_OTHERS, booked_until=until) if kept_from else None
+
+    def _booked_until(self, request: Request, machine_id: str) -> datetime | None:
+        """The first end of a booking that leaves it room. None if a parked session would still keep it out."""
+        closing = [c for c in self._claims[machine_id] if c.kind in _CLOSING and c.holder not in request.claims]
+        for end in sorted({claim.until for claim in closing if claim.until}):
+            left = [claim for claim in closing if claim.until is None or claim.until > end]
+            if fitting_cards(request, _closed(self._firm[machine_id], left)) is not None:
+                return end
         return None
 
     def _is_booked_out_of_reach(self, request: Request) -> bool:

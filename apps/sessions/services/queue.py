@@ -41,7 +41,7 @@ def join(session: Session, decision: Place | Wait, fleet: Fleet) -> None:
     elif isinstance(decision, MakeRoom):
         _run_pass(fleet, newcomer=session.pk)
     elif isinstance(decision, Wait):
-        timeline.explain(session, decision.reason)
+        timeline.explain(session, admission.why_waiting(decision))
     elif Session.objects.filter(state__in=WAITING_STATES).exclude(pk=session.pk).exists():
         _run_pass(fleet, newcomer=session.pk)
     else:
@@ -143,7 +143,8 @@ def _why_blocked(session: Session, decision: Wait | Impossible, fleet: Fleet) ->
         return full_disk.WAITING.reason
     if reservation := fleet.book.held.get(session.pk):
         node = fleet.machines[reservation.place.machine_id].name
-        return f"Room on {node} is reserved for it. It starts when what runs there has ended, or sooner elsewhere."
+        reason = f"Room on {node} is reserved for it. It starts when what runs there has ended, or sooner elsewhere."
+        return admission.why_waiting(decision, reason)
     shuns = fleet.shunned.get(session.pk, {})
     refused_by = [node_id for node_id, shun in shuns.items() if shun.refusal and node_id in fleet.machines]
     if refused_by and isinstance(decision, Wait):
@@ -152,7 +153,7 @@ def _why_blocked(session: Session, decision: Wait | Impossible, fleet: Fleet) ->
         return (
             f"{decision.reason} {node} would not take it, and is left alone until {again_at}. {shuns[node_id].refusal}"
         )
-    return decision.reason
+    return admission.why_waiting(decision)
 
 
 def _lock_if_queued(sessions: list[Session]) -> set[str]:
