@@ -63,7 +63,7 @@ class Files:
 
     def ls(self, remote: Ref, *, recursive: bool = False) -> list[Entry]:
         """List what is in a folder, by name, or give a file's own entry."""
-        place = self._place(remote)
+        place = self._place(remote, to_read=True)
 
         def listing() -> list[Entry]:
             entries = list(place.folder.walk(place.path)) if recursive else []
@@ -87,7 +87,7 @@ class Files:
         self, remote: Ref, target: LocalPath = ".", *, recursive: bool = True, progress: Progress | None = None
     ) -> Copied:
         """Copy a file or a folder to this computer. Nothing is written outside `target`."""
-        place, typed = self._place(remote), os.fspath(target)
+        place, typed = self._place(remote, to_read=True), os.fspath(target)
         with _as_failure():
             is_folder = self._is_folder(place, recursive)
             path = Path(os.path.realpath(typed))
@@ -101,7 +101,7 @@ class Files:
 
     def copy(self, source: Ref, target: Ref, *, recursive: bool = True, progress: Progress | None = None) -> Copied:
         """Copy from one remote to another, by way of this computer."""
-        place, into = self._place(source), self._place(target)
+        place, into = self._place(source, to_read=True), self._place(target)
         with _as_failure():
             is_folder, end = self._is_folder(place, recursive), place.folder.at(place.path)
             if is_folder and _lands_inside(place, into):  # Each repeat would copy the last copy too.
@@ -110,7 +110,7 @@ class Files:
 
     def read(self, remote: Ref, *, max_bytes: int = 64 * 2**20) -> bytes:
         """Give a small file's bytes."""
-        place = self._place(remote)
+        place = self._place(remote, to_read=True)
         with _as_failure():
             return self._patience().call(lambda: place.folder.read(place.path, max_bytes=max_bytes))
 
@@ -166,20 +166,20 @@ class Files:
             self._api.remark(f"{news} Trying again.")
         self._last_news = news
 
-    def _place(self, remote: Ref) -> _Place:
+    def _place(self, remote: Ref, *, to_read: bool = False) -> _Place:
         name, _, typed = lookup.id_or_name(remote).partition(":")
         path = posixpath.normpath(_HOME.sub("", typed).lstrip("/"))
         if path.partition("/")[0] == "..":
             raise Failure(Exit.USAGE, f"{shown(typed)} is not a path inside the folder.")
         if name not in self._found or not _is_id(name):  # A name may have come to mean another.
-            route, top = self._look_up(name)
+            route, top = self._look_up(name, to_read)
             self._found[name] = RemoteFolder(_Ways(self._api, route)), top, route
         folder, top, route = self._found[name]
         return _Place(folder, joined(top, "" if path == "." else path), _HOME.sub("", typed), route)
 
-    def _look_up(self, name: str) -> tuple[str, str]:
+    def _look_up(self, name: str, to_read: bool) -> tuple[str, str]:
         """The route that gives tickets, and the path in its folder."""
-        row = {"id": found} if (found := _is_id(name)) else self._called(name)
+        row = {"id": found} if (found := _is_id(name)) else self._called(name, to_read)
         route = f"{_COLLECTIONS[row['id'][:3]]}/{row['id']}"
         if row["id"].startswith(("ses", "vol")):
             return f"{route}/files", ""
@@ -188,7 +188,7 @@ class Files:
             raise Failure(Exit.NOT_FOUND, f"{name} has no outputs, or none yet.{advice}", "no_outputs")
         return f"/volumes/{outputs['volume']}/files", outputs["path"]
 
-    def _called(self, name: str) -> Row:
+    def _called(self, name: str, to_read: bool) -> Row:
         """One's own come first. Otherwise a colleague's volume could take a name, and what is copied there."""
         me = self._api.me["id"]
 
@@ -201,6 +201,7 @@ class Files:
         rows = live + [row for row in named if row["owner"] == me]
         rows = rows or own("/sweeps") or [row for row in own("/jobs") if row.get("outputs")] or sessions or named
         rows = rows or own("/jobs")[:1]  # So that it is said to have no outputs, and not to be unknown.
+        rows = lookup.newest_sweep(self._api, name, rows) if to_read else rows
 
         def choices() -> list[str]:
             theirs = self._api.rows("/sessions", owner=me)

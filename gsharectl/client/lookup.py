@@ -37,6 +37,16 @@ def only(kind: str, text: str, rows: list[R], choices: Callable[[], Iterable[str
     return rows[0]
 
 
+def newest_sweep(api: Api, text: str, rows: list[Row]) -> list[Row]:
+    """For what only reads: the newest of several sweeps, or of their jobs. Any other namesakes stay ambiguous."""
+    if len(rows) < 2 or not all(is_sweep(row) or row.get("sweep") for row in rows):
+        return rows
+    newest = max(rows, key=lambda row: row.get("sweep") or row["id"])
+    kind = "sweeps are" if is_sweep(newest) else "sweeps have a job"
+    api.remark(f"{len(rows)} {kind} called {text!r}. This is the newest, {_told_apart(newest)}.")
+    return [newest]
+
+
 def listed(items: list[str], separator: str) -> str:
     more = f" and {len(items) - MAX_LISTED} more" if len(items) > MAX_LISTED else ""
     return separator.join(items[:MAX_LISTED]) + more
@@ -62,27 +72,31 @@ def job(api: Api, text: str) -> Row:
     return only("job", text, _called(api, "/jobs", text), lambda: _names(api, "/jobs"))
 
 
-def sweep(api: Api, text: str) -> Row:
+def sweep(api: Api, text: str, *, to_read: bool = False) -> Row:
     if sweep_id := as_id("swp", text):
         return api.get(f"/sweeps/{sweep_id}")
-    return only("sweep", text, _called(api, "/sweeps", text), lambda: _names(api, "/sweeps"))
+    rows = _called(api, "/sweeps", text)
+    return only("sweep", text, newest_sweep(api, text, rows) if to_read else rows, lambda: _names(api, "/sweeps"))
 
 
-def job_or_sweep(api: Api, text: str) -> Row:
+def job_or_sweep(api: Api, text: str, *, to_read: bool = False) -> Row:
     if as_id("job", text):
         return job(api, text)
     if as_id("swp", text):
         return sweep(api, text)
     rows = _called(api, "/jobs", text) + _called(api, "/sweeps", text)
+    rows = newest_sweep(api, text, rows) if to_read else rows
     return only("job or sweep", text, rows, lambda: _names(api, "/jobs", "/sweeps"))
 
 
 def session_job_or_sweep(api: Api, text: str) -> Row:
+    """Only for reading."""
     if as_id("ses", text) or as_id("job", text):
         return session_or_job(api, text)
     if as_id("swp", text):
         return sweep(api, text)
     rows = _sessions_called(api, text) or _called(api, "/jobs", text) or _called(api, "/sweeps", text)
+    rows = newest_sweep(api, text, rows)
     return only("session, job or sweep", text, rows, lambda: _names(api, "/sessions", "/jobs", "/sweeps"))
 
 

@@ -80,6 +80,10 @@ class Sweeps(Subject[Sweep]):
         shape = given(array=array, grid=axes, max_parallel=max_parallel)
         return self._create(orders.job(self._api, command, order) | shape)
 
+    def get(self, ref: Ref) -> Sweep:
+        """Read one afresh. Of several with a name, it is the newest."""
+        return cast(Sweep, lookup.sweep(self._api, lookup.id_or_name(ref), to_read=True))
+
     def cancel(self, sweep: Ref) -> Sweep:
         """Stop its running jobs, and cancel the rest."""
         return self._act(sweep, "cancel")
@@ -91,17 +95,22 @@ class Sweeps(Subject[Sweep]):
 
     def wait(self, sweep: Ref, *, timeout: Timeout = None, on_wait: OnWait = None) -> Sweep:
         """Wait until all its jobs have ended. Its `state` and `counts` say how."""
-        return cast(Sweep, Watcher(self._api, timeout, on_wait).outlast(self._path_of(sweep), UNFINISHED))
+        return cast(
+            Sweep, Watcher(self._api, timeout, on_wait).outlast(f"{self.path}/{self._id_to_read(sweep)}", UNFINISHED)
+        )
 
     def results(self, sweep: Ref, *, sort: str | None = None, descending: bool = False) -> SweepTable:
         """Give each job's settings and results, by index or by the column that `sort` names."""
         query = given(sort=sort, descending="true" if descending else None)
-        return cast(SweepTable, self._api.get(f"{self._path_of(sweep)}/table", **query))
+        return cast(SweepTable, self._api.get(f"{self.path}/{self._id_to_read(sweep)}/table", **query))
 
     def jobs(self, sweep: Ref, *, state: str | None = None, index: int | None = None) -> list[Job]:
         """List its jobs, by index."""
-        rows = self._api.rows("/jobs", sweep=self.id_of(sweep), **given(state=state, array_index=index))
+        rows = self._api.rows("/jobs", sweep=self._id_to_read(sweep), **given(state=state, array_index=index))
         return cast(list[Job], sorted(rows, key=lambda job: job["array_index"]))
+
+    def _id_to_read(self, sweep: Ref) -> str:
+        return lookup.as_id(self.prefix, lookup.id_or_name(sweep)) or self.get(sweep)["id"]
 
     def _called(self, name: str) -> Sweep:
         return cast(Sweep, lookup.sweep(self._api, name))

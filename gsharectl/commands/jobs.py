@@ -67,7 +67,7 @@ def list_(args: Namespace) -> None:
 def wait(args: Namespace) -> int:
     client, deadline = signed_in(), Deadline(args.timeout)
     with detaching("See `gsharectl jobs`."):
-        rows = _find_all(client, args.jobs)  # All first, so that a typing mistake shows at once.
+        rows = _find_all(client, args.jobs, to_read=True)  # All first, so that a typing mistake shows at once.
         rows = [_outlast(client, row, deadline, narrator(args, _described)) for row in rows]
     _table(args, rows)
     for row in rows:
@@ -92,7 +92,7 @@ def logs(args: Namespace) -> None:
     if args.index is None:
         row = lookup.session_job_or_sweep(client.api, args.target)
     else:
-        row = lookup.sweep(client.api, args.target)
+        row = lookup.sweep(client.api, args.target, to_read=True)
     if lookup.is_sweep(row):
         row = _one_of_sweep(client, row, args.index)
     follow = bool(args.follow or args.timeout)
@@ -106,8 +106,8 @@ def logs(args: Namespace) -> None:
             output.log(args, text)
 
 
-def _find_all(client: Client, texts: list[str]) -> list[Job | Sweep]:
-    return [cast(Job | Sweep, lookup.job_or_sweep(client.api, text)) for text in texts]
+def _find_all(client: Client, texts: list[str], *, to_read: bool = False) -> list[Job | Sweep]:
+    return [cast(Job | Sweep, lookup.job_or_sweep(client.api, text, to_read=to_read)) for text in texts]
 
 
 def _subject(client: Client, row: Job | Sweep) -> Jobs | Sweeps:

@@ -3,8 +3,10 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from django.utils import timezone
 
 from apps.sessions.models import Job, Sweep
+from apps.storage.models import Volume
 from gsharectl import Client, job_file
 from gsharectl.errors import Exit
 from gsharectl.parser import parse
@@ -66,6 +68,29 @@ def test_one_cancel_takes_a_sweep_and_what_waits_for_it_shows_why(ctl, world):
     assert ctl("cancel lr --wait").out == "lr was cancelled: 4 cancelled. Cancelled by its owner.\n"
     waited = ctl("wait report")
     assert (waited.status, waited.err.endswith("which was cancelled.\n")) == (Exit.ENDED_OTHERWISE, True)
+
+
+def test_what_only_reads_takes_the_newest_sweep_of_a_name_and_what_changes_asks(ctl, finish, tmp_path):
+    for value in ("old", "new"):
+        newest = ctl(f"run --name lrs --grid lr={value} -- true").out.strip()
+        finish()
+    job = Job.objects.get(sweep=newest).pk
+
+    for line in ("wait lrs", "results lrs", "show lrs", "logs lrs --index 1", "jobs --sweep lrs"):
+        result = ctl(line)
+        assert (result.status, result.out) == (0, ctl(line.replace("lrs", newest)).out)
+        assert result.err.count(f"2 sweeps are called 'lrs'. This is the newest, {newest}") == 1
+    assert job in ctl("show 'lrs[1]'").out
+    Volume.objects.update(deleted_at=timezone.now())  # So that each gets no further than choosing the sweep.
+    for line in ("ls lrs:", f"cp -r lrs: {tmp_path}", "cp -r lrs: elsewhere:"):
+        assert f"This is the newest, {newest}" in ctl(line).err
+
+    changes = ["cancel lrs", "retry lrs", "rm -r lrs:1", f"cp {SAMPLE} lrs:", "run --after lrs -- true"]
+    ctl("run --name twin -- true")
+    ctl("run --name twin -- true")
+    for line in (*changes, "wait twin", "show twin"):
+        result = ctl(line)
+        assert (result.status, "More than one" in result.err) == (Exit.NOT_FOUND, True), line
 
 
 def test_python_runs_a_grid_after_a_job(ctl, finish):
