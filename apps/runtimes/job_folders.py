@@ -11,7 +11,7 @@ CACHE_FOLDER, OUTPUTS_FOLDER = "gshare.job-cache", "gshare.job-outputs"
 OWN_FOLDERS = (CACHE_FOLDER, OUTPUTS_FOLDER)
 # In the home folder. The same for a setup and its jobs, so that `pip install -e .` leads to each job's own copy.
 WORKDIR = "gshare-workdir"
-NOT_ALL_KEPT = 74  # EX_IOERR. The command succeeded, but some of what it wrote is only in its workspace.
+NOT_ALL_KEPT = 74  # EX_IOERR. Some of what the command wrote is only in its workspace.
 
 # A virtual environment that borrows the image's packages, so that a setup installs only what is missing.
 _MAKE_ENVIRONMENT = """\
@@ -102,7 +102,8 @@ if [ "$make_environment" ]; then
 elif [ "$project" ] && [ -d "$work" ]; then
   if ! keep_what_was_written "$output"; then
     echo "gShare: not all that this job wrote in ~/{WORKDIR} could be copied to its outputs."
-    [ $status = 0 ] && status={NOT_ALL_KEPT}
+    [ $status = 0 ] || echo "gShare: the command itself exited with code $status."
+    status={NOT_ALL_KEPT}
   elif [ ! "$is_stopped" ] || [ ! "$may_begin_again" ]; then
     cd "$HOME" && erase "$work" "$marks"
   fi

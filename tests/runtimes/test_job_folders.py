@@ -127,6 +127,12 @@ def test_a_job_whose_files_cannot_be_kept_does_not_succeed_and_leaves_them(machi
     assert (machine.home / "gshare-workdir/model").exists()
 
 
+def test_a_job_that_fails_and_cannot_keep_its_files_says_both(machine):
+    exit_code, printed = machine.run('echo x >model; rm -r "$GSHARE_OUTPUT"; touch "$GSHARE_OUTPUT"; exit 3')
+
+    assert (exit_code, "the command itself exited with code 3" in printed) == (74, True)
+
+
 def test_jobs_have_what_the_setup_made_and_do_not_share_what_they_add(machine):
     setup = """
         echo 'echo a tool' >"$GSHARE_SETUP/bin/tool" && chmod +x "$GSHARE_SETUP/bin/tool"

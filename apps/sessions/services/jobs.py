@@ -392,7 +392,8 @@ def _conclude(job: Job, run: Run | None, session: Session) -> None:
         job.state = JobState.INTERRUPTED
     else:
         job.state = JobState.FAILED
-    job.end_reason = f"{job.end_reason} {outputs.why_incomplete(job)}".strip()
+    notes = outputs.why_incomplete(job), outputs.how_to_fetch_the_rest(session)
+    job.end_reason = " ".join(filter(None, [job.end_reason, *notes]))
     if run and job.exit_code == NOT_BEGUN:
         nudge("check_job_cache", run.pk)
     job.ended_at = (run and run.died_at) or timezone.now()

@@ -218,6 +218,8 @@ def restore(session: Session, *, actor: User) -> None:
         raise WrongState(session, "restored yet")
     if not session.can_restore:
         raise FilesErased(f"The files of “{session}” are no longer kept, so it cannot be restored.")
+    if session.is_throwaway:
+        raise Refusal(f"“{session}” was for one job, so it cannot be restored. Its owner can still fetch its files.")
     if session.owner.sessions.kept().count() >= MAX_SESSIONS_PER_PERSON:
         raise LimitReached(f"A person can keep {MAX_SESSIONS_PER_PERSON} sessions. Terminate one first.")
     quotas.check_room(session.workspace_gib, group=session.group, person=session.owner, asker=actor)

@@ -3,13 +3,15 @@
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from apps.core.tasks import nudge
 from apps.fleet.services import inventory
 from apps.scheduling.placement import Place
 from apps.sessions.models import Job, Run, RunQuerySet, Session
+from apps.sessions.projects import outputs
+from apps.sessions.projects.limits import MOST_LEFT_WORKSPACES
 from apps.sessions.services import job_output, metering, queue, refused_pods, timeline
 from apps.sessions.states import MOVING_CAUSES, JobState, RunPhase, State, StopCause
 
@@ -113,12 +115,25 @@ def release(run: Run) -> None:
 
 def finish_terminating(session: Session) -> None:
     if session.may_have_workspace:
-        hours = 0 if session.is_throwaway else settings.WORKSPACE_RETENTION_HOURS
+        is_kept = not session.is_throwaway or outputs.may_be_left_in(session)
+        hours = settings.WORKSPACE_RETENTION_HOURS if is_kept else 0
         session.purge_due_at = timezone.now() + timedelta(hours=hours)
         session.save(update_fields=["purge_due_at"])
-        if session.is_throwaway:
+        if not is_kept:
             nudge("purge_workspace", session.pk)
+        elif session.is_throwaway:
+            _erase_surplus_throwaways(session)
     timeline.move(session, State.TERMINATED, session.reason)
+
+
+def _erase_surplus_throwaways(latest: Session) -> None:
+    """Those of cancelled jobs go first, so that one cancel does not push out what a killed job left."""
+    now, cancelled = timezone.now(), Job.objects.filter(session=OuterRef("pk"), is_called_off=True)
+    kept = Session.objects.filter(owner=latest.owner_id, is_throwaway=True, purge_due_at__gt=now)
+    by_worth = kept.order_by(Exists(cancelled), "-purge_due_at", "-pk")
+    for session_id in list(by_worth.values_list("pk", flat=True)[MOST_LEFT_WORKSPACES:]):
+        kept.filter(pk=session_id).update(purge_due_at=now)
+        nudge("purge_workspace", session_id)
 
 
 def _why_lost(run: Run) -> str:

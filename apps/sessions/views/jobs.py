@@ -13,6 +13,7 @@ from apps.core.views.submissions import create_once
 from apps.sessions import readiness
 from apps.sessions.job_places import places_of
 from apps.sessions.models import Job, Session
+from apps.sessions.projects import outputs
 from apps.sessions.services import job_output, jobs, lifecycle
 from apps.sessions.sweep_progress import progress_of
 from apps.sessions.views.spot_field import spot_field
@@ -68,6 +69,7 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
     context = {"job": job, "spans": terminal.render(text), "is_cut": is_cut, "is_finished": is_finished}
     context |= {"place": places_of([job]).get(job.pk), "dependencies": readiness.dependencies_of(job)}
     context |= {"variables": sorted(job.variables.items())}
+    context |= {"left_workspaces": [(each, outputs.fetch_command(each)) for each in outputs.left_workspaces(job)]}
     return render(request, "jobs/detail.html", context)
 
 

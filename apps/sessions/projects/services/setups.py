@@ -1,5 +1,7 @@
 """Running setups for the jobs that wait for them. A setup is a job without a GPU, in a workspace of its own."""
 
+from datetime import timedelta
+
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
@@ -12,6 +14,7 @@ from apps.fleet.services import inventory
 from apps.runtimes import job_scripts
 from apps.sessions.models import Job, Session
 from apps.sessions.orders import Size, draft_session
+from apps.sessions.projects.limits import SETUP_TIME_LIMIT
 from apps.sessions.projects.models import Holding, JobFiles, Setup
 from apps.sessions.projects.services import job_files
 from apps.sessions.services import job_output, jobs
@@ -82,6 +85,7 @@ def _begin(files: JobFiles, waiting: Job) -> Setup:
     # As a script even if it is one word, so that it may be a shell's own.
     command = files.setup_command if job_scripts.is_script([files.setup_command]) else f"{files.setup_command} "
     job = Job(name=f"setup-{setup.pk[-6:].lower()}", command=[command], variables=files.setup_variables, requeue=True)
+    job.time_limit = _time_limit_for(waiting)
     try:
         with transaction.atomic():
             setup.job = jobs.submit_in_new_workspace(job, _draft_for(waiting, with_volumes=files.setup_has_volumes))
@@ -93,6 +97,12 @@ def _begin(files: JobFiles, waiting: Job) -> Setup:
             job=job, setup=setup, is_of_setup=True, project=files.project, has_project=files.has_project
         )
     return setup
+
+
+def _time_limit_for(waiting: Job) -> timedelta:
+    limit = max(SETUP_TIME_LIMIT, waiting.time_limit or SETUP_TIME_LIMIT)
+    seconds = limits_for(waiting.session.owner, waiting.session.group).max_runtime_seconds
+    return min(limit, timedelta(seconds=seconds)) if seconds else limit
 
 
 def _draft_for(waiting: Job, *, with_volumes: bool) -> Session:
