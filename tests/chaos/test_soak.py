@@ -112,7 +112,7 @@ def test_nothing_is_lost_stuck_or_done_twice_whatever_is_killed(installation, ad
     go_home(inspector)
     assert [*inspector.repeats(), *inspector.books()] == []
     marks = inspector.read_marks({session_id for person in people for session_id in person.sessions})
-    assert list(inspector.work(marks)) == []
+    assert not (breaches := list(inspector.work(marks))), "\n".join(breaches)
     assert checks.surprises(installation.server.output()) == []
 
     assert_that_each_check_can_fail(installation, inspector)

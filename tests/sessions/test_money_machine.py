@@ -121,7 +121,14 @@ class Money(RuleBasedStateMachine):
         assert set(others.values_list()) == before
 
     @rule(pick=picks, amount=st.none() | amounts, by_the_system=st.booleans())
-    def an_admin_refunds(self, pick, amount, by_the_system):
+    def admins_refund(self, pick, amount, by_the_system):
+        """Each kind in turn, once there has been time for a charge."""
+        if not Transfer.objects.filter(kind="charge").exists():
+            self.time_passes(timedelta(minutes=61))
+        self._refund(pick, 1, not by_the_system)
+        self._refund(pick, amount, by_the_system)
+
+    def _refund(self, pick, amount, by_the_system):
         if charges := list(Transfer.objects.filter(kind="charge").order_by("pk")):
             charge, actor = charges[pick % len(charges)], self.world.admin if by_the_system else self.lead
             with suppress(Refusal):
