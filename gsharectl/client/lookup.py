@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from gsharectl import output
 from gsharectl.api import PAGE_SIZE, Api, Row
+from gsharectl.client.watching import ACTIVE_STATES
 from gsharectl.errors import Exit, Failure
 
 Ref = str | Mapping[str, Any]  # A name, an id, or what another call returned.
@@ -95,7 +96,8 @@ def session_job_or_sweep(api: Api, text: str) -> Row:
         return session_or_job(api, text)
     if as_id("swp", text):
         return sweep(api, text)
-    rows = _sessions_called(api, text) or _called(api, "/jobs", text) or _called(api, "/sweeps", text)
+    rows = [_job_of_its_name(api, row) or row for row in _sessions_called(api, text)]
+    rows = rows or _called(api, "/jobs", text) or _called(api, "/sweeps", text)
     rows = newest_sweep(api, text, rows)
     return only("session, job or sweep", text, rows, lambda: _names(api, "/sessions", "/jobs", "/sweeps"))
 
@@ -191,6 +193,14 @@ def _called(api: Api, path: str, text: str) -> list[Row]:
 def _sessions_called(api: Api, text: str, prefer_ended: bool = False) -> list[Row]:
     rows = _called(api, "/sessions", text)
     return [row for row in rows if (row["state"] in ENDED_STATES) == prefer_ended] or rows
+
+
+def _job_of_its_name(api: Api, session: Row) -> Row | None:
+    """A job's new workspace takes its name, and the job is what the person means, unless other work is there now."""
+    jobs = list(api.rows("/jobs", name=session["name"], session=session["id"]))
+    if session["job"] or session["state"] in ACTIVE_STATES:
+        jobs = [job for job in jobs if job["id"] == session["job"]]
+    return max(jobs, key=lambda job: job["id"], default=None)
 
 
 def _names(api: Api, *paths: str) -> list[str]:

@@ -1,5 +1,6 @@
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, cast
 
 from gsharectl import output
@@ -7,7 +8,7 @@ from gsharectl.api import Deadline, Row
 from gsharectl.client import Client, lookup, orders
 from gsharectl.client.jobs import UNFINISHED, Job, Jobs
 from gsharectl.client.sweeps import Sweep, Sweeps
-from gsharectl.client.watching import ACTIVE_STATES, OnWait
+from gsharectl.client.watching import OnWait, Watcher
 from gsharectl.commands import sweeps, wording
 from gsharectl.commands.common import by_name, detaching, each_of, is_to_wait, narrator, order_of, signed_in
 from gsharectl.errors import Exit, Failure
@@ -33,11 +34,18 @@ def run(args: Namespace) -> int:
     if args.array is not None or args.grid:
         return sweeps.run(client, args, order)
     job = client.jobs.run(args.rest, **order)
+    narrate, tell_of_giving_way = narrator(args, wording.of_job), _teller_of_giving_way(client, args)
     if not (args.follow or is_to_wait(args)):
         output.result(args, job, job["id"])
+        tell_of_giving_way(job)
         return 0
+
+    def say(job: Job) -> None:
+        narrate(job)
+        tell_of_giving_way(job)
+
     with detaching(f"See `gsharectl logs -f {job['id']}` and `gsharectl cancel {job['id']}`."):
-        deadline, say = Deadline(args.timeout), narrator(args, wording.of_job)
+        deadline = Deadline(args.timeout)
         if args.json:
             output.as_json(job)  # At once, so that a script has the id whatever happens to the wait.
         elif args.follow:
@@ -45,6 +53,8 @@ def run(args: Namespace) -> int:
         else:
             output.result(args, job, job["id"])
         if args.follow:
+            # Following its log brings no news of a job that has started.
+            tell_of_giving_way(cast(Job, Watcher(client.api, deadline, say).outlast(lookup.path_of(job), ["queued"])))
             for text in client.jobs.logs(job, follow=True, timeout=deadline, on_wait=say):
                 output.log(args, text)
         job = client.jobs.wait(job, timeout=deadline, on_wait=say)
@@ -97,7 +107,7 @@ def logs(args: Namespace) -> None:
         row = _one_of_sweep(client, row, args.index)
     follow = bool(args.follow or args.timeout)
     with detaching(f"See `gsharectl show {row['id']}`."):
-        if job_id := _job_to_read(client, row, args.target):
+        if job_id := row["id"] if lookup.is_job(row) else row["job"]:
             say = narrator(args, wording.of_job)
             pieces = client.jobs.logs(job_id, follow=follow, timeout=args.timeout, on_wait=say)
         else:
@@ -138,13 +148,22 @@ def _one_of_sweep(client: Client, sweep: Row, index: int | None) -> Row:
     return dict(found[0])
 
 
-def _job_to_read(client: Client, row: Row, target: str) -> str | None:
-    if lookup.is_job(row) or row["job"]:
-        return str(row.get("job") or row["id"])
-    if row["name"] != target or row["state"] in ACTIVE_STATES:
-        return None
-    # A job's new workspace takes its name, and the job is what the person means.
-    return max((job["id"] for job in client.jobs.list(session=row, name=target)), default=None)
+def _teller_of_giving_way(client: Client, args: Namespace) -> Callable[[Job], None]:
+    """The time is its session's, which is asked once for each change in the job."""
+    seen: set[object] = set()
+
+    def tell(job: Job) -> None:
+        stage = job["attempt"], job["state"], job["phase"]
+        if args.json or stage in seen or job["state"] not in UNFINISHED:
+            return
+        seen.add(stage)
+        with suppress(Failure):  # The job is submitted, and a wait outlasts an outage.
+            session = client.sessions.get(job["session"])
+            if session["job"] == job["id"] and (news := wording.giving_way(session)) and news not in seen:
+                seen.add(news)
+                output.remark(news)
+
+    return tell
 
 
 def _exit_status(row: Mapping[str, Any]) -> int:

@@ -151,8 +151,7 @@ def report(
     text = wording.of_session(session)
     if "running" in to and session["state"] in (*through, *to):
         text += f" ({wording.gpu(session) or 'No GPU'}, {output.money(session['hourly_rate'])} credits an hour)"
-        if moment := output.moment(session.get("gives_way_at")):
-            text += f" It must give way at {moment}, when other work needs its place."
+        text = f"{text} {wording.giving_way(session)}".rstrip()
     output.result(args, session, text)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gsharectl import output
 from gsharectl.client.jobs import UNFINISHED, Job
 from gsharectl.client.sessions import Session
 from gsharectl.client.sweeps import Sweep
@@ -12,6 +13,11 @@ _PROGRESS = ("succeeded", "failed", "interrupted", "cancelled", "running", "queu
 
 def of_session(session: Session) -> str:
     return _sentence(f"{session['name']} is", session["state"], session["reason"])
+
+
+def giving_way(session: Session) -> str:
+    moment = output.moment(session.get("gives_way_at"))
+    return f"It must give way at {moment}, when other work needs its place." if moment else ""
 
 
 def of_job(job: Job) -> str:

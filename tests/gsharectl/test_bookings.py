@@ -56,3 +56,12 @@ def test_whoever_starts_on_booked_cards_reads_when_they_must_give_way(ctl, world
 
     for target in ("thesis", job):
         assert f"Gives way at  {then}" in ctl(f"show {target}").out
+
+
+@pytest.mark.parametrize("flags", ["", "--wait --timeout 2", "--follow --timeout 2"])
+def test_run_says_once_when_its_job_must_give_way(ctl, world, flags):
+    start = timezone.now().replace(second=0, microsecond=0) + timedelta(hours=2)
+    book(world, world.person("bob"), count=2, starts_at=start, ends_at=start + timedelta(hours=1))
+    then = moment((start - timedelta(minutes=2)).isoformat())
+
+    assert ctl(f"run --gpu 1 --model a100 {flags} -- train").err.count(f"It must give way at {then}") == 1
