@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from datetime import datetime
 from decimal import Decimal
 
+from apps.runtimes.jobs import GAP
 from apps.runtimes.kubernetes import objects
 from apps.runtimes.kubernetes.manifests import RUN_LABEL, SESSION_LABEL
 from apps.runtimes.kubernetes.objects import annotation, label, name_of
@@ -96,7 +97,9 @@ class Inspector:
                     yield f"ran twice: {job}"
                 last = log.rpartition("follows.]\n")[2]  # Of its attempts.
                 is_whole = (job["exit_code"], last) == (order.exit_code, f"wrote {order.mark}\ndone\n")
-                if not (is_whole or (job["state"] == "cancelled" and order.may_be_cancelled)):
+                # One that ends just as it is cancelled can take its log with it, and then the log has to say so.
+                was_cut = job["state"] == "cancelled" or (job["exit_code"] == order.exit_code and last.endswith(GAP))
+                if not (is_whole or (was_cut and order.may_be_cancelled)):
                     yield f"wrong end: {order} gave {job} and {log!r}"
             yield from (f"lost: {mark} in {where}" for mark, where in acknowledged.items() if not marks[where][mark])
 

@@ -207,10 +207,13 @@ def assert_that_each_check_can_fail(installation, inspector):
     installation.kill("worker", "beat")
     [pod] = inspector.pods()
     inspector.kubernetes.delete(objects.PODS, name_of(pod), namespace=person.namespace, at_once=True)
+    spec = pod["spec"] | {"nodeName": ""}
+    for holder, field in [(spec, "volumes"), (spec["containers"][0], "volumeMounts")]:  # The webhook adds them again.
+        holder[field] = [each for each in holder[field] if each["name"] != lab_parking.NAME]
     for name in ("copy-1", "copy-2"):
         metadata = {key: pod["metadata"][key] for key in ("namespace", "labels", "annotations")} | {"name": name}
         metadata["labels"] = metadata["labels"] | {RUN_LABEL: name}
-        inspector.kubernetes.create(objects.PODS, pod | {"metadata": metadata, "spec": pod["spec"] | {"nodeName": ""}})
+        inspector.kubernetes.create(objects.PODS, pod | {"metadata": metadata, "spec": spec})
     with psycopg.connect(installation.server.env["DATABASE_URL"]) as database:
         database.execute("UPDATE credits_wallet SET balance_micros = balance_micros + 1 WHERE owner_id IS NOT NULL")
         database.execute("DELETE FROM gpu_sessions_outputpiece")

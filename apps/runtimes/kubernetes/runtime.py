@@ -166,8 +166,10 @@ class KubernetesRuntime:
         pod = self._find_pod(ref)  # First: only a log that was read after the end is whole.
         if pod is None:
             return Output("", after)
-        is_final = pods.status(pod).phase is Phase.ENDED
-        return output.parse(self._log(ref, urlencode(output.query(after))), after, is_final=is_final)
+        log = self._log(ref, urlencode(output.query(after)))
+        if not log and is_being_deleted(pod):  # Its log may have gone ahead of it, which is not an empty one.
+            return Output("", after)
+        return output.parse(log, after, is_final=pods.status(pod).phase is Phase.ENDED)
 
     def workspace_nodes(self, ref: WorkspaceRef) -> frozenset[str] | None:
         return claims.nodes_of(self._client, manifests.claim_name(ref), ref.namespace)

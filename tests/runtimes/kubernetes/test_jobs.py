@@ -1,12 +1,14 @@
 import ast
 import re
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from apps.runtimes import disks, relay_script
 from apps.runtimes.jobs import Output
 from apps.runtimes.kubernetes import output, pods, supervisor
+from apps.runtimes.kubernetes.runtime import KubernetesRuntime
 from apps.runtimes.protocol import Phase, Unavailable
 from tests.runtimes.kubernetes.samples import DRAINED, RUNNING, pod, terminated
 
@@ -66,6 +68,14 @@ def test_a_log_is_read_on_from_its_last_whole_line_in_any_time_zone():
     assert output.query(first.cursor)["sinceTime"] == "2026-03-01T10:00:00Z"
     assert output.parse(log + b"ee", first.cursor, is_final=True).text == "three"
     assert output.parse(b"unable to retrieve container logs", "", is_final=True).text == output.GAP
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_no_log_from_a_pod_that_is_being_deleted_is_not_taken_for_an_empty_one(deleted):
+    runtime = mock.Mock(_find_pod=lambda _: job_pod(terminated("Completed", 0, **BEGAN), deleted=deleted))
+    runtime._log.return_value = b""
+
+    assert KubernetesRuntime.output(runtime, ref=None) == Output("", "", is_last=not deleted)
 
 
 def stamped(*seconds):
