@@ -22,6 +22,7 @@ for step in itertools.count(1):
 """
 
 
+@pytest.mark.soak  # The usual run has the one on the lab, and tests/runtimes/local parks real kernels.
 def test_on_the_local_runtime(server, tmp_path_factory):
     libraries = str(driver.build_stand_ins(tmp_path_factory.mktemp("driver")))
     server.env |= {"CUDA_HOME": libraries, "LD_LIBRARY_PATH": libraries}

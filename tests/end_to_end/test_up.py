@@ -10,10 +10,10 @@ from apps.core.limits import MAX_BODY_BYTES
 from gshare_site.management.commands.up import STOP_TIMEOUT_SECONDS
 from tests.support.ports import free_port
 
-pytestmark = [pytest.mark.embedded, pytest.mark.unmigrated]
+pytestmark = pytest.mark.embedded
 
 
-@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("interrupt", [pytest.param(signal.SIGINT, marks=pytest.mark.unmigrated), signal.SIGTERM])
 def test_up_says_how_to_sign_in_and_stops_cleanly(server, interrupt):
     process = server.spawn(*server.command, "up", "--port", str(server.port))
     server.wait_until_ready()
@@ -44,6 +44,7 @@ def test_a_second_server_and_an_oversized_body_are_refused(server):
     assert "Traceback" not in server.output()
 
 
+@pytest.mark.unmigrated
 def test_mistakes_get_one_clear_line(server):
     def error_of(*arguments):
         result = server.run(*arguments)

@@ -17,9 +17,13 @@ EXAMPLES = pages.examples()
 GROUP, LEAD = "Language lab", "lead@example.org"
 # Pages whose examples start many sessions, or the server's own command many times. `make check-examples` runs them.
 SLOW = (
+    "use/copying",
+    "use/files",
+    "use/jobs",
     "use/parking",
     "use/projects",
     "use/sessions",
+    "use/spot",
     "use/ssh-and-ports",
     "operate/backups",
     "operate/device-health",

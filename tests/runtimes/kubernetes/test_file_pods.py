@@ -55,20 +55,20 @@ def changes(server):
 @pytest.mark.parametrize(
     ("found", "wanted", "is_replaced"),
     [
-        (pod(), {}, False),
-        (pod(), {"nodes": ("b",)}, False),
-        (pod(), {"node": "b"}, True),
-        (pod(node=None, state={}), {}, False),
-        (pod(node=None, state={}), {"nodes": ("c",)}, True),
-        (pod(node=None, state={}, minutes_old=16), {}, True),
-        (pod(state={"terminated": {"exitCode": 0}}), {}, True),
-        (pod(ready="False", minutes_old=5), {}, True),
+        ({}, {}, False),
+        ({}, {"nodes": ("b",)}, False),
+        ({}, {"node": "b"}, True),
+        ({"node": None, "state": {}}, {}, False),
+        ({"node": None, "state": {}}, {"nodes": ("c",)}, True),
+        ({"node": None, "state": {}, "minutes_old": 16}, {}, True),
+        ({"state": {"terminated": {"exitCode": 0}}}, {}, True),
+        ({"ready": "False", "minutes_old": 5}, {}, True),
     ],
 )
 def test_pod_is_replaced_if_it_has_ended_is_on_a_silent_node_or_is_in_the_wrong_place(
     runtime, server, found, wanted, is_replaced
 ):
-    server.replies[f"GET {NAMESPACE}/pods/files-1"] = Reply(200, found)
+    server.replies[f"GET {NAMESPACE}/pods/files-1"] = Reply(200, pod(**found))
 
     runtime.file_servers.ensure(replace(FILES, **wanted))
 
