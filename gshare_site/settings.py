@@ -388,6 +388,7 @@ INSTALLED_APPS = [
     "apps.sessions.idle",
     "apps.sessions.projects",
     "apps.sessions.parking",
+    "apps.sessions.session_templates",
     "apps.sessions.usage",
     "apps.sessions.workspaces",
     "apps.health",

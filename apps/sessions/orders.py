@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from django.core.exceptions import ValidationError
 
@@ -20,6 +20,9 @@ from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.models import SavedSize, Session
 from apps.sessions.workspaces import storage_checks
 from apps.storage.models import Volume
+
+if TYPE_CHECKING:
+    from apps.sessions.session_templates.models import SessionTemplate
 
 DEFAULT_WORKSPACE_GIB = 10
 SMALLEST_SHARE = Decimal("0.01")  # HAMi counts cores in whole percent, and 0 means no limit.
@@ -77,7 +80,7 @@ class Size:
     COLUMNS = ("offering", "gpu_count", "gpu_memory_milli", "gpu_cores_milli", "preset", "image", "spot", "gpu_later")
 
     @classmethod
-    def of(cls, session: Session | SavedSize) -> Self:
+    def of(cls, session: "Session | SavedSize | SessionTemplate") -> Self:
         gpu = GpuOrder(tuple(session.offerings), session.gpu_count, session.gpu_memory_milli, session.gpu_cores_milli)
         return cls(gpu if session.offering else None, session.preset, session.image, session.spot)
 

@@ -43,6 +43,8 @@ BY_NATURE = {
         catalog.Policy personal.Variable personal.SshKey fleet.NodePool storage.VolumeShare storage.VolumeGrant
         metric_delivery.MetricAccess metric_delivery.AllowedHost signin.Identity signin.ClaimMapping mfa.Authenticator
         bookings.CalendarFeed
+        session_templates.SessionTemplate session_templates.StarterFiles session_templates.TemplateSession
+        session_templates.HeldGroup
     """,
     "Libraries' tables that gShare does not write to.": """
         auth.Group account.EmailConfirmation socialaccount.SocialApp socialaccount.SocialAccount

@@ -83,10 +83,15 @@ def enrol(
     return session, decision
 
 
-@transaction.atomic
 def resume(session: Session, *, actor: User, size: Size | None = None, safe_mode: bool = False) -> None:
     """A queued session can be given another size too, but only one that starts at once: it would lose its turn."""
     require_owner(session, actor, "resume")
+    start_again(session, actor=actor, size=size, safe_mode=safe_mode)
+
+
+@transaction.atomic
+def start_again(session: Session, *, actor: User | None, size: Size | None = None, safe_mode: bool = False) -> None:
+    """`resume`, for a caller that has its own reason why `actor` may."""
     inventory.lock_fleet()
     session = timeline.lock_session(session.pk)
     is_any_model = bool(size and size.gpu and size.gpu.is_any_model)
@@ -208,7 +213,7 @@ def terminate(session: Session, *, actor: User | None, reason: str = "") -> None
 
 
 @transaction.atomic
-def restore(session: Session, *, actor: User) -> None:
+def restore(session: Session, *, actor: User | None) -> None:
     """Bring a terminated session back as a paused one, while its files are kept. Its owner may have left its group."""
     inventory.lock_fleet()
     session = timeline.lock_session(session.pk)
@@ -259,7 +264,7 @@ def require_no_job(session: Session, attempt: str) -> None:
         raise HasJob(f"A session that has a job cannot be {attempt}. Wait for it, or cancel it.", job=session.job_id)
 
 
-def resize(session: Session, size: Size, actor: User, *, is_return: bool = False) -> Session:
+def resize(session: Session, size: Size, actor: User | None, *, is_return: bool = False) -> Session:
     """The caller holds the session's lock, and goes on with the copy that this returns."""
 
     def described(session: Session) -> dict[str, str]:

@@ -37,8 +37,9 @@ class ProjectQuerySet(LockingQuerySet["Project"]):
         return self.filter(owner=user)
 
     def unneeded(self) -> Self:
+        handed_out = Project.objects.filter(handouts__isnull=False).values("pk")
         waiting = Q(uses__job__state__in=UNFINISHED_JOB_STATES) | Q(uses__sweep__state__in=UNFINISHED_JOB_STATES)
-        return self.exclude(pk__in=Project.objects.filter(waiting).values("pk"))
+        return self.exclude(pk__in=Project.objects.filter(waiting).values("pk")).exclude(pk__in=handed_out)
 
 
 class Project(models.Model):

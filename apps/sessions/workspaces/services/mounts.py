@@ -23,7 +23,7 @@ class HeldElsewhere(Exception):
     """A volume that is for one node at a time is on another than the run's."""
 
 
-def choose(session: Session, volumes: Sequence[Volume], *, actor: User) -> None:
+def choose(session: Session, volumes: Sequence[Volume], *, actor: User | None) -> None:
     """The caller holds the fleet's lock and the session's."""
     before = list(session.volumes.all())
     if set(before) == set(volumes):

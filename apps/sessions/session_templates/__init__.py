@@ -1,0 +1,1 @@
+"""Templates: saved sessions that one link opens, with the starter files that are handed out to them."""

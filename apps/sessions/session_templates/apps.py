@@ -1,0 +1,6 @@
+from django.apps import AppConfig
+
+
+class SessionTemplatesConfig(AppConfig):
+    name = "apps.sessions.session_templates"
+    verbose_name = "Templates"

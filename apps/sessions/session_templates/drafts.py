@@ -1,0 +1,39 @@
+"""The session that a template stands for. Nothing is written."""
+
+from apps.accounts.models import User
+from apps.sessions import orders
+from apps.sessions.models import Session
+from apps.sessions.orders import Size
+from apps.sessions.session_templates.models import SessionTemplate, TemplateSession
+from apps.storage import access
+from apps.storage.models import Volume
+
+
+def draft_for(template: SessionTemplate, user: User) -> Session:
+    """An unsaved session, to be quoted or created."""
+    size = Size.of(template)
+    draft = orders.draft_session(
+        user,
+        name=template.name,
+        gpu=size.gpu,
+        image=size.image,
+        preset=size.preset,
+        spot=size.spot,
+        group=template.group,
+        workspace_gib=template.workspace_gib,
+        volumes=volumes_for(template, user),
+    )
+    draft.from_template = TemplateSession(template=template, user=user, revision=template.revision)
+    return draft
+
+
+def volumes_for(template: SessionTemplate, user: User) -> list[Volume]:
+    """One that has since been deleted or unshared is left out, so that it locks no class out."""
+    volumes = list(template.volumes.all())
+    rights = access.rights(user, template.group) if volumes else {}
+    return [volume for volume in volumes if volume.pk in rights]
+
+
+def next_size(link: TemplateSession, template: SessionTemplate, *, is_held: bool) -> Size | None:
+    """The template's, unless its owner was free to choose another and the template has not changed since."""
+    return Size.of(template) if is_held or link.revision != template.revision else None
