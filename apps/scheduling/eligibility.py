@@ -78,7 +78,23 @@ class Eligibility:
         )
 
     def _suitable(self, request: Request) -> Mask | Impossible:
-        permitted = self._permitted(request)
+        within_reach = self._clusters.among(request.clusters)
+        if request.node_names is not None:
+            within_reach &= self._names.among(request.node_names)
+        permitted = self._permitted(request, within_reach)
+        suitable = self._suitable_among(request, permitted)
+        if not isinstance(suitable, Impossible) or not (closed := within_reach & ~permitted).any():
+            return suitable
+        if isinstance(barred := self._suitable_among(request, closed), Impossible):
+            if permitted.any():
+                return suitable
+            barred = closed
+        otherwise = suitable if permitted.any() else None
+        if (barred & self._shared).any():
+            return reasons.kept_to_own_nodes(otherwise)
+        return reasons.dedicated_to_others(request, otherwise)
+
+    def _suitable_among(self, request: Request, permitted: Mask) -> Mask | Impossible:
         if not permitted.any():
             return reasons.no_node(request)
         equipped = self._equipped(request, request.gpu, permitted) if request.gpu else permitted
@@ -95,13 +111,10 @@ class Eligibility:
         roomiest = equipped & (self._memory_mib == self._memory_mib[equipped].max())
         return reasons.too_large(request, self._banks.rows[np.where(roomiest, self._cpu_millis, -1).argmax()].machine)
 
-    def _permitted(self, request: Request) -> Mask:
-        within_reach = self._clusters.among(request.clusters)
-        if request.node_names is not None:
-            within_reach &= self._names.among(request.node_names)
+    def _permitted(self, request: Request, within_reach: Mask) -> Mask:
         # Having nodes of one's own elsewhere must not lock anyone out of the files that they already have.
         if not request.has_workspace:
-            within_reach &= self._entitled(request.entitlement, np.ones_like(within_reach))
+            within_reach = within_reach & self._entitled(request.entitlement, np.ones_like(within_reach))
         return self._entitled(request.entitlement, within_reach)
 
     def _entitled(self, entitlement: Entitlement, among: Mask) -> Mask:

@@ -21,9 +21,28 @@ HOME_OUT_OF_SERVICE = Wait("Waiting for its cards, which are out of service.")
 def no_node(request: Request) -> Impossible:
     if request.node_names == frozenset():
         return Impossible("Its workspace and its volumes are tied to different nodes, at least while those are in use.")
+    if request.node_names and request.clusters:
+        return Impossible(f"Its files are on {_names(request)}, which is no longer in its cluster.")
     if request.node_names:
-        return Impossible(f"The workspace can be mounted only on {_names(request)}, which is gone or closed to you.")
+        return Impossible(f"Its files are on {_names(request)}, whose cluster is not open to you.")
     return Impossible("There is no node that you may use. An admin has to add one.")
+
+
+def dedicated_to_others(request: Request, otherwise: Impossible | None) -> Impossible:
+    """Whose they are is not for everyone to know. `otherwise` is what is wrong with the rest, if there are any."""
+    if otherwise:
+        why = f"{otherwise.reason} The nodes that could run it are dedicated to other groups."
+    elif request.node_names:
+        why = f"Its files are on {_names(request)}, which is dedicated to another group. They are kept there."
+        return Impossible(f"{why} Ask an admin to open it to your group.")
+    else:
+        why = "Every node that it could go to is dedicated to another group."
+    return Impossible(f"{why} Ask an admin to open one to your group.")
+
+
+def kept_to_own_nodes(otherwise: Impossible | None) -> Impossible:
+    why = "A shared node could run it, but a policy keeps your group to its own nodes. An admin can change that."
+    return Impossible(f"{otherwise.reason} {why}" if otherwise else why)
 
 
 def too_few_cards(request: Request, gpu: GpuRequest, most: int) -> Impossible:

@@ -12,7 +12,7 @@ from apps.accounts.models import User
 from apps.clusters.services import cluster_reports, maintenance
 from apps.fleet.models import Node, NodePool
 from apps.fleet.services import liveness, nodes
-from apps.sessions.services import lifecycle
+from apps.sessions.services import lifecycle, pools
 from tests.support.fake_cluster import node
 from tests.support.world import START, fresh, micros, state, wallet
 
@@ -245,7 +245,7 @@ def test_a_drain_is_told_although_another_stop_comes_first(world, alice, node1):
 
 
 def test_a_deleted_dedicated_node_comes_back_cordoned(world, node1):
-    nodes.assign(node1, NodePool.objects.create(name="Theirs", group=world.group), actor=None)
+    pools.assign(node1, NodePool.objects.create(name="Theirs", group=world.group), actor=None)
     world.lab.unplug("node1")
     world.advance(seconds=15)
     maintenance.delete_node(node1, actor=None)

@@ -10,7 +10,8 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from apps.accounts.models import User
-from apps.audit.admin import ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, actor_of, answer_of, count_column
+from apps.audit.admin import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, actor_of, answer_of, count_column
+from apps.audit.views.reviews import is_reviewed, review
 from apps.clusters.services import maintenance
 from apps.core.amounts import format_memory, format_milli
 from apps.core.limits import MAX_NOTE_LENGTH
@@ -24,6 +25,7 @@ from apps.health.standing import standing_of
 from apps.sessions.bookings.services import moves
 from apps.sessions.models import Run
 from apps.sessions.parking.services import self_tests
+from apps.sessions.services import pools
 
 
 class DeviceColumns:
@@ -153,8 +155,12 @@ class NodeAdmin(ReadOnlyAdmin[Node]):
 
     @admin.action(description="Move to a pool")
     def assign(self, request: HttpRequest, rows: QuerySet[Node]) -> HttpResponse | None:
-        form, warning = PoolForm(answer_of(request)), "Sessions that run there now go on."
-        return self.confirm(request, rows, nodes.assign, warning=warning, done="Moved", form=form)
+        form, warning = PoolForm(answer_of(request)), "If that shuts anybody out, the next page says whom."
+        if form.is_valid() and not is_reviewed(request):
+            plan = pools.plan_assignment(rows, form.cleaned_data["pool"])
+            if page := review(self, request, [("", plan.consequences)], button="Move to the pool"):
+                return page
+        return self.confirm(request, rows, pools.assign, warning=warning, done="Moved", form=form)
 
     @admin.action(description="Test parking again")
     def test_parking(self, request: HttpRequest, rows: QuerySet[Node]) -> None:
@@ -212,3 +218,15 @@ class NodePoolAdmin(ServiceAdmin[NodePool]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[NodePool]:
         return super().get_queryset(request).annotate(node_count=Count("nodes"))
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        if request.method == "POST" and not is_reviewed(request) and (pool := self.get_object(request, object_id)):
+            form = self.get_form(request, pool, change=True)(request.POST, instance=pool)
+            if form.is_valid():
+                plan = pools.plan_dedication(pool, form.instance.tenant_id)
+                if page := review(self, request, [("", plan.consequences)], button="Save the pool"):
+                    return page
+        return super().change_view(request, object_id, *args, **kwargs)
+
+    def update_row(self, row: NodePool, changes: Fields, form: Fields, actor: User) -> None:
+        pools.change(row, changes, actor=actor)

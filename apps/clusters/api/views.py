@@ -13,6 +13,7 @@ from apps.fleet.models import Cluster, Node, NodePool
 from apps.fleet.prometheus_credentials import Credentials
 from apps.fleet.services import clusters, nodes, operators, probing
 from apps.metrics import services as metrics
+from apps.sessions.services import pools
 
 
 def _full_or_summary(*, many: bool) -> PolymorphicProxySerializer:
@@ -152,7 +153,7 @@ class NodeViewSet(DeleteMixin[Node], EditViewSet[Node]):
 
     def update_row(self, row: Node, changes: Fields) -> None:
         if "pool" in changes:
-            nodes.assign(row, changes["pool"], actor=self.caller)
+            pools.assign(row, changes["pool"], actor=self.caller)
 
     def delete_row(self, row: Node) -> None:
         query = serializers.ConfirmationSerializer(data=self.request.query_params)
@@ -169,3 +170,6 @@ class NodePoolViewSet(ManageViewSet[NodePool]):
 
     queryset = NodePool.objects.all()
     serializer_class = serializers.NodePoolSerializer
+
+    def update_row(self, row: NodePool, changes: Fields) -> None:
+        pools.change(row, changes, actor=self.caller)

@@ -1,4 +1,4 @@
-"""What is decided about a node. Drains and deletion touch sessions, so they are in that app."""
+"""What is decided about a node. Drains, deletion and pools touch sessions, so they are in the apps above."""
 
 from django.db import transaction
 from django.db.models import Q
@@ -8,7 +8,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.core.tasks import nudge
 from apps.fleet import runtimes
-from apps.fleet.models import NO_DRAIN, Cluster, Device, Node, NodePool
+from apps.fleet.models import NO_DRAIN, Cluster, Device, Node
 from apps.fleet.services.inventory import lock_fleet
 
 
@@ -49,14 +49,6 @@ def set_fenced_resources(node: Node, counts: dict[str, int]) -> None:
         node.fenced_resources = counts
         node.save(update_fields=["fenced_resources"])
         nudge("place_queued")
-
-
-@transaction.atomic
-def assign(node: Node, pool: NodePool | None, *, actor: User | None) -> None:
-    """Sessions that already run on it go on."""
-    lock_fleet()
-    audit.update(node, {"pool": pool}, actor=actor)
-    nudge("place_queued")
 
 
 def push_cordon(node_id: str) -> None:

@@ -13,6 +13,7 @@ from apps.fleet.models import Cluster, Node, NodePool
 from apps.fleet.services import nodes
 from apps.sessions.bookings.services import moves
 from apps.sessions.parking.services import self_tests
+from apps.sessions.services import pools
 
 
 def moment(text: str) -> datetime:
@@ -82,8 +83,10 @@ class Command(VerbCommand):
 
     def assign(self, pool: str | None, **options: Any) -> None:
         """Put a node in a pool."""
-        nodes.assign(self._node(options), find(NodePool.objects.all(), pool) if pool else None, actor=None)
+        plan = pools.assign(self._node(options), find(NodePool.objects.all(), pool) if pool else None, actor=None)
         self._show(options)
+        for consequence in plan.consequences:
+            self.stdout.write(str(consequence))
 
     def delete(self, confirm: bool, **options: Any) -> None:
         """Delete an offline node, vouching that it is off."""

@@ -7,6 +7,7 @@ from apps.core.management.base import VerbCommand
 from apps.core.wording import listed
 from apps.fleet.management.arguments import find
 from apps.fleet.models import NodePool
+from apps.sessions.services import pools
 
 
 class Command(VerbCommand):
@@ -23,13 +24,10 @@ class Command(VerbCommand):
 
     def list(self, **options: Any) -> None:
         """Show every pool."""
-        pools = NodePool.objects.select_related("group", "organization").prefetch_related("nodes")
+        rows = NodePool.objects.select_related("group", "organization").prefetch_related("nodes")
         self.table(
             ["NAME", "ID", "FOR", "NODES"],
-            [
-                [p, p.pk, p.group or p.organization or "everyone", listed([n.name for n in p.nodes.all()])]
-                for p in pools
-            ],
+            [[p, p.pk, p.group or p.organization or "everyone", listed([n.name for n in p.nodes.all()])] for p in rows],
         )
 
     def create(self, name: str, **options: Any) -> None:
@@ -39,8 +37,8 @@ class Command(VerbCommand):
 
     def dedicate(self, name: str, **options: Any) -> None:
         """Give a pool to a group or an organization or, with neither, to everyone."""
-        audit.update(find(NodePool.objects.all(), name), self._tenant(options), actor=None)
-        self.stdout.write("Saved.")
+        plan = pools.change(find(NodePool.objects.all(), name), self._tenant(options), actor=None)
+        self.stdout.write("\n".join(["Saved.", *map(str, plan.consequences)]))
 
     def delete(self, name: str, **options: Any) -> None:
         """Delete an empty pool."""
