@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, ClassVar, Self, cast
 from zoneinfo import ZoneInfo
 
@@ -6,7 +6,9 @@ from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Coalesce
 from django.utils import timezone
+from django.utils.functional import cached_property
 from django.utils.text import slugify
 
 from apps.audit import services as audit
@@ -39,6 +41,21 @@ ADMIN_ROLES = [Role.ORG_ADMIN, Role.GROUP_ADMIN]
 def highest_role(memberships: Iterable["Membership"]) -> Role:
     held = {membership.role for membership in memberships}
     return next((role for role in Role if role in held), Role.MEMBER)
+
+
+def zones_of(user_ids: Collection[str]) -> dict[str, ZoneInfo]:
+    """For each, that of the first organization they joined that has chosen one, or else the site's."""
+    chosen = Coalesce("group__organization__time_zone", "organization__time_zone")
+    held = Membership.objects.filter(user__in=user_ids).annotate(zone=chosen).filter(zone__gt="")
+    names = dict(held.order_by("-created_at", "-pk").values_list("user", "zone"))
+    return {pk: ZoneInfo(names.get(pk, settings.TIME_ZONE)) for pk in user_ids}
+
+
+def load_zones(users: Collection["User"]) -> None:
+    """Saves a query for each of them."""
+    zones = zones_of({user.pk for user in users})
+    for user in users:
+        user.zone = zones[user.pk]
 
 
 class UserQuerySet(LockingQuerySet["User"]):
@@ -97,6 +114,11 @@ class User(AbstractBaseUser):
     @property
     def is_admin(self) -> bool:
         return self.role not in (Role.MEMBER, Role.GUEST)
+
+    @cached_property
+    def zone(self) -> ZoneInfo:
+        """The one in which they are shown times."""
+        return zones_of([self.pk])[self.pk]
 
     def administered_organizations(self) -> "OrganizationQuerySet":
         return Organization.objects.filter(pk__in=self.memberships.values("organization"))

@@ -1,6 +1,8 @@
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta, tzinfo
 
 from django.utils import timezone
+
+END_OF_DAY = time(23, 59, 59)
 
 
 def counted(number: int | str, noun: str) -> str:
@@ -19,6 +21,13 @@ def format_duration(duration: timedelta) -> str:
     return " ".join(parts) or "0 s"
 
 
-def format_moment(moment: datetime) -> str:
-    local = timezone.localtime(moment)
+def format_moment(moment: datetime, zone: tzinfo | None = None) -> str:
+    """A page is in its reader's zone already. A text that is stored or sent needs the `zone` of whom it is for."""
+    local = timezone.localtime(moment, zone)
     return f"{local.day} {local:%b %Y, %H:%M:%S %Z}"
+
+
+def format_last_day(end: datetime, zone: tzinfo) -> str:
+    """`zone` is where the day was chosen, since elsewhere it ends on another date. Any other end keeps its time."""
+    local = timezone.localtime(end, zone)
+    return f"{local.day} {local:%b %Y}" if local.time() >= END_OF_DAY else format_moment(end, zone)

@@ -6,7 +6,7 @@ from apps.accounts.models import ADMIN_ROLES, Membership, Organization, User
 from apps.accounts.scopes import Scope, memberships_in, within
 from apps.audit.services import Changes
 from apps.core.errors import Forbidden, Refusal
-from apps.core.wording import format_moment
+from apps.core.wording import format_last_day
 from apps.people.services.memberships import is_above
 from apps.sessions.states import ENDED_STATES
 
@@ -22,9 +22,8 @@ def check_may_grant(actor: User, scope: Scope, role: str, expires_at: datetime |
         return
     own_end = scope.memberships.filter(user=actor).values_list("expires_at", flat=True).first()
     if own_end and (expires_at is None or expires_at > own_end):
-        raise MoreThanHeld(
-            f"Your own role ends on {format_moment(own_end)}, so an admin's that you give cannot last longer."
-        )
+        last_day = format_last_day(own_end, scope.zone)
+        raise MoreThanHeld(f"Your own role ends on {last_day}, so an admin's that you give cannot last longer.")
 
 
 def check_may_change(actor: User, membership: Membership, changes: Changes) -> None:

@@ -127,9 +127,10 @@ def quote(draft: Session, fleet: Fleet | None = None) -> Quote:
     except Refusal as refusal:
         return Quote("refused", refusal.message, price, available)
     if isinstance(decision, Wait):
-        return Quote("will_wait", why_waiting(decision), price, available)
+        return Quote("will_wait", why_waiting(draft, decision), price, available)
     if booked_at := claims.needed_at(draft, decision):
-        reason = f"There is room for it now, but it will have to give way to a booking at {format_moment(booked_at)}."
+        when = format_moment(booked_at, draft.owner.zone)
+        reason = f"There is room for it now, but it will have to give way to a booking at {when}."
         return Quote("starts_now", reason, price, available, booked_at)
     return Quote("starts_now", "There is room for it now.", price, available)
 
@@ -176,11 +177,12 @@ def _check_standing(session: Session, *, is_member: bool) -> None:
         raise Forbidden(why_closed(session.cluster))
 
 
-def why_waiting(decision: Wait | Impossible, reason: str = "") -> str:
+def why_waiting(session: Session, decision: Wait | Impossible, reason: str = "") -> str:
     """Its own reason, or this one, and until when a booking is in its way."""
     reason = reason or decision.reason
     if isinstance(decision, Wait) and decision.booked_until:
-        return f"{reason} The booking that is in its way ends at {format_moment(decision.booked_until)}."
+        until = format_moment(decision.booked_until, session.owner.zone)
+        return f"{reason} The booking that is in its way ends at {until}."
     return reason
 
 

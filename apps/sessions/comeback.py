@@ -44,10 +44,11 @@ def comeback_of(run: Run, fleet: Fleet) -> Comeback:
     if decision == reasons.HOME_OUT_OF_SERVICE or request.home is None:
         return Comeback(f"Its cards are out of service. {way_round}", None)
     booked_until, used_until = _booked_until(request.home, run, fleet), _used_until(request, request.home, fleet)
+    zone = run.session.owner.zone
     if booked_until:
-        return Comeback(f"Its cards are booked until {format_moment(booked_until)}. {way_round}", booked_until)
+        return Comeback(f"Its cards are booked until {format_moment(booked_until, zone)}. {way_round}", booked_until)
     if used_until:
-        reason = f"Other work is using its cards, until {format_moment(used_until)} at the latest. {way_round}"
+        reason = f"Other work is using its cards, until {format_moment(used_until, zone)} at the latest. {way_round}"
         return Comeback(reason, used_until)
     return Comeback(f"Other work is using its cards, and there is no telling for how long. {way_round}", None)
 

@@ -128,7 +128,7 @@ def test_an_expired_membership_grants_nothing_even_before_the_sweep(world, lead)
     change_member(lead.memberships.get(), {"expires_at": START + timedelta(minutes=1)}, actor=None)
     world.run_task("end_memberships")
     world.run_task("end_memberships")
-    assert lead.notifications.filter(title__startswith="Your membership of Vision ends").count() == 1
+    assert lead.notifications.filter(title__startswith="Your last day in Vision is").count() == 1
     world.advance(minutes=4, step=timedelta(minutes=1))
     assert state(session) == "paused"
     visit(world.signed_in(lead), f"/manage/{world.group.pk}/people/", status=404)

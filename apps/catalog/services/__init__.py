@@ -125,7 +125,8 @@ def update_boost(boost: Boost, changes: audit.Changes, *, actor: User | None) ->
 
 
 def _announce(boost: Boost) -> Boost:
-    notify(boost.user, f"You have a boost until {format_moment(boost.expires_at)}", f"{boost.summary}. {boost.note}")
+    until = format_moment(boost.expires_at, boost.user.zone)
+    notify(boost.user, f"You have a boost until {until}", f"{boost.summary}. {boost.note}")
     nudge("place_queued")
     return boost
 

@@ -12,7 +12,7 @@ from django.utils.safestring import SafeString
 
 from apps.core.amounts import MICROS_PER_CREDIT, format_credits, format_memory, format_milli
 from apps.core.charts.units import Unit
-from apps.core.wording import counted, format_duration, format_moment
+from apps.core.wording import counted, format_duration, format_last_day, format_moment
 
 KEY_FIELD = "submission_key"
 FORMS_MAY_LEAVE = "gshare.forms_may_leave"  # In a request's META.
@@ -57,6 +57,7 @@ register = template.Library()
 
 register.filter("credits", format_credits)
 register.filter("duration", format_duration)
+register.filter("last_day", format_last_day)
 register.filter("memory", format_memory)
 register.filter("milli", format_milli)
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponseBase, QueryDict
+from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRefresh
@@ -28,7 +29,7 @@ class SignedInRequest(HttpRequest):
 
 
 def signed_in(view: View) -> View:
-    """Send strangers to sign in, answer `Forbidden` with 403, and keep the page out of every cache."""
+    """Send strangers to sign in, answer `Forbidden` with 403, show times in the reader's zone, and cache nothing."""
 
     @wraps(view)
     def guarded(request: SignedInRequest, **kwargs: str) -> HttpResponseBase:
@@ -36,7 +37,8 @@ def signed_in(view: View) -> View:
             # htmx would follow a redirect and paste the sign-in page into this one. A reload leads there whole.
             return HttpResponseClientRefresh() if request.htmx else redirect_to_login(request.get_full_path())
         try:
-            return view(request, **kwargs)
+            with timezone.override(request.user.zone):
+                return view(request, **kwargs)
         except Forbidden as refusal:
             raise PermissionDenied(refusal.message) from refusal
 

@@ -50,7 +50,8 @@ def refund(faults: list[Fault]) -> None:
 
 def _deal_with(run: Run, device: DeviceHealth, fault: Fault, since: datetime) -> None:
     session = run.session
-    what = f"Its {device.get_kind_display()} on {device.node} failed at {format_moment(since)}. {_cause(fault)}"
+    failed_at = format_moment(since, session.owner.zone)
+    what = f"Its {device.get_kind_display()} on {device.node} failed at {failed_at}. {_cause(fault)}"
     if device.card and not run.has_cards:
         _deal_with_parked(run, what, since)
         return

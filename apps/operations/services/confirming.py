@@ -161,7 +161,8 @@ def _reprieve_workspace(difference: Difference) -> None:
     if session.purge_due_at:
         until = max(until, session.purge_due_at)
         Session.objects.filter(pk=session.pk).update(purge_due_at=until)
-        advice = f"{_RESTORED} in which it was terminated. If you need it, restore it before {format_moment(until)}."
+        deadline = format_moment(until, session.owner.zone)
+        advice = f"{_RESTORED} in which it was terminated. If you need it, restore it before {deadline}."
         timeline.note(session, advice)
         timeline.tell_owner(session, "is terminated, and its files will be deleted", advice)
 
@@ -171,7 +172,8 @@ def _reprieve_volume(difference: Difference) -> None:
     if volume.purge_due_at:
         until = max(until, volume.purge_due_at)
         Volume.objects.filter(pk=volume.pk).update(purge_due_at=until)
-        advice = f"{_RESTORED} in which it was deleted. If you need it, restore it before {format_moment(until)}."
+        deadline = format_moment(until, notices.zone_of(volume))
+        advice = f"{_RESTORED} in which it was deleted. If you need it, restore it before {deadline}."
         notices.tell_managers(volume, "is deleted, and its files will be erased", advice)
 
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from apps.accounts.models import Membership, User
 from apps.accounts.scopes import Scope, admins_of
-from apps.core.wording import counted, format_moment, listed
+from apps.core.wording import counted, format_last_day, listed
 from apps.fleet.services.inventory import lock_fleet
 from apps.notifications.models import Notification, Topic
 from apps.notifications.services import notify_all
@@ -46,8 +46,8 @@ def _warn(ending: list[Membership]) -> None:
     news = []
     emails: defaultdict[Scope, list[str]] = defaultdict(list)
     for row in ending:
-        with timezone.override(row.scope.zone):  # In another, its last day can be a different date.
-            title = f"Your membership of {row.scope} ends on {format_moment(row.expires_at or timezone.now())}"
+        last_day = format_last_day(row.expires_at or timezone.now(), row.scope.zone)
+        title = f"Your last day in {row.scope} is {last_day}"
         body = "Your sessions in it then pause and cannot be resumed. You can still download their files."
         news.append(Notification(user=row.user, topic=Topic.PEOPLE, title=title, body=body))
         emails[row.scope].append(row.user.email)

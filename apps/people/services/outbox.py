@@ -8,14 +8,15 @@ from django.utils import timezone
 from apps.accounts.services import token_digest
 from apps.core import mail
 from apps.core.amounts import format_credits
-from apps.core.wording import format_moment
+from apps.core.wording import format_last_day
 from apps.people.models import Invitation
 
 RETRY_DELAY = timedelta(minutes=5)
 
 
 def send_due(invitation_id: str = "") -> None:
-    due = Invitation.objects.due().select_related("group", "organization", "created_by").order_by("email_due_at")
+    due = Invitation.objects.due().select_related("group__organization", "organization", "created_by")
+    due = due.order_by("email_due_at")
     mail.send_due(due.filter(pk=invitation_id) if invitation_id else due, _email_of)
 
 
@@ -32,10 +33,9 @@ def _email_of(invitation: Invitation) -> mail.Email:
         credit = f", with {format_credits(invitation.credits_micros)} credits" if invitation.credits_micros else ""
         subject, news = f"You are invited to {place}", f"{admin} invites you to {place}{role}{credit}. To accept"
         choice = "Nothing changes unless you accept, so you can ignore this mail."
-    body = (
-        f"{news}, open this link:\n\n{invitation.link(secret)}\n\n"
-        f"It works once, until {format_moment(invitation.expires_at)}. {choice}\n"
-    )
+    zone = invitation.scope.zone if invitation.scope else timezone.get_default_timezone()
+    until = format_last_day(invitation.expires_at, zone)
+    body = f"{news}, open this link:\n\n{invitation.link(secret)}\n\nIt works once, until {until}. {choice}\n"
     return mail.Email(
         invitation.email,
         subject,

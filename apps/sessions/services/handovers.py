@@ -83,7 +83,7 @@ def _answer(run: Run, queue: Queue, outcome: Outcome) -> None:
 def _why_waiting(session_id: str, queue: Queue, outcome: Outcome) -> str | None:
     """None if it has its cards, or is refused them. Nobody would ask again for a job, so that waits for quota."""
     if decision := outcome.making_room.get(session_id) or outcome.blocked.get(session_id):
-        return admission.why_waiting(decision)
+        return admission.why_waiting(queue.sessions[session_id], decision)
     session = queue.sessions[session_id]
     may_wait = session_id in outcome.disallowed and (session.spot or session.job_id)
     return WAITING_FOR_QUOTA if may_wait and isinstance(queue.refusal_of(session), admission.QuotaInUse) else None

@@ -91,13 +91,14 @@ def carry_out(run: Run, cause: StopCause) -> None:
         runs.interrupt(run, cause, reason)
 
 
-def describe(stop_at: datetime, cause: StopCause, run: Run | None = None) -> str:
+def describe(stop_at: datetime, cause: StopCause, run: Run) -> str:
     what, why, _ = _words(cause, run)
-    if run and cause == run.yield_cause:
-        return f"It will {what} at {format_moment(stop_at)}, when {why}. {_how_it_yields(run)}"
+    when = format_moment(stop_at, run.session.owner.zone)
+    if cause == run.yield_cause:
+        return f"It will {what} at {when}, when {why}. {_how_it_yields(run)}"
     files = "will be deleted, so copy them out" if cause == StopCause.DRAIN_TERMINATE else "are kept"
     return (
-        f"It will {what} at {format_moment(stop_at)}, when {why}. "
+        f"It will {what} at {when}, when {why}. "
         f"What is in memory will be lost; your files {files}. "
         f"Its processes get SIGTERM and {settings.STOP_GRACE_SECONDS} seconds to save."
     )
@@ -179,7 +180,7 @@ def _announce(run: Run, stop_at: datetime, cause: StopCause) -> None:
     notice = f"{describe(stop_at, cause, run)} {note}".strip()
     timeline.explain(run.session, notice)
     if _is_news(cause, run):
-        timeline.tell_owner(run.session, f"will {what} at {format_moment(stop_at)}", notice)
+        timeline.tell_owner(run.session, f"will {what} at {format_moment(stop_at, run.session.owner.zone)}", notice)
 
 
 def _call_off(run: Run) -> None:

@@ -9,6 +9,7 @@ from django.db import OperationalError, transaction
 from django.urls import reverse
 from django.utils import timezone
 
+from apps.accounts.models import load_zones
 from apps.core import suspension
 from apps.core.errors import Refusal
 from apps.core.tasks import nudge
@@ -41,7 +42,7 @@ def join(session: Session, decision: Place | Wait, fleet: Fleet) -> None:
     elif isinstance(decision, MakeRoom):
         _run_pass(fleet, newcomer=session.pk)
     elif isinstance(decision, Wait):
-        timeline.explain(session, admission.why_waiting(decision))
+        timeline.explain(session, admission.why_waiting(session, decision))
     elif Session.objects.filter(state__in=WAITING_STATES).exclude(pk=session.pk).exists():
         _run_pass(fleet, newcomer=session.pk)
     else:
@@ -122,6 +123,8 @@ def _explanations(queue: Queue, outcome: Outcome) -> tuple[dict[Session, str], d
     """Why each of the rest waits, or else why it is turned away."""
     reasons = {queue.sessions[pk]: room.reason for pk, room in outcome.making_room.items() if pk not in queue.returning}
     refusals = {}
+    booked_out = [pk for pk, wait in outcome.blocked.items() if isinstance(wait, Wait) and wait.booked_until]
+    load_zones([queue.sessions[pk].owner for pk in booked_out])
     for session_id in [*outcome.blocked, *sorted(outcome.disallowed)]:
         if session_id in queue.returning:
             continue
@@ -144,16 +147,16 @@ def _why_blocked(session: Session, decision: Wait | Impossible, fleet: Fleet) ->
     if reservation := fleet.book.held.get(session.pk):
         node = fleet.machines[reservation.place.machine_id].name
         reason = f"Room on {node} is reserved for it. It starts when what runs there has ended, or sooner elsewhere."
-        return admission.why_waiting(decision, reason)
+        return admission.why_waiting(session, decision, reason)
     shuns = fleet.shunned.get(session.pk, {})
     refused_by = [node_id for node_id, shun in shuns.items() if shun.refusal and node_id in fleet.machines]
     if refused_by and isinstance(decision, Wait):
         node_id = min(refused_by, key=lambda node_id: shuns[node_id].until)
-        node, again_at = fleet.machines[node_id].name, format_moment(shuns[node_id].until)
+        node, again_at = fleet.machines[node_id].name, format_moment(shuns[node_id].until, session.owner.zone)
         return (
             f"{decision.reason} {node} would not take it, and is left alone until {again_at}. {shuns[node_id].refusal}"
         )
-    return admission.why_waiting(decision)
+    return admission.why_waiting(session, decision)
 
 
 def _lock_if_queued(sessions: list[Session]) -> set[str]:
@@ -182,7 +185,7 @@ def _tell_of_stalls(fleet: Fleet) -> None:
     for row in fleet.reservations:
         held = fleet.book.held.get(row.pk)
         if held and held.made_at - row.made_at >= LONG_STALL:
-            since = format_moment(row.session.state_changed_at)
+            since = format_moment(row.session.state_changed_at, timezone.get_default_timezone())
             notify_super_admins(
                 f"A reservation keeps room on {fleet.machines[held.place.machine_id].name} closed",
                 f"{row.session.owner}'s “{row.session}” has waited since {since}. "

@@ -12,7 +12,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from apps.accounts.models import WORKING_ROLES, Membership, User
+from apps.accounts.models import WORKING_ROLES, Membership, User, load_zones
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.tasks import for_each
@@ -132,11 +132,16 @@ def _check_may_run_code(session: Session, people: list[User]) -> None:
 def _tell(people: list[User], row: SessionShare) -> None:
     session = row.session
     what = f"port {row.port} of “{session}”" if row.port else f"the session “{session}”"
-    until = format_moment(row.expires_at)
     where = f" at {url}" if (url := origins.url_if_any(session, row.port)) else ""
-    body = f"While it runs, you can open it{where} until {until}. Its owner sees each of your visits."
     title, path = f"{session.owner} shared {what} with you", f"{reverse('home')}#shared"
-    notify_all([Notification(user=user, title=title, body=body, path=path) for user in people])
+    load_zones(people)
+
+    def news_for(user: User) -> Notification:
+        until = format_moment(row.expires_at, user.zone)
+        body = f"While it runs, you can open it{where} until {until}. Its owner sees each of your visits."
+        return Notification(user=user, title=title, body=body, path=path)
+
+    notify_all([news_for(user) for user in people])
 
 
 def _described(row: SessionShare) -> dict[str, object]:

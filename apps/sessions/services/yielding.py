@@ -46,7 +46,8 @@ def ask(run: Run, *, by: datetime, cause: StopCause, reason: str = "", may_park:
     run.save(update_fields=_TOLD)
     notice = f"{planned_stops.describe(run.yield_at, cause, run)} {reason}".strip()
     timeline.note(run.session, notice)
-    timeline.tell_owner(run.session, f"must give way at {format_moment(run.yield_at)}", notice)
+    when = format_moment(run.yield_at, run.session.owner.zone)
+    timeline.tell_owner(run.session, f"must give way at {when}", notice)
 
 
 def call_off(run: Run, cause: StopCause) -> None:

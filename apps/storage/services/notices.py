@@ -1,3 +1,5 @@
+from zoneinfo import ZoneInfo
+
 from apps.accounts.models import User
 from apps.accounts.scopes import admins_of
 from apps.notifications.models import Notification, Topic
@@ -7,6 +9,12 @@ from apps.storage.models import Volume
 
 def managers_of(volume: Volume) -> list[User]:
     return [volume.owner] if volume.owner else list(admins_of(volume.group)) if volume.group else []
+
+
+def zone_of(volume: Volume) -> ZoneInfo | None:
+    """That of its managers."""
+    holder = volume.owner or volume.group
+    return holder.zone if holder else None
 
 
 def tell_managers(volume: Volume, news: str, details: str, *, but: User | None = None) -> None:

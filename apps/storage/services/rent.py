@@ -113,8 +113,9 @@ def _follow_price(volume: Volume, group: Group, rate_micros: int) -> None:
             volume.next_rate_from = Month.of(timezone.now() + NOTICE_OF_A_RISE, group.zone).end(group.zone)
         volume.next_rate_micros = rate_micros
         new, old = (format_credits(rate * (volume.size_gib or 0)) for rate in (rate_micros, volume.monthly_rate_micros))
+        begins = format_moment(volume.next_rate_from, notices.zone_of(volume))
         details = (
-            f"From {format_moment(volume.next_rate_from)} its rent is {new} credits a month, in place of {old}. "
+            f"From {begins} its rent is {new} credits a month, in place of {old}. "
             "Delete it before then if you do not want to pay that."
         )
         notices.tell_managers(volume, "will cost more", details)

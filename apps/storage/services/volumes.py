@@ -104,7 +104,8 @@ def delete(volume: Volume, *, actor: User) -> None:
     volume.save(update_fields=["deleted_at", "purge_due_at"])
     audit.record("volume.delete", volume, actor=actor, after={"purge_due_at": volume.purge_due_at})
     nudge("purge_volume", volume.pk)  # It is due at once where there is no grace period.
-    details = f"{actor} deleted it. It can be restored until {format_moment(volume.purge_due_at)}."
+    until = format_moment(volume.purge_due_at, notices.zone_of(volume))
+    details = f"{actor} deleted it. It can be restored until {until}."
     notices.tell_managers(volume, "was deleted", details, but=actor)
 
 

@@ -55,7 +55,7 @@ class BookingViewSet(NamedViewSet[Booking]):
     queryset = Booking.objects.with_related().with_holds()
     serializer_class = serializers.BookingSerializer
     filterset_class = BookingFilter
-    naming = Naming(tiers=_next_weeks, about=lambda booking: format_moment(booking.starts_at))
+    naming = Naming(tiers=_next_weeks, about=lambda booking: format_moment(booking.starts_at, booking.group.zone))
 
     @extend_schema(request=serializers.NewBookingSerializer, responses={201: serializers.BookingSerializer})
     @idempotent

@@ -90,7 +90,7 @@ def _tell(run_id: str, leave: Leave | None) -> None:
 
 def _tell_of_sweep(sweep: Sweep, owner: User, at: datetime) -> None:
     """Its members get no notices of their own, and a thousand may start on the same cards before the time comes."""
-    title, path = f"Jobs of a sweep must give way at {format_moment(at)}", sweep.get_absolute_url()
+    title, path = f"Jobs of a sweep must give way at {format_moment(at, owner.zone)}", sweep.get_absolute_url()
     if not owner.notifications.filter(title=title, path=path).exists():
         body = (
             f"A booking then needs some of the cards that “{sweep}” runs on. The jobs that are on them are parked "

@@ -71,7 +71,8 @@ def keep_running(session: Session, *, actor: User) -> None:
     watch.kept_for = watch.kept_since_last_work + extra
     watch.kept_at, watch.kept_until = now, max(watch.pause_at, now) + extra
     audit.record("session.keep_running", session, actor=actor, before=before, after={"pause_at": watch.kept_until})
-    _call_off(run, watch, f"Its owner asked to keep it running until {format_moment(watch.kept_until)}")
+    until = format_moment(watch.kept_until, session.owner.zone)
+    _call_off(run, watch, f"Its owner asked to keep it running until {until}")
 
 
 def extension(watch: Watch, limits: Limits) -> timedelta:
@@ -102,7 +103,7 @@ def _warn(run: Run, watch: Watch, deadline: Deadline) -> None:
     remedy = "use it" if deadline.cause is Cause.IDLE else "use the GPU"
     if extension(watch, limits):
         remedy += " or press “Keep running”"
-    news = f"{_fate(parks=deadline.parks)} at {format_moment(watch.pause_at)}"
+    news = f"{_fate(parks=deadline.parks)} at {format_moment(watch.pause_at, session.owner.zone)}"
     notice = f"{describe(deadline, now)} It {news}, unless you {remedy}."
     timeline.explain(session, notice)
     timeline.tell_owner(session, news, f"{notice} {_consequences(limits, parks=deadline.parks)}")

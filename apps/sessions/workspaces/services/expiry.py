@@ -78,7 +78,7 @@ def _lead(session: Session, limit: timedelta) -> timedelta:
 
 
 def _warn(session: Session, at: datetime) -> None:
-    news = f"will be terminated at {format_moment(at)}"
+    news = f"will be terminated at {format_moment(at, session.owner.zone)}"
     timeline.note(session, f"It {news}, unless it is resumed first.")
     body = "It has been paused for a long time. To keep its files, resume it, if only for a moment."
     notify(session.owner, f"“{session}” {news}", body, path=session.get_absolute_url(), topic=Topic.STORAGE)
