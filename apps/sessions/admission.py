@@ -34,6 +34,10 @@ WORKSPACE_LOCKED = Wait("Waiting until its last run, whose node stopped answerin
 _LONGEST_WORTH_SAYING = timedelta(days=366)
 
 
+class NoStanding(Forbidden):
+    """It is the person's own session, but they may not work in its group or on its cluster."""
+
+
 class NoSuchHardware(Refusal):
     code = "no_such_hardware"
     status = HTTPStatus.UNPROCESSABLE_ENTITY
@@ -91,15 +95,18 @@ def check_restart(session: Session, *, returning_micros: int) -> None:
 def check_return(run: Run, allowances: Allowances) -> None:
     """Whether a parked run may have its cards back. It has kept its size, its rates and the rest of its quota."""
     session, used = run.session, allowances.in_use[run.session.owner_id]
-    _check_standing(session, is_member=(session.owner_id, session.group_id) in allowances.memberships)
+    check_standing(session, allowances)
     limit = allowances.limits_of(session).max_gpu_milli
     _check_quotas([_Quota("gpu", "GPUs", limit, used.gpu_milli, run.gpu_milli, format_milli)])
     _check_funds(session, allowances, run.price.hold_micros - run.current_price.hold_micros)
 
 
-def check_standing(session: Session) -> None:
+def check_standing(session: Session, allowances: Allowances | None = None) -> None:
     """Whether the owner may use this group and cluster at all. Also asked while the session runs."""
-    _check_standing(session, is_member=session.owner.may_work_in(session.group))
+    if allowances:
+        _check_standing(session, is_member=(session.owner_id, session.group_id) in allowances.memberships)
+    else:
+        _check_standing(session, is_member=session.owner.may_work_in(session.group))
 
 
 @dataclass(frozen=True)
@@ -136,7 +143,7 @@ def quote(draft: Session, fleet: Fleet | None = None) -> Quote:
 
 
 def _check_entitled(session: Session, allowances: Allowances) -> None:
-    _check_standing(session, is_member=(session.owner_id, session.group_id) in allowances.memberships)
+    check_standing(session, allowances)
     if session.image.owner_id:
         _check_own_image(session, allowances)
     _check_catalog(session)
@@ -172,9 +179,9 @@ def _check_standing(session: Session, *, is_member: bool) -> None:
                 raise Forbidden("A group of your own is made only if you have joined no other.")
             raise Forbidden("Guests cannot start sessions. Ask an admin to make you a member.")
     elif not is_member:
-        raise Forbidden(f"Only members of {group} can run sessions in it.")
+        raise NoStanding(f"Only members of {group} can run sessions in it.")
     if session.cluster and not session.cluster.is_open_to(owner):
-        raise Forbidden(why_closed(session.cluster))
+        raise NoStanding(why_closed(session.cluster))
 
 
 def why_waiting(session: Session, decision: Wait | Impossible, reason: str = "") -> str:
