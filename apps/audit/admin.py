@@ -1,30 +1,41 @@
 """Base classes that keep the admin from writing around the services."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from http import HTTPStatus
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from django import forms
 from django.contrib import admin, messages
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.contrib.admin.options import IS_POPUP_VAR
+from django.contrib.admin.utils import unquote
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 
 from apps.audit import services as audit
+from apps.audit.in_use import Obstacle
 from apps.audit.models import AuditEntry, Seal
+from apps.audit.views import deletion
 from apps.core.amounts import format_credits
 from apps.core.edit_forms import keep_changes_of_others
-from apps.core.errors import Refusal, describe
+from apps.core.errors import InUse, Refusal, describe
 from apps.core.models import IdempotencyKey, Row, StoredSecret
+from apps.core.wording import listed
 
 if TYPE_CHECKING:
     from apps.accounts.models import User
 
 Fields = dict[str, Any]
 
+MOST_REFUSALS_SHOWN = 10
+
 _REFUSAL = "gshare.refusal"
+_UNCHANGED = "gshare.unchanged"
 _SELECTION = ["action", "select_across", ACTION_CHECKBOX_NAME]  # What the change list sent, to be sent again.
 
 
@@ -78,18 +89,43 @@ class BaseAdmin(admin.ModelAdmin[Row]):
 
         return type(form_class.__name__, (form_class,), {"__init__": initialize})
 
-    def for_each(self, request: HttpRequest, rows: QuerySet[Row], service: Callable[..., object], done: str) -> None:
-        """Run an action row by row, so that one refusal does not undo the rest."""
-        succeeded = 0
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        title = cast(Any, self.admin_site).name_of(self.model)
+        return super().changelist_view(request, {"title": title, **(extra_context or {})})
+
+    def for_each(
+        self,
+        request: HttpRequest,
+        rows: Iterable[Row],
+        service: Callable[..., object],
+        done: str,
+        *,
+        unchanged: str = "",
+    ) -> None:
+        """Run an action row by row, so that one refusal does not undo the rest.
+
+        A row counts as done only if the service wrote an audit entry. `unchanged` says why it might not have.
+        """
+        changed, untouched, refusals = 0, [], []
         for row in rows:
             try:
-                service(row, actor=actor_of(request))
-                succeeded += 1
+                with audit.watching() as entries:
+                    service(row, actor=actor_of(request))
             except (Refusal, ValidationError) as error:
-                self.message_user(request, f"{row}: {describe(error)}", messages.ERROR)
-        if succeeded:
-            noun = self.opts.verbose_name if succeeded == 1 else self.opts.verbose_name_plural
-            self.message_user(request, f"{done} {succeeded} {noun}.", messages.SUCCESS)
+                refusals.append(f"{row}: {describe(error)}")
+            else:
+                changed += bool(entries)
+                untouched += [] if entries else [row]
+        if changed:
+            noun = self.opts.verbose_name if changed == 1 else self.opts.verbose_name_plural
+            self.message_user(request, f"{done} {changed} {noun}.", messages.SUCCESS)
+        if untouched:
+            message = f"There was nothing to do for {listed([str(row) for row in untouched])}. {unchanged}"
+            self.message_user(request, message.strip(), messages.WARNING)
+        for refusal in refusals[:MOST_REFUSALS_SHOWN]:
+            self.message_user(request, refusal, messages.ERROR)
+        if len(refusals) > MOST_REFUSALS_SHOWN:
+            self.message_user(request, f"{len(refusals) - MOST_REFUSALS_SHOWN} more were refused.", messages.ERROR)
 
     def confirm(
         self,
@@ -99,13 +135,14 @@ class BaseAdmin(admin.ModelAdmin[Row]):
         *,
         warning: str,
         done: str,
+        unchanged: str = "",
         form: forms.Form | None = None,
     ) -> HttpResponse | None:
         """`for_each`, once the admin has read the warning. The form's answers go to the service as keywords."""
         form = forms.Form(answer_of(request)) if form is None else form
         if not form.is_valid():
             return self.ask(request, "Confirm", warning, form, rows)
-        self.for_each(request, rows, partial(service, **form.cleaned_data), done)
+        self.for_each(request, rows, partial(service, **form.cleaned_data), done, unchanged=unchanged)
         return None
 
     def tell(self, request: HttpRequest, title: str, lines: list[str]) -> HttpResponse:
@@ -128,9 +165,72 @@ class BaseAdmin(admin.ModelAdmin[Row]):
             "form": form,
             "opts": self.opts,
             "rows": rows,
-            "selection": [(name, value) for name in _SELECTION for value in request.POST.getlist(name)],
+            "selection": _selection_in(request),
         }
         return TemplateResponse(request, "admin/ask.html", context)
+
+    def can_outlive_use(self, row: Row) -> bool:
+        """Whether `delete_model` copes with a row that others still refer to."""
+        return False
+
+    def deletion_warning(self, request: HttpRequest, rows: Sequence[Row]) -> str:
+        """What else deleting these does, for the page that asks."""
+        return ""
+
+    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+        actions = super().get_actions(request)
+        if stock := actions.get("delete_selected"):
+            actions["delete_selected"] = (BaseAdmin._delete_selected, *stock[1:])
+        return actions
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Fields | None = None) -> HttpResponse:
+        if (row := self.get_object(request, unquote(object_id))) is None:
+            raise Http404(f"There is no such {self.opts.verbose_name}. It may have been deleted already.")
+        if not self.has_delete_permission(request, row):
+            return self._ask_to_delete(request, [row], object=row, status=HTTPStatus.FORBIDDEN)
+        if not request.POST:
+            return self._ask_to_delete(request, [row], object=row)
+        name, row_id = str(row), row.pk
+        try:
+            self._delete(row, request)
+        except (Refusal, ValidationError) as error:
+            self.message_user(request, describe(error), messages.ERROR)
+            return redirect(request.get_full_path())
+        return self.response_delete(request, name, row_id)
+
+    def _delete_selected(self, request: HttpRequest, rows: QuerySet[Row]) -> HttpResponse | None:
+        if "post" not in request.POST:
+            return self._ask_to_delete(request, list(rows))
+        self.for_each(request, rows, lambda row, actor: self._delete(row, request), "Deleted")
+        return None
+
+    @transaction.atomic
+    def _delete(self, row: Row, request: HttpRequest) -> None:
+        if not self.has_delete_permission(request, row):
+            raise InUse(Obstacle(row, []).advice)
+        self.log_deletions(request, cast(Any, [row]))
+        self.delete_model(request, row)
+
+    def _ask_to_delete(
+        self, request: HttpRequest, rows: list[Row], status: int = HTTPStatus.OK, **context: Any
+    ) -> HttpResponse:
+        is_allowed = partial(self.has_delete_permission, request)
+        plan = deletion.plan(rows, is_allowed=is_allowed, can_outlive_use=self.can_outlive_use)
+        noun = self.opts.verbose_name if len(rows) == 1 else self.opts.verbose_name_plural
+        context |= {
+            **self.admin_site.each_context(request),
+            "title": f"Delete {noun}" if plan.rows else f"Cannot delete {noun}",
+            "opts": self.opts,
+            "deletion": plan,
+            "warning": plan.rows and self.deletion_warning(request, cast(list[Row], plan.rows)),
+            "selection": _selection_in(request),
+            "is_popup": IS_POPUP_VAR in request.GET,
+        }
+        return TemplateResponse(request, "admin/delete.html", context, status=status)
+
+
+def _selection_in(request: HttpRequest) -> list[tuple[str, str]]:
+    return [(name, value) for name in _SELECTION for value in request.POST.getlist(name)]
 
 
 def answer_of(request: HttpRequest) -> Any:
@@ -155,19 +255,26 @@ class ServiceAdmin(BaseAdmin[Row]):
         audit.delete(row, actor=actor)
 
     def save_model(self, request: HttpRequest, obj: Row, form: forms.ModelForm[Row], change: bool) -> None:
-        if not change:
-            self.create_row(obj, form.cleaned_data, actor_of(request))
-            return
-        columns = {field.name for field in self.opts.concrete_fields}
-        changes = {name: form.cleaned_data[name] for name in form.changed_data if name in columns}
-        self.update_row(obj, changes, form.cleaned_data, actor_of(request))
+        with audit.watching() as entries:
+            if change:
+                columns = {field.name for field in self.opts.concrete_fields}
+                changes = {name: form.cleaned_data[name] for name in form.changed_data if name in columns}
+                self.update_row(obj, changes, form.cleaned_data, actor_of(request))
+            else:
+                self.create_row(obj, form.cleaned_data, actor_of(request))
+        if not entries:
+            request.META[_UNCHANGED] = f"Nothing was changed: “{obj}” was like this already."
+
+    def message_user(
+        self, request: HttpRequest, message: Any, level: int | str = messages.INFO, *args: Any, **kwargs: Any
+    ) -> None:
+        """Django reports success for any form that was valid."""
+        if level == messages.SUCCESS and _UNCHANGED in request.META:
+            message, level = request.META[_UNCHANGED], messages.WARNING
+        super().message_user(request, message, level, *args, **kwargs)
 
     def delete_model(self, request: HttpRequest, obj: Row) -> None:
         self.delete_row(obj, actor=actor_of(request))
-
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Row]) -> None:
-        for row in queryset:
-            self.delete_model(request, row)
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         try:

@@ -53,7 +53,8 @@ def test_a_new_default_replaces_the_old(world, api):
 def test_what_a_session_uses_cannot_be_deleted(world, api, alice):
     world.start(alice)
     error = api.delete(f"/api/v1/images/{world.image.pk}").json()["error"]
-    assert error["message"] == "Image “JupyterLab” is still used by 1 other record."
+    assert error["message"].startswith("Image “JupyterLab” is still used by 1 session (work). It cannot be deleted")
+    assert "Stop offering it instead." in error["message"]
     assert not AuditEntry.objects.filter(action="image.delete").exists()
 
 

@@ -5,23 +5,38 @@ An actor of None is gShare itself, or an operator at the command line.
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from django.db import models, transaction
 from django.utils import timezone
-from django.utils.text import capfirst
 
+from apps.audit.in_use import Obstacle, by_kind
 from apps.audit.models import MAX_LABEL_LENGTH, Actor, AuditEntry
 from apps.core.errors import InUse
 from apps.core.ids import ID_PATTERN
 from apps.core.models import Row
 from apps.core.request_id import current_request_id
-from apps.core.wording import counted
 
 Changes = Mapping[str, object]
 
 # Left out even though they are hashed: a hash can be attacked offline.
 _UNRECORDED_FIELDS = {"password", "digest", "operator_token_digest", "agent_token_digest", "gateway_token_digest"}
+
+_watched: ContextVar[list[AuditEntry] | None] = ContextVar("watched_entries", default=None)
+
+
+@contextmanager
+def watching() -> Iterator[list[AuditEntry]]:
+    """Collect the entries that are written meanwhile. Every change has one, so none means that nothing was done."""
+    entries: list[AuditEntry] = []
+    token = _watched.set(entries)
+    try:
+        yield entries
+    finally:
+        _watched.reset(token)
+        _note(entries)
 
 
 def record(
@@ -33,11 +48,13 @@ def record(
     after: Changes | None = None,
     scope: models.Model | None = None,
 ) -> None:
-    entry(action, target, actor=actor, before=before, after=after, scope=scope).signed().save(force_insert=True)
+    row = entry(action, target, actor=actor, before=before, after=after, scope=scope).signed()
+    row.save(force_insert=True)
+    _note([row])
 
 
 def record_all(entries: Iterable[AuditEntry]) -> None:
-    AuditEntry.objects.bulk_create(each.signed() for each in entries)
+    _note(AuditEntry.objects.bulk_create(each.signed() for each in entries))
 
 
 def entry(
@@ -122,8 +139,12 @@ def delete(row: models.Model, *, actor: Actor | None) -> None:
     try:
         row.delete()
     except models.ProtectedError as error:
-        users = counted(len(error.protected_objects), "other record")
-        raise InUse(f"{capfirst(row._meta.verbose_name)} “{row}” is still used by {users}.") from None
+        raise InUse(str(Obstacle(row, by_kind(error.protected_objects)))) from None
+
+
+def _note(entries: list[AuditEntry]) -> None:
+    if (watched := _watched.get()) is not None:
+        watched.extend(entries)
 
 
 def _id_of(row: models.Model, *, prefix: str, column: str) -> str:

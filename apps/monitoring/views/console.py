@@ -122,4 +122,4 @@ def _refuse(request: HttpRequest, form: FilterForm) -> HttpResponse:
 
 
 def _page_context(request: HttpRequest) -> dict[str, Any]:
-    return admin.site.each_context(request) | {"title": "Monitoring", "is_nav_sidebar_enabled": False}
+    return admin.site.each_context(request) | {"title": "Monitoring"}

@@ -168,7 +168,9 @@ admin:password_change                GET     -               in   403   403  403
 admin:password_change_done           GET     -               in   403   403  403   403      403   403  200
 admin:jsi18n                         GET     -               in   403   403  403   403      403   403  200
 admin:autocomplete                   GET     -               in   403   403  403   403      403   403  403
-admin:app_list                       GET     app             in   403   403  403   403      403   403  200
+admin:app_list                       GET     app             in   403   403  403   403      403   403  302
+admin:search                         GET     -               in   403   403  403   403      403   403  200
+admin:tables                         GET     -               in   403   403  403   403      403   403  200
 admin:view_on_site                   GET     shortcut        in   403   403  403   403      403   403  302
 """
 ADMIN_MODELS = {
