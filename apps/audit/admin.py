@@ -1,8 +1,8 @@
 """Base classes that keep the admin from writing around the services."""
 
 from collections.abc import Callable, Iterable, Sequence
-from http import HTTPStatus
 from functools import partial
+from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, cast
 
 from django import forms
