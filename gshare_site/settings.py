@@ -367,6 +367,7 @@ if SSO_ONLY and OPEN_SIGNUP:
 ROOT_URLCONF = "gshare_site.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 DATA_UPLOAD_MAX_MEMORY_SIZE = limits.MAX_BODY_BYTES
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 2 * limits.PEOPLE_PER_PAGE  # A page with every row ticked, and the rest of its form.
 USE_I18N = False
 
 DEPLOY_DIR = folders.RESOURCES / "deploy"

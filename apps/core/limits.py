@@ -7,6 +7,8 @@ MAX_PASSWORD_LENGTH = 256
 MAX_IDEMPOTENCY_KEY_LENGTH = 200
 MAX_REGISTRY_LOGIN_LENGTH = 16 * 1024  # Some registries take a whole key file as the password.
 MAX_PAGE_SIZE = 200
+PEOPLE_PER_PAGE = 1000  # In a list with ticks, so that a whole class fits.
+MAX_TICKS = 5000
 
 MAX_CREDITS = 10**9  # In one amount.
 MAX_BALANCE_CREDITS = 10**11  # Keeps a wallet well inside 64 bits of micro-credits.

@@ -130,9 +130,13 @@ def test_a_lead_runs_a_course_alone_and_sees_nothing_of_another_group(server, op
     expect(lead.page.get_by_text("200 added")).to_be_visible()
 
     lead.follow("Credits")
+    lead.page.get_by_label("Tick all").check()
+    lead.submit("Search", {"Name or email": STUDENTS[0]})
+    expect(lead.page.get_by_text("201 ticked, 200 of them not shown here")).to_be_visible()
     lead.submit("Grant credits")
     lead.submit("Grant", {"Amount for each": "10"})
     expect(lead.page.locator("#handed-out")).to_have_text("2,010.00")  # The lead is a member too.
+    expect(lead.page.get_by_text("None ticked")).to_be_visible()
 
     lead.follow("Manage")
     lead.page.get_by_label(f"Manage {course['name']}").get_by_role("link", name="Volumes").click()

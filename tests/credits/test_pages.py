@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -6,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from apps.accounts.models import Group
+from apps.core.limits import PEOPLE_PER_PAGE
 from apps.credits import services as credits
 from apps.credits.models import Budget, Refill, Transfer
 from tests.credits.helpers import balance, enrol, give, left
@@ -38,13 +40,13 @@ def test_the_overview_costs_the_same_for_any_number_of_people(world, lead, djang
     enrol(world.group, 30)
     with django_assert_max_num_queries(most):
         client.get(page)
-    assert client.get(page, {"q": "STUDENT29"}).text.count('name="to"') == 1
+    assert client.get(page, {"q": "STUDENT29"}).text.count('name="to" value') == 1
 
 
 @pytest.mark.embedded
 def test_a_lead_grants_to_those_ticked_once_and_takes_it_back(world, lead, student):
     client, page = world.signed_in(lead), url("grant_credits", world.group)
-    assert "student@example.org</textarea>" in client.get(page, {"to": student.pk}).text
+    assert "student@example.org</textarea>" in client.post(page, {"to": student.pk}).text
     form = {"who": "chosen", "chosen": "student@example.org", "amount_micros": "7", "submission_key": "once"}
 
     refused = client.post(page, form | {"amount_micros": "101", "note": "Kept"}).text
@@ -54,8 +56,26 @@ def test_a_lead_grants_to_those_ticked_once_and_takes_it_back(world, lead, stude
     assert [client.post(page, form).status_code for _ in range(2)] == [302, 302]
     assert balance(student) == 7
 
-    client.post(url("take_back_credits", world.group), {"who": "everyone"})
+    page = url("take_back_credits", world.group)
+    assert client.post(page, {"to": ""}).context["form"].initial == {"chosen": ""}
+    assert '<option value="chosen">Only those listed below</option>' in client.get(page).text.split("everyone")[0]
+    assert "List at least one" in client.post(page, {"who": "chosen"}).text
+    for sweeping in [{"who": "everyone", "amount_micros": "2"}, {"who": "chosen", "chosen": student.email}]:
+        asked = client.post(page, sweeping)
+        assert f"Up to {sweeping.get('amount_micros', 7)}.00 credits go back to Vision." in asked.text
+    assert balance(student) == 7
+    client.post(page, {"who": "everyone", "confirmed": "1"})
     assert balance(student) == 0
+
+
+@pytest.mark.embedded
+def test_a_whole_class_is_on_one_page_and_all_its_ticks_arrive(world, lead):
+    enrol(world.group, PEOPLE_PER_PAGE + 20)
+    client = world.signed_in(lead)
+    pages = [client.get(url("manage_credits", world.group), {"recipients": number}).text for number in (1, 2)]
+    here, elsewhere = (re.findall(r'name="to" value="(\w+)"', page) for page in pages)
+    form = client.post(url("grant_credits", world.group), {"to": [*here, " ".join(elsewhere)]}).context["form"]
+    assert (len(here), len(form.initial["chosen"].split())) == (PEOPLE_PER_PAGE, PEOPLE_PER_PAGE + 21)
 
 
 @pytest.mark.embedded

@@ -1,7 +1,7 @@
 """The forms that move credit or set its rules, and the page that each is shown on."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from django.contrib import messages
 from django.forms import Form
@@ -17,12 +17,16 @@ from apps.core.edit_forms import keep_changes_of_others
 from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
+from apps.core.views.ticks import ticked
 from apps.core.wording import counted
 from apps.credits import levels
 from apps.credits.models import Budget, CreditRequest, Refill, Transfer, Wallet
 from apps.credits.services import delegation, refills, refunds, requests, rules
+from apps.credits.services.take_back_plan import plan_take_back
 from apps.credits.services.wallets import peek
 from apps.credits.views.forms import AmountForm, AnswerForm, AskForm, GrantForm, RefillForm, TakeBackForm
+
+Choosing = TypeVar("Choosing", bound=GrantForm)
 
 
 def form_page(
@@ -46,7 +50,7 @@ def grant(request: SignedInRequest, pk: str) -> HttpResponse:
     def act(**answers: Any) -> str:
         return _summary("Granted", "to", delegation.grant_to(scope, **answers, actor=request.user))
 
-    form = GrantForm(posted(request), scope=scope, initial=_ticked(request, scope))
+    form = _form_for_ticked(request, scope, GrantForm)
     return form_page(request, scope, "grant", form, act, wallet=peek(scope), everyone=levels.below(scope).count())
 
 
@@ -59,7 +63,11 @@ def take_back(request: SignedInRequest, pk: str) -> HttpResponse:
         taken = delegation.take_back_from(scope, **answers, actor=request.user)
         return _summary("Took back", "from", taken) if taken else "There was nothing unused to take back."
 
-    form = TakeBackForm(posted(request), scope=scope, initial=_ticked(request, scope))
+    form = _form_for_ticked(request, scope, TakeBackForm)
+    if form.is_valid() and form.is_sweeping and "confirmed" not in request.POST:
+        with refusal_as_form_error(form):
+            plan = plan_take_back(scope, form.cleaned_data["chosen"], form.cleaned_data["amount_micros"])
+            return render(request, "credits/confirm_take_back.html", {"scope": scope, "form": form, "plan": plan})
     return form_page(request, scope, "take_back", form, act)
 
 
@@ -165,11 +173,12 @@ def edit_rule(
     return form_page(request, scope, noun, form, act, **context)
 
 
-def _ticked(request: SignedInRequest, scope: Scope) -> dict[str, str]:
-    """The form's first answers, from the rows that were ticked on the overview."""
-    if not (ids := [pk for pk in request.GET.getlist("to") if pk.isprintable()]):
-        return {}
-    return {"who": "chosen", "chosen": "\n".join(map(str, levels.recipients_of(scope).filter(pk__in=ids)))}
+def _form_for_ticked(request: SignedInRequest, scope: Scope, form_class: type[Choosing]) -> Choosing:
+    """The overview posts its ticks, which are too many for an address. They are only the form's first answers."""
+    if "who" in request.POST:
+        return form_class(request.POST, scope=scope)
+    chosen = levels.recipients_of(scope).filter(pk__in=ticked(request, "to"))
+    return form_class(scope=scope, initial={"chosen": "\n".join(map(str, chosen))})
 
 
 def _summary(did: str, preposition: str, amounts: dict[Wallet, int]) -> str:

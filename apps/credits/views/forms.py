@@ -36,7 +36,7 @@ class AmountForm(forms.Form):
 class GrantForm(forms.Form):
     """Cleans to `chosen`, which is None for everyone, `amount_micros` and `note`."""
 
-    who = forms.ChoiceField(choices=[("everyone", "Everyone"), ("chosen", "Only those listed below")])
+    who = forms.ChoiceField(choices=[("chosen", "Only those listed below"), ("everyone", "Everyone")])
     chosen = forms.CharField(label="Recipients", required=False, widget=forms.Textarea({"rows": 4}))
     amount_micros = _amount("Amount for each")
     note = _note()
@@ -55,12 +55,17 @@ class GrantForm(forms.Form):
         if is_for_everyone and names:
             raise ValidationError({"chosen": "Empty this list, or choose “Only those listed below”."})
         if not (is_for_everyone or names):
-            raise ValidationError({"chosen": "List at least one."})
+            raise ValidationError({"chosen": "List at least one, or choose “Everyone”."})
         return answers | {"chosen": names or None}
 
 
 class TakeBackForm(GrantForm):
     amount_micros = _amount("Amount from each", required=False, help_text="Empty is all that is unused.")
+
+    @property
+    def is_sweeping(self) -> bool:
+        """It takes everything, or from everyone."""
+        return self.cleaned_data["amount_micros"] is None or self.cleaned_data["chosen"] is None
 
 
 class AskForm(forms.Form):

@@ -5,6 +5,7 @@ from django.views.decorators.http import require_safe
 
 from apps.accounts.models import Group
 from apps.audit.access import get_administered
+from apps.core.limits import PEOPLE_PER_PAGE
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.credits import holdings, levels
@@ -31,7 +32,7 @@ def overview(request: SignedInRequest, pk: str) -> HttpResponse:
         "wallet": wallet,
         "books": holdings.books_of(wallet),
         "search": search,
-        "recipients": paginate(request, recipients, "recipients"),
+        "recipients": paginate(request, recipients, "recipients", size=PEOPLE_PER_PAGE),
         "requests": paginate(request, requests.made_to(scope).pending().order_by("pk"), "requests"),
         "own_request": requests.filter(group=scope.pk, for_group=True).first(),
         "refills": {rule.from_above: rule for rule in Refill.objects.of(scope).with_scopes()},

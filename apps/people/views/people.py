@@ -12,12 +12,13 @@ from apps.accounts.models import Group, Membership, Organization, User
 from apps.accounts.scopes import memberships_in, scope_field, within
 from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.edit_forms import keep_changes_of_others
-from apps.core.limits import MAX_PAGE_SIZE
+from apps.core.limits import PEOPLE_PER_PAGE
 from apps.core.mail import has_mail_server
 from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
+from apps.core.views.ticks import ticked
 from apps.core.wording import counted, listed
 from apps.people import authority
 from apps.people.models import Invitation
@@ -32,12 +33,13 @@ def people(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
     search = request.GET.get("q", "").strip()[:100]
     members = memberships_in(scope).filter(Q(user__email__icontains=search) | Q(user__name__icontains=search))
+    members = members.select_related("user", "group").order_by("user__email", "pk")
     invited = Invitation.objects.unanswered().filter(within(scope), email__icontains=search)
     context: dict[str, object] = {
         "scope": scope,
         "search": search,
         "public_url": settings.PUBLIC_URL,
-        "members": paginate(request, members.select_related("user", "group").order_by("user__email", "pk")),
+        "members": paginate(request, members, size=PEOPLE_PER_PAGE),
         "invitations": paginate(request, invited.select_related("group"), "invitations"),
     }
     if isinstance(scope, Organization):
@@ -93,7 +95,7 @@ def edit(request: SignedInRequest, pk: str) -> HttpResponse:
 @require_POST
 def remove(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
-    ids = request.POST.getlist("member")[:MAX_PAGE_SIZE]
+    ids = ticked(request, "member")
     chosen = list(memberships_in(scope).filter(pk__in=ids).select_related("user"))
     if not chosen:
         messages.info(request, "Tick the people to remove first.")

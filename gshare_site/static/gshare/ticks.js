@@ -1,0 +1,43 @@
+// "Tick all", and ticks that outlast a search, another page of the list and a confirmation that is cancelled.
+
+for (const bar of document.querySelectorAll("[data-ticks]")) {
+  const all = bar.querySelector("[type=checkbox]");
+  const elsewhere = bar.querySelector("[type=hidden]");
+  const clear = bar.querySelector("button");
+  const boxes = [...all.form.elements].filter((each) => each.type === "checkbox" && each.name === bar.dataset.ticks);
+  const here = new Set(boxes.map((box) => box.value));
+  const key = `ticks ${location.pathname} ${bar.dataset.ticks}`;
+
+  // Once they have been acted on, they must not be there for the next action.
+  const kept = JSON.parse(sessionStorage.getItem(key)) ?? {};
+  const ids = new Set(kept.wereSent && document.querySelector(".notice.success") ? [] : kept.ids);
+  const keep = (wereSent) => sessionStorage.setItem(key, JSON.stringify({ ids: [...ids], wereSent }));
+
+  const show = () => {
+    const unseen = [...ids].filter((id) => !here.has(id));
+    const seen = ids.size - unseen.length;
+    for (const box of boxes) box.checked = ids.has(box.value);
+    all.checked = seen > 0 && seen === boxes.length;
+    all.indeterminate = seen > 0 && !all.checked;
+    elsewhere.value = unseen.join(" ");
+    clear.disabled = !ids.size;
+    bar.querySelector("[role=status]").textContent =
+      `${ids.size || "None"} ticked${unseen.length ? `, ${unseen.length} of them not shown here` : ""}`;
+    keep(false);
+  };
+
+  document.addEventListener("change", ({ target }) => {
+    if (target !== all && !boxes.includes(target)) return;
+    for (const box of target === all ? boxes : [target]) ids[target.checked ? "add" : "delete"](box.value);
+    show();
+  });
+  clear.addEventListener("click", () => {
+    ids.clear();
+    show();
+  });
+  all.form.addEventListener("submit", () => keep(true));
+
+  for (const box of boxes) if (box.checked) ids.add(box.value); // Ticked before this script had loaded.
+  bar.hidden = false;
+  show();
+}
