@@ -7,14 +7,16 @@ from django import forms
 from django.contrib import admin
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
 
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.audit.admin import Fields, ServiceAdmin, count_column, credits_column
 from apps.catalog import services
-from apps.catalog.models import AllowedRegistry, App, Boost, Image, Offering, Policy, Preset, default_apps
+from apps.catalog.models import AllowedRegistry, App, Boost, Image, Offering, Policy, Preset, Restriction, default_apps
 from apps.catalog.policies import Limits
-from apps.catalog.services import own_images
+from apps.catalog.services import own_images, restrictions
 from apps.core.amounts import format_milli
 from apps.core.limits import MAX_REGISTRY_LOGIN_LENGTH
 from apps.core.models import Row
@@ -203,6 +205,28 @@ class PolicyAdmin(ServiceAdmin[Policy]):
     @admin.display(description="CPUs at once")
     def cpus(self, policy: Policy) -> str | None:
         return None if policy.max_cpu_millis is None else format_milli(policy.max_cpu_millis)
+
+
+@admin.register(Restriction)
+class RestrictionAdmin(ServiceAdmin[Restriction]):
+    """They are set under Manage, where the form shows what already applies."""
+
+    list_display = ["__str__", "set_by", "page"]
+    list_filter = ["set_by"]
+    list_select_related = ["group", "organization"]
+    search_fields = ["group__name", "organization__name"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Restriction | None = None) -> bool:
+        return False
+
+    def delete_row(self, row: Restriction, *, actor: User) -> None:
+        restrictions.lift(row, actor=actor)
+
+    def page(self, row: Restriction) -> str:
+        return format_html('<a href="{}">Open its limits</a>', reverse("manage_limits", args=[row.scope.pk]))
 
 
 @admin.register(Boost)

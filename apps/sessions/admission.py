@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import Literal, NamedTuple
 
 from apps.catalog import cuda
-from apps.catalog.policies import Limits
+from apps.catalog.policies import Layer, strictest
 from apps.catalog.services import own_images
 from apps.core.amounts import format_credits, format_memory, format_milli
 from apps.core.errors import Forbidden, LimitReached, Refusal
@@ -57,6 +57,7 @@ class QuotaInUse(QuotaExceeded):
 
 
 class _Quota(NamedTuple):
+    layer: Layer
     name: str
     noun: str
     limit: int | None
@@ -73,7 +74,7 @@ def admit(session: Session, fleet: Fleet, allowances: Allowances | None = None) 
     if isinstance(decision, Impossible):
         raise NoSuchHardware(_why_nowhere(session, fleet) or decision.reason)
     if session._state.adding:
-        _check_new_session(session, allowances.limits_of(session))
+        _check_new_session(session, allowances.rules.layers_for(session.owner, session.group))
     _check_affordable(session, allowances)
     decision = fleet.full_disk.check(session) or decision
     return WORKSPACE_LOCKED if session.pk in allowances.with_hardware else decision
@@ -94,10 +95,9 @@ def check_restart(session: Session, *, returning_micros: int) -> None:
 
 def check_return(run: Run, allowances: Allowances) -> None:
     """Whether a parked run may have its cards back. It has kept its size, its rates and the rest of its quota."""
-    session, used = run.session, allowances.in_use[run.session.owner_id]
+    session = run.session
     check_standing(session, allowances)
-    limit = allowances.limits_of(session).max_gpu_milli
-    _check_quotas([_Quota("gpu", "GPUs", limit, used.gpu_milli, run.gpu_milli, format_milli)])
+    _check_quotas([_gpu_quota(layer, used, run.gpu_milli) for layer, used in allowances.layers_over(session)])
     _check_funds(session, allowances, run.price.hold_micros - run.current_price.hold_micros)
 
 
@@ -150,7 +150,7 @@ def _check_entitled(session: Session, allowances: Allowances) -> None:
 
 
 def _check_affordable(session: Session, allowances: Allowances) -> None:
-    _check_quota(session, allowances.limits_of(session), allowances.in_use[session.owner_id])
+    _check_quotas([each for pair in allowances.layers_over(session) for each in _quotas_of(session, *pair)])
     _check_funds(session, allowances, session.asking_price.hold_micros)
 
 
@@ -228,12 +228,15 @@ def _check_catalog(session: Session) -> None:
         )
 
 
-def _check_new_session(session: Session, limits: Limits) -> None:
+def _check_new_session(session: Session, layers: list[Layer]) -> None:
     """Not asked again on resume, so that a lowered limit locks nobody out of their files."""
-    if (cap := limits.max_workspace_gib) is not None and session.workspace_gib > cap:
+    layer = strictest(layers, "max_workspace_gib")
+    if (cap := layer.limits.max_workspace_gib) is not None and session.workspace_gib > cap:
         raise QuotaExceeded(
-            f"Your limit for a workspace is {cap} GiB, and this one asks for {session.workspace_gib} GiB.",
+            f"Your limit for a workspace is {cap} GiB, and this one asks for {session.workspace_gib} GiB. "
+            f"Ask for less, or {layer.way_to_more}.",
             quota="workspace",
+            set_by=layer.set_by,
             limit=f"{cap} GiB",
             requested=f"{session.workspace_gib} GiB",
         )
@@ -241,31 +244,36 @@ def _check_new_session(session: Session, limits: Limits) -> None:
         raise LimitReached(f"A person can keep {MAX_SESSIONS_PER_PERSON} sessions. Terminate one first.")
 
 
-def _check_quota(session: Session, limits: Limits, used: Use) -> None:
-    preset = session.preset
-    quotas = [
-        _Quota("sessions", "running sessions", limits.max_concurrent_sessions, used.sessions, 1, str),
-        _Quota("gpu", "GPUs", limits.max_gpu_milli, used.gpu_milli, session.gpu_milli, format_milli),
-        _Quota("cpu", "CPUs", limits.max_cpu_millis, used.cpu_millis, preset.cpu_millis, format_milli),
-        _Quota("memory", "memory", limits.max_memory_mib, used.memory_mib, preset.memory_mib, format_memory),
+def _quotas_of(session: Session, layer: Layer, used: Use) -> list[_Quota]:
+    limits, preset = layer.limits, session.preset
+    return [
+        _Quota(layer, "sessions", "running sessions", limits.max_concurrent_sessions, used.sessions, 1, str),
+        _gpu_quota(layer, used, session.gpu_milli),
+        _Quota(layer, "cpu", "CPUs", limits.max_cpu_millis, used.cpu_millis, preset.cpu_millis, format_milli),
+        _Quota(layer, "memory", "memory", limits.max_memory_mib, used.memory_mib, preset.memory_mib, format_memory),
     ]
-    _check_quotas(quotas)
+
+
+def _gpu_quota(layer: Layer, used: Use, asked: int) -> _Quota:
+    return _Quota(layer, "gpu", "GPUs", layer.limits.max_gpu_milli, used.gpu_milli, asked, format_milli)
 
 
 def _check_quotas(quotas: list[_Quota]) -> None:
-    for quota in quotas:
-        if quota.limit is None or not quota.asked or quota.used + quota.asked <= quota.limit:
-            continue
-        limit, in_use, asked = map(quota.spell, (quota.limit, quota.used, quota.asked))
-        fits_alone = quota.asked <= quota.limit
-        refusal = QuotaInUse if fits_alone else QuotaExceeded
-        advice = (
-            "Pause another session first." if fits_alone else "Ask for less, or ask a super_admin to raise the limit."
-        )
-        raise refusal(
-            f"Your limit for {quota.noun} is {limit}, with {in_use} in use, and this needs {asked}. {advice}",
-            quota=quota.name,
-            limit=limit,
-            used=in_use,
-            requested=asked,
-        )
+    """One that no pause would make room in comes first, since a job waits for the others."""
+    exceeded = [(q, q.limit) for q in quotas if q.limit is not None and q.asked and q.used + q.asked > q.limit]
+    if not exceeded:
+        return
+    quota, most = min(exceeded, key=lambda pair: pair[0].asked <= pair[1])
+    limit, in_use, asked = map(quota.spell, (most, quota.used, quota.asked))
+    refusal, advice = (
+        (QuotaInUse, "Pause another session first") if quota.asked <= most else (QuotaExceeded, "Ask for less")
+    )
+    raise refusal(
+        f"Your limit for {quota.noun}{quota.layer.where} is {limit}, with {in_use} in use, and this needs {asked}. "
+        f"{advice}, or {quota.layer.way_to_more}.",
+        quota=quota.name,
+        set_by=quota.layer.set_by,
+        limit=limit,
+        used=in_use,
+        requested=asked,
+    )

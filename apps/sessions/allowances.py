@@ -10,7 +10,7 @@ from django.db.models import Count, F, Q, QuerySet, Sum
 from django.db.models.functions import Greatest
 
 from apps.accounts.models import WORKING_ROLES, Membership
-from apps.catalog.policies import Limits, Rulebook
+from apps.catalog.policies import Layer, Limits, Rulebook
 from apps.credits import holdings
 from apps.credits.models import Budget, Wallet
 from apps.credits.models.monthly import BudgetQuerySet
@@ -26,6 +26,12 @@ class Use:
     cpu_millis: int = 0
     memory_mib: int = 0
 
+    def add(self, sessions: int = 0, gpu_milli: int = 0, cpu_millis: int = 0, memory_mib: int = 0) -> None:
+        self.sessions += sessions
+        self.gpu_milli += gpu_milli
+        self.cpu_millis += cpu_millis
+        self.memory_mib += memory_mib
+
 
 @dataclass
 class Allowances:
@@ -33,7 +39,7 @@ class Allowances:
 
     rules: Rulebook
     memberships: set[tuple[str, str | None]]  # Person and group, where the role lets them work.
-    in_use: defaultdict[str, Use]
+    in_use: defaultdict[tuple[str, str | None], Use]  # By person, and by group, organization or None for everywhere.
     funds: defaultdict[str | None, Funds]  # By person.
     with_hardware: set[str]  # Sessions whose last run is not yet known to be gone.
     budget_micros: dict[str, int]  # What is left, by the id of each group and organization that has a blocking one.
@@ -65,7 +71,7 @@ class Allowances:
             runs.unsettled()
             .filter(session__owner__in=owners)
             .order_by()
-            .values_list("session__owner")
+            .values_list("session__owner", "session__group", "session__group__organization")
             .annotate(
                 Count("pk"),
                 total_gpu=Sum(gpu_milli, filter=~Q(parking=ParkingStep.PARKED), default=0),
@@ -73,12 +79,16 @@ class Allowances:
                 total_memory=Sum("memory_mib"),
             )
         )
+        in_use: defaultdict[tuple[str, str | None], Use] = defaultdict(Use)
+        for owner_id, group_id, organization_id, *amounts in totals:
+            for scope_id in {None, group_id, organization_id}:
+                in_use[owner_id, scope_id].add(*amounts)
         wallets = list(Wallet.objects.filter(owner__in=owners))
         funds = holdings.funds_of(wallets)
         return cls(
             rules,
             set(Membership.objects.filter(user__in=owners, role__in=WORKING_ROLES).values_list("user", "group")),
-            defaultdict(Use, {owner_id: Use(*amounts) for owner_id, *amounts in totals}),
+            in_use,
             defaultdict(Funds, {wallet.owner_id: funds[wallet.pk] for wallet in wallets}),
             set(Run.objects.live().filter(session__in=sessions).values_list("session", flat=True)),
             budgets.blocking().left_by_scope(),
@@ -87,22 +97,28 @@ class Allowances:
     def limits_of(self, session: Session) -> Limits:
         return self.rules.limits_for(session.owner, session.group)
 
+    def layers_over(self, session: Session) -> list[tuple[Layer, Use]]:
+        """Each with what the owner has running where it counts."""
+        layers = self.rules.layers_for(session.owner, session.group)
+        return [(layer, self.in_use[session.owner_id, layer.scope_id]) for layer in layers]
+
     def budgets_over(self, session: Session) -> list[str]:
         """The keys of `budget_micros` that it counts towards."""
         return [pk for pk in (session.group_id, session.group.organization_id) if pk and pk in self.budget_micros]
 
     def spend(self, session: Session, hold_micros: int) -> None:
-        use = self.in_use[session.owner_id]
-        use.sessions += 1
-        use.gpu_milli += session.gpu_milli
-        use.cpu_millis += session.preset.cpu_millis
-        use.memory_mib += session.preset.memory_mib
+        for use in self._uses_of(session):
+            use.add(1, session.gpu_milli, session.preset.cpu_millis, session.preset.memory_mib)
         self._hold(session, hold_micros)
 
     def spend_on_return(self, run: Run) -> None:
         """A parked run has kept all but its cards."""
-        self.in_use[run.session.owner_id].gpu_milli += run.gpu_milli
+        for use in self._uses_of(run.session):
+            use.add(gpu_milli=run.gpu_milli)
         self._hold(run.session, run.price.hold_micros - run.current_price.hold_micros)
+
+    def _uses_of(self, session: Session) -> list[Use]:
+        return [self.in_use[session.owner_id, pk] for pk in {None, session.group_id, session.group.organization_id}]
 
     def _hold(self, session: Session, hold_micros: int) -> None:
         self.funds[session.owner_id].held[session.group_id] += hold_micros

@@ -42,7 +42,7 @@ BY_NATURE = {
         notifications.Webhook credits.Refill credits.Budget catalog.Offering catalog.Preset catalog.AllowedRegistry
         catalog.Policy personal.Variable personal.SshKey fleet.NodePool storage.VolumeShare storage.VolumeGrant
         metric_delivery.MetricAccess metric_delivery.AllowedHost signin.Identity signin.ClaimMapping mfa.Authenticator
-        bookings.CalendarFeed
+        catalog.Restriction bookings.CalendarFeed
         session_templates.SessionTemplate session_templates.StarterFiles session_templates.TemplateSession
         session_templates.HeldGroup
     """,

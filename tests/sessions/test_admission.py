@@ -40,7 +40,8 @@ def test_too_little_credit_is_refused_with_both_amounts(world):
 def test_each_quota_is_refused_with_its_numbers_until_the_other_session_pauses(world, alice, limit, message):
     world.limit(**limit)
     first = world.start(alice, share=0.5)
-    assert refusal_of(world, alice, share=0.5).message == f"Your limit for {message} Pause another session first."
+    advice = "Pause another session first, or ask a super_admin to raise the limit."
+    assert refusal_of(world, alice, share=0.5).message == f"Your limit for {message} {advice}"
     world.start(world.person("bob"), share=0.5)
 
     world.ask("pause", first)

@@ -38,6 +38,7 @@ from tests.site.routes import (
     disks,
     files,
     jobs,
+    limits,
     notifications,
     operations,
     people,
@@ -70,6 +71,7 @@ PARTS = [
     sharing,
     sweeps,
     projects,
+    limits,
 ]
 ADMIN_MODELS = {model: allowed for part in [platform, *PARTS] for model, allowed in part.ADMIN_MODELS.items()}
 

@@ -35,7 +35,7 @@ class PolicyQuerySet(models.QuerySet["Policy"]):
         )
 
 
-def _cap(label: str, maximum: int, help_text: str = "") -> "models.PositiveIntegerField[int | None, int | None]":
+def cap(label: str, maximum: int, help_text: str = "") -> "models.PositiveIntegerField[int | None, int | None]":
     return models.PositiveIntegerField(
         label, null=True, blank=True, validators=[MaxValueValidator(maximum)], help_text=help_text
     )
@@ -56,7 +56,7 @@ class Policy(models.Model):
     group = models.OneToOneField(Group, models.PROTECT, null=True, blank=True)
     organization = models.OneToOneField(Organization, models.PROTECT, null=True, blank=True)
 
-    max_concurrent_sessions = _cap("sessions at once", limits.MAX_SESSIONS_PER_PERSON)
+    max_concurrent_sessions = cap("sessions at once", limits.MAX_SESSIONS_PER_PERSON)
     max_gpu_milli = FixedPointField(
         "GPUs at once",
         places=3,
@@ -66,61 +66,64 @@ class Policy(models.Model):
         help_text="A quarter card is 0.25.",
     )
     max_cpu_millis = FixedPointField("CPUs at once", places=3, maximum=MAX_POLICY_CPUS, null=True, blank=True)
-    max_memory_mib = _cap("memory at once (MiB)", 2**30)
-    max_workspace_gib = _cap("workspace size (GiB)", limits.MAX_WORKSPACE_GIB)
-    max_storage_gib = _cap("storage (GiB)", MAX_POLICY_GIB, "Their personal volumes and workspaces, paused ones too.")
-    max_group_storage_gib = _cap(
+    max_memory_mib = cap("memory at once (MiB)", 2**30)
+    max_workspace_gib = cap("workspace size (GiB)", limits.MAX_WORKSPACE_GIB)
+    max_storage_gib = cap("storage (GiB)", MAX_POLICY_GIB, "Their personal volumes and workspaces, paused ones too.")
+    max_group_storage_gib = cap(
         "storage of a whole group (GiB)", MAX_POLICY_GIB, "All the volumes and workspaces in one group, together."
     )
-    max_own_images = _cap("own images", MAX_OWN_IMAGES, "How many they may add, from allowed registries. 0 if unset.")
-    max_paused_seconds = _cap(
+    max_organization_storage_gib = cap(
+        "storage of a whole organization (GiB)", MAX_POLICY_GIB, "All its groups together. Its admins share it out."
+    )
+    max_own_images = cap("own images", MAX_OWN_IMAGES, "How many they may add, from allowed registries. 0 if unset.")
+    max_paused_seconds = cap(
         "paused session expiry (seconds)",
         limits.MAX_POLICY_SECONDS,
         "Terminates a session that stays paused this long, after two warnings. 0 is never.",
     )
-    idle_timeout_seconds = _cap("idle timeout (seconds)", limits.MAX_POLICY_SECONDS, "0 is never.")
-    unused_gpu_timeout_seconds = _cap(
+    idle_timeout_seconds = cap("idle timeout (seconds)", limits.MAX_POLICY_SECONDS, "0 is never.")
+    unused_gpu_timeout_seconds = cap(
         "unused GPU timeout (seconds)",
         limits.MAX_POLICY_SECONDS,
         "Pauses a session that holds a GPU without using it, even if it is otherwise busy. 0 is never.",
     )
-    park_after_seconds = _cap(
+    park_after_seconds = cap(
         "park when idle for (seconds)",
         limits.MAX_POLICY_SECONDS,
         "Where parking works, and at most the idle timeout. 900 if unset. With 0, idle sessions are paused instead.",
     )
-    parked_timeout_seconds = _cap(
+    parked_timeout_seconds = cap(
         "parked timeout (seconds)",
         limits.MAX_POLICY_SECONDS,
         "Pauses a session that stays parked this long, after a warning. A day if unset. 0 is never.",
     )
-    max_keep_running_seconds = _cap(
+    max_keep_running_seconds = cap(
         "“keep running” cap (seconds)",
         limits.MAX_POLICY_SECONDS,
         "How long in all an owner can put such a pause off, until the session works again. 0 is not at all.",
     )
-    max_runtime_seconds = _cap(
+    max_runtime_seconds = cap(
         "maximum runtime (seconds)", limits.MAX_POLICY_SECONDS, "Counts running time only. 0 is no limit."
     )
-    max_booked_hours = _cap("booked GPU-hours a week", MAX_POLICY_HOURS, "72 if unset. With 0 they cannot book.")
-    max_group_booked_hours = _cap(
+    max_booked_hours = cap("booked GPU-hours a week", MAX_POLICY_HOURS, "72 if unset. With 0 they cannot book.")
+    max_group_booked_hours = cap(
         "GPU-hours a week that leads book for a group", MAX_POLICY_HOURS, "Apart from their own. 120 if unset."
     )
-    max_booked_gpus = _cap("booked GPUs at once", MAX_POLICY_GPUS, "Not what leads book for a group. 8 if unset.")
-    max_booking_days_ahead = _cap("days ahead that a booking may start", MAX_DAYS_AHEAD, "182 if unset.")
-    booking_notice_seconds = _cap(
+    max_booked_gpus = cap("booked GPUs at once", MAX_POLICY_GPUS, "Not what leads book for a group. 8 if unset.")
+    max_booking_days_ahead = cap("days ahead that a booking may start", MAX_DAYS_AHEAD, "182 if unset.")
+    booking_notice_seconds = cap(
         "notice to running work (seconds)",
         limits.MAX_POLICY_SECONDS,
         "How far ahead they must book cards that others are using. At least 900. If unset, 12 hours, or 1 hour "
         "where a lead books for a group and that work can be parked.",
     )
-    unused_booking_percent = _cap("price of unused booked time (%)", 100, "Of the GPU's rate. 50 if unset.")
-    no_show_seconds = _cap(
+    unused_booking_percent = cap("price of unused booked time (%)", 100, "Of the GPU's rate. 50 if unset.")
+    no_show_seconds = cap(
         "no-show time (seconds)",
         limits.MAX_POLICY_SECONDS,
         "Releases a booking to which nobody has come by then. 1800 if unset. 0 is never.",
     )
-    free_cancellation_seconds = _cap(
+    free_cancellation_seconds = cap(
         "free cancellation (seconds)", limits.MAX_POLICY_SECONDS, "Until this long before a booking. 3600 if unset."
     )
     spill_over = models.BooleanField(
@@ -166,6 +169,8 @@ class Policy(models.Model):
     def clean(self) -> None:
         if self.user_id and self.max_group_storage_gib is not None:
             raise ValidationError({"max_group_storage_gib": "Set this for a group, an organization or everyone."})
+        if (self.user_id or self.group_id) and self.max_organization_storage_gib is not None:
+            raise ValidationError({"max_organization_storage_gib": "Set this for an organization or everyone."})
 
 
 class BoostQuerySet(models.QuerySet["Boost"]):

@@ -3,6 +3,7 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from apps.accounts.models import Group
 from apps.clusters.services.deregistration import Remains
 from apps.core.api.serializers import FixedPoint, ModelSerializer, Strict, VisibleRelation
 from apps.core.limits import MAX_NOTE_LENGTH
@@ -169,4 +170,9 @@ class ConfirmationSerializer(serializers.Serializer[Any]):
 class NodePoolSerializer(ModelSerializer[NodePool]):
     class Meta:
         model = NodePool
-        fields = ["id", "name", "group", "organization"]
+        fields = ["id", "name", "group", "organization", "passed_to"]
+
+
+class PassOnSerializer(Strict):
+    group = VisibleRelation(queryset=Group.objects.all(), allow_null=True, help_text="Null is all its groups.")
+    confirm = serializers.BooleanField(default=False, help_text="Although other groups are shut out of something.")

@@ -8,7 +8,7 @@ from rest_framework.response import Response
 
 from apps.audit.api.base import DeleteMixin, EditViewSet, Fields, ManageViewSet, idempotent, once
 from apps.clusters.api import serializers
-from apps.clusters.services import deregistration, maintenance, registration
+from apps.clusters.services import deregistration, maintenance, passing_on, registration
 from apps.fleet.models import Cluster, Node, NodePool
 from apps.fleet.prometheus_credentials import Credentials
 from apps.fleet.services import clusters, nodes, operators, probing
@@ -170,6 +170,15 @@ class NodePoolViewSet(ManageViewSet[NodePool]):
 
     queryset = NodePool.objects.all()
     serializer_class = serializers.NodePoolSerializer
+
+    @extend_schema(request=serializers.PassOnSerializer)
+    @action(detail=True, methods=["post"], url_path="pass-on")
+    @idempotent
+    def pass_on(self, request: Request, pk: str) -> Response:
+        """As an org_admin, keep a pool of your organization for one of its groups."""
+        passing_on.check_may_pass_on(self.caller, pool := self.get_object())
+        passing_on.pass_on(pool, **self.parse(serializers.PassOnSerializer), actor=self.caller)
+        return self.show(pool)
 
     def update_row(self, row: NodePool, changes: Fields) -> None:
         pools.change(row, changes, actor=self.caller)

@@ -34,6 +34,15 @@ class NodePool(models.Model):
     name = models.CharField(max_length=MAX_NAME_LENGTH, unique=True)
     group = models.ForeignKey(Group, models.PROTECT, null=True, blank=True, related_name="+")
     organization = models.ForeignKey(Organization, models.PROTECT, null=True, blank=True, related_name="+")
+    passed_to = models.ForeignKey(
+        Group,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        editable=False,
+        related_name="+",
+        help_text="The one group of its organization to which that one's admins have passed it on.",
+    )
 
     objects = NodePoolQuerySet.as_manager()
 
@@ -50,9 +59,13 @@ class NodePool(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def clean(self) -> None:
+        if self.passed_to and (not self.organization_id or self.passed_to.organization_id != self.organization_id):
+            self.passed_to = None  # An organization passes on only what it has, and only to its own groups.
+
     @property
     def tenant_id(self) -> str | None:
-        return self.group_id or self.organization_id
+        return self.passed_to_id or self.group_id or self.organization_id
 
 
 class NodeQuerySet(models.QuerySet["Node"]):

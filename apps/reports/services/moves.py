@@ -2,6 +2,7 @@ from django.db import transaction
 
 from apps.accounts.models import Group, User
 from apps.audit import services as audit
+from apps.fleet.models import NodePool
 from apps.reports.models import GroupMove
 
 
@@ -12,4 +13,6 @@ def update_group(group: Group, changes: audit.Changes, *, actor: User | None) ->
     group = audit.update(group, changes, actor=actor)
     if group.organization_id != left_id:
         GroupMove.objects.create(group=group, former_organization_id=left_id)
+        for pool in NodePool.objects.filter(passed_to=group):
+            audit.update(pool, {"passed_to": None}, actor=actor)
     return group

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from apps.accounts.models import Membership, Role
 from apps.catalog.models import Image
+from apps.catalog.policies import strictest
 from apps.core.amounts import format_credits, format_milli
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.months import Month
@@ -127,16 +128,19 @@ def _check_entitled(booking: Booking) -> None:
 
 def _check_size(booking: Booking, terms: Terms) -> None:
     """Room that its people's quota would never let them use would only be charged for."""
-    limits, sessions = terms.limits, 1 if booking.is_shared else booking.seats
+    sessions = 1 if booking.is_shared else booking.seats
     quotas = {
-        "running sessions": (limits.max_concurrent_sessions, sessions),
-        "GPUs": (limits.max_gpu_milli, sessions * booking.gpu.total_milli),
-        "CPUs": (limits.max_cpu_millis, sessions * booking.cpu_millis),
-        "memory": (limits.max_memory_mib, sessions * booking.memory_mib),
+        "running sessions": ("max_concurrent_sessions", sessions),
+        "GPUs": ("max_gpu_milli", sessions * booking.gpu.total_milli),
+        "CPUs": ("max_cpu_millis", sessions * booking.cpu_millis),
+        "memory": ("max_memory_mib", sessions * booking.memory_mib),
     }
-    for noun, (limit, asked) in quotas.items():
-        if limit is not None and asked > limit:
-            raise admission.QuotaExceeded(f"Your limit for {noun} would not let you use all of this. Book less.")
+    for noun, (name, asked) in quotas.items():
+        layer = strictest(terms.layers, name)
+        if (limit := layer.bound(name)) is not None and asked > limit:
+            raise admission.QuotaExceeded(
+                f"Your limit for {noun} would not let you use all of this. Book less, or {layer.way_to_more}."
+            )
 
 
 def _check_extent(drafts: Sequence[Booking], terms: Terms) -> None:
@@ -156,7 +160,10 @@ def _check_extent(drafts: Sequence[Booking], terms: Terms) -> None:
     rows = Booking.objects.filter(group=first.group_id) if first.is_by_lead else first.owner.bookings.all()
     span = times.week_of(first.starts_at, zone).starts_at, times.week_of(drafts[-1].ends_at, zone).ends_at
     counting = [
-        *rows.filter(is_by_lead=first.is_by_lead).during(*span).exclude(state=BookingState.FAILED),
+        *rows.filter(is_by_lead=first.is_by_lead)
+        .during(*span)
+        .exclude(state=BookingState.FAILED)
+        .select_related("group"),
         *drafts,
     ]
     for draft in drafts:
@@ -185,15 +192,18 @@ def _check_week(draft: Booking, week: times.Slot, counting: list[Booking], terms
     def within(booking: Booking) -> timedelta:
         return max(timedelta(), min(booking.kept_until, week.ends_at) - max(booking.starts_at, week.starts_at))
 
-    hours = sum((each.card_time(within(each)) for each in counting), timedelta()) / HOUR
-    if hours > (limit := terms.group_hours if draft.is_by_lead else terms.hours):
+    for layer in terms.layers[-1:] if draft.is_by_lead else terms.layers:
+        limit = terms.group_hours if draft.is_by_lead else layer.bound("max_booked_hours")
+        hours = sum((each.card_time(within(each)) for each in counting if layer.covers(each.group)), timedelta()) / HOUR
+        if limit is None or hours <= limit:
+            continue
         who = f"The leads of {draft.group}" if draft.is_by_lead else "You"
         message = (
-            f"{who} can book {limit} GPU-hours a week, and the week from "
+            f"{who} can book {limit} GPU-hours a week{layer.where}, and the week from "
             f"{times.format_day(week.starts_at, draft.group.zone)} would have {round(hours, 2):g}. "
-            "Book less, or ask a super_admin to raise the limit."
+            f"Book less, or {layer.way_to_more}."
             if limit
-            else f"{who} cannot book cards, since a policy has turned that off. A super_admin can turn it on."
+            else f"{who} cannot book cards{layer.where}, since {layer.who} turned that off."
         )
         raise BookingLimit(message, limit="group_hours" if draft.is_by_lead else "hours")
 

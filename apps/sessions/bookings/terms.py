@@ -5,16 +5,15 @@ from datetime import timedelta
 from typing import Self
 
 from apps.accounts.models import Group, User
-from apps.catalog.policies import Limits, limits_for
+from apps.catalog.policies import Layer, layers_for
 from apps.scheduling.slots import LEAST_NOTICE
 from apps.scheduling.snapshot import WHOLE_CARD
 
 
 @dataclass(frozen=True)
 class Terms:
-    limits: Limits
-    hours: int  # Of a whole card, in a week.
-    group_hours: int  # The same for all that its leads book for a whole group.
+    layers: list[Layer]
+    group_hours: int  # Of a whole card in a week, for all that its leads book for a whole group.
     gpu_milli: int  # At once, apart from those.
     ahead: timedelta
     notice: timedelta
@@ -27,10 +26,10 @@ class Terms:
 
     @classmethod
     def of(cls, user: User, group: Group) -> Self:
-        limits = limits_for(user, group)
+        layers = layers_for(user, group)
+        limits = layers[-1].limits
         return cls(
-            limits,
-            hours=_or(limits.max_booked_hours, 72),
+            layers,
             group_hours=_or(limits.max_group_booked_hours, 120),
             gpu_milli=_or(limits.max_booked_gpus, 8) * WHOLE_CARD,
             ahead=timedelta(days=_or(limits.max_booking_days_ahead, 182)),

@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
-from apps.catalog.policies import limits_for
+from apps.catalog.policies import layers_for, strictest
 from apps.core.errors import LimitReached, Refusal
 from apps.core.limits import MAX_JOB_ATTEMPTS, MAX_JOBS_PER_SESSION, MAX_NAME_LENGTH, MAX_SPOT_JOB_ATTEMPTS
 from apps.core.tasks import for_each, nudge
@@ -140,12 +140,15 @@ def number(job: Job, session: Session) -> None:
     job.session, job.turn = session, session.jobs.aggregate(last=Max("turn", default=0))["last"] + 1
     job.name, job.requeue = job.name or default_name(job.command), job.requeue or job.spot
     job.full_clean()
-    seconds = job.time_limit and limits_for(session.owner, session.group).max_runtime_seconds
-    if job.time_limit and seconds and job.time_limit > (most := timedelta(seconds=seconds)):
+    if not job.time_limit:
+        return
+    layer = strictest(layers_for(session.owner, session.group), "max_runtime_seconds")
+    if (seconds := layer.limits.max_runtime_seconds) and job.time_limit > (most := timedelta(seconds=seconds)):
         asked, limit = format_duration(job.time_limit), format_duration(most)
         raise admission.QuotaExceeded(
-            f"Your maximum runtime is {limit}, and this job asks for {asked}.",
+            f"Your maximum runtime is {limit}, and this job asks for {asked}. Ask for less, or {layer.way_to_more}.",
             quota="runtime",
+            set_by=layer.set_by,
             limit=limit,
             requested=asked,
         )

@@ -77,11 +77,12 @@ def assign(node: Node, pool: NodePool | None, *, actor: User | None) -> PoolPlan
 
 @transaction.atomic
 def change(pool: NodePool, changes: audit.Changes, *, actor: User | None) -> PoolPlan:
-    """Its `name`, `group` or `organization`."""
+    """Its `name`, `group`, `organization` or `passed_to`."""
     lock_fleet()
     changed = NodePool.objects.get(pk=pool.pk)
     for name, value in changes.items():
         setattr(changed, name, value)
+    changed.clean()
     plan = plan_dedication(pool, changed.tenant_id)
     audit.update(pool, changes, actor=actor)
     return _carry_out(plan)

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
-from apps.catalog.policies import limits_for
+from apps.catalog.policies import layers_for, strictest
 from apps.core.errors import Refusal
 from apps.core.limits import MAX_WORKSPACE_GIB
 from apps.core.tasks import MOST_NUDGES_AT_ONCE, nudge
@@ -100,10 +100,12 @@ def _check_size(session: Session, size_gib: int) -> None:
         raise NotExpandable(f"A workspace never shrinks, and this one has {session.workspace_gib} GiB.")
     if size_gib > MAX_WORKSPACE_GIB:
         raise ValidationError({"workspace_gib": f"A workspace has at most {MAX_WORKSPACE_GIB} GiB."})
-    if (cap := limits_for(session.owner, session.group).max_workspace_gib) is not None and size_gib > cap:
+    layer = strictest(layers_for(session.owner, session.group), "max_workspace_gib")
+    if (cap := layer.limits.max_workspace_gib) is not None and size_gib > cap:
         raise admission.QuotaExceeded(
-            f"Your limit for a workspace is {cap} GiB. Ask for less, or ask a super_admin to raise the limit.",
+            f"Your limit for a workspace is {cap} GiB. Ask for less, or {layer.way_to_more}.",
             quota="workspace",
+            set_by=layer.set_by,
             limit=f"{cap} GiB",
             requested=f"{size_gib} GiB",
         )
