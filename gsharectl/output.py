@@ -64,13 +64,10 @@ def complain(failure: Failure, *, as_json: bool) -> None:
 
         sys.stderr.write(json.dumps({"error": failure.error}) + "\n")
         return
-    remark(f"gsharectl: {failure}")
+    problems = list(_problems(failure.details)) if failure.code == "invalid" else []
+    remark(f"gsharectl: {' '.join(problems) or failure}")
     if failure.code == "group_needed":
         remark("  Add --group with its name or id. Later sessions go to the same group.")
-    if failure.code == "invalid":
-        for problem in _problems(failure.details):
-            if problem.rpartition(": ")[2] not in str(failure):
-                remark(f"  {problem}")
 
 
 def _problems(details: object) -> list[str]:

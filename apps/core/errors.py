@@ -1,6 +1,9 @@
+import re
 from http import HTTPStatus
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+
+from apps.core.names import in_words
 
 
 class Refusal(Exception):
@@ -29,12 +32,21 @@ class LimitReached(Refusal):
 
 
 def describe(error: Refusal | ValidationError) -> str:
+    """Sentences for a person. Only the API gives the names of fields, since its callers wrote them."""
     if isinstance(error, Refusal):
         return error.message
-    if not hasattr(error, "error_dict"):
-        return " ".join(error.messages)
     return " ".join(
-        message if field == NON_FIELD_ERRORS else f"{field}: {message}"
-        for field, messages in error.message_dict.items()
-        for message in messages
+        _about(field, message, is_general=bool(problem.code))
+        for field, problems in error.update_error_dict({}).items()
+        for problem in problems
+        for message in problem.messages
     )
+
+
+def _about(field: str, message: str, *, is_general: bool) -> str:
+    """A service's own message says what it is about. That of a validator, which has a code, cannot know."""
+    subject = in_words(field)
+    if field == NON_FIELD_ERRORS or not is_general or subject.lower() in message.lower():
+        return message
+    named, count = re.subn(r"\b([Tt])his (?:field|value)\b", lambda match: f"{match[1]}he {subject}", message)
+    return named if count else f"{message} Check the {subject}."

@@ -13,6 +13,15 @@ class Lock(StrEnum):
 
 def advisory_lock(name: Lock) -> None:
     """Wait until no other transaction that took this lock is open."""
+    _wait_for(name)
+
+
+def lock_name(name: str) -> None:
+    """Wait for whoever is giving the same name to something else, as a unique index would."""
+    _wait_for(f"name {name}")
+
+
+def _wait_for(name: str) -> None:
     if not connection.in_atomic_block:
         raise transaction.TransactionManagementError(f"The {name} lock needs a transaction.")
     if connection.vendor == "postgresql":  # SQLite already runs one transaction at a time.

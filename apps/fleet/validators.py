@@ -37,7 +37,7 @@ labelled_services = RegexValidator(
 
 def urls(value: str) -> None:
     if value.count(",") >= MAX_URLS:
-        raise ValidationError(f"Give at most {MAX_URLS} URLs.")
+        raise ValidationError(f"Give at most {MAX_URLS} URLs.", code="too_many")
     for each in value.split(","):
         url(each.strip())
 

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any, cast
 from django.db.models import QuerySet
 from django.http import HttpResponseBase
 from django.utils import timezone
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -13,6 +13,8 @@ from apps.audit.access import get_administered
 from apps.audit.api.base import Fields, ReadViewSet
 from apps.audit.export import as_csv
 from apps.audit.models import MAX_LABEL_LENGTH, AuditEntry, AuditEntryQuerySet
+from apps.audit.reading import Reading, read
+from apps.audit.reading.search import matching
 from apps.core.api.downloads import CSV_RENDERERS, CSV_RESPONSES
 from apps.core.api.serializers import ModelSerializer
 from apps.core.errors import Forbidden
@@ -26,16 +28,45 @@ def _text(help_text: str) -> serializers.CharField:
     return serializers.CharField(required=False, max_length=MAX_LABEL_LENGTH, help_text=help_text)
 
 
+class AuditFactSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    text = serializers.CharField(help_text="Such as `1.00 credits → 40.00 credits`.")
+
+
+class _Page(serializers.ListSerializer[Any]):
+    def to_representation(self, data: Any) -> list[Any]:
+        self.context["readings"] = {each.entry: each for each in read(list(data), self.context["request"].user)}
+        return super().to_representation(data)
+
+
 class AuditEntrySerializer(ModelSerializer[AuditEntry]):
+    sentence = serializers.SerializerMethodField(help_text="For people. Its wording can change.")
+    facts = serializers.SerializerMethodField(help_text="`before` and `after` for people, with names for ids.")
+
     class Meta:
         model = AuditEntry
+        list_serializer_class = _Page
         exclude = ["dedupe_key", "signature", "seal_number"]
+
+    def get_sentence(self, entry: AuditEntry) -> str:
+        return self._reading(entry).sentence
+
+    @extend_schema_field(AuditFactSerializer(many=True))
+    def get_facts(self, entry: AuditEntry) -> list[Fields]:
+        return [{"name": fact.label, "text": fact.text} for fact in self._reading(entry).facts]
+
+    def _reading(self, entry: AuditEntry) -> Reading:
+        readings: dict[AuditEntry, Reading] = self.context.setdefault("readings", {})
+        if entry not in readings:
+            [readings[entry]] = read([entry], self.context["request"].user)
+        return readings[entry]
 
 
 class AuditFilterSerializer(serializers.Serializer[Any]):
     scope = serializers.RegexField(f"^{ID_PATTERN}$", required=False, help_text="A group's or an organization's id.")
     since = serializers.DateTimeField(required=False)
     until = serializers.DateTimeField(required=False, help_text="Up to, and not including.")
+    q = _text("Words that each entry must have: names, ids, or parts of its action or values.")
     action = _text("Such as `session.create`, or just `session`.")
     actor = _text("Part of an email address, or an id.")
     target = _text("Part of a name, or an id.")
@@ -50,7 +81,8 @@ class AuditEntryViewSet(ReadViewSet[AuditEntry]):
 
     @extend_schema(parameters=[AuditFilterSerializer])
     def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
-        return self.show_page(self._entries(*self._question()), AuditEntrySerializer)
+        page = self.paginate_queryset(self._entries(*self._question()))
+        return self.get_paginated_response(self.get_serializer(page, many=True).data)
 
     @extend_schema(parameters=[AuditFilterSerializer], responses=CSV_RESPONSES, filters=True)
     @action(detail=False, renderer_classes=CSV_RENDERERS)
@@ -76,5 +108,5 @@ class AuditEntryViewSet(ReadViewSet[AuditEntry]):
         return get_administered(self.request._request, self.caller, pk) if pk else None, filters
 
     def _entries(self, scope: "Scope | None", filters: Fields) -> QuerySet[AuditEntry]:
-        entries = cast(AuditEntryQuerySet, self.filter_queryset(self.get_queryset())).matching(**filters)
-        return entries.within(scope) if scope else entries
+        entries = cast(AuditEntryQuerySet, self.filter_queryset(self.get_queryset()))
+        return matching(entries.within(scope) if scope else entries, self.caller, **filters)

@@ -1,6 +1,5 @@
 """The log of a group, of an organization or, without a `pk`, of the whole site."""
 
-import json
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,8 @@ from django.views.decorators.http import require_GET, require_safe
 from apps.audit import export
 from apps.audit.access import get_administered
 from apps.audit.models import MAX_LABEL_LENGTH, AuditEntry, AuditEntryQuerySet
+from apps.audit.reading import read
+from apps.audit.reading.search import matching
 from apps.core.errors import Forbidden
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
@@ -28,11 +29,12 @@ def _day_field(label: str) -> forms.DateField:
     return forms.DateField(label=label, required=False, validators=bounds, widget=forms.DateInput({"type": "date"}))
 
 
-def _text_field(hint: str) -> forms.CharField:
-    return forms.CharField(required=False, max_length=MAX_LABEL_LENGTH, help_text=hint)
+def _text_field(hint: str, label: str | None = None) -> forms.CharField:
+    return forms.CharField(label=label, required=False, max_length=MAX_LABEL_LENGTH, help_text=hint)
 
 
 class FilterForm(forms.Form):
+    q = _text_field("A name, an id, or words such as password.", label="Search")
     action = _text_field("Such as session.create, or just session.")
     actor = _text_field("Part of an email address, or an id.")
     target = _text_field("Part of a name, or an id.")
@@ -58,15 +60,11 @@ class FilterForm(forms.Form):
 def audit_log(request: SignedInRequest, pk: str | None = None) -> HttpResponse:
     scope, entries, zone = _open(request, pk)
     form = FilterForm(request.GET)
-    listing = paginate(request, entries.matching(**form.filters(zone)) if form.is_valid() else entries.none())
-    context = {
-        "scope": scope,
-        "zone": zone,
-        "form": form,
-        "listing": listing,
-        "rows": [(entry, _changes(entry)) for entry in listing.page],
-    }
+    found = matching(entries, request.user, **form.filters(zone)) if form.is_valid() else entries.none()
+    listing = paginate(request, found)
     with timezone.override(zone):
+        readings = read(list(listing.page), request.user)
+        context = {"scope": scope, "zone": zone, "form": form, "listing": listing, "readings": readings}
         return render(request, "audit/scope.html" if scope else "audit/site.html", context)
 
 
@@ -77,8 +75,8 @@ def download(request: SignedInRequest, pk: str | None = None) -> HttpResponseBas
     if not (form := FilterForm(request.GET)).is_valid():
         raise BadRequest
     filters = form.filters(zone)
-    of = scope or request.user
-    return export.as_csv(entries.matching(**filters), of=of, filters=filters, zone=zone, actor=request.user)
+    of, found = scope or request.user, matching(entries, request.user, **filters)
+    return export.as_csv(found, of=of, filters=filters, zone=zone, actor=request.user)
 
 
 def _open(request: SignedInRequest, pk: str | None) -> tuple["Scope | None", AuditEntryQuerySet, tzinfo]:
@@ -89,13 +87,3 @@ def _open(request: SignedInRequest, pk: str | None) -> tuple["Scope | None", Aud
     if not request.user.is_super_admin:
         raise Forbidden("Only a super_admin can read the whole site's log.")
     return None, visible, timezone.get_default_timezone()
-
-
-def _changes(entry: AuditEntry) -> list[tuple[str, str]]:
-    def spelled(value: object) -> str:
-        return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
-
-    return [
-        (name, " → ".join(spelled(side[name]) for side in (entry.before, entry.after) if name in side))
-        for name in sorted({*entry.before, *entry.after})
-    ]

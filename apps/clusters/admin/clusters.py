@@ -14,6 +14,7 @@ from apps.accounts.models import User
 from apps.audit.admin import Fields, ReadOnlyInline, ServiceAdmin, actor_of, answer_of
 from apps.clusters.services import deregistration, registration
 from apps.core.errors import Refusal, describe
+from apps.core.kept_secrets import KeptFileField, KeptPasswordField
 from apps.core.wording import format_duration
 from apps.fleet.models import Cluster, MetricSource, Node
 from apps.fleet.prometheus_credentials import Credentials
@@ -38,13 +39,8 @@ def _secret_text(rows: int) -> forms.Textarea:
     return forms.Textarea(attrs={"cols": 80, "rows": rows, "spellcheck": "false", "autocomplete": "off"})
 
 
-def _password(label: str, **options: Any) -> forms.CharField:
-    widget = forms.PasswordInput(attrs={"autocomplete": "new-password"})
-    return forms.CharField(label=label, required=False, widget=widget, **options)
-
-
 class AccessForm(forms.Form):
-    kubeconfig_file = forms.FileField(required=False)
+    kubeconfig_file = KeptFileField(required=False, max_bytes=MAX_KUBECONFIG_BYTES)
     kubeconfig = forms.CharField(
         label="Or paste it",
         required=False,
@@ -59,14 +55,14 @@ class AccessForm(forms.Form):
         upload, pasted = self.cleaned_data["kubeconfig_file"], self.cleaned_data["kubeconfig"]
         if upload and pasted.strip():
             raise ValidationError("Upload a kubeconfig or paste one, not both.")
-        kubeconfig = upload.read(MAX_KUBECONFIG_BYTES + 1) if upload else pasted
+        kubeconfig = upload.read() if upload else pasted
         return probing.Access(kubeconfig, self.cleaned_data["context"], self.cleaned_data["server"])
 
 
 class CredentialsForm(forms.Form):
-    prometheus_token = _password("Prometheus token", help_text="A bearer token. Or else a username and a password.")
+    prometheus_token = KeptPasswordField(required=False, help_text="A bearer token. Or else a username and a password.")
     prometheus_username = forms.CharField(required=False, widget=forms.TextInput(attrs={"autocomplete": "off"}))
-    prometheus_password = _password("Prometheus password", strip=False)
+    prometheus_password = KeptPasswordField(required=False, strip=False)
     prometheus_ca = forms.CharField(
         label="Prometheus CA", required=False, widget=_secret_text(rows=2), help_text="PEM, if it is a private one."
     )

@@ -1,6 +1,6 @@
 """The map of cards: a page of nodes, each with its cards and who holds them, in a fixed number of queries."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -74,6 +74,11 @@ class Tile:
 class Row:
     node: Node
     cards: list[tuple[Tile, list[Run]]]
+
+    @property
+    def models(self) -> list[tuple[str, int]]:
+        """Each model that the node has, with the number of its cards."""
+        return list(Counter(str(tile.device.offering) for tile, _runs in self.cards).items())
 
 
 @dataclass(frozen=True)

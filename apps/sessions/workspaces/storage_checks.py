@@ -22,7 +22,7 @@ def ask_for(session: Session, volumes: Iterable[Volume]) -> None:
     """Give a session in memory these volumes and, if it has no cluster yet, theirs."""
     session.chosen_volumes = sorted(set(volumes), key=lambda volume: volume.pk)
     if len(session.chosen_volumes) > MAX_VOLUMES_PER_SESSION:
-        raise ValidationError({"volumes": f"A session mounts at most {MAX_VOLUMES_PER_SESSION}."})
+        raise ValidationError({"volumes": f"A session mounts at most {MAX_VOLUMES_PER_SESSION} volumes."})
     if session.chosen_volumes:
         session.cluster, session.cluster_was_chosen = session.cluster or session.chosen_volumes[0].cluster, True
     for volume in session.chosen_volumes:
