@@ -64,18 +64,26 @@ def complain(failure: Failure, *, as_json: bool) -> None:
 
         sys.stderr.write(json.dumps({"error": failure.error}) + "\n")
         return
-    problems = list(_problems(failure.details)) if failure.code == "invalid" else []
-    remark(f"gsharectl: {' '.join(problems) or failure}")
+    message = str(failure)
+    for path, problem in _problems(failure.details) if failure.code == "invalid" else ():
+        where = " ".join(path).replace("_", " ")
+        sentence = f"{problem.removesuffix('.')} ({where})." if where else problem
+        message = message.replace(f"{'.'.join(path)}: {problem}", sentence)
+        if problem.removesuffix(".") not in message:
+            message += f" {sentence}"
+    remark(f"gsharectl: {message}")
     if failure.code == "group_needed":
         remark("  Add --group with its name or id. Later sessions go to the same group.")
 
 
-def _problems(details: object) -> list[str]:
+def _problems(details: object, path: tuple[str, ...] = ()) -> list[tuple[tuple[str, ...], str]]:
+    """Each with the API's names for the fields that lead to it."""
     if isinstance(details, dict):
-        return [f"{field}: {problem}" for field, inner in details.items() for problem in _problems(inner)]
+        paths = {name: path if name in ("__all__", "non_field_errors") else (*path, name) for name in details}
+        return [found for name, inner in details.items() for found in _problems(inner, paths[name])]
     if isinstance(details, list):
-        return [problem for inner in details for problem in _problems(inner)]
-    return [str(details)]
+        return [found for inner in details for found in _problems(inner, path)]
+    return [(path, str(details))]
 
 
 def money(amount: str) -> str:

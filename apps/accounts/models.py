@@ -5,7 +5,8 @@ from zoneinfo import ZoneInfo
 from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
-from django.db.models import Q
+from django.db.models import Case, F, Q, Value, When
+from django.db.models.functions import Concat
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 from django.utils.functional import cached_property
@@ -18,6 +19,7 @@ from apps.core.fields import id_field
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.models import LockingQuerySet
 from apps.core.months import validate_time_zone
+from apps.core.names import check_name_is_distinct
 
 NAMESPACE_PREFIX = "gshare-"
 
@@ -200,6 +202,13 @@ class Organization(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        super().save(*args, **kwargs)
+        self.all_groups().requalify()
+
+    def clean(self) -> None:
+        check_name_is_distinct(self, Organization.objects.all())
+
     @property
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.time_zone or settings.TIME_ZONE)
@@ -214,12 +223,19 @@ class GroupQuerySet(models.QuerySet["Group"]):
             return self
         return self.filter(Q(pk__in=user.memberships.values("group")) | Q(pk__in=user.administered_groups()))
 
+    def requalify(self) -> None:
+        """After a change to what these groups' qualifiers quote."""
+        for name in self.exclude(qualifier="").values_list("name", flat=True):
+            _tell_apart(name)
+
 
 class Group(models.Model):
     """A tenant, and a Kubernetes namespace."""
 
     id = id_field("grp")
     name = models.CharField(max_length=MAX_NAME_LENGTH)
+    # Empty unless another group has the name. It is stored so that showing a group never takes a query.
+    qualifier = models.CharField(max_length=254, blank=True, default="", db_default="", editable=False)
     organization = models.ForeignKey(Organization, models.PROTECT, null=True, blank=True, related_name="groups")
     namespace = models.CharField(max_length=63, unique=True, editable=False)
     personal_for = models.OneToOneField(
@@ -240,9 +256,31 @@ class Group(models.Model):
         ]
 
     def __str__(self) -> str:
-        return self.name
+        return f"{self.name} ({self.qualifier})" if self.qualifier else self.name
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        stored = Group.objects.filter(pk=self.pk).values_list("name", flat=True)
+        old_name = None if self._state.adding else stored.first()
+        super().save(*args, **kwargs)
+        if old_name and old_name != self.name:
+            _tell_apart(old_name)
+        self.qualifier = _tell_apart(self.name).get(self.pk, "")
+
+    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
+        deleted = super().delete(*args, **kwargs)
+        _tell_apart(self.name)
+        return deleted
+
+    @staticmethod
+    def label_in_sql(path: str = "") -> Case:
+        """What `str` gives, for the group that a lookup such as `wallet__group__` leads to."""
+        name, qualified = F(f"{path}name"), Q((f"{path}qualifier__gt", ""))
+        label = Concat(name, Value(" ("), f"{path}qualifier", Value(")"))
+        return Case(When(qualified, then=label), default=name, output_field=models.CharField())
 
     def clean(self) -> None:
+        siblings = Group.objects.filter(organization=self.organization_id, personal_for=None)
+        check_name_is_distinct(self, siblings.none() if self.personal_for_id else siblings)
         # The id's random end keeps a later group of the same name out of this one's namespace.
         slug = slugify(self.name).replace("_", "-")[:30].strip("-") or "group"
         self.namespace = self.namespace or f"{NAMESPACE_PREFIX}{slug}-{self.id[-10:].lower()}"
@@ -254,6 +292,23 @@ class Group(models.Model):
     def all_groups(self) -> GroupQuerySet:
         """Itself alone, for code that takes a group or an organization."""
         return Group.objects.filter(pk=self.pk)
+
+
+def _tell_apart(name: str) -> dict[str, str]:
+    """Set the qualifier of each group of this name, and return them by id."""
+    groups = list(Group.objects.filter(name__iexact=name).select_related("organization", "personal_for"))
+    homes = [group.organization for group in groups if not group.personal_for]
+    for group in groups:
+        if group.personal_for:
+            qualifier = group.personal_for.email if len(groups) > 1 else ""
+        elif homes.count(group.organization) > 1:  # Only stored rows can be so.
+            qualifier = group.namespace
+        else:
+            qualifier = str(group.organization or "no organization") if len(homes) > 1 else ""
+        if qualifier != group.qualifier:
+            group.qualifier = qualifier
+            Group.objects.filter(pk=group.pk).update(qualifier=qualifier)
+    return {group.pk: group.qualifier for group in groups}
 
 
 class MembershipQuerySet(models.QuerySet["Membership"]):

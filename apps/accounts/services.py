@@ -67,6 +67,7 @@ def update_user(user: User, changes: audit.Changes, *, actor: User | None) -> Us
         User.objects.filter(pk=user.pk).update(times_disabled=F("times_disabled") + 1)
     if "email" in changes:
         _trust_email(user)
+        Group.objects.filter(personal_for=user).requalify()
     return user
 
 

@@ -28,7 +28,7 @@ def key_of(group: Group) -> str:
 
 
 def label_of(group: Group) -> str:
-    return "A group of your own" if group.personal_for_id else group.name
+    return "A group of your own" if group.personal_for_id else str(group)
 
 
 def default_group(user: User) -> Group:

@@ -35,6 +35,7 @@ def dean(world, alice):
         ({"action": "note.top"}, None, ["note.top"]),
         ({"action": "not"}, None, []),
         ({"actor": "ADMIN@"}, None, ["note.add"]),
+        ({"q": "alice speech"}, None, ["note.speech"]),
         ({"target": "spee"}, None, ["note.speech"]),
         ({"last_day": "2030-03-11"}, {"until": "2030-03-11T15:00:00Z"}, ["note.add"]),
         ({"first_day": "2030-03-12"}, {"since": "2030-03-11T15:00:00Z"}, ["note.speech", "note.top"]),
@@ -46,7 +47,7 @@ def test_page_api_and_exports_filter_alike_within_the_scope(world, dean, monkeyp
     query, api_query = {"action": "note"} | on_page, {"action": "note", "scope": pk} | (in_api or on_page)
 
     page = visit(client, reverse("manage_audit_log", args=[pk]), data=query)
-    assert [word for word in reversed(page.text.split()) if word.startswith("note")] == expected
+    assert [word for word in reversed(page.text.split()) if word.startswith("note.")] == expected
     for entries in [
         reversed(api.get("/api/v1/audit-log", api_query).json()["results"]),
         lines_of(client.get(reverse("export_audit_log", args=[pk]), query)),
@@ -70,7 +71,7 @@ def test_a_lead_exports_only_their_groups_log_and_the_export_is_recorded(world, 
 
 def test_the_page_shows_changes_as_text_in_as_many_queries_however_long_it_is(world, dean):
     client, url = world.signed_in(dean), reverse("manage_audit_log", args=[world.group.pk])
-    assert "n 1 → <b>2</b>" in visit(client, url)
+    assert "N 1 → <b>2</b>" in visit(client, url)
     queries = count_queries(client, url)
     audit.record_all(audit.entry("note.add", world.group, actor=dean) for _ in range(30))
     assert count_queries(client, url) == queries

@@ -63,6 +63,15 @@ def push_traffic(feed, megabytes_received_a_second):
         )
 
 
+def test_a_node_of_two_models_is_headed_with_both_and_each_card_names_its_own(world, client):
+    a100s, t4s = node("node1", cards=1), node("node1", cards=3, model="Tesla T4")
+    world.set_nodes(replace(a100s, devices=a100s.devices + t4s.devices[1:]))
+
+    page = visit(client, f"{PAGE}cards/")
+    assert f"node1 1 × {world.a100}, 2 × Tesla T4" in page
+    assert (page.text.count(str(world.a100)), page.text.count("Tesla T4")) == (2, 3)
+
+
 def test_of_many_pods_the_busiest_have_lines(client, feed):
     push_traffic(feed, {PodName("team", f"p{number:02}"): number for number in range(1, 13)})
 

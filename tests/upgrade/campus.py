@@ -19,6 +19,9 @@ class Campus:
         self.admin = server.api()
         self.organization = self.admin.post("/organizations", {"name": "Campus"})
         self.group = self.admin.post("/groups", {"name": "Robotics", "organization": self.organization["id"]})
+        twin = self.admin.post("/organizations", {"name": "campus"})  # Names that can no longer be made.
+        for name, organization in [("Optics", twin), ("optics", twin), ("Optics", self.organization)]:
+            self.namesake = self.admin.post("/groups", {"name": name, "organization": organization["id"]})
         self.memberships = {
             email: self._enrol(email, role)
             for email, role in [(LEAD, "group_admin"), (MEMBER, "member"), (LEAVER, "group_admin")]

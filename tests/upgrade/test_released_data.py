@@ -56,6 +56,8 @@ def test_a_released_data_folder_and_backup_open_whole(commit, server, tmp_path_f
     released_files = shutil.copytree(server.data_dir / "local", server.folder / "local", symlinks=True)
 
     server.manage("migrate")
+    groups = stored.rows(server)["accounts_group"]
+    assert [groups[each["id"]]["qualifier"] for each in (campus.group, campus.namesake)] == ["", "Campus"]
     assert stored.losses(rows, stored.rows(server)) <= REWRITTEN_BY_MIGRATIONS
     member = campus.member_at(server.start(demo=True))
     assert_files_are_kept(released_files, server)

@@ -17,6 +17,7 @@ from apps.core import limits
 from apps.core.amounts import MIB_PER_GIB, format_memory, format_milli
 from apps.core.fields import FixedPointField, id_field
 from apps.core.models import Row
+from apps.core.names import check_name_is_distinct
 from apps.core.wording import counted
 from apps.runtimes.local import host_paths
 from apps.runtimes.protocol import Rejected
@@ -112,6 +113,9 @@ class Preset(Choice):
             )
         ]
 
+    def clean(self) -> None:
+        check_name_is_distinct(self, Preset.objects.all())
+
     @property
     def size(self) -> str:
         cpus = counted(format_milli(self.cpu_millis), "CPU")
@@ -189,9 +193,7 @@ class Image(Choice):
         ]
 
     def clean(self) -> None:
-        namesakes = Image.objects.filter(owner=self.owner_id, name=self.name, deleted_at=None).exclude(pk=self.pk)
-        if namesakes.exists():
-            raise ValidationError({"name": "Image with this name already exists."})
+        check_name_is_distinct(self, Image.objects.filter(owner=self.owner_id, deleted_at=None))
         # One that is stored already is let be, or the image could not even be disabled.
         if self.reference and not Image.objects.filter(pk=self.pk, reference=self.reference).exists():
             try:

@@ -19,7 +19,10 @@ SYSTEM_WALLET_ID = "wal_" + "0" * 26
 Holder: TypeAlias = User | Group | Organization
 
 _HOLDER_NAME = Coalesce(
-    "wallet__owner__email", "wallet__group__name", "wallet__organization__name", output_field=models.CharField()
+    "wallet__owner__email",
+    Group.label_in_sql("wallet__group__"),
+    "wallet__organization__name",
+    output_field=models.CharField(),
 )
 
 

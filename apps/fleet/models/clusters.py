@@ -13,6 +13,7 @@ from apps.accounts.models import NAMESPACE_PREFIX, Group, User
 from apps.core.fields import id_field
 from apps.core.ids import ID_LENGTH
 from apps.core.limits import MAX_NAME_LENGTH
+from apps.core.names import check_name_is_distinct
 from apps.fleet import local_sandbox, validators
 from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.runtimes.kubernetes.config import SCRATCH_GIB
@@ -260,6 +261,8 @@ class Cluster(models.Model):
 
     def clean(self) -> None:
         self.ingress_annotations = self.ingress_annotations or {}
+        if not self.retired_at:
+            check_name_is_distinct(self, Cluster.objects.registered())
         if self.tls_secret and self.tls_issuer:
             raise ValidationError("Give a TLS secret or a TLS issuer, not both.")
         if self.session_domain and not (self.session_domain.startswith("*.") or self.allow_shared_origin):

@@ -1,0 +1,51 @@
+"""What an admin uploads or types in secret survives an error, and is never sent back readable."""
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.urls import reverse
+
+from apps.core import secret_store
+from apps.core.models import StoredSecret
+from apps.fleet.models import Cluster
+from tests.support.fake_cluster import FakeCluster, node
+from tests.support.forms import OpenForm
+from tests.support.kubeconfig import KUBECONFIG, TOKEN
+
+pytestmark = [pytest.mark.embedded, pytest.mark.quick]
+
+
+@pytest.fixture
+def asked_to_choose(world):
+    world.fakes["new"] = FakeCluster("uid-new", [node("gpu1", cards=1)])
+    two = KUBECONFIG.replace("current-context: main", "").replace("contexts: [", "contexts: [{name: old, context: {}}, ")
+    form = OpenForm(world.signed_in(world.admin), reverse("admin:fleet_cluster_add"), having="name")
+    return form.save(name="new", kubeconfig_file=SimpleUploadedFile("<config>", two.encode("utf-16")))
+
+
+def test_a_kubeconfig_survives_one_error_after_another(asked_to_choose):
+    page = asked_to_choose.response.text
+    assert ("Choose one of: main, old." in page, "“&lt;config&gt;”" in page, TOKEN in page) == (True, True, False)
+    assert not StoredSecret.objects.exists()
+
+    unnamed = asked_to_choose.save(context="main", name="", prometheus_token="typed-in-secret")
+    assert "typed-in-secret" not in unnamed.response.text
+    without_url = unnamed.save(name="new")
+    assert "Give the Prometheus URL that they are for." in without_url.response.text
+    assert without_url.save(prometheus_token_kept=[]) is None
+    assert Cluster.objects.get(name="new").nodes.count() == 1
+
+
+def test_a_new_upload_replaces_the_kept_one(asked_to_choose):
+    assert asked_to_choose.save(kubeconfig_file=SimpleUploadedFile("other", KUBECONFIG.encode())) is None
+
+
+def test_what_is_too_old_or_was_not_kept_for_this_field_is_asked_for_again(world, asked_to_choose):
+    [sealed] = asked_to_choose.answers["kubeconfig_file_kept"]
+    for answers in [
+        {"kubeconfig_file_kept": secret_store.encrypt(KUBECONFIG)},
+        {"kubeconfig_file_kept": "é"},
+        {"prometheus_token_kept": sealed},
+    ]:
+        assert "Give it again." in asked_to_choose.save(context="main", **answers).response.text
+    world.outage(minutes=61)
+    assert "Give it again." in asked_to_choose.save(context="main").response.text
