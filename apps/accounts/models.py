@@ -6,8 +6,7 @@ from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.db.models import Case, F, Q, Value, When
-from django.db.models.functions import Concat
-from django.db.models.functions import Coalesce
+from django.db.models.functions import Coalesce, Concat
 from django.utils import timezone
 from django.utils.functional import cached_property
 from django.utils.text import slugify
@@ -202,10 +201,6 @@ class Organization(models.Model):
     def __str__(self) -> str:
         return self.name
 
-    def save(self, *args: Any, **kwargs: Any) -> None:
-        super().save(*args, **kwargs)
-        self.all_groups().requalify()
-
     def clean(self) -> None:
         check_name_is_distinct(self, Organization.objects.all())
 
@@ -222,11 +217,6 @@ class GroupQuerySet(models.QuerySet["Group"]):
         if user.is_super_admin:
             return self
         return self.filter(Q(pk__in=user.memberships.values("group")) | Q(pk__in=user.administered_groups()))
-
-    def requalify(self) -> None:
-        """After a change to what these groups' qualifiers quote."""
-        for name in self.exclude(qualifier="").values_list("name", flat=True):
-            _tell_apart(name)
 
 
 class Group(models.Model):
@@ -258,19 +248,6 @@ class Group(models.Model):
     def __str__(self) -> str:
         return f"{self.name} ({self.qualifier})" if self.qualifier else self.name
 
-    def save(self, *args: Any, **kwargs: Any) -> None:
-        stored = Group.objects.filter(pk=self.pk).values_list("name", flat=True)
-        old_name = None if self._state.adding else stored.first()
-        super().save(*args, **kwargs)
-        if old_name and old_name != self.name:
-            _tell_apart(old_name)
-        self.qualifier = _tell_apart(self.name).get(self.pk, "")
-
-    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
-        deleted = super().delete(*args, **kwargs)
-        _tell_apart(self.name)
-        return deleted
-
     @staticmethod
     def label_in_sql(path: str = "") -> Case:
         """What `str` gives, for the group that a lookup such as `wallet__group__` leads to."""
@@ -292,23 +269,6 @@ class Group(models.Model):
     def all_groups(self) -> GroupQuerySet:
         """Itself alone, for code that takes a group or an organization."""
         return Group.objects.filter(pk=self.pk)
-
-
-def _tell_apart(name: str) -> dict[str, str]:
-    """Set the qualifier of each group of this name, and return them by id."""
-    groups = list(Group.objects.filter(name__iexact=name).select_related("organization", "personal_for"))
-    homes = [group.organization for group in groups if not group.personal_for]
-    for group in groups:
-        if group.personal_for:
-            qualifier = group.personal_for.email if len(groups) > 1 else ""
-        elif homes.count(group.organization) > 1:  # Only stored rows can be so.
-            qualifier = group.namespace
-        else:
-            qualifier = str(group.organization or "no organization") if len(homes) > 1 else ""
-        if qualifier != group.qualifier:
-            group.qualifier = qualifier
-            Group.objects.filter(pk=group.pk).update(qualifier=qualifier)
-    return {group.pk: group.qualifier for group in groups}
 
 
 class MembershipQuerySet(models.QuerySet["Membership"]):

@@ -6,11 +6,13 @@ from allauth.account.models import EmailAddress
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
+from django.db.models.signals import post_delete, post_save, pre_save
+from django.dispatch import receiver
 from django.utils import timezone
 
 from apps.accounts import token_rules
-from apps.accounts.models import ApiToken, Group, Membership, Role, User
+from apps.accounts.models import ApiToken, Group, Membership, Organization, Role, User
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.limits import MAX_NAME_LENGTH, MAX_TOKEN_DAYS, MAX_TOKENS_PER_PERSON
@@ -67,7 +69,7 @@ def update_user(user: User, changes: audit.Changes, *, actor: User | None) -> Us
         User.objects.filter(pk=user.pk).update(times_disabled=F("times_disabled") + 1)
     if "email" in changes:
         _trust_email(user)
-        Group.objects.filter(personal_for=user).requalify()
+        _requalify(Group.objects.filter(personal_for=user))
     return user
 
 
@@ -148,3 +150,46 @@ def _trust_email(user: User) -> None:
     """An admin vouched for the address, and the old one must stop working for sign-in and resets."""
     EmailAddress.objects.filter(user=user).delete()
     EmailAddress.objects.create(user=user, email=user.email, verified=True, primary=True)
+
+
+# `Group.qualifier` is derived from other rows, so it follows every write to them, whichever service makes it.
+
+
+@receiver(pre_save, sender=Group)
+def _note_old_name(instance: Group, **_: object) -> None:
+    stored = Group.objects.filter(pk=instance.pk).values_list("name", flat=True)
+    vars(instance)["_old_name"] = None if instance._state.adding else stored.first()
+
+
+@receiver([post_save, post_delete], sender=Group)
+def _follow_group(instance: Group, **_: object) -> None:
+    if old_name := vars(instance).pop("_old_name", None):
+        _tell_apart(old_name)
+    instance.qualifier = _tell_apart(instance.name).get(instance.pk, "")
+
+
+@receiver(post_save, sender=Organization)
+def _follow_organization(instance: Organization, **_: object) -> None:
+    _requalify(instance.all_groups())
+
+
+def _requalify(groups: QuerySet[Group]) -> None:
+    for name in groups.exclude(qualifier="").values_list("name", flat=True):
+        _tell_apart(name)
+
+
+def _tell_apart(name: str) -> dict[str, str]:
+    """Set the qualifier of each group of this name, and return them by id."""
+    groups = list(Group.objects.filter(name__iexact=name).select_related("organization", "personal_for"))
+    homes = [group.organization for group in groups if not group.personal_for]
+    for group in groups:
+        if group.personal_for:
+            qualifier = group.personal_for.email if len(groups) > 1 else ""
+        elif homes.count(group.organization) > 1:  # Only stored rows can be so.
+            qualifier = group.namespace
+        else:
+            qualifier = str(group.organization or "no organization") if len(homes) > 1 else ""
+        if qualifier != group.qualifier:
+            group.qualifier = qualifier
+            Group.objects.filter(pk=group.pk).update(qualifier=qualifier)
+    return {group.pk: group.qualifier for group in groups}

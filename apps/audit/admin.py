@@ -10,17 +10,23 @@ from django.contrib import admin, messages
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.admin.options import IS_POPUP_VAR
 from django.contrib.admin.utils import unquote
+from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
+from django.utils.html import format_html_join
+from django.utils.text import capfirst
 
 from apps.audit import services as audit
 from apps.audit.in_use import Obstacle
 from apps.audit.models import AuditEntry, Seal
+from apps.audit.reading import read
+from apps.audit.reading.search import matching
 from apps.audit.views import deletion
+from apps.core.admin_parts import Excerpt
 from apps.core.amounts import format_credits
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.errors import InUse, Refusal, describe
@@ -73,6 +79,8 @@ class ReadOnly:
 
 class ReadOnlyInline(ReadOnly, admin.TabularInline[Any, Any]):
     show_change_link = True
+    formset = Excerpt
+    template = "admin/edit_inline/excerpt.html"
 
 
 class BaseAdmin(admin.ModelAdmin[Row]):
@@ -307,16 +315,42 @@ class StoredSecretAdmin(ReadOnlyAdmin[StoredSecret]):
     search_fields = ["reference"]
 
 
+class _ReadLog(ChangeList):
+    def get_results(self, request: HttpRequest) -> None:
+        super().get_results(request)
+        for reading in read(self.result_list, actor_of(request)):
+            vars(reading.entry)["reading"] = reading
+
+
 @admin.register(AuditEntry)
 class AuditEntryAdmin(ReadOnlyAdmin[AuditEntry]):
-    list_display = ["created_at", "actor", "action", "target", "change"]
+    list_display = ["created_at", "what_happened", "action"]
     list_filter = ["created_at", "action"]
     search_fields = ["actor", "target", "=target_id", "=request_id"]
+    search_help_text = "A name, an id, or words such as password or sign_in."
+    fieldsets = [
+        (None, {"fields": ["what_happened", "details", "created_at"]}),
+        ("As recorded", {"fields": ["id", "action", "actor", "actor_id", "target", "target_id", "before", "after"]}),
+        ("Where", {"fields": ["group_id", "organization_id", "request_id"]}),
+    ]
 
-    def change(self, entry: AuditEntry) -> str:
-        if not (entry.before and entry.after):
-            return str(entry.after.get("attempt", ""))
-        return "; ".join(f"{name}: {old} → {entry.after.get(name)}" for name, old in entry.before.items())[:200]
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
+        return _ReadLog
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> AuditEntry | None:
+        if entry := super().get_object(request, object_id, from_field):
+            [vars(entry)["reading"]] = read([entry], actor_of(request))
+        return entry
+
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> tuple[Any, bool]:
+        return matching(queryset, actor_of(request), q=search_term), False
+
+    def what_happened(self, entry: Any) -> str:
+        return cast(str, entry.reading.sentence)
+
+    def details(self, entry: Any) -> str:
+        lines = ((capfirst(fact.label), fact.text) for fact in entry.reading.facts)
+        return format_html_join("", "<div><b>{}:</b> {}</div>", lines) or "-"
 
 
 @admin.register(Seal)

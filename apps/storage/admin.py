@@ -14,6 +14,7 @@ from apps.audit.admin import (
     answer_of,
     credits_column,
 )
+from apps.core.admin_parts import picker
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.views.refusals import refusal_as_form_error
 from apps.fleet.models import Cluster
@@ -30,10 +31,16 @@ class RegistrationForm(forms.Form):
         label="Or a folder", required=False, help_text="On this machine, for its own sessions, as in /srv/datasets."
     )
     groups = forms.ModelMultipleChoiceField(
-        Group.objects.all(), required=False, help_text="Their members can read it, until their admins say otherwise."
+        Group.objects.all(),
+        widget=picker(VolumeGrant, "group", several=True),
+        required=False,
+        help_text="Their members can read it, until their admins say otherwise.",
     )
     organizations = forms.ModelMultipleChoiceField(
-        Organization.objects.all(), required=False, help_text="Their admins choose who gets it."
+        Organization.objects.all(),
+        widget=picker(VolumeGrant, "organization", several=True),
+        required=False,
+        help_text="Their admins choose who gets it.",
     )
     writable = forms.BooleanField(label="They may share it read-write", required=False)
 

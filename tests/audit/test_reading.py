@@ -73,7 +73,8 @@ def test_the_page_shows_changes_as_text_in_as_many_queries_however_long_it_is(wo
     client, url = world.signed_in(dean), reverse("manage_audit_log", args=[world.group.pk])
     assert "N 1 → <b>2</b>" in visit(client, url)
     queries = count_queries(client, url)
-    audit.record_all(audit.entry("note.add", world.group, actor=dean) for _ in range(30))
+    about_alice = {"user_id": world.group.memberships.get().user_id}
+    audit.record_all(audit.entry("note.add", world.group, actor=dean, after=about_alice) for _ in range(30))
     assert count_queries(client, url) == queries
 
 

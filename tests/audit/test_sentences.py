@@ -42,7 +42,10 @@ def test_a_change_is_read_in_peoples_units_and_kept_and_exported_exactly(world):
     assert api.get(f"/api/v1/audit-log/{entry['id']}").json() == entry
     [line] = lines_of(api.get("/api/v1/audit-log/export", query))
     assert line["after"] == '{"hourly_rate_micros": 40000000}'
-    assert sentence in visit(world.signed_in(world.admin), reverse("site_audit_log"))
+    browser = world.signed_in(world.admin)
+    assert sentence in visit(browser, reverse("site_audit_log"))
+    assert sentence in visit(browser, reverse("admin:audit_auditentry_changelist"), data={"q": "changed hourly"})
+    assert sentence in visit(browser, reverse("admin:audit_auditentry_change", args=[entry["id"]]))
 
 
 @embedded

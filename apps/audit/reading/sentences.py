@@ -18,11 +18,11 @@ MOST_CHANGES = 3
 LONGEST_VALUE = 80
 
 _IRREGULAR = {
-    "begin": "began", "choose": "chose", "give": "gave", "grow": "grew", "hold": "held", "keep": "kept", "leave": "left",
+    "begin": "began", "choose": "chose", "give": "gave", "grow": "grew", "hold": "held", "keep": "kept",
     "lose": "lost", "make": "made", "put": "put", "read": "read", "resend": "resent", "reset": "reset", "run": "ran",
     "send": "sent", "set": "set", "take": "took", "withdraw": "withdrew", "write": "wrote", "update": "changed",
     "cancel": "cancelled", "submit": "submitted", "stop": "stopped", "drop": "dropped", "skip": "skipped",
-    "undo": "undid",
+    "leave": "left", "undo": "undid",
 }  # fmt: skip
 
 # `target` is "the session “thesis”", and `label` just "thesis". Any other name is that of one of the entry's facts.
@@ -87,7 +87,7 @@ def wording_of(action: str) -> str:
 def sentence_of(entry: AuditEntry, facts: Sequence[Fact]) -> str:
     noun = noun_of(entry.target_id)
     words = {fact.key: _short(fact.value.removeprefix("-")) for fact in facts} | {
-        "actor": entry.actor if entry.actor_id else "somebody" if entry.actor == "anonymous" else "gShare",
+        "actor": entry.actor if entry.actor_id else "Somebody" if entry.actor == "anonymous" else "gShare",
         "label": entry.target,
         "target": f"the {'account' if noun == 'user' else noun} “{entry.target}”" if noun else f"“{entry.target}”",
     }
@@ -99,7 +99,8 @@ def sentence_of(entry: AuditEntry, facts: Sequence[Fact]) -> str:
         wording, words["changes"] = f"{wording_of(entry.action)}: {{changes}}", _changes(changes)
     else:
         wording = wording_of(entry.action)
-    return f"{capfirst(wording).format_map(defaultdict(lambda: '…', words))}."
+    sentence = wording.format_map(defaultdict(lambda: "…", words))
+    return f"{sentence if wording.startswith(('{actor}', '{label}')) else capfirst(sentence)}."
 
 
 def _general_wording(action: str) -> str:

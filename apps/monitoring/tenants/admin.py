@@ -6,6 +6,7 @@ from django.http import HttpRequest, HttpResponse
 
 from apps.accounts.models import Group, User
 from apps.audit.admin import Fields, ReadOnlyAdmin, ServiceAdmin, actor_of, answer_of
+from apps.core.admin_parts import picker
 from apps.core.errors import Refusal, describe
 from apps.core.limits import MAX_NAME_LENGTH, MAX_TOKEN_DAYS
 from apps.fleet.models import Cluster
@@ -53,7 +54,7 @@ class NamespaceBindingAdmin(ServiceAdmin[NamespaceBinding]):
 
 
 class NewTokenForm(forms.Form):
-    group = forms.ModelChoiceField(Group.objects.all())
+    group = forms.ModelChoiceField(Group.objects.all(), widget=picker(MetricsToken, "group"))
     name = forms.CharField(max_length=MAX_NAME_LENGTH)
     days = forms.IntegerField(min_value=1, max_value=MAX_TOKEN_DAYS, initial=tokens.DEFAULT_DAYS)
 

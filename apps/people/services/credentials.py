@@ -23,7 +23,8 @@ def assign_password(user: User, password: str, *, actor: User | None) -> None:
         validate_password(password, user)
     except ValidationError as error:
         raise ValidationError({"password": error.messages}) from None
-    _replace(user, make_password(password), "An admin replaced your password", must_change=True, actor=actor)
+    title, had_one = "An admin replaced your password", user.has_usable_password()
+    _replace(user, make_password(password), title, must_change=True, tell_always=had_one, actor=actor)
 
 
 def change_own_password(user: User, password: str) -> list[ApiToken]:
@@ -42,7 +43,9 @@ def drop_password(user: User) -> None:
 
 
 @transaction.atomic
-def end_credentials(user: User, title: str, *, advice: str = "", actor: User | None) -> list[ApiToken]:
+def end_credentials(
+    user: User, title: str, *, advice: str = "", tell_always: bool = False, actor: User | None
+) -> list[ApiToken]:
     """End their API tokens, visits and shares, and tell them. Sign-ins end with the password or app they showed."""
     # This also locks their row, so a token that is being made is either found here or refused.
     User.objects.filter(pk=user.pk).update(times_reset=F("times_reset") + 1)
@@ -52,7 +55,7 @@ def end_credentials(user: User, title: str, *, advice: str = "", actor: User | N
         accounts.revoke_token(token, actor=actor)
     Visit.objects.filter(user=user).delete()
     SessionShare.objects.filter(session__owner=user).delete()
-    if tokens or user.last_login:  # Otherwise the account is new, and there is nothing to tell.
+    if tell_always or tokens or user.last_login:  # Otherwise the account is new, and there is nothing to tell.
         sentences = [
             "Your other sign-ins, your open connections to sessions and your shares of sessions have ended.",
             describe_ended(tokens),
@@ -71,7 +74,9 @@ def describe_ended(tokens: list[ApiToken]) -> str:
 
 
 @transaction.atomic
-def _replace(user: User, password_hash: str, title: str, *, must_change: bool, actor: User | None) -> list[ApiToken]:
+def _replace(
+    user: User, password_hash: str, title: str, *, must_change: bool, tell_always: bool = False, actor: User | None
+) -> list[ApiToken]:
     user.password, user.must_change_password = password_hash, must_change
     audit.update(user, {"password": password_hash, "must_change_password": must_change}, actor=actor)
-    return end_credentials(user, title, actor=actor)
+    return end_credentials(user, title, tell_always=tell_always, actor=actor)
