@@ -70,6 +70,7 @@ TASKS = {
     "send_webhooks": Task("notifications.services.webhook_outbox.send_due", while_suspended=True),
     "sweep_cluster": Task("sessions.idle.services.sweep.sweep_and_record"),
     "sync_metric_access": Task("monitoring.delivery.services.resources.sync"),
+    "take_submission": Task("sessions.collecting.services.taking.take_next", overlap=Overlap.ALLOWED),
     "test_parking": Task("sessions.parking.services.self_tests.test"),
     "tidy_file_servers": Task("sessions.workspaces.services.file_servers.tidy"),
     # Sweeps, which finish whatever a lost nudge left. All their timers are rows in the database.
@@ -102,6 +103,12 @@ TASKS = {
         "sessions.projects.services.carrying.nudge_due",
         every=5,
         does="Copies projects, setups and inputs to the nodes of starting jobs, and takes outputs home.",
+    ),
+    "watch_collections": Task(
+        "sessions.collecting.services.collections.sweep",
+        "sessions.collecting.services.taking.nudge_due",
+        every=5,
+        does="Reminds students of collections, begins those that are due, and has their folders read.",
     ),
     "list_metric_access": Task(
         "monitoring.delivery.services.resources.nudge_syncs",
@@ -251,6 +258,11 @@ TASKS = {
     ),
     "forget_projects": Task(
         "sessions.projects.services.projects.forget_unused", every=3600, does="Deletes projects that nobody uses."
+    ),
+    "erase_collections": Task(
+        "sessions.collecting.services.collections.erase_expired",
+        every=60,
+        does="Erases collected work that was deleted, or has been kept for its time.",
     ),
     "apply_retention": Task(
         "operations.services.retention.sweep", every=120, does="Deletes whatever has been kept for its time."

@@ -5,6 +5,7 @@ from decimal import Decimal
 MICROS_PER_CREDIT = 1_000_000
 MILLI = 1000
 MIB_PER_GIB = 1024
+_SIZE_UNITS = ("KiB", "MiB", "GiB", "TiB")
 
 
 def credits_decimal(micros: int) -> str:
@@ -20,6 +21,11 @@ def format_credits(micros: int) -> str:
 
 def format_milli(milli: int) -> str:
     return f"{Decimal(milli).scaleb(-3).normalize():f}"
+
+
+def format_size(size_bytes: int) -> str:
+    power = min(max(size_bytes.bit_length() - 1, 0) // 10, len(_SIZE_UNITS))
+    return f"{size_bytes / 1024**power:.1f} {_SIZE_UNITS[power - 1]}" if power else f"{size_bytes} B"
 
 
 def format_memory(mib: int) -> str:

@@ -4,18 +4,15 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from itertools import islice
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from asgiref.sync import sync_to_async
-from django.db import connection
 from django.db.models import QuerySet
-from django.http import StreamingHttpResponse
-from django.utils.http import content_disposition_header
-from django.utils.text import slugify
+
+from apps.core.downloads import Download
 
 BATCH_SIZE = 2000
 CUT_SHORT = "An error cut this file short. Download it again."
@@ -34,32 +31,14 @@ _VALUE = rf"(?i:{_NUMBER}|{_DATE_IN_WORDS}|true|false|#[a-z/0]+[!?]?)$"
 _NEEDS_APOSTROPHE = re.compile(rf"^(?=[\t\r\n]|\s*{_FORMULA_SIGN}|{_VALUE})|(?<=[;\t\r\n])(?=[ \"]*{_FORMULA_SIGN})")
 
 
-class CsvResponse(StreamingHttpResponse):
+class CsvResponse(Download):
     """A `str` is text, whatever it looks like. Give amounts as `Decimal`, and None for an empty cell.
 
     The database connection is let go between batches, so `rows` must not keep a cursor open: see `in_batches`.
     """
 
     def __init__(self, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        super().__init__(_chunks(header, iter(rows)), content_type="text/csv; charset=utf-8")
-        filename = f"{slugify(name, allow_unicode=True)}.csv"
-        self["Content-Disposition"] = content_disposition_header(as_attachment=True, filename=filename) or ""
-        self["Cache-Control"] = "no-store"
-        self["X-Accel-Buffering"] = "no"
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        """Django's own would read all of a synchronous iterator before it sent any."""
-        chunks = cast(Iterator[bytes], self.streaming_content)
-
-        @sync_to_async
-        def next_chunk() -> bytes:
-            chunk = next(chunks, b"")
-            if not connection.in_atomic_block:
-                connection.close()  # Pooled or not, since the client may take hours over this chunk.
-            return chunk
-
-        while chunk := await next_chunk():
-            yield chunk
+        super().__init__(name, "csv", csv_chunks(header, iter(rows)), content_type="text/csv; charset=utf-8")
 
 
 def in_batches(rows: QuerySet[Any, _Item], key_of: Callable[[_Item], object]) -> Iterator[list[_Item]]:
@@ -72,7 +51,7 @@ def in_batches(rows: QuerySet[Any, _Item], key_of: Callable[[_Item], object]) ->
         rest = rows.filter(pk__gt=key_of(batch[-1]))
 
 
-def _chunks(header: Sequence[str], rows: Iterator[Sequence[object]]) -> Iterator[bytes]:
+def csv_chunks(header: Sequence[str], rows: Iterator[Sequence[object]]) -> Iterator[bytes]:
     yield codecs.BOM_UTF8 + _encoded([header])  # Without the mark, Excel assumes a Windows encoding.
     try:
         while chunk := _encoded(islice(rows, BATCH_SIZE)):

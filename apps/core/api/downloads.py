@@ -1,4 +1,4 @@
-"""What an endpoint that answers with a `CsvResponse` declares."""
+"""What an endpoint that answers with a `Download` declares."""
 
 from typing import Any
 
@@ -13,5 +13,12 @@ class _CsvRenderer(BaseRenderer):
     format = "csv"
 
 
+class _ZipRenderer(BaseRenderer):
+    media_type = "application/zip"
+    format = "zip"
+
+
+ZIP_RENDERERS = [JSONRenderer, _ZipRenderer]
+ZIP_RESPONSES: dict[Any, Any] = {(200, "application/zip"): OpenApiTypes.BINARY}
 CSV_RENDERERS = [JSONRenderer, _CsvRenderer]
 CSV_RESPONSES: dict[Any, Any] = {(200, "text/csv"): OpenApiTypes.STR}

@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from apps.core.amounts import MICROS_PER_CREDIT, format_credits, format_memory, format_milli
+from apps.core.amounts import MICROS_PER_CREDIT, format_credits, format_memory, format_milli, format_size
 from apps.core.charts.units import Unit
 from apps.core.wording import counted, format_duration, format_last_day, format_moment
 
@@ -60,6 +60,7 @@ register.filter("duration", format_duration)
 register.filter("last_day", format_last_day)
 register.filter("memory", format_memory)
 register.filter("milli", format_milli)
+register.filter("size", format_size)
 
 
 @register.filter

@@ -15,6 +15,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from apps.audit.access import get_visible_or_404
+from apps.core.amounts import format_size
 from apps.core.views.guards import SignedInRequest, View, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.sessions.models import Session
@@ -27,7 +28,6 @@ from gsharectl.transfer.entries import FILE, Entry, FileError, Interrupted, join
 
 PAGE_SIZE = 100
 MAX_NAME_BYTES = 255
-_UNITS = ("KiB", "MiB", "GiB", "TiB")
 
 
 @dataclass(frozen=True)
@@ -171,15 +171,10 @@ def _row(folder: Folder, entry: Entry) -> dict[str, object]:
     facts = {"type": entry.type, "target": entry.target and shown(entry.target)}
     facts |= {
         "problem": entry.problem and shown(entry.problem),
-        "size": _size(entry.size) if entry.type == FILE else "",
+        "size": format_size(entry.size) if entry.type == FILE else "",
     }
     key = _quoted(entry.name)  # So that a refresh does not put another file under the pointer.
     return {"place": Place(folder, entry.path), "key": key, "modified": modified, **facts}
-
-
-def _size(count: int) -> str:
-    power = min(max(count.bit_length() - 1, 0) // 10, len(_UNITS))
-    return f"{count / 1024**power:.1f} {_UNITS[power - 1]}" if power else f"{count} B"
 
 
 def _quoted(path: str) -> str:
