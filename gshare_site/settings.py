@@ -180,6 +180,20 @@ PROJECT_STORAGE_MIB = env.number(
     most=2**20,
     about="How much of the database one person's projects may take, once compressed.",
 )
+COLLECTED_MIB_PER_PERSON = env.number(
+    "GSHARE_COLLECTED_MIB_PER_PERSON",
+    100,
+    least=1,
+    most=2**12,
+    about="How much one collection of a class's work takes from each person.",
+)
+COLLECTED_MIB_PER_GROUP = env.number(
+    "GSHARE_COLLECTED_MIB_PER_GROUP",
+    10_240,
+    least=1,
+    most=2**24,
+    about="How much of the database one group's collected work may take, once compressed.",
+)
 JOB_OUTPUTS_GIB = env.number(
     "GSHARE_JOB_OUTPUTS_GIB",
     10,
@@ -269,6 +283,13 @@ WORKSPACE_RETENTION_HOURS = env.number(
     least=0,
     most=24 * 366,
     about="How long a terminated session or a deleted volume can be restored.",
+)
+COLLECTED_WORK_DAYS = env.number(
+    "GSHARE_COLLECTED_WORK_DAYS",
+    365,
+    least=1,
+    most=3660,
+    about="How long collected work is kept. A collection keeps the date that it was given.",
 )
 JOB_LOG_DAYS = env.number(
     "GSHARE_JOB_LOG_DAYS", 180, least=1, most=3660, about="How long a finished job's log is kept."
@@ -386,6 +407,7 @@ INSTALLED_APPS = [
     "apps.storage",
     "apps.sessions",
     "apps.sessions.bookings",
+    "apps.sessions.collecting",
     "apps.sessions.idle",
     "apps.sessions.projects",
     "apps.sessions.parking",
@@ -661,6 +683,8 @@ SPECTACULAR_SETTINGS = {
         "ClusterRole": "apps.fleet.models.Cluster.Role",
         "SessionState": "apps.sessions.states.State",
         "BookingState": "apps.sessions.bookings.models.BookingState",
+        "CollectionState": "apps.sessions.collecting.models.CollectionState",
+        "SubmissionOutcome": "apps.sessions.collecting.models.Outcome",
         "JobState": "apps.sessions.states.JobState",
         "UserRole": "apps.accounts.models.Role",
         "MembershipRole": "apps.accounts.models.MEMBERSHIP_ROLE_CHOICES",

@@ -1,4 +1,4 @@
-"""What the end of a group's term does. The preview shows it, and `services.terms` carries it out. Nothing is written."""
+"""What the end of a group's term does. The preview shows it, and `services.terms` carries it out."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet, Sum
 from django.utils import timezone
 
 from apps.accounts.models import FILES_KEPT_AFTER_TERM, Group, Membership, Role
-from apps.core.amounts import format_credits
+from apps.core.amounts import format_rough_credits
 from apps.core.months import Month
 from apps.core.plans import Consequence, comfort, loss, remark
 from apps.core.wording import END_OF_DAY, counted, listed
@@ -90,7 +90,7 @@ class TermEndPlan:
         found = [
             comfort(
                 "Everyone is told now, and again a day before.",
-                "They get a page from which to download their files. Until the end, work goes on and you can call it off.",
+                "They get a page for downloading their files. Until the end, work goes on and you can call it off.",
             ),
             loss(
                 f"{_subject(self.memberships, 'membership', 'ends', 'end')}.",
@@ -98,7 +98,9 @@ class TermEndPlan:
             ),
         ]
         if self.sessions.exists():
-            detail = f"Jobs are cancelled. Owners can download their files for {days} more days, and then they are erased."
+            detail = (
+                f"Jobs are cancelled. Owners can download their files for {days} more days, and then they are erased."
+            )
             found.append(loss(f"{_subject(self.sessions, 'session')} terminated.", detail))
         if names := list(self.volumes.values_list("name", flat=True)):
             detail = f"Until then they can only be downloaded, and cost no rent: {listed(names)}."
@@ -109,12 +111,14 @@ class TermEndPlan:
             found.append(remark("Monthly refills stop."))
         if total := self.members_credit_micros + self.wallet_micros:
             detail = (
-                f"That is what is unused today: {format_credits(self.members_credit_micros)} with its people, and "
-                f"{format_credits(self.wallet_micros)} in its wallet."
+                f"That is what is unused today: {format_rough_credits(self.members_credit_micros)} with its people, and "
+                f"{format_rough_credits(self.wallet_micros)} in its wallet."
             )
-            found.append(loss(f"{format_credits(total)} credits go back to whoever funded {group}.", detail))
+            found.append(loss(f"{format_rough_credits(total)} credits go back to whoever funded {group}.", detail))
         if pools := list(self.pools.values_list("name", flat=True)):
-            found.append(remark(f"Its nodes ({listed(pools)}) wait for next term, unless an admin gives them to others."))
+            found.append(
+                remark(f"Its nodes ({listed(pools)}) wait for next term, unless an admin gives them to others.")
+            )
         detail = "Its leads can still download its bill and its collected work, and start next term from a copy."
         return [*found, comfort(f"{group} is archived for good.", detail)]
 
@@ -125,7 +129,9 @@ def end_of(last_day: date, group: Group) -> datetime:
 
 def spent_micros(group: Group) -> int:
     """All that was ever charged for work in it, less refunds."""
-    billed = Entry.objects.filter(wallet=SYSTEM_WALLET_ID, transfer__group_id=group.pk, transfer__kind__in=Transfer.BILLED)
+    billed = Entry.objects.filter(
+        wallet=SYSTEM_WALLET_ID, transfer__group_id=group.pk, transfer__kind__in=Transfer.BILLED
+    )
     return int(billed.aggregate(total=Sum("amount_micros", default=0))["total"])
 
 

@@ -95,7 +95,9 @@ def sweep() -> None:
 
 
 def _set_end(group: Group, ends_at: datetime | None, action: str, actor: User) -> None:
-    audit.record(action, group, actor=actor, before={"term_ends_at": group.term_ends_at}, after={"term_ends_at": ends_at})
+    audit.record(
+        action, group, actor=actor, before={"term_ends_at": group.term_ends_at}, after={"term_ends_at": ends_at}
+    )
     group.term_ends_at = ends_at
     group.save(update_fields=["term_ends_at"])
 
@@ -182,11 +184,17 @@ def _warn(group: Group, opening: str) -> None:
 def _tell(group: Group, title: str, body: str) -> None:
     """Former members may still have files in it. Nobody can mute this, since files are erased."""
     leads = {*admins_of(group), *(admins_of(group.organization) if group.organization else ())}
-    owners = group.sessions.kept().values("owner"), group.volumes.live().without_caches().exclude(owner=None).values("owner")
+    owners = (
+        group.sessions.kept().values("owner"),
+        group.volumes.live().without_caches().exclude(owner=None).values("owner"),
+    )
     people = User.objects.filter(is_active=True)
     others = {user for ids in (group.memberships.values("user"), *owners) for user in people.filter(pk__in=ids)}
     paths = dict.fromkeys(others, reverse("term_files")) | dict.fromkeys(leads, reverse("manage_term", args=[group.pk]))
     notify_all(
-        [Notification(user=user, topic=Topic.PEOPLE, title=title, body=body, path=path) for user, path in paths.items()],
+        [
+            Notification(user=user, topic=Topic.PEOPLE, title=title, body=body, path=path)
+            for user, path in paths.items()
+        ],
         can_be_muted=False,
     )

@@ -67,7 +67,9 @@ def start_next(request: SignedInRequest, pk: str) -> HttpResponse:
     if form.is_valid():
         with refusal_as_form_error(form):
             started = next_term.start(group, form.cleaned_data["name"], actor=request.user)
-            messages.success(request, f"Started “{started.group}”. Get it credit under Credits, and import its students.")
+            messages.success(
+                request, f"Started “{started.group}”. Get it credit under Credits, and import its students."
+            )
             for note in started.notes:
                 messages.warning(request, note)
             return redirect("manage_people", started.group.pk)
@@ -82,7 +84,9 @@ def files(request: SignedInRequest) -> HttpResponse:
     is_kept = ~Q(state=State.TERMINATED) | Q(purge_due_at__gt=timezone.now())
     sessions = user.sessions.filter(is_kept, group__in=ending, is_throwaway=False).select_related("group__organization")
     led = user.memberships.filter(role=Role.GROUP_ADMIN).values("group")
-    volumes = Volume.objects.live().without_caches().filter(Q(owner=user) | Q(owner=None, group__in=led), group__in=ending)
+    volumes = (
+        Volume.objects.live().without_caches().filter(Q(owner=user) | Q(owner=None, group__in=led), group__in=ending)
+    )
     rows: list[Session | Volume] = [*sessions, *volumes.select_related("group__organization")]
     rows.sort(key=lambda row: row.group_id or "")
     groups = [(group, list(theirs)) for group, theirs in groupby(rows, key=lambda row: row.group)]

@@ -58,7 +58,9 @@ class Names:
 def folders_for(submissions: Sequence[Submission]) -> dict[Submission, str]:
     """In the order in which a file manager lists them."""
     names = Names(LIST_NAME, LEFT_OUT_NAME)
-    labels = {row: f"{row.user.name[:40]} ({row.user.email})" if row.user.name else row.user.email for row in submissions}
+    labels = {
+        row: f"{row.user.name[:40]} ({row.user.email})" if row.user.name else row.user.email for row in submissions
+    }
     # With a dot in front, a student's folder would be hidden from whoever marks it.
     return {row: names.new(shown(labels[row]).lstrip(". -") or "_") for row in sorted(labels, key=labels.__getitem__)}
 

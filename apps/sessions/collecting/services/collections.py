@@ -172,7 +172,9 @@ def _clean_time(due_at: datetime | None, group: Group) -> datetime:
     if due_at > now + MAX_AHEAD:
         raise ValidationError({"due_at": "Give a time within a year."})
     if group.term_ends_at and due_at > group.term_ends_at:
-        raise ValidationError({"due_at": f"The term ends before that, at {format_moment(group.term_ends_at, group.zone)}."})
+        raise ValidationError(
+            {"due_at": f"The term ends before that, at {format_moment(group.term_ends_at, group.zone)}."}
+        )
     return max(due_at, now)
 
 

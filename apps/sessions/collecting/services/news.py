@@ -15,8 +15,9 @@ from apps.sessions.collecting.models import WITH_FILES, Collection, Outcome, Sub
 def tell_of_time(collection: Collection) -> None:
     title = f"“{collection}” will be collected at {format_moment(collection.due_at, collection.group.zone)}"
     body = (
-        f"The leads of {collection.group} get a copy of ~/{collection} from your session of “{collection.template_name}”, "
-        "whether or not it runs. Save your work there, and open the template's link if you have not done so yet."
+        f"The leads of {collection.group} get a copy of ~/{collection} from your session of "
+        f"“{collection.template_name}”, whether or not it runs. Save your work there, and open the template's link "
+        "if you have not done so yet."
     )
     _tell(_people(collection, Role.MEMBER), title, body, reverse("my_collected_work"))
 
@@ -35,7 +36,9 @@ def tell_staff(collection: Collection) -> None:
     with_files = sum(counts[outcome] for outcome in WITH_FILES)
     title = f"“{collection}” is collected from {with_files} of {counts.total()} in {collection.group}"
     tally = " ".join(f"{outcome.label}: {counts[outcome]}." for outcome in Outcome if counts[outcome])
-    body = f"{tally} Download it before {format_moment(collection.kept_until, collection.group.zone)}, when it is erased."
+    body = (
+        f"{tally} Download it before {format_moment(collection.kept_until, collection.group.zone)}, when it is erased."
+    )
     _tell(_people(collection, Role.GROUP_ADMIN), title, body, collection.get_absolute_url())
 
 
@@ -46,13 +49,20 @@ def _outcome(submission: Submission) -> Notification:
         amount = f"{counted(submission.file_count, 'file')} ({format_size(submission.size_bytes)})"
         body = f"Its leads have a copy of {amount}, from {format_moment(submission.taken_at, collection.group.zone)}."
     else:
-        title, body = f"{collection.group} got nothing of yours for “{collection}”", f"{submission.get_outcome_display()}."
+        title, body = (
+            f"{collection.group} got nothing of yours for “{collection}”",
+            f"{submission.get_outcome_display()}.",
+        )
     path = submission.get_absolute_url()
-    return Notification(user=submission.user, topic=Topic.STORAGE, title=title, body=f"{body} {submission.note}", path=path)
+    return Notification(
+        user=submission.user, topic=Topic.STORAGE, title=title, body=f"{body} {submission.note}", path=path
+    )
 
 
 def _people(collection: Collection, role: Role) -> list[User]:
-    return list(User.objects.filter(is_active=True, pk__in=collection.group.memberships.filter(role=role).values("user")))
+    return list(
+        User.objects.filter(is_active=True, pk__in=collection.group.memberships.filter(role=role).values("user"))
+    )
 
 
 def _tell(people: list[User], title: str, body: str, path: str) -> None:
