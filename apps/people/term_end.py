@@ -111,7 +111,7 @@ class TermEndPlan:
             found.append(remark("Monthly refills stop."))
         if total := self.members_credit_micros + self.wallet_micros:
             detail = (
-                f"That is what is unused today: {format_rough_credits(self.members_credit_micros)} with its people, and "
+                f"That is today's figure: {format_rough_credits(self.members_credit_micros)} with its people, and "
                 f"{format_rough_credits(self.wallet_micros)} in its wallet."
             )
             found.append(loss(f"{format_rough_credits(total)} credits go back to whoever funded {group}.", detail))

@@ -26,7 +26,6 @@ from apps.people import consent
 from apps.people.models import TermEnd
 from apps.people.services import invitations, memberships
 from apps.people.term_end import TermEndPlan
-from apps.sessions.services import pools
 from apps.sessions.session_templates.models import HeldGroup, SessionTemplate
 from apps.sessions.session_templates.services import templates
 from apps.storage.models import VolumeGrant, VolumeShare
@@ -86,7 +85,7 @@ def _copy_bounds(group: Group, successor: Group, actor: User) -> None:
         _copy_row(policy, successor, actor)
     restrictions.copy_to(group, successor, actor=actor)
     for pool in TermEndPlan(group, timezone.now()).pools:
-        pools.change(pool, {"group" if pool.group_id else "passed_to": successor}, actor=actor)
+        audit.update(pool, {"group" if pool.group_id else "passed_to": successor}, actor=actor)
 
 
 def _copy_monthly_rules(end: TermEnd, successor: Group, actor: User) -> None:
