@@ -8,6 +8,7 @@ from django.core.cache import cache
 from hypothesis import settings as hypothesis_settings
 from hypothesis.internal.conjecture import providers
 
+from tests.support.migrated import migrated_server, start_test_database_from
 from tests.support.ports import free_port
 from tests.support.prometheus import feed  # noqa: F401  # A fixture.
 from tests.support.scrape import AUTHORIZED, TOKEN, Scrape
@@ -76,11 +77,21 @@ def alice(world):
 
 
 @pytest.fixture(scope="session")
-def migrated(tmp_path_factory):
-    """A server that is never started. Copying its empty database takes far less time than migrating one."""
-    with Server(tmp_path_factory.mktemp("migrated")) as server:
-        server.manage("migrate")
-        yield server
+def migrated(tmp_path_factory, worker_id):
+    folder = tmp_path_factory.getbasetemp()
+    return migrated_server(folder if worker_id == "master" else folder.parent)
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request, django_db_modify_db_settings, django_db_use_migrations):
+    if django_db_use_migrations:
+        start_test_database_from(request.getfixturevalue("migrated"))
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb():
+    """Django would otherwise replace the copied file. It is in a temporary folder."""
+    return not settings.DATABASE_URL
 
 
 @pytest.fixture

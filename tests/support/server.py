@@ -76,17 +76,20 @@ class Server:
         }
         del self.env["DJANGO_SETTINGS_MODULE"]
         self.postgres = os.environ["DATABASE_URL"]
+        self.database = f"gshare_{uuid.uuid4().hex}"
 
     def __enter__(self):
+        self.create_database()
+        return self
+
+    def create_database(self):
         if self.postgres:
-            self.database = f"gshare_{uuid.uuid4().hex}"
             template = self.template.database if self.template else "template1"
             self._sql(f"CREATE DATABASE {self.database} TEMPLATE {template}")
             self.env["DATABASE_URL"] = f"{self.postgres.rpartition('/')[0]}/{self.database}"
             redis.Redis.from_url(self.env["REDIS_URL"]).flushdb()
         elif self.template:
             shutil.copytree(self.template.data_dir, self.data_dir)
-        return self
 
     def __exit__(self, *_):
         self.kill()
