@@ -1,4 +1,5 @@
 from collections.abc import Collection, Iterable
+from datetime import datetime, timedelta
 from typing import Any, ClassVar, Self, cast
 from zoneinfo import ZoneInfo
 
@@ -13,7 +14,7 @@ from django.utils.text import slugify
 
 from apps.audit import services as audit
 from apps.core import secret_store
-from apps.core.errors import Forbidden
+from apps.core.errors import Forbidden, Refusal
 from apps.core.fields import id_field
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.models import LockingQuerySet
@@ -21,6 +22,14 @@ from apps.core.months import validate_time_zone
 from apps.core.names import check_name_is_distinct
 
 NAMESPACE_PREFIX = "gshare-"
+FILES_KEPT_AFTER_TERM = timedelta(days=14)
+
+
+class Archived(Refusal):
+    code = "archived"
+
+    def __init__(self, group: "Group") -> None:
+        super().__init__(f"{group} is archived, so it takes no new work, people or credit.")
 
 
 class Role(models.TextChoices):
@@ -141,16 +150,16 @@ class User(AbstractBaseUser):
             raise Forbidden(f"Only an admin of {scope} can do this.")
 
     def may_work_in(self, group: "Group") -> bool:
-        return self.is_active and self.memberships.filter(group=group, role__in=WORKING_ROLES).exists()
+        return self.is_active and self.memberships.working().filter(group=group).exists()
 
     def working_groups(self) -> "GroupQuerySet":
         """The groups in which the person may start new sessions. `workplaces` says which is the default."""
-        joined = self.memberships.filter(role__in=WORKING_ROLES).values("group")
+        joined = self.memberships.working().values("group")
         return Group.objects.filter(pk__in=joined).order_by("pk")
 
     def may_get_own_group(self) -> bool:
         """It is for someone who has joined none. Once made, it stays theirs whatever they join."""
-        return not self.memberships.agreed().filter(group__isnull=False).exists()
+        return not self.memberships.agreed().filter(group__isnull=False, group__archived_at=None).exists()
 
     @property
     def is_only_a_guest(self) -> bool:
@@ -218,6 +227,12 @@ class GroupQuerySet(models.QuerySet["Group"]):
             return self
         return self.filter(Q(pk__in=user.memberships.values("group")) | Q(pk__in=user.administered_groups()))
 
+    def unarchived(self) -> Self:
+        return self.filter(archived_at=None)
+
+    def archived(self) -> Self:
+        return self.exclude(archived_at=None)
+
 
 class Group(models.Model):
     """A tenant, and a Kubernetes namespace."""
@@ -232,6 +247,9 @@ class Group(models.Model):
         User, models.PROTECT, null=True, blank=True, editable=False, related_name="personal_group"
     )
     created_at = models.DateTimeField(default=timezone.now, editable=False)
+    # `people.services.terms` writes these two, under the fleet lock.
+    term_ends_at = models.DateTimeField(null=True, blank=True, editable=False)
+    archived_at = models.DateTimeField(null=True, blank=True, editable=False)
 
     objects = GroupQuerySet.as_manager()
 
@@ -266,6 +284,16 @@ class Group(models.Model):
     def zone(self) -> ZoneInfo:
         return self.organization.zone if self.organization else ZoneInfo(settings.TIME_ZONE)
 
+    @property
+    def files_kept_until(self) -> datetime | None:
+        """When its workspaces and volumes are erased, after the end of its term."""
+        return self.term_ends_at + FILES_KEPT_AFTER_TERM if self.term_ends_at else None
+
+    def check_not_archived(self) -> None:
+        """As it is stored now, which is exact under the fleet lock."""
+        if Group.objects.archived().filter(pk=self.pk).exists():
+            raise Archived(self)
+
     def all_groups(self) -> GroupQuerySet:
         """Itself alone, for code that takes a group or an organization."""
         return Group.objects.filter(pk=self.pk)
@@ -277,6 +305,10 @@ class MembershipQuerySet(models.QuerySet["Membership"]):
 
     def expired(self) -> Self:
         return self.filter(expires_at__lte=timezone.now())
+
+    def working(self) -> Self:
+        """Those that let their holder work. An archived group's leads stay in it only to read."""
+        return self.filter(role__in=WORKING_ROLES, group__archived_at=None)
 
     def agreed(self) -> Self:
         """Starting a session in a group is agreeing to be in it."""
@@ -299,6 +331,9 @@ class CurrentMembershipManager(models.Manager["Membership"]):
 
     def visible_to(self, user: User) -> MembershipQuerySet:
         return self.get_queryset().visible_to(user)
+
+    def working(self) -> MembershipQuerySet:
+        return self.get_queryset().working()
 
     def agreed(self) -> MembershipQuerySet:
         return self.get_queryset().agreed()

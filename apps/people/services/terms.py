@@ -30,6 +30,7 @@ from apps.storage.services import rent, volumes
 USUAL_NOTICE = timedelta(days=14)
 MAX_AHEAD = timedelta(days=366)
 REMINDER = timedelta(days=1)
+_LATE = timedelta(hours=1)
 
 
 class NotEnding(Refusal):
@@ -117,14 +118,16 @@ def _archive(group_id: str) -> None:
     now = timezone.now()
     if (group := Group.objects.unarchived().filter(pk=group_id, term_ends_at__lte=now).first()) is None:
         return
-    plan = TermEndPlan(group, now)
+    if group.term_ends_at is None or now - group.term_ends_at > _LATE:
+        group.term_ends_at = now  # So that an outage takes nothing off the time for downloading.
+    plan = TermEndPlan(group, group.term_ends_at)
     rent.end_all(plan.volumes)
     refills = list(plan.refills.values("from_above", "amount_micros", "mode"))
     TermEnd.objects.filter(group=group).update(refills=refills)
     plan.refills.delete()
     plan.invitations.update(revoked_at=now)
     group.archived_at = now
-    group.save(update_fields=["archived_at"])
+    group.save(update_fields=["term_ends_at", "archived_at"])
     audit.record("group.archive", group, actor=None, after={"archived_at": now})
     body = (
         "Your sessions in it are terminated, and its unused credit goes back. You can download your files until "
@@ -138,7 +141,7 @@ def _archive(group_id: str) -> None:
 
 def _wind_up(group_id: str) -> None:
     group = Group.objects.get(pk=group_id)
-    plan, reason = TermEndPlan(group, group.archived_at or timezone.now()), f"The term of {group} has ended."
+    plan, reason = TermEndPlan(group, group.term_ends_at or timezone.now()), f"The term of {group} has ended."
     steps: list[tuple[QuerySet[Any], Callable[[Any], None]]] = [
         (plan.bookings, lambda booking: bookings.cancel(booking, actor=None, following=True, reason=reason)),
         (plan.sweeps, lambda each: sweeps.cancel(each, actor=None)),
