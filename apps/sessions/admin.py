@@ -1,10 +1,14 @@
+from functools import partial
+
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from apps.audit.admin import ReadOnlyAdmin, ReadOnlyInline, credits_column
+from apps.audit.admin import ReadOnlyAdmin, ReadOnlyInline, actor_of, credits_column
+from apps.audit.views.reviews import is_reviewed, review, row_by_row
 from apps.catalog.resources import describe_resources
 from apps.core.wording import format_duration
+from apps.sessions import stop_plans
 from apps.sessions.models import (
     Allocation,
     ConnectLink,
@@ -32,6 +36,10 @@ from apps.sessions.services import billing, jobs, lifecycle, sweeps
 @admin.display(description="GPU")
 def gpu_column(self: object, row: GpuColumns) -> str:
     return str(row.gpu or "None")
+
+
+def _heading(session: Session) -> str:
+    return f"“{session}” of {session.owner}"
 
 
 class RunColumns:
@@ -84,13 +92,19 @@ class SessionAdmin(ReadOnlyAdmin[Session]):
 
     @admin.action(description="Pause now")
     def pause(self, request: HttpRequest, sessions: QuerySet[Session]) -> HttpResponse | None:
-        warning = "Their owners get no notice, and lose what is in memory. Files are kept."
-        return self.confirm(request, sessions, lifecycle.pause, warning=warning, done="Paused")
+        if is_reviewed(request):
+            self.for_each(request, sessions, lifecycle.pause, "Paused")
+            return None
+        plans = row_by_row(sessions, partial(stop_plans.plan_pause, actor=actor_of(request)), _heading)
+        return review(self, request, plans, button="Pause now")
 
     @admin.action(description="Terminate")
     def terminate(self, request: HttpRequest, sessions: QuerySet[Session]) -> HttpResponse | None:
-        warning = "Their files will be deleted, unless they are restored within the grace period."
-        return self.confirm(request, sessions, lifecycle.terminate, warning=warning, done="Terminated")
+        if is_reviewed(request):
+            self.for_each(request, sessions, lifecycle.terminate, "Terminated")
+            return None
+        plans = row_by_row(sessions, partial(stop_plans.plan_termination, actor=actor_of(request)), _heading)
+        return review(self, request, plans, button="Terminate")
 
     @admin.action(description="Restore, as paused")
     def restore(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
@@ -144,8 +158,11 @@ class JobAdmin(ReadOnlyAdmin[Job]):
 
     @admin.action(description="Cancel")
     def cancel(self, request: HttpRequest, chosen: QuerySet[Job]) -> HttpResponse | None:
-        warning = "Those that are running are stopped, and do not begin again. Files are kept."
-        return self.confirm(request, chosen, jobs.cancel, warning=warning, done="Cancelled")
+        if is_reviewed(request):
+            self.for_each(request, chosen, jobs.cancel, "Cancelled")
+            return None
+        plans = row_by_row(chosen, partial(stop_plans.plan_cancellation, actor=actor_of(request)))
+        return review(self, request, plans, button="Cancel the jobs")
 
 
 @admin.register(Sweep)
@@ -161,8 +178,11 @@ class SweepAdmin(ReadOnlyAdmin[Sweep]):
 
     @admin.action(description="Cancel")
     def cancel(self, request: HttpRequest, chosen: QuerySet[Sweep]) -> HttpResponse | None:
-        warning = "Their running jobs are stopped, and the rest do not begin. Outputs are kept."
-        return self.confirm(request, chosen, sweeps.cancel, warning=warning, done="Cancelled")
+        if is_reviewed(request):
+            self.for_each(request, chosen, sweeps.cancel, "Cancelled")
+            return None
+        plans = row_by_row(chosen, partial(stop_plans.plan_cancellation, actor=actor_of(request)))
+        return review(self, request, plans, button="Cancel the sweeps")
 
 
 @admin.register(Dependency)

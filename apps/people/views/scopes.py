@@ -19,6 +19,7 @@ from apps.people.services import lifecycle
 from apps.people.services.memberships import is_above
 from apps.people.views.forms import GroupForm, TimeZoneForm, confirm, form_page
 from apps.sessions.models import Session
+from apps.sessions.offers import offers_for
 from apps.sessions.states import State
 
 
@@ -49,7 +50,9 @@ def sessions(request: SignedInRequest, pk: str) -> HttpResponse:
     rows = rows.filter(Q(name__icontains=search) | Q(owner__email__icontains=search) | Q(group__name__iexact=search))
     rows = rows.filter(state=state) if state in State.values else rows.exclude(state=State.TERMINATED)
     context = {"scope": scope, "search": search, "state": state, "states": State.choices}
-    return render(request, "people/sessions.html", context | {"sessions": paginate(request, rows)})
+    listing = paginate(request, rows)
+    shown = {"sessions": listing, "offers": offers_for(request.user, listing.page)}
+    return render(request, "people/sessions.html", context | shown)
 
 
 @signed_in

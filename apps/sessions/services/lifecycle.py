@@ -11,10 +11,10 @@ from apps.audit import services as audit
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.limits import MAX_SESSIONS_PER_PERSON
 from apps.core.tasks import nudge
-from apps.credits.models import Hold
 from apps.fleet.services import inventory
 from apps.scheduling.placement import Place, Wait
-from apps.sessions import admission
+from apps.sessions import admission, restarts, stop_plans
+from apps.sessions.allowances import Allowances
 from apps.sessions.capacity import Fleet
 from apps.sessions.models import JobQuerySet, Run, Session
 from apps.sessions.orders import Size
@@ -115,22 +115,34 @@ def start_again(session: Session, *, actor: User | None, size: Size | None = Non
         session.save(update_fields=["keeps_next_model"])
     if size:
         session = resize(session, size, actor)
-    _require_app(session)
     keep_workspace(session)  # It was made for a job that is still held.
     _choose_mode(session, safe_mode)
     mounts.drop_forbidden(session)  # Or one that is gone would still decide where it can go.
     fleet = Fleet.load()
-    decision = admission.admit(session, fleet)
+    decision = admit_again(session, fleet)
     timeline.move(session, State.QUEUED, _JUST_QUEUED, actor=actor, action="resume")
     queue.join(session, decision, fleet)
     if was_queued and session.state != State.STARTING:
         raise WouldWait(f"That size cannot start now, so the session keeps its size and its turn. {session.reason}")
 
 
+def admit_again(session: Session, fleet: Fleet, allowances: Allowances | None = None) -> Place | Wait:
+    _require_app(session)
+    return admission.admit(session, fleet, allowances)
+
+
 def ask_for_cards(run: Run, why: str, *, actor: User | None = None) -> None:
     """Have a parked run restored as soon as there is room, or refuse. The fleet and the run are locked."""
     if returns.want_cards(run, why, actor=actor):
         queue.place_returning(run)
+
+
+def plan_restart(session: Session, fleet: Fleet) -> restarts.RestartPlan:
+    require_no_job(session, "restarted")
+    run = session.runs.unsettled().select_related("node__pool", "node__cluster", "offering").first()
+    if run is None or session.state != State.RUNNING:
+        raise WrongState(session, "restarted", advice=" Resume or pause it first." if session.is_parked else "")
+    return restarts.plan(session, run, fleet)
 
 
 @transaction.atomic
@@ -142,14 +154,8 @@ def restart(session: Session, *, actor: User, safe_mode: bool = False) -> None:
     if session.state == State.STARTING:
         _require_mode(session, safe_mode, "restarted")
         return
-    run = _lock_unsettled_run(session)
-    if run is None or session.state != State.RUNNING:
-        raise WrongState(session, "restarted", advice=" Resume or pause it first." if session.is_parked else "")
-    if run.admin_deadline:
-        raise Refusal("An admin has asked for this session's hardware, so it cannot be restarted on it.")
-    spare = Hold.objects.get(pk=run.pk).amount_micros - run.unposted_micros
-    admission.check_restart(session, returning_micros=max(0, spare))
-    runs.begin_stop(run, StopCause.REQUESTED)
+    _lock_unsettled_run(session)
+    runs.begin_stop(plan_restart(session, Fleet.load()).run, StopCause.REQUESTED)
     _choose_mode(session, safe_mode)
     timeline.move(session, State.STARTING, "Restarting in the same place.", actor=actor, action="restart")
 
@@ -160,15 +166,15 @@ def pause(session: Session, *, actor: User | None, reason: str = "") -> None:
     if session.is_ended:
         raise WrongState(session, "paused")
     reason = reason or f"Paused by {who(session, actor)}."
-    if session.job_id:  # Otherwise any that it has are held, and wait for just this.
-        _call_off_all(session, reason, actor)
+    plan = stop_plans.plan_pause(session, actor)
+    _cancel(session, plan.cancellations, reason)
     keep_workspace(session)
     if session.can_pause:
         stop(session, reason, actor=actor)
-        if actor != session.owner:
-            timeline.tell_owner(session, "was paused", f"{reason} Your files are kept.")
-    else:
-        _keep_from_moving(session)
+    elif _keep_from_moving(session):
+        timeline.explain(session, reason)  # In place of one that says that it resumes by itself.
+    if plan.tells_owner:
+        timeline.tell_owner(session, "was paused", f"{reason} Your files are kept.")
 
 
 def stop(session: Session, reason: str, *, actor: User | None) -> None:
@@ -190,10 +196,10 @@ def call_off(session: Session, jobs: JobQuerySet, reason: str) -> None:
         _keep_from_moving(session)
 
 
-def _call_off_all(session: Session, reason: str, actor: User | None) -> None:
-    call_off(session, session.jobs.all(), reason)
-    if session.is_throwaway and actor not in (None, session.owner):
+def _cancel(session: Session, cancellations: stop_plans.Cancellations, reason: str) -> None:
+    if cancellations.stops_sweep:
         session.jobs.update(is_stopped_by_admin=True)
+    call_off(session, cancellations.jobs, reason)
 
 
 @transaction.atomic
@@ -202,13 +208,14 @@ def terminate(session: Session, *, actor: User | None, reason: str = "") -> None
     if session.is_ended:
         return
     reason = reason or f"Terminated by {who(session, actor)}."
-    _call_off_all(session, reason, actor)
+    plan = stop_plans.plan_termination(session, actor)
+    _cancel(session, plan.cancellations, reason)
     keep_workspace(session)  # If it is ever restored.
     session.shares.all().delete()  # So that restoring it, which an admin may do, lets nobody back in.
     timeline.move(session, State.TERMINATING, reason, actor=actor, action="terminate")
     if not _stop_run(session):
         runs.finish_terminating(session)
-    if actor != session.owner:
+    if plan.tells_owner:
         timeline.tell_owner(session, "was terminated", reason)
 
 
@@ -225,13 +232,17 @@ def restore(session: Session, *, actor: User | None) -> None:
         raise FilesErased(f"The files of “{session}” are no longer kept, so it cannot be restored.")
     if session.is_throwaway:
         raise Refusal(f"“{session}” was for one job, so it cannot be restored. Its owner can still fetch its files.")
-    if session.owner.sessions.kept().count() >= MAX_SESSIONS_PER_PERSON:
-        raise LimitReached(f"A person can keep {MAX_SESSIONS_PER_PERSON} sessions. Terminate one first.")
-    quotas.check_room(session.workspace_gib, group=session.group, person=session.owner, asker=actor)
+    check_room_to_restore(session, actor)
     session.purge_due_at, reason = None, f"Restored by {who(session, actor)}."
     timeline.move_all({session: reason}, State.PAUSED, actor=actor, action="restore", also=["purge_due_at"])
     if actor != session.owner:
         timeline.tell_owner(session, "was restored", reason)
+
+
+def check_room_to_restore(session: Session, actor: User | None) -> None:
+    if session.owner.sessions.kept().count() >= MAX_SESSIONS_PER_PERSON:
+        raise LimitReached(f"A person can keep {MAX_SESSIONS_PER_PERSON} sessions. Terminate one first.")
+    quotas.check_room(session.workspace_gib, group=session.group, person=session.owner, asker=actor)
 
 
 @transaction.atomic
@@ -302,9 +313,9 @@ def _choose_mode(session: Session, safe_mode: bool) -> None:
         timeline.note(session, "Its owner asked for safe mode, in which JupyterLab loads nothing from the home folder.")
 
 
-def _keep_from_moving(session: Session) -> None:
-    """One that is on its way to another node must now stay paused."""
-    session.runs.unsettled().filter(stop_cause__in=MOVING_CAUSES).update(stop_cause=StopCause.REQUESTED)
+def _keep_from_moving(session: Session) -> bool:
+    """One that is on its way to another node must now stay paused. Return whether it was."""
+    return bool(session.runs.unsettled().filter(stop_cause__in=MOVING_CAUSES).update(stop_cause=StopCause.REQUESTED))
 
 
 def _lock_unsettled_run(session: Session) -> Run | None:

@@ -81,7 +81,9 @@ def restart_in(session: Session, place: Place) -> None:
     """Give a session the place that its last run freed in this same transaction."""
     fleet = Fleet.load().narrowed_to(place)
     if not isinstance(fleet.decide(session), Place):
-        timeline.move(session, State.QUEUED, "Its place can no longer be used, so it is waiting for another.")
+        reason = "Its place can no longer be used, so it is waiting for another."
+        timeline.move(session, State.QUEUED, reason)
+        timeline.tell_owner(session, "could not restart where it was", f"{reason} Your files are kept.")
         timeline.keep_price(session, session.asking_price)
         return
     try:

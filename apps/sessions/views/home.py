@@ -11,6 +11,7 @@ from apps.sessions.capacity import Fleet
 from apps.sessions.idle.models import Watch
 from apps.sessions.idle.outlook import outlook_of
 from apps.sessions.models import Run, Session, SessionQuerySet, SessionShare
+from apps.sessions.offers import offers_for
 from apps.sessions.states import RESTING_STATES, State
 
 
@@ -30,7 +31,8 @@ def home(request: SignedInRequest) -> HttpResponse:
     context = {
         "tab": tab,
         "tabs": list(tabs),
-        "sessions": paginate(request, tabs[tab]),
+        "sessions": (listing := paginate(request, tabs[tab])),
+        "offers": offers_for(user, listing.page, fleet),
         "shared": paginate(request, SessionShare.objects.held_by(user).with_related(), "shared"),
         "stopping_soon": [run for run in runs.defer("log_tail").order_by("planned_stop_at") if run.upcoming_stop],
         "idle_warnings": [outlook_of(watch.run.session) for watch in warned],

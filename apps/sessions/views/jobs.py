@@ -15,6 +15,7 @@ from apps.sessions.job_places import places_of
 from apps.sessions.models import Job, Session
 from apps.sessions.projects import outputs
 from apps.sessions.services import job_output, jobs, lifecycle
+from apps.sessions.stop_plans import plan_cancellation
 from apps.sessions.sweep_progress import progress_of
 from apps.sessions.views.spot_field import spot_field
 
@@ -101,7 +102,8 @@ def new_job(request: SignedInRequest, pk: str) -> HttpResponse:
 def cancel(request: SignedInRequest, pk: str) -> HttpResponse:
     job = _find(request, pk)
     if request.method != "POST":
-        return render(request, "jobs/cancel.html", {"job": job, "way_back": job.get_absolute_url()})
+        context = {"job": job, "plan": plan_cancellation(job, request.user), "way_back": job.get_absolute_url()}
+        return render(request, "jobs/cancel.html", context)
     jobs.cancel(job, actor=request.user)
     return redirect(job)
 

@@ -15,14 +15,18 @@ from django_htmx.http import HttpResponseClientRedirect
 from apps.audit.access import get_visible_or_404
 from apps.core import terminal
 from apps.core.amounts import format_milli
+from apps.core.errors import Refusal
+from apps.core.plans import Plan
 from apps.core.views.guards import SignedInRequest, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_message
 from apps.scheduling.snapshot import WHOLE_CARD
-from apps.sessions import visitors
+from apps.sessions import stop_plans, visitors
+from apps.sessions.capacity import Fleet
 from apps.sessions.idle.outlook import outlook_of
 from apps.sessions.idle.services import pauses
 from apps.sessions.models import Mount, Session, VolumePath
+from apps.sessions.offers import offers_for
 from apps.sessions.orders import Size
 from apps.sessions.parking.outlook import parking_of
 from apps.sessions.parking.services import requests
@@ -36,7 +40,6 @@ from apps.sessions.usage.services.live import Feed, FeedState, can_have_feed, fe
 from apps.sessions.usage.tiles import tiles_of
 from apps.sessions.views.order_form import hidden_form
 from apps.sessions.workspaces import overview
-from apps.sessions.workspaces.services import growth
 from apps.storage.access import rights
 
 
@@ -46,6 +49,7 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
     session = _find(request, pk)
     context: dict[str, object] = {
         "session": session,
+        "offer": offers_for(request.user, [session])[0],
         "runs": paginate(request, session.runs.select_related("node", "offering"), "runs"),
         "timeline": paginate(request, session.timeline.all(), "timeline"),
         "volumes": _volumes_of(session),
@@ -57,8 +61,7 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
     if not request.htmx:  # The charts change only with each sweep, and have a slower timer of their own.
         context |= _charts_context(session)
     if session.state != State.TERMINATED:
-        may_grow = session.owner_id == request.user.pk and growth.obstacle(session) is None
-        context |= {"disk": overview.workspace_of(session), "may_grow": may_grow}
+        context["disk"] = overview.workspace_of(session)
     if session.owner_id == request.user.pk and (shares := list(session.shares.active().with_related())):
         context |= {"shares": shares, "present": sorted({each.email for each in visitors.present(session)})}
     if session.owner_id == request.user.pk and not (session.job_id or session.is_ended):
@@ -100,7 +103,11 @@ def park(request: SignedInRequest, pk: str) -> HttpResponse:
 @require_safe_or_post
 def pause(request: SignedInRequest, pk: str) -> HttpResponse:
     session = _find(request, pk)
-    return _confirm_and_ask(request, session, lifecycle.pause, "sessions/pause.html", is_possible=session.can_pause)
+    if request.method == "POST":
+        return _ask(request, session, lifecycle.pause)
+    if not session.can_pause:
+        return _turn_back(request, session)
+    return _confirm(request, session, "sessions/pause.html", stop_plans.plan_pause(session, request.user))
 
 
 @signed_in
@@ -108,17 +115,26 @@ def pause(request: SignedInRequest, pk: str) -> HttpResponse:
 def restart(request: SignedInRequest, pk: str) -> HttpResponse:
     session = _find(request, pk)
     lifecycle.require_owner(session, request.user, "restart")  # Before asking, not only after.
-    is_running = session.state == State.RUNNING
-    service = partial(lifecycle.restart, safe_mode="safe_mode" in request.POST)
-    return _confirm_and_ask(request, session, service, "sessions/restart.html", is_possible=is_running)
+    if request.method == "POST":
+        return _ask(request, session, partial(lifecycle.restart, safe_mode="safe_mode" in request.POST))
+    if session.state != State.RUNNING:
+        return _turn_back(request, session)
+    try:
+        plan = lifecycle.plan_restart(session, Fleet.load())
+    except Refusal as refusal:
+        return _turn_back(request, session, refusal.message)
+    return _confirm(request, session, "sessions/restart.html", plan)
 
 
 @signed_in
 @require_safe_or_post
 def terminate(request: SignedInRequest, pk: str) -> HttpResponse:
     session = _find(request, pk)
-    template = "sessions/terminate.html"
-    return _confirm_and_ask(request, session, lifecycle.terminate, template, is_possible=not session.is_ended)
+    if request.method == "POST":
+        return _ask(request, session, lifecycle.terminate)
+    if session.is_ended:
+        return _turn_back(request, session)
+    return _confirm(request, session, "sessions/terminate.html", stop_plans.plan_termination(session, request.user))
 
 
 @signed_in
@@ -170,16 +186,15 @@ def _find(request: SignedInRequest, pk: str) -> Session:
     return get_visible_or_404(request, Session.objects.visible_to(request.user).with_runs(), pk)
 
 
-def _confirm_and_ask(
-    request: SignedInRequest, session: Session, service: Callable[..., None], template: str, *, is_possible: bool
-) -> HttpResponse:
-    if request.method == "POST":
-        return _ask(request, session, service)
-    if not is_possible:  # The link was on a page that has gone stale.
-        messages.info(request, f"“{session}” is {session.state} now.")
-        url = session.get_absolute_url()
-        return HttpResponseClientRedirect(url) if request.htmx else redirect(url)
-    return render(request, template, {"session": session, "way_back": _way_back(request, session)})
+def _confirm(request: SignedInRequest, session: Session, template: str, plan: Plan) -> HttpResponse:
+    return render(request, template, {"session": session, "plan": plan, "way_back": _way_back(request, session)})
+
+
+def _turn_back(request: SignedInRequest, session: Session, why: str = "") -> HttpResponse:
+    """The link was on a page that has gone stale."""
+    messages.info(request, why or f"“{session}” is {session.state} now.")
+    url = session.get_absolute_url()
+    return HttpResponseClientRedirect(url) if request.htmx else redirect(url)
 
 
 def _ask(request: SignedInRequest, session: Session, service: Callable[..., None]) -> HttpResponse:

@@ -16,6 +16,7 @@ from apps.sessions.job_places import places_of
 from apps.sessions.models import Job, Sweep
 from apps.sessions.result_files import FILE_NAME, Value
 from apps.sessions.services import sweeps
+from apps.sessions.stop_plans import plan_cancellation
 from apps.sessions.sweep_progress import progress_of
 from apps.sessions.sweep_tables import Table
 
@@ -67,7 +68,8 @@ def download_table(request: SignedInRequest, pk: str) -> CsvResponse:
 def cancel(request: SignedInRequest, pk: str) -> HttpResponse:
     sweep = _find(request, pk)
     if request.method != "POST":
-        return render(request, "sweeps/cancel.html", {"sweep": sweep, "way_back": sweep.get_absolute_url()})
+        context = {"sweep": sweep, "plan": plan_cancellation(sweep, request.user), "way_back": sweep.get_absolute_url()}
+        return render(request, "sweeps/cancel.html", context)
     sweeps.cancel(sweep, actor=request.user)
     return redirect(sweep)
 

@@ -18,8 +18,9 @@ from apps.core import secret_store
 from apps.core.errors import Refusal
 from apps.core.suspension import refuse_if_suspended
 from apps.core.tasks import nudge
+from apps.core.wording import listed
 from apps.fleet import runtimes
-from apps.fleet.models import Cluster
+from apps.fleet.models import Cluster, Node
 from apps.fleet.services import inventory
 from apps.runtimes.files import greeting, program
 from apps.runtimes.files.protocol import FileServerRef, FileServerSpec, FileServerStatus
@@ -103,6 +104,7 @@ def start(folder: Folder, *, adds: bool) -> Server:
     if folder.cluster.last_error:
         raise NotYet(f"{folder.cluster} does not answer just now.")
     row = _claim_volume(folder, adds=adds) if isinstance(folder.row, Volume) else _claim_workspace(folder, adds=adds)
+    check_node(replace(folder, row=row))
     spec = _spec(replace(folder, row=row))
     try:
         status = runtimes.runtime_for(folder.cluster).file_servers.ensure(spec)
@@ -121,6 +123,20 @@ def start(folder: Folder, *, adds: bool) -> Server:
         Session.objects.filter(pk=row.pk).update(opened_at=timezone.now())
         nudge("locate_workspace", row.pk)
     return Server(status)
+
+
+def check_node(folder: Folder) -> None:
+    """A server runs only on nodes that its group may use, or beside a run that is still there."""
+    row, group = folder.row, folder.group
+    if not (tied := row.workspace_nodes if isinstance(row, Session) else row.nodes) or folder.cluster.is_local:
+        return
+    nodes = Node.objects.filter(cluster=folder.cluster, name__in=tied, deleted=False).select_related("pool")
+    tenants = {node.pool.tenant_id if node.pool else None for node in nodes}
+    if tenants and tenants.isdisjoint([None, group.pk, group.organization_id]) and not _node_of_run(folder.id):
+        raise CannotServe(
+            f"The files of “{row}” are on {listed(tied, 3)}, which is dedicated to another group. They are kept there. "
+            "Ask an admin to open it to your group."
+        )
 
 
 def nudge_tidying() -> None:
