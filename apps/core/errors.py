@@ -23,6 +23,10 @@ class Forbidden(Refusal):
     status = HTTPStatus.FORBIDDEN
 
 
+class Barred(Forbidden):
+    """The thing is the person's own, so a page gives the reason beside it, and not on an error page."""
+
+
 class InUse(Refusal):
     code = "in_use"
 

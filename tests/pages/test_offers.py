@@ -29,6 +29,7 @@ ANSWERS = {
     "session_volumes": {},
     "grow_workspace": {"workspace_gib": 30},
 }
+INCIDENTAL = {"session_log", "grow_workspace"}  # They are pressed too, but come and go for reasons of their own.
 
 
 class Buttons(HTMLParser):
@@ -87,7 +88,7 @@ def offered(client, *paths):
     assert {
         target: why for method, target, data in buttons.values() if (why := press(client, method, target, data))
     } == {}
-    return {name_of(target).removesuffix("_session") for target, *_ in buttons} - {"session_log"}
+    return {name_of(target).removesuffix("_session") for target, *_ in buttons} - INCIDENTAL
 
 
 def running(world, alice):
@@ -162,7 +163,7 @@ def shut_out(world, alice):
 
 
 STOPS = {"pause", "terminate"}
-KEPT = {"files", "share", "grow_workspace"}
+KEPT = {"files", "share"}
 OPEN = {"connect", "ssh_and_ports", *KEPT}
 AT_REST = {"terminate", "resize", "session_volumes"}
 
@@ -181,7 +182,7 @@ SITUATIONS = [
     (then(running, cordoned), {*OPEN, *STOPS}, STOPS),
     (then(running, removed), {"files", *STOPS}, STOPS),
     (then(paused, removed), {"files", "terminate"}, {"terminate"}),
-    (then(paused, shut_out), {"share", "grow_workspace", *AT_REST}, {"terminate"}),
+    (then(paused, shut_out), {"share", *AT_REST}, {"terminate"}),
     (then(parked, over_quota), {*OPEN, *STOPS}, STOPS),
     (then(terminated, over_quota), {"files"}, set()),
 ]

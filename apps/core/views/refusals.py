@@ -1,4 +1,4 @@
-"""Telling a person why a service declined. `Forbidden` is left to `signed_in`."""
+"""Telling a person why a service declined. A plain `Forbidden` is left to `signed_in`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 from django.forms import BaseForm
 from django.http import HttpRequest
 
-from apps.core.errors import Forbidden, Refusal, describe
+from apps.core.errors import Barred, Forbidden, Refusal, describe
 
 
 def refusal_as_message(request: HttpRequest) -> AbstractContextManager[None]:
@@ -24,7 +24,7 @@ def refusal_as_form_error(form: BaseForm) -> AbstractContextManager[None]:
 def _reported(report: Callable[[str], None]) -> Iterator[None]:
     try:
         yield
-    except Forbidden:
-        raise
     except (Refusal, ValidationError) as error:
+        if isinstance(error, Forbidden) and not isinstance(error, Barred):
+            raise
         report(describe(error))

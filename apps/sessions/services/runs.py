@@ -2,7 +2,6 @@
 
 from datetime import datetime, timedelta
 
-from django.conf import settings
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
@@ -10,10 +9,10 @@ from apps.core.tasks import nudge
 from apps.fleet.services import inventory
 from apps.scheduling.placement import Place
 from apps.sessions.models import Job, Run, RunQuerySet, Session
-from apps.sessions.projects import outputs
 from apps.sessions.projects.limits import MOST_LEFT_WORKSPACES
 from apps.sessions.services import job_output, metering, queue, refused_pods, timeline
 from apps.sessions.states import MOVING_CAUSES, JobState, RunPhase, State, StopCause
+from apps.sessions.stop_plans import retention_hours
 
 
 def note_signs_of_life(runs: RunQuerySet, alive_at: datetime) -> None:
@@ -114,12 +113,10 @@ def release(run: Run) -> None:
 
 
 def finish_terminating(session: Session) -> None:
-    if session.may_have_workspace:
-        is_kept = not session.is_throwaway or outputs.may_be_left_in(session)
-        hours = settings.WORKSPACE_RETENTION_HOURS if is_kept else 0
+    if (hours := retention_hours(session)) is not None:
         session.purge_due_at = timezone.now() + timedelta(hours=hours)
         session.save(update_fields=["purge_due_at"])
-        if not is_kept:
+        if session.is_throwaway and not hours:
             nudge("purge_workspace", session.pk)
         elif session.is_throwaway:
             _erase_surplus_throwaways(session)

@@ -176,10 +176,16 @@ def _volumes_of(session: Session) -> list[tuple[VolumePath, str]]:
     if not session.chosen_volumes:
         return []
     read_only = dict(Mount.objects.live().filter(run__session=session).values_list("volume", "read_only"))
-    statuses = dict.fromkeys(rights(session.owner, session.group), "At its next start")
-    statuses |= {volume.pk: "Deleted" for volume in session.chosen_volumes if volume.deleted_at}
+    statuses = {
+        pk: "At its next start" if may_write else "Read-only, at its next start"
+        for pk, may_write in rights(session.owner, session.group).items()
+    }
+    statuses |= {
+        volume.pk: "Deleted, so it starts without it" for volume in session.chosen_volumes if volume.deleted_at
+    }
     statuses |= {pk: "Read-only" if is_read_only else "Read-write" for pk, is_read_only in read_only.items()}
-    return [(path, statuses.get(str(path.volume_id), "No longer shared")) for path in session.listed_paths]
+    lost = "No longer shared, so it starts without it"
+    return [(path, statuses.get(str(path.volume_id), lost)) for path in session.listed_paths]
 
 
 def _find(request: SignedInRequest, pk: str) -> Session:
