@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 
-from apps.accounts.models import WORKING_ROLES, Group, Membership, Organization, User
+from apps.accounts.models import Group, Membership, Organization, User
 from apps.accounts.scopes import Scope, admins_of
 from apps.core.errors import Forbidden
 from apps.core.wording import listed
@@ -37,8 +37,8 @@ def admins_at(level: Scope | None) -> list[User]:
 def below(scope: Scope) -> QuerySet[Any]:
     """Whom it may fund: an organization's groups, or the people who may work in a group."""
     if isinstance(scope, Organization):
-        return Group.objects.filter(organization=scope)
-    members = Membership.objects.filter(group=scope, role__in=WORKING_ROLES)
+        return Group.objects.unarchived().filter(organization=scope)
+    members = Membership.objects.working().filter(group=scope)
     return User.objects.filter(is_active=True, pk__in=members.values("user"))
 
 

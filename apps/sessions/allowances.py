@@ -9,7 +9,7 @@ from typing import Any, Self
 from django.db.models import Count, F, Q, QuerySet, Sum
 from django.db.models.functions import Greatest
 
-from apps.accounts.models import WORKING_ROLES, Membership
+from apps.accounts.models import Membership
 from apps.catalog.policies import Layer, Limits, Rulebook
 from apps.credits import holdings
 from apps.credits.models import Budget, Wallet
@@ -87,7 +87,7 @@ class Allowances:
         funds = holdings.funds_of(wallets)
         return cls(
             rules,
-            set(Membership.objects.filter(user__in=owners, role__in=WORKING_ROLES).values_list("user", "group")),
+            set(Membership.objects.working().filter(user__in=owners).values_list("user", "group")),
             in_use,
             defaultdict(Funds, {wallet.owner_id: funds[wallet.pk] for wallet in wallets}),
             set(Run.objects.live().filter(session__in=sessions).values_list("session", flat=True)),

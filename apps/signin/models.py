@@ -95,6 +95,8 @@ class ClaimMapping(models.Model):
     def clean(self) -> None:
         if self.group and self.group.personal_for_id:
             raise ValidationError("Nobody else can join a person's own group.")
+        if self.group and self.group.archived_at:
+            raise ValidationError(f"{self.group} is archived, so nobody can join it.")
 
     @property
     def scope(self) -> Scope:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from django.db.models import Q
 
-from apps.accounts.models import Group, User
+from apps.accounts.models import Group, Role, User
 from apps.core.errors import Forbidden
 from apps.storage.models import Volume, VolumeGrant, VolumeShare
 
@@ -57,6 +57,13 @@ def mountable(user: User, groups: Iterable[Group]) -> dict[Volume, dict[Group, b
         for volume in volumes.filter(cluster__retired_at=None)
         if volume.cluster.is_open_to(user)
     }
+
+
+def may_only_read(user: User, volume: Volume) -> bool:
+    """Without mounting it: its owner, even after leaving its group, and the leads of an archived group its own."""
+    if volume.owner_id or volume.group is None or volume.group.archived_at is None:
+        return volume.owner_id == user.pk
+    return user.memberships.filter(group=volume.group, role=Role.GROUP_ADMIN).exists()
 
 
 def may_manage(user: User, volume: Volume) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from django.db import transaction
+from django.dispatch import Signal
 
 from apps.accounts.models import Group, User
 from apps.accounts.scopes import Scope
@@ -12,6 +13,8 @@ from apps.credits import levels
 from apps.credits.models import Wallet
 from apps.credits.services import grants, news
 from apps.credits.services.wallets import wallet_of, wallets_of
+
+taken_back = Signal()  # In the same transaction, for an app above that counts what it has had handed out.
 
 
 @transaction.atomic
@@ -54,5 +57,6 @@ def take_back_from(
     recipients = levels.choose(levels.recipients_of(scope), chosen, problem=f"These have no credit from {scope}")
     advisory_lock(Lock.FLEET)
     taken = grants.take_back(wallet_of(scope), wallets_of(recipients).values(), amount_micros, note=note, actor=actor)
+    taken_back.send(None, scope=scope, recipients=recipients, taken=taken, is_everything=amount_micros is None)
     news.tell_holders(taken, scope, "took back", note)
     return taken

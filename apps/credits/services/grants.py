@@ -6,7 +6,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Q
 
-from apps.accounts.models import User
+from apps.accounts.models import Archived, User
 from apps.core.amounts import MICROS_PER_CREDIT
 from apps.core.errors import LimitReached
 from apps.core.limits import MAX_BALANCE_CREDITS, MAX_CREDITS
@@ -54,6 +54,9 @@ def hand_out(source: Wallet, amounts: Mapping[Wallet, int], *, note: str = "", a
         raise ValidationError("A wallet cannot fund itself.")
     with open_books([source.pk, *(wallet.pk for wallet in amounts)], actor=actor) as books:
         source = books.wallets[source.pk]
+        for wallet in books.wallets.values():
+            if wallet.group and wallet.group.archived_at:
+                raise Archived(wallet.group)
         check_funds(source, sum(amounts.values()))
         for recipient, micros in amounts.items():
             wallet = books.wallets[recipient.pk]

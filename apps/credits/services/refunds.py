@@ -3,7 +3,7 @@
 from django.db import transaction
 from django.db.models import Sum
 
-from apps.accounts.models import WORKING_ROLES, Group, User
+from apps.accounts.models import Group, User
 from apps.accounts.scopes import Scope
 from apps.audit import services as audit
 from apps.core.amounts import credits_decimal, format_credits
@@ -50,7 +50,7 @@ def refund_charge(charge: Transfer, amount_micros: int | None = None, *, note: s
             Lock.FLEET
         )  # Before its wallet is opened, which a refill that holds this lock may be opening too.
     charged = _charged_wallet(charge)
-    if isinstance(payer, Group) and not payer.memberships.filter(user=charged.owner, role__in=WORKING_ROLES).exists():
+    if isinstance(payer, Group) and not payer.memberships.working().filter(user=charged.owner).exists():
         raise Refusal(f"{charged} is no longer a member of {payer}, so could not spend its credit. Nothing was paid.")
     wallet_id, source_id = charged.pk, wallet_of(payer).pk
     with open_books([wallet_id, source_id], actor=actor) as books:

@@ -29,6 +29,7 @@ class AlreadyClosed(Refusal):
 
 @transaction.atomic
 def ask(group: Group, amount_micros: int, *, reason: str, for_group: bool = False, actor: User) -> CreditRequest:
+    group.check_not_archived()
     if for_group:
         actor.check_administers(group)
     elif not actor.may_work_in(group):
@@ -89,6 +90,13 @@ def withdraw(request: CreditRequest, *, actor: User) -> None:
     )
 
 
+@transaction.atomic
+def lapse(request: CreditRequest, reason: str) -> None:
+    """Nobody can pay it any more."""
+    _close(request := _lock_pending(request), State.DECLINED, "decline", reason, None)
+    _tell_asker(request, reason)
+
+
 def _lock_pending(request: CreditRequest) -> CreditRequest:
     request = CreditRequest.objects.locked().get(pk=request.pk)
     if request.state != State.PENDING:
@@ -96,7 +104,7 @@ def _lock_pending(request: CreditRequest) -> CreditRequest:
     return request
 
 
-def _close(request: CreditRequest, state: State, verb: str, note: str, actor: User) -> None:
+def _close(request: CreditRequest, state: State, verb: str, note: str, actor: User | None) -> None:
     request.state, request.note, request.closed_at = state, note, timezone.now()
     request.save(update_fields=["state", "note", "closed_at", "granted_micros"])
     after = {"state": state, "granted": credits_decimal(request.granted_micros), "note": note}

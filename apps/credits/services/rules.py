@@ -20,6 +20,8 @@ def setter_of(scope: Scope, *, from_above: bool) -> Scope | None:
 @transaction.atomic
 def set_rule(model: type[Rule], scope: Scope, *, from_above: bool, amount_micros: int, mode: str, actor: User) -> Rule:
     levels.check_acts_for(actor, setter_of(scope, from_above=from_above))
+    if isinstance(scope, Group):
+        scope.check_not_archived()
     wanted = {"amount_micros": amount_micros, "mode": mode}
     key = {"group" if isinstance(scope, Group) else "organization": scope, "from_above": from_above}
     defaults = wanted | {"month_began": first_day(Month.of(timezone.now(), scope.zone))}

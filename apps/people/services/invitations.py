@@ -26,7 +26,14 @@ from apps.notifications.models import Topic
 from apps.notifications.services import notify, notify_all
 from apps.people.models import ImportedCredit, Invitation
 from apps.people.services.lifecycle import create_person
-from apps.people.services.memberships import add_member, check_expiry, confirm, news_for, news_of_addition
+from apps.people.services.memberships import (
+    add_member,
+    check_expiry,
+    check_takes_people,
+    confirm,
+    news_for,
+    news_of_addition,
+)
 
 LIFETIME = timedelta(days=14)
 MAX_PER_ADMIN_PER_DAY = 10_000
@@ -57,6 +64,7 @@ def invite(draft: Invitation, *, actor: User) -> Invitation:
     now = timezone.now()
     draft.email, draft.expires_at = draft.email.lower(), now + LIFETIME
     draft.full_clean()
+    check_takes_people(draft.scope)
     check_expiry(draft.membership_expires_at)
     if draft.scope.memberships.filter(user__email=draft.email).exists():
         raise ValidationError(f"{draft.email} is already in {draft.scope}.")

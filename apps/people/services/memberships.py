@@ -48,6 +48,7 @@ def add_member(
 ) -> Membership:
     """An org_admin's `group` is their organization. Someone who is in it already is left as they are."""
     lock_fleet()  # Every write to memberships takes it, so placement never acts on one that has just gone.
+    check_takes_people(group)
     check_expiry(expires_at)
     end_expired(list(Membership.including_expired.expired().filter(user=user, **scope_field(group))))
     if membership := group.memberships.filter(user=user).first():
@@ -76,6 +77,7 @@ def change_member(membership: Membership, changes: audit.Changes, *, actor: User
         check_expiry(changed.expires_at)
         Membership.objects.filter(pk=changed.pk).update(warned_of_expiry=False)
     if (changed.user, changed.scope) != (current.user, current.scope):  # Only a super_admin can do that.
+        check_takes_people(changed.scope)
         _after_removal([current], actor)
         notify_all([news_of_addition(changed.user, changed.scope, changed.role, actor)])
     elif changed.role != current.role and actor != changed.user:
@@ -185,6 +187,11 @@ def return_credit(ended: Sequence[Membership]) -> None:
         working = group.memberships.filter(role__in=WORKING_ROLES).values("user")
         ImportedCredit.objects.filter(group=group).exclude(user__in=working).delete()
     nudge("bill")  # Which ends their runs' bills now, and gives notice.
+
+
+def check_takes_people(scope: Scope | None) -> None:
+    if isinstance(scope, Group):
+        scope.check_not_archived()
 
 
 def check_expiry(expires_at: datetime | None) -> None:

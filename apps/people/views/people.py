@@ -43,7 +43,8 @@ def people(request: SignedInRequest, pk: str) -> HttpResponse:
         "invitations": paginate(request, invited.select_related("group"), "invitations"),
     }
     if isinstance(scope, Organization):
-        context["groups"] = paginate(request, scope.all_groups(), "groups")
+        context["groups"] = paginate(request, scope.all_groups().unarchived(), "groups")
+        context["archived"] = paginate(request, scope.all_groups().archived().order_by("-archived_at"), "archived")
     else:
         context["may_edit_group"] = memberships.is_above(request.user, scope)
     return render(request, "people/list.html", context)

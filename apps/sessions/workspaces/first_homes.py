@@ -72,7 +72,10 @@ def usable_nodes(folder_id: str, cluster: Cluster, group: Group) -> list[str]:
 def _usable(cluster: Cluster, group: Group) -> list[Node]:
     tenants = {None, group.pk, group.organization_id}
     nodes = Node.objects.filter(cluster=cluster, present=True, ready=True).select_related("pool", "cluster")
-    return [node for node in nodes if node.state == "ready" and (node.pool and node.pool.tenant_id) in tenants]
+    ready = [node for node in nodes if node.state == "ready"]
+    if group.archived_at:  # Its pool may have gone to next term, while its files are still to be downloaded.
+        return ready
+    return [node for node in ready if (node.pool and node.pool.tenant_id) in tenants]
 
 
 def _files_by_node(sessions: SessionQuerySet, volumes: list[Volume]) -> Counter[str]:

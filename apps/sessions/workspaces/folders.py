@@ -77,6 +77,6 @@ def _volume(volume: Volume, user: User) -> Folder:
     if rights:
         group = max(rights, key=lambda each: rights[each])
         return Folder(volume, user, group, volume.cluster, rights[group])
-    if volume.group and volume.owner_id == user.pk:
+    if volume.group and access.may_only_read(user, volume):
         return Folder(volume, user, volume.group, volume.cluster, writable=False)
     raise Forbidden(f"Only those who can mount “{volume}” can open its files.")

@@ -65,7 +65,7 @@ def join(offer: ClaimedRole) -> None:
 
 def _add_or_offer(claimed: ClaimedRole, mapping: ClaimMapping) -> None:
     user, scope = claimed.user, claimed.scope
-    if consent.has_left(user, scope):
+    if consent.has_left(user, scope) or (mapping.group and mapping.group.archived_at):
         return
     if not mapping.needs_consent or consent.may_add_at_once(user, scope):
         _add(claimed, awaits_consent=mapping.needs_consent, actor=None)
@@ -96,7 +96,7 @@ def _is_open(claimed: ClaimedRole) -> bool:
     user, scope = claimed.user, claimed.scope
     return (
         (not claimed.has_joined or consent.has_left(user, scope))
-        and scope.claim_mappings.filter(value=claimed.value, role=claimed.role).exists()
+        and scope.claim_mappings.filter(value=claimed.value, role=claimed.role, group__archived_at=None).exists()
         and not scope.memberships.filter(user=user).exists()
     )
 

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from apps.accounts.models import WORKING_ROLES, Group, Membership
@@ -34,15 +34,22 @@ def charge_due() -> None:
     working = Membership.objects.filter(
         user=OuterRef("owner"), user__is_active=True, group=OuterRef("group"), role__in=WORKING_ROLES
     )
-    rented = Volume.objects.live().without_caches().filter(is_priced)
+    rented = Volume.objects.live().without_caches().filter(is_priced, group__archived_at=None)
     has_moved = set(rented.filter(owner__isnull=False, rent_is_waived=Exists(working)).values_list("pk", flat=True))
     volumes = rented.select_related("group__organization", "storage_class").iterator()
     for_each((volume.pk for volume in volumes if volume.pk in has_moved or _is_due(volume)), _charge)
 
 
+def end_all(volumes: QuerySet[Volume]) -> None:
+    """Charge up to now, and never again. The caller holds the fleet lock, and goes on to archive their group."""
+    for volume in volumes.select_for_update(of=["self"], no_key=True):
+        settle(volume)
+    volumes.update(rent_is_waived=True, is_unpaid=False, next_rate_micros=None, next_rate_from=None)
+
+
 def settle(volume: Volume) -> None:
     """Charge a locked volume up to now, and follow its class's price. What cannot be paid is written off."""
-    if volume.group is None or volume.storage_class is None or volume.is_cache:
+    if volume.group is None or volume.storage_class is None or volume.is_cache or volume.group.archived_at:
         return
     now, was_unpaid, was_waived = timezone.now(), volume.is_unpaid, volume.rent_is_waived
     is_out_of_reach = volume.owner is not None and not volume.owner.may_work_in(volume.group)

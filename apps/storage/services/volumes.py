@@ -71,6 +71,7 @@ def expand(volume: Volume, size_gib: int, *, actor: User) -> None:
     volume = lock_live(volume)
     if not (volume.group and volume.storage_class and volume.size_gib):
         raise NotExpandable("A registered volume's size is not gShare's to change.")
+    volume.group.check_not_archived()
     if size_gib == volume.size_gib:
         return
     if size_gib < volume.size_gib:
@@ -140,6 +141,18 @@ def erase(volume: Volume, *, actor: User) -> None:
         nudge("purge_volume", volume.pk)
 
 
+@transaction.atomic
+def erase_with_group(volume: Volume, reason: str) -> None:
+    """On the day that was announced at the end of its group's term, so without a grace period."""
+    volume = _lock(volume)
+    if not (volume.deleted_at or Volume.objects.filter(pk=volume.pk).mounted().exists()):
+        volume.deleted_at = volume.purge_due_at = timezone.now()
+        volume.save(update_fields=["deleted_at", "purge_due_at"])
+        audit.record("volume.delete", volume, actor=None, after={"purge_due_at": volume.purge_due_at})
+        notices.tell_managers(volume, "was erased", reason)
+        nudge("purge_volume", volume.pk)
+
+
 def end_grace_period(volume: Volume, reason: str, *, actor: User | None) -> None:
     """For a caller that holds the fleet's lock."""
     volume.purge_due_at = timezone.now()
@@ -182,4 +195,5 @@ def _administered(user: User, group: Group | None) -> Group:
     if group is None or group._state.adding:
         raise ValidationError({"group": "Say which group the volume is for."})
     user.check_administers(group)
+    group.check_not_archived()
     return group

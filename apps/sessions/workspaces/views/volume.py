@@ -173,6 +173,7 @@ def _show(
         "volume": volume,
         "folders": volume_paths.of_person(user).get(volume, {}),
         "way_back": _list_of(volume, user),
+        "may_read": access.may_only_read(user, volume),
         "may_manage": access.may_manage(user, volume),
         "may_delete": access.may_delete(user, volume),
         "may_erase": access.may_erase(user, volume),
