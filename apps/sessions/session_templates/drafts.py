@@ -1,6 +1,6 @@
 """The session that a template stands for. Nothing is written."""
 
-from apps.accounts.models import User
+from apps.accounts.models import Group, User
 from apps.sessions import orders
 from apps.sessions.models import Session
 from apps.sessions.orders import Size
@@ -37,3 +37,9 @@ def volumes_for(template: SessionTemplate, user: User) -> list[Volume]:
 def next_size(link: TemplateSession, template: SessionTemplate, *, is_held: bool) -> Size | None:
     """The template's, unless its owner was free to choose another and the template has not changed since."""
     return Size.of(template) if is_held or link.revision != template.revision else None
+
+
+def volumes_on_offer(group: Group, *, owner: User | None) -> list[Volume]:
+    """What a template can have: what its owner can mount or, for the group's, what every member can."""
+    rights = access.rights(owner, group) if owner else access.GroupVolumes(group).rights_of(User(), is_admin=False)
+    return list(Volume.objects.with_related().filter(pk__in=rights).order_by("name", "pk"))
