@@ -13,18 +13,23 @@ from django.template.loader import render_to_string
 from apps.core.asgi import Application, Receive, Send
 from apps.core.ids import new_id
 from apps.core.limits import MAX_BODY_BYTES
+from apps.sessions.session_templates.limits import MAX_UPLOAD_BYTES
 from gshare_site.logs import ACCESS
 
 logger = logging.getLogger(ACCESS)
 
 
 MAX_REPORT_BYTES = 6 * 1024 * 1024  # An operator's report of 2,000 nodes with eight cards each is about 5 MB.
-_REPORT_PATH = re.compile(r"/internal/(operator/[^/]+/report|gateway/[^/]+/changes)")
+_LARGER = {
+    re.compile(r"/internal/(operator/[^/]+/report|gateway/[^/]+/changes)"): MAX_REPORT_BYTES,
+    re.compile(r"/templates/[^/]+/files/"): MAX_UPLOAD_BYTES,
+}
 
 
 def limit_body(application: Application) -> Application:
     async def limited(scope: dict[str, Any], receive: Receive, send: Send) -> None:
-        limit = MAX_REPORT_BYTES if _REPORT_PATH.fullmatch(scope.get("path", "")) else MAX_BODY_BYTES
+        path = scope.get("path", "")
+        limit = next((most for paths, most in _LARGER.items() if paths.fullmatch(path)), MAX_BODY_BYTES)
         received = 0
 
         async def counting_receive() -> Mapping[str, Any]:

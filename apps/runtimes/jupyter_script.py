@@ -16,6 +16,7 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -28,6 +29,7 @@ from typing import Any
 
 PERSONAL_PREFIX = "GSHARE_PERSONAL_"  # A person's variable waits under this until the server has started.
 SAFE_MODE_VARIABLE = "GSHARE_SAFE_MODE"
+SETUP_VARIABLE = "GSHARE_SETUP"  # A program to begin beside the server, in the person's surroundings.
 PARKING = Path("/run/gshare/parking")  # Only in a pod that has cards.
 MAX_FILE_BYTES = 2**20
 TRIAL_SECONDS = 45
@@ -318,6 +320,9 @@ def skip_broken_files(home: Home) -> None:
 
 def serve(home: Home, options: Mapping[str, object], defaults: Mapping[str, Mapping[str, Any]] | None = None) -> None:
     """Run JupyterLab, after `isolate`. The home folder's harmless options win over `defaults`, and never `options`."""
+    if setup := home.environment.pop(SETUP_VARIABLE, ""):
+        with suppress(OSError):  # It goes into the background by itself.
+            subprocess.run([sys.executable, "-I", "-c", setup], env=home.environment)  # noqa: S603 - gShare's own
     import jupyterlab.labapp  # noqa: F401 - once, for the trial and the server
     from traitlets.config import Config
 

@@ -46,6 +46,7 @@ from tests.site.routes import (
     platform,
     projects,
     reports,
+    session_templates,
     sharing,
     signin,
     storage,
@@ -72,6 +73,7 @@ PARTS = [
     sweeps,
     projects,
     limits,
+    session_templates,
 ]
 ADMIN_MODELS = {model: allowed for part in [platform, *PARTS] for model, allowed in part.ADMIN_MODELS.items()}
 

@@ -23,7 +23,6 @@ from apps.core.wording import format_duration
 from apps.fleet import runtimes
 from apps.fleet.models import stale_after
 from apps.fleet.services import inventory, liveness
-from apps.personal.services.variables import environment_of
 from apps.runtimes.job_folders import JobFolders
 from apps.runtimes.protocol import (
     REQUEST_TIMEOUT_SECONDS,
@@ -54,6 +53,7 @@ from apps.sessions.services import (
     timeline,
     turns,
 )
+from apps.sessions.session_templates.services import setups
 from apps.sessions.states import RunPhase, StopCause
 from apps.sessions.workspaces.services import measuring, missing_files, mounts, workspaces
 from apps.storage.models import PosixIdentity
@@ -327,7 +327,7 @@ def _spec(run: Run, folders: JobFolders | None, *, create_before: datetime, time
         identity=identity,
         former_uid=workspaces.hand_over(run, identity.uid),
         job=replace(run.job.spec, folders=folders) if run.job else None,
-        environment=environment_of(session.owner_id) | (run.job.variables if run.job else {}),
+        environment=setups.prepare(run) | (run.job.variables if run.job else {}),
         # An admin has tried the catalogue's images. Nobody has tried a person's own.
         required_programs={APP_PROGRAMS[app]: app.label for app in session.apps} if is_own_image else {},
         safe_mode=session.is_in_safe_mode,

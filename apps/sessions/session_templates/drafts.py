@@ -4,7 +4,7 @@ from apps.accounts.models import Group, User
 from apps.sessions import orders
 from apps.sessions.models import Session
 from apps.sessions.orders import Size
-from apps.sessions.session_templates.models import SessionTemplate, TemplateSession
+from apps.sessions.session_templates.models import HeldGroup, SessionTemplate, TemplateSession
 from apps.storage import access
 from apps.storage.models import Volume
 
@@ -37,6 +37,12 @@ def volumes_for(template: SessionTemplate, user: User) -> list[Volume]:
 def next_size(link: TemplateSession, template: SessionTemplate, *, is_held: bool) -> Size | None:
     """The template's, unless its owner was free to choose another and the template has not changed since."""
     return Size.of(template) if is_held or link.revision != template.revision else None
+
+
+def next_start(link: TemplateSession) -> Session:
+    """Their resting session as the link would start it, to be quoted."""
+    size = next_size(link, link.template, is_held=HeldGroup.holds(link.user, link.template.group))
+    return size.given_to(link.session) if size else link.session
 
 
 def volumes_on_offer(group: Group, *, owner: User | None) -> list[Volume]:

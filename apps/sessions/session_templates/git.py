@@ -22,7 +22,9 @@ from apps.sessions.session_templates.starter_files import Bundle, TooManyFiles
 FETCH_SECONDS = 90
 
 # No space, backslash, query or other letters, on which parsers disagree.
-_URL = re.compile(r"(?P<scheme>https?)://(?:(?P<login>[^/\s]*)@)?(?P<rest>[A-Za-z0-9.-]+(?::\d{1,5})?/[\w.~%+/-]+)", re.A)
+_URL = re.compile(
+    r"(?P<scheme>https?)://(?:(?P<login>[^/\s]*)@)?(?P<rest>[A-Za-z0-9.-]+(?::\d{1,5})?/[\w.~%+/-]+)", re.A
+)
 
 
 class Address(NamedTuple):

@@ -98,15 +98,16 @@ def _fetch(order: Order) -> bytes:
 
 def _choose(refs: Mapping[bytes, bytes], branch: str) -> bytes:
     names = [f"refs/heads/{branch}", f"refs/tags/{branch}"] if branch else ["HEAD", "refs/heads/main"]
-    for name in names:
-        if found := refs.get(name.encode()):
-            return found
-    _refuse(f"The repository has no branch or tag “{branch}”." if branch else "The repository has no default branch.")
+    if not (found := next(filter(None, (refs.get(name.encode()) for name in names)), b"")):
+        _refuse(f"The repository has no branch or tag “{branch}”." if branch else "It has no default branch. Name one.")
+    return found
 
 
 def _descend(repository: Any, tree_id: bytes, folder: str) -> bytes:
     for name in filter(None, folder.encode().split(b"/")):
-        mode, tree_id = repository[tree_id][name] if name in repository[tree_id] else (0, b"")
+        mode, tree_id = next(
+            ((each.mode, each.sha) for each in repository[tree_id].items() if each.path == name), (0, b"")
+        )
         if not stat.S_ISDIR(mode):
             _refuse(f"The repository has no folder “{folder}”.")
     return tree_id

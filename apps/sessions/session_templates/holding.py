@@ -2,13 +2,26 @@
 
 from dataclasses import replace
 
+from apps.accounts import workplaces
+from apps.accounts.models import Group, User
 from apps.core.errors import Refusal
 from apps.sessions.models import Session
 from apps.sessions.orders import Size
+from apps.sessions.session_templates.models import HeldGroup
 
 
 class HeldToTemplates(Refusal):
     code = "held_to_templates"
+
+
+def free_groups_of(user: User) -> list[Group]:
+    """Those in which they may run what they like."""
+    held = set(HeldGroup.memberships().filter(user=user).values_list("group", flat=True))
+    return [group for group in workplaces.choices_of(user) if group.pk not in held]
+
+
+def is_held_everywhere(user: User) -> bool:
+    return HeldGroup.memberships().filter(user=user).exists() and not free_groups_of(user)
 
 
 def check_origin(session: Session) -> None:

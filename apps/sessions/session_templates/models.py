@@ -1,3 +1,4 @@
+import hashlib
 from typing import Self
 
 from django.conf import settings
@@ -13,6 +14,8 @@ from apps.core.fields import id_field
 from apps.core.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH, MAX_PATH_LENGTH
 from apps.core.models import LockingQuerySet
 from apps.sessions.models import GpuColumns, Session
+from apps.sessions.orders import Size
+from apps.sessions.pricing import Price
 from apps.sessions.projects.models import Project
 from apps.sessions.session_templates.limits import MAX_GIT_URL_LENGTH, MAX_SETUP_LENGTH
 from apps.sessions.states import OPEN_STATES
@@ -23,7 +26,13 @@ class SessionTemplateQuerySet(LockingQuerySet["SessionTemplate"]):
     def visible_to(self, user: User) -> Self:
         if user.is_super_admin:
             return self
-        return self.filter(Q(owner=user) | Q(owner=None, group__in=Group.objects.visible_to(user)))
+        groups = Q(group__in=user.working_groups()) | Q(group__in=user.administered_groups())
+        return self.filter(Q(owner=user) | (Q(owner=None) & groups))
+
+    def known_to(self, user: User) -> Self:
+        """Also those of a group whose guest they are, so that a link can tell them what is missing."""
+        of_their_groups = Q(owner=None, group__in=Group.objects.visible_to(user))
+        return self.filter(Q(pk__in=SessionTemplate.objects.visible_to(user).values("pk")) | of_their_groups)
 
     def offered_to(self, user: User) -> Self:
         """Those that they can open."""
@@ -100,6 +109,23 @@ class SessionTemplate(GpuColumns):
     @cached_property
     def offerings(self) -> list[Offering]:
         return sorted([self.offering, *self.other_offerings.all()], key=str) if self.offering else []
+
+    @property
+    def sized(self) -> Session:
+        """An unsaved session of its size, for describing and pricing that."""
+        return Size.of(self).given_to(Session())
+
+    @property
+    def size_summary(self) -> str:
+        return self.sized.size_summary
+
+    @property
+    def price(self) -> Price:
+        return self.sized.asking_price
+
+    @property
+    def setup_digest(self) -> str:
+        return self.setup_command and hashlib.sha256(self.setup_command.encode()).hexdigest()
 
     def may_be_changed_by(self, user: User) -> bool:
         return self.owner_id == user.pk if self.owner_id else user.administers(self.group)
@@ -197,6 +223,22 @@ class TemplateSession(models.Model):
 
     def __str__(self) -> str:
         return f"{self.template} for {self.user}"
+
+    @property
+    def lacks_files(self) -> bool:
+        files = getattr(self.template, "starter_files", None)
+        return files is not None and self.edition < files.edition
+
+    @property
+    def waits_for(self) -> str:
+        """What is still under way in a session that runs. Nobody has to wait for it."""
+        if not self.session.is_open:
+            return ""
+        files = getattr(self.template, "starter_files", None)
+        is_first_fetch = files is not None and files.fetch_asked_at and not files.edition
+        if is_first_fetch or (self.lacks_files and not self.delivery_problem):
+            return "Copying the starter files."
+        return "Running the setup command." if self.setup_state == SetupState.RUNNING else ""
 
     @property
     def has_seen_terms(self) -> bool:

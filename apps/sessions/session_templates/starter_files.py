@@ -73,6 +73,7 @@ class Bundle:
 
     def remove(self, path: str) -> None:
         """A file, or a folder with all that is in it."""
+        path = unicodedata.normalize("NFC", path)
         for each in [each for each in self.files if f"{each}/".startswith(f"{path}/")]:
             self._drop(each)
 
@@ -116,6 +117,13 @@ class Bundle:
         self.check_room(path, member.file_size)
         with zipped.open(member) as packed:
             self.add(path, packed.read(member.file_size + 1), mode=mode)
+
+
+def tidied(folder: str) -> str:
+    names = [name for name in folder.replace("\\", "/").split("/") if name not in ("", ".")]
+    if ".." in names:
+        raise ValidationError({"folder": "Give a folder without “..”."})
+    return "/".join(names)
 
 
 def _name_of(member: zipfile.ZipInfo) -> str:

@@ -12,6 +12,7 @@ from apps.sessions.idle.models import Watch
 from apps.sessions.idle.outlook import outlook_of
 from apps.sessions.models import Run, Session, SessionQuerySet, SessionShare
 from apps.sessions.offers import offers_for
+from apps.sessions.session_templates.models import SessionTemplate
 from apps.sessions.states import RESTING_STATES, State
 
 
@@ -36,6 +37,7 @@ def home(request: SignedInRequest) -> HttpResponse:
         "shared": paginate(request, SessionShare.objects.held_by(user).with_related(), "shared"),
         "stopping_soon": [run for run in runs.defer("log_tail").order_by("planned_stop_at") if run.upcoming_stop],
         "idle_warnings": [outlook_of(watch.run.session) for watch in warned],
+        "templates": paginate(request, SessionTemplate.objects.offered_to(user).with_related(), "templates", size=5),
         "wallet": wallet_of(user),
         "capacity": fleet.availability_for(user),
         "device_capacity": fleet.device_availability_for(user),

@@ -3,6 +3,7 @@ from django.shortcuts import redirect, render
 
 from apps.catalog.policies import limits_for
 from apps.core.views.guards import SignedInRequest, require_safe_or_post, signed_in
+from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error
 from apps.core.views.submissions import create_once
 from apps.scheduling.placement import Place
@@ -12,6 +13,8 @@ from apps.sessions.capacity import Fleet
 from apps.sessions.models import Session
 from apps.sessions.orders import NotOffered
 from apps.sessions.services import jobs, lifecycle
+from apps.sessions.session_templates import holding
+from apps.sessions.session_templates.models import SessionTemplate
 from apps.sessions.views.jobs import OptionalJobForm
 from apps.sessions.views.order_form import OrderForm, suggested_answers
 
@@ -49,6 +52,9 @@ def _show(request: SignedInRequest, form: OrderForm | None = None) -> HttpRespon
         "capacity": capacity,
         "has_cluster": any(cluster.is_open_to(user) for cluster in fleet.clusters.values()),
     }
+    if not request.htmx:
+        context["templates"] = paginate(request, SessionTemplate.objects.offered_to(user).with_related(), size=5)
+        context["is_held"] = holding.is_held_everywhere(user)
     if form.can_be_priced():
         context |= preview(form.draft(), fleet)
     return render(request, "sessions/new.html", context)

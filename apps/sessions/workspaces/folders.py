@@ -32,6 +32,7 @@ class Folder:
     group: Group
     cluster: Cluster
     writable: bool
+    errand: str = ""  # With one, it has a file server of its own, which can be dismissed without cutting off a copy.
 
     @property
     def id(self) -> str:

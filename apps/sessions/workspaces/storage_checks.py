@@ -32,8 +32,10 @@ def ask_for(session: Session, volumes: Iterable[Volume]) -> None:
 
 
 def check_new(draft: Session) -> None:
-    check_volumes(draft)
-    quotas.check_room(draft.workspace_gib, group=draft.group, person=draft.owner)
+    """One that exists has its room already, and starts without any volume that it has lost."""
+    if draft._state.adding:
+        check_volumes(draft)
+        quotas.check_room(draft.workspace_gib, group=draft.group, person=draft.owner)
 
 
 def check_volumes(session: Session) -> None:

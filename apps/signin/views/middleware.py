@@ -8,6 +8,7 @@ from django.contrib.auth import logout
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRefresh
 
@@ -78,5 +79,7 @@ class ForcePasswordChangeMiddleware(MiddlewareMixin):
         if match is None or match.view_name.startswith(self.open_views) or match.namespace == "api":
             return None
         if user.is_authenticated and user.must_change_password:
-            return redirect("account_change_password")
+            # A student's first sign-in is often by a course's link, which they must not have to find again.
+            way_on = {"next": request.path} if match.view_name == "template_link" else None
+            return redirect(reverse("account_change_password", query=way_on))
         return None

@@ -131,7 +131,9 @@ class UploadSerializer(Strict):
 
     def validate_files(self, files: dict[str, Any]) -> dict[str, bytes | None]:
         try:
-            return {path: None if text is None else base64.b64decode(text, validate=True) for path, text in files.items()}
+            return {
+                path: None if text is None else base64.b64decode(text, validate=True) for path, text in files.items()
+            }
         except (ValueError, TypeError):
             raise serializers.ValidationError("Each is a string in base64, or null.") from None
 

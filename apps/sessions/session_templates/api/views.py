@@ -143,6 +143,7 @@ def rule_of_group(request: Request, pk: str) -> Response:
     caller = cast(User, request.user)
     group = get_visible_or_404(request._request, Group.objects.visible_to(caller), pk)
     if request.method == "PUT":
+        caller.check_administers(group)
         asked = serializers.TemplateRuleSerializer(data=request.data)
         asked.is_valid(raise_exception=True)
         templates.hold_to_templates(group, asked.validated_data["held_to_templates"], actor=caller)

@@ -21,7 +21,7 @@ from apps.sessions.projects.services import projects
 from apps.sessions.session_templates import git
 from apps.sessions.session_templates.models import SessionTemplate, StarterFiles
 from apps.sessions.session_templates.services.templates import check_changes
-from apps.sessions.session_templates.starter_files import Bundle
+from apps.sessions.session_templates.starter_files import Bundle, tidied
 from apps.sessions.workspaces import folders
 from apps.sessions.workspaces.services import file_servers
 from apps.storage.models import Volume
@@ -32,17 +32,28 @@ Source = StarterFiles.Source
 FETCH_LEASE = timedelta(minutes=10)
 FETCH_PATIENCE = timedelta(minutes=10)  # With a file server that does not start.
 LOOK_AGAIN_AFTER = timedelta(minutes=1)
-_NO_SOURCE = {"volume": None, "git_url": "", "encrypted_git_login": "", "git_branch": "", "git_commit": "", "folder": ""}
+_NO_SOURCE = {
+    "volume": None,
+    "git_url": "",
+    "encrypted_git_login": "",
+    "git_branch": "",
+    "git_commit": "",
+    "folder": "",
+}
 
 
 @transaction.atomic
-def upload(template: SessionTemplate, change: Callable[[Bundle], object], *, actor: User, replace: bool = False) -> None:
-    """`change` adds to the present files, or removes some. From then on they follow no volume or repository."""
+def upload(
+    template: SessionTemplate, change: Callable[[Bundle], object], *, actor: User, replace: bool = False
+) -> bool:
+    """`change` adds to the present files, or removes some, and they follow no source now. Return if any differs."""
     files, bundle = _choose(template, actor, source=Source.UPLOAD, fetch_asked_at=None), Bundle()
     if files.project and not replace:
         bundle.add_project(files.project)
     change(bundle)
+    edition = files.edition
     _hand_out(files, bundle, actor=actor)
+    return files.edition != edition
 
 
 @transaction.atomic
@@ -50,7 +61,7 @@ def take_from_volume(template: SessionTemplate, volume: Volume, folder: str = ""
     """As it is now. Later changes go out when somebody asks, so that a draft is never handed out."""
     check_changes(actor, template)
     folders.of(volume, actor)
-    _ask(_choose(template, actor, source=Source.VOLUME, volume=volume, folder=_tidied(folder)), actor)
+    _ask(_choose(template, actor, source=Source.VOLUME, volume=volume, folder=tidied(folder)), actor)
 
 
 @transaction.atomic
@@ -60,7 +71,7 @@ def take_from_git(template: SessionTemplate, url: str, branch: str = "", folder:
     address = git.parse(url)
     kept = StarterFiles.objects.filter(template=template, git_url=address.url).first()
     login = secret_store.encrypt(address.login) if address.login else kept.encrypted_git_login if kept else ""
-    place = {"git_url": address.url, "encrypted_git_login": login, "git_branch": branch, "folder": _tidied(folder)}
+    place = {"git_url": address.url, "encrypted_git_login": login, "git_branch": branch, "folder": tidied(folder)}
     _ask(_choose(template, actor, source=Source.GIT, **place), actor)
 
 
@@ -174,10 +185,3 @@ def _hand_out(files: StarterFiles, bundle: Bundle, *, actor: User | None) -> Non
         nudge("deliver_handouts")
     files.problem = bundle.notice
     files.save()
-
-
-def _tidied(folder: str) -> str:
-    names = [name for name in folder.replace("\\", "/").split("/") if name not in ("", ".")]
-    if ".." in names:
-        raise ValidationError({"folder": "Give a folder without “..”."})
-    return "/".join(names)

@@ -30,7 +30,9 @@ def prepare(run: Run) -> dict[str, str]:
     if (link := getattr(session, "from_template", None)) is None:
         return environment_of(session.owner_id)
     template, row = link.template, TemplateSession.objects.filter(pk=link.pk)
-    variables: dict[str, str] = (environment_of(session.owner_id) if link.has_own_variables else {}) | template.variables
+    variables: dict[str, str] = (
+        environment_of(session.owner_id) if link.has_own_variables else {}
+    ) | template.variables
     if link.setup_state == SetupState.SUCCEEDED and link.setup_digest == template.setup_digest:
         return variables
     if not template.setup_command or run.job_id or session.is_in_safe_mode:

@@ -114,7 +114,11 @@ def hold_to_templates(group: Group, is_held: bool, *, actor: User | None) -> Non
     else:
         row.delete()
     audit.record(
-        "group.update", group, actor=actor, before={"held_to_templates": not is_held}, after={"held_to_templates": is_held}
+        "group.update",
+        group,
+        actor=actor,
+        before={"held_to_templates": not is_held},
+        after={"held_to_templates": is_held},
     )
     nudge("place_queued")
 
@@ -163,6 +167,8 @@ def _check_image(template: SessionTemplate) -> None:
 def _check_variables(variables: Mapping[str, str]) -> None:
     if objection := next(filter(None, map(objection_to, variables)), None):
         raise ValidationError({"variables": objection})
+    if any(character in value for value in variables.values() for character in "\r\n\0"):
+        raise ValidationError({"variables": "A value is one line. Hand out a longer text as a file."})
     size_bytes = sum(len(value.encode()) for value in variables.values())
     if len(variables) > MAX_JOB_VARIABLES or size_bytes > MAX_JOB_VARIABLES_BYTES:
         most = f"{MAX_JOB_VARIABLES} variables, which take at most {MAX_JOB_VARIABLES_BYTES // 1024} KiB"

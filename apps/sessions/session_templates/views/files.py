@@ -73,5 +73,7 @@ def ask_for_missing(request: SignedInRequest, pk: str) -> HttpResponse:
     template = find(request, pk)
     with refusal_as_message(request):
         delivery.ask_for_missing(template, request.user)
-        messages.success(request, "The missing files come back in a few seconds or, if your session is paused, when it next runs.")
+        messages.success(
+            request, "The missing files come back in a few seconds or, if your session is paused, when it next runs."
+        )
     return redirect(template)

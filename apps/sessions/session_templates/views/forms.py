@@ -26,7 +26,7 @@ from apps.storage.limits import MAX_VOLUMES_PER_SESSION
 from apps.storage.models import Volume
 from gsharectl.transfer.entries import joined
 
-_CODE = {"rows": 4, "spellcheck": "false", "class": "code"}
+_CODE = {"rows": 4, "spellcheck": "false"}
 _QUOTES = ("'", '"')
 
 

@@ -24,7 +24,7 @@ from apps.sessions.views.opening import visitor_of
 def open_link(request: SignedInRequest, pk: str) -> HttpResponse:
     user = request.user
     try:
-        template = get_visible_or_404(request, SessionTemplate.objects.visible_to(user).with_related(), pk)
+        template = get_visible_or_404(request, SessionTemplate.objects.known_to(user).with_related(), pk)
     except Http404:
         return render(request, "session_templates/not_for_you.html", status=HTTPStatus.NOT_FOUND)
     if template.owner_id not in (None, user.pk) or not user.may_work_in(template.group):

@@ -18,8 +18,6 @@ from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
 from apps.sessions.capacity import Fleet
-from apps.sessions.models import Session
-from apps.sessions.orders import Size
 from apps.sessions.session_templates import drafts, holding
 from apps.sessions.session_templates.models import HeldGroup, SessionTemplate, SetupState
 from apps.sessions.session_templates.services import templates
@@ -62,10 +60,10 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
     template, user = find(request, pk), request.user
     may_change, may_open = template.may_be_changed_by(user), user.may_work_in(template.group)
     files = getattr(template, "starter_files", None)
-    listing = files.project.listing if files and files.project and (may_change or may_open) else {}
+    listing = files.project.listing if files and files.project else {}
     context = {
         "template": template,
-        "draft": Size.of(template).given_to(Session()),
+        "draft": template.sized,
         "may_change": may_change,
         "may_open": may_open and template.owner_id in (None, user.pk),
         "files": files,

@@ -5,6 +5,7 @@ A file server is started on demand and ends by itself, so it has no row. It runs
 
 import hashlib
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 
@@ -139,6 +140,12 @@ def check_node(folder: Folder) -> None:
         )
 
 
+def dismiss(folder: Folder) -> None:
+    """End the server of an errand that is done. If this fails, it ends by itself a little later."""
+    with suppress(RuntimeFailure):
+        runtimes.runtime_for(folder.cluster).file_servers.remove(_ref(folder, _identity(folder)))
+
+
 def nudge_tidying() -> None:
     for cluster_id in Cluster.objects.registered().filter(last_error="").values_list("pk", flat=True):
         nudge("tidy_file_servers", cluster_id)
@@ -207,8 +214,7 @@ def _has_files(volume: Volume) -> bool:
 
 def _spec(folder: Folder) -> FileServerSpec:
     row, identity = folder.row, _identity(folder)
-    facts = f"{folder.id} {folder.namespace} {folder.user.pk} {identity} {folder.writable} {program.VERSION}"
-    ref = FileServerRef(folder.namespace, f"files_{hashlib.sha256(facts.encode()).hexdigest()[:24]}")
+    ref = _ref(folder, identity)
     has_files = row.has_files if isinstance(row, Session) else _has_files(row)
     spec = FileServerSpec(
         ref,
@@ -234,6 +240,12 @@ def _spec(folder: Folder) -> FileServerSpec:
         node=_node_of_run(folder.id),
         nodes=tuple([node for node in tied or () if node in nodes] or nodes),
     )
+
+
+def _ref(folder: Folder, identity: Identity) -> FileServerRef:
+    facts = f"{folder.id} {folder.namespace} {folder.user.pk} {identity} {folder.writable} {program.VERSION}"
+    digest = hashlib.sha256(f"{facts}{folder.errand}".encode()).hexdigest()
+    return FileServerRef(folder.namespace, f"files_{digest[:24]}")
 
 
 def _secrets(ref: FileServerRef) -> tuple[str, str]:
