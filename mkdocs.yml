@@ -42,6 +42,7 @@ nav:
   - For group leads:
       - lead/people.md
       - lead/credit-and-budgets.md
+      - lead/limits.md
       - lead/reports-and-audit.md
       - lead/team-metrics.md
   - For operators:

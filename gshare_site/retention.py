@@ -13,11 +13,18 @@ _KINDS = {
     "timeline": "the lines of sessions' timelines",
     "usage_history": "ended runs' usage charts, from which idle cost is worked out",
 }
+_USUAL_DAYS = {"notification": 180}  # They only repeat what timelines, statements and the audit log keep.
 
 
 def days_from_environment() -> dict[str, int]:
-    """0 is for good. It is the default, so that an upgrade deletes no history."""
+    """0 is for good. That is the default for history, so that an upgrade deletes none."""
     return {
-        kind: env.number(f"GSHARE_{kind.upper()}_DAYS", 0, least=0, most=36_600, about=f"How long to keep {rows}.")
+        kind: env.number(
+            f"GSHARE_{kind.upper()}_DAYS",
+            _USUAL_DAYS.get(kind, 0),
+            least=0,
+            most=36_600,
+            about=f"How long to keep {rows}.",
+        )
         for kind, rows in _KINDS.items()
     }

@@ -625,6 +625,7 @@ AUTH_USER_MODEL = "accounts.User"
 AUTHENTICATION_BACKENDS = ["apps.signin.backend.Backend"]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "apps.signin.passwords.MaximumLengthValidator"},
+    {"NAME": "apps.signin.passwords.NotTheAddressValidator"},
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]

@@ -4,6 +4,7 @@ import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
+from decimal import ROUND_FLOOR, Decimal
 
 from gsharectl.errors import Failure
 
@@ -87,7 +88,11 @@ def _problems(details: object, path: tuple[str, ...] = ()) -> list[tuple[tuple[s
 
 
 def money(amount: str) -> str:
-    return f"{float(amount):.2f}"
+    """As the pages do: cut to hundredths, or to two digits if it is less."""
+    exact = round(Decimal(amount), 6)
+    places = 1 - exact.adjusted() if 0 < abs(exact) < Decimal("0.01") else 2
+    whole, _, fraction = f"{exact.quantize(Decimal(10) ** -places, ROUND_FLOOR):f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0'):0<2}"
 
 
 def memory(mib: int) -> str:

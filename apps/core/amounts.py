@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 MICROS_PER_CREDIT = 1_000_000
+_HUNDREDTH = MICROS_PER_CREDIT // 100
 MILLI = 1000
 MIB_PER_GIB = 1024
 _SIZE_UNITS = ("KiB", "MiB", "GiB", "TiB")
@@ -14,9 +15,15 @@ def credits_decimal(micros: int) -> str:
 
 
 def format_credits(micros: int) -> str:
-    """Spell an amount for people, never rounded: "1,200.50", "0.000278"."""
+    """Spell a price or a statement's line, never rounded: "1,200.50", "0.000278"."""
     whole, fraction = f"{Decimal(micros).scaleb(-6):,f}".split(".")
     return f"{whole}.{fraction.rstrip('0'):0<2}"
+
+
+def format_rough_credits(micros: int) -> str:
+    """Spell a balance or a cost: cut to hundredths, or to two digits if it is less. It never promises too much."""
+    step = 10 ** max(len(str(abs(micros))) - 2, 0) if abs(micros) < _HUNDREDTH else _HUNDREDTH
+    return format_credits(micros - micros % step)
 
 
 def format_milli(milli: int) -> str:

@@ -1,6 +1,6 @@
 from http import HTTPStatus
 
-from apps.core.amounts import credits_decimal, format_credits
+from apps.core.amounts import credits_decimal, format_credits, format_rough_credits
 from apps.core.errors import Refusal
 
 
@@ -11,7 +11,7 @@ class InsufficientCredit(Refusal):
     def __init__(self, purpose: str, *, needed_micros: int, available_micros: int, advice: str = "") -> None:
         super().__init__(
             f"{purpose} takes {format_credits(needed_micros)} credits, "
-            f"but only {format_credits(available_micros)} are available. {advice}".rstrip(),
+            f"but only {format_rough_credits(available_micros)} are available. {advice}".rstrip(),
             needed=credits_decimal(needed_micros),
             available=credits_decimal(available_micros),
         )

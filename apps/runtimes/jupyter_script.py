@@ -97,6 +97,7 @@ class Home:
         self.data = self.folder("JUPYTER_DATA_DIR", shared / "jupyter")
         self.config_folders = [*(prefix / "etc/jupyter" for prefix in reversed(self.prefixes)), self.config]
         self.shell = shutil.which(environment.get("SHELL", "")) or shutil.which("bash") or "/bin/sh"
+        self.environment["SHELL"] = self.shell  # VS Code's terminals and IPython would try one that is missing.
 
     def folder(self, variable: str, default: Path) -> Path:
         """The person's or, if that cannot be used, one that lasts for this run. It may be a link to a former volume."""

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from apps.catalog import cuda
 from apps.catalog.policies import Layer, strictest
 from apps.catalog.services import own_images
-from apps.core.amounts import format_credits, format_memory, format_milli
+from apps.core.amounts import format_memory, format_milli, format_rough_credits
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.limits import MAX_SESSIONS_PER_PERSON
 from apps.core.wording import format_duration, format_moment
@@ -164,7 +164,7 @@ def _check_funds(session: Session, allowances: Allowances, needed: int) -> None:
                 f"Too little is left of this month's budget for {whose}. Ask an admin to raise it.", scope=scope_id
             )
     if (available := funds.available_in(session.group_id)) < needed:
-        elsewhere = format_credits(bound := funds.bound_elsewhere(session.group_id))
+        elsewhere = format_rough_credits(bound := funds.bound_elsewhere(session.group_id))
         advice = f"Your {elsewhere} from other groups pay only for work in those groups." if bound else ""
         raise InsufficientCredit(HOLD_PURPOSE, needed_micros=needed, available_micros=available, advice=advice)
 

@@ -12,6 +12,21 @@ def may_use_password(user: User) -> bool:
     return not settings.SSO_ONLY or is_emergency_admin(user)
 
 
+class NotTheAddressValidator:
+    """Django's own measure of similarity would also refuse a long phrase that shares its letters."""
+
+    def validate(self, password: str, user: User | None = None) -> None:
+        if user and _letters(password) in {_letters(user.email), _letters(user.email.partition("@")[0])} - {""}:
+            raise ValidationError(self.get_help_text(), code="password_is_address")
+
+    def get_help_text(self) -> str:
+        return "Your password cannot be your email address."
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
+
+
 class MaximumLengthValidator:
     def validate(self, password: str, user: User | None = None) -> None:
         if len(password) > MAX_PASSWORD_LENGTH:

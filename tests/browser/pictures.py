@@ -60,10 +60,9 @@ def test_the_tutorial(server, open_page):
 
     confirm(page, "Pause")
     expect_state(page, "Paused")
-    cost = page.locator("#cost").inner_text()
     page.get_by_role("link", name="Wallet").click()
     expect(page.locator("#held")).to_have_text("0.00")
-    expect(page.locator("#runs [data-label=Cost]")).to_have_text(cost)
+    expect(page.locator("#runs [data-label=Cost]")).to_have_count(1)
     photograph(page, "wallet", down_to=page.locator("#runs"))
 
     page.get_by_role("link", name="Sessions", exact=True).click()

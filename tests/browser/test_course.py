@@ -11,16 +11,18 @@ import pytest
 from openpyxl import Workbook
 from playwright.sync_api import expect
 
+from apps.core.amounts import format_rough_credits
 from tests.browser.steps import confirm, expect_state
 from tests.end_to_end.journey import expected_cost
 from tests.support.server import ADMIN, PASSWORD
 from tests.support.waiting import wait_for
+from tests.support.world import micros
 
 pytestmark = [pytest.mark.browser, pytest.mark.embedded]
 
 LEAD = "lecturer@example.org"
 STUDENTS = [f"student{number:03}@example.org" for number in range(1, 200)]
-ALSO_IN_THE_OTHER_GROUP = "user1@example.org"
+ALSO_IN_THE_OTHER_GROUP = "user3@example.org"
 ONLY_IN_THE_OTHER_GROUP = "user2@example.org"
 OTHER_GROUP = "Vision lab"
 OTHER_GROUPS_AFFAIRS = [OTHER_GROUP, ONLY_IN_THE_OTHER_GROUP, "unpublished-idea", "secret deadline", "777.77", "55.55"]
@@ -165,7 +167,8 @@ def test_a_lead_runs_a_course_alone_and_sees_nothing_of_another_group(server, op
     cost = expected_cost(as_student, as_student.results("/sessions")[0])
     ledger = {charge["id"]: charge["amount"] for charge in admin.results(f"/charges?group_id={course['id']}")}
     assert {line["transfer_id"]: line["credits"] for line in bill} == ledger
-    assert Decimal(lead.page.locator("#total-credits").inner_text()) == sum(map(Decimal, ledger.values())) == cost > 0
+    assert sum(map(Decimal, ledger.values())) == cost > 0
+    expect(lead.page.locator("#total-credits")).to_have_text(format_rough_credits(micros(cost)))
     assert Decimal(as_student.get("/wallets/me")["balance"]) == 10 + 25 - cost
     assert "The ledger is sound" in server.manage("check_ledger")
 

@@ -70,13 +70,12 @@ def test_page_of_one_session_gets_nothing_from_the_console_or_a_neighbour(server
         "PUT", "api/contents/secret.js", json={"type": "file", "format": "text", "content": "'secret'"}
     )
     port = int(visit(attacker, hostile).run_code(SERVE, keep_kernel=True))
-    join_group = (  # A session is shared only within its group.
-        "from apps.accounts.models import Membership, User; from apps.sessions.models import Session, SessionShare;"
+    find = (
+        "from apps.accounts.models import User; from apps.sessions.models import Session, SessionShare;"
         f"user, session = User.objects.get(email='{VICTIM}'), Session.objects.get(pk='{hostile['id']}');"
-        "Membership.objects.create(user=user, group=session.group, role='member');"
     )
     share = f"SessionShare.objects.create(session=session, user=user, port={port}, expires_at='2100-01-01T00:00Z')"
-    server.manage("shell", "-c", join_group + share)
+    server.manage("shell", "-c", find + share)
     ports = free_ports_in_a_row(2)
     domains = [
         "",  # The default.

@@ -6,8 +6,10 @@ from decimal import Decimal
 import pytest
 from playwright.sync_api import expect
 
+from apps.core.amounts import format_rough_credits
 from tests.browser.steps import confirm, expect_state, open_jupyterlab, run_in_new_notebook, save_notebook, sign_in
 from tests.end_to_end.journey import expected_cost
+from tests.support.world import micros
 
 pytestmark = [pytest.mark.browser, pytest.mark.embedded]
 
@@ -47,10 +49,11 @@ def test_a_session_runs_a_notebook_keeps_its_files_and_costs_what_the_wallet_say
     confirm(page, "Terminate")
     expect_state(page, "Terminated")
     cost = expected_cost(api, api.results("/sessions")[0])
-    assert Decimal(page.locator("#cost").inner_text()) == cost > 0
+    assert cost > 0
+    assert page.locator("#cost").inner_text() == format_rough_credits(micros(cost))
 
     page.get_by_role("link", name="Wallet").click()
     expect(page.locator("#held")).to_have_text("0.00")
     run_costs = page.locator("#runs [data-label=Cost]").all_inner_texts()
     assert (len(run_costs), sum(map(Decimal, run_costs))) == (2, cost)
-    assert Decimal(page.locator("#balance").inner_text()) == 100 - cost
+    assert page.locator("#balance").inner_text() == format_rough_credits(micros(100 - cost))

@@ -79,7 +79,7 @@ def test_a_whole_class_is_on_one_page_and_all_its_ticks_arrive(world, lead):
 
 
 @pytest.mark.embedded
-@pytest.mark.parametrize(("button", "granted"), [({}, 3), ({"decline": ""}, 0)])
+@pytest.mark.parametrize(("button", "granted"), [({}, 3), ({"decline": "", "amount_micros": "0"}, 0)])
 def test_a_person_asks_on_the_wallet_page_and_a_lead_answers(world, lead, student, button, granted):
     own = world.signed_in(student)
     own.post("/wallet/", {"group": world.group.pk, "amount_micros": "5", "reason": "Thesis"})

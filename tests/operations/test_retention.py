@@ -39,7 +39,8 @@ def _own_data_folder(settings, tmp_path):
 def test_every_model_has_one_stated_retention_and_every_setting_a_rule():
     stated = Counter(" ".join([*statement.BY_SETTING.values(), *statement.BY_NATURE.values()]).split())
     assert stated == Counter(model._meta.label for model in apps.get_models() if not model._meta.proxy)
-    assert days_from_environment() == dict.fromkeys(retention.RULES.keys() - {"health_history", "job_log"}, 0)
+    for_good = dict.fromkeys(retention.RULES.keys() - {"health_history", "job_log"}, 0)
+    assert days_from_environment() == for_good | {"notification": 180}
 
 
 @pytest.mark.embedded

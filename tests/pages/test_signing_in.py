@@ -1,10 +1,13 @@
 import re
 
 import pytest
+from django.core.exceptions import ValidationError
 from django.test import Client
 
 from apps.accounts.models import User
+from apps.people.models import Invitation
 from apps.people.services.credentials import assign_password
+from apps.people.services.invitations import hand_over
 from tests.pages.reading import Page, submit, visit
 from tests.support.world import PASSWORD, fresh
 
@@ -102,6 +105,7 @@ def test_an_assigned_password_must_be_replaced_before_anything_else(world, alice
 
     assert "other than the current one" in change_to(assigned)
     assert "too short" in change_to("short")
+    assert "cannot be your email address" in change_to("Alice@Example.org ")
     assert "No sessions yet" in change_to(NEW_PASSWORD)
     assert fresh(alice).check_password(NEW_PASSWORD)
     assert "was chosen for you" not in visit(visitor, CHANGE)
@@ -128,3 +132,16 @@ def test_open_sign_up_lets_a_person_in_once_their_address_is_confirmed(settings,
 
 def test_a_stale_confirmation_link_says_what_to_do(visitor):
     assert "signing in sends a new one" in visit(visitor, "/accounts/confirm-email/stale/")
+
+
+def test_no_way_of_setting_a_password_takes_the_address(world, visitor):
+    address = "long.enough.name@example.org"
+    invited = world.api(world.admin).post("/api/v1/invitations", {"email": address, "group": world.group.pk}).json()
+    link = hand_over(Invitation.objects.get(pk=invited["id"]), actor=world.admin)
+    page = visitor.get(link).url
+    for password in (address, "LongEnoughName"):
+        assert "cannot be your email" in visitor.post(page, {"password": password, "again": password}).text
+    person = world.person("someone")
+    with pytest.raises(ValidationError, match="cannot be your email"):
+        assign_password(person, person.email, actor=world.admin)
+    assert visitor.post(page, {"password": NEW_PASSWORD, "again": NEW_PASSWORD}).status_code == 302

@@ -11,7 +11,7 @@ def test_it_shows_a_cost_to_the_micro_credit(world, alice, client):
     world.advance(seconds=100)
     world.ask("pause", session)
     page = visit(client, "/wallet/")
-    assert "Available 99.972223 credits On hold 0.00 credits Balance 99.972223 credits" in page
+    assert "Available 99.97 credits On hold 0.00 credits Balance 99.97 credits" in page
     assert "1 min 40 s 1.00 0.027777" in page
     assert "−0.027777 99.972223 Grant" in page
     assert "+100.00 100.00" in page

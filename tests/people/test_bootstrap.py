@@ -43,11 +43,12 @@ def test_starting_again_restores_nothing_that_an_admin_removed():
     assert (Preset.objects.count(), AuditEntry.objects.count()) == (2, entries)
 
 
-def test_the_demo_has_two_funded_people_in_different_groups_and_simulated_cards():
+def test_the_demo_has_two_funded_people_in_the_leads_group_and_simulated_cards():
     bootstrap(demo=True)
     people = User.objects.filter(email__in=["user1@example.org", "user2@example.org"])
     assert [wallet(user).balance_micros for user in people] == [micros(100)] * 2
-    assert len({user.working_groups().get() for user in people}) == 2
+    assert {user.working_groups().get().name for user in people} == {"Language lab"}
+    assert User.objects.get(email="user3@example.org").working_groups().get().name == "Vision lab"
     assert set(Offering.objects.values_list("gpu_model", "simulated")) == {
         ("Simulated A100 40GB", True),
         ("Simulated T4 16GB", True),

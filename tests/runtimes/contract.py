@@ -382,8 +382,8 @@ def _assert_what_is_the_persons_works(spec, url):
         "notes.txt"
     }
     assert {"mine", "python3"} <= get("api/kernelspecs").json()["kernelspecs"].keys()
-    code = "import my_library, os; print(my_library.ANSWER, os.environ['JUPYTERLAB_DIR'], os.environ['SHELL'])"
-    assert run_code(url, spec.secret, code) == "42 /gone /gone/zsh\n"
+    code = "import my_library, os; print(my_library.ANSWER, os.getenv('JUPYTERLAB_DIR'), os.system('$SHELL -c :'))"
+    assert run_code(url, spec.secret, code) == "42 /gone 0\n"
     _assert_terminal_prints(spec, url, "echo $JUPYTERLAB_DIR$((6 * 7))", "/gone42")
 
 

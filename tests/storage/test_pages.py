@@ -78,3 +78,14 @@ def test_too_many_ticks_are_refused_on_the_form(world, scene):
     ticked = [scene.personal(scene.student, f"v{number}").pk for number in range(17)]
     page = world.signed_in(scene.student).post(reverse("new_session"), {"name": "a", "gpu": "none", "volumes": ticked})
     assert ("Tick at most 16." in text_of(page), Session.objects.count()) == (True, 0)
+
+
+def test_sharing_with_the_group_tells_each_member_who_did_not_have_it(world, scene):
+    volume, tutor, guest = scene.of_group(), world.person("tutor"), world.person("guest", role="guest")
+    scene.share(volume, tutor)
+
+    for writable in (False, True):
+        scene.share(volume, writable=writable)
+
+    told = [scene.news_for(each) for each in (scene.student, tutor, scene.lead, guest)]
+    assert told == [["The volume “Course data” was shared with you"]] * 2 + [[], []]

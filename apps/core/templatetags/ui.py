@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from apps.core.amounts import MICROS_PER_CREDIT, format_credits, format_memory, format_milli, format_size
+from apps.core.amounts import format_credits, format_memory, format_milli, format_rough_credits, format_size
 from apps.core.charts.units import Unit
 from apps.core.wording import counted, format_duration, format_last_day, format_moment
 
@@ -56,6 +56,7 @@ _SECTIONS = {"sweeps": "jobs", "charges": "manage", "credit-requests": "manage",
 register = template.Library()
 
 register.filter("credits", format_credits)
+register.filter("rough_credits", format_rough_credits)
 register.filter("duration", format_duration)
 register.filter("last_day", format_last_day)
 register.filter("memory", format_memory)
@@ -71,12 +72,6 @@ def signed_credits(micros: int) -> str:
 @register.filter
 def spelled_in(amount: float, unit: Unit) -> str:
     return unit.spell(amount)
-
-
-@register.filter
-def rough_credits(micros: int) -> str:
-    """For an estimate, which is cut to hundredths."""
-    return format_credits(micros - micros % (MICROS_PER_CREDIT // 100))
 
 
 @register.filter

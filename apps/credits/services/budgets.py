@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from apps.accounts.scopes import Scope, admins_of
 from apps.audit import services as audit
-from apps.core.amounts import credits_decimal, format_credits
+from apps.core.amounts import credits_decimal, format_credits, format_rough_credits
 from apps.core.months import Month
 from apps.credits import levels
 from apps.credits.models import SYSTEM_WALLET_ID, Budget, Entry, Transfer
@@ -83,7 +83,7 @@ def _warn(budget: Budget) -> None:
         if budget.mode == Budget.Mode.BLOCK
         else "This budget only warns, so nothing is stopped."
     )
-    spent, limit = format_credits(budget.spent_micros), format_credits(budget.amount_micros)
+    spent, limit = format_rough_credits(budget.spent_micros), format_credits(budget.amount_micros)
     news.tell(
         admins_of(scope) + (levels.admins_at(levels.above(scope)) if budget.from_above else []),
         f"{scope} has used {percent}% of its budget for {budget.month}",

@@ -11,7 +11,7 @@ from django.utils import timezone
 from apps.accounts.models import Group, Organization, User
 from apps.accounts.scopes import Scope
 from apps.audit import services as audit
-from apps.core.amounts import credits_decimal, format_credits
+from apps.core.amounts import credits_decimal, format_credits, format_rough_credits
 from apps.core.locks import Lock, advisory_lock
 from apps.core.months import Month
 from apps.core.tasks import for_each
@@ -150,7 +150,7 @@ def _wait(refill: Refill, needed_micros: int) -> None:
         audit.record("refill.wait", refill, actor=None, after=facts)
         body = (
             f"It takes {format_credits(needed_micros)} more credits than its recipients have left, and {funder} has "
-            f"{format_credits(peek(funder).available_micros)}. Nobody was refilled, and nobody lost any. "
+            f"{format_rough_credits(peek(funder).available_micros)}. Nobody was refilled, and nobody lost any. "
             "It happens by itself once the wallet has enough, or the refill is lowered."
         )
         news.tell(levels.admins_at(funder), f"The {refill} for {refill.month} is waiting", body, news.page_of(funder))

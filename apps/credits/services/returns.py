@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from apps.accounts.models import WORKING_ROLES, Group, Membership, Organization
 from apps.accounts.scopes import Scope, admins_of
-from apps.core.amounts import format_credits
+from apps.core.amounts import format_rough_credits
 from apps.core.locks import Lock, advisory_lock
 from apps.core.tasks import for_each
 from apps.core.wording import listed
@@ -46,6 +46,6 @@ def _announce(funder: Scope, returned: Mapping[Wallet, int]) -> None:
     if not returned:
         return
     news.tell_holders(returned, funder, "got back", f"They were unused, and only for those who work in {funder}.")
-    amounts = listed([f"{format_credits(micros)} from {wallet}" for wallet, micros in returned.items()])
-    title = f"{format_credits(sum(returned.values()))} unused credits came back to {funder}"
+    amounts = listed([f"{format_rough_credits(micros)} from {wallet}" for wallet, micros in returned.items()])
+    title = f"{format_rough_credits(sum(returned.values()))} unused credits came back to {funder}"
     news.tell(admins_of(funder), title, f"They can no longer work in it: {amounts}.", news.page_of(funder))

@@ -119,7 +119,7 @@ def answer(request: SignedInRequest, pk: str) -> HttpResponse:
     asked = _visible(request, pk)
     levels.check_acts_for(request.user, funder := asked.funder)
 
-    def act(amount_micros: int | None, note: str) -> str:
+    def act(note: str, amount_micros: int | None = None) -> str:
         if "decline" in request.POST:
             requests.decline(asked, note=note, actor=request.user)
             return f"The request of {asked.recipient} is declined."

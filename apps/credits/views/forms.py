@@ -85,6 +85,11 @@ class AnswerForm(forms.Form):
     amount_micros = _amount(required=False, help_text="You can approve a different amount.")
     note = _note()
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if "decline" in self.data:
+            del self.fields["amount_micros"]  # Whatever was typed there is beside the point.
+
 
 class RefillForm(forms.Form):
     mode = forms.ChoiceField(

@@ -1,3 +1,4 @@
+from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, status
 from rest_framework.decorators import action
@@ -25,9 +26,23 @@ class PreferencesSerializer(Strict):
 
 
 class NotificationViewSet(ReadViewSet[Notification]):
+    """The caller's own. A super_admin lists somebody else's with `?user`."""
+
     queryset = Notification.objects.all()
     serializer_class = NotificationSerializer
     filterset_fields = ["user", "topic"]
+
+    def get_queryset(self) -> QuerySet[Notification]:
+        rows = super().get_queryset()
+        is_own_list = self.action == "list" and not self.request.query_params.get("user")
+        return rows.filter(user=self.caller.pk) if is_own_list else rows
+
+    @extend_schema(operation_id="notifications_read_one", request=None)
+    @action(["post"], detail=True, url_path="read")
+    def read_one(self, request: Request, pk: str) -> Response:
+        """Mark one of the caller's as read."""
+        services.mark_read(notification := self.get_object(), reader=self.caller)
+        return self.show(notification)
 
     @extend_schema(request=None, responses={204: None})
     @action(["post"], detail=False)
@@ -39,6 +54,7 @@ class NotificationViewSet(ReadViewSet[Notification]):
     @extend_schema(request=PreferencesSerializer, responses=PreferencesSerializer)
     @action(["get", "put"], detail=False)
     def preferences(self, request: Request) -> Response:
+        """Show or choose the topics that are emailed."""
         if request.method == "PUT":
             services.choose_emailed_topics(self.caller, self.parse(PreferencesSerializer)["email"])
         return Response({"email": services.emailed_topics(self.caller)})

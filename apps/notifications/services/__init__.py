@@ -41,6 +41,11 @@ def notify_super_admins(title: str, body: str, *, path: str = "") -> None:
         notify(admin, title, body, path=path, topic=Topic.FLEET)
 
 
+def mark_read(notification: Notification, *, reader: User) -> None:
+    """A super_admin who looks at somebody else's leaves it new to them."""
+    Notification.objects.filter(pk=notification.pk, user=reader).unread().update(read_at=timezone.now())
+
+
 def mark_all_read(user: User) -> None:
     Notification.objects.filter(user=user).unread().update(read_at=timezone.now())
 

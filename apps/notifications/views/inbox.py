@@ -28,6 +28,14 @@ def inbox(request: SignedInRequest) -> HttpResponse:
 
 
 @signed_in
+@require_safe
+def open_notification(request: SignedInRequest, pk: str) -> HttpResponse:
+    notification = get_visible_or_404(request, request.user.notifications.all(), pk)
+    services.mark_read(notification, reader=request.user)
+    return redirect(notification.path or "inbox")
+
+
+@signed_in
 @require_POST
 def mark_all_read(request: SignedInRequest) -> HttpResponse:
     services.mark_all_read(request.user)

@@ -23,8 +23,9 @@ from apps.people.services.lifecycle import create_person
 STARTER_MICROS = 100 * MICROS_PER_CREDIT
 DEMO_ORGANIZATION = "Demo University"
 DEMO_PEOPLE = {
-    "user1@example.org": (Role.MEMBER, "Vision lab"),
+    "user1@example.org": (Role.MEMBER, "Language lab"),
     "user2@example.org": (Role.MEMBER, "Language lab"),
+    "user3@example.org": (Role.MEMBER, "Vision lab"),
     "lead@example.org": (Role.GROUP_ADMIN, "Language lab"),
     "org-admin@example.org": (Role.ORG_ADMIN, DEMO_ORGANIZATION),
 }

@@ -27,10 +27,13 @@ _NEW_PASSWORD = forms.PasswordInput(attrs={"autocomplete": "new-password"})
 
 class AccountForm(forms.Form):
     name = forms.CharField(label="Your name", required=False, max_length=MAX_NAME_LENGTH)
-    password = forms.CharField(
-        strip=False, max_length=MAX_PASSWORD_LENGTH, widget=_NEW_PASSWORD, validators=[validate_password]
-    )
+    password = forms.CharField(strip=False, max_length=MAX_PASSWORD_LENGTH, widget=_NEW_PASSWORD)
     again = forms.CharField(label="Password again", strip=False, max_length=MAX_PASSWORD_LENGTH, widget=_NEW_PASSWORD)
+
+    def clean_password(self) -> str:
+        password: str = self.cleaned_data["password"]
+        validate_password(password, User(email=self.initial["email"]))
+        return password
 
     def clean(self) -> None:
         again = self.cleaned_data.pop("again", None)
@@ -53,7 +56,8 @@ def accept(request: HttpRequest, pk: str) -> HttpResponse:
     is_new = account is None or invitations.is_unclaimed(account)
     sets_password = is_new and not settings.SSO_ONLY
     data = posted(request)
-    form = (AccountForm if sets_password else forms.Form)(data, initial={"name": account.name if account else ""})
+    known = {"name": account.name if account else "", "email": invitation.email}
+    form = (AccountForm if sets_password else forms.Form)(data, initial=known)
     may_accept = visitor == account if visitor else is_new
     if may_accept and form.is_valid():
         with refusal_as_form_error(form):

@@ -1,6 +1,6 @@
 from django import template
 
-from apps.core.templatetags.ui import rough_credits
+from apps.core.amounts import format_rough_credits
 from apps.reports.spending.breakdown import Figures
 from apps.reports.spending.idle_cost import GpuTime
 from apps.sessions.usage.history import LEAST_COVERAGE
@@ -22,4 +22,4 @@ def is_patchy(time: GpuTime) -> bool:
 
 @register.filter
 def idle_credits(figures: Figures) -> str:
-    return "Unknown" if figures.idle_micros is None else rough_credits(figures.idle_micros)
+    return "Unknown" if figures.idle_micros is None else format_rough_credits(figures.idle_micros)

@@ -155,6 +155,12 @@ class Job(models.Model):
         return self.state not in UNFINISHED_JOB_STATES
 
     @property
+    def can_be_stopped(self) -> bool:
+        """Not once its command has exited, though it is finished only when its outputs are home."""
+        has_exited = any(run.job_attempt == self.attempt and run.exit_code is not None for run in self.runs.all())
+        return not (self.is_finished or self.is_called_off or has_exited)
+
+    @property
     def reason(self) -> str:
         if self.is_finished:
             return self.end_reason

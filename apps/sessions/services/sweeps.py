@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
-from apps.core.amounts import format_credits
+from apps.core.amounts import format_rough_credits
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.ids import new_id
 from apps.core.limits import MAX_NAME_LENGTH, MAX_SWEEP_BYTES, MAX_UNFINISHED_SWEEP_JOBS
@@ -240,7 +240,7 @@ def _conclude(sweep: Sweep) -> None:
     reason = f"{progress.summary}. {sweep.reason if sweep.is_called_off else _first_trouble(sweep)}".strip()
     _update(sweep, state=state, reason=reason, ended_at=timezone.now())
     audit.record("sweep.end", sweep.session, actor=None, after={"sweep": sweep.pk, "state": state})
-    news = f"{reason} It cost {format_credits(progress.cost_micros)} credits."
+    news = f"{reason} It cost {format_rough_credits(progress.cost_micros)} credits."
     notify(sweep.session.owner, f"Sweep “{sweep}” {JOB_NEWS[state]}", news, path=sweep.get_absolute_url())
     nudge("release_jobs")
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 
 from apps.accounts.models import WORKING_ROLES, Group, Membership, User
 from apps.audit import services as audit
@@ -37,7 +37,8 @@ def share(
     had = {row.user: row for row in volume.shares.filter(group=group).select_related("user", "group")}
     shares = [had.get(user) or VolumeShare(volume=volume, group=group, user=user) for user in people]
     changed = [row for row in shares if row._state.adding or row.writable != writable]
-    newcomers = [row.user for row in changed if row._state.adding and row.user and row.user != actor]
+    reached = [user for user in people if user] if emails else list(_everyone_in(group))
+    newcomers = [user for user in reached if had.keys().isdisjoint({None, user}) and user not in (actor, volume.owner)]
     for row in changed:
         row.writable = writable
     VolumeShare.objects.bulk_create(changed, update_conflicts=True, unique_fields=["pk"], update_fields=["writable"])
@@ -79,12 +80,15 @@ def _check_allowed(volume: Volume, group: Group, writable: bool) -> None:
         raise NotGranted(f"{group} may only read “{volume}”. A super_admin can change that.")
 
 
+def _everyone_in(group: Group) -> QuerySet[User]:
+    return User.objects.filter(pk__in=group.memberships.filter(role__in=WORKING_ROLES).values("user"))
+
+
 def _members(group: Group, emails: Collection[str]) -> list[User]:
     if len(emails) > MAX_PEOPLE_AT_ONCE:
         raise ValidationError(f"Name at most {MAX_PEOPLE_AT_ONCE} people at once.")
     wanted = {email.strip().lower() for email in emails}
-    members = group.memberships.filter(role__in=WORKING_ROLES).values("user")
-    found = list(User.objects.filter(email__in=wanted, pk__in=members))
+    found = list(_everyone_in(group).filter(email__in=wanted))
     if strangers := sorted(wanted - {user.email for user in found}):
         raise ValidationError(f"These are not members of {group}: {listed(strangers)}.")
     return found

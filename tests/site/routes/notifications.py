@@ -5,6 +5,7 @@ from apps.notifications.services import webhooks
 TABLE = """
 route                                method  about           anon owner peer guest stranger group org  super
 inbox                                GET     -               in   200   200  200   200      200   200  200
+open_notification                    GET     notification    in   302   404  404   404      404   404  404
 mark_all_read                        POST    -               in   302   302  302   302      302   302  302
 notification_settings                GET     -               in   200   200  200   200      200   200  200
 notification_settings                POST    -               in   302   302  302   302      302   302  302
@@ -16,6 +17,7 @@ delete_webhook                       POST    webhook         in   302   404  404
 
 api:notification-list                GET     -               401  200   200  200   200      200   200  200
 api:notification-detail              GET     notification    401  200   404  404   404      404   404  200
+api:notification-read-one            POST    notification    401  200   404  404   404      404   404  200
 api:notification-read                POST    -               401  204   204  204   204      204   204  204
 api:notification-preferences         GET     -               401  200   200  200   200      200   200  200
 api:notification-preferences         PUT     -               401  400   400  400   400      400   400  400
