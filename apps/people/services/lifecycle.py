@@ -12,10 +12,10 @@ from apps.core.errors import Forbidden, InUse
 from apps.core.wording import counted
 from apps.credits.services import wallet_of
 from apps.fleet.services.inventory import lock_fleet
+from apps.people.departure_plans import plan_disabling
 from apps.people.services import credentials
 from apps.people.services.memberships import end_expired
 from apps.sessions.services import lifecycle
-from apps.sessions.states import ACTIVE_STATES
 
 
 @transaction.atomic
@@ -35,9 +35,10 @@ def update_person(user: User, changes: Changes, *, password: str = "", actor: Us
     if password:
         credentials.assign_password(user, password, actor=actor)
     if not user.is_active:
-        for token in user.tokens.filter(revoked_at=None):
+        plan = plan_disabling(user)
+        for token in plan.tokens:
             accounts.revoke_token(token, actor=actor)
-        for session in user.sessions.filter(state__in=ACTIVE_STATES).locked():
+        for session in plan.sessions.locked():
             lifecycle.pause(session, actor=actor, reason="Its owner's account was disabled.")
     return user
 
@@ -45,11 +46,15 @@ def update_person(user: User, changes: Changes, *, password: str = "", actor: Us
 @transaction.atomic
 def set_active(user: User, is_active: bool, *, organization: Organization, actor: User) -> None:
     """Disable or enable someone for an organization, whose admins see the entry."""
-    if is_active and not user.is_active and _was_disabled_by_the_site(user):
-        raise Forbidden("A super_admin disabled this account, so only a super_admin can enable it.")
+    check_may_set_active(user, is_active)
     if user.is_active != is_active:
         update_person(user, {"is_active": is_active}, actor=actor)
         audit.record("user.enable" if is_active else "user.disable", user, actor=actor, scope=organization)
+
+
+def check_may_set_active(user: User, is_active: bool) -> None:
+    if is_active and not user.is_active and _was_disabled_by_the_site(user):
+        raise Forbidden("A super_admin disabled this account, so only a super_admin can enable it.")
 
 
 def _was_disabled_by_the_site(user: User) -> bool:

@@ -10,7 +10,7 @@ from datetime import datetime
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
@@ -23,9 +23,13 @@ from apps.credits.services.returns import return_unused
 from apps.fleet.services.inventory import lock_fleet
 from apps.notifications.models import Notification, Topic
 from apps.notifications.services import notify_all
+from apps.people.departure_plans import RemovalPlan
 from apps.people.models import Departure, ImportedCredit, Invitation
 
-_WORK_STOPS = "Your sessions in it pause and keep their files, and its unused credit goes back to it."
+_WORK_STOPS = (
+    "Your sessions in it pause and keep their files, and its unused credit goes back to it. "
+    "You can still download those files, under Files on each session's page."
+)
 
 
 class LastAdmin(Refusal):
@@ -109,21 +113,32 @@ def remove_member(membership: Membership, *, actor: User | None) -> None:
 def remove_members(memberships: Sequence[Membership], *, actor: User | None) -> None:
     """All of them, or none."""
     lock_fleet()
-    rows = _reread(memberships)
+    rows = plan_removal(_reread(memberships), actor=actor).memberships
     for row in rows:
-        with _keeping_an_admin(row, actor):
-            audit.delete(row, actor=actor)
+        audit.delete(row, actor=actor)
     _after_removal(rows, actor)
+
+
+def plan_removal(memberships: Sequence[Membership], *, actor: User | None) -> RemovalPlan:
+    leaving = [row for row in memberships if row.role in ADMIN_ROLES]
+    for scope in {row.scope for row in leaving}:
+        if actor and not is_above(actor, scope):
+            _require_admin(scope, _needed_admins(scope).exclude(pk__in=[row.pk for row in leaving]))
+    return RemovalPlan(memberships, actor)
 
 
 @transaction.atomic
 def leave(membership: Membership) -> None:
     """Even its last admin may, or appointing someone would be a way to keep them."""
     lock_fleet()
-    check_may_leave(membership)
-    for row in _reread([membership]):
+    for row in _reread(plan_leaving(membership).memberships):
         audit.delete(row, actor=row.user)
         _after_removal([row], row.user)
+
+
+def plan_leaving(membership: Membership) -> RemovalPlan:
+    check_may_leave(membership)
+    return RemovalPlan([membership], membership.user)
 
 
 def check_may_leave(membership: Membership) -> None:
@@ -206,10 +221,18 @@ def _keeping_an_admin(membership: Membership, actor: User | None) -> Iterator[No
     if membership.role not in ADMIN_ROLES or actor is None or is_above(actor, scope):
         yield
         return
-    admins = scope.memberships.filter(role__in=ADMIN_ROLES, user__is_active=True)
-    needed = admins.filter(expires_at=None) if admins.filter(expires_at=None).exists() else admins
+    needed = _needed_admins(scope)
     yield
-    if not needed.exists():
+    _require_admin(scope, needed)
+
+
+def _needed_admins(scope: Scope) -> QuerySet[Membership]:
+    admins = scope.memberships.filter(role__in=ADMIN_ROLES, user__is_active=True)
+    return admins.filter(expires_at=None) if admins.filter(expires_at=None).exists() else admins
+
+
+def _require_admin(scope: Scope, remaining: QuerySet[Membership]) -> None:
+    if not remaining.exists():
         raise LastAdmin(f"That would leave {scope} without an admin. Appoint another first.")
 
 

@@ -57,9 +57,9 @@ def stay(request: SignedInRequest, pk: str) -> HttpResponse:
 def leave(request: SignedInRequest, pk: str) -> HttpResponse:
     membership = get_visible_or_404(request, request.user.memberships.all(), pk)
     with refusal_as_message(request):
-        memberships.check_may_leave(membership)
+        plan = memberships.plan_leaving(membership)
         if request.method != "POST":
-            context = {"membership": membership, "is_last_admin": memberships.is_last_admin(membership)}
+            context = {"membership": membership, "plan": plan, "is_last_admin": memberships.is_last_admin(membership)}
             return render(request, "people/leave.html", context)
         memberships.leave(membership)
         messages.success(request, f"You have left {membership.scope}.")

@@ -6,25 +6,24 @@ from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_safe
 
-from apps.accounts.models import Group, Membership, Organization, User
+from apps.accounts.models import Membership, Organization, User
 from apps.accounts.scopes import memberships_in, scope_field, within
 from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.limits import PEOPLE_PER_PAGE
 from apps.core.mail import has_mail_server
+from apps.core.plans import obstacle
 from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
-from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
+from apps.core.views.refusals import refusal_as_form_error
 from apps.core.views.submissions import create_once
-from apps.core.views.ticks import ticked
-from apps.core.wording import counted, listed
 from apps.people import authority
 from apps.people.models import Invitation
 from apps.people.services import invitations, lifecycle, memberships
 from apps.people.services.adding import add_or_invite
-from apps.people.views.forms import LastDayForm, MemberForm, NewPersonForm, confirm, form_page
+from apps.people.views.forms import LastDayForm, MemberForm, NewPersonForm, form_page
 
 
 @signed_in
@@ -83,52 +82,20 @@ def edit(request: SignedInRequest, pk: str) -> HttpResponse:
             memberships.change_member(membership, changes, actor=request.user)
             messages.success(request, f"Saved the membership of {membership.user}.")
             return redirect("manage") if membership.user == request.user else redirect("manage_people", scope.pk)
-    organization = scope.organization if isinstance(scope, Group) else scope
-    may_disable = (
-        membership.user != request.user
-        and request.user.administered_organizations().filter(pk=organization.pk if organization else "").exists()
-    )
-    person = membership.user if may_disable else None
-    return form_page(request, scope, form, title=str(membership.user), button="Save", person=person)
+    switch = _account_switch(request.user, membership.user)
+    return form_page(request, scope, form, title=str(membership.user), button="Save", **switch)
 
 
-@signed_in
-@require_POST
-def remove(request: SignedInRequest, pk: str) -> HttpResponse:
-    scope = get_administered(request, request.user, pk)
-    ids = ticked(request, "member")
-    chosen = list(memberships_in(scope).filter(pk__in=ids).select_related("user"))
-    if not chosen:
-        messages.info(request, "Tick the people to remove first.")
-    elif "confirmed" not in request.POST:
-        emails = listed([row.user.email for row in chosen], 20)
-        effect = (
-            f"{emails}: they are told, and their sessions here pause after a minute's notice. "
-            "Their files are kept, and their unused credit comes back."
-        )
-        return confirm(request, scope, f"Remove {counted(len(chosen), 'member')}?", effect, "Remove", members=chosen)
-    else:
-        with refusal_as_message(request):
-            memberships.remove_members(chosen, actor=request.user)
-            messages.success(request, f"Removed {counted(len(chosen), 'member')}.")
-            if any(row.user == request.user for row in chosen):
-                return redirect("manage")
-    return redirect("manage_people", scope.pk)
+def _account_switch(actor: User, user: User) -> dict[str, object]:
+    """The button that disables or enables it or else, for an org_admin, why there is none."""
+    if user == actor or not actor.administered_organizations().exists():
+        return {}
 
+    def check() -> None:
+        authority.organization_that_may_disable(actor, user)
+        lifecycle.check_may_set_active(user, not user.is_active)
 
-@signed_in
-@require_safe_or_post
-def set_active(request: SignedInRequest, pk: str, is_active: bool) -> HttpResponse:
-    user = get_visible_or_404(request, User.objects.visible_to(request.user), pk)
-    organization = authority.organization_that_may_disable(request.user, user)
-    if request.method == "POST":
-        lifecycle.set_active(user, is_active, organization=organization, actor=request.user)
-        messages.success(request, f"{user} is {'enabled' if is_active else 'disabled'}.")
-        return redirect("manage_people", organization.pk)
-    if is_active:
-        return confirm(request, organization, f"Enable {user}?", "They can sign in again.", "Enable account")
-    effect = "Their sessions are paused at once, and their tokens and sign-ins end."
-    return confirm(request, organization, f"Disable {user}?", effect, "Disable account")
+    return {"why_not_switch": why} if (why := obstacle(check)) else {"person": user}
 
 
 def _add_or_invite(request: SignedInRequest, form: NewPersonForm) -> str:

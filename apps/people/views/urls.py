@@ -1,6 +1,6 @@
 from django.urls import path
 
-from apps.people.views import imports, invitations, my_groups, people, scopes
+from apps.people.views import departures, imports, invitations, my_groups, people, scopes
 
 urlpatterns = [
     path("groups/", my_groups.my_groups, name="my_groups"),
@@ -15,7 +15,7 @@ urlpatterns = [
     path("manage/<id:pk>/people/", people.people, name="manage_people"),
     path("manage/<id:pk>/people/add/", people.add, name="add_person"),
     path("manage/<id:pk>/people/import/", imports.upload, name="import_people"),
-    path("manage/<id:pk>/people/remove/", people.remove, name="remove_people"),
+    path("manage/<id:pk>/people/remove/", departures.remove, name="remove_people"),
     path("manage/<id:pk>/rename/", scopes.rename_group, name="rename_group"),
     path("manage/<id:pk>/sessions/", scopes.sessions, name="manage_sessions"),
     path("manage/<id:pk>/time-zone/", scopes.time_zone, name="set_time_zone"),
@@ -24,6 +24,6 @@ urlpatterns = [
     path("manage/invitations/<id:pk>/resend/", invitations.resend, name="resend_invitation"),
     path("manage/invitations/<id:pk>/revoke/", invitations.revoke, name="revoke_invitation"),
     path("manage/memberships/<id:pk>/", people.edit, name="edit_membership"),
-    path("manage/people/<id:pk>/disable/", people.set_active, {"is_active": False}, name="disable_person"),
-    path("manage/people/<id:pk>/enable/", people.set_active, {"is_active": True}, name="enable_person"),
+    path("manage/people/<id:pk>/disable/", departures.set_active, {"is_active": False}, name="disable_person"),
+    path("manage/people/<id:pk>/enable/", departures.set_active, {"is_active": True}, name="enable_person"),
 ]
