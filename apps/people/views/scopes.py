@@ -32,11 +32,13 @@ def manage(request: SignedInRequest) -> HttpResponse:
     else:
         organizations = user.administered_organizations()
         groups = Group.objects.filter(pk__in=user.memberships.filter(role=Role.GROUP_ADMIN).values("group"))
-    if len(first := [*organizations[:2], *groups[:2]]) == 1:
+    groups, archived = groups.unarchived(), groups.archived().order_by("-archived_at")
+    if len(first := [*organizations[:2], *groups[:2]]) == 1 and not archived.exists():
         return redirect("manage_people", first[0].pk)
     context = {
         "organizations": paginate(request, organizations, "organizations"),
         "groups": paginate(request, groups.select_related("organization"), "groups"),
+        "archived": paginate(request, archived.select_related("organization"), "archived"),
     }
     return render(request, "people/scopes.html", context)
 

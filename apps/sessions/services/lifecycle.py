@@ -230,6 +230,7 @@ def restore(session: Session, *, actor: User | None) -> None:
         raise WrongState(session, "restored yet")
     if not session.can_restore:
         raise FilesErased(f"The files of “{session}” are no longer kept, so it cannot be restored.")
+    session.group.check_not_archived()
     if session.is_throwaway:
         raise Refusal(f"“{session}” was for one job, so it cannot be restored. Its owner can still fetch its files.")
     check_room_to_restore(session, actor)

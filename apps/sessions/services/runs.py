@@ -115,6 +115,8 @@ def release(run: Run) -> None:
 def finish_terminating(session: Session) -> None:
     if (hours := retention_hours(session)) is not None:
         session.purge_due_at = timezone.now() + timedelta(hours=hours)
+        if session.group.archived_at and (hours or not session.is_throwaway):
+            session.purge_due_at = session.group.files_kept_until  # As everyone was told.
         session.save(update_fields=["purge_due_at"])
         if session.is_throwaway and not hours:
             nudge("purge_workspace", session.pk)

@@ -1,9 +1,12 @@
+from datetime import timedelta
+
 from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from apps.accounts.models import User
+from apps.accounts.models import Group, GroupQuerySet, User
 from apps.core.views.guards import SignedInRequest, signed_in
 from apps.core.views.paging import paginate
 from apps.credits.services import wallet_of
@@ -38,11 +41,20 @@ def home(request: SignedInRequest) -> HttpResponse:
         "stopping_soon": [run for run in runs.defer("log_tail").order_by("planned_stop_at") if run.upcoming_stop],
         "idle_warnings": [outlook_of(watch.run.session) for watch in warned],
         "templates": paginate(request, SessionTemplate.objects.offered_to(user).with_related(), "templates", size=5),
+        "ending_terms": _ending_terms(user),
         "wallet": wallet_of(user),
         "capacity": fleet.availability_for(user),
         "device_capacity": fleet.device_availability_for(user),
     }
     return render(request, "sessions/home.html", context)
+
+
+def _ending_terms(user: User) -> GroupQuerySet:
+    """Those in which they have files to take, from a month before the end."""
+    now = timezone.now()
+    kept = user.sessions.filter(~Q(state=State.TERMINATED) | Q(purge_due_at__gt=now))
+    ending = Group.objects.filter(term_ends_at__lte=now + timedelta(days=30), pk__in=kept.values("group"))
+    return ending.select_related("organization")
 
 
 def _tabs(user: User) -> dict[str, SessionQuerySet]:
