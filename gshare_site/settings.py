@@ -212,6 +212,11 @@ JOB_CACHE_GIB = env.number(
 env.topic("session network")
 
 SESSION_NETWORK = session_network.from_environment()
+INTERNAL_GIT_HOSTS = env.items(
+    "GSHARE_INTERNAL_GIT_HOSTS",
+    about="Git servers that templates may take starter files from although they have a private address or speak "
+    "only http, each as `HOST` or `HOST:PORT`.",
+)
 
 env.topic("nodes and devices")
 

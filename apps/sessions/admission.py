@@ -26,6 +26,7 @@ from apps.sessions.capacity import Fleet
 from apps.sessions.models import Run, Session
 from apps.sessions.orders import NotOffered
 from apps.sessions.pricing import HOLD_WINDOW, Price
+from apps.sessions.session_templates import holding
 from apps.sessions.workspaces import storage_checks
 
 HOLD_PURPOSE = f"Covering the first {format_duration(HOLD_WINDOW)}"
@@ -70,6 +71,8 @@ def admit(session: Session, fleet: Fleet, allowances: Allowances | None = None) 
     """Say where the session would start now, or why it would wait, or raise a refusal."""
     allowances = allowances or Allowances.for_one(session)
     _check_entitled(session, allowances)
+    if allowances.is_held_to_templates(session):
+        holding.check_size(session)
     decision = fleet.decide(session)
     if isinstance(decision, Impossible):
         raise NoSuchHardware(_why_nowhere(session, fleet) or decision.reason)
@@ -84,6 +87,13 @@ def check_person(session: Session, allowances: Allowances) -> None:
     """The part of `admit` that has nothing to do with hardware."""
     _check_entitled(session, allowances)
     _check_affordable(session, allowances)
+
+
+def check_keepable(draft: Session) -> None:
+    """For a session that is made without being started."""
+    allowances = Allowances.for_one(draft)
+    _check_entitled(draft, allowances)
+    _check_new_session(draft, allowances.rules.layers_for(draft.owner, draft.group))
 
 
 def check_restart(session: Session, *, returning_micros: int) -> None:
@@ -144,6 +154,8 @@ def quote(draft: Session, fleet: Fleet | None = None) -> Quote:
 
 def _check_entitled(session: Session, allowances: Allowances) -> None:
     check_standing(session, allowances)
+    if allowances.is_held_to_templates(session):
+        holding.check_origin(session)
     if session.image.owner_id:
         _check_own_image(session, allowances)
     _check_catalog(session)

@@ -9,7 +9,7 @@ from typing import Any, Self
 from django.db.models import Count, F, Q, QuerySet, Sum
 from django.db.models.functions import Greatest
 
-from apps.accounts.models import Membership
+from apps.accounts.models import Membership, Role
 from apps.catalog.policies import Layer, Limits, Rulebook
 from apps.credits import holdings
 from apps.credits.models import Budget, Wallet
@@ -38,7 +38,8 @@ class Allowances:
     """Exact while its reader holds the fleet lock, except that a billing tick may hold more credit."""
 
     rules: Rulebook
-    memberships: set[tuple[str, str | None]]  # Person and group, where the role lets them work.
+    # By person and group, where the role lets them work: whether they are held to its templates.
+    memberships: dict[tuple[str, str | None], bool]
     in_use: defaultdict[tuple[str, str | None], Use]  # By person, and by group, organization or None for everywhere.
     funds: defaultdict[str | None, Funds]  # By person.
     with_hardware: set[str]  # Sessions whose last run is not yet known to be gone.
@@ -83,16 +84,21 @@ class Allowances:
         for owner_id, group_id, organization_id, *amounts in totals:
             for scope_id in {None, group_id, organization_id}:
                 in_use[owner_id, scope_id].add(*amounts)
+        working = Membership.objects.working().filter(user__in=owners)
+        memberships = working.values_list("user", "group", "role", "group__held_to_templates")
         wallets = list(Wallet.objects.filter(owner__in=owners))
         funds = holdings.funds_of(wallets)
         return cls(
             rules,
-            set(Membership.objects.working().filter(user__in=owners).values_list("user", "group")),
+            {(user, group): role == Role.MEMBER and bool(held) for user, group, role, held in memberships},
             in_use,
             defaultdict(Funds, {wallet.owner_id: funds[wallet.pk] for wallet in wallets}),
             set(Run.objects.live().filter(session__in=sessions).values_list("session", flat=True)),
             budgets.blocking().left_by_scope(),
         )
+
+    def is_held_to_templates(self, session: Session) -> bool:
+        return self.memberships.get((session.owner_id, session.group_id), False)
 
     def limits_of(self, session: Session) -> Limits:
         return self.rules.limits_for(session.owner, session.group)

@@ -13,7 +13,9 @@ pytestmark = pytest.mark.embedded
 def begin(home, command, edition=0):
     program = f"{Path(setup_script.__file__).read_text()}\nmain({command!r}, {str(hash(command))!r}, {edition})"
     environment = {"HOME": str(home), "PATH": "/usr/bin:/bin"}
-    process = subprocess.Popen([sys.executable, "-I", "-c", program], env=environment, stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        [sys.executable, "-I", "-c", program], env=environment, stderr=subprocess.PIPE, text=True
+    )
     assert process.wait() == 0  # JupyterLab goes on from here.
     return process
 

@@ -31,7 +31,10 @@ class Handler(BaseHTTPRequestHandler):
         else:
             cgi = {"GIT_PROJECT_ROOT": str(self.server.root), "GIT_HTTP_EXPORT_ALL": "1", "PATH_INFO": path}
             cgi |= {"QUERY_STRING": query, "REQUEST_METHOD": self.command, "PATH": os.environ["PATH"]}
-            cgi |= {"CONTENT_TYPE": self.headers["Content-Type"] or "", "GIT_PROTOCOL": self.headers["Git-Protocol"] or ""}
+            cgi |= {
+                "CONTENT_TYPE": self.headers["Content-Type"] or "",
+                "GIT_PROTOCOL": self.headers["Git-Protocol"] or "",
+            }
             ended = subprocess.run(["git", "http-backend"], input=self.body(), env=cgi, capture_output=True)
             self.wfile.write(b"HTTP/1.0 200 OK\r\n" + ended.stdout)
 
@@ -105,7 +108,10 @@ def test_only_a_plain_https_url_is_taken():
     for url in others:
         with pytest.raises(ValidationError):
             git.parse(url)
-    assert git.parse(" https://me@uni.example:t@example.org/a.git/\n") == ("https://example.org/a.git", "me@uni.example:t")
+    assert git.parse(" https://me@uni.example:t@example.org/a.git/\n") == (
+        "https://example.org/a.git",
+        "me@uni.example:t",
+    )
 
 
 def test_which_addresses_may_be_reached():

@@ -29,7 +29,10 @@ def test_a_lead_saves_and_edits_a_template_on_its_page(course, world):
     assert "k3y" not in str(list(AuditEntry.objects.values()))
 
     path = f"/templates/{template.pk}/edit/"
-    opened = visit(browser, path).answers | {"variables": 'API_KEY=k3y = 1\nQUOTED=""a""', "setup_command": "cd w1\nmake"}
+    opened = visit(browser, path).answers | {
+        "variables": 'API_KEY=k3y = 1\nQUOTED=""a""',
+        "setup_command": "cd w1\nmake",
+    }
     templates.update(template, actor=course.lead, description="By a colleague")
     assert browser.post(path, opened | {"name": "Week 2"}).status_code == 302
     edited = fresh(template)
