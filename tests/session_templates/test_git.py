@@ -38,7 +38,8 @@ class Handler(BaseHTTPRequestHandler):
             ended = subprocess.run(["git", "http-backend"], input=self.body(), env=cgi, capture_output=True)
             self.wfile.write(b"HTTP/1.0 200 OK\r\n" + ended.stdout)
 
-    do_POST = do_GET
+    def do_POST(self):
+        self.do_GET()
 
     def body(self):
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
