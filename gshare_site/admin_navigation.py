@@ -11,7 +11,7 @@ from django.utils.text import capfirst
 PAGES = {"Overview": "admin:index", "Monitoring": "monitoring", "Reports": "site_reports"}
 SECTIONS = {
     "Work": "gpu_sessions.Session gpu_sessions.Job gpu_sessions.Sweep bookings.Booking gpu_sessions.Run "
-    "reaper.Reclamation",
+    "session_templates.SessionTemplate reaper.Reclamation",
     "People": "accounts.User accounts.Group accounts.Organization accounts.Membership onboarding.Invitation",
     "Hardware": "fleet.Cluster fleet.Node fleet.Device fleet.NodePool health.DeviceHealth health.Fault",
     "Credit": "credits.Wallet credits.CreditRequest credits.Refill credits.Budget credits.Entry",
@@ -22,7 +22,7 @@ SECTIONS = {
     "signin.MappedMembership",
     "Metrics and webhooks": "metric_delivery.MetricAccess metric_delivery.AllowedHost tenant_metrics.MetricsToken "
     "tenant_metrics.NamespaceBinding tenant_metrics.Backend notifications.Webhook notifications.WebhookHost",
-    "Upkeep": "reports.TaskRecord core.Restore",
+    "Upkeep": "operations.Checkup reports.TaskRecord core.Restore",
 }
 DAILY = {"Work", "People", "Hardware"}  # Open on a page that is in no section.
 ALL_TABLES = "All tables"
@@ -35,6 +35,7 @@ _NAMES = {
     "gpu_sessions.Event": "Session events",
     "health.DeviceHealth": "Device health",
     "metric_delivery.Cursor": "Delivery cursors",
+    "operations.Checkup": "Doctor",
     "projects.Piece": "Pieces of projects",
     "signin.Attempt": "Sign-in attempts",
 }

@@ -14,7 +14,7 @@ from django.http import HttpRequest
 
 from apps.audit.models import AuditEntry
 from apps.core.ids import NewId
-from apps.core.templatetags.admin_links import admin_path
+from apps.core.templatetags.admin_ui import admin_path
 from gshare_site import admin_navigation as navigation
 
 MAX_QUERY_LENGTH = 200

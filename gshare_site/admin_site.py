@@ -11,12 +11,12 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, URLResolver, path, reverse
 from django.utils.decorators import method_decorator
 
+from apps.operations.overview import page as overview
 from gshare_site import admin_navigation, admin_search
 
 
 class AdminSite(admin.AdminSite):
     site_header = site_title = "gShare admin"
-    index_title = "Everything in this installation"
 
     def register(self, model_or_iterable: Any, admin_class: Any = None, **options: Any) -> None:
         """Leave out libraries' own pages, which would write around the services and the audit log."""
@@ -42,6 +42,10 @@ class AdminSite(admin.AdminSite):
             "navigation": admin_navigation.seen_from(request.path),
             "max_query_length": admin_search.MAX_QUERY_LENGTH,
         }
+
+    def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> TemplateResponse:
+        found = overview.read()
+        return self._page(request, "index", "Overview", overview=found)
 
     def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> Any:
         return redirect("admin:tables")

@@ -51,6 +51,8 @@ def _register(name: str, task: Task) -> None:
     @celery.shared_task(name=name, base=RecordedTask)
     def run(*ids: str) -> Outcome | None:
         if not task.while_suspended and is_suspended():
+            if task.every:
+                task_records.record_rest(name)
             return Outcome.SKIPPED
         note_begun(name)
         flight = repeating_flight if task.overlap is Overlap.REPEATED else single_flight

@@ -16,4 +16,4 @@ class ApiTokenAdmin(ReadOnlyAdmin[ApiToken]):
 
     @admin.action(description="Revoke")
     def revoke(self, request: HttpRequest, tokens: QuerySet[ApiToken]) -> None:
-        self.for_each(request, tokens, services.revoke_token, "Revoked")
+        self.for_each(request, tokens, services.revoke_token, "Revoked", unchanged="Already revoked.")

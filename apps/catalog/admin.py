@@ -28,7 +28,13 @@ class CatalogAdmin(ServiceAdmin[Row]):
 
     @admin.action(description="Offer")
     def enable(self, request: HttpRequest, rows: QuerySet[Row]) -> None:
-        self.for_each(request, rows, partial(audit.update, changes={"enabled": True}), "Now offering")
+        self.for_each(
+            request,
+            rows,
+            partial(audit.update, changes={"enabled": True}),
+            "Now offering",
+            unchanged="Already offered.",
+        )
 
     @admin.action(description="Stop offering; running sessions go on")
     def disable(self, request: HttpRequest, rows: QuerySet[Row]) -> None:
@@ -151,6 +157,9 @@ class ImageAdmin(CatalogAdmin[Image]):
     def update_row(self, row: Image, changes: Fields, form: Fields, actor: User) -> None:
         update = own_images.change if row.owner_id else services.update_image
         update(row, changes, self._login(form), actor=actor)
+
+    def can_outlive_use(self, row: Image) -> bool:
+        return row.owner_id is not None
 
     def delete_row(self, row: Image, *, actor: User) -> None:
         delete = own_images.delete if row.owner_id else services.delete_image

@@ -21,6 +21,15 @@ def format_duration(duration: timedelta) -> str:
     return " ".join(parts) or "0 s"
 
 
+def format_age(age: timedelta) -> str:
+    """In its largest unit, rounded down."""
+    seconds = max(int(age.total_seconds()), 0)
+    for unit, length, least in [("days", 86_400, 2), ("h", 3600, 2), ("min", 60, 1)]:
+        if seconds >= least * length:
+            return f"{seconds // length} {unit}"
+    return f"{seconds} s"
+
+
 def format_moment(moment: datetime, zone: tzinfo | None = None) -> str:
     """A page is in its reader's zone already. A text that is stored or sent needs the `zone` of whom it is for."""
     local = timezone.localtime(moment, zone)

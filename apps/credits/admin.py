@@ -45,10 +45,6 @@ class WalletAdmin(ReadOnlyAdmin[Wallet]):
         open_for_all_scopes()
         return super().changelist_view(request, extra_context)
 
-    def has_delete_permission(self, request: HttpRequest, obj: object = None) -> bool:
-        """Django asks this before it deletes a group or an organization with its unused wallet."""
-        return isinstance(obj, Wallet) and bool(obj.group_id or obj.organization_id) and not obj.entries.exists()
-
     @admin.display(ordering="owner__email")
     def holder(self, wallet: Wallet) -> str:
         return str(wallet)
@@ -69,6 +65,9 @@ class WalletAdmin(ReadOnlyAdmin[Wallet]):
         self, request: HttpRequest, wallets: QuerySet[Wallet], service: Callable[..., None], title: str
     ) -> HttpResponse | None:
         wallets = wallets.exclude(pk=SYSTEM_WALLET_ID)  # "Select all" ticks it too.
+        if not wallets:
+            self.message_user(request, "Credit comes from the system's wallet. Choose others.", messages.ERROR)
+            return None
         form, actor = AdjustmentForm(answer_of(request)), actor_of(request)
         if form.is_valid():
             amount, note, key = (form.cleaned_data[name] for name in ("amount", "note", "key"))
@@ -134,7 +133,7 @@ class MonthlyRuleAdmin(ReadOnlyAdmin[Any]):
     amount = credits_column("amount_micros", "amount")
 
     def has_delete_permission(self, request: HttpRequest, obj: object = None) -> bool:
-        return obj is not None
+        return True
 
     def delete_model(self, request: HttpRequest, obj: Refill | Budget) -> None:
         rules.remove_rule(obj, actor=actor_of(request))

@@ -14,6 +14,7 @@ from apps.health.standing import standing_of
 
 EVENTS_SHOWN = 30
 FENCE_WARNING = "Nothing new starts on them until an admin returns them. Sessions that have them go on."
+NOT_OUT_OF_SERVICE = "Only what is out of service can be returned."
 
 
 class FenceForm(forms.Form):
@@ -73,7 +74,7 @@ class DeviceHealthAdmin(StandingColumns, ReadOnlyAdmin[DeviceHealth]):
 
     @admin.action(description="Return to service")
     def return_to_service(self, request: HttpRequest, rows: QuerySet[DeviceHealth]) -> None:
-        self.for_each(request, rows, fencing.return_to_service, "Returned")
+        self.for_each(request, rows, fencing.return_to_service, "Returned", unchanged=NOT_OUT_OF_SERVICE)
 
 
 @admin.register(Fault)

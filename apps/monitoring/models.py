@@ -1,5 +1,7 @@
 """These tables have the label `reports`, which holds their migrations."""
 
+from datetime import datetime
+
 from django.db import models
 
 
@@ -12,6 +14,9 @@ class TaskRecord(models.Model):
     total_seconds = models.FloatField(default=0)
     last_seconds = models.FloatField(default=0)
     succeeded_at = models.DateTimeField("last success", null=True, blank=True)
+    rested_at = models.DateTimeField(
+        null=True, blank=True, help_text="When it last waited for a restore's confirmation."
+    )
 
     class Meta:
         app_label = "reports"
@@ -19,6 +24,11 @@ class TaskRecord(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def well_at(self) -> datetime | None:
+        """When it last did what it should."""
+        return max(filter(None, [self.succeeded_at, self.rested_at]), default=None)
 
 
 class LedgerCheck(models.Model):

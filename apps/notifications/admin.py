@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.contrib import admin
 from django.http import HttpRequest
 
@@ -38,11 +36,6 @@ class WebhookAdmin(ServiceAdmin[Webhook]):
 
     def has_change_permission(self, request: HttpRequest, obj: object = None) -> bool:
         return False
-
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Its messages go with it, though they cannot be deleted one by one."""
-        rows, counts, _forbidden, protected = super().get_deleted_objects(objs, request)
-        return rows, counts, set(), protected
 
     def delete_row(self, row: Webhook, *, actor: User) -> None:
         webhooks.delete(row, actor=actor)

@@ -11,7 +11,23 @@ from apps.audit.admin import ReadOnlyAdmin, actor_of
 from apps.core.errors import Refusal
 from apps.core.models import Restore
 from apps.core.suspension import is_suspended
-from apps.operations.services import confirming
+from apps.operations.models import Checkup
+from apps.operations.services import checkups, confirming
+from apps.runtimes.protocol import Verdict
+
+
+@admin.register(Checkup)
+class CheckupAdmin(ReadOnlyAdmin[Checkup]):
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        """There is one row, so its findings are the list."""
+        if request.method == "POST":
+            checkups.ask()
+            self.message_user(request, "A worker has been asked to check. Reload this page in half a minute.")
+            return redirect(request.path)
+        checkup, worst_first = Checkup.objects.first(), list(reversed(Verdict))
+        checks = sorted(checkup.checks if checkup else [], key=lambda check: worst_first.index(check.verdict))
+        context = {**self.admin_site.each_context(request), "title": "Doctor", "checkup": checkup, "checks": checks}
+        return TemplateResponse(request, "admin/operations/doctor.html", context)
 
 
 @admin.register(Restore)

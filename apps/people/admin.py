@@ -61,7 +61,7 @@ class UserAdmin(ServiceAdmin[User]):
     def disable(self, request: HttpRequest, users: QuerySet[User]) -> HttpResponse | None:
         service = partial(lifecycle.update_person, changes={"is_active": False})
         warning = "Their sessions are paused at once, and their tokens and sign-ins end."
-        return self.confirm(request, users, service, warning=warning, done="Disabled")
+        return self.confirm(request, users, service, warning=warning, done="Disabled", unchanged="Already disabled.")
 
 
 @admin.register(Organization)
@@ -95,6 +95,9 @@ class GroupAdmin(ServiceAdmin[Group]):
     def update_row(self, row: Group, changes: Fields, form: Fields, actor: User) -> None:
         moves.update_group(row, changes, actor=actor)
 
+    def delete_row(self, row: Group, *, actor: User) -> None:
+        lifecycle.delete_group(row, actor=actor)
+
 
 @admin.register(Membership)
 class MembershipAdmin(ServiceAdmin[Membership]):
@@ -124,11 +127,11 @@ class InvitationAdmin(ReadOnlyAdmin[Invitation]):
 
     @admin.action(description="Send again")
     def resend(self, request: HttpRequest, rows: QuerySet[Invitation]) -> None:
-        self.for_each(request, rows, invitations.resend, "Sending")
+        self.for_each(request, rows, invitations.resend, "Sending", unchanged="It is being sent already.")
 
     @admin.action(description="Revoke")
     def revoke(self, request: HttpRequest, rows: QuerySet[Invitation]) -> None:
-        self.for_each(request, rows, invitations.revoke, "Revoked")
+        self.for_each(request, rows, invitations.revoke, "Revoked", unchanged="It has been answered or revoked.")
 
 
 @admin.register(Departure)

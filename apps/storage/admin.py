@@ -125,10 +125,6 @@ class VolumeShareAdmin(ReadOnlyAdmin[VolumeShare]):
     list_select_related = ["volume", "group", "user"]
     search_fields = ["volume__name", "group__name", "user__email"]
 
-    def has_delete_permission(self, request: HttpRequest, obj: object = None) -> bool:
-        """Only along with its group, whose deletion the admin would otherwise refuse."""
-        return not (request.resolver_match and "volumeshare" in request.resolver_match.view_name)
-
 
 @admin.register(PosixIdentity)
 class PosixIdentityAdmin(ServiceAdmin[PosixIdentity]):

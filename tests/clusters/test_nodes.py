@@ -277,7 +277,8 @@ def test_an_operators_reports_do_not_hide_that_gshare_cannot_reach_the_cluster(w
         world.outage(seconds=10)
         cluster_reports.take_in(world.cluster, world.lab.observe(), from_operator=True)
         liveness.note_silence(world.cluster, "It timed out.", asked_at=asked_at)
-    assert (fresh(world.cluster).state, titles(world.admin)) == ("It timed out.", ["Cluster lab is silent"])
+    assert fresh(world.cluster).state == "It timed out. Its last report is 0 s old."
+    assert titles(world.admin) == ["Cluster lab is silent"]
 
 
 def test_a_first_start_that_is_unschedulable_can_go_to_another_cluster(world, alice, node1):

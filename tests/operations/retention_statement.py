@@ -36,6 +36,7 @@ BY_NATURE = {
         disks.WorkspaceDisk disks.VolumeDisk reports.TaskRecord reports.LedgerCheck tenant_metrics.Backend
         metric_delivery.Cursor onboarding.ImportedCredit signin.MappedMembership storage.PosixIdentity
         onboarding.Departure auth.Permission contenttypes.ContentType account.EmailAddress signin.ClaimedRole
+        operations.Checkup
     """,
     "Made and deleted by people.": """
         accounts.Organization accounts.Group accounts.Membership notifications.MutedTopic notifications.WebhookHost

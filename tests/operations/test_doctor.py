@@ -4,6 +4,7 @@ import json
 from datetime import timedelta
 from io import StringIO
 from threading import Event
+from types import SimpleNamespace
 
 import pytest
 from django.core.management import call_command
@@ -76,11 +77,22 @@ def test_a_restore_fails_until_it_is_confirmed(db):
     assert stores.restore()[0].verdict is Verdict.OK
 
 
-def test_sweeps_that_rest_after_a_restore_do_not_pass_for_a_dead_beat(db):
-    TaskRecord.objects.create(name="poll_clusters", succeeded_at=timezone.now() - timedelta(seconds=14))
-    assert {check.verdict for check in background.worker_and_beat(seconds=0)} == {Verdict.FAILED}
+def test_sweeps_that_rest_after_a_restore_do_not_pass_for_a_dead_beat(world, monkeypatch):
+    def verdicts(meanwhile):
+        def sleep(seconds):
+            world.outage(seconds=seconds)
+            meanwhile()
+
+        clock = SimpleNamespace(monotonic=lambda: timezone.now().timestamp(), sleep=sleep)
+        monkeypatch.setattr(background, "time", clock)
+        return {check.verdict for check in background.worker_and_beat(seconds=1)}
+
+    world.run_task("watch_changes")
+    world.outage(days=1)
     Restore.objects.create(backup_made_at=timezone.now())
-    assert {check.verdict for check in background.worker_and_beat(seconds=0)} == {Verdict.OK}
+
+    assert verdicts(lambda: None) == {Verdict.FAILED}
+    assert verdicts(lambda: world.run_task("watch_changes")) == {Verdict.OK}
 
 
 def test_sweeps_that_stopped_succeeding_are_named(db):

@@ -133,7 +133,8 @@ def test_the_cluster_list_shows_each_clusters_state_counts_and_warnings(world, b
     world.outage(seconds=7)
     page = browser.get(reverse("admin:fleet_cluster_changelist")).content.decode()
     cells = dict(re.findall(r'class="field-(\w+)">([^<]*)', page))
-    assert (cells["health"], cells["size"], cells["heartbeat"]) == ("connected", "1 / 2 / 1", "7 s ago")
+    assert (cells["health"], cells["use"]) == ("connected", "2 cards, 1 running session")
+    assert (">1 node</button>" in page, "Its last report is 7 s old." in page) == (True, True)
     assert f"<small>{world.cluster.pk}</small>" in page
     assert "Session domain: the cluster takes no sessions yet." in page
 

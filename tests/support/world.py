@@ -19,6 +19,7 @@ from apps.credits import services as credits
 from apps.credits.models import SYSTEM_WALLET_ID, Wallet
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster
+from apps.operations.services import checkups
 from apps.people.services.lifecycle import create_person
 from apps.sessions.invariants import all_breaches
 from apps.sessions.models import Run, Session
@@ -61,6 +62,8 @@ class World:
         self.route_problem = ""
         routes = SimpleNamespace(problem_with_domain=lambda _: self.route_problem)
         monkeypatch.setattr(cluster_reports, "routes", routes)
+        self.doctor_finds = []  # Its own checks run in threads, which cannot see a test's transaction.
+        monkeypatch.setattr(checkups, "rounds", SimpleNamespace(examine=lambda **_: self.doctor_finds))
         monkeypatch.setattr(runtimes, "runtime_for", lambda cluster, **_: self.fakes[cluster.name])
 
         Wallet.objects.get_or_create(pk=SYSTEM_WALLET_ID)  # A transactional test flushes it away.

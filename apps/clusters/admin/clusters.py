@@ -6,27 +6,29 @@ from django.contrib import admin, messages
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import URLPattern, path, reverse
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
 from apps.accounts.models import User
-from apps.audit.admin import Fields, ReadOnlyInline, ServiceAdmin, actor_of, answer_of
+from apps.audit.admin import Fields, ServiceAdmin, actor_of, answer_of
+from apps.clusters.admin import node_summary
 from apps.clusters.services import deregistration, registration
 from apps.core.errors import Refusal, describe
 from apps.core.kept_secrets import KeptFileField, KeptPasswordField
-from apps.core.wording import format_duration
-from apps.fleet.models import Cluster, MetricSource, Node
+from apps.core.wording import counted, format_duration
+from apps.fleet.models import Cluster, MetricSource
 from apps.fleet.prometheus_credentials import Credentials
 from apps.fleet.services import clusters, operators, probing
 from apps.metrics import services as metrics
 from apps.runtimes.kubernetes.kubeconfig import MAX_KUBECONFIG_BYTES
+from apps.runtimes.protocol import Verdict
 
 _STATUS_FIELDS = [
     "id",
     "api_server",
     "health",
-    "heartbeat",
     "operator_seen_at",
     "gateway",
     "probed_at",
@@ -57,6 +59,13 @@ class AccessForm(forms.Form):
             raise ValidationError("Upload a kubeconfig or paste one, not both.")
         kubeconfig = upload.read() if upload else pasted
         return probing.Access(kubeconfig, self.cleaned_data["context"], self.cleaned_data["server"])
+
+
+class ReconnectionForm(AccessForm):
+    def clean(self) -> None:
+        answers = self.cleaned_data
+        if not (self.errors or answers["kubeconfig_file"] or answers["kubeconfig"].strip() or answers["server"]):
+            raise ValidationError("Give a kubeconfig, an API server or both.")
 
 
 class CredentialsForm(forms.Form):
@@ -107,20 +116,11 @@ class DeregistrationForm(forms.Form):
     )
 
 
-class NodeInline(ReadOnlyInline):
-    model = Node
-    fields = readonly_fields = ("state", "pool", "drain_at", "cuda_version")
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Node]:
-        return Node.objects.visible_to(actor_of(request)).select_related("cluster", "pool")
-
-
 @admin.register(Cluster)
 class ClusterAdmin(ServiceAdmin[Cluster]):
     form = ChangeForm
-    readonly_fields = [*_STATUS_FIELDS, *_METRIC_STATUS_FIELDS, "has_credentials"]
-    inlines = [NodeInline]
-    list_display = ["name_and_id", "api_server", "session_domain", "health", "size", "heartbeat"]
+    readonly_fields = [*_STATUS_FIELDS, *_METRIC_STATUS_FIELDS, "has_credentials", "its_nodes"]
+    list_display = ["name_and_id", "nodes_button", "api_server", "session_domain", "health", "use"]
     search_fields = ["name", "=id"]
     actions = [
         "probe",
@@ -135,6 +135,13 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Cluster]:
         return Cluster.objects.registered().with_counts()
 
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.nodes_view)
+        return [path("<id:pk>/nodes/", view, name="fleet_cluster_nodes"), *super().get_urls()]
+
+    def nodes_view(self, request: HttpRequest, pk: str) -> HttpResponse:
+        return HttpResponse(node_summary.render(get_object_or_404(Cluster.objects.registered(), pk=pk)))
+
     def get_fieldsets(self, request: HttpRequest, obj: Cluster | None = None) -> list[Any]:
         status = (None, {"fields": ["name", *_STATUS_FIELDS]})
         names = Cluster.LOCAL_SETTINGS if obj and obj.is_local else Cluster.SETTINGS
@@ -144,6 +151,7 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
         }
         return [
             status,
+            (None, {"fields": ["its_nodes"]}),
             ("Settings", {"fields": [name for name in names if name not in Cluster.METRIC_SETTINGS]}),
             ("Metrics", {"fields": [*_METRIC_STATUS_FIELDS, *(n for n in names if n in Cluster.METRIC_SETTINGS)]}),
             ("Prometheus credentials", credentials),
@@ -173,11 +181,19 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
     def name_and_id(self, cluster: Cluster) -> str:
         return format_html("{}<br><small>{}</small>", cluster, cluster.pk)
 
-    @admin.display(description="Nodes / GPUs / running")
-    def size(self, cluster: Any) -> str:
-        return f"{cluster.node_count} / {cluster.gpu_count} / {cluster.running_count}"
+    @admin.display(description="Nodes")
+    def nodes_button(self, cluster: Any) -> str:
+        part, label = reverse("admin:fleet_cluster_nodes", args=[cluster.pk]), counted(cluster.node_count, "node")
+        return format_html('<button type="button" aria-expanded="false" data-opens="{}">{}</button>', part, label)
 
-    @admin.display(description="State")
+    @admin.display(description="Nodes")
+    def its_nodes(self, cluster: Cluster) -> str:
+        return node_summary.render(cluster)
+
+    def use(self, cluster: Any) -> str:
+        return f"{counted(cluster.gpu_count, 'card')}, {counted(cluster.running_count, 'running session')}"
+
+    @admin.display(description="State", ordering="reported_at")
     def health(self, cluster: Cluster) -> str:
         notes = cluster.warnings
         if cluster.metric_source == MetricSource.NONE:
@@ -185,11 +201,8 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
         elif cluster.metric_warnings:
             notes.append("Metrics: some use cannot be measured.")
         warnings = format_html_join("", '<div class="warning-note">{}</div>', ([each] for each in notes))
-        return format_html("{}{}", cluster.state, warnings)
-
-    @admin.display(ordering="reported_at")
-    def heartbeat(self, cluster: Cluster) -> str | None:
-        return f"{format_duration(timezone.now() - cluster.reported_at)} ago" if cluster.reported_at else None
+        age = cluster.last_report if cluster.is_connected else ""  # Otherwise its state says so.
+        return format_html('{}<div class="quiet">{}</div>{}', cluster.state, age, warnings)
 
     def gateway(self, cluster: Cluster) -> str:
         if not cluster.has_own_gateway:
@@ -211,17 +224,25 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
 
     @admin.action(description="Run the checks again")
     def probe(self, request: HttpRequest, rows: QuerySet[Cluster]) -> None:
-        self.for_each(request, rows, lambda cluster, actor: metrics.probe(cluster.pk), "Checked")
+        for cluster in rows:
+            metrics.probe(cluster.pk)
+            cluster.refresh_from_db()
+            troubles = [each for each in [*cluster.checks, *cluster.metric_checks] if each["verdict"] != Verdict.OK]
+            has_failed = any(each["verdict"] == Verdict.FAILED for each in troubles)
+            level = messages.ERROR if has_failed else messages.WARNING if troubles else messages.SUCCESS
+            found = " ".join(f"{each['name']}: {each['message']}" for each in troubles) or "Every check passed."
+            self.message_user(request, f"Checked {cluster}. {found}", level)
 
     @admin.action(description="Replace the credential or the API server")
     def reconnect(self, request: HttpRequest, rows: QuerySet[Cluster]) -> HttpResponse | None:
-        form = AccessForm(answer_of(request), request.FILES or None)
+        form = ReconnectionForm(answer_of(request), request.FILES or None)
         return self.confirm(
             request,
             rows,
             lambda cluster, actor, **_: clusters.edit(cluster, {}, form.access(), actor=actor),
             warning="Give either or both. They are accepted only if they lead to the same cluster.",
             done="Checked and saved",
+            unchanged="That is its API server already.",
             form=form,
         )
 
@@ -241,7 +262,14 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
     @admin.action(description="Do without its gateway")
     def remove_gateway(self, request: HttpRequest, rows: QuerySet[Cluster]) -> HttpResponse | None:
         warning = "Its token stops working, open connections close, and gShare's own gateway serves the sessions."
-        return self.confirm(request, rows, operators.remove_gateway, warning=warning, done="Removed the gateway of")
+        return self.confirm(
+            request,
+            rows,
+            operators.remove_gateway,
+            warning=warning,
+            done="Removed the gateway of",
+            unchanged="It has none.",
+        )
 
     def _issue_tokens(
         self, request: HttpRequest, rows: QuerySet[Cluster], service: Callable[..., str], also: str = ""

@@ -18,7 +18,7 @@ from apps.core.limits import MAX_NOTE_LENGTH
 from apps.core.wording import counted, format_moment, listed
 from apps.fleet.models import Device, Node, NodePool
 from apps.fleet.services import nodes
-from apps.health.admin import FENCE_WARNING, FenceForm, StandingColumns
+from apps.health.admin import FENCE_WARNING, NOT_OUT_OF_SERVICE, FenceForm, StandingColumns
 from apps.health.models import DeviceHealth, NodeWatch
 from apps.health.services import fencing, watches
 from apps.health.standing import standing_of
@@ -137,11 +137,11 @@ class NodeAdmin(ReadOnlyAdmin[Node]):
 
     @admin.action(description="Cordon")
     def cordon(self, request: HttpRequest, rows: QuerySet[Node]) -> None:
-        self.for_each(request, rows, nodes.cordon, "Cordoned")
+        self.for_each(request, rows, nodes.cordon, "Cordoned", unchanged="Already cordoned.")
 
     @admin.action(description="Uncordon, and call off any drain")
     def uncordon(self, request: HttpRequest, rows: QuerySet[Node]) -> None:
-        self.for_each(request, rows, nodes.uncordon, "Uncordoned")
+        self.for_each(request, rows, nodes.uncordon, "Uncordoned", unchanged="Neither cordoned nor draining.")
 
     @admin.action(description="Drain")
     def drain(self, request: HttpRequest, rows: QuerySet[Node]) -> HttpResponse | None:
@@ -164,7 +164,7 @@ class NodeAdmin(ReadOnlyAdmin[Node]):
 
     @admin.action(description="Test parking again")
     def test_parking(self, request: HttpRequest, rows: QuerySet[Node]) -> None:
-        self.for_each(request, rows, self_tests.ask_for_test, "Testing")
+        self.for_each(request, rows, self_tests.ask_for_test, "Testing", unchanged="There is no result to replace yet.")
 
     @admin.action(description="Delete (offline nodes only)")
     def delete_offline(self, request: HttpRequest, rows: QuerySet[Node]) -> HttpResponse | None:
@@ -203,7 +203,7 @@ class DeviceAdmin(DeviceColumns, ReadOnlyAdmin[Device]):
         def give_back(card: Device, *, actor: User) -> None:
             fencing.return_to_service(watches.of_card(card), actor=actor)
 
-        self.for_each(request, rows, give_back, "Returned")
+        self.for_each(request, rows, give_back, "Returned", unchanged=NOT_OUT_OF_SERVICE)
 
 
 @admin.register(NodePool)

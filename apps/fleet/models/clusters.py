@@ -14,6 +14,7 @@ from apps.core.fields import id_field
 from apps.core.ids import ID_LENGTH
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.names import check_name_is_distinct
+from apps.core.wording import format_age
 from apps.fleet import local_sandbox, validators
 from apps.runtimes.kubernetes.addresses import ServiceUrl
 from apps.runtimes.kubernetes.config import SCRATCH_GIB
@@ -290,7 +291,13 @@ class Cluster(models.Model):
         if self.is_connected:
             failures = [check["message"] for check in self.checks if check["verdict"] == Verdict.FAILED]
             return " ".join(failures) or "connected"
-        return self.last_error or "It has not reported lately."
+        return f"{self.last_error} {self.last_report}".strip()
+
+    @property
+    def last_report(self) -> str:
+        if self.reported_at is None:
+            return "It has not reported yet."
+        return f"Its last report is {format_age(timezone.now() - self.reported_at)} old."
 
     @property
     def has_own_gateway(self) -> bool:

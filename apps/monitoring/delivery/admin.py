@@ -63,10 +63,6 @@ class MetricAccessAdmin(ServiceAdmin[MetricAccess]):
     def has_delete_permission(self, request: HttpRequest, obj: MetricAccess | None = None) -> bool:
         return not (obj and obj.is_resource) and super().has_delete_permission(request, obj)
 
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        deleted, counts, forbidden, protected = super().get_deleted_objects(objs, request)
-        return deleted, counts, forbidden - {Cursor._meta.verbose_name}, protected  # They go with their delivery.
-
     def update_row(self, row: MetricAccess, changes: Fields, form: Fields, actor: User) -> None:
         accesses.grant(row, changes, revision=form["revision_read"], actor=actor)
 

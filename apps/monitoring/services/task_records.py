@@ -12,3 +12,8 @@ def record(name: str, *, seconds: float, has_succeeded: bool) -> None:
     if not row.update(**changes):
         TaskRecord.objects.get_or_create(name=name)
         row.update(**changes)
+
+
+def record_rest(name: str) -> None:
+    """It came, but must not act yet. That still shows that beat and a worker are alive."""
+    TaskRecord.objects.update_or_create(name=name, defaults={"rested_at": timezone.now()})

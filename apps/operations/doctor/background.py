@@ -2,15 +2,14 @@
 
 import json
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from datetime import timedelta
 
 from celery import current_app
 from django.conf import settings
-from django.db.models import Sum
+from django.db.models import Max, Sum
 from django.utils import timezone
 
-from apps.core import suspension
 from apps.monitoring.models import TaskRecord
 from apps.operations.doctor import stores
 from apps.runtimes.protocol import Check, Verdict
@@ -27,7 +26,7 @@ _NO_BEAT = Check("Beat", Verdict.FAILED, "No sweep is being sent. Start `gshare 
 
 def worker_and_beat(*, seconds: float) -> list[Check]:
     """Wait for a sweep, which takes both. If none comes, an errand of our own tells which is missing."""
-    if _see_a_run_of(settings.CELERY_BEAT_SCHEDULE.keys() - {_ERRAND}, seconds=seconds / 2) or _is_ticking_over():
+    if _see_a_run_of(settings.CELERY_BEAT_SCHEDULE.keys() - {_ERRAND}, seconds=seconds / 2):
         return [_WORKER_RUNS, _BEAT_RUNS, sweeps()]
     if not settings.REDIS_URL:
         problem = "No sweep is running. Start `gshare up` on this data, or read its log."
@@ -47,24 +46,17 @@ def worker_and_beat(*, seconds: float) -> list[Check]:
 
 
 def _see_a_run_of(names: Collection[str], *, seconds: float, after: Callable[[], None] = lambda: None) -> bool:
-    def runs() -> int:
-        return TaskRecord.objects.filter(name__in=names).aggregate(total=Sum("runs"))["total"] or 0
+    def traces() -> object:
+        """Until a restore is confirmed, the frequent sweeps only say that they rest."""
+        return TaskRecord.objects.filter(name__in=names).aggregate(Sum("runs"), Max("rested_at"))
 
-    before, deadline = runs(), time.monotonic() + seconds
+    before, deadline = traces(), time.monotonic() + seconds
     after()
     while time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
-        if runs() > before:
+        if traces() != before:
             return True
     return False
-
-
-def _is_ticking_over() -> bool:
-    """Until a restore is confirmed the frequent sweeps rest, and the next of the others may be too long to wait for."""
-    lately = timezone.now() - 2 * _period_of("poll_clusters")
-    return (
-        suspension.is_suspended() and TaskRecord.objects.filter(name="poll_clusters", succeeded_at__gt=lately).exists()
-    )
 
 
 def _period_of(sweep: str) -> timedelta:
@@ -88,17 +80,16 @@ def _is_a_sweep_among(newest: int) -> bool:
 
 
 def sweeps() -> Check:
-    late = [
-        record.name for record in TaskRecord.objects.filter(name__in=settings.CELERY_BEAT_SCHEDULE) if _is_late(record)
-    ]
-    if not late:
+    return judge_sweeps(TaskRecord.objects.filter(name__in=settings.CELERY_BEAT_SCHEDULE))
+
+
+def judge_sweeps(records: Iterable[TaskRecord]) -> Check:
+    if not (late := [record.name for record in records if _is_late(record)]):
         return Check("Sweeps", Verdict.OK, "None is overdue.")
     fix = "Unless gShare started within the last minute, the worker's log says why."
-    if suspension.is_suspended():
-        fix = "Some rest until the restore is confirmed."
     return Check("Sweeps", Verdict.WARNING, f"These have not succeeded lately: {', '.join(late)}. {fix}")
 
 
 def _is_late(record: TaskRecord) -> bool:
     patience = max(_MISSED_TURNS * _period_of(record.name), _LEAST_PATIENCE)
-    return record.succeeded_at is None or timezone.now() - record.succeeded_at > patience
+    return record.well_at is None or timezone.now() - record.well_at > patience

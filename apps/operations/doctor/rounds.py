@@ -44,8 +44,11 @@ class Examination:
         self._found.set_result(found)
 
 
-def examine(*, seconds: float) -> Iterator[Check]:
-    """The stores first, and then all else at once. Each of the two rounds has `seconds`."""
+def examine(*, seconds: float, is_in_worker: bool = False) -> Iterator[Check]:
+    """The stores first, and then all else at once. Each of the two rounds has `seconds`.
+
+    A worker cannot watch for other tasks, since it may be the only one and is busy with this.
+    """
     begin = partial(Examination, seconds=seconds, if_silent=stores.REACH_DATABASE)
     database = begin("Database", stores.database)
     broker = begin("Broker", stores.broker, if_silent=stores.REACH_BROKER)
@@ -68,7 +71,7 @@ def examine(*, seconds: float) -> Iterator[Check]:
     ]
     if _has_failed(of_broker):
         yield _unchecked("Worker and beat", "broker")
-    else:
+    elif not is_in_worker:
         yield from begin(
             "Worker and beat", partial(background.worker_and_beat, seconds=seconds * _WATCHING_SHARE)
         ).checks()

@@ -17,3 +17,28 @@ function nameWidgets() {
 
 nameWidgets();
 new MutationObserver(nameWidgets).observe(document.body, { childList: true, subtree: true });
+
+// A button with data-opens shows that address in a row of its own, below the button's.
+async function toggleRow(button) {
+  const row = button.closest("tr");
+  const isOpen = button.getAttribute("aria-expanded") === "true";
+  button.setAttribute("aria-expanded", String(!isOpen));
+  if (isOpen) return row.nextElementSibling.remove();
+  const opened = document.createElement("tr");
+  const cell = opened.insertCell();
+  opened.className = "opened-row";
+  cell.colSpan = row.cells.length;
+  cell.textContent = "Loading…";
+  row.after(opened);
+  try {
+    const response = await fetch(button.dataset.opens, { redirect: "error" }); // A redirect is to signing in.
+    if (!response.ok) throw new Error(response.statusText);
+    cell.innerHTML = await response.text();
+  } catch {
+    cell.textContent = "This could not be loaded. Reload the page.";
+  }
+}
+
+for (const button of document.querySelectorAll("button[data-opens]")) {
+  button.addEventListener("click", () => toggleRow(button));
+}
