@@ -5,15 +5,17 @@ from collections.abc import Mapping
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
-from apps.accounts.models import WORKING_ROLES, Group, Membership, Organization
+from apps.accounts.models import Group, Membership, Organization
 from apps.accounts.scopes import Scope, admins_of
-from apps.core.amounts import format_rough_credits
+from apps.core.amounts import MICROS_PER_CREDIT, format_rough_credits
+from apps.core.limits import MAX_CREDITS
 from apps.core.locks import Lock, advisory_lock
 from apps.core.tasks import for_each
 from apps.core.wording import listed
+from apps.credits import levels
 from apps.credits.models import Hold, Share, Wallet
 from apps.credits.services import grants, news
-from apps.credits.services.wallets import wallet_of
+from apps.credits.services.wallets import peek, wallet_of
 
 
 @transaction.atomic
@@ -27,6 +29,19 @@ def return_unused(funder: Scope) -> None:
 def sweep() -> None:
     """Also finds what a run or a refund left behind, and memberships whose end nothing announced."""
     for_each(_left_behind().values_list("funder_id", flat=True).distinct(), _return_to)
+    archived = Wallet.objects.filter(group__archived_at__isnull=False, balance_micros__gt=0)
+    for_each(archived.values_list("group", flat=True), empty_archived)
+
+
+@transaction.atomic
+def empty_archived(group_id: str) -> None:
+    """What its people have left comes back to it, and each part of its wallet goes back to whoever gave that."""
+    return_unused(group := Group.objects.archived().get(pk=group_id))
+    if micros := min(peek(group).balance_micros, MAX_CREDITS * MICROS_PER_CREDIT):
+        grants.deduct([wallet_of(group)], micros, note="The term has ended", actor=None)
+        title = f"{format_rough_credits(micros)} unused credits of {group} went back to whoever gave them"
+        admins = [*admins_of(group), *levels.admins_at(group.organization)]
+        news.tell(admins, title, "Its term has ended.", news.page_of(group))
 
 
 def _return_to(funder_id: str) -> None:
@@ -34,9 +49,7 @@ def _return_to(funder_id: str) -> None:
 
 
 def _left_behind() -> QuerySet[Share]:
-    may_work = Membership.objects.filter(
-        user=OuterRef("wallet__owner"), group=OuterRef("funder_id"), role__in=WORKING_ROLES
-    )
+    may_work = Membership.objects.working().filter(user=OuterRef("wallet__owner"), group=OuterRef("funder_id"))
     belongs = Group.objects.filter(pk=OuterRef("wallet__group"), organization=OuterRef("funder_id"))
     still_runs = Hold.objects.filter(wallet=OuterRef("wallet"), group_id=OuterRef("funder_id"))
     return Share.objects.filter(~Exists(may_work), ~Exists(belongs), ~Exists(still_runs), left_micros__gt=0)
