@@ -1,4 +1,4 @@
-from typing import Any, Self, cast
+from typing import Self, cast
 
 from django.conf import settings
 from django.db import models
@@ -133,6 +133,8 @@ class Import(Scoped):
     file_name = models.CharField(max_length=255)
     notes = models.JSONField(default=list, blank=True)
     rows = models.JSONField(default=list, blank=True)
+    source = models.JSONField(null=True, blank=True, help_text="The file and the choices for it, until it is applied.")
+    layout = models.JSONField(null=True, blank=True)
     results = models.JSONField(null=True, blank=True)
     applied_at = models.DateTimeField(null=True, blank=True)
 
@@ -144,14 +146,21 @@ class Import(Scoped):
     def __str__(self) -> str:
         return self.file_name
 
-    @property
-    def legacy_encoding(self) -> str:
-        """While another can be chosen, `rows` is an object: the `rows`, their `encoding` and the `file` in base64."""
-        return str(self.rows["encoding"]) if isinstance(self.rows, dict) else ""
 
-    @property
-    def people(self) -> list[dict[str, Any]]:
-        return list(self.rows["rows"] if self.legacy_encoding else self.rows)
+class ImportHabit(models.Model):
+    """How someone last chose to read files of one shape."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+    shape = models.CharField(max_length=64)
+    columns = models.JSONField(help_text="What each heading means.")
+    roles = models.JSONField(help_text="What each role or status stands for.")
+    used_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "shape"], name="one_import_habit_per_shape")]
+
+    def __str__(self) -> str:
+        return f"How {self.user} reads a list"
 
 
 class ImportedCredit(models.Model):

@@ -162,7 +162,10 @@ def test_declining_is_told_and_a_second_upload_does_not_ask_again(world, lead, o
 
 
 def test_an_import_invites_an_address_only_so_often(world, lead, outsider):
-    outcomes = [import_row(world, lead, f"{outsider.email},,{role}")["outcome"] for role in ["member", "guest"] * 2]
+    outcomes = []
+    for _ in range(4):
+        outcomes.append(import_row(world, lead, outsider.email)["outcome"])
+        world.api(lead).delete(f"/api/v1/invitations/{Invitation.objects.first().pk}")
     assert outcomes == ["invited", "invited", "invited", "error"]
 
 
@@ -233,7 +236,7 @@ def test_anyone_can_leave_and_is_not_put_back_unasked(world, lead, alice, how):
     if how == "page":
         client = world.signed_in(alice)
         page = visit(client, f"/groups/{path}/leave/")
-        assert all(words in page for words in ["sessions in it pause", "Copy out the files", "goes back"])
+        assert all(words in page for words in ["No credit moves", "Its admins are told"])
         assert alice.may_work_in(world.group)
         client.post(f"/groups/{path}/leave/")
     elif how == "delete":

@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from openpyxl import Workbook
 
 from apps.people.imports.files import MAX_CELL_LENGTH, read_table
-from apps.people.imports.rows import read_roster
+from apps.people.imports.rows import Choices, read_roster
 from tests.people.names import class_lists
 
 pytestmark = pytest.mark.embedded
@@ -17,7 +17,7 @@ SEMICOLONS = "E-Mail;Name;CREDITS\r\nA@Example.org;Élève Muñoz;1.200,50\r\n"
 
 
 def read_rows(data, **options):
-    return read_roster(data, **options).rows
+    return read_roster(data, Choices(**options)).rows
 
 
 def workbook(*sheets):
@@ -74,7 +74,7 @@ REFUSED = {
     "not text in utf-8": "email,name\na@example.org,Zoé\nb@example.org,Zoé".encode()[:-1],
     "damaged": SAME["xlsx"][:500],
     "Several sheets": workbook([["email"]], [["email"]]),
-    "no column headed": b"a@example.org\n",
+    "no email addresses": b"name,id\nAda One,1\n",
     "Row 2 has a quotation mark": b'email,name\na@example.org,"Open\nb@example.org,B\n',
     "5,001 rows": b"email\n" + b"a@example.org\n" * 5001,
 }

@@ -10,10 +10,11 @@ from django.test.utils import CaptureQueriesContext
 from apps.accounts.models import User
 from apps.credits import services as credits
 from apps.people.imports.plan import Target
-from apps.people.imports.rows import Roster, Row
+from apps.people.imports.rows import Choices, Roster, Row
 from apps.people.models import Import, Invitation
-from apps.people.services import imports
+from apps.people.services import imports, uploads
 from tests.pages.reading import Page
+from tests.people.previews import choose
 from tests.support.world import START, fresh, micros, wallet
 
 pytestmark = pytest.mark.quick
@@ -77,9 +78,9 @@ def test_another_encoding_is_chosen_in_the_preview_without_a_second_upload(world
     url, expires_at = preview.request["PATH_INFO"], Import.objects.get().membership_expires_at
     assert "which is a guess" in Page(preview)
     assert "Western European: Iñigo Núñez" in preview.text
-    assert "not in that encoding" in Page(client.post(url, {"encoding": "rot13"}, follow=True))
+    assert "rot13 is not one of the available" in Page(choose(client, url, encoding="rot13"))
     for encoding, name in [("cp1250", "Ińigo Núńez"), ("cp1252", "Iñigo Núñez")]:
-        preview = client.post(url, {"encoding": encoding}, follow=True)
+        preview = choose(client, url, encoding=encoding)
         assert [result.name for result in preview.context["report"].results] == [name]
         assert "which is a guess" not in Page(preview)
     assert not User.objects.filter(email="a@example.org").exists()
@@ -88,8 +89,9 @@ def test_another_encoding_is_chosen_in_the_preview_without_a_second_upload(world
 
     assert expires_at
     assert world.group.memberships.get(user__name="Iñigo Núñez").expires_at == expires_at
-    assert [row["name"] for row in Import.objects.get().rows] == ["Iñigo Núñez"]  # The file itself is gone.
-    assert "imported already" in Page(client.post(url, {"encoding": "cp1250"}, follow=True))
+    kept = Import.objects.values().get()
+    assert (kept["source"], "X1" in str(kept)) == (None, False)  # The file and its other columns are gone.
+    assert "imported already" in Page(client.post(url, {"reading": "1", "update": "1"}, follow=True))
 
 
 def test_the_api_names_its_guess_and_takes_another_encoding(world, lead):
@@ -175,13 +177,13 @@ def test_a_group_that_does_not_exist_yet_has_to_be_made_before_it_can_pay(world,
 def test_the_result_of_a_double_click_has_what_both_requests_did(world, lead, monkeypatch):
     fund(world, 100)
     rows = [Row(number, f"s{number}@example.org", credits_micros=micros(10)) for number in range(2)]
-    upload = imports.keep_upload("a.csv", Roster(rows), Target(world.group, lead))
+    upload = uploads.keep("a.csv", uploads.Reading(b"", Choices(), Roster(rows)), Target(world.group, lead))
 
     def second_click(_seconds):
-        imports.apply_upload(fresh(upload), actor=lead)
+        uploads.apply(fresh(upload), actor=lead)
 
     monkeypatch.setattr(imports, "BATCH_SIZE", 1)
     monkeypatch.setattr(imports, "time", SimpleNamespace(sleep=second_click))  # Between the first request's batches.
-    imports.apply_upload(upload, actor=lead)
-    report = imports.report_of(fresh(upload), lead)
+    uploads.apply(upload, actor=lead)
+    report = uploads.report_of(fresh(upload), lead)
     assert (report.counts, report.credits_micros) == ({"added": 2}, micros(20))

@@ -114,7 +114,7 @@ def test_a_last_day_is_shown_as_the_day_that_was_chosen(world, lead, alice):
     edited = {"role": "member", "last_day": "2030-03-14"}
     page = Page(client.post(f"/manage/memberships/{alice.memberships.get().pk}/", edited, follow=True))
     world.run_task("end_memberships")
-    assert "14 Mar 2030, 23:59:59 PDT" in page
+    assert "Member 14 Mar 2030 Edit" in page
     assert "14 Mar 2030" in alice.notifications.get().title
 
 

@@ -4,9 +4,9 @@ import pytest
 
 from apps.credits import services as credits
 from apps.people.imports.plan import Target
-from apps.people.imports.rows import Roster, Row
+from apps.people.imports.rows import Choices, Roster, Row
 from apps.people.models import Invitation
-from apps.people.services import imports, invitations
+from apps.people.services import imports, invitations, uploads
 from tests.support.races import succeeded
 from tests.support.world import fresh, micros
 
@@ -24,11 +24,12 @@ def test_an_invitation_accepted_from_several_browsers_at_once_lets_one_in(world,
 def test_one_file_imported_several_times_at_once_pays_once(world, lead):
     credits.grant([credits.wallet_of(world.group)], micros(100), actor=None)
     rows = [Row(number, f"s{number}@example.org", credits_micros=micros(10)) for number in range(3)]
-    uploads = [imports.keep_upload("a.csv", Roster(rows), Target(world.group, lead)) for _ in range(2)]
-    assert succeeded(*(partial(imports.apply_upload, upload, actor=lead) for upload in uploads * 2)) == 4
+    reading = uploads.Reading(b"", Choices(), Roster(rows))
+    kept = [uploads.keep("a.csv", reading, Target(world.group, lead)) for _ in range(2)]
+    assert succeeded(*(partial(uploads.apply, upload, actor=lead) for upload in kept * 2)) == 4
     assert credits.wallet_of(world.group).balance_micros == micros(70)
     assert Invitation.objects.count() == 3
-    assert sum(imports.report_of(fresh(upload), lead).counts["added"] for upload in uploads) == 3
+    assert sum(uploads.report_of(fresh(upload), lead).counts["added"] for upload in kept) == 3
     world.assert_sound()
 
 

@@ -25,6 +25,7 @@ MAX_LINES = 50_000
 MAX_COLUMNS = 100
 MAX_SHEETS = 30
 HEADER_LINES = 50
+SCORE_OF_A_LIST = 3  # A sheet of notes can have an address or two.
 UNCALCULATED = object()  # The value of a formula that was saved without one.
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -46,7 +47,7 @@ _COLOUR_CODE = re.compile(r"(\x1b|_x001B_)\[[0-9;]*[mK]")  # From a terminal. Th
 SAVE_AGAIN = "Save it as xlsx or CSV, and try again."
 
 Cells = list[Any]
-Score = Callable[[Cells], int]  # How many columns a row names, if it is a header.
+Score = Callable[[Cells], int]  # How much a row looks like part of a list of people.
 
 
 @dataclass
@@ -118,11 +119,11 @@ def _read_text(data: bytes, score: Score, chosen: str) -> Table:
         return csv.reader(io.StringIO(tidied, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
     def fit(delimiter: str) -> tuple[int, int]:
-        best = (0, 0)
+        total, widest = 0, 0
         with suppress(csv.Error):  # The reading below says in which row.
             for cells in islice(reader(delimiter, strict=False), HEADER_LINES):
-                best = max(best, (score(cells[:MAX_COLUMNS]), len(cells)))
-        return best
+                total, widest = total + score(cells[:MAX_COLUMNS]), max(widest, len(cells))
+        return total, widest
 
     lines: list[Cells] = []
     try:
@@ -172,10 +173,12 @@ def _read_workbook(data: bytes, score: Score, wanted: str) -> Table:
     def lines_of(name: str) -> Iterator[Cells]:
         return _lines(values[name], formulas[name] if formulas else None)
 
-    found = [wanted] if wanted else [name for name in names if any(map(score, islice(lines_of(name), HEADER_LINES)))]
+    scores = {name: sum(map(score, islice(lines_of(name), HEADER_LINES))) for name in ([wanted] if wanted else names)}
+    enough = max(1, min(SCORE_OF_A_LIST, max(scores.values())))
+    found = [name for name in scores if scores[name] >= enough]
     if len(found) > 1:
-        raise ValidationError(f"Several sheets have an email column: {', '.join(found)}. Name the sheet to import.")
-    name = (found or names)[0]
+        raise ValidationError(f"Several sheets have email addresses: {', '.join(found)}. Name the sheet to import.")
+    name = (found or list(scores))[0]
     lines: list[Cells] = []
     for cells in lines_of(name):
         lines.append(cells)

@@ -4,17 +4,19 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache
-from unicodedata import normalize
 
 from django.utils import timezone
 
-from apps.accounts.models import Group, Membership, Organization, Role, User
+from apps.accounts.models import Group, GroupQuerySet, Membership, Organization, Role, User
 from apps.accounts.scopes import Scope
 from apps.core.amounts import format_credits
 from apps.core.errors import Refusal
+from apps.core.wording import counted, listed
 from apps.credits.services.wallets import peek
 from apps.people import consent
 from apps.people.authority import check_may_grant
+from apps.people.imports.cells import folded
+from apps.people.imports.columns import Destination
 from apps.people.imports.rows import Row
 from apps.people.models import Departure, ImportedCredit, Invitation
 from apps.people.services.invitations import MAX_PER_ADDRESS_PER_DAY
@@ -38,10 +40,12 @@ class Result:
     name: str
     group: str
     role: str
-    outcome: str = "unchanged"  # Or added, invited, updated, duplicate or error.
+    outcome: str = "unchanged"  # Or added, invited, updated, duplicate, skipped, error or removed.
     credits_micros: int = 0  # Given by this import.
     message: str = ""
     waiting_micros: int = 0  # Given if they accept.
+    makes_group: bool = False
+    makes_lead: bool = False
 
     @property
     def changes_something(self) -> bool:
@@ -70,6 +74,7 @@ class Step:
 class Report:
     results: list[Result]
     problems: list[str] = field(default_factory=list)  # Any of these stops the whole import.
+    listed: dict[Group, set[str]] = field(default_factory=dict)  # The addresses that the file has for each group.
 
     @property
     def counts(self) -> Counter[str]:
@@ -84,8 +89,23 @@ class Report:
         return sum(result.waiting_micros for result in self.results)
 
     @property
-    def can_apply(self) -> bool:
-        return not self.problems and any(result.changes_something for result in self.results)
+    def changes_something(self) -> bool:
+        return any(result.changes_something for result in self.results)
+
+    @property
+    def effects(self) -> list[str]:
+        """What it does beyond adding members, which nobody should have to find among the rows."""
+        changes = [result for result in self.results if result.changes_something]
+        paid = sum(bool(result.credits_micros or result.waiting_micros) for result in changes)
+        groups = list(dict.fromkeys(result.group for result in changes if result.makes_group))
+        leads = [result.email for result in changes if result.makes_lead]
+        total = format_credits(self.credits_micros + self.waiting_micros)
+        sentences = [
+            paid and f"It hands out {total} credits of GPU time, to {counted(paid, 'member')}.",
+            groups and f"It makes {counted(len(groups), 'new group')}: {listed(groups, 50)}.",
+            leads and f"It appoints {counted(len(leads), 'lead')}, to manage people and credit: {listed(leads, 50)}.",
+        ]
+        return [sentence for sentence in sentences if isinstance(sentence, str)]
 
 
 def preview(rows: list[Row], target: Target) -> Report:
@@ -95,7 +115,17 @@ def preview(rows: list[Row], target: Target) -> Report:
         if step.result.outcome == "invited" and not step.invitations:
             result = step.result
             result.outcome, result.credits_micros, result.waiting_micros = "added", result.waiting_micros, 0
-    return Report([step.result for step in steps], _shortfalls(steps) if target.actor else [])
+    return Report([step.result for step in steps], _shortfalls(steps) if target.actor else [], _listed(steps))
+
+
+def _listed(steps: list[Step]) -> dict[Group, set[str]]:
+    """Someone whose row has an error has not dropped out."""
+    in_doubt = {step.row.email for step in steps if step.result.outcome == "error"}
+    addresses: defaultdict[Group, set[str]] = defaultdict(in_doubt.copy)
+    for step in steps:
+        if step.group and not step.group._state.adding:
+            addresses[step.group].add(step.row.email)
+    return dict(addresses)
 
 
 def plan(rows: list[Row], target: Target) -> list[Step]:
@@ -103,6 +133,8 @@ def plan(rows: list[Row], target: Target) -> list[Step]:
     for step in steps:
         if step.row.error:
             step.refuse(step.row.error)
+        elif step.row.skipped:
+            step.result.outcome, step.result.message = "skipped", step.row.skipped
     _find_groups(_open(steps), target.scope)
     _mark_duplicates(_open(steps))
     people = User.objects.filter(email__in={step.row.email for step in _open(steps)})
@@ -115,11 +147,15 @@ def plan(rows: list[Row], target: Target) -> list[Step]:
         if user := users.get(step.row.email):
             key = (user.pk, step.group.pk if step.group else None)
             step.user, step.membership, step.given = user, memberships.get(key), totals.get(key)
+            if step.given and step.group and not step.membership:  # It has ended, even if no sweep has seen that.
+                step.given.total_micros = 0
     _find_outsiders(_open(steps), target)
     for step in _open(steps):
         _decide(step, target.expires_at)
         if step.needs_consent:
             _decide_invitation(step)
+        was_lead = step.membership and step.membership.role == Role.GROUP_ADMIN
+        step.result.makes_lead = step.result.role == Role.GROUP_ADMIN and not was_lead
     _check_leads(steps, target)
     return steps
 
@@ -128,18 +164,23 @@ def _open(steps: list[Step]) -> list[Step]:
     return [step for step in steps if step.result.outcome == "unchanged"]
 
 
-def _folded(name: str) -> str:
-    return " ".join(normalize("NFKC", name).split()).casefold()
+def destination_of(scope: Scope | None) -> Destination:
+    names = {folded(name) for group in _groups_in(scope) for name in (group.name, group.pk)}
+    return Destination(names, is_one_group=isinstance(scope, Group))
+
+
+def _groups_in(scope: Scope | None) -> GroupQuerySet:
+    return scope.all_groups() if scope else Group.objects.filter(personal_for=None)
 
 
 def _find_groups(steps: list[Step], scope: Scope | None) -> None:
     known: defaultdict[str, list[Group]] = defaultdict(list)
-    for group in scope.all_groups() if scope else Group.objects.filter(personal_for=None):
-        known[_folded(group.name)].append(group)
+    for group in _groups_in(scope):
+        known[folded(group.name)].append(group)
         known[group.pk.casefold()].append(group)
     for step in steps:
         name = step.row.group
-        found = known[_folded(name)]
+        found = known[folded(name)]
         if isinstance(scope, Group):
             if name and not found:
                 step.refuse(f"It names the group “{name}”, but this import is into {scope}.")
@@ -147,7 +188,7 @@ def _find_groups(steps: list[Step], scope: Scope | None) -> None:
             step.group = scope
         elif not name:
             if scope or step.row.role not in ("", Role.MEMBER):
-                step.refuse("It names no group.")
+                step.refuse("It names no group. Choose the column that does, or import into one group.")
             continue
         elif len(found) > 1:
             step.refuse(f"Several groups are called “{name}”. Give the group's id instead.")
@@ -157,6 +198,8 @@ def _find_groups(steps: list[Step], scope: Scope | None) -> None:
                 found.append(Group(name=name, organization=scope if isinstance(scope, Organization) else None))
             step.group = found[0]
         step.result.group = step.group.name
+        if step.group.archived_at:
+            step.refuse(f"{step.group} is archived.")
 
 
 def _mark_duplicates(steps: list[Step]) -> None:
@@ -207,7 +250,9 @@ def _decide_invitation(step: Step) -> None:
         offered = (latest.role, latest.membership_expires_at, latest.credits_micros)
         if offered == (result.role, step.expires_at, result.waiting_micros):
             result.outcome, result.waiting_micros, result.message = "unchanged", 0, "They are invited already."
-            return
+        else:
+            result.message = "Their invitation changes, and is not sent again."
+        return
     yesterday = timezone.now() - timedelta(days=1)
     if sum(row.created_at > yesterday for row in step.invitations) >= MAX_PER_ADDRESS_PER_DAY:
         step.refuse(f"An address can be invited {MAX_PER_ADDRESS_PER_DAY} times a day. Try tomorrow.")
@@ -218,7 +263,8 @@ def _decide(step: Step, expires_at: datetime | None) -> None:
     given = step.given.total_micros if step.given else 0
     result.credits_micros = max(0, row.credits_micros - given)
     result.role = row.role or (held.role if held else Role.MEMBER.value)
-    notes = ["The group is new."] if step.group and step.group._state.adding else []
+    result.makes_group = bool(step.group and step.group._state.adding)
+    notes = ["The group is new."] if result.makes_group else []
     if held and held.role == Role.GROUP_ADMIN != result.role:
         result.role = held.role
         notes.append("An import never demotes an admin.")
@@ -243,12 +289,7 @@ def _check_leads(steps: list[Step], target: Target) -> None:
     if target.actor is None or not isinstance(target.scope, Group):
         return
     for step in steps:
-        held = step.membership
-        if (
-            step.result.changes_something
-            and step.result.role == Role.GROUP_ADMIN
-            and not (held and held.role == Role.GROUP_ADMIN)
-        ):
+        if step.result.changes_something and step.result.makes_lead:
             try:
                 check_may_grant(target.actor, target.scope, Role.GROUP_ADMIN, step.expires_at)
             except Refusal as refusal:
@@ -262,7 +303,7 @@ def _shortfalls(steps: list[Step]) -> list[str]:
             needed[step.group] += micros
     return [
         f"This takes {format_credits(micros)} credits from {group}, whose wallet has {format_credits(available)}. "
-        f"{'Make and fund' if group._state.adding else 'Fund'} the group first, or lower the credits in the file."
+        f"{'Make and fund' if group._state.adding else 'Fund'} the group first, or give less."
         for group, micros in needed.items()
         if (available := peek(group).available_micros) < micros
     ]

@@ -1,19 +1,15 @@
 """Carrying out an import, in batches that are each safe to repeat."""
 
 import time
-from base64 import b64decode, b64encode
 from collections import defaultdict
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Sequence
 
 from django.db import connection, transaction
 from django.utils import timezone
 
 from apps.accounts import services as accounts
-from apps.accounts.models import Group, Membership, User
-from apps.accounts.scopes import scope_field
+from apps.accounts.models import Group, Membership, Role, User
 from apps.audit import services as audit
-from apps.core.amounts import credits_decimal
 from apps.core.errors import Refusal
 from apps.core.models import save_all
 from apps.credits.models import Wallet
@@ -22,86 +18,20 @@ from apps.credits.services.news import tell_holders
 from apps.fleet.services.inventory import lock_fleet
 from apps.notifications.services import notify_all
 from apps.people import consent
-from apps.people.imports.files import ENCODINGS, samples
+from apps.people.imports.absent import Absentee
 from apps.people.imports.plan import Report, Result, Step, Target, plan, preview
-from apps.people.imports.rows import Roster, Row, read_roster
-from apps.people.models import Import, ImportedCredit, Invitation
+from apps.people.imports.rows import Row
+from apps.people.models import ImportedCredit, Invitation
 from apps.people.services import invitations
-from apps.people.services.memberships import check_expiry, end_expired, news_of_role, return_credit
+from apps.people.services.memberships import check_expiry, end_expired, news_of_role, remove_members, return_credit
 
 BATCH_SIZE = 250
 SQLITE_PAUSE_SECONDS = 0.11  # Writers that wait try again every 0.1 s, and would never find the lock free.
+_OFFER = ["role", "membership_expires_at", "credits_micros", "imported_total_micros", "created_by", "expires_at"]
 
 
 class CannotImport(Refusal):
     code = "cannot_import"
-
-
-@transaction.atomic
-def keep_upload(file_name: str, roster: Roster, target: Target) -> Import:
-    check_expiry(target.expires_at)
-    upload = Import.objects.create(
-        file_name=file_name,
-        rows=_stored(roster),
-        notes=roster.notes,
-        created_by=target.actor,
-        membership_expires_at=target.expires_at,
-        **(scope_field(target.scope) if target.scope else {}),
-    )
-    audit.record("import.upload", upload, actor=target.actor, after={"rows": len(roster.rows)})
-    return upload
-
-
-def _stored(roster: Roster) -> Any:
-    rows = [asdict(row) for row in roster.rows]
-    if not roster.legacy_encoding:
-        return rows
-    return {"rows": rows, "encoding": roster.legacy_encoding, "file": b64encode(roster.data).decode()}
-
-
-def encodings_of(upload: Import) -> dict[str, str]:
-    """Those in which it can be read again, each with a name as it would then be spelled."""
-    found = samples(b64decode(upload.rows["file"])) if upload.legacy_encoding else {}
-    return {encoding: f"{ENCODINGS[encoding]}: {sample}" for encoding, sample in found.items()}
-
-
-@transaction.atomic
-def read_again(upload: Import, encoding: str, *, actor: User) -> None:
-    kept = Import.objects.locked().get(pk=upload.pk)
-    if encoding not in encodings_of(kept):
-        raise CannotImport("It has been imported already." if kept.applied_at else "The file is not in that encoding.")
-    roster = read_roster(b64decode(kept.rows["file"]), encoding=encoding)
-    audit.record("import.upload", kept, actor=actor, after={"rows": len(roster.rows), "encoding": encoding})
-    kept.rows, kept.notes = _stored(roster), roster.notes
-    kept.save(update_fields=["rows", "notes"])
-
-
-def report_of(upload: Import, viewer: User) -> Report:
-    """Its result or, until it has one, what it would do now."""
-    if upload.results is not None:
-        return Report([Result(**result) for result in upload.results])
-    return preview([Row(**row) for row in upload.people], Target(upload.scope, viewer, upload.membership_expires_at))
-
-
-def apply_upload(upload: Import, *, actor: User) -> None:
-    if upload.applied_at:
-        return
-    report = run([Row(**row) for row in upload.people], Target(upload.scope, actor, upload.membership_expires_at))
-    _keep_results(upload, report, actor)
-
-
-@transaction.atomic
-def _keep_results(upload: Import, report: Report, actor: User) -> None:
-    """After a double click, two requests share the rows, and each finds the other's unchanged."""
-    kept = Import.objects.locked().get(pk=upload.pk)
-    done = {result.row: asdict(result) for result in report.results if result.changes_something}
-    if kept.applied_at and not done:
-        return
-    kept.results = [done.get(result["row"], result) for result in kept.results or map(asdict, report.results)]
-    kept.rows, kept.applied_at = kept.people, timezone.now()  # Without the file, whose other columns are not ours.
-    kept.save(update_fields=["rows", "results", "applied_at"])
-    summary = {**report.counts, "credits": credits_decimal(report.credits_micros)}
-    audit.record("import.apply", upload, actor=actor, after=summary)
 
 
 def run(rows: list[Row], target: Target) -> Report:
@@ -123,7 +53,17 @@ def run(rows: list[Row], target: Target) -> Report:
             for row in todo[start:]:
                 Step(row, results[row.number]).refuse(f"Not imported. {refusal.message}")
             break
-    return Report(list(results.values()))
+    return Report(list(results.values()), listed=report.listed)
+
+
+@transaction.atomic
+def remove_absent(absent: Sequence[Absentee], *, actor: User | None) -> list[Result]:
+    lock_fleet()
+    ids = [person.id for person in absent]
+    remove_members(list(Membership.objects.filter(pk__in=ids).exclude(role=Role.GROUP_ADMIN)), actor=actor)
+    for invitation in Invitation.objects.filter(pk__in=ids):
+        invitations.revoke(invitation, actor=actor)
+    return [Result(0, person.email, person.name, person.group, person.role, "removed") for person in absent]
 
 
 @transaction.atomic
@@ -210,17 +150,28 @@ def _fund(people: list[tuple[Step, User]], actor: User | None) -> None:
 
 
 def _invite(steps: list[Step], actor: User | None) -> None:
-    replaced = [row.pk for step in steps for row in step.invitations]
+    """An invitation that is still open takes the new terms, so that nobody gets two."""
+    drafts, changed, entries = [], [], []
+    for step in steps:
+        terms = {
+            "role": step.result.role,
+            "membership_expires_at": step.expires_at,
+            "credits_micros": step.result.waiting_micros,
+            "imported_total_micros": step.result.waiting_micros + (step.given.total_micros if step.given else 0),
+        }
+        if not step.is_offer_open:
+            drafts.append(Invitation(email=step.row.email, group=step.group, **terms))
+            continue
+        row = step.invitations[0]
+        before = {name: getattr(row, name) for name in terms}
+        for name, value in terms.items():
+            setattr(row, name, value)
+        row.group, row.created_by = step.group, actor
+        row.expires_at = min(row.expires_at, step.expires_at or row.expires_at)
+        changed.append(row)
+        entries.append(audit.entry("invitation.update", row, actor=actor, before=before, after=terms))
+    replaced = [row.pk for step in steps if not step.is_offer_open for row in step.invitations]
     Invitation.objects.unanswered().filter(pk__in=replaced).update(revoked_at=timezone.now())
-    drafts = [
-        Invitation(
-            email=step.row.email,
-            group=step.group,
-            role=step.result.role,
-            membership_expires_at=step.expires_at,
-            credits_micros=step.result.waiting_micros,
-            imported_total_micros=step.result.waiting_micros + (step.given.total_micros if step.given else 0),
-        )
-        for step in steps
-    ]
+    Invitation.objects.bulk_update(changed, _OFFER)
+    audit.record_all(entries)
     invitations.send_all(drafts, actor=actor)

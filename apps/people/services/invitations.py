@@ -13,7 +13,7 @@ from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
 
-from apps.accounts.models import WORKING_ROLES, Group, User
+from apps.accounts.models import WORKING_ROLES, Group, Membership, User
 from apps.accounts.scopes import Scope, admins_of, scope_field
 from apps.accounts.services import token_digest
 from apps.audit import services as audit
@@ -59,15 +59,17 @@ class Link:
 
 @transaction.atomic
 def invite(draft: Invitation, *, actor: User) -> Invitation:
-    """It replaces any that the address has not answered."""
+    """It replaces any that the address has not answered. A member who cannot sign in yet gets a new link."""
     lock_fleet()
     now = timezone.now()
     draft.email, draft.expires_at = draft.email.lower(), now + LIFETIME
     draft.full_clean()
     check_takes_people(draft.scope)
     check_expiry(draft.membership_expires_at)
-    if draft.scope.memberships.filter(user__email=draft.email).exists():
-        raise ValidationError(f"{draft.email} is already in {draft.scope}.")
+    if held := draft.scope.memberships.filter(user__email=draft.email).select_related("user").first():
+        if not (held.user.is_active and is_unclaimed(held.user)):
+            raise ValidationError(f"{draft.email} is already in {draft.scope}.")
+        draft.already_added, draft.role, draft.membership_expires_at = True, held.role, None
     earlier = Invitation.objects.filter(email=draft.email, **scope_field(draft.scope))
     if earlier.filter(created_at__gt=now - timedelta(days=1)).count() >= MAX_PER_ADDRESS_PER_DAY:
         raise TooManyInvitations(f"An address can be invited {MAX_PER_ADDRESS_PER_DAY} times a day. Try tomorrow.")
@@ -116,8 +118,29 @@ def welcome(added: Sequence[tuple[User, Scope | None, str]], *, actor: User | No
         elif user.is_active:
             place = scope_field(scope) if scope else {}
             drafts.append(Invitation(email=user.email, role=role, already_added=True, **place))
-    send_all(drafts, actor=actor)
+    send_all(_without_a_link(drafts), actor=actor)
     notify_all(news)
+
+
+def _without_a_link(drafts: list[Invitation]) -> list[Invitation]:
+    """Whoever was invited before being added has a link already, which now only sets their password."""
+    wanted = {(row.email, row.group_id, row.organization_id): row for row in drafts}
+    kept = []
+    for row in Invitation.objects.usable().filter(email__in={row.email for row in drafts}):
+        if row.state != "undeliverable" and (draft := wanted.pop((row.email, row.group_id, row.organization_id), None)):
+            row.already_added, row.role, row.membership_expires_at = True, draft.role, None
+            row.expires_at = timezone.now() + LIFETIME
+            kept.append(row)
+    Invitation.objects.bulk_update(kept, ["already_added", "role", "membership_expires_at", "expires_at"])
+    return list(wanted.values())
+
+
+def needing_a_link(members: Sequence[Membership]) -> set[str]:
+    """The ids of those that cannot be used yet, and have no invitation that could be sent again."""
+    unused = [row for row in members if row.group_id and row.user.is_active and is_unclaimed(row.user)]
+    open_ones = Invitation.objects.unanswered().filter(email__in={row.user.email for row in unused})
+    invited = set(open_ones.values_list("email", "group"))
+    return {row.pk for row in unused if (row.user.email, row.group_id) not in invited}
 
 
 @transaction.atomic
@@ -160,7 +183,7 @@ def resend(invitation: Invitation, *, actor: User) -> None:
 
 
 @transaction.atomic
-def revoke(invitation: Invitation, *, actor: User) -> None:
+def revoke(invitation: Invitation, *, actor: User | None) -> None:
     if Invitation.objects.filter(pk=invitation.pk).unanswered().update(revoked_at=timezone.now()):
         audit.record("invitation.revoke", invitation, actor=actor)
 

@@ -1,6 +1,6 @@
 """The forms under People, and the pages that show a form or ask for a yes."""
 
-from datetime import date, datetime, time
+from datetime import date, datetime
 from typing import Any
 
 from django import forms
@@ -14,7 +14,7 @@ from apps.accounts.scopes import Scope
 from apps.core.limits import MAX_NAME_LENGTH
 from apps.core.months import validate_time_zone
 from apps.core.views.guards import SignedInRequest
-from apps.people.imports.files import ENCODINGS
+from apps.core.wording import END_OF_DAY
 
 _ROLES = [(role.value, role.label) for role in GROUP_ROLES]
 
@@ -40,7 +40,7 @@ class LastDayForm(forms.Form):
     @property
     def expires_at(self) -> datetime | None:
         day = self.cleaned_data["last_day"]
-        return datetime.combine(day, time(23, 59, 59), self.scope.zone) if day else None
+        return datetime.combine(day, END_OF_DAY, self.scope.zone) if day else None
 
 
 class MemberForm(LastDayForm):
@@ -55,7 +55,9 @@ class NewPersonForm(MemberForm):
     def __init__(self, scope: Scope, *args: Any, **kwargs: Any) -> None:
         super().__init__(scope, *args, **kwargs)
         if isinstance(scope, Organization):
-            self.fields["group"] = forms.ModelChoiceField(scope.all_groups(), required=False, empty_label="None")
+            self.fields["group"] = forms.ModelChoiceField(
+                scope.all_groups().unarchived(), required=False, empty_label="None"
+            )
             roles = [*_ROLES, (Role.ORG_ADMIN.value, Role.ORG_ADMIN.label)]
             self.fields["role"] = forms.ChoiceField(choices=roles, initial=Role.MEMBER)
             self.order_fields(self.field_order)
@@ -71,18 +73,6 @@ class NewPersonForm(MemberForm):
         return group or self.scope
 
 
-class UploadForm(LastDayForm):
-    file = forms.FileField(label="Spreadsheet", help_text="CSV or xlsx, with up to 5,000 rows and 2 MB.")
-    sheet = forms.CharField(required=False, max_length=100, help_text="Only if several have an email column.")
-    encoding = forms.ChoiceField(required=False, choices=[("", "Find out"), *ENCODINGS.items()])
-
-    field_order = ["file"]
-
-    def __init__(self, scope: Scope, *args: Any, **kwargs: Any) -> None:
-        super().__init__(scope, *args, **kwargs)
-        self.fields["last_day"].help_text = "For everyone in the file who is not a lead already. Blank sets none."
-
-
 class GroupForm(forms.Form):
     name = forms.CharField(max_length=MAX_NAME_LENGTH)
 
@@ -92,7 +82,7 @@ class TimeZoneForm(forms.Form):
         required=False,
         max_length=64,
         validators=[validate_time_zone],
-        help_text="Where months begin, such as Europe/Berlin. Blank is the site's.",
+        help_text="Such as Europe/Berlin. Its people see times in it, and months begin in it. Blank is the site's.",
     )
 
 

@@ -2,7 +2,7 @@
 
 for (const bar of document.querySelectorAll("[data-ticks]")) {
   const all = bar.querySelector("[type=checkbox]");
-  const elsewhere = bar.querySelector("[type=hidden]");
+  const packed = bar.querySelector("[type=hidden]");
   const clear = bar.querySelector("button");
   const boxes = [...all.form.elements].filter((each) => each.type === "checkbox" && each.name === bar.dataset.ticks);
   const here = new Set(boxes.map((box) => box.value));
@@ -19,7 +19,7 @@ for (const bar of document.querySelectorAll("[data-ticks]")) {
     for (const box of boxes) box.checked = ids.has(box.value);
     all.checked = seen > 0 && seen === boxes.length;
     all.indeterminate = seen > 0 && !all.checked;
-    elsewhere.value = unseen.join(" ");
+    packed.value = [...ids].join(" ");
     clear.disabled = !ids.size;
     bar.querySelector("[role=status]").textContent =
       `${ids.size || "None"} ticked${unseen.length ? `, ${unseen.length} of them not shown here` : ""}`;
@@ -37,7 +37,11 @@ for (const bar of document.querySelectorAll("[data-ticks]")) {
   });
   all.form.addEventListener("submit", () => keep(true));
 
-  for (const box of boxes) if (box.checked) ids.add(box.value); // Ticked before this script had loaded.
+  for (const box of boxes) {
+    if (box.checked) ids.add(box.value); // Ticked before this script had loaded.
+    box.removeAttribute("name"); // They all go in one field, since a form can have only so many.
+  }
+  if (!("partial" in bar.dataset)) for (const id of ids) if (!here.has(id)) ids.delete(id); // It has left the list.
   bar.hidden = false;
   show();
 }

@@ -1,4 +1,4 @@
-from apps.people.models import Departure, Import, ImportedCredit, Invitation
+from apps.people.models import Departure, Import, ImportedCredit, ImportHabit, Invitation
 from apps.people.services.invitations import invite
 
 TABLE = """
@@ -75,6 +75,7 @@ ADMIN_MODELS = {
     "onboarding_departure": "",
     "onboarding_import": "",
     "onboarding_importedcredit": "",
+    "onboarding_importhabit": "",
 }
 
 
@@ -83,6 +84,7 @@ def add_to(scene):
     scene.add(
         invite(Invitation(email="invited@example.org", group=group), actor=lead),
         Import.objects.create(group=group, file_name="a.csv", rows=[{"number": 2, "email": "imported@example.org"}]),
+        ImportHabit.objects.create(user=lead, shape="a", columns={}, roles={}),
         Departure.objects.create(user=scene.world.admin, group=group),
         ImportedCredit.objects.create(user=scene.owner, group=group, total_micros=1),
     )
