@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest
 WITH_STORES := $(BIN)/python -m tests.support.production_stack
 
 .PHONY: run demo test test-quick soak bench-placement bench-lending bench-queue bench-billing bench-reports bench-tenant-metrics bench-delivery bench-agent fuzz-promql compare-promql lint format constraints
-.PHONY: test-gpu docs reference pictures soak-chaos soak-install fuzz-api check-examples check-pages bench bench-files bench-resending bench-resuming bench-sandbox bench-submitting
+.PHONY: test-gpu docs reference pictures soak-chaos soak-install fuzz-api check-examples check-pages bench bench-files bench-resending bench-resuming bench-sandbox bench-submitting bench-class
 .PHONY: deploy-monitoring deploy-dashboards monitoring-manifests keep-umask
 
 run: .venv/.runtime
@@ -78,6 +78,9 @@ bench-files bench-resending: bench-%: .venv/.test
 
 bench-resuming: .venv/.test
 	tests/on-lab $(PYTEST) --quiet --capture no tests/benchmarks/resuming.py $(ARGS)
+
+bench-class: .venv/.test
+	tests/on-lab $(WITH_STORES) $(PYTEST) --quiet --capture no tests/benchmarks/class_link.py $(ARGS)
 
 bench-sandbox: .venv/.test
 	$(PYTEST) --quiet --capture no tests/benchmarks/sandbox.py $(ARGS)

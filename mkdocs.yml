@@ -25,6 +25,7 @@ nav:
       - limits.md
   - For researchers:
       - use/sessions.md
+      - use/classes.md
       - use/parking.md
       - use/jupyterlab.md
       - use/jobs.md
@@ -43,6 +44,7 @@ nav:
       - lead/people.md
       - lead/credit-and-budgets.md
       - lead/limits.md
+      - lead/templates.md
       - lead/reports-and-audit.md
       - lead/team-metrics.md
   - For operators:

@@ -21,6 +21,7 @@ class Switches:
     plugin: str = "up"  # Or "dead", or "foreign".
     memory_scaling: float = 1
     core_scaling: float = 1
+    splits: int = SPLITS
     mode: str = "hami-core"
     vanished: tuple = ()  # Of the cards' indexes, like the next.
     unhealthy: tuple = ()
@@ -41,7 +42,7 @@ def cards(cluster, node_name, switches):
         {
             "id": card_uuid(cluster, node_name, index),
             "index": index,
-            "count": SPLITS,
+            "count": switches.splits,
             "devmem": int(memory * switches.memory_scaling),
             "devcore": int(100 * switches.core_scaling),
             "type": model,
@@ -55,7 +56,7 @@ def cards(cluster, node_name, switches):
 
 
 def slots(registered, switches):
-    return len(registered) * {"up": SPLITS, "foreign": 1, "dead": 0}[switches.plugin]
+    return len(registered) * {"up": switches.splits, "foreign": 1, "dead": 0}[switches.plugin]
 
 
 def register(call, cluster, node):

@@ -133,6 +133,7 @@ def _add(
     template: SessionTemplate, size: Size, volumes: Sequence[Volume], fields: Mapping[str, Any], *, actor: User | None
 ) -> SessionTemplate:
     inventory.lock_fleet()
+    template.group.check_not_archived()
     if SessionTemplate.objects.filter(group=template.group, owner=template.owner).count() >= MAX_TEMPLATES:
         raise LimitReached(f"There can be {MAX_TEMPLATES} templates here. Delete one first.")
     _save(template, size, volumes, fields)
