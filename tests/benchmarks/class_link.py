@@ -103,9 +103,8 @@ def test_a_class_opens_its_link_within_a_minute(server, api):
     for step in dict.fromkeys(step for each in students for step in each.seconds):
         seconds = [each.seconds[step] for each in students if step in each.seconds]
         print(f"| {step} | {len(seconds)} of {STUDENTS} | {median(seconds):.1f} s | {max(seconds):.1f} s |")
-    print(
-        f"\nAll had pressed the button after {all_pressed:.0f} s. Errors or lockouts: {len(errors)}. Requeued: {requeued}."
-    )
+    print(f"\nAll had pressed the button after {all_pressed:.0f} s.")
+    print(f"Errors or lockouts: {len(errors)}. Requeued: {requeued}.")
     assert errors == []
     assert (Counter(session["state"] for session in sessions), requeued) == ({"running": STUDENTS}, 0)
     assert all_pressed <= MOST_SECONDS
