@@ -414,6 +414,7 @@ INSTALLED_APPS = [
     "apps.sessions.bookings",
     "apps.sessions.collecting",
     "apps.sessions.idle",
+    "apps.sessions.lessons",
     "apps.sessions.projects",
     "apps.sessions.parking",
     "apps.sessions.session_templates",

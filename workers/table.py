@@ -68,6 +68,7 @@ TASKS = {
     "send_email": Task("notifications.services.mail.send_due", while_suspended=True),
     "send_invitation": Task("people.services.outbox.send_due", while_suspended=True),
     "send_webhooks": Task("notifications.services.webhook_outbox.send_due", while_suspended=True),
+    "start_class": Task("sessions.lessons.services.starts.work_through"),
     "sweep_cluster": Task("sessions.idle.services.sweep.sweep_and_record"),
     "sync_metric_access": Task("monitoring.delivery.services.resources.sync"),
     "take_submission": Task("sessions.collecting.services.taking.take_next", overlap=Overlap.ALLOWED),
@@ -152,6 +153,15 @@ TASKS = {
         "sessions.bookings.services.warnings.review_all",
         every=15,
         does="Moves bookings off failed cards, opens, charges and ends them, and warns the work in their way.",
+    ),
+    "keep_lessons": Task(
+        "sessions.lessons.services.starts.begin_due_lessons",
+        "sessions.lessons.services.starts.nudge_unfinished",
+        "sessions.lessons.services.pauses.carry_out_due",
+        "sessions.lessons.services.pauses.wind_up_lessons",
+        "sessions.lessons.services.upkeep.release_deserted",
+        every=15,
+        does="Starts students' sessions ahead of a lesson, and pauses them if they do not come or it is over.",
     ),
     "check_health": Task(
         "health.services.sweep.nudge_sweeps",
@@ -255,6 +265,12 @@ TASKS = {
     ),
     "prune_job_files": Task(
         "sessions.projects.services.pruning.prune", every=60, does="Erases what jobs' caches no longer need to hold."
+    ),
+    "tidy_classes": Task(
+        "sessions.bookings.services.seating.follow_workspaces",
+        "sessions.lessons.services.upkeep.forget_the_past",
+        every=300,
+        does="Moves a class's booked seats to its people's workspaces, and deletes old hands, messages and starts.",
     ),
     "forget_projects": Task(
         "sessions.projects.services.projects.forget_unused", every=3600, does="Deletes projects that nobody uses."

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 OWN_PATH = ".gshare/"  # Under a session's address, the gateway answers this itself.
 ENTER_PATH = f"{OWN_PATH}enter"
 SSH_PATH = f"{OWN_PATH}ssh"
+CLASS_PATH = f"{OWN_PATH}class"  # A student's hand and messages. With ".js", the script that shows them in JupyterLab.
 # On the console's address too. Under paths, an Ingress sends only /s to the gateway.
 FILES_PATH = f"/s/{OWN_PATH}files/"
+MOST_DESKS = 10_000  # Students that a gateway asks about at once.
 CHALLENGE = "gShare-Link"  # The WWW-Authenticate of its refusals, by which a gateway is recognised.
 SITE = "site"  # Stands in place of a cluster's id, for the control plane's own gateway.
 
@@ -38,6 +40,7 @@ class Admission(RelayRoute):
     app_path: str  # JupyterLab's `base_url`, or empty for a job, which has none.
     app_token: str = field(repr=False)
     has_cards: bool = False  # Then it may be parked.
+    is_in_class: bool = False  # It is a person's own visit to their session from a group's template.
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from apps.scheduling.reservations import ReservationBook
 from apps.scheduling.snapshot import WHOLE_CARD, Card, Entitlement, Machine, Request, Stock
 from apps.sessions import loans, shunning
 from apps.sessions.bookings.claims import BookedRoom
+from apps.sessions.bookings.homes import SpareSeats
 from apps.sessions.models import LearnedDemand, Mount, Reservation, Run, Session
 from apps.sessions.states import RunPhase, State
 from apps.sessions.workspaces.full_disk import FullDisk
@@ -168,8 +169,10 @@ class Fleet:
             spot=session.spot,
             claims=self.booked.open_to(session),
         )
-        if session.offering or session.namespace:
+        if session.namespace:
             return request
+        if session.offering:
+            return request if session.spot or session.job_id else self._beside_seats(request, session.group_id)
         return self._beside_cards(request) if session.gpu_later else self._beside_cards_if_harmless(request)
 
     def _without_room_for(self, session: Session) -> set[str]:
@@ -203,6 +206,17 @@ class Fleet:
             if self.clusters[machine.cluster].is_open_to(user)
         }
         return list(usable.values())
+
+    def _beside_seats(self, request: Request, group_id: str) -> Request:
+        """Its first run may tie its files to a node, so it goes where its class has a seat for it, if it fits now."""
+        if not (nodes := self._spare_seats.nodes_for(group_id)):
+            return request
+        narrowed = replace(request, shunned=request.shunned | (self.machines.keys() - nodes))
+        return narrowed if isinstance(self._placer.decide(narrowed), Place) else request
+
+    @cached_property
+    def _spare_seats(self) -> SpareSeats:
+        return SpareSeats(self.machines.values())
 
     def _beside_cards(self, request: Request) -> Request:
         """Its first run may tie its files to a node or a cluster. With no cards to be had, it goes anywhere."""

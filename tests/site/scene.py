@@ -38,6 +38,7 @@ from tests.site.routes import (
     disks,
     files,
     jobs,
+    lessons,
     limits,
     notifications,
     operations,
@@ -72,6 +73,7 @@ PARTS = [
     sharing,
     sweeps,
     projects,
+    lessons,
     limits,
     session_templates,
 ]

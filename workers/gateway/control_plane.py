@@ -83,6 +83,12 @@ class ControlPlane:
     async def link_to_port(self, visit_id: str, port: int, path: str) -> str:
         return str((await self._ask("port", visit_id=visit_id, port=port, path=path))["url"])
 
+    async def desks(self, visit_ids: Iterable[str]) -> dict[str, object]:
+        return dict((await self._ask("desks", visit_ids=" ".join(visit_ids)))["desks"])
+
+    async def act_in_class(self, visit_id: str, act: str, question: str) -> object:
+        return (await self._ask("class-act", visit_id=visit_id, act=act, question=question))["desk"]
+
     async def check_files(self, ticket: str, *, is_under_way: bool = False) -> FileGrant:
         return _parsed(FileGrant, await self._ask("check-files", ticket=ticket, is_under_way=is_under_way))
 

@@ -18,7 +18,7 @@ from aiohttp.client_proto import ResponseHandler
 from apps.runtimes.admissions import ENTER_PATH, OWN_PATH, SSH_PATH, Admission
 from apps.runtimes.origins import HIGHEST_PORT
 from apps.runtimes.relay import APP
-from workers.gateway import files, isolation, pages, proxy
+from workers.gateway import classroom, files, isolation, pages, proxy
 from workers.gateway.control_plane import Away, ControlPlane, Denied
 from workers.gateway.relays import NobodyListens, Relays, Unreachable
 from workers.gateway.ssh import SshTunnels
@@ -46,6 +46,7 @@ class Gateway:
         self._visits = visits
         self._relays = relays
         self._files = files.Files(control_plane, relays)
+        self._classroom = classroom.Classroom(control_plane)
         self._wishes = Wishes(control_plane, visits, relays)
         self._ssh = SshTunnels(control_plane, visits, relays, self._wishes)
         self._connector = _RelayConnector(relays)
@@ -86,6 +87,8 @@ class Gateway:
             return self._send_to_console(request, authority, target)
         elif isolation.comes_from_elsewhere(request, visit := found):
             raise Denied("Another site's page asked for this.")
+        if classroom.is_for_class(visit, path):
+            return await self._classroom.handle(request, visit, path)
         return await self._enter_run(request, visit, target)
 
     async def _answer_own_path(self, request: web.BaseRequest, authority: str, path: str) -> web.StreamResponse | None:
@@ -159,7 +162,8 @@ class Gateway:
             server = await self._relays.to_port(admission, destination.port)
             return await proxy.forward_websocket(request, server, destination.target, headers, amend)
         url = f"http://{self._connector.name_for(admission, destination.port)}{destination.target}"
-        return await proxy.forward(request, self._session, url, headers, amend)
+        ending = classroom.script_tag(request, visit) if destination.port == APP else b""
+        return await proxy.forward(request, self._session, url, headers, amend, page_ending=ending)
 
 
 class _RelayConnector(aiohttp.BaseConnector):

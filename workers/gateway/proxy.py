@@ -87,8 +87,10 @@ async def forward(
     url: str,
     headers: Headers,
     amend: Callable[[Headers], None] = lambda _: None,
+    *,
+    page_ending: bytes = b"",
 ) -> web.StreamResponse:
-    """`amend` edits the answer's headers."""
+    """`amend` edits the answer's headers. If the answer is a page, and not compressed, `page_ending` is added to it."""
     if request.headers.get(hdrs.EXPECT, "").lower() == "100-continue":
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     body = request.content.iter_any() if request.body_exists else None
@@ -109,13 +111,19 @@ async def forward(
         headers = end_to_end(answer.headers)
         headers.setdefault(hdrs.SERVER, "gShare")
         amend(headers)
-        return await _pass_back(request, answer, headers)
+        is_page = page_ending and answer.status == HTTPStatus.OK and answer.content_type == "text/html"
+        if not is_page or hdrs.CONTENT_ENCODING in headers:
+            return await _pass_back(request, answer, headers)
+        headers.popall(hdrs.CONTENT_LENGTH, None)
+        return await _pass_back(request, answer, headers, page_ending)
 
 
-async def _pass_back(request: web.BaseRequest, answer: aiohttp.ClientResponse, headers: Headers) -> web.StreamResponse:
+async def _pass_back(
+    request: web.BaseRequest, answer: aiohttp.ClientResponse, headers: Headers, ending: bytes = b""
+) -> web.StreamResponse:
     content, has_type = answer.content, hdrs.CONTENT_TYPE in headers
     if content.is_eof() and has_type and request.method != hdrs.METH_HEAD:  # Then it goes out in one write.
-        return web.Response(status=answer.status, headers=headers, body=content.read_nowait() or None)
+        return web.Response(status=answer.status, headers=headers, body=content.read_nowait() + ending or None)
     response = (web.StreamResponse if has_type else _Untyped)(status=answer.status, headers=headers)
     if request.version < aiohttp.HttpVersion11:  # It has no chunks, so only hanging up may show where the body ends.
         response.force_close()
@@ -123,6 +131,8 @@ async def _pass_back(request: web.BaseRequest, answer: aiohttp.ClientResponse, h
         await response.prepare(request)
         while piece := await content.readany():
             await response.write(piece)
+        if ending:
+            await response.write(ending)
     except (aiohttp.ClientError, ConnectionError):
         answer.close()
         if request.transport:

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from django.utils import timezone
 
-from apps.accounts.models import Membership, Role
 from apps.catalog.models import Image
 from apps.catalog.policies import strictest
 from apps.core.amounts import format_credits, format_milli
@@ -21,9 +21,10 @@ from apps.credits.services.wallets import peek
 from apps.scheduling.bookings import Booked, Schedule, card_ids_of
 from apps.scheduling.placement import Impossible, Placer
 from apps.scheduling.slots import Finder
-from apps.scheduling.snapshot import Request
+from apps.scheduling.snapshot import Machine, Request
 from apps.sessions import admission
 from apps.sessions.bookings import hardware, schedule, times
+from apps.sessions.bookings.homes import Home, of_class
 from apps.sessions.bookings.limits import MAX_BOOKINGS_PER_PERSON
 from apps.sessions.bookings.models import Booking, BookingState
 from apps.sessions.bookings.terms import Terms
@@ -31,7 +32,7 @@ from apps.sessions.capacity import Fleet
 from apps.sessions.models import Session
 from apps.sessions.orders import GpuOrder, NotOffered, Size
 from apps.sessions.pricing import HOUR
-from apps.sessions.states import ENDED_STATES
+from apps.sessions.session_templates.drafts import draft_for
 
 HOLD_PURPOSE = "Holding the most that this can cost"
 
@@ -57,7 +58,8 @@ class Search:
         gpu = GpuOrder((booking.offering,), booking.gpu_count, booking.gpu_memory_milli, booking.gpu_cores_milli)
         # It is for whichever image its sessions will have, and whichever nodes have just failed to take one.
         anywhere = Size(gpu, booking.preset, Image()).given_to(Session(owner=booking.owner, group=booking.group))
-        session = booking.session or anywhere
+        lesson = booking.lesson_if_any
+        session = draft_for(lesson.template, booking.owner) if lesson else booking.session or anywhere
         asked = self.fleet.request_of(session)
         clusters = asked.clusters & {booking.cluster_id} if booking.cluster_id else asked.clusters
         return Request(
@@ -74,27 +76,22 @@ class Search:
 
     def finder(self, terms: Terms, *, also: Collection[str] = ()) -> Finder:
         """`also` are nodes that it has to know of, though it may not choose them."""
-        node_ids = [machine.id for machine in Placer(self.fleet.machines.values()).eligible(self.request)]
+        node_ids = [machine.id for machine in self._machines]
         known, closing = schedule.load({*node_ids, *also}), hardware.closing_times()
         parking_notice = terms.parking_notice if self.booking.is_by_lead else terms.notice
-        return Finder(known, node_ids, terms.notice, closing, parking_notice, self._homes(node_ids))
+        return Finder(known, node_ids, terms.notice, closing, parking_notice, self.homes)
 
-    def _homes(self, node_ids: Collection[str]) -> Counter[frozenset[str]]:
+    @cached_property
+    def homes(self) -> Counter[Home]:
         """Of a class: where the newest workspace of each member can run, for as many members as it has seats."""
-        booking, machines = self.booking, [self.fleet.machines[pk] for pk in node_ids]
-        if not booking.booked.is_for_a_class:
+        if not self.booking.booked.is_for_a_class:
             return Counter()
-        members = Membership.objects.filter(group=booking.group_id, role=Role.MEMBER).values("user")
-        rows = Session.objects.kept().filter(group=booking.group_id, owner__in=members, gpu_count__gt=0)
-        rows = rows.exclude(namespace="").exclude(state__in=ENDED_STATES).order_by("-created_at", "-pk")
-        newest: dict[str, tuple[str | None, list[str] | None]] = {}
-        for owner_id, cluster_id, names in rows.values_list("owner", "cluster", "workspace_nodes"):
-            newest.setdefault(owner_id, (cluster_id, names))
-        homes = (
-            frozenset(m.id for m in machines if m.cluster == cluster_id and (names is None or m.name in names))
-            for cluster_id, names in list(newest.values())[: booking.seats]
-        )
-        return Counter(home for home in homes if 0 < len(home) < len(machines))
+        found = of_class(self.booking.group_id, self._machines)[: self.booking.seats]
+        return Counter(home for home in found if 0 < len(home) < len(self._machines))
+
+    @cached_property
+    def _machines(self) -> list[Machine]:
+        return Placer(self.fleet.machines.values()).eligible(self.request)
 
 
 def admit(drafts: Sequence[Booking], fleet: Fleet) -> None:

@@ -11,6 +11,7 @@ from apps.scheduling.slots import Stretch
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.bookings.admission import Search
 from apps.sessions.bookings.models import Booking
+from apps.sessions.bookings.orders import books_as_lead
 from apps.sessions.bookings.terms import Terms
 from apps.sessions.capacity import Fleet
 from apps.sessions.orders import NotOffered
@@ -35,4 +36,5 @@ def stretches(
     card = Booking(owner=user, group=group, offering=offering, preset=preset, starts_at=start, ends_at=end)
     card.gpu_count, card.gpu_memory_milli, card.gpu_cores_milli = 1, WHOLE_CARD, WHOLE_CARD
     card.cpu_millis, card.memory_mib = preset.cpu_millis, preset.memory_mib
+    card.is_by_lead = books_as_lead(user, group)  # Who needs to give less notice.
     return Search(fleet or Fleet.load(), card).finder(Terms.of(user, group)).stretches(card.booked)

@@ -1,6 +1,6 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from django.db import models
 from django.db.models import F, OuterRef, Q, Subquery
@@ -21,6 +21,9 @@ from apps.scheduling.snapshot import WHOLE_CARD, GpuRequest
 from apps.sessions.bookings.times import format_slot
 from apps.sessions.models import Session
 from apps.sessions.pricing import Price
+
+if TYPE_CHECKING:
+    from apps.sessions.lessons.models import Lesson
 
 BOOKING_PREFIX = "bkg_"
 # From then on only its own people and spot work start on its cards. Others' work would have to leave at once.
@@ -73,7 +76,7 @@ class BookingQuerySet(LockingQuerySet["Booking"]):
         return self.filter(starts_at__lt=end, ends_at__gt=start)
 
     def with_related(self) -> Self:
-        return self.select_related("owner", "group__organization", "offering", "preset")
+        return self.select_related("owner", "group__organization", "offering", "preset", "lesson__template")
 
     def with_holds(self) -> Self:
         """With `held_micros`, which is None once it has ended."""
@@ -170,6 +173,11 @@ class Booking(models.Model):
     @property
     def size_summary(self) -> str:
         return f"{self.seats} seats, each with {self.gpu}" if self.seats > 1 else str(self.gpu)
+
+    @property
+    def lesson_if_any(self) -> "Lesson | None":
+        """A draft has its own already, unsaved."""
+        return getattr(self, "lesson", None)
 
     @property
     def slot(self) -> str:

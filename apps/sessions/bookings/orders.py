@@ -50,7 +50,7 @@ def draft_bookings(
         raise NotOffered("The catalogue has no enabled preset. An admin has to add one.")
     now, terms = timezone.now().replace(microsecond=0), Terms.of(owner, group)
     slots = times.weekly(times.first_slot(starts_at, ends_at, group.zone, now), weeks, skip, group.zone)
-    is_by_lead = is_shared and not group.personal_for_id and owner.administers(group)
+    is_by_lead = is_shared and books_as_lead(owner, group)
     seat_milli = gpu.count * max(gpu.memory_milli, gpu.cores_milli)
     name = (
         name
@@ -88,6 +88,11 @@ def draft_bookings(
     for draft in drafts if len(drafts) > 1 else []:
         draft.series = drafts[0].pk
     return drafts
+
+
+def books_as_lead(user: User, group: Group) -> bool:
+    """When they book for the whole group."""
+    return not group.personal_for_id and user.administers(group)
 
 
 def _check_session(session: Session, owner: User, group: Group | None, seats: int) -> None:

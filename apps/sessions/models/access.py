@@ -7,7 +7,7 @@ from django.db import models
 from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
-from apps.accounts.models import WORKING_ROLES, ApiToken, Group, Membership, User
+from apps.accounts.models import WORKING_ROLES, ApiToken, Group, Membership, Role, User
 from apps.catalog.models import App
 from apps.core.fields import id_field
 from apps.runtimes.relay import APP
@@ -25,7 +25,11 @@ class SessionShareQuerySet(models.QuerySet["SessionShare"]):
         return self.select_related("user", "group", "session__owner", "session__cluster", "session__image")
 
     def active(self) -> Self:
-        return self.filter(expires_at__gt=timezone.now())
+        """One that invites the staff counts only while its holder is one of them."""
+        staff = Membership.objects.filter(
+            user=OuterRef("user"), group=OuterRef("session__group"), role=Role.GROUP_ADMIN
+        )
+        return self.filter(Q(is_for_staff=False) | Exists(staff), expires_at__gt=timezone.now())
 
     def held_by(self, user: User) -> Self:
         """A share counts only while both its holder and the session's owner may work in the session's group."""
@@ -51,6 +55,7 @@ class SessionShare(models.Model):
     port = models.PositiveIntegerField(default=APP, help_text="0 is the whole session.")
     user = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="+")
     group = models.ForeignKey(Group, models.CASCADE, null=True, blank=True, related_name="+")
+    is_for_staff = models.BooleanField(default=False, db_default=False, help_text="It invites them as a lead.")
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(db_index=True)
 
@@ -94,10 +99,13 @@ class VisitQuerySet(models.QuerySet["Visit"]):
         working = Membership.objects.filter(group=OuterRef("run__session__group"), role__in=WORKING_ROLES)
         shares = SessionShare.objects.active().covering(OuterRef("port"))
         shares = shares.filter(Q(user=OuterRef("user")) | Q(user=None), session=OuterRef("run__session"))
+        as_staff = Session.objects.open_to_staff(OuterRef("user")).filter(pk=OuterRef("run__session"))
         return self.filter(
             Exists(SignIn.objects.filter(pk=OuterRef("sign_in"), expire_date__gt=now))
             | Exists(ApiToken.objects.usable().filter(pk=OuterRef("token"))),
-            Q(user=F("run__session__owner")) | (Exists(shares) & Exists(working.filter(user=OuterRef("user")))),
+            Q(user=F("run__session__owner"))
+            | (Exists(shares) & Exists(working.filter(user=OuterRef("user"))))
+            | Exists(as_staff),
             Exists(working.filter(user=OuterRef("run__session__owner"))),
             run__phase=RunPhase.RUNNING,
             run__session__owner__is_active=True,

@@ -4,12 +4,12 @@ from typing import Self
 
 from django.conf import settings
 from django.db import models
-from django.db.models import F, Prefetch, Q
+from django.db.models import Exists, F, OuterRef, Prefetch, Q
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.functional import cached_property  # The only kind that a Prefetch can fill in.
 
-from apps.accounts.models import Group, User
+from apps.accounts.models import Group, Membership, Role, User
 from apps.catalog import cuda
 from apps.catalog.models import App, Image, Offering, Preset
 from apps.core.fields import id_field
@@ -77,11 +77,24 @@ class SessionQuerySet(LockingQuerySet["Session"]):
         return self.filter(is_throwaway=False).exclude(state=State.TERMINATED)
 
     def enterable_by(self, user: User) -> Self:
-        """Those that they can see, and those that are shared with them, which gives a way in and nothing else."""
+        """Those that they can see, and those that are shared with them, which gives a way in and nothing else.
+
+        Staff can see every session of their group, so this has those that are open to them too.
+        """
         from apps.sessions.models.access import SessionShare  # Which imports this module.
 
         shared = SessionShare.objects.held_by(user).values("session")
         return self.filter(Q(pk__in=Session.objects.visible_to(user).values("pk")) | Q(pk__in=shared))
+
+    def open_to_staff(self, user: User | OuterRef) -> Self:
+        """Those that this person may enter unasked, under a template's term that their owners went on under."""
+        from apps.sessions.session_templates.models import TemplateSession  # Which imports this module.
+
+        person = user if isinstance(user, User) else OuterRef(user)
+        staff = Membership.objects.filter(user=person, group=OuterRef("group"), role=Role.GROUP_ADMIN)
+        return self.filter(
+            Exists(staff), Exists(TemplateSession.objects.open_to_staff().filter(session=OuterRef("pk")))
+        )
 
     def with_related(self) -> Self:
         return self.select_related("owner", "group", "image", "preset", "offering", "cluster")

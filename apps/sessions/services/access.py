@@ -20,6 +20,7 @@ from apps.runtimes import ssh
 from apps.runtimes.admissions import ENTER_PATH, SSH_PATH, digest
 from apps.runtimes.relay import APP
 from apps.sessions import admission
+from apps.sessions.lessons.services import arrivals
 from apps.sessions.models import ConnectLink, Job, Run, Session, Visit
 from apps.sessions.services import origins
 from apps.sessions.services.lifecycle import WrongState, require_no_job, require_owner
@@ -130,6 +131,8 @@ def begin_visit(run: Run, visitor: Visitor, kind: Visit.Kind, port: int = APP) -
         raise origins.NoAddress("The address of sessions has changed since this one began. Restart it.")
     details = {"app": "ssh"} if kind is Visit.Kind.SSH else {"port": port} if port else None
     audit.record("session.connect", run.session, actor=user, after=details)
+    if user.pk == run.session.owner_id:
+        arrivals.note_owner_came(run.session)
     if surplus := list(run.visits.filter(user=user, kind=kind).values_list("pk", flat=True)[MOST_VISITS - 1 :]):
         Visit.objects.filter(pk__in=surplus).delete()
     credentials = {"sign_in": visitor.sign_in, "token": visitor.token, "times_reset": user.times_reset}
@@ -144,7 +147,10 @@ def end_unattended_visits(user: User) -> None:
 def _check_is_let_in(session: Session, user: User, port: int) -> None:
     if user.pk == session.owner_id:
         return
-    if not (ports := set(session.shares.held_by(user).values_list("port", flat=True))):
+    ports = set(session.shares.held_by(user).values_list("port", flat=True))
+    if Session.objects.open_to_staff(user).filter(pk=session.pk).exists():
+        ports.add(APP)
+    if not ports:
         raise Forbidden("Only its owner, and those whom they share it with, can open a session.")
     if not ports & {APP, port}:
         raise Forbidden(f"Of this session, only this is shared with you: port {listed(list(map(str, sorted(ports))))}.")

@@ -12,7 +12,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from apps.accounts.models import WORKING_ROLES, Membership, User, load_zones
+from apps.accounts.models import WORKING_ROLES, Membership, Role, User, load_zones
 from apps.audit import services as audit
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.tasks import for_each
@@ -40,6 +40,7 @@ def share(
     whole_group: bool = False,
     hours: int = USUAL_HOURS,
     expires_at: datetime | None = None,
+    is_for_staff: bool = False,
     actor: User,
 ) -> list[SessionShare]:
     """Port `APP` is the whole session. For someone who has that share already, only its end changes."""
@@ -65,8 +66,9 @@ def share(
     if session.shares.count() + sum(row._state.adding for row in shares) > MAX_SHARES_PER_SESSION:
         raise LimitReached(f"A session has at most {MAX_SHARES_PER_SESSION} shares. Share with its group instead.")
     for row in shares:
-        row.expires_at = expires_at
-    SessionShare.objects.bulk_create(shares, update_conflicts=True, unique_fields=["pk"], update_fields=["expires_at"])
+        row.expires_at, row.is_for_staff = expires_at, is_for_staff
+    changed = ["expires_at", "is_for_staff"]
+    SessionShare.objects.bulk_create(shares, update_conflicts=True, unique_fields=["pk"], update_fields=changed)
     audit.record_all(audit.entry("session.share", session, actor=actor, after=_described(row)) for row in shares)
     _tell([user for user in people if None not in had and user.pk not in had], shares[0])
     return shares
@@ -95,7 +97,9 @@ def forget_former_members() -> None:
     working = Membership.objects.filter(group=OuterRef("session__group"), role__in=WORKING_ROLES, user__is_active=True)
     owner_left = ~Exists(working.filter(user=OuterRef("session__owner")))
     holder_left = Q(user__isnull=False) & ~Exists(working.filter(user=OuterRef("user")))
-    for_each(SessionShare.objects.filter(owner_left | holder_left).values_list("pk", flat=True), _forget)
+    is_staff = Exists(working.filter(user=OuterRef("user"), role=Role.GROUP_ADMIN))
+    former = SessionShare.objects.filter(owner_left | holder_left | (Q(is_for_staff=True) & ~is_staff))
+    for_each(former.values_list("pk", flat=True), _forget)
 
 
 def _forget(share_id: str) -> None:

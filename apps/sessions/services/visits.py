@@ -90,6 +90,11 @@ def end_ssh(gateway: Cluster | None, visit_id: str) -> None:
     Visit.objects.filter(pk__in=_served_by(gateway).filter(pk=visit_id, kind=Visit.Kind.SSH).values("pk")).delete()
 
 
+def in_class(gateway: Cluster | None, visit_ids: Collection[str]) -> list[Visit]:
+    """Those of these for which JupyterLab shows a hand to raise."""
+    return list(filter(_is_in_class, _served_by(gateway).filter(pk__in=visit_ids).exclude(entered_at=None)))
+
+
 def spent() -> VisitQuerySet:
     """Those that nobody can use any more."""
     is_unused = Q(entered_at=None, created_at__lt=timezone.now() - 2 * access.LINK_LIFETIME)
@@ -103,7 +108,7 @@ def _served_by(gateway: Cluster | None) -> VisitQuerySet:
 
 
 def _with_runs(visits: VisitQuerySet) -> VisitQuerySet:
-    return visits.select_related("run__session__cluster")
+    return visits.select_related("run__session__cluster", "run__session__from_template__template")
 
 
 def _is_served_by(gateway: Cluster | None, cluster: Cluster) -> bool:
@@ -135,6 +140,13 @@ def _note_entry(visit: Visit) -> None:
             timeline.note(session, news)
 
 
+def _is_in_class(visit: Visit) -> bool:
+    session = visit.run.session
+    link = getattr(session, "from_template", None)
+    is_own = visit.user_id == session.owner_id and visit.kind == Visit.Kind.BROWSER and not visit.port
+    return is_own and link is not None and link.template.owner_id is None
+
+
 def _denial(message: str) -> Forbidden:
     audit.record_denial(actor=None, target="gateway", target_id="", attempt=message)
     return Forbidden(message)
@@ -160,4 +172,5 @@ def _admission(visit: Visit) -> Admission:
         app_path="" if run.job_id else run.base_path,
         app_token=run.secret,
         has_cards=bool(run.gpu_count),
+        is_in_class=_is_in_class(visit),
     )

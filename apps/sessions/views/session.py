@@ -25,6 +25,7 @@ from apps.sessions import stop_plans, visitors
 from apps.sessions.capacity import Fleet
 from apps.sessions.idle.outlook import outlook_of
 from apps.sessions.idle.services import pauses
+from apps.sessions.lessons import desks
 from apps.sessions.models import Mount, Session, VolumePath
 from apps.sessions.offers import offers_for
 from apps.sessions.orders import Size
@@ -66,6 +67,8 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
         context |= {"shares": shares, "present": sorted({each.email for each in visitors.present(session)})}
     if session.owner_id == request.user.pk and not (session.job_id or session.is_ended):
         context["held_job"] = session.jobs.held().select_related("sweep").order_by("turn").first()
+    if session.owner_id == request.user.pk and not session.is_ended and desks.is_a_class(session.group):
+        context |= {"desk": desks.desk_at(session.group_id, session.owner_id), "door": desks.door_of(session)}
     if session.state == State.QUEUED:
         prospects = prospects_of(session, viewer=request.user)
         alternatives = [(other, hidden_form(Size.of(other))) for other in prospects.alternatives]

@@ -16,6 +16,7 @@ from apps.core.views.refusals import refusal_as_form_error
 from apps.runtimes.origins import HIGHEST_PORT
 from apps.runtimes.relay import APP
 from apps.sessions import visitors
+from apps.sessions.lessons import desks
 from apps.sessions.models import Session, SessionShare
 from apps.sessions.services import lifecycle, sharing
 
@@ -71,6 +72,7 @@ def share(request: SignedInRequest, pk: str) -> HttpResponse:
         "session": session,
         "port_form": port_form,
         "session_form": session_form,
+        "is_open_to_staff": desks.is_open_by_template(session),
         "has_colleagues": sharing.colleagues(session).exists(),
         "shares": paginate(request, session.shares.active().with_related(), "shares"),
         "present": visitors.present(session),

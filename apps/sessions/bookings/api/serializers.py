@@ -14,8 +14,10 @@ from apps.sessions.api import names
 from apps.sessions.api.serializers import GpuOrderSerializer, GpuSerializer, ModelsField
 from apps.sessions.bookings.limits import MAX_BOOKING_SEATS, MAX_BOOKING_WEEKS
 from apps.sessions.bookings.models import Booking
+from apps.sessions.lessons.models import Lesson
 from apps.sessions.models import Session
 from apps.sessions.pricing import HOUR
+from apps.sessions.session_templates.models import SessionTemplate
 
 
 class ClockTime(serializers.DateTimeField):
@@ -28,7 +30,20 @@ class ClockTime(serializers.DateTimeField):
 class NewBookingSerializer(Strict):
     """A time without an offset is in the organization's time zone."""
 
-    gpu = GpuOrderSerializer(help_text="Of each seat.")
+    gpu = GpuOrderSerializer(required=False, help_text="Of each seat. Needed, unless a `template` gives it.")
+    template = VisibleRelation(
+        queryset=SessionTemplate.objects.with_related().filter(owner=None),
+        alias="name",
+        required=False,
+        allow_null=True,
+        help_text="Book lessons for its group: a seat of its size for each student.",
+    )
+    starts_sessions = serializers.BooleanField(
+        required=False, help_text="With `template`: start the students' sessions ahead of each lesson. On by default."
+    )
+    pauses_sessions = serializers.BooleanField(
+        required=False, help_text="With `template`: pause them after each lesson. On by default."
+    )
     starts_at = ClockTime()
     ends_at = ClockTime()
     name = serializers.CharField(max_length=MAX_NAME_LENGTH, required=False)
@@ -60,7 +75,21 @@ class NewBookingSerializer(Strict):
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         only_me = attrs.pop("only_me")
+        if template := attrs.pop("template", None):
+            if only_me:
+                raise serializers.ValidationError({"only_me": "A lesson is for its whole group."})
+            return attrs | {"template": template}
+        if "gpu" not in attrs:
+            raise serializers.ValidationError({"gpu": "This field is required."})
+        if stray := attrs.keys() & {"starts_sessions", "pauses_sessions"}:
+            raise serializers.ValidationError(dict.fromkeys(stray, "Name a `template` too."))
         return attrs | {"is_shared": bool(attrs.get("group")) and not only_me}
+
+
+class BookedLessonSerializer(ModelSerializer[Lesson]):
+    class Meta:
+        model = Lesson
+        fields = ["template", "starts_sessions", "pauses_sessions"]
 
 
 class BookingSerializer(ModelSerializer[Booking]):
@@ -68,6 +97,9 @@ class BookingSerializer(ModelSerializer[Booking]):
     for_group = serializers.BooleanField(source="is_shared", help_text="Otherwise it is only for its owner.")
     series = serializers.SerializerMethodField(help_text="The same for all the weeks of a weekly booking.")
     time_zone = serializers.CharField(source="group.zone")
+    lesson = BookedLessonSerializer(
+        source="lesson_if_any", allow_null=True, help_text="If it was made from a template."
+    )
     no_show_seconds = Seconds(
         source="no_show_after", help_text="It is released if nobody has come by then. 0 is never."
     )
@@ -79,7 +111,7 @@ class BookingSerializer(ModelSerializer[Booking]):
     class Meta:
         model = Booking
         fields = ["id", "name", "state", "reason", "owner", "group", "for_group", "gpu", "seats", "seats_lost"]
-        fields += ["preset", "cluster", "session", "starts_at", "ends_at", "time_zone", "series"]
+        fields += ["preset", "cluster", "session", "starts_at", "ends_at", "time_zone", "series", "lesson"]
         fields += ["free_cancellation_until", "no_show_seconds", "unused_percent", "used_gpu_hours"]
         fields += ["unused_gpu_hours", "held", "cost", "created_at", "ended_at"]
 

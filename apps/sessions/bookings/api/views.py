@@ -26,6 +26,7 @@ from apps.sessions.bookings.models import Booking
 from apps.sessions.bookings.orders import draft_bookings
 from apps.sessions.bookings.services import bookings, feeds
 from apps.sessions.capacity import Fleet
+from apps.sessions.lessons.orders import draft_lessons
 
 FEED_READS_PER_MINUTE = 30
 
@@ -61,14 +62,14 @@ class BookingViewSet(NamedViewSet[Booking]):
     @idempotent
     def create(self, request: Request) -> Response:
         """Book cards, for every week or for none. The answer is the first week."""
-        first, *_ = bookings.book(draft_bookings(self.caller, **self.parse(serializers.NewBookingSerializer)))
+        first, *_ = bookings.book(self._drafts())
         return self.show(first, status.HTTP_201_CREATED)
 
     @extend_schema(request=serializers.NewBookingSerializer, responses=serializers.BookingQuoteSerializer)
     @action(detail=False, methods=["post"])
     def quote(self, request: Request) -> Response:
         """The times that booking this would take and what it would hold, or the same refusal. Nothing is booked."""
-        drafts = draft_bookings(self.caller, **self.parse(serializers.NewBookingSerializer))
+        drafts = self._drafts()
         admission.admit(drafts, Fleet.load())
         quote = {"slots": drafts, "hold": sum(draft.full_hold_micros for draft in drafts)}
         return Response(serializers.BookingQuoteSerializer(quote).data)
@@ -115,6 +116,10 @@ class BookingViewSet(NamedViewSet[Booking]):
         """Turn the feed off."""
         feeds.withdraw(self.caller, actor=self.caller)
         return Response(status=status.HTTP_204_NO_CONTENT)
+
+    def _drafts(self) -> list[Booking]:
+        fields = self.parse(serializers.NewBookingSerializer)
+        return draft_lessons(self.caller, **fields) if "template" in fields else draft_bookings(self.caller, **fields)
 
 
 @never_cache

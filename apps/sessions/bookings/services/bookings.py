@@ -21,6 +21,7 @@ from apps.sessions.bookings import admission
 from apps.sessions.bookings.models import Booking, BookingState
 from apps.sessions.bookings.services import metering, warnings
 from apps.sessions.capacity import Fleet
+from apps.sessions.lessons.services import lessons
 
 
 class BookingOver(Refusal):
@@ -42,6 +43,8 @@ def book(drafts: Sequence[Booking]) -> list[Booking]:
     for draft in drafts:
         draft.group, draft.wallet = group, wallet
         audit.create(draft, actor=owner)
+    if drafts[0].lesson_if_any:
+        lessons.keep([draft.lesson for draft in drafts])
     warnings.review({node_id for draft in drafts for node_id in draft.node_ids}, is_newly_booked=True)
     holds = [Hold(reference=d.pk, wallet=wallet, group_id=group.pk, amount_micros=d.full_hold_micros) for d in drafts]
     credits.open_holds(holds, purpose=admission.HOLD_PURPOSE)

@@ -41,9 +41,7 @@ def _advance(booking_id: str) -> None:
         _tell(booking, "is about to begin", f"It is for {booking.slot}. {booking.reason or _invitation(booking)}")
     metering.count(booking)
     if metering.is_no_show(booking):
-        reason = f"Nobody came in its first {format_duration(booking.no_show_after)}, so its cards were given back."
-        metering.end(booking, BookingState.RELEASED, reason)
-        _tell(booking, "was released", f"{reason} It cost {format_credits(booking.cost_micros)} credits.")
+        release(booking)
     elif booking.ends_at <= timezone.now():
         if booking.seats_lost == booking.seats:
             metering.end(booking, BookingState.FAILED, "Its cards were out of service. It was refunded in full.")
@@ -51,8 +49,17 @@ def _advance(booking_id: str) -> None:
             metering.end(booking, BookingState.FINISHED, "Its time is over.")
 
 
+def release(booking: Booking) -> None:
+    """It is locked, and counted up to now."""
+    reason = f"Nobody came in its first {format_duration(booking.no_show_after)}, so its cards were given back."
+    metering.end(booking, BookingState.RELEASED, reason)
+    _tell(booking, "was released", f"{reason} It cost {format_credits(booking.cost_micros)} credits.")
+
+
 def _invitation(booking: Booking) -> str:
     invitation = f"Start or resume a session in {booking.group}, and it gets the booked cards."
+    if (lesson := booking.lesson_if_any) and lesson.starts_sessions:
+        invitation = f"The students' sessions from “{lesson.template}” start by themselves."
     if booking.no_show_after:
         invitation += f" If nobody comes in its first {format_duration(booking.no_show_after)}, it is released."
     return invitation

@@ -21,8 +21,10 @@ from apps.sessions.bookings import admission, availability, times
 from apps.sessions.bookings.models import Booking
 from apps.sessions.bookings.services import bookings
 from apps.sessions.bookings.terms import Terms
-from apps.sessions.bookings.views.forms import CLOCK_FORMAT, BookingForm, ClockField
+from apps.sessions.bookings.views.forms import CLOCK_FORMAT, BookingForm, ClockField, LessonForm
 from apps.sessions.capacity import Fleet
+from apps.sessions.lessons import rules
+from apps.sessions.lessons.orders import bookable_by, usual_seats
 from apps.sessions.pricing import HOUR
 
 SUGGESTED_LENGTH = timedelta(hours=2)
@@ -34,12 +36,24 @@ def new(request: SignedInRequest) -> HttpResponse:
     """A POST without `book` only shows what would be booked. `nearest` and `skip_taken` take a refusal's advice."""
     user, fleet = request.user, Fleet.load()
     answers = _answers(request) if request.method == "POST" else None
-    form = BookingForm(answers, user=user, offerings=[each.offering for each in fleet.availability_for(user)])
+    offerings, templates = [each.offering for each in fleet.availability_for(user)], bookable_by(user)
+    template = get_visible_or_404(request, templates, pk) if (pk := request.GET.get("template")) else None
+    form = (
+        LessonForm(answers, user=user, offerings=offerings, template=template)
+        if template
+        else BookingForm(answers, user=user, offerings=offerings)
+    )
     if not form.groups:
         raise Forbidden("Guests cannot book cards. Ask an admin to make you a member.")
-    group = form.groups.get((answers or request.GET).get("group", "")) or availability.usual_group(user)
+    asked = form.groups.get((answers or request.GET).get("group", ""))
+    group = template.group if template else asked or availability.usual_group(user)
     form.initial = _suggestions(request, group)
     context: dict[str, Any] = {"form": form, "zone": group.zone, "terms": Terms.of(user, group)}
+    if template:
+        form.initial |= {"name": template.name, "seats": usual_seats(group)}
+        context |= {"template": template, "who_pays": rules.WHO_PAYS}
+    else:
+        context["templates"] = templates.select_related("group")
     try:
         if form.is_valid() and "book" in request.POST:
             booking_id = create_once(request, lambda: bookings.book(form.drafts())[0].pk)
@@ -100,6 +114,8 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
         "is_free_to_cancel": timezone.now() <= booking.free_cancellation_until,
         "may_cancel": booking.is_standing and (user == booking.owner or user.administers(booking.group)),
         "may_start": booking.is_standing and is_served and booking.opens_at <= timezone.now(),
+        "is_lead": user.administers(booking.group),
+        "lesson_rules": rules.of_lesson(booking.lesson) if booking.lesson_if_any else [],
         "used_hours": booking.used_time / HOUR,
         "unused_hours": booking.unused_time / HOUR,
     }

@@ -21,6 +21,7 @@ from apps.scheduling.slots import Stretch
 from apps.scheduling.snapshot import WHOLE_CARD
 from apps.sessions.bookings import availability, times
 from apps.sessions.bookings.models import Booking, CalendarFeed
+from apps.sessions.bookings.orders import books_as_lead
 from apps.sessions.bookings.services import feeds
 from apps.sessions.bookings.terms import Terms
 from apps.sessions.capacity import Fleet
@@ -66,6 +67,7 @@ def calendar(request: SignedInRequest) -> HttpResponse:
         "chosen": chosen,
         "may_book": bool(groups),
         "terms": terms,
+        "has_shorter_notice": terms.parking_notice < terms.notice and books_as_lead(user, group),
         "zone": zone,
         "days": days,
         "today": today,

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, cast
@@ -10,12 +11,15 @@ from apps.accounts import workplaces
 from apps.accounts.models import User
 from apps.catalog.models import Offering, Preset
 from apps.core.limits import MAX_CARDS_PER_SESSION, MAX_NAME_LENGTH
-from apps.core.wording import counted
+from apps.core.wording import counted, format_duration
 from apps.sessions.bookings.limits import MAX_BOOKING_SEATS, MAX_BOOKING_WEEKS
 from apps.sessions.bookings.models import Booking
 from apps.sessions.bookings.orders import draft_bookings
+from apps.sessions.lessons.limits import STARTS_AHEAD, TIME_TO_FINISH
+from apps.sessions.lessons.orders import draft_lessons
 from apps.sessions.models import Session
-from apps.sessions.orders import GpuOrder
+from apps.sessions.orders import GpuOrder, Size
+from apps.sessions.session_templates.models import SessionTemplate
 from apps.sessions.states import ENDED_STATES
 from apps.sessions.views.order_form import SHARES
 
@@ -88,3 +92,29 @@ class BookingForm(forms.Form):
         gpu = GpuOrder.share(offerings, size) if size < 1 else GpuOrder.whole_cards(offerings, int(size))
         group, is_shared = self.groups[answers.pop("group")], answers.pop("audience") == "group"
         return draft_bookings(self.user, gpu=gpu, group=group, is_shared=is_shared, **answers)
+
+
+class LessonForm(BookingForm):
+    """The template gives the size and the group."""
+
+    starts_sessions = forms.BooleanField(
+        label=f"Start every student's session {format_duration(STARTS_AHEAD)} before", required=False, initial=True
+    )
+    pauses_sessions = forms.BooleanField(
+        label=f"Pause them {format_duration(TIME_TO_FINISH)} after the end, unless a student keeps theirs running",
+        required=False,
+        initial=True,
+    )
+
+    def __init__(
+        self, answers: QueryDict | None, *, user: User, offerings: list[Offering], template: SessionTemplate
+    ) -> None:
+        super().__init__(answers, user=user, offerings=[each for each in offerings if each in template.offerings])
+        self.template = template
+        for name in ("group", "audience", "size", "preset", "session"):
+            del self.fields[name]
+
+    def drafts(self) -> list[Booking]:
+        answers, size = dict(self.cleaned_data), Size.of(self.template).gpu
+        gpu = size and replace(size, offerings=(answers.pop("offering"),))
+        return draft_lessons(self.user, template=self.template, gpu=gpu, **answers)

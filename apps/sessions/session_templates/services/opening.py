@@ -12,6 +12,7 @@ from apps.fleet.services import inventory
 from apps.scheduling.placement import Wait
 from apps.sessions import admission
 from apps.sessions.capacity import Fleet
+from apps.sessions.lessons.services import arrivals
 from apps.sessions.models import Session
 from apps.sessions.orders import Size
 from apps.sessions.services import lifecycle, queue, timeline
@@ -52,6 +53,7 @@ def open_under(
         theirs.filter(session__state=State.TERMINATED).delete()
     session = start_for(template, user, actor=user)
     _agree(theirs.get(), terms, own_variables)
+    arrivals.note_owner_came(session)
     return session
 
 
@@ -118,7 +120,7 @@ def _existing(template: SessionTemplate, user: User, actor: User | None) -> Sess
 
 
 def _admit_at_rest(draft: Session, _fleet: Fleet) -> Wait:
-    admission.check_standing(draft)
+    admission.check_keepable(draft)
     return Wait("")
 
 

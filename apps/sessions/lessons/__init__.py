@@ -1,0 +1,1 @@
+"""Teaching a class: starting its sessions, seeing how each student fares, raised hands and messages."""

@@ -1,0 +1,21 @@
+"""What students are told beforehand, in the same words on every page and in their inbox."""
+
+from apps.core.wording import format_duration
+from apps.sessions.lessons.limits import STARTS_AHEAD, TIME_TO_COME, TIME_TO_FINISH
+from apps.sessions.lessons.models import Lesson
+
+WHO_PAYS = (
+    "The staff can start your session for you. Until you come, it is paid for only from the credit that this group "
+    f"gave you, and it is paused if you have not opened it within {format_duration(TIME_TO_COME)} of that or of the "
+    "lesson's beginning."
+)
+
+
+def of_lesson(lesson: Lesson) -> list[str]:
+    start = f"Your session “{lesson.template}” is started {format_duration(STARTS_AHEAD)} before the lesson."
+    pause = (
+        f"It is paused {format_duration(TIME_TO_FINISH)} after the lesson ends, unless you choose to keep it running."
+    )
+    if not lesson.starts_sessions:
+        start = f"Open “{lesson.template}” yourself, and your session gets a booked seat."
+    return [start, pause] if lesson.pauses_sessions else [start]

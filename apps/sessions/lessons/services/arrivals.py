@@ -1,0 +1,20 @@
+"""What calls off a class's pause of a session. Opening a session comes here, so this imports no other service."""
+
+from django.db import transaction
+
+from apps.accounts.models import Group, User
+from apps.audit import services as audit
+from apps.sessions.lessons.models import PlannedPause
+from apps.sessions.models import Session
+
+
+def note_owner_came(session: Session) -> None:
+    """From here on, a session that was started for them is theirs like any other."""
+    PlannedPause.objects.filter(session=session, cause=PlannedPause.Cause.NOT_COME).delete()
+
+
+@transaction.atomic
+def keep_running(group: Group, user: User) -> None:
+    for pause in PlannedPause.objects.filter(session__group=group, session__owner=user).select_related("session"):
+        if PlannedPause.objects.filter(pk=pause.pk).delete()[0]:
+            audit.record("session.keep_running", pause.session, actor=user, before={"pause_at": pause.at})
