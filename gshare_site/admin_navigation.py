@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from django.apps import apps
+from django.contrib import admin
 from django.db import models
 from django.urls import reverse
 from django.utils.text import capfirst
@@ -90,7 +91,7 @@ def sections() -> list[Section]:
 
 @cache
 def internal_tables() -> Section:
-    ours = {entry_of(model) for model in apps.get_models() if model.__module__.startswith("apps.")}
+    ours = {entry_of(model) for model in apps.get_models() if admin.site.is_registered(model)}
     placed = {entry for section in sections() for entry in section.entries}
     return Section("Internal tables", sorted(ours - placed, key=lambda entry: entry.name.lower()))
 
