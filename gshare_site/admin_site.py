@@ -12,6 +12,7 @@ from django.urls import URLPattern, URLResolver, path, reverse
 from django.utils.decorators import method_decorator
 
 from apps.operations.overview import page as overview
+from apps.operations.services import checkups
 from gshare_site import admin_navigation, admin_search
 
 
@@ -45,6 +46,8 @@ class AdminSite(admin.AdminSite):
 
     def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> TemplateResponse:
         found = overview.read()
+        if found.checkup is None or found.checkup.is_stale:
+            checkups.ask()
         return self._page(request, "index", "Overview", overview=found)
 
     def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> Any:

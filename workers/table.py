@@ -290,6 +290,12 @@ TASKS = {
         every=60,
         does="Erases collected work that was deleted, or has been kept for its time.",
     ),
+    "run_doctor": Task(
+        "operations.services.checkups.run",
+        every=600,
+        while_suspended=True,
+        does="Makes doctor's checks, for the admin's overview.",
+    ),
     "apply_retention": Task(
         "operations.services.retention.sweep", every=120, does="Deletes whatever has been kept for its time."
     ),
