@@ -1,7 +1,6 @@
 """Which buttons a person is offered for a session, by the checks of the services behind them. Nothing is written."""
 
 from collections.abc import Callable, Hashable, Iterable
-from copy import copy
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
@@ -15,7 +14,7 @@ from apps.sessions.capacity import Fleet
 from apps.sessions.models import Job, Session
 from apps.sessions.services import jobs, lifecycle
 from apps.sessions.states import State
-from apps.sessions.workspaces import folders
+from apps.sessions.workspaces import folders, storage_checks
 from apps.sessions.workspaces.services import file_servers, growth
 from apps.storage import access
 
@@ -154,11 +153,10 @@ class Offer:
         return self.is_own and (self.session.state != State.TERMINATED or self.session.can_restore)
 
     def _check_resume(self) -> None:
-        session, shared = copy(self.session), self._shared
+        session, shared = self.session, self._shared
         if session.state == State.PARKED and (run := session.live_run):
             admission.check_return(run, shared.allowances)
             return
-        if session.chosen_volumes:  # A resume leaves out those that its owner has lost.
-            rights = shared.rights_in(session.group)
-            session.chosen_volumes = [volume for volume in session.chosen_volumes if volume.pk in rights]
+        if session.chosen_volumes:
+            session = storage_checks.without_lost(session, shared.rights_in(session.group))
         lifecycle.admit_again(session, shared.fleet, shared.allowances)

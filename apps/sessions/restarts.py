@@ -14,7 +14,7 @@ from apps.sessions.capacity import Fleet
 from apps.sessions.models import Run, Session
 from apps.sessions.pricing import Price
 from apps.sessions.stop_plans import memory_is_lost
-from apps.storage import access
+from apps.sessions.workspaces import storage_checks
 
 
 class PlaceClosed(Refusal):
@@ -56,8 +56,8 @@ def plan(session: Session, run: Run, fleet: Fleet) -> RestartPlan:
             is_tied = session.workspace_nodes == [run.node.name]
             elsewhere = "Its files are only there" if is_tied else "No other node has room for it"
             raise PlaceClosed(f"{why} {elsewhere}, so it would stop and not start again. It goes on running.")
-    rights = access.rights(session.owner, session.group) if session.chosen_volumes else {}
-    lost = [volume.name for volume in session.chosen_volumes if volume.pk not in rights]
+    kept = storage_checks.without_lost(session).chosen_volumes
+    lost = [volume.name for volume in session.chosen_volumes if volume not in kept]
     return RestartPlan(run, price, why, lost)
 
 

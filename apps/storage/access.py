@@ -13,10 +13,12 @@ from apps.storage.models import Volume, VolumeGrant, VolumeShare
 class GroupVolumes:
     """A group's volumes, grants and shares, read once so that they can be asked about many of its members."""
 
-    def __init__(self, group: Group, *, only_for: User | None = None) -> None:
+    def __init__(self, group: Group, *, only_for: User | None = None, without: VolumeShare | None = None) -> None:
         self._granted = ceilings(group)
         shares = VolumeShare.objects.filter(group=group, volume__deleted_at=None)
         volumes = group.volumes.filter(deleted_at=None, is_cache=False)
+        if without:
+            shares = shares.exclude(pk=without.pk)
         if only_for:
             shares = shares.filter(Q(user=None) | Q(user=only_for))
             volumes = volumes.filter(Q(owner=None) | Q(owner=only_for))

@@ -66,7 +66,7 @@ def press(client, method, path, data):
         response = client.get(path)
         if response.status_code != 200:
             return f"It answered {response.status_code}."
-        if not ('id="confirmation"' in response.text or name_of(path) in ANSWERS):
+        if response.streaming or not ('id="confirmation"' in response.text or name_of(path) in ANSWERS):
             return None
         data = Page(response).answers | ANSWERS.get(name_of(path), {})
     with transaction.atomic():
@@ -205,6 +205,16 @@ def test_so_do_those_of_a_guest_of_a_session_and_of_the_admins_above_its_group(w
     assert offered(world.signed_in(colleague), "/") == {"connect", "open_shared_port"}
     for admin in (world.admin, world.person("dean", role=Role.ORG_ADMIN)):
         assert offered(world.signed_in(admin), session.get_absolute_url()) == {*STOPS, "park"}
+
+
+def test_a_sweep_offers_a_retry_only_while_one_would_be_taken(world, alice, client):
+    session = paused(world, alice)
+    sweep = submit(world, alice, array="1-2", session=session.pk)
+    world.ask("pause", session)
+    world.run_task("release_jobs")
+    assert offered(client, sweep.get_absolute_url()) == {"download_sweep_table", "retry_sweep"}
+    world.ask("terminate", session)
+    assert "It cannot be retried now. A session that is terminated" in visit(client, sweep.get_absolute_url())
 
 
 def test_a_former_member_reads_why_and_how_to_get_the_files_even_from_a_stale_page(world, alice, client):

@@ -24,7 +24,7 @@ from apps.fleet.services import inventory
 from apps.notifications.services import notify
 from apps.sessions import readiness
 from apps.sessions.capacity import Fleet
-from apps.sessions.models import Dependency, Job, Run, Session, Sweep, VolumePath
+from apps.sessions.models import Dependency, Job, JobQuerySet, Run, Session, Sweep, VolumePath
 from apps.sessions.orders import Size
 from apps.sessions.projects.models import Project
 from apps.sessions.projects.services import job_files
@@ -103,17 +103,10 @@ def retry(sweep: Sweep, *, actor: User, cancelled: bool = False, project: Projec
     shipment = job_files.shipment_with(sweep, project) if project else NOTHING
     inventory.lock_fleet()
     sweep, session = Sweep.objects.get(pk=sweep.pk), timeline.lock_session(sweep.session_id)
-    again = sweep.jobs.filter(state__in=[JobState.FAILED, JobState.INTERRUPTED, *[JobState.CANCELLED] * cancelled])
-    if (first := again.first()) is None:
-        if sweep.jobs.filter(state=JobState.CANCELLED).exists():
-            raise NothingToRetry("None of its jobs has failed. To run the cancelled ones, ask for those too.")
-        raise NothingToRetry("None of its jobs has failed.")
-    if session.is_ended and not session.is_throwaway:
-        raise lifecycle.WrongState(session, "given a job")
+    again, first = plan_retry(sweep, session, cancelled=cancelled)
     if project and sweep.jobs.unfinished().exists():  # They share its project, and would change theirs unasked.
         raise StillRunning("A sweep takes another project only once all its jobs have ended. Wait, or cancel it.")
-    _check_room(session, count := again.count())
-    jobs.cap_price(first, jobs.check_startable(first, session))
+    count = again.count()
     job_files.prepare_retry(sweep, set(again.values_list("array_index", flat=True)), _sized(sweep, session), shipment)
     has_had_a_run = Exists(Run.objects.filter(job=OuterRef("pk"), job_attempt=OuterRef("attempt")))
     again.filter(has_had_a_run).update(attempt=F("attempt") + 1)
@@ -135,6 +128,20 @@ def retry(sweep: Sweep, *, actor: User, cancelled: bool = False, project: Projec
     audit.record("sweep.retry", session, actor=actor, after={"sweep": sweep.pk, "jobs": count})
     _update(sweep, state=JobState.QUEUED, reason="", is_called_off=False, has_warned_of_credit=False, ended_at=None)
     tend(sweep.pk)
+
+
+def plan_retry(sweep: Sweep, session: Session, *, cancelled: bool) -> tuple[JobQuerySet, Job]:
+    """The jobs that would run again, and the first of them, unsaved, with the price that all would have."""
+    again = sweep.jobs.filter(state__in=[JobState.FAILED, JobState.INTERRUPTED, *[JobState.CANCELLED] * cancelled])
+    if (first := again.first()) is None:
+        if sweep.jobs.filter(state=JobState.CANCELLED).exists():
+            raise NothingToRetry("None of its jobs has failed. To run the cancelled ones, ask for those too.")
+        raise NothingToRetry("None of its jobs has failed.")
+    if session.is_ended and not session.is_throwaway:
+        raise lifecycle.WrongState(session, "given a job")
+    _check_room(session, again.count())
+    jobs.cap_price(first, jobs.check_startable(first, session))
+    return again, first
 
 
 def tend(sweep_id: str) -> None:

@@ -16,7 +16,7 @@ from apps.sessions.orders import Size
 from apps.sessions.services import lifecycle
 from apps.sessions.views.new import preview
 from apps.sessions.views.order_form import ResizeForm, VolumesField, size_answers, suggested_offering
-from apps.sessions.workspaces import overview
+from apps.sessions.workspaces import overview, storage_checks
 from apps.sessions.workspaces.services import growth
 
 
@@ -42,7 +42,7 @@ def resize(request: SignedInRequest, pk: str) -> HttpResponse:
         )
     context = {"session": session, "form": form, "capacity": capacity}
     if session.can_resize and form.can_be_priced():
-        context |= preview(form.size_for(session).given_to(session), fleet)
+        context |= preview(storage_checks.without_lost(form.size_for(session).given_to(session)), fleet)
     return render(request, "sessions/resize.html", context)
 
 

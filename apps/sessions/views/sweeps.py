@@ -8,6 +8,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from apps.audit.access import get_visible_or_404
 from apps.core.csv_export import CsvResponse
+from apps.core.plans import obstacle
 from apps.core.views.guards import SignedInRequest, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_message
@@ -16,6 +17,7 @@ from apps.sessions.job_places import places_of
 from apps.sessions.models import Job, Sweep
 from apps.sessions.result_files import FILE_NAME, Value
 from apps.sessions.services import sweeps
+from apps.sessions.states import JobState
 from apps.sessions.stop_plans import plan_cancellation
 from apps.sessions.sweep_progress import progress_of
 from apps.sessions.sweep_tables import Table
@@ -42,7 +44,7 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
     is_changing = not sweep.is_finished or any(row.job.results_due_at for row in table.rows)
     context = {
         "sweep": sweep,
-        "progress": progress_of([sweep.pk])[sweep.pk],
+        "progress": (progress := progress_of([sweep.pk])[sweep.pk]),
         "table": table,
         "headings": [_heading(name, is_sorted=name == sort, descending=descending) for name in table.names],
         "listing": listing,
@@ -53,6 +55,8 @@ def detail(request: SignedInRequest, pk: str) -> HttpResponse:
         "result_file": FILE_NAME,
         "refresh_seconds": (3 if len(table.rows) <= ROWS_PER_PAGE else 10) if is_changing else None,
     }
+    if sweep.session.owner_id == request.user.pk and (progress.failures or progress.counts[JobState.CANCELLED]):
+        context["why_not_retry"] = obstacle(lambda: sweeps.plan_retry(sweep, sweep.session, cancelled=True))
     return render(request, "sweeps/detail.html", context)
 
 

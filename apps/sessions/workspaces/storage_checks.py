@@ -1,6 +1,7 @@
 """Admission's counterpart for storage: whether a session may have its workspace and its volumes. Nothing is written."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from http import HTTPStatus
 
 from django.core.exceptions import ValidationError
@@ -56,6 +57,15 @@ def check_volumes(session: Session) -> None:
     if tied and not set.intersection(*(set(nodes) for _, nodes in tied)):
         places = " ".join(f"{name} is on {listed(nodes, most=3)}." for name, nodes in tied)
         raise VolumeOutOfReach(f"No one node has all of its files. {places}")
+
+
+def without_lost(session: Session, rights: Mapping[str, bool] | None = None) -> Session:
+    """A copy without the volumes that its owner has lost, as a resume or a restart will have it."""
+    session = copy(session)
+    if session.chosen_volumes:
+        rights = access.rights(session.owner, session.group) if rights is None else rights
+        session.chosen_volumes = [volume for volume in session.chosen_volumes if volume.pk in rights]
+    return session
 
 
 def check_kept(session: Session, needs: Mapping[str, bool]) -> dict[str, bool]:

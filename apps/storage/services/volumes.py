@@ -95,10 +95,7 @@ def delete(volume: Volume, *, actor: User) -> None:
     volume = _lock(volume)
     if volume.deleted_at:
         return
-    if mounted := Volume.objects.filter(pk=volume.pk).mounted().count():
-        raise InUse(
-            f"“{volume}” is mounted in {counted(mounted, 'session')}. Pause each, or stop sharing it with its owner."
-        )
+    check_unmounted(volume)
     rent.settle(volume)
     volume.deleted_at = timezone.now()
     volume.purge_due_at = volume.deleted_at + timedelta(hours=settings.WORKSPACE_RETENTION_HOURS)
@@ -108,6 +105,13 @@ def delete(volume: Volume, *, actor: User) -> None:
     until = format_moment(volume.purge_due_at, notices.zone_of(volume))
     details = f"{actor} deleted it. It can be restored until {until}."
     notices.tell_managers(volume, "was deleted", details, but=actor)
+
+
+def check_unmounted(volume: Volume) -> None:
+    if mounted := Volume.objects.filter(pk=volume.pk).mounted().count():
+        raise InUse(
+            f"“{volume}” is mounted in {counted(mounted, 'session')}. Pause each, or stop sharing it with its owner."
+        )
 
 
 @transaction.atomic

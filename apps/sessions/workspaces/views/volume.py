@@ -10,12 +10,13 @@ from django.views.decorators.http import require_POST, require_safe
 from apps.accounts.models import Group, GroupQuerySet, User
 from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.errors import Forbidden
+from apps.core.plans import obstacle
 from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
 from apps.sessions.models import Mount, Session
-from apps.sessions.workspaces import volume_paths
+from apps.sessions.workspaces import volume_paths, volume_plans
 from apps.sessions.workspaces.views.forms import GrowForm, ShareForm, VolumeForm
 from apps.storage import access, quotas
 from apps.storage.models import PosixIdentity, Volume, VolumeShare
@@ -107,7 +108,8 @@ def unshare(request: SignedInRequest, pk: str) -> HttpResponse:
     row = get_visible_or_404(request, VolumeShare.objects.visible_to(request.user), pk)
     access.check_unshares(request.user, row.volume, row.group)
     if request.method != "POST":
-        return render(request, "volumes/unshare.html", {"share": row, "way_back": row.volume.get_absolute_url()})
+        context = {"share": row, "plan": volume_plans.plan_unsharing(row), "way_back": row.volume.get_absolute_url()}
+        return render(request, "volumes/unshare.html", context)
     sharing.unshare(row, actor=request.user)
     return redirect(row.volume)
 
@@ -129,9 +131,10 @@ def grow(request: SignedInRequest, pk: str) -> HttpResponse:
 def delete(request: SignedInRequest, pk: str) -> HttpResponse:
     volume = _find(request, pk)
     access.check_deletes(request.user, volume)
-    if request.method != "POST":
-        return render(request, "volumes/delete.html", {"volume": volume, "way_back": volume.get_absolute_url()})
     with refusal_as_message(request):
+        if request.method != "POST":
+            context = {"volume": volume, "plan": volume_plans.plan_deletion(volume)}
+            return render(request, "volumes/delete.html", context | {"way_back": volume.get_absolute_url()})
         volumes.delete(volume, actor=request.user)
         return redirect(_list_of(volume, request.user))
     return redirect(volume)
@@ -168,14 +171,17 @@ def _show(
 ) -> HttpResponse:
     user = request.user
     shares = VolumeShare.objects.visible_to(user).filter(volume=volume).select_related("group", "user")
-    mounts = Mount.objects.live().filter(volume=volume, run__session__in=Session.objects.visible_to(user))
+    everywhere, may_delete = Mount.objects.live().filter(volume=volume), access.may_delete(user, volume)
+    mounts = everywhere.filter(run__session__in=Session.objects.visible_to(user))
     context = {
         "volume": volume,
         "folders": volume_paths.of_person(user).get(volume, {}),
         "way_back": _list_of(volume, user),
         "may_read": access.may_only_read(user, volume),
         "may_manage": access.may_manage(user, volume),
-        "may_delete": access.may_delete(user, volume),
+        "may_delete": may_delete,
+        "why_not_delete": may_delete and obstacle(lambda: volumes.check_unmounted(volume)),
+        "unseen_mounts": may_delete and everywhere.exclude(pk__in=mounts).count(),
         "may_erase": access.may_erase(user, volume),
         "may_restore": access.may_restore(user, volume),
         "shares": paginate(request, shares.order_by("group__name", F("user__email").asc(nulls_first=True)), "shares"),
