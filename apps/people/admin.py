@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from functools import partial
 
 from django import forms
@@ -6,7 +7,7 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from apps.accounts.models import Group, Membership, Organization, User
-from apps.audit.admin import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, count_column, credits_column
+from apps.audit.admin import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, actor_of, count_column, credits_column
 from apps.core.limits import MAX_PASSWORD_LENGTH
 from apps.people.models import Departure, Import, ImportedCredit, Invitation
 from apps.people.services import invitations, lifecycle, memberships
@@ -116,6 +117,9 @@ class MembershipAdmin(ServiceAdmin[Membership]):
 
     def delete_row(self, row: Membership, *, actor: User) -> None:
         memberships.remove_member(row, actor=actor)
+
+    def deletion_warning(self, request: HttpRequest, rows: Sequence[Membership]) -> str:
+        return " ".join(map(str, memberships.plan_removal(rows, actor=actor_of(request)).consequences))
 
 
 @admin.register(Invitation)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.db.models import Exists, OuterRef, QuerySet, Sum
 
 from apps.accounts.models import ADMIN_ROLES, WORKING_ROLES, ApiToken, Membership, User
-from apps.core.amounts import format_credits
+from apps.core.amounts import format_rough_credits
 from apps.core.plans import Consequence, comfort, loss, remark
 from apps.core.wording import counted, listed
 from apps.credits.models import Share
@@ -53,7 +53,7 @@ class RemovalPlan:
         if not (unused := shares.aggregate(left=Sum("left_micros", default=0))["left"]):
             return remark(f"No credit moves: none of the group's is left in {their.lower()} hands.")
         rest = f"less what sessions use until they stop. {their} other credit stays."
-        return loss(f"{format_credits(unused)} unused credits go back to the group,", rest)
+        return loss(f"{format_rough_credits(unused)} unused credits go back to the group,", rest)
 
     @property
     def _addresses(self) -> list[str]:

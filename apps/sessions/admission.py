@@ -10,7 +10,7 @@ from apps.catalog import cuda
 from apps.catalog.policies import Layer, strictest
 from apps.catalog.services import own_images
 from apps.core.amounts import format_memory, format_milli, format_rough_credits
-from apps.core.errors import Forbidden, LimitReached, Refusal
+from apps.core.errors import Barred, Forbidden, LimitReached, Refusal
 from apps.core.limits import MAX_SESSIONS_PER_PERSON
 from apps.core.wording import format_duration, format_moment
 from apps.credits import holdings
@@ -35,7 +35,7 @@ WORKSPACE_LOCKED = Wait("Waiting until its last run, whose node stopped answerin
 _LONGEST_WORTH_SAYING = timedelta(days=366)
 
 
-class NoStanding(Forbidden):
+class NoStanding(Barred):
     """It is the person's own session, but they may not work in its group or on its cluster."""
 
 
@@ -136,10 +136,11 @@ class Quote:
 
 
 def quote(draft: Session, fleet: Fleet | None = None) -> Quote:
-    """What creating this session would do right now."""
+    """What creating or resuming this session would do right now."""
     price, available = draft.asking_price, holdings.available_for(peek(draft.owner), draft.group_id)
     try:
-        storage_checks.check_new(draft)
+        if draft._state.adding:  # A session that is only given another size has its storage already.
+            storage_checks.check_new(draft)
         decision = admit(draft, fleet or Fleet.load())
     except Refusal as refusal:
         return Quote("refused", refusal.message, price, available)

@@ -12,6 +12,7 @@ from apps.core import secret_store
 from apps.fleet.models import Cluster
 from tests.pages.reading import Page
 from tests.runtimes.kubernetes.api_server import Reply, failure, serving
+from tests.support.forms import act
 from tests.support.world import fresh
 
 SECRET_PATH = "/api/v1/namespaces/gshare/secrets/gshare-credential"
@@ -151,3 +152,9 @@ def test_an_owner_gets_one_notice_for_all_erased_workspaces(world, kubernetes, a
     notice = alice.notifications.get(title__contains="can no longer be restored")
     assert "“first”" in notice.body
     assert "“second”" in notice.body
+
+
+def test_the_admin_reads_what_is_in_the_way_before_being_asked(world, alice):
+    world.start(alice, name="thesis")
+    page = act(world.signed_in(world.admin), "fleet_cluster", "deregister", world.cluster.pk)
+    assert "It has 1 session to terminate first, with their workspaces: thesis" in page

@@ -104,9 +104,9 @@ def test_select_all_grants_to_every_person(world, browser, alice):
 def test_terminating_asks_first(world, browser, alice):
     session = world.start(alice, name="<b>thesis</b>")
     page = act(browser, "gpu_sessions_session", "terminate", session.pk)
-    assert ("files will be deleted" in page, "<b>thesis" in page, state(session)) == (True, False, "running")
+    assert ("Its files are deleted" in page, "<b>thesis" in page, state(session)) == (True, False, "running")
 
-    act(browser, "gpu_sessions_session", "terminate", session.pk, answered="yes")
+    act(browser, "gpu_sessions_session", "terminate", session.pk, reviewed="yes")
     world.settle()
     assert fresh(session).reason == "Terminated by admin@example.org."
 

@@ -56,4 +56,4 @@ def test_a_paused_session_says_that_it_will_start_without_what_was_unshared(worl
     page = visit(client, session.get_absolute_url())
     assert ("No longer shared, so it starts without it" in page, "next start" in page) == (True, False)
     assert f"resume-{session.pk}" in page.values_of("id")
-    assert "There is room for it now." in visit(client, reverse("resize_session", args=[session.pk]))
+    assert "Starts now" in visit(client, reverse("resize_session", args=[session.pk]))

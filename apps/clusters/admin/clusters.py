@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -17,6 +18,7 @@ from apps.clusters.admin import node_summary
 from apps.clusters.services import deregistration, registration
 from apps.core.errors import Refusal, describe
 from apps.core.kept_secrets import KeptFileField, KeptPasswordField
+from apps.core.plans import obstacle
 from apps.core.wording import counted, format_duration
 from apps.fleet.models import Cluster, MetricSource
 from apps.fleet.prometheus_credentials import Credentials
@@ -294,6 +296,8 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
             lines.extend([f"{cluster} is deregistered.", *remains.lines])
 
         warning = "Its nodes are retired, and the credential that attach_cluster made is revoked. History stays."
+        for cluster in rows:
+            warning += f" {obstacle(partial(deregistration.plan_erasing, cluster, workspaces=False, volumes=False))}"
         form = DeregistrationForm(answer_of(request))
         question = self.confirm(request, rows, deregister, warning=warning, done="Deregistered", form=form)
         return self.tell(request, "What remains", lines) if lines else question

@@ -72,6 +72,18 @@ def deregister(
     return _remains_of(cluster, Fate.PENDING, abandoned=[])
 
 
+def plan_erasing(cluster: Cluster, *, workspaces: bool, volumes: bool) -> tuple[list[Session], list[Volume]]:
+    """What could still be restored, and would be erased. It refuses whatever deregistering would."""
+    if cluster.is_local:
+        raise Refusal("The local runtime is turned off with GSHARE_LOCAL_RUNTIME=off.")
+    restorable = list(
+        cluster.sessions.filter(purge_due_at__gt=timezone.now()).exclude(namespace="").select_related("owner")
+    )
+    deleted = list(cluster.volumes.restorable_with_files().with_related())
+    _refuse_if_in_use(cluster, [] if workspaces else restorable, [] if volumes else deleted)
+    return restorable, deleted
+
+
 def nudge_clean_ups() -> None:
     for cluster_id in _awaiting_clean_up().values_list("pk", flat=True):
         nudge("clean_up_cluster", cluster_id)
@@ -93,12 +105,8 @@ def clean_up(cluster_id: str) -> None:
 @transaction.atomic
 def _retire(cluster: Cluster, *, erase_workspaces: bool, erase_volumes: bool, actor: User | None) -> Cluster:
     lock_fleet()
-    if cluster.is_local:
-        raise Refusal("The local runtime is turned off with GSHARE_LOCAL_RUNTIME=off.")
     now = timezone.now()
-    restorable = list(cluster.sessions.filter(purge_due_at__gt=now).exclude(namespace="").select_related("owner"))
-    deleted = list(cluster.volumes.restorable_with_files().with_related())
-    _refuse_if_in_use(cluster, [] if erase_workspaces else restorable, [] if erase_volumes else deleted)
+    restorable, deleted = plan_erasing(cluster, workspaces=erase_workspaces, volumes=erase_volumes)
     reason = f"An admin took {cluster} out of service, and its files are deleted now."
     _tell_owners(restorable, reason)
     for volume in deleted:

@@ -81,4 +81,6 @@ def _warn(session: Session, at: datetime) -> None:
     news = f"will be terminated at {format_moment(at, session.owner.zone)}"
     timeline.note(session, f"It {news}, unless it is resumed first.")
     body = "It has been paused for a long time. To keep its files, resume it, if only for a moment."
+    if not session.owner.may_work_in(session.group):  # And so cannot resume it.
+        body = "It has been paused for a long time. Download the files that you need before then."
     notify(session.owner, f"“{session}” {news}", body, path=session.get_absolute_url(), topic=Topic.STORAGE)
