@@ -225,8 +225,8 @@ def _is_beyond_a_course(amount: str) -> bool:
 
 def _may_be_names(column: Column) -> bool:
     """“Student” can head numbers too."""
-    is_code = re.compile(r"\S*[\d@]\S*").fullmatch
-    return key_of(column.heading) in vocabulary.OWN_HEADINGS or not _mostly(map(is_code, column.values))
+    are_codes = _mostly(" " not in value and re.search(r"[\d@]", value) for value in column.values)
+    return key_of(column.heading) in vocabulary.OWN_HEADINGS or not are_codes
 
 
 def _look_like_names(column: Column, mailboxes: list[str]) -> bool:

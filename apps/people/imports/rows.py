@@ -18,7 +18,7 @@ from apps.core.wording import listed
 from apps.people.imports import cells, vocabulary
 from apps.people.imports.cells import folded, is_address, text_of
 from apps.people.imports.columns import Column, Destination, Guesser
-from apps.people.imports.files import UNCALCULATED, Cells, Table, read_table
+from apps.people.imports.files import MAX_CELL_LENGTH, UNCALCULATED, Cells, Table, read_table
 from apps.people.imports.header import Line, find_header, promise_of, usual_width, width_of
 from apps.people.imports.vocabulary import NAMES, SKIP, Meaning
 
@@ -101,7 +101,7 @@ def read_roster(
 ) -> Roster:
     choices = choices or Choices()
     table = read_table(data, promise_of, encoding=choices.encoding, sheet=choices.sheet)
-    lines = [list(map(text_of, line)) for line in table.lines]
+    lines = [[text_of(cell)[:MAX_CELL_LENGTH] for cell in line] for line in table.lines]
     start = find_header(lines)
     header = [] if start is None else lines[start]
     body = {index: line for index, line in enumerate(lines) if any(line) and line != header and index >= (start or 0)}
@@ -258,7 +258,7 @@ class _Reader:
                 return is_sparse and not any(map(cells.resembles_address, line))
             if not row.name:
                 return is_sparse or not any(map(str.isalpha, "".join(line)))
-        is_remark = bool(re.search(r"\d.* |:| .*\d|^\W+$", first)) and not any(map(cells.resembles_address, line))
+        is_remark = bool(re.search(r"\d.* |:| .*\d|^\W+$", first[:100])) and not any(map(cells.resembles_address, line))
         return is_sparse and is_remark
 
     def _fill(self, row: Row, line: Line, typed: Cells, decimal_mark: str) -> None:
