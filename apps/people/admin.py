@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from apps.accounts.models import Group, Membership, Organization, User
 from apps.audit.admin import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, actor_of, count_column, credits_column
 from apps.core.limits import MAX_PASSWORD_LENGTH
-from apps.people.models import Departure, Import, ImportedCredit, Invitation
+from apps.people.models import Departure, Import, ImportedCredit, ImportHabit, Invitation
 from apps.people.services import invitations, lifecycle, memberships
 from apps.reports.services import moves
 
@@ -150,6 +150,14 @@ class ImportAdmin(ReadOnlyAdmin[Import]):
     fields = list_display = ("file_name", "group", "organization", "created_by", "created_at", "applied_at")
     list_select_related = ["group", "organization", "created_by"]
     search_fields = ["file_name"]
+
+
+@admin.register(ImportHabit)
+class ImportHabitAdmin(ReadOnlyAdmin[ImportHabit]):
+    fields = ("user", "columns", "roles", "used_at")
+    list_display = ("user", "used_at")
+    list_select_related = ["user"]
+    search_fields = ["user__email"]
 
 
 @admin.register(ImportedCredit)

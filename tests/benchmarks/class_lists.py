@@ -1,7 +1,7 @@
 # ruff: noqa: RUF001
 """How often the first guesses for a class list are right. Run it with `pytest -s`.
 
-The headings are model-written and model-labelled. They were written after the guessing, which must not be tuned on them.
+The headings are model-written and model-labelled. They came after the guessing, which must not be tuned on them.
 """
 
 import csv
@@ -87,7 +87,7 @@ def outcome(header, *, has_names_in_addresses):
     assert [row.email for row in roster.rows] == [address for address, _ in people]
     if [(row.email, row.name) for row in roster.rows] == people:
         return "right"
-    return "wrong name, with a warning" if "guess" in str(roster.notes) else "wrong name"
+    return "wrong name, with a warning" if "name" in str(roster.notes).lower() else "wrong name"
 
 
 @pytest.mark.parametrize("has_names_in_addresses", [True, False])

@@ -118,6 +118,10 @@ def test_a_name_in_characters_has_its_surname_first():
     assert people(read("姓,名,メールアドレス\n学,生,ada@example.org")) == [("ada@example.org", "学生")]
 
 
+def test_half_a_name_is_not_kept_in_silence():
+    assert "Only a part of each name" in read("Surname,Email\nOne,ada@example.org").notes[0]
+
+
 def test_a_column_of_something_else_gives_no_name():
     assert people(read("email,unit\nada@example.org,Law\nbob@example.org,Art"))[0] == ("ada@example.org", "")
 

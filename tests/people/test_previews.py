@@ -145,8 +145,12 @@ def test_a_revoked_link_can_be_followed_by_another_but_not_for_an_account_in_use
     client.post(preview(client, world.group, "email,role\nada@example.org,guest"))
     api.delete(f"/api/v1/invitations/{Invitation.objects.get().pk}")
 
-    assert api.post("/api/v1/invitations", {"email": "ada@example.org", "group": world.group.pk}).status_code == 201
+    people = f"/manage/{world.group.pk}/people/"
+    assert "Send a link to ada@example.org" in visit(client, people)
 
+    client.post(f"{people}add/", {"email": "ada@example.org", "role": "member"})
+
+    assert "Send a link to ada@example.org" not in visit(client, people)
     assert Invitation.objects.usable().values_list("already_added", "role").get() == (True, "guest")
     User.objects.filter(pk=alice.pk).update(last_login=alice.created_at)
     assert "already in" in api.post("/api/v1/invitations", {"email": alice.email, "group": world.group.pk}).text

@@ -85,6 +85,9 @@ class Guesser:
             if not self.meaning(meaning) and (column := guess()):
                 column.meaning = meaning
         self._guess_names()
+        names = self.meaning(*NAMES)
+        if len(names) == 1 and names[0].meaning != Meaning.NAME and not names[0].is_chosen:
+            self.notes.append(f"Only a part of each name was found, in {names[0]}. Choose the column with the rest.")
 
     def meaning(self, *meanings: str) -> list[Column]:
         return [column for column in self.columns if column.meaning in meanings]

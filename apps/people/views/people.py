@@ -33,12 +33,14 @@ def people(request: SignedInRequest, pk: str) -> HttpResponse:
     search = request.GET.get("q", "").strip()[:100]
     members = memberships_in(scope).filter(Q(user__email__icontains=search) | Q(user__name__icontains=search))
     members = members.select_related("user", "group").order_by("user__email", "pk")
+    listing = paginate(request, members, size=PEOPLE_PER_PAGE)
     invited = Invitation.objects.unanswered().filter(within(scope), email__icontains=search)
     context: dict[str, object] = {
         "scope": scope,
         "search": search,
         "public_url": settings.PUBLIC_URL,
-        "members": paginate(request, members, size=PEOPLE_PER_PAGE),
+        "members": listing,
+        "needing_a_link": invitations.needing_a_link(listing.page),
         "invitations": paginate(request, invited.select_related("group"), "invitations"),
     }
     if isinstance(scope, Organization):
