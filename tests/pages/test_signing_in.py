@@ -138,7 +138,7 @@ def test_no_way_of_setting_a_password_takes_the_address(world, visitor):
     address = "long.enough.name@example.org"
     invited = world.api(world.admin).post("/api/v1/invitations", {"email": address, "group": world.group.pk}).json()
     link = hand_over(Invitation.objects.get(pk=invited["id"]), actor=world.admin)
-    page = visitor.get(link).url
+    page = visitor.get(link.url).url
     for password in (address, "LongEnoughName"):
         assert "cannot be your email" in visitor.post(page, {"password": password, "again": password}).text
     person = world.person("someone")
