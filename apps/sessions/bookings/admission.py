@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from apps.catalog.models import Image
 from apps.catalog.policies import strictest
-from apps.core.amounts import format_credits, format_milli
+from apps.core.amounts import format_milli, format_rough_credits
 from apps.core.errors import Forbidden, LimitReached, Refusal
 from apps.core.months import Month
 from apps.core.wording import counted, format_duration, listed
@@ -265,5 +265,7 @@ def _check_affordable(drafts: Sequence[Booking]) -> None:
     wallet = peek(first.owner)
     if (available := holdings.available_for(wallet, first.group_id)) < needed:
         bound = holdings.funds_of([wallet])[wallet.pk].bound_elsewhere(first.group_id)
-        advice = f"Your {format_credits(bound)} from other groups pay only for work in those groups." if bound else ""
+        advice = (
+            f"Your {format_rough_credits(bound)} from other groups pay only for work in those groups." if bound else ""
+        )
         raise InsufficientCredit(HOLD_PURPOSE, needed_micros=needed, available_micros=available, advice=advice)

@@ -5,7 +5,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from apps.accounts.models import WORKING_ROLES, Membership
-from apps.core.amounts import format_credits
+from apps.core.amounts import format_rough_credits
 from apps.core.tasks import for_each
 from apps.core.wording import format_duration
 from apps.notifications.services import notify
@@ -53,7 +53,7 @@ def release(booking: Booking) -> None:
     """It is locked, and counted up to now."""
     reason = f"Nobody came in its first {format_duration(booking.no_show_after)}, so its cards were given back."
     metering.end(booking, BookingState.RELEASED, reason)
-    _tell(booking, "was released", f"{reason} It cost {format_credits(booking.cost_micros)} credits.")
+    _tell(booking, "was released", f"{reason} It cost {format_rough_credits(booking.cost_micros)} credits.")
 
 
 def _invitation(booking: Booking) -> str:
