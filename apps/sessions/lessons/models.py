@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Self
 
 from django.db import models
-from django.db.models import QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
 from apps.accounts.models import Group, Membership, Role, User
@@ -35,6 +35,12 @@ class LessonQuerySet(LockingQuerySet["Lesson"]):
 
     def next_in(self, group: Group) -> "Lesson | None":
         return self.upcoming().with_related().filter(booking__group=group).first()
+
+    def next_for(self, user: User) -> Self:
+        """The next of each group in which they work."""
+        theirs = self.upcoming().filter(booking__group__in=user.working_groups())
+        first = Lesson.objects.upcoming().filter(booking__group=OuterRef("booking__group")).values("pk")[:1]
+        return theirs.filter(pk=Subquery(first)).with_related()
 
     def with_related(self) -> Self:
         return self.select_related("template", "booking__group__organization", "booking__offering")

@@ -13,6 +13,7 @@ from apps.credits.services import wallet_of
 from apps.sessions.capacity import Fleet
 from apps.sessions.idle.models import Watch
 from apps.sessions.idle.outlook import outlook_of
+from apps.sessions.lessons.models import Lesson
 from apps.sessions.models import Run, Session, SessionQuerySet, SessionShare
 from apps.sessions.offers import offers_for
 from apps.sessions.session_templates.models import SessionTemplate
@@ -42,6 +43,7 @@ def home(request: SignedInRequest) -> HttpResponse:
         "idle_warnings": [outlook_of(watch.run.session) for watch in warned],
         "templates": paginate(request, SessionTemplate.objects.offered_to(user).with_related(), "templates", size=5),
         "ending_terms": _ending_terms(user),
+        "lessons": list(Lesson.objects.next_for(user)),
         "wallet": wallet_of(user),
         "capacity": fleet.availability_for(user),
         "device_capacity": fleet.device_availability_for(user),

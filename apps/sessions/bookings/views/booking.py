@@ -51,7 +51,7 @@ def new(request: SignedInRequest) -> HttpResponse:
     context: dict[str, Any] = {"form": form, "zone": group.zone, "terms": Terms.of(user, group)}
     if template:
         form.initial |= {"name": template.name, "seats": usual_seats(group)}
-        context |= {"template": template, "who_pays": rules.WHO_PAYS}
+        context["template"] = template
     else:
         context["templates"] = templates.select_related("group")
     try:

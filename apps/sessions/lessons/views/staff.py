@@ -18,7 +18,7 @@ from apps.core.views.refusals import refusal_as_form_error
 from apps.core.views.submissions import create_once
 from apps.core.views.ticks import ticked
 from apps.core.wording import counted, listed
-from apps.sessions.lessons import audience, roster, rules
+from apps.sessions.lessons import audience, roster
 from apps.sessions.lessons.limits import MAX_MESSAGE_LENGTH, STUDENTS_PER_PAGE
 from apps.sessions.lessons.models import Hand, Lesson, Result, students_of
 from apps.sessions.lessons.orders import bookable_by
@@ -71,7 +71,6 @@ def lesson(request: SignedInRequest, pk: str) -> HttpResponse:
         "lesson": coming,
         "report": report,
         "bookable": bookable_by(request.user).filter(group=group),
-        "who_pays": rules.WHO_PAYS,
         "seconds": 2 if report and report.counts[Result.PENDING] else 5,
     }
     return render(request, "lessons/lesson.html", context)

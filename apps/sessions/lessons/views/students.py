@@ -31,7 +31,6 @@ def page(request: SignedInRequest, pk: str) -> HttpResponse:
         "templates": SessionTemplate.objects.of_group(group),
         "lesson": lesson,
         "lesson_rules": rules.of_lesson(lesson) if lesson else [],
-        "who_pays": rules.WHO_PAYS,
         "has_opted_out": OptOut.objects.filter(group=group, user=user).exists(),
     }
     return render(request, "lessons/class.html", context)
