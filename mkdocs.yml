@@ -45,6 +45,7 @@ nav:
       - lead/credit-and-budgets.md
       - lead/limits.md
       - lead/templates.md
+      - lead/lessons.md
       - lead/reports-and-audit.md
       - lead/team-metrics.md
   - For operators:
