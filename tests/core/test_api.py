@@ -104,6 +104,8 @@ def test_the_schema_is_valid_and_needs_no_guessing(client, db):
     schema = client.get("/api/v1/schema?format=json").json()
     validate_schema(schema)
     assert not GENERATOR_STATS
+    operations = [operation for path in schema["paths"].values() for operation in path.values()]
+    assert [each["operationId"] for each in operations if not each.get("description")] == []
     assert "Idempotency-Key" in [each["name"] for each in schema["paths"]["/api/v1/sessions"]["post"]["parameters"]]
 
 

@@ -26,6 +26,13 @@ _IDEMPOTENCY_KEY = OpenApiParameter(
     OpenApiParameter.HEADER,
     description="For 24 hours, a repeat with the same key gets the first answer and changes nothing.",
 )
+_STANDARD_ACTIONS = {
+    "list": "List them.",
+    "create": "Create one.",
+    "retrieve": "Show one.",
+    "partial_update": "Change one.",
+    "destroy": "Delete one.",
+}
 
 
 def allow_overlaps(result: dict[str, Any], **_: Any) -> dict[str, Any]:
@@ -56,5 +63,6 @@ class AutoSchema(openapi.AutoSchema):
 
     def get_description(self) -> str:  # type: ignore[override]  # As drf-spectacular has it, not DRF.
         """Only a view's own words: the base classes' are about code."""
-        action = getattr(self.view, getattr(self.view, "action", ""), None)
-        return getattr(action, "__doc__", None) or type(self.view).__doc__ or ""
+        name = getattr(self.view, "action", "")
+        own = getattr(self.view, name).__doc__ if hasattr(self.view, name) else None
+        return own or type(self.view).__doc__ or _STANDARD_ACTIONS.get(name, "")

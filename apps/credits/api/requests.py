@@ -47,6 +47,7 @@ class CreditRequestViewSet(ReadViewSet[CreditRequest]):
     @action(detail=True, methods=["post"])
     @idempotent
     def approve(self, request: Request, pk: str) -> Response:
+        """Grant what was asked for, or another amount."""
         requests.approve(row := self.get_object(), **self.parse(ApprovalSerializer), actor=self.caller)
         return self.show(row)
 
@@ -54,6 +55,7 @@ class CreditRequestViewSet(ReadViewSet[CreditRequest]):
     @action(detail=True, methods=["post"])
     @idempotent
     def decline(self, request: Request, pk: str) -> Response:
+        """Grant nothing. The person who asked is told."""
         requests.decline(row := self.get_object(), **self.parse(NoteSerializer), actor=self.caller)
         return self.show(row)
 
@@ -61,6 +63,7 @@ class CreditRequestViewSet(ReadViewSet[CreditRequest]):
     @action(detail=True, methods=["post"])
     @idempotent
     def withdraw(self, request: Request, pk: str) -> Response:
+        """Take back a request that has not been answered."""
         requests.withdraw(row := self.get_object(), actor=self.caller)
         return self.show(row)
 

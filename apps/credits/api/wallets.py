@@ -76,11 +76,13 @@ class WalletViewSet(ReadViewSet[Wallet]):
 
     @action(detail=False, serializer_class=OwnWalletSerializer)
     def me(self, request: Request) -> Response:
+        """Your own wallet."""
         return self.show(services.wallet_of(self.caller))
 
     @extend_schema(responses=EntrySerializer(many=True), filters=False)
     @action(detail=True)
     def entries(self, request: Request, pk: str) -> Response:
+        """Its statement: every amount that came or went."""
         return self.show_page(Entry.objects.filter(wallet=self.get_object()).for_statement(), EntrySerializer)
 
     @extend_schema(request=AdjustmentSerializer)

@@ -8,6 +8,7 @@ from apps.accounts.models import Group, Organization, User
 from apps.catalog.models import Offering
 from apps.core.fields import id_field
 from apps.core.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
+from apps.core.names import check_name_is_distinct
 from apps.fleet.models.clusters import Cluster
 from apps.runtimes.protocol import Withheld
 from apps.scheduling.snapshot import WHOLE_CARD
@@ -58,6 +59,9 @@ class NodePool(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def clean(self) -> None:
+        check_name_is_distinct(self, NodePool.objects.all())
 
     def clean(self) -> None:
         if self.passed_to and (not self.organization_id or self.passed_to.organization_id != self.organization_id):

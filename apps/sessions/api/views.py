@@ -203,16 +203,19 @@ class SessionViewSet(NamedViewSet[Session]):
     @extend_schema(responses=serializers.LogSerializer)
     @action(detail=True)
     def logs(self, request: Request, pk: str) -> Response:
+        """The end of what its latest run has logged."""
         return Response({"text": logs.read_log(self.get_object(), actor=self.caller)})
 
     @extend_schema(responses=serializers.EventSerializer(many=True), filters=False)
     @action(detail=True)
     def timeline(self, request: Request, pk: str) -> Response:
+        """Each change of its state, with the reason."""
         return self.show_page(self.get_object().timeline.all(), serializers.EventSerializer)
 
     @extend_schema(responses=serializers.RunSerializer(many=True), filters=False)
     @action(detail=True)
     def runs(self, request: Request, pk: str) -> Response:
+        """Each stint that it has had on hardware."""
         runs = self.get_object().runs.select_related("node", "offering").prefetch_related("devices", "mounts")
         return self.show_page(runs, serializers.RunSerializer)
 

@@ -76,3 +76,27 @@ for (const failure of ["htmx:responseError", "htmx:sendError", "htmx:timeout"]) 
     if (isRefresh(event)) outOfTouch.hidden = false;
   });
 }
+
+// A [data-quote] is the server's answer to its form. It is marked as out of date from the moment that the form changes.
+// After Back or a reload, a browser puts the person's answers back into a fresh page, and says nothing of it.
+
+function differsFromPage(control) {
+  if (control.options) {
+    const shown = [...control.options].findLast((option) => option.defaultSelected) ?? control.options[0];
+    return control.selectedOptions[0] !== shown;
+  }
+  if (["checkbox", "radio"].includes(control.type)) return control.checked !== control.defaultChecked;
+  return control.matches("input, textarea") && control.value !== control.defaultValue;
+}
+
+for (const quote of document.querySelectorAll("form [data-quote]")) {
+  const form = quote.closest("form");
+  const isChanged = () => [...form.elements].some(differsFromPage);
+  form.addEventListener("input", () => {
+    if (quote.matches("[data-live]")) quote.ariaBusy = "true";
+    else quote.hidden = isChanged();
+  });
+  const catchUp = () => isChanged() && form.dispatchEvent(new Event("input"));
+  addEventListener("pageshow", () => setTimeout(catchUp));
+  document.addEventListener("visibilitychange", catchUp);
+}

@@ -177,6 +177,7 @@ class VolumeViewSet(NamedViewSet[Volume]):
     @action(detail=True, methods=["post"], naming=names.DELETED_VOLUMES)
     @idempotent
     def restore(self, request: Request, pk: str) -> Response:
+        """Bring back a deleted volume whose files have not been erased yet."""
         volume = self.get_object()
         volumes.restore(volume, actor=self.caller)
         return self.show(volume)
