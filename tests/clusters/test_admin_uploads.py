@@ -17,7 +17,8 @@ pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 @pytest.fixture
 def asked_to_choose(world):
     world.fakes["new"] = FakeCluster("uid-new", [node("gpu1", cards=1)])
-    two = KUBECONFIG.replace("current-context: main", "").replace("contexts: [", "contexts: [{name: old}, ")
+    two = KUBECONFIG.replace("current-context: main", "")
+    two = two.replace("contexts: [", "contexts: [{name: old, context: {cluster: main}}, ")
     form = OpenForm(world.signed_in(world.admin), reverse("admin:fleet_cluster_add"), having="name")
     return form.save(name="new", kubeconfig_file=SimpleUploadedFile("<config>", two.encode("utf-16")))
 

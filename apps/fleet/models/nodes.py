@@ -62,8 +62,6 @@ class NodePool(models.Model):
 
     def clean(self) -> None:
         check_name_is_distinct(self, NodePool.objects.all())
-
-    def clean(self) -> None:
         if self.passed_to and (not self.organization_id or self.passed_to.organization_id != self.organization_id):
             self.passed_to = None  # An organization passes on only what it has, and only to its own groups.
 
