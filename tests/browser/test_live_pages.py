@@ -10,6 +10,8 @@ from tests.browser.steps import expect_state, sign_in
 pytestmark = [pytest.mark.browser, pytest.mark.embedded]
 
 USER = "user1@example.org"
+# A form is priced every 15 seconds anyway, which would mend a wrong price while the test waits.
+STOP_THAT_TIMER = "const later = setTimeout; setTimeout = (task, ms) => ms !== 15000 && later(task, ms)"
 COUNT_CHANGES = """element => {
     window.changes = 0;
     new MutationObserver(() => window.changes++)
@@ -82,6 +84,30 @@ def test_a_refresh_disturbs_nothing_and_an_expired_sign_in_leads_to_the_sign_in_
     expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
     sign_in(page, USER)
     expect_state(page, "Paused")
+    assert_the_form_is_true_after_back(page, api)
+
+
+def assert_the_form_is_true_after_back(page, api):
+    price, as_job = page.locator("#verdict .figure"), page.get_by_label("Run a command in place of JupyterLab")
+    page.add_init_script(STOP_THAT_TIMER)
+    page.goto("/sessions/new/")
+    page.get_by_role("radio", name="Whole cards").check()
+    page.get_by_role("radio", name="2", exact=True).check()
+    as_job.check()
+    page.get_by_label("Command", exact=True).fill("true")
+    expect(price).to_have_text("2.00")
+    page.get_by_role("link", name="Wallet", exact=True).click()
+    page.wait_for_url("**/wallet/")
+
+    page.go_back()
+    expect(page.get_by_role("radio", name="2", exact=True)).to_be_checked()
+    expect(price).to_have_text("2.00")
+    expect(page.get_by_label("Command", exact=True)).to_be_visible()
+    expect(page.get_by_role("button", name="Run job", exact=True)).to_be_visible()
+    as_job.uncheck()
+    page.get_by_role("button", name="Start session", exact=True).click()
+    page.wait_for_url(re.compile("/sessions/ses_"))
+    assert api.results("/jobs") == []
 
 
 def test_a_session_is_priced_started_and_terminated_without_javascript(server, open_page):

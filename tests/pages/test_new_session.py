@@ -2,8 +2,9 @@ import pytest
 
 from apps.accounts.models import Membership, Role
 from apps.catalog.models import Image, Offering, Preset
+from apps.core.limits import MAX_COMMAND_BYTES
 from apps.fleet.models import Cluster
-from apps.sessions.models import Session
+from apps.sessions.models import Job, Session
 from tests.pages.reading import Page, submit, visit
 from tests.support.fake_cluster import node
 from tests.support.world import micros
@@ -30,6 +31,15 @@ def test_the_untouched_form_starts_a_session(world, alice, client):
     assert response.url == session.get_absolute_url()
     assert (session.name, session.owner, session.group) == ("Session 1", alice, world.group)
     assert (session.state, session.gpu_milli, session.workspace_gib) == ("starting", 250, 10)
+
+
+def test_a_command_counts_only_while_it_is_shown(client):
+    assert "This field is required." in Page(submit(client, NEW, as_job="on", command=" "))
+    for hidden in ("train", "x" * (MAX_COMMAND_BYTES + 1)):
+        assert submit(client, NEW, command=hidden, gpu_later="on").url.startswith("/sessions/")
+    assert (Job.objects.count(), Session.objects.filter(gpu_later=True).count()) == (0, 0)
+
+    assert submit(client, NEW, as_job="on", command="train").url == Job.objects.get().get_absolute_url()
 
 
 def test_it_suggests_the_cheapest_model_that_has_room(world, alice, client):

@@ -40,15 +40,21 @@ class JobForm(forms.Form):
 
 
 class OptionalJobForm(JobForm):
-    """Part of the form for a new session. Left empty, the session runs its apps."""
+    """Part of the form for a new session. Without the tick its fields are hidden, so what they hold does not count."""
+
+    as_job = forms.BooleanField(required=False, label="Run a command in place of JupyterLab")
 
     def __init__(self, data: QueryDict) -> None:
         super().__init__(data)
-        self.fields["command"].required = False
+        self.fields["command"].required = self.is_wanted
+
+    def clean(self) -> None:
+        if not self.is_wanted:
+            self.errors.clear()
 
     @property
     def is_wanted(self) -> bool:
-        return bool(self.data.get("command", "").strip())
+        return bool(self["as_job"].data)
 
 
 @signed_in

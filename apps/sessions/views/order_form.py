@@ -216,6 +216,7 @@ class OrderForm(SizeForm):
 
     def draft(self) -> Session:
         answers = {name: value for name, value in self.cleaned_data.items() if name not in {"gpu", *_GPU_FIELDS}}
+        answers["gpu_later"] &= self.cleaned_data["gpu"] == "none"  # Otherwise it is hidden.
         return draft_session(self.user, gpu=self.gpu_order(), **answers)
 
 
