@@ -2,6 +2,7 @@
 
 BY_SETTING = {
     "GSHARE_AUDIT_LOG_DAYS": "audit.AuditEntry audit.Seal admin.LogEntry",
+    "GSHARE_COLLECTED_WORK_DAYS": "collecting.Collection collecting.Submission collecting.SubmissionPiece",
     "GSHARE_CREDIT_REQUEST_DAYS": "credits.CreditRequest",
     "GSHARE_ENDED_TOKEN_DAYS": "accounts.ApiToken tenant_metrics.MetricsToken catalog.Boost",
     "GSHARE_HEALTH_HISTORY_DAYS": "health.Fault health.HealthEvent",
