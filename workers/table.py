@@ -232,6 +232,11 @@ TASKS = {
     "end_memberships": Task(
         "people.services.expiry.sweep", every=60, does="Warns of and ends memberships that have a last day."
     ),
+    "end_terms": Task(
+        "people.services.terms.sweep",
+        every=60,
+        does="Reminds of the end of a term, archives its group, and ends and erases what that had.",
+    ),
     "keep_storage": Task(
         "fleet.services.inventory.nudge_storage_discoveries",
         "storage.services.upkeep.nudge_unfinished",

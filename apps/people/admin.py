@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from apps.accounts.models import Group, Membership, Organization, User
 from apps.audit.admin import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, actor_of, count_column, credits_column
 from apps.core.limits import MAX_PASSWORD_LENGTH
-from apps.people.models import Departure, Import, ImportedCredit, ImportHabit, Invitation
+from apps.people.models import Departure, Import, ImportedCredit, ImportHabit, Invitation, TermEnd
 from apps.people.services import invitations, lifecycle, memberships
 from apps.reports.services import moves
 
@@ -80,10 +80,14 @@ class OrganizationAdmin(ServiceAdmin[Organization]):
 
 @admin.register(Group)
 class GroupAdmin(ServiceAdmin[Group]):
-    readonly_fields = ["namespace", "personal_for"]
+    readonly_fields = ["namespace", "personal_for", "term_ends_at", "archived_at"]
     inlines = [MembershipInline]
     list_display = ["name", "organization", "namespace", "member_count"]
-    list_filter = ["organization", ("personal_for", admin.EmptyFieldListFilter)]
+    list_filter = [
+        "organization",
+        ("personal_for", admin.EmptyFieldListFilter),
+        ("archived_at", admin.EmptyFieldListFilter),
+    ]
     list_select_related = ["organization"]
     search_fields = ["name", "namespace", "=id"]
     ordering = ["name"]
@@ -143,6 +147,14 @@ class DepartureAdmin(ReadOnlyAdmin[Departure]):
     fields = list_display = ("user", "group", "organization")
     list_select_related = ["user", "group", "organization"]
     search_fields = ["user__email"]
+
+
+@admin.register(TermEnd)
+class TermEndAdmin(ReadOnlyAdmin[TermEnd]):
+    fields = ["group", "ordered_by", "is_wound_up", "successor"]
+    list_display = ["group", "group__term_ends_at", "group__archived_at", "ordered_by", "successor"]
+    list_select_related = ["group__organization", "ordered_by", "successor__organization"]
+    search_fields = ["group__name"]
 
 
 @admin.register(Import)

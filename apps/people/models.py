@@ -122,6 +122,24 @@ class Departure(models.Model):
         return f"{self.user} left {self.group or self.organization}"
 
 
+class TermEnd(models.Model):
+    """The course of a group's end of term. The dates are the group's own, since the apps below need them."""
+
+    group = models.OneToOneField(Group, models.CASCADE, primary_key=True, related_name="term_end")
+    ordered_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    is_reminded = models.BooleanField(default=False)
+    is_wound_up = models.BooleanField(default=False, help_text="Nothing is left to end or to erase.")
+    refills = models.JSONField(default=list, blank=True, help_text="As they were at the end, for next term.")
+    successor = models.OneToOneField(Group, models.SET_NULL, null=True, blank=True, related_name="follows")
+
+    class Meta:
+        verbose_name = "end of term"
+        verbose_name_plural = "ends of term"
+
+    def __str__(self) -> str:
+        return f"End of the term of {self.group}"
+
+
 class ImportQuerySet(ScopedQuerySet["Import"]):
     pass
 

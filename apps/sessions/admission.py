@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from http import HTTPStatus
 from typing import Literal, NamedTuple
 
+from apps.accounts.models import Archived
 from apps.catalog import cuda
 from apps.catalog.policies import Layer, strictest
 from apps.catalog.services import own_images
@@ -191,6 +192,8 @@ def _check_standing(session: Session, *, is_member: bool) -> None:
             if owner.working_groups().exists():
                 raise Forbidden("A group of your own is made only if you have joined no other.")
             raise Forbidden("Guests cannot start sessions. Ask an admin to make you a member.")
+    elif group.archived_at:
+        raise Archived(group)
     elif not is_member:
         raise NoStanding(f"Only members of {group} can run sessions in it.")
     if session.cluster and not session.cluster.is_open_to(owner):

@@ -23,7 +23,8 @@ BY_NATURE = {
         bookings.Booking gpu_sessions.VolumePath
     """,
     "Kept for good: one small row for a rare event, which later decisions rest on.": """
-        core.Restore tenant_metrics.NamespaceBinding reports.GroupMove gpu_sessions.OriginPort
+        core.Restore tenant_metrics.NamespaceBinding reports.GroupMove onboarding.TermEnd
+        gpu_sessions.OriginPort
     """,
     "Deleted by a sweep once they are of no use.": """
         core.IdempotencyKey sessions.Session gpu_sessions.ConnectLink notifications.WebhookMessage reaper.Watch
@@ -36,6 +37,7 @@ BY_NATURE = {
         gpu_sessions.LearnedDemand reaper.ClusterWatch health.DeviceHealth health.NodeWatch health.XidWatch
         disks.WorkspaceDisk disks.VolumeDisk reports.TaskRecord reports.LedgerCheck tenant_metrics.Backend
         metric_delivery.Cursor onboarding.ImportedCredit signin.MappedMembership storage.PosixIdentity
+        onboarding.ImportHabit
         onboarding.Departure auth.Permission contenttypes.ContentType account.EmailAddress signin.ClaimedRole
         operations.Checkup
     """,

@@ -52,6 +52,7 @@ from tests.site.routes import (
     signin,
     storage,
     sweeps,
+    terms,
 )
 from tests.support.fake_cluster import FakeCluster, node
 from tests.support.kubeconfig import KUBECONFIG
@@ -76,6 +77,7 @@ PARTS = [
     lessons,
     limits,
     session_templates,
+    terms,
 ]
 ADMIN_MODELS = {model: allowed for part in [platform, *PARTS] for model, allowed in part.ADMIN_MODELS.items()}
 

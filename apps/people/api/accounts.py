@@ -14,6 +14,7 @@ from apps.core.errors import Forbidden
 from apps.core.limits import MAX_PASSWORD_LENGTH
 from apps.people import authority
 from apps.people.api.invitations import InvitationSerializer
+from apps.people.api.terms import TermActions
 from apps.people.models import Invitation
 from apps.people.services import lifecycle, memberships
 from apps.people.services.adding import add_or_invite
@@ -117,13 +118,27 @@ class OrganizationViewSet(ManageViewSet[Organization]):
 class GroupSerializer(ModelSerializer[Group]):
     class Meta:
         model = Group
-        fields = ["id", "name", "organization", "namespace", "personal_for", "created_at"]
+        fields = [
+            "id",
+            "name",
+            "organization",
+            "namespace",
+            "personal_for",
+            "term_ends_at",
+            "archived_at",
+            "created_at",
+        ]
 
 
-class GroupViewSet(ManageViewSet[Group]):
+class GroupFilter(FilterSet):  # type: ignore[misc]  # django-filter has no types.
+    organization = CharFilter()  # The stock filter would tell a missing id from a hidden one.
+    archived = BooleanFilter("archived_at", "isnull", exclude=True)
+
+
+class GroupViewSet(TermActions, ManageViewSet[Group]):
     queryset = Group.objects.all()
     serializer_class = GroupSerializer
-    filterset_fields = ["organization"]
+    filterset_class = GroupFilter
 
     @idempotent
     def create(self, request: Request) -> Response:

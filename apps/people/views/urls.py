@@ -1,8 +1,9 @@
 from django.urls import path
 
-from apps.people.views import departures, imports, invitations, my_groups, people, scopes
+from apps.people.views import departures, imports, invitations, my_groups, people, scopes, terms
 
 urlpatterns = [
+    path("end-of-term/", terms.files, name="term_files"),
     path("groups/", my_groups.my_groups, name="my_groups"),
     path("groups/memberships/<id:pk>/leave/", my_groups.leave, name="leave_group"),
     path("groups/memberships/<id:pk>/stay/", my_groups.stay, name="stay_in_group"),
@@ -18,6 +19,9 @@ urlpatterns = [
     path("manage/<id:pk>/people/remove/", departures.remove, name="remove_people"),
     path("manage/<id:pk>/rename/", scopes.rename_group, name="rename_group"),
     path("manage/<id:pk>/sessions/", scopes.sessions, name="manage_sessions"),
+    path("manage/<id:pk>/term/", terms.term, name="manage_term"),
+    path("manage/<id:pk>/term/call-off/", terms.call_off, name="call_off_term_end"),
+    path("manage/<id:pk>/term/next/", terms.start_next, name="start_next_term"),
     path("manage/<id:pk>/time-zone/", scopes.time_zone, name="set_time_zone"),
     path("manage/imports/<id:pk>/", imports.review, name="import"),
     path("manage/invitations/<id:pk>/link/", invitations.link, name="invitation_link"),

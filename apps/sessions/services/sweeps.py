@@ -84,7 +84,7 @@ def submit(
 
 
 @transaction.atomic
-def cancel(sweep: Sweep, *, actor: User) -> None:
+def cancel(sweep: Sweep, *, actor: User | None) -> None:
     inventory.lock_fleet()
     sweep = Sweep.objects.select_related("session").get(pk=sweep.pk)
     if sweep.is_finished or sweep.is_called_off:

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from apps.people.models import TermEnd
 from apps.sessions.collecting.models import Collection, File, Outcome
 from apps.sessions.session_templates.models import SessionTemplate
 from tests.pages.reading import MARKUP
@@ -33,8 +34,20 @@ delete_collection         POST    collection  in   404   404  404   404      302
 retry_collection          POST    collection  in   404   404  404   404      302   404  404
 download_collection       GET     collection  in   404   404  404   404      200   404  404
 download_collection_list  GET     collection  in   404   404  404   404      200   404  404
+
+api:group-preview-end-of-term  POST    group  401  403   403  403   404      200   200  200
+api:group-end-term        POST    group       401  403   403  403   404      200   200  200
+api:group-end-term        DELETE  group       401  403   403  403   404      204   204  204
+api:group-start-next-term POST    group       401  403   403  403   404      409   409  409
+term_files                GET     -           in   200   200  200   200      200   200  200
+manage_term               GET     group       in   403   403  403   404      200   200  200
+manage_term               POST    group       in   403   403  403   404      200   200  200
+call_off_term_end         POST    group       in   403   403  403   404      302   302  302
+start_next_term           POST    group       in   403   403  403   404      302   302  302
 """
-ADMIN_MODELS = dict.fromkeys(["collecting_collection", "collecting_submission", "collecting_submissionpiece"], "")
+ADMIN_MODELS = dict.fromkeys(
+    ["collecting_collection", "collecting_submission", "collecting_submissionpiece", "onboarding_termend"], ""
+)
 
 
 def add_to(scene):
@@ -63,3 +76,7 @@ def add_to(scene):
     )
     scene.add(collection, submission, submission.pieces.create(number=0, content=b""))
     scene.bodies["api:collection-list"] = {"template": template.pk, "folder": "homework"}
+    last_day = {"last_day": (now + timedelta(days=30)).date().isoformat()}
+    scene.bodies |= {"api:group-end-term": last_day, "api:group-preview-end-of-term": last_day}
+    scene.bodies["api:group-start-next-term"] = {"name": "Next"}
+    scene.add(TermEnd.objects.create(group=world.group, ordered_by=scene.people["group"]))
