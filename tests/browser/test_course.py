@@ -1,8 +1,5 @@
 """A group lead runs a course in a real browser, beside another group that they must never see."""
 
-import csv
-import email
-import email.policy
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -13,9 +10,9 @@ from playwright.sync_api import expect
 
 from apps.core.amounts import format_rough_credits
 from tests.browser.steps import confirm, expect_state
+from tests.browser.window import Window, accept_invitation
 from tests.end_to_end.journey import expected_cost
 from tests.support.server import ADMIN, PASSWORD
-from tests.support.waiting import wait_for
 from tests.support.world import micros
 
 pytestmark = [pytest.mark.browser, pytest.mark.embedded]
@@ -26,36 +23,6 @@ ALSO_IN_THE_OTHER_GROUP = "user3@example.org"
 ONLY_IN_THE_OTHER_GROUP = "user2@example.org"
 OTHER_GROUP = "Vision lab"
 OTHER_GROUPS_AFFAIRS = [OTHER_GROUP, ONLY_IN_THE_OTHER_GROUP, "unpublished-idea", "secret deadline", "777.77", "55.55"]
-
-
-class Window:
-    """A page, and everything that it has shown."""
-
-    def __init__(self, page):
-        self.page = page
-        self.seen = ""
-
-    def follow(self, *links):
-        for name in links:
-            self._go(self.page.get_by_role("link", name=name, exact=True))
-
-    def submit(self, button, fields=None):
-        for label, value in (fields or {}).items():
-            self.page.get_by_label(label, exact=True).fill(value)
-        self._go(self.page.get_by_role("button", name=button, exact=True))
-
-    def download(self, link):
-        with self.page.expect_download() as download:
-            self.page.get_by_role("link", name=link).click()
-        text = download.value.path().read_text(encoding="utf-8-sig")
-        self.seen += text
-        return list(csv.DictReader(text.splitlines()))
-
-    def _go(self, control):
-        self.page.wait_for_load_state()
-        with self.page.expect_event("load"):
-            control.click()
-        self.seen += self.page.content()
 
 
 def keep_busy(server, admin, other):
@@ -80,18 +47,6 @@ def open_course(admin, organization):
     admin.post("/invitations", {"email": LEAD, "group": course["id"], "role": "group_admin"})
     admin.post(f"/credits/{course['id']}/fund", {"amount": "2500"})
     return course
-
-
-def accept_invitation(server, window, address):
-    def link():
-        for path in (server.data_dir / "mail").glob("*"):
-            mail = email.message_from_bytes(path.read_bytes(), policy=email.policy.default)
-            if mail["To"] == address and (found := re.search(r"(http\S+\?key=\S+)\s", mail.get_content())):
-                return found[1]
-        return None
-
-    window.page.goto(wait_for(link, interval=1, what=f"the invitation to {address}"))
-    window.submit("Accept invitation", {"Password": PASSWORD, "Password again": PASSWORD})
 
 
 def class_list(folder):
