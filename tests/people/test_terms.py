@@ -207,6 +207,7 @@ def test_an_archived_group_takes_nothing_new_and_is_out_of_the_way(world, dean):
     assert "Archived groups" in visit(world.signed_in(lead), "/manage/")
 
 
+@embedded
 def test_next_term_takes_the_place_of_this_one_with_all_its_bounds(world, dean, alice):
     course, group = Class(world), world.group
     lead, tutor = course.lead, world.person("tutor", role=Role.GROUP_ADMIN)
@@ -220,7 +221,7 @@ def test_next_term_takes_the_place_of_this_one_with_all_its_bounds(world, dean, 
         next_term.start(group, "Too early", actor=lead)
     archive(world, lead)
     client, path = world.signed_in(lead), f"/manage/{group.pk}/term/next/"
-    assert "already has a group of this name" in Page(client.post(path, {"name": "Vision"}))
+    assert "Another group is called" in Page(client.post(path, {"name": "Vision"}))
 
     client.post(path, {"name": "Vision II"})
 

@@ -121,7 +121,8 @@ def restore(volume: Volume, *, actor: User) -> None:
     volume = _lock(volume)
     if volume.deleted_at is None:
         return
-    if not volume.can_restore:
+    group_ends_at = volume.group.files_kept_until if volume.group else None
+    if not volume.can_restore or (group_ends_at and group_ends_at <= timezone.now()):
         raise Deleted(f"The time for restoring “{volume}” has passed.")
     if volume.group and volume.size_gib:
         quotas.check_room(volume.size_gib, group=volume.group, person=volume.owner, asker=actor)

@@ -24,6 +24,7 @@ def noise(size):
     return random.Random(size).randbytes(size)
 
 
+@embedded
 def test_one_archive_has_everyones_folder_and_says_why_others_have_none(world, course):
     big = noise(MIB + 5)
     course.student("ada", {**WORK, "hw1/data/big.bin": big, "hw1/empty": b"", "diary.txt": b"mine"}, name="Ada One")
@@ -154,6 +155,17 @@ def test_an_attempt_that_died_is_taken_over_and_can_write_no_more(world, course)
     course.sweep(minutes=3)
     stalled.run()
     assert course.archive(collection)["ada@example.org/big.bin"] == big
+
+
+@embedded
+def test_an_archive_is_sent_as_its_pieces_are_read(world, course):
+    course.student("ada", {"hw1/big.bin": noise(4 * MIB)})
+    response = world.api(course.lead).get(f"/api/v1/collections/{course.collect().pk}/archive")
+    chunks = iter(response.streaming_content)
+    assert len(next(chunks)) < 2 * MIB
+    SubmissionPiece.objects.filter(number=2).delete()
+    with pytest.raises(SubmissionPiece.DoesNotExist):  # Which breaks the connection, so nobody takes it for whole.
+        list(chunks)
 
 
 @embedded
