@@ -1,6 +1,6 @@
 """The group that a person's work goes to. Its admins see and stop that work, so only the person's own acts pick it."""
 
-from apps.accounts.models import WORKING_ROLES, Group, User
+from apps.accounts.models import Group, User
 from apps.core.errors import Refusal
 from apps.core.wording import listed
 
@@ -39,7 +39,7 @@ def default_group(user: User) -> Group:
         return Group(personal_for=user)  # A guest, who is told so by whatever they try to make in it.
     if usual := next((group for group in choices if group.pk == latest), None):
         return usual
-    agreed = user.memberships.agreed().filter(role__in=WORKING_ROLES)
+    agreed = user.memberships.agreed().working()
     if latest:
         reason = "You can no longer work in the group of your latest session."
     elif len(choices) == 1 and (choices[0].personal_for_id or agreed.exists()):

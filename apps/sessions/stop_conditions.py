@@ -6,7 +6,7 @@ from datetime import datetime
 
 from django.db.models import Q
 
-from apps.accounts.models import WORKING_ROLES, Membership
+from apps.accounts.models import Membership
 from apps.catalog.policies import Rulebook
 from apps.credits.models import Budget
 from apps.fleet import local_sandbox
@@ -17,7 +17,7 @@ from apps.storage import access
 class Circumstances:
     def __init__(self, runs: RunQuerySet, rules: Rulebook) -> None:
         self.rules = rules
-        members = Membership.objects.filter(user__in=runs.values("session__owner"), role__in=WORKING_ROLES)
+        members = Membership.objects.working().filter(user__in=runs.values("session__owner"))
         self._memberships = {
             (user, group): end for user, group, end in members.values_list("user", "group", "expires_at")
         }
