@@ -20,7 +20,7 @@ BY_NATURE = {
     "Kept for good: the ledger, and what bills and `check_ledger` refer to.": """
         credits.Transfer credits.Entry credits.Wallet gpu_sessions.Session gpu_sessions.Run gpu_sessions.Allocation
         gpu_sessions.Mount storage.Volume fleet.Cluster fleet.Node fleet.Device accounts.User catalog.Image
-        bookings.Booking gpu_sessions.VolumePath
+        lessons.Lesson bookings.Booking gpu_sessions.VolumePath
     """,
     "Kept for good: one small row for a rare event, which later decisions rest on.": """
         core.Restore tenant_metrics.NamespaceBinding reports.GroupMove onboarding.TermEnd
@@ -28,6 +28,7 @@ BY_NATURE = {
     """,
     "Deleted by a sweep once they are of no use.": """
         core.IdempotencyKey sessions.Session gpu_sessions.ConnectLink notifications.WebhookMessage reaper.Watch
+        lessons.ClassStart lessons.StartOutcome lessons.PlannedPause lessons.Hand lessons.ClassMessage
         gpu_sessions.Visit gpu_sessions.SessionShare
         reports.UsageReading onboarding.Invitation onboarding.Import personal.FormerValue signin.Attempt
         projects.Project projects.Piece projects.Setup projects.Holding projects.RunFolders
@@ -46,7 +47,7 @@ BY_NATURE = {
         notifications.Webhook credits.Refill credits.Budget catalog.Offering catalog.Preset catalog.AllowedRegistry
         catalog.Policy personal.Variable personal.SshKey fleet.NodePool storage.VolumeShare storage.VolumeGrant
         metric_delivery.MetricAccess metric_delivery.AllowedHost signin.Identity signin.ClaimMapping mfa.Authenticator
-        catalog.Restriction bookings.CalendarFeed
+        catalog.Restriction bookings.CalendarFeed lessons.OptOut
         session_templates.SessionTemplate session_templates.StarterFiles session_templates.TemplateSession
         session_templates.HeldGroup
     """,
