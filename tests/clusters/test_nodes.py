@@ -124,6 +124,7 @@ def test_uncordoning_calls_a_drain_off(world, alice, node1):
     session = world.start(alice)
     maintenance.drain(node1, actor=None)
     nodes.uncordon(node1, actor=None)
+    world.settle()
     world.advance(minutes=5)
     assert (session.runs.get().phase, titles(alice)[-1]) == ("running", "“work” will keep running")
 

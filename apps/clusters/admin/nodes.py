@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -11,7 +12,8 @@ from django.utils.html import format_html
 
 from apps.accounts.models import User
 from apps.audit.admin import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, actor_of, answer_of, count_column
-from apps.audit.views.reviews import is_reviewed, review
+from apps.audit.views.reviews import is_reviewed, review, row_by_row
+from apps.clusters.drain_plans import plan_drain
 from apps.clusters.services import maintenance
 from apps.core.amounts import format_memory, format_milli
 from apps.core.limits import MAX_NOTE_LENGTH
@@ -151,6 +153,10 @@ class NodeAdmin(ReadOnlyAdmin[Node]):
                 f" They have {counted(len(hit), 'booking')}. Those that end after the deadline move if they can, and "
                 f"are otherwise refunded: {listed([f'“{each}” of {each.owner} ({each.slot})' for each in hit])}."
             )
+        if form.is_valid() and not is_reviewed(request):
+            plans = row_by_row(rows, partial(plan_drain, mode=form.cleaned_data["mode"], at=form.cleaned_data["at"]))
+            if page := review(self, request, plans, button="Drain"):
+                return page
         return self.confirm(request, rows, maintenance.drain, warning=warning, done="Draining", form=form)
 
     @admin.action(description="Move to a pool")

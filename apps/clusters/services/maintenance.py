@@ -1,13 +1,14 @@
 """Taking nodes out of service, and with them the sessions that they run."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
+from apps.clusters.drain_plans import plan_drain
 from apps.core import suspension
 from apps.core.errors import Refusal
 from apps.core.tasks import for_each, nudge
@@ -17,10 +18,10 @@ from apps.fleet.services import nodes
 from apps.fleet.services.inventory import lock_fleet
 from apps.sessions.models import Session
 from apps.sessions.services import billing, planned_stops, runs, timeline
-from apps.sessions.states import ENDED_STATES, RunPhase
+from apps.sessions.states import ENDED_STATES, RunPhase, StopCause
 from apps.storage.services import notices
 
-FURTHEST_DRAIN = timedelta(days=366)
+_DRAIN_CAUSES = (StopCause.DRAIN, StopCause.DRAIN_TERMINATE)
 
 
 class NodeOnline(Refusal):
@@ -37,25 +38,27 @@ def drain(
 ) -> None:
     """Clear a node by `at`, or as soon as fair notice allows. It takes sessions until shortly before."""
     suspension.refuse_if_suspended()
-    now = timezone.now()
-    if at and not now - planned_stops.SHORTEST_NOTICE <= at <= now + FURTHEST_DRAIN:
-        raise ValidationError({"at": "Give a time within the next year."})
-    deadline = max(at or now, now + planned_stops.SHORTEST_NOTICE)
     lock_fleet()
-    node = audit.update(node, {"drain_at": deadline, "drain_mode": mode, "drain_note": note}, actor=actor)
-    if deadline <= now + planned_stops.NOTICE:
-        nodes.cordon(node, actor=actor)
-    for run in node.runs.unsettled().select_related("session__owner"):
+    plan = plan_drain(Node.objects.get(pk=node.pk), mode=mode, at=at)
+    audit.update(node, {"drain_at": plan.deadline, "drain_mode": mode, "drain_note": note}, actor=actor)
+    Node.objects.filter(pk=node.pk, drain_announced_at=None).update(drain_announced_at=timezone.now())
+    if plan.closes_now:
+        nodes.cordon_for_drain(plan.node, actor=actor)
+    elif plan.reopens:
+        nodes.lift_drain_cordon(plan.node, actor=actor)
+    for run in plan.runs:
         billing.tick(run.pk)  # Announces the stop, if it is near and no other comes first.
         run.refresh_from_db(fields=["phase", "stop_cause"])
         if run.phase != RunPhase.STOPPING and run.stop_cause != run.drain_cause:
-            notice = planned_stops.describe(deadline, run.drain_cause, run)
-            timeline.tell_owner(run.session, f"must leave {node} by {format_moment(deadline)}", f"{notice} {note}")
+            notice = planned_stops.describe(plan.deadline, run.drain_cause, run)
+            by = format_moment(plan.deadline, run.session.owner.zone)
+            timeline.tell_owner(run.session, f"must leave {node} by {by}", f"{notice} {note}")
 
 
 def advance_drains() -> None:
-    near = Node.objects.filter(drain_at__lte=timezone.now() + planned_stops.NOTICE)
-    for_each(near.values_list("pk", flat=True), _advance_drain)
+    is_near = Q(drain_at__lte=timezone.now() + planned_stops.NOTICE)
+    is_called_off = Q(drain_at=None, drain_announced_at__isnull=False)
+    for_each(Node.objects.filter(is_near | is_called_off).values_list("pk", flat=True), _advance_drain)
 
 
 @transaction.atomic
@@ -95,6 +98,7 @@ def delete_node(node: Node, *, confirm: bool = False, actor: User | None) -> Non
         timeline.tell_owner(session, "cannot resume", f"Its files are on {node}, which an admin has removed.")
     audit.update(node, {"deleted": True, "present": False, "online": False, "pool": None, **NO_DRAIN}, actor=actor)
     node.devices.update(present=False)
+    _forget_announcement(node)
 
 
 @transaction.atomic
@@ -103,9 +107,9 @@ def _advance_drain(node_id: str) -> None:
     lock_fleet()
     node = Node.objects.get(pk=node_id)
     if node.drain_at is None:
+        _tell_of_calling_off(node)
         return
-    if not node.cordoned or node.cordoned_for_fault:  # That one would be lifted when the device recovers.
-        nodes.cordon(node, actor=None)
+    nodes.cordon_for_drain(node, actor=None)
     if node.drain_at <= timezone.now():
         for run in node.runs.filter(phase=RunPhase.STARTING):
             with timeline.locked_run(run) as run:
@@ -113,6 +117,27 @@ def _advance_drain(node_id: str) -> None:
                     planned_stops.carry_out(run, run.drain_cause)
         if not node.runs.unsettled().exists():
             audit.update(node, NO_DRAIN, actor=None)
+            _forget_announcement(node)
+
+
+def _tell_of_calling_off(node: Node) -> None:
+    """However it was, in gShare or with kubectl. Those who paused because of the notice are told too."""
+    if node.drain_announced_at is None:
+        return
+    warned = node.runs.filter(Q(stopped_at=None) | Q(stopped_at__gte=node.drain_announced_at))
+    stopping_soon = warned.filter(phase=RunPhase.RUNNING, planned_stop_at__isnull=False, stop_cause__in=_DRAIN_CAUSES)
+    ticked = list(stopping_soon.order_by("session").values_list("pk", flat=True))
+    for run_id in ticked:
+        billing.tick(run_id)  # Which says that its stop is called off.
+    untold = warned.exclude(pk__in=ticked).exclude(stop_cause__in=_DRAIN_CAUSES)
+    sessions = Session.objects.filter(pk__in=untold.values("session")).exclude(state__in=ENDED_STATES)
+    news = "The drain of its node is called off, so nothing is stopped or deleted because of it."
+    timeline.tell_owners(dict.fromkeys(sessions.select_related("owner"), news), f"does not have to leave {node}")
+    _forget_announcement(node)
+
+
+def _forget_announcement(node: Node) -> None:
+    Node.objects.filter(pk=node.pk).update(drain_announced_at=None)
 
 
 def _workspaces_only_on(node: Node) -> list[Session]:

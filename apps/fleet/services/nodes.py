@@ -34,6 +34,18 @@ def lift_fault_cordon(node: Node) -> None:
     nudge("place_queued")
 
 
+def cordon_for_drain(node: Node, *, actor: User | None) -> None:
+    """A fault's cordon becomes a lasting one, or it would be lifted when the device recovers."""
+    if not node.cordoned or node.cordoned_for_fault:
+        _set_cordon(node, True, {"cordoned_for_drain": not node.cordoned}, actor)
+
+
+def lift_drain_cordon(node: Node, *, actor: User | None) -> None:
+    """For a drain that has been put off."""
+    _set_cordon(node, False, {}, actor)
+    nudge("place_queued")
+
+
 def set_fence(card: Device, reason: str) -> None:
     """With no reason, the card is in service. The caller holds the fleet lock, and audits what lies behind it."""
     if (card.fenced, card.fence_reason) != (bool(reason), reason):
@@ -97,6 +109,7 @@ def _set_cordon(node: Node, cordoned: bool, changes: audit.Changes, actor: User 
     row = Node.objects.filter(pk=node.pk)
     if not cordoned:
         row.filter(cordoned=True).update(uncordoned_at=timezone.now())
-    audit.update(node, {"cordoned": cordoned, "cordoned_for_fault": False, **changes}, actor=actor)
+    causes = {"cordoned_for_fault": False, "cordoned_for_drain": False}
+    audit.update(node, {"cordoned": cordoned, **causes, **changes}, actor=actor)
     row.update(cordon_synced_at=None)
     nudge("push_cordon", node.pk)
