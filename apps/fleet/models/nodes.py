@@ -14,7 +14,7 @@ from apps.runtimes.protocol import Withheld
 from apps.scheduling.snapshot import WHOLE_CARD
 
 MAX_RESOURCE_NAME_LENGTH = 317  # Kubernetes' own limit: a domain, a slash and 63 characters.
-NO_DRAIN = {"drain_at": None, "drain_mode": "", "drain_note": ""}
+NO_DRAIN = {"drain_at": None, "drain_mode": "", "drain_note": "", "cordoned_for_drain": False}
 
 
 class NodePoolQuerySet(models.QuerySet["NodePool"]):
@@ -90,6 +90,7 @@ class Node(models.Model):
 
     cordoned = models.BooleanField(default=False)
     cordoned_for_fault = models.BooleanField(default=False, help_text="By gShare, which may therefore lift it.")
+    cordoned_for_drain = models.BooleanField(default=False, db_default=False, editable=False)  # And for nothing else.
     uncordoned_at = models.DateTimeField(null=True, blank=True)
     plugin_down_since = models.DateTimeField(null=True, blank=True, editable=False)  # HAMi's device plugin.
     plugin_down_told = models.BooleanField(default=False, db_default=False, editable=False)
@@ -99,6 +100,8 @@ class Node(models.Model):
     drain_at = models.DateTimeField(null=True, blank=True, db_index=True)
     drain_mode = models.CharField(max_length=10, choices=DrainMode, blank=True)
     drain_note = models.CharField(max_length=MAX_NOTE_LENGTH, blank=True)
+    # It outlasts a drain that is called off, until those who were warned have been told.
+    drain_announced_at = models.DateTimeField(null=True, blank=True, editable=False)
     fenced_resources = models.JSONField(
         default=dict, blank=True, help_text="How many of each resource's devices are out of service."
     )
