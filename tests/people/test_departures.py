@@ -67,3 +67,9 @@ def test_disabling_is_offered_only_where_it_is_allowed_and_says_what_it_stops(wo
     assert all(words in page for words in ("1 session will pause at once", "1 API token will be revoked"))
     client.post(path)
     assert (state(session), alice.tokens.filter(revoked_at=None).count()) == ("pausing", 0)
+
+
+def test_deleting_a_group_is_offered_only_once_it_has_no_members(world, alice, dean):
+    groups, client = [world.group, world.new_group("Empty", world.organization)], world.signed_in(dean)
+    pages = [visit(client, reverse("manage_people", args=[group.pk])) for group in groups]
+    assert ["Delete group" in page for page in pages] == [False, True]

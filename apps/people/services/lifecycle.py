@@ -67,7 +67,11 @@ def _was_disabled_by_the_site(user: User) -> bool:
 @transaction.atomic
 def delete_group(group: Group, *, actor: User | None) -> None:
     lock_fleet()
-    if count := group.memberships.count():
-        raise InUse(f"{group} still has {counted(count, 'member')}. Remove them first.")
+    check_is_empty(group)
     end_expired(list(Membership.including_expired.filter(group=group)))
     audit.delete(group, actor=actor)
+
+
+def check_is_empty(group: Group) -> None:
+    if count := group.memberships.count():
+        raise InUse(f"{group} still has {counted(count, 'member')}. Remove them first.")

@@ -47,7 +47,8 @@ def people(request: SignedInRequest, pk: str) -> HttpResponse:
         context["groups"] = paginate(request, scope.all_groups().unarchived(), "groups")
         context["archived"] = paginate(request, scope.all_groups().archived().order_by("-archived_at"), "archived")
     else:
-        context["may_edit_group"] = memberships.is_above(request.user, scope)
+        context["may_edit_group"] = may_edit = memberships.is_above(request.user, scope)
+        context["may_delete_group"] = may_edit and not obstacle(lambda: lifecycle.check_is_empty(scope))
     return render(request, "people/list.html", context)
 
 
