@@ -100,3 +100,13 @@ for (const quote of document.querySelectorAll("form [data-quote]")) {
   addEventListener("pageshow", () => setTimeout(catchUp));
   document.addEventListener("visibilitychange", catchUp);
 }
+
+// Nor may an answer that was put back stay folded away.
+
+addEventListener("pageshow", () =>
+  setTimeout(() => {
+    for (const part of document.querySelectorAll("form details")) {
+      part.open ||= [...part.querySelectorAll("input, select, textarea")].some(differsFromPage);
+    }
+  }),
+);

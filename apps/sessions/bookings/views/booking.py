@@ -16,7 +16,7 @@ from apps.audit.access import get_visible_or_404
 from apps.core.errors import Forbidden, Refusal
 from apps.core.views.guards import SignedInRequest, require_safe_or_post, signed_in
 from apps.core.views.refusals import refusal_as_message
-from apps.core.views.submissions import create_once
+from apps.core.views.submissions import create_once, digest_of
 from apps.sessions.bookings import admission, availability, times
 from apps.sessions.bookings.models import Booking
 from apps.sessions.bookings.services import bookings
@@ -33,7 +33,10 @@ SUGGESTED_LENGTH = timedelta(hours=2)
 @signed_in
 @require_safe_or_post
 def new(request: SignedInRequest) -> HttpResponse:
-    """A POST without `book` only shows what would be booked. `nearest` and `skip_taken` take a refusal's advice."""
+    """A POST only shows what would be booked, unless it has `book` and the answers that were last shown.
+
+    `nearest` and `skip_taken` take a refusal's advice.
+    """
     user, fleet = request.user, Fleet.load()
     answers = _answers(request) if request.method == "POST" else None
     offerings, templates = [each.offering for each in fleet.availability_for(user)], bookable_by(user)
@@ -55,13 +58,14 @@ def new(request: SignedInRequest) -> HttpResponse:
     else:
         context["templates"] = templates.select_related("group")
     try:
-        if form.is_valid() and "book" in request.POST:
+        if form.is_valid() and request.POST.get("book") in ("", digest_of(form)):
             booking_id = create_once(request, lambda: bookings.book(form.drafts())[0].pk)
             messages.success(request, "It is booked.")
             return redirect("booking", booking_id)
         if form.is_valid():
             admission.admit(drafts := form.drafts(), fleet)
             context |= {"drafts": drafts, "hold_micros": sum(draft.full_hold_micros for draft in drafts)}
+            context |= {"checked": digest_of(form), "was_changed": "book" in request.POST}
     except forms.ValidationError as error:
         for field, problems in error.update_error_dict({}).items():
             form.add_error(field if field in form.fields else None, forms.ValidationError(problems))
