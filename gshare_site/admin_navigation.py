@@ -25,7 +25,6 @@ SECTIONS = {
     "tenant_metrics.NamespaceBinding tenant_metrics.Backend notifications.Webhook notifications.WebhookHost",
     "Upkeep": "operations.Checkup reports.TaskRecord core.Restore",
 }
-DAILY = {"Work", "People", "Hardware"}  # Open on a page that is in no section.
 ALL_TABLES = "All tables"
 
 # Where a table's own name is another's too, or says little outside its app.
@@ -63,10 +62,6 @@ class Navigation:
     all_tables: Entry
     section: Section | None
     entry: Entry | None
-
-    @property
-    def open_sections(self) -> set[str]:
-        return {self.section.name} if self.section in self.sections and self.section else DAILY
 
     @property
     def is_internal(self) -> bool:

@@ -48,7 +48,7 @@ _INSTEAD = {
     "tenant_metrics.NamespaceBinding": "It keeps the namespace's history from the next group. Unbind it instead.",
 }
 _LEAVE_IT = "gShare keeps this record itself, for as long as it is needed."
-# Where a table's own name would tell its reader little.
+# Where the names of a table and of its rows would tell their reader little.
 _NOUNS = {
     "credits.Entry": ("ledger entry", "ledger entries"),
     "credits.Share": ("grant of credit", "grants of credit"),
@@ -63,9 +63,13 @@ class Kind:
     rows: list[models.Model]
 
     def __str__(self) -> str:
+        return f"{len(self.rows)} {self.noun}"
+
+    @property
+    def noun(self) -> str:
         options = self.rows[0]._meta
         one, several = _NOUNS.get(options.label, (options.verbose_name, options.verbose_name_plural))
-        return f"{len(self.rows)} {one if len(self.rows) == 1 else several}"
+        return str(one if len(self.rows) == 1 else several)
 
     @property
     def remedy(self) -> str:
@@ -74,7 +78,7 @@ class Kind:
     @property
     def named(self) -> list[models.Model]:
         """Only a few, since a name may cost a query."""
-        return [] if self.rows[0]._meta.label.startswith("credits.") else self.rows[:MOST_NAMED]
+        return [] if self.rows[0]._meta.label in _NOUNS else self.rows[:MOST_NAMED]
 
     @property
     def unnamed_count(self) -> int:
@@ -110,6 +114,6 @@ class Obstacle:
         instead = _INSTEAD.get(self.row._meta.label, "" if self.users else _LEAVE_IT)
         if not self.users:
             return instead
-        if lasting := [str(kind) for kind in self.users if not kind.remedy]:
-            return f"It cannot be deleted while gShare keeps the {listed(lasting)}. {instead}".strip()
+        if lasting := [kind.noun for kind in self.users if not kind.remedy]:
+            return f"It cannot be deleted while gShare keeps the {' and the '.join(lasting)}. {instead}".strip()
         return " ".join([*(kind.remedy for kind in self.users), "Then it can be deleted."])

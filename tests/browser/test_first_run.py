@@ -77,7 +77,17 @@ def test_a_newcomer_replaces_the_printed_password_and_starts_a_session_by_keyboa
     expect_heading(page, "Session 1")
 
     page.goto("/admin/")
-    tab_to(page.get_by_role("link", name="Monitoring"))
+    expect(page.get_by_text("1 running")).to_be_visible()
+    tab_to(page.get_by_role("navigation", name="Admin").get_by_role("link", name="Monitoring"))
     press("Enter")
     expect_heading(page, "Monitoring")
     expect(page.get_by_text("There is no such card here.")).to_be_visible()  # Said only once it has measured.
+
+    tab_to(page.get_by_text("Hardware", exact=True))
+    press("Enter")
+    tab_to(page.get_by_role("link", name="Clusters"))
+    press("Enter")
+    expect_heading(page, "Clusters")
+    tab_to(page.get_by_role("button", name="1 node"))
+    press("Enter")
+    expect(page.locator(".opened-row").get_by_role("cell", name="ready")).to_be_visible()

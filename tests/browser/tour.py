@@ -101,6 +101,7 @@ def others(scene):
     invitation = Invitation.objects.get(pk=scene.arguments["invitation"][0])
     yield Visit("anon", urlsplit(invitations.hand_over(invitation, actor=scene.world.admin).url).path)
     yield Visit("owner", f"{reverse('delete_file', args=[scene.session.pk])}?path=notes.txt")
+    yield Visit("group", reverse("take_back_credits", args=[scene.world.group.pk]), {"who": "everyone"})
     yield Visit("super", f"{reverse('monitoring')}?range=never")
     yield Visit("super", "/")
     yield Visit("owner", "/nowhere")

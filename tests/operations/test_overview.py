@@ -18,9 +18,10 @@ from apps.fleet.services import nodes
 from apps.health.services import fencing, watches
 from apps.monitoring.delivery.models import MetricAccess
 from apps.monitoring.models import LedgerCheck
+from apps.monitoring.services import task_records
 from apps.operations.doctor import background, rounds, stores
 from apps.operations.models import Checkup
-from apps.operations.overview.page import read
+from apps.operations.overview import page as overview
 from apps.operations.services import checkups
 from apps.runtimes.protocol import Check, Verdict
 from apps.sessions.models import Run, Session
@@ -37,6 +38,12 @@ def session(world, alice):
     return session
 
 
+def read():
+    """As if a worker had just run a sweep. The world calls tasks without one."""
+    task_records.record("watch_changes", seconds=0, has_succeeded=True)
+    return overview.read()
+
+
 def titles():
     return [concern.title for concern in read().concerns]
 
@@ -48,6 +55,7 @@ def ask_for_credit(requester, group, **fields):
 @embedded
 def test_all_is_well_only_while_doctors_findings_are_fresh(world, session, django_capture_on_commit_callbacks):
     browser = world.signed_in(world.admin)
+    assert titles() == []
     assert "All is well" in browser.get("/admin/").text
 
     world.advance(minutes=31, step=timedelta(minutes=31))
@@ -97,8 +105,9 @@ def test_a_worker_keeps_what_doctor_finds_and_does_not_wait_for_itself(transacti
 
 @embedded
 def test_dead_workers_are_a_fault_whatever_doctor_last_found(world, session):
+    assert titles() == []
     world.outage(seconds=61)
-    assert "Background work is not running" in titles()
+    assert "Background work is not running" in [concern.title for concern in overview.read().concerns]
 
 
 def test_each_concern_leads_to_a_page_that_shows_it(world, alice, session):

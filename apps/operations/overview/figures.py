@@ -87,5 +87,5 @@ def use() -> Use:
         Figure(counts["parked"], "parked", list_of(sessions, state__in=",".join(sorted(PARKING_STATES)))),
         Figure(idle, "idle, and warned", list_of("reaper_watch", pause_at__isempty=0)),
     ]
-    queued = Session.objects.filter(state=State.QUEUED).select_related("owner", "offering").order_by("state_changed_at")
-    return Use(figures, counts["queued"], list(queued[:MOST_QUEUED_SHOWN]))
+    queued = Session.objects.filter(state=State.QUEUED).with_related().prefetch_related("other_offerings")
+    return Use(figures, counts["queued"], list(queued.order_by("state_changed_at", "pk")[:MOST_QUEUED_SHOWN]))
