@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
 from django.conf import settings
 from django.contrib import admin
 from django.contrib.auth.forms import SetPasswordForm
@@ -20,6 +21,7 @@ from django.urls import reverse
 
 from apps.people.models import Invitation
 from apps.people.services import invitations
+from apps.signin.models import AuthenticatorApp
 from apps.signin.views import totp
 from tests.site.scene import ROUTES
 
@@ -93,11 +95,15 @@ def of_admin_actions(scene):
 
 def others(scene):
     """Pages that take a certain state, or a certain answer."""
-    session = scene.clients["guest", False].session
-    session.update({totp.SIGNED_IN_AT: time.time(), totp.SHOWN_AUTHENTICATOR: 1})
+    enrolled = scene.world.person("enrolled")
+    app = AuthenticatorApp.objects.create(user=enrolled, type="totp", data={})
+    RecoveryCodes.activate(enrolled)
+    scene.clients["enrolled", False] = scene.world.signed_in(enrolled)
+    session = scene.clients["enrolled", False].session
+    session.update({totp.SIGNED_IN_AT: time.time(), totp.SHOWN_AUTHENTICATOR: app.pk})
     session.save()
     for name in ("enrol_totp", "recovery_codes", "renew_recovery_codes", "remove_totp"):
-        yield Visit("guest", reverse(name))
+        yield Visit("enrolled", reverse(name))
     invitation = Invitation.objects.get(pk=scene.arguments["invitation"][0])
     yield Visit("anon", urlsplit(invitations.hand_over(invitation, actor=scene.world.admin).url).path)
     yield Visit("owner", f"{reverse('delete_file', args=[scene.session.pk])}?path=notes.txt")

@@ -27,6 +27,8 @@ from apps.runtimes.protocol import Check, Verdict
 from apps.sessions.models import Run, Session
 from tests.support.fake_cluster import node
 
+IN_DOUBT = ["sessions", "jobs", "terminated", "deleted_volumes", "drains"]
+
 embedded = pytest.mark.embedded
 
 
@@ -123,7 +125,7 @@ def test_each_concern_leads_to_a_page_that_shows_it(world, alice, session):
     ask_for_credit(alice, world.group)
     MetricAccess.objects.create(group=world.group, cluster=world.cluster, name="nosy", spec={"metricIsolation": False})
     LedgerCheck.objects.create(due_at=timezone.now(), breaches=2)
-    Restore.objects.create(backup_made_at=timezone.now())
+    Restore.objects.create(backup_made_at=timezone.now(), in_doubt=dict.fromkeys(IN_DOUBT, ()))
     shown_there = {
         "Confirm the restore": "Confirm the restore",
         "The ledger is not sound": "1 ledger check",
