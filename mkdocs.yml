@@ -54,6 +54,7 @@ nav:
       - operate/local-limits.md
       - operate/several-servers.md
       - operate/install.md
+      - operate/admin.md
       - operate/clusters.md
       - operate/parking.md
       - operate/connecting.md

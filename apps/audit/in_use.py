@@ -19,6 +19,7 @@ _CLEARED_BY = {
     "fleet.Node": "Move the nodes to another pool, or to none.",
     "fleet.NodePool": "Dedicate the pool to someone else, or delete it.",
     "metric_delivery.MetricAccess": "Delete the deliveries.",
+    "session_templates.SessionTemplate": "Have the templates' owners choose another.",
 }
 _STOP_OFFERING = "Stop offering it instead. Nobody can choose it then, and running sessions go on."
 _INSTEAD = {
