@@ -31,7 +31,7 @@ class AdjustmentForm(forms.Form):
 
 @admin.register(Wallet)
 class WalletAdmin(ReadOnlyAdmin[Wallet]):
-    fields = list_display = ("holder", "balance", "held", "available")
+    fields = list_display = ("holder", "kind", "balance", "held", "available")
     list_select_related = ["owner", "group", "organization"]
     search_fields = ["owner__email", "owner__name", "group__name", "organization__name", "=id"]
     ordering = ["owner__email"]
@@ -48,6 +48,10 @@ class WalletAdmin(ReadOnlyAdmin[Wallet]):
     @admin.display(ordering="owner__email")
     def holder(self, wallet: Wallet) -> str:
         return str(wallet)
+
+    def kind(self, wallet: Wallet) -> str:
+        """A group can have its organization's name."""
+        return "Person" if wallet.owner_id else type(wallet.holder).__name__ if wallet.holder else "System"
 
     @admin.display(ordering="balance_micros")
     def balance(self, wallet: Wallet) -> str:

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 
 from apps.accounts.models import Group, Membership, Organization, User
 from apps.audit.admin import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, actor_of, count_column, credits_column
+from apps.core.kept_secrets import KeptPasswordField
 from apps.core.limits import MAX_PASSWORD_LENGTH
 from apps.people.models import Departure, Import, ImportedCredit, ImportHabit, Invitation, TermEnd
 from apps.people.services import invitations, lifecycle, memberships
@@ -23,11 +24,10 @@ class MembershipInline(ReadOnlyInline):
 
 
 class UserForm(forms.ModelForm[User]):
-    new_password = forms.CharField(
+    new_password = KeptPasswordField(
         required=False,
         strip=False,
         max_length=MAX_PASSWORD_LENGTH,
-        widget=forms.PasswordInput(attrs={"autocomplete": "new-password"}),
         help_text="They must replace it when they next sign in. Without one, a new person asks for a reset.",
     )
 

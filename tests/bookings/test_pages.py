@@ -55,8 +55,8 @@ def test_the_form_shows_the_price_offers_a_way_round_what_is_taken_and_books_onc
     form = form.save(skip_taken=form.response.context["taken"])
     assert "16.50 credits" in form.response.text
     [checked] = re.findall(r'name="book" value="(\w+)"', form.response.text)
-    changed = form.save(seats=4, book=checked).response.text
-    assert ("you changed the form after checking it" in changed, "8.25 credits" in changed) == (True, True)
+    changed = form.save(seats=4, book=checked).response
+    assert ("you changed the form after checking it" in changed.text, changed.context["drafts"][0].seats) == (True, 4)
     assert not lead.bookings.exists()
     assert form.save(book=checked) is form.save(book=checked) is None
     assert [(each.starts_at, each.is_shared) for each in lead.bookings.order_by("starts_at")] == [

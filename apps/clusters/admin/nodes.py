@@ -49,6 +49,9 @@ class DeviceInline(DeviceColumns, ReadOnlyInline):
     fields = readonly_fields = ("uuid", "present", "usable", "reserved", "used_by_other_pods")
     verbose_name_plural = "cards"
 
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Device]:
+        return super().get_queryset(request).select_related("node", "offering")
+
 
 class HealthInline(StandingColumns, ReadOnlyInline):
     model = DeviceHealth
