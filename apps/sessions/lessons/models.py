@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Self
 
 from django.db import models
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
 from apps.accounts.models import Group, Membership, Role, User
@@ -63,6 +63,12 @@ class Lesson(models.Model):
     @property
     def sessions_start_at(self) -> datetime:
         return self.booking.starts_at - STARTS_AHEAD
+
+    @property
+    def has_outgrown_its_seats(self) -> bool:
+        """Its template has changed since it was booked."""
+        template, booking = self.template, self.booking
+        return template.gpu_milli > booking.gpu.total_milli or booking.offering not in template.offerings
 
 
 class ClassStart(models.Model):
@@ -139,7 +145,9 @@ class OptOut(models.Model):
 
 class NewsQuerySet(models.QuerySet):  # type: ignore[type-arg]  # Of hands, or of messages.
     def recent(self) -> Self:
-        return self.filter(created_at__gt=timezone.now() - NEWS_LASTS)
+        """Of people who are still in the group."""
+        membership = Membership.objects.filter(user=OuterRef("user"), group=OuterRef("group"))
+        return self.filter(Exists(membership), created_at__gt=timezone.now() - NEWS_LASTS)
 
     def stale(self) -> Self:
         return self.filter(created_at__lte=timezone.now() - NEWS_LASTS)

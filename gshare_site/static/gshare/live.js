@@ -13,7 +13,8 @@ function patch(node, wanted) {
     return;
   }
   for (const name of node.getAttributeNames()) {
-    if (!wanted.hasAttribute(name)) node.removeAttribute(name);
+    // A tick that came back with a refused form is the reader's, and a fresh page knows nothing of it.
+    if (!wanted.hasAttribute(name) && name !== "checked") node.removeAttribute(name);
   }
   for (const { name, value } of wanted.attributes) {
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);

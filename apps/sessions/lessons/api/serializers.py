@@ -2,7 +2,6 @@ from typing import Any
 
 from rest_framework import serializers
 
-from apps.accounts.models import User
 from apps.core.api.serializers import Credits, ModelSerializer, Moment, Strict, VisibleRelation
 from apps.sessions.lessons import rules
 from apps.sessions.lessons.limits import INVITATION_HOURS, MAX_MESSAGE_LENGTH, MAX_QUESTION_LENGTH, MAX_STUDENTS_NAMED
@@ -118,7 +117,7 @@ class StudentSerializer(serializers.Serializer[Any]):
 
 class WhyNotSerializer(serializers.Serializer[Any]):
     reason = serializers.CharField(source="text")
-    students = serializers.SlugRelatedField[User](slug_field="email", many=True, read_only=True)
+    students = serializers.ListField(child=serializers.EmailField())
 
 
 class ClassStartSerializer(serializers.Serializer[Any]):

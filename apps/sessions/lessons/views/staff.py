@@ -58,7 +58,7 @@ def lesson(request: SignedInRequest, pk: str) -> HttpResponse:
     is_recent = latest is not None and timezone.now() - latest.created_at < roster.START_IS_SHOWN_FOR
     report = roster.report_on(latest) if latest and is_recent else None
     ways_in = {student.user.pk: student.way_in for student in students}
-    hands = Hand.objects.recent().filter(group=group, user__in=students_of(group)).select_related("user")
+    hands = Hand.objects.recent().filter(group=group).select_related("user")
     context = {
         "scope": group,
         "form": form,
