@@ -111,6 +111,9 @@ class Api:
     def patch(self, path: str, body: Row) -> Row:
         return self._call("PATCH", path, WRITE_RETRY_SECONDS, body)
 
+    def put(self, path: str, body: Row) -> Row:
+        return self._call("PUT", path, WRITE_RETRY_SECONDS, body)
+
     def delete(self, path: str) -> None:
         try:
             self._call("DELETE", path, WRITE_RETRY_SECONDS)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gsharectl.client.sessions import Sessions
     from gsharectl.client.shares import Shares
     from gsharectl.client.sweeps import Sweeps
+    from gsharectl.client.templates import Templates
     from gsharectl.client.volumes import Volumes
 
 
@@ -62,6 +63,12 @@ class Client:
         from gsharectl.client.bookings import Bookings
 
         return Bookings(self.api)
+
+    @cached_property
+    def templates(self) -> "Templates":
+        from gsharectl.client.templates import Templates
+
+        return Templates(self.api)
 
     @cached_property
     def files(self) -> "Files":

@@ -15,6 +15,7 @@ SUBJECTS = (
     "jobs",
     "sweeps",
     "bookings",
+    "templates",
     "files",
     "volumes",
     "catalog",

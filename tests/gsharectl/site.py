@@ -41,7 +41,7 @@ class Handler(BaseHTTPRequestHandler):
                 relayed = {name: value for name, value in response.items() if name == "Retry-After"}
                 self.answer(response.status_code, response.content, **relayed)
 
-    do_POST = do_PATCH = do_DELETE = do_GET  # noqa: N815
+    do_POST = do_PATCH = do_PUT = do_DELETE = do_GET  # noqa: N815
 
     def answer(self, status, content, **headers):
         self.send_response(status)

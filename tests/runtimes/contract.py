@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from ulid import ULID
 
+from apps.runtimes import setup_command
 from apps.runtimes.jobs import JobSpec
 from apps.runtimes.kubernetes import time_limit
 from apps.runtimes.protocol import Phase, Unavailable, Verdict, Workload, WorkloadRef
@@ -266,9 +267,12 @@ class RuntimeContract:
         def next_run(**overrides):
             return make_spec(ref=replace(first.ref, run_id=make_spec().ref.run_id), node=first.node, **overrides)
 
-        spec = next_run(environment=hostile_home.VARIABLES)
+        setup = setup_command.variables('echo "$TASK $(cat notes.txt) $GSHARE_SETUP"; exit 3', digest="1", edition=0)
+        spec = next_run(environment=hostile_home.VARIABLES | setup | {"TASK": "read"})
         url = start(runtime, spec)
 
+        ending = wait_for(lambda: setup_command.ending_in(runtime.logs(spec.ref, max_bytes=100_000)), what="the setup")
+        assert ending == (3, "read notes \n")
         _assert_only_its_secret_opens(spec, url)
         _assert_what_is_the_persons_works(spec, url)
         log = runtime.logs(spec.ref, max_bytes=100_000)

@@ -1,17 +1,15 @@
-import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from apps.runtimes import setup_script
+from apps.runtimes import setup_command, setup_script
 
 pytestmark = pytest.mark.embedded
 
 
 def begin(home, command, edition=0):
-    program = f"{Path(setup_script.__file__).read_text()}\nmain({command!r}, {str(hash(command))!r}, {edition})"
+    [program] = setup_command.variables(command, digest=command, edition=edition).values()
     environment = {"HOME": str(home), "PATH": "/usr/bin:/bin"}
     process = subprocess.Popen(
         [sys.executable, "-I", "-c", program], env=environment, stderr=subprocess.PIPE, text=True
@@ -22,7 +20,7 @@ def begin(home, command, edition=0):
 
 def ending_of(process):
     with process.stderr:
-        return json.loads(process.stderr.read().partition(setup_script.ENDED)[2])
+        return setup_command.ending_in(process.stderr.read())._asdict()
 
 
 def test_it_waits_for_the_starter_files_and_runs_once(tmp_path):

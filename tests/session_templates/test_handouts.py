@@ -91,7 +91,7 @@ def test_what_is_in_the_way_is_kept_and_a_damaged_record_replaces_nothing(course
     beside = {"a.handout-2.py": "two", "notes.handout-2": "two"}
     assert course.files_in(session) == {"a.py": "one", "data": "own", "b": "two", **beside}
     assert list(tmp_path.iterdir()) == []
-    assert "data/x" in visit(course.world.signed_in(course.student), course.link)
+    assert "data is a file, and not a folder" in visit(course.world.signed_in(course.student), course.link)
 
 
 def test_an_archive_from_a_mac_or_from_windows_gives_the_same_files(course):

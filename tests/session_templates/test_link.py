@@ -28,7 +28,7 @@ def test_one_click_starts_a_session_and_the_link_then_leads_straight_into_it(cou
     browser = Client()
     sign_in = browser.get(course.link)["Location"]
     page = Page(browser.post(sign_in, {"login": course.student.email, "password": PASSWORD}, follow=True))
-    assert "1 credits/h" in page
+    assert "1.00 credits/h" in page
     assert "Staff cannot enter the session" in page
     assert not Session.objects.exists()
 
@@ -151,7 +151,7 @@ def test_a_change_reaches_a_session_at_its_next_start_and_otherwise_its_own_size
     assert course.open().gpu_milli == 250
 
     world.ask("pause", session)
-    assert "2 credits/h" in visit(world.signed_in(course.student), course.link)
+    assert "2.00 credits/h" in visit(world.signed_in(course.student), course.link)
     assert course.open().gpu_milli == 500
     spec = world.lab.created[-1]
     assert (spec.environment, [(each.volume_id, each.read_only) for each in spec.volumes]) == (

@@ -34,7 +34,7 @@ def test_a_lead_saves_and_edits_a_template_on_its_page(course, world):
         "setup_command": "cd w1\nmake",
     }
     templates.update(template, actor=course.lead, description="By a colleague")
-    assert browser.post(path, opened | {"name": "Week 2"}).status_code == 302
+    assert browser.post(path, opened | {"name": "Week 2", "staff_may_enter": "on"}).status_code == 302
     edited = fresh(template)
     assert (edited.name, edited.description, edited.revision) == ("Week 2", "By a colleague", 1)
     assert (edited.variables, edited.staff_may_enter) == (template.variables, True)
@@ -65,12 +65,13 @@ def test_a_researchers_own_template_is_theirs_alone(course, world):
 
 def test_a_held_member_runs_nothing_but_the_templates_session_at_its_size(course, world):
     earlier = world.start(course.student, share=0.25)
-    world.start(world.person("rival"), count=1)
-    queued = world.create(other := world.person("other"), count=2)
+    rival = world.start(world.person("rival"), count=1)
+    queued = world.create(other := world.person("other"), count=1)
     hold(course)
     session = world.ask("pause", course.open())
-    assert (state(earlier), state(queued)) == ("running", "paused")
-    assert "templates" in fresh(queued).reason
+    world.ask("pause", rival)
+    assert (state(earlier), fresh(queued).runs.count()) == ("running", 0)
+    assert "only in sessions from the group's templates" in fresh(queued).reason
 
     api, job, larger = world.api(course.student), {"command": ["true"]}, {"gpu": {"share": 0.5}}
     assert error_of(api.post(f"/api/v1/sessions/{earlier.pk}/restart")) == "held_to_templates"

@@ -21,6 +21,8 @@ from apps.sessions.session_templates.limits import MAX_GIT_URL_LENGTH, MAX_SETUP
 from apps.sessions.states import OPEN_STATES
 from apps.storage.models import Volume
 
+TERMS = {"staff_may_enter": "enter your session", "staff_may_collect": "collect files from your session"}
+
 
 class SessionTemplateQuerySet(LockingQuerySet["SessionTemplate"]):
     def visible_to(self, user: User) -> Self:

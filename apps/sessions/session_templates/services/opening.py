@@ -17,7 +17,7 @@ from apps.sessions.models import Session
 from apps.sessions.orders import Size
 from apps.sessions.services import lifecycle, queue, timeline
 from apps.sessions.session_templates import drafts
-from apps.sessions.session_templates.models import HeldGroup, SessionTemplate, TemplateSession
+from apps.sessions.session_templates.models import TERMS, HeldGroup, SessionTemplate, TemplateSession
 from apps.sessions.states import ACTIVE_STATES, State
 from apps.sessions.workspaces.services import mounts
 
@@ -157,10 +157,10 @@ def _agree(link: TemplateSession, terms: Terms, own_variables: bool | None) -> N
     if after != before or not link.agreed_at:
         link.agreed_at = timezone.now()
     if not link.has_seen_terms:
-        rights = {"enter your session": template.staff_may_enter, "collect files from it": template.staff_may_collect}
+        asked = [term for term in TERMS if getattr(template, term)]
         raise TermsNotSeen(
-            f"The staff of {template.group} may {' and '.join(right for right, is_on in rights.items() if is_on)}. "
-            "Open it again to go on under these terms.",
+            f"The staff of {template.group} may {' and '.join(TERMS[term] for term in asked)}. "
+            f"To go on under these terms, use the link's button or, from a program, name {' and '.join(asked)}.",
             staff_may_enter=template.staff_may_enter,
             staff_may_collect=template.staff_may_collect,
         )

@@ -1,9 +1,6 @@
 """What a run gets from its session's template, and following its setup command through the run's log."""
 
-import json
-from contextlib import suppress
 from datetime import timedelta
-from importlib import resources
 
 from django.db import transaction
 from django.utils import timezone
@@ -11,8 +8,7 @@ from django.utils import timezone
 from apps.core.tasks import for_each, nudge
 from apps.fleet import runtimes
 from apps.personal.services.variables import environment_of
-from apps.runtimes import setup_script
-from apps.runtimes.jupyter_script import SETUP_VARIABLE
+from apps.runtimes import setup_command, setup_script
 from apps.runtimes.protocol import RuntimeFailure
 from apps.sessions.models import Run, RunQuerySet
 from apps.sessions.services import logs, timeline
@@ -21,7 +17,6 @@ from apps.sessions.session_templates.models import SetupState, TemplateSession
 from apps.sessions.states import RunPhase
 
 PATIENCE = timedelta(seconds=setup_script.FILES_SECONDS + setup_script.TIME_LIMIT_SECONDS + 60)
-_SOURCE = resources.files("apps.runtimes").joinpath("setup_script.py").read_text("utf-8")
 
 
 def prepare(run: Run) -> dict[str, str]:
@@ -40,8 +35,7 @@ def prepare(run: Run) -> dict[str, str]:
         return variables
     row.update(setup_state=SetupState.RUNNING, setup_digest=template.setup_digest, setup_output="")
     edition = template.starter_files.edition if link.lacks_files else 0
-    call = f"main({template.setup_command!r}, {template.setup_digest!r}, {edition})"
-    return variables | {SETUP_VARIABLE: f"{_SOURCE}\n{call}\n"}
+    return variables | setup_command.variables(template.setup_command, digest=template.setup_digest, edition=edition)
 
 
 def nudge_due() -> None:
@@ -63,22 +57,13 @@ def _follow(run_id: str) -> None:
     if (run := _setting_up().select_related("node__cluster", "session").filter(pk=run_id).first()) is None:
         return
     try:
-        ending = _ending_in(logs.live_log(run, runtimes.runtime_for(run.node.cluster)))
+        ending = setup_command.ending_in(logs.live_log(run, runtimes.runtime_for(run.node.cluster)))
     except RuntimeFailure:
         return
     if ending:
         _finish(run, *ending)
     elif run.ready_at and timezone.now() - run.ready_at > PATIENCE:
         _finish(run, 1, "gShare did not see it end.")
-
-
-def _ending_in(log: str) -> tuple[int, str] | None:
-    """Anything in the run can write to its log, which misleads only its owner."""
-    _, found, rest = log.rpartition(setup_script.ENDED)
-    with suppress(ValueError, LookupError, TypeError, OverflowError, RecursionError):
-        ending = json.loads(rest.partition("\n")[0] if found else "")
-        return int(ending["exit_code"]), str(ending["output"]).encode(errors="replace").decode()
-    return None
 
 
 @transaction.atomic

@@ -20,10 +20,9 @@ from apps.sessions.models import Session
 from apps.sessions.orders import DEFAULT_WORKSPACE_GIB, Size
 from apps.sessions.session_templates import drafts
 from apps.sessions.session_templates.limits import MAX_TEMPLATES
-from apps.sessions.session_templates.models import HeldGroup, SessionTemplate, StarterFiles
+from apps.sessions.session_templates.models import TERMS, HeldGroup, SessionTemplate, StarterFiles
 from apps.storage.models import Volume
 
-TERMS = ("staff_may_enter", "staff_may_collect")
 _PLAIN_FIELDS = ("name", "description", "workspace_gib", "variables", "setup_command", *TERMS)
 
 
