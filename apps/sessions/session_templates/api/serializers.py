@@ -69,7 +69,7 @@ class NewTemplateSerializer(TemplateChangeSerializer):
     shared = serializers.BooleanField(default=False, help_text="It is the group's, and not your own. For its admins.")
 
 
-class OpeningSerializer(Strict):
+class TemplateOpeningSerializer(Strict):
     staff_may_enter = serializers.BooleanField(default=False, help_text="You go on although they may.")
     staff_may_collect = serializers.BooleanField(default=False, help_text="You go on although they may.")
     own_variables = serializers.BooleanField(required=False, help_text="Set your own variables in it too.")
@@ -107,7 +107,7 @@ class StarterFilesSerializer(ModelSerializer[StarterFiles]):
         return {path: entry["size"] for path, entry in files.project.listing.items()} if files.project else {}
 
 
-class SourceSerializer(Strict):
+class StarterSourceSerializer(Strict):
     """Give one of `project`, `volume` and `git_url`."""
 
     project = VisibleRelation(queryset=Project.objects.all(), required=False, help_text="A folder that you have sent.")
@@ -126,7 +126,7 @@ class SourceSerializer(Strict):
         return attrs
 
 
-class UploadSerializer(Strict):
+class StarterUploadSerializer(Strict):
     files = serializers.DictField(help_text="By path: a file's bytes in base64, or null to remove a file or a folder.")
 
     def validate_files(self, files: dict[str, Any]) -> dict[str, bytes | None]:

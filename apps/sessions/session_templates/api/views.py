@@ -53,12 +53,12 @@ class TemplateViewSet(NamedViewSet[SessionTemplate]):
         templates.delete(self.get_object(), actor=self.caller)
         return Response(status=status.HTTP_204_NO_CONTENT)
 
-    @extend_schema(request=serializers.OpeningSerializer, responses=serializers.TemplateSessionSerializer)
+    @extend_schema(request=serializers.TemplateOpeningSerializer, responses=serializers.TemplateSessionSerializer)
     @action(detail=True, methods=["post"])
     @idempotent
     def open(self, request: Request, pk: str) -> Response:
         """Make, restore or resume your one session from it. One that is under way is left as it is."""
-        template, asked = self.get_object(), self.parse(serializers.OpeningSerializer)
+        template, asked = self.get_object(), self.parse(serializers.TemplateOpeningSerializer)
         terms = opening.Terms(asked.pop("staff_may_enter"), asked.pop("staff_may_collect"))
         opening.open_under(template, self.caller, terms, **asked)
         handouts.look_for_news(template)
@@ -78,11 +78,11 @@ class TemplateViewSet(NamedViewSet[SessionTemplate]):
         """Its starter files, and where they come from."""
         return self._show_files(self._get_own())
 
-    @extend_schema(request=serializers.SourceSerializer, responses=_FILES)
+    @extend_schema(request=serializers.StarterSourceSerializer, responses=_FILES)
     @files.mapping.put
     def choose_source(self, request: Request, pk: str) -> Response:
         """Hand these files out in place of its present ones. A volume or a repository is read in the background."""
-        template, asked = self._get_own(), self.parse(serializers.SourceSerializer)
+        template, asked = self._get_own(), self.parse(serializers.StarterSourceSerializer)
         if project := asked.get("project"):
             handouts.upload(template, lambda bundle: bundle.add_project(project), actor=self.caller, replace=True)
         elif volume := asked.get("volume"):
@@ -91,7 +91,7 @@ class TemplateViewSet(NamedViewSet[SessionTemplate]):
             handouts.take_from_git(template, asked["git_url"], asked["git_branch"], asked["folder"], actor=self.caller)
         return self._show_files(template)
 
-    @extend_schema(request=serializers.UploadSerializer, responses=_FILES)
+    @extend_schema(request=serializers.StarterUploadSerializer, responses=_FILES)
     @files.mapping.post
     def upload(self, request: Request, pk: str) -> Response:
         """Add, replace or remove some of its files. From then on they follow no volume or repository."""
@@ -103,7 +103,7 @@ class TemplateViewSet(NamedViewSet[SessionTemplate]):
                 else:
                     bundle.add(path, content)
 
-        template, files = self._get_own(), self.parse(serializers.UploadSerializer)["files"]
+        template, files = self._get_own(), self.parse(serializers.StarterUploadSerializer)["files"]
         handouts.upload(template, change, actor=self.caller)
         return self._show_files(template)
 
