@@ -17,6 +17,8 @@ from apps.audit.models import AuditEntry
 from apps.catalog.models import Image, Policy, Preset
 from apps.credits.models import SYSTEM_WALLET_ID
 from apps.fleet.models import Node, NodePool
+from apps.sessions.services import lifecycle
+from apps.sessions.states import MOVING_CAUSES, ParkCause
 from tests.pages.reading import Page
 from tests.support.forms import OpenForm, act
 from tests.support.world import fresh, wallet
@@ -136,6 +138,18 @@ def test_an_action_is_a_success_once_and_says_so_when_there_is_nothing_to_do(wor
         assert (level, text.startswith("There was nothing to do for")) == ("warning", True), action
 
 
+def test_changing_where_a_session_is_heading_counts_as_done(world, browser, alice):
+    world.park_here()
+    parking, moving = world.start(alice, count=1), world.start(alice)
+    do(browser, parking, "park")
+    parking.runs.update(park_cause=ParkCause.IDLE)
+    lifecycle.pause(moving, actor=alice)
+    moving.runs.update(stop_cause=min(MOVING_CAUSES))
+
+    for session, action in [(parking, "park"), (moving, "pause")]:
+        assert [do(browser, session, action)[0][0] for _ in range(2)] == ["success", "warning"]
+
+
 def test_the_count_is_of_the_rows_that_changed(world, browser):
     fenced, healthy = world.a100.devices.all()
     do(browser, fenced, "fence")
@@ -156,7 +170,8 @@ def test_an_empty_form_replaces_no_credential(world, browser):
 
 
 def test_checking_a_cluster_says_what_was_found(world, browser):
-    assert [level for level, _ in do(browser, world.cluster, "probe")] != ["error"]
+    [(level, text)] = do(browser, world.cluster, "probe")
+    assert (level != "error", text.startswith("Checked lab.")) == (True, True)
     world.lab.unreachable = True
     [(level, text)] = do(browser, world.cluster, "probe")
     assert (level, text.startswith("Checked lab.")) == ("error", True)

@@ -173,6 +173,7 @@ def pause(session: Session, *, actor: User | None, reason: str = "") -> None:
         stop(session, reason, actor=actor)
     elif _keep_from_moving(session):
         timeline.explain(session, reason)  # In place of one that says that it resumes by itself.
+        audit.record("session.pause", session, actor=actor, after={"reason": reason})
     if plan.tells_owner:
         timeline.tell_owner(session, "was paused", f"{reason} Your files are kept.")
 

@@ -4,6 +4,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.accounts.models import User
+from apps.audit import services as audit
 from apps.core import suspension
 from apps.core.errors import Refusal
 from apps.sessions.models import Session
@@ -35,6 +36,8 @@ def park(session: Session, *, actor: User) -> None:
     elif session.state == State.RESUMING:
         returns.stop_waiting(run, f"{reason} It no longer waits for its cards.", actor=actor)
     elif session.state == State.PARKING:
+        if (run.park_cause, run.cards_wanted_at) != (ParkCause.REQUESTED, None):
+            audit.record("session.park", session, actor=actor, after={"reason": reason})
         run.park_cause, run.cards_wanted_at, run.cells_ask_since = ParkCause.REQUESTED, None, timezone.now()
         run.save(update_fields=["park_cause", "cards_wanted_at", "cells_ask_since"])
     else:
