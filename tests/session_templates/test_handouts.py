@@ -4,6 +4,7 @@ import base64
 import io
 import stat
 import zipfile
+from datetime import timedelta
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -72,10 +73,14 @@ def test_a_paused_session_catches_up_when_it_runs_even_after_weeks_and_a_slow_fi
 
     world.lab.file_servers.slow_to_start = True
     course.open()
-    world.lab.file_servers.slow_to_start = False
-    world.advance(seconds=2)
+    assert course.row().waits_for == "Copying the starter files."
+    world.advance(minutes=5, seconds=1, step=timedelta(minutes=6))
     course.catch_up()
-    assert course.files_in(session) == {"a": "three"}
+    assert "Downloading the image" in course.row().delivery_problem
+    world.lab.file_servers.slow_to_start = False
+    world.outage(seconds=30)
+    course.catch_up()
+    assert (course.files_in(session), course.row().delivery_problem) == ({"a": "three"}, "")
 
 
 def test_what_is_in_the_way_is_kept_and_a_damaged_record_replaces_nothing(course, tmp_path):
@@ -153,5 +158,6 @@ def test_a_volume_is_handed_out_as_it_was_when_the_lead_asked(course, world):
     api.put(f"{course.url}/files", {"volume": volume.pk, "folder": "typo"})
     course.catch_up()
     assert "typo" in handed_out(course)["problem"]
+    assert "typo" in course.lead.notifications.get(title__contains="could not be fetched").body
     assert course.files_in(session) == {"task.py": "two"}
     assert api.put(f"{course.url}/files", {"volume": course.personal(course.student).pk}).status_code == 403

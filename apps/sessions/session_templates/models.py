@@ -227,18 +227,18 @@ class TemplateSession(models.Model):
         return f"{self.template} for {self.user}"
 
     @property
-    def lacks_files(self) -> bool:
+    def awaited_edition(self) -> int:
+        """Of the starter files, or 0 if it has the latest. The first may still be on its way from its source."""
         files = getattr(self.template, "starter_files", None)
-        return files is not None and self.edition < files.edition
+        latest = (files.edition or int(files.fetch_asked_at is not None)) if files else 0
+        return latest if latest > self.edition else 0
 
     @property
     def waits_for(self) -> str:
         """What is still under way in a session that runs. Nobody has to wait for it."""
         if not self.session.is_open:
             return ""
-        files = getattr(self.template, "starter_files", None)
-        is_first_fetch = files is not None and files.fetch_asked_at and not files.edition
-        if is_first_fetch or (self.lacks_files and not self.delivery_problem):
+        if self.awaited_edition and not self.delivery_problem:
             return "Copying the starter files."
         return "Running the setup command." if self.setup_state == SetupState.RUNNING else ""
 

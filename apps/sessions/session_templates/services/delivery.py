@@ -20,7 +20,10 @@ from apps.sessions.workspaces.services import file_servers
 from gsharectl.transfer.entries import FileError, Interrupted, shown
 
 LEASE = timedelta(minutes=3)
-AFTER_INTERRUPTION, AFTER_REFUSAL = timedelta(seconds=1), timedelta(minutes=2)
+PATIENCE = timedelta(minutes=5)  # With a file server that does not start, before its owner is told why.
+AFTER_INTERRUPTION = timedelta(seconds=1)
+AFTER_LONG_INTERRUPTION = timedelta(seconds=30)
+AFTER_REFUSAL = timedelta(minutes=2)
 AT_ONCE = 2  # In one process, which leaves threads to billing and starting.
 IN_ONE_TASK = 20
 _TURNS = threading.BoundedSemaphore(AT_ONCE)
@@ -82,8 +85,13 @@ def _deliver(link_id: str) -> None:
         if files.project is None:
             raise Refusal("The template has no starter files.")
         outcome = Merge(workspace, files.project, files.edition, seen.wants_missing_files, lease.keep).carry_out()
-    except Interrupted:
-        lease.row.update(delivery_due_at=timezone.now() + AFTER_INTERRUPTION)
+    except Interrupted as error:
+        now = timezone.now()
+        owed_since = max(seen.session.state_changed_at, files.handed_out_at or now)
+        if now - owed_since < PATIENCE or not seen.awaited_edition:
+            lease.row.update(delivery_due_at=now + AFTER_INTERRUPTION)
+        else:
+            lease.row.update(delivery_due_at=now + AFTER_LONG_INTERRUPTION, delivery_problem=str(error))
     except (FileError, Refusal) as error:
         lease.row.update(delivery_due_at=timezone.now() + AFTER_REFUSAL, delivery_problem=str(error))
     else:

@@ -1,13 +1,14 @@
 """Choosing what a template hands out. Each change to the files is an edition, which `delivery` takes to sessions."""
 
 import hashlib
+import threading
 import zlib
 from collections.abc import Callable
 from datetime import timedelta
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.accounts.models import User
@@ -15,6 +16,7 @@ from apps.audit import services as audit
 from apps.core import secret_store
 from apps.core.errors import Refusal, describe
 from apps.core.tasks import nudge, nudge_first
+from apps.notifications.services import notify
 from apps.sessions.projects.limits import PIECE_BYTES
 from apps.sessions.projects.listings import Entry
 from apps.sessions.projects.services import projects
@@ -32,6 +34,8 @@ Source = StarterFiles.Source
 FETCH_LEASE = timedelta(minutes=10)
 FETCH_PATIENCE = timedelta(minutes=10)  # With a file server that does not start.
 LOOK_AGAIN_AFTER = timedelta(minutes=1)
+AT_ONCE = 2  # In one process. A slow server must leave threads to billing and starting.
+_TURNS = threading.BoundedSemaphore(AT_ONCE)
 _NO_SOURCE = {
     "volume": None,
     "git_url": "",
@@ -96,32 +100,55 @@ def look_for_news(template: SessionTemplate) -> None:
 
 
 def nudge_due() -> None:
-    nudge_first("fetch_starter_files", list(StarterFiles.objects.filter(_is_due()).values_list("pk", flat=True)))
+    due = StarterFiles.objects.filter(_is_due()).order_by("fetch_asked_at")
+    nudge_first("fetch_starter_files", list(due.values_list("pk", flat=True)[: 2 * AT_ONCE]))
 
 
 def fetch(template_id: str) -> None:
-    row, until = StarterFiles.objects.filter(pk=template_id), timezone.now() + FETCH_LEASE
-    if not row.filter(_is_due()).update(fetch_lease_until=until):
+    if not _TURNS.acquire(blocking=False):
         return
-    files = row.select_related("chosen_by", "volume").get()
-    ours = row.filter(fetch_lease_until=until, fetch_asked_at=files.fetch_asked_at)  # Unless it was asked anew.
-    done = {"fetch_asked_at": None, "fetched_at": timezone.now()}
+    row, until = StarterFiles.objects.filter(pk=template_id), timezone.now() + FETCH_LEASE
+    try:
+        if row.filter(_is_due()).update(fetch_lease_until=until):
+            _fetch(row.select_related("template", "chosen_by", "volume").get())
+    finally:
+        _TURNS.release()
+        row.filter(fetch_lease_until=until).update(fetch_lease_until=None)
+
+
+def _fetch(files: StarterFiles) -> None:
     try:
         fetched = git.fetch(files) if files.source == Source.GIT else git.Fetched("", _read_volume(files))
         with transaction.atomic():
-            if current := ours.select_for_update().first():
+            if current := _if_still_asked(files).select_for_update().first():
                 if fetched:
                     current.git_commit = fetched.commit
                     _hand_out(current, fetched.bundle, actor=None)
-                ours.update(**done)
+                _if_still_asked(files).update(fetch_asked_at=None, fetched_at=timezone.now())
     except Interrupted as error:
-        ours.filter(fetch_asked_at__lt=timezone.now() - FETCH_PATIENCE).update(problem=str(error), **done)
+        if files.fetch_asked_at and timezone.now() - files.fetch_asked_at > FETCH_PATIENCE:
+            _give_up(files, str(error))
     except FileError as error:
-        ours.update(problem=str(error), **done)
+        _give_up(files, str(error))
     except (Refusal, ValidationError) as error:
-        ours.update(problem=describe(error), git_commit="", **done)
-    finally:
-        row.filter(fetch_lease_until=until).update(fetch_lease_until=None)
+        _give_up(files, describe(error))
+    except Exception:
+        _give_up(files, "The cause is in the server's log.")  # Or it would be tried for ever.
+        raise
+
+
+def _if_still_asked(files: StarterFiles) -> QuerySet[StarterFiles]:
+    """Empty if another source has been chosen since it was read."""
+    return StarterFiles.objects.filter(pk=files.pk, fetch_asked_at=files.fetch_asked_at)
+
+
+@transaction.atomic
+def _give_up(files: StarterFiles, problem: str) -> None:
+    """A token can expire in the middle of a term, when nobody looks at the template's page."""
+    ended = {"problem": problem, "git_commit": "", "fetch_asked_at": None, "fetched_at": timezone.now()}
+    if _if_still_asked(files).update(**ended) and problem != files.problem:
+        title = f"The starter files of “{files.template}” could not be fetched"
+        notify(files.chosen_by, title, problem, path=files.template.get_absolute_url())
 
 
 def _is_due() -> Q:

@@ -34,7 +34,7 @@ def prepare(run: Run) -> dict[str, str]:
         row.update(setup_state="", setup_output="")
         return variables
     row.update(setup_state=SetupState.RUNNING, setup_digest=template.setup_digest, setup_output="")
-    edition = template.starter_files.edition if link.lacks_files else 0
+    edition = link.awaited_edition
     return variables | setup_command.variables(template.setup_command, digest=template.setup_digest, edition=edition)
 
 
