@@ -1,7 +1,11 @@
 """No two things that a person chooses between look alike."""
 
+from contextlib import suppress
+from threading import Barrier, BrokenBarrierError
+
 import pytest
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.urls import reverse
 
 from apps.accounts.models import Group, Membership, Organization
@@ -12,6 +16,7 @@ from apps.credits.services import wallet_of
 from apps.fleet.models import Cluster, NodePool
 from tests.pages.reading import count_queries, visit
 from tests.support.forms import OpenForm
+from tests.support.races import at_once
 from tests.support.world import fresh
 
 embedded = pytest.mark.embedded
@@ -88,6 +93,20 @@ def test_a_name_that_differs_only_in_case_or_spacing_is_refused(world):
     ]:
         with pytest.raises(ValidationError, match=f"is called “{taken}”"):
             audit.create(row, actor=None)
+
+
+@pytest.mark.postgres
+@pytest.mark.django_db(transaction=True)
+def test_of_two_spellings_that_are_given_at_once_only_one_is_made():
+    def make(name):
+        with suppress(ValidationError), transaction.atomic():
+            audit.create(Organization(name=name), actor=None)
+            with suppress(BrokenBarrierError):
+                both_made.wait(timeout=0.5)  # Without the lock, the other would get here before this commits.
+
+    both_made = Barrier(2)
+    at_once(lambda: make("Physics"), lambda: make("physics"))
+    assert Organization.objects.count() == 1
 
 
 @embedded
