@@ -46,6 +46,8 @@ nav:
       - lead/limits.md
       - lead/templates.md
       - lead/lessons.md
+      - lead/collecting.md
+      - lead/end-of-term.md
       - lead/reports-and-audit.md
       - lead/team-metrics.md
   - For operators:
