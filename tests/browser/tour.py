@@ -18,7 +18,9 @@ from django.db import transaction
 from django.template.loader import render_to_string
 from django.test import RequestFactory
 from django.urls import reverse
+from django.utils import timezone
 
+from apps.accounts.models import Group
 from apps.people.models import Invitation
 from apps.people.services import invitations
 from apps.signin.models import AuthenticatorApp
@@ -108,6 +110,12 @@ def others(scene):
     yield Visit("anon", urlsplit(invitations.hand_over(invitation, actor=scene.world.admin).url).path)
     yield Visit("owner", f"{reverse('delete_file', args=[scene.session.pk])}?path=notes.txt")
     yield Visit("group", reverse("take_back_credits", args=[scene.world.group.pk]), {"who": "everyone"})
+    yield Visit("org", reverse("manage_collections", args=[scene.world.group.pk]))
+    yield Visit("group", reverse("manage_lesson", args=[scene.world.group.pk]), {"action": "pause all"})
+    yield Visit("stranger", reverse("template_link", args=scene.arguments["sessiontemplate"]))
+    ended = scene.world.new_group("Last term")
+    Group.objects.filter(pk=ended.pk).update(archived_at=timezone.now())
+    yield Visit("super", reverse("manage_term", args=[ended.pk]))
     yield Visit("super", f"{reverse('monitoring')}?range=never")
     yield Visit("super", "/")
     yield Visit("owner", "/nowhere")
