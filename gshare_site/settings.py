@@ -560,7 +560,7 @@ CELERY_WORKER_PREFETCH_MULTIPLIER = 1 if REDIS_URL else 0  # The in-memory broke
 env.topic("mail and time")
 
 TIME_ZONE = env.text(
-    "GSHARE_TIME_ZONE", "UTC", about="The time zone of the times that are shown, and of a month's end."
+    "GSHARE_TIME_ZONE", "UTC", about="The time zone of times and months, where an organization has chosen none."
 )
 if TIME_ZONE != "UTC" and TIME_ZONE not in available_timezones():
     env.refuse("GSHARE_TIME_ZONE", "a time zone such as Europe/Berlin")

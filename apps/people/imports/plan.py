@@ -232,7 +232,7 @@ def _find_outsiders(steps: list[Step], target: Target) -> None:
         if user != target.actor and (user.pk not in inside or (user.pk, group.pk) in left):
             step.needs_consent, step.invitations = True, earlier[user.email, group.pk]
             if step.invitations and (latest := step.invitations[0]).state not in ("accepted", "revoked", "expired"):
-                step.is_offer_open = still_runs(latest.created_by, group)
+                step.is_offer_open = not latest.already_added and still_runs(latest.created_by, group)
 
 
 def _decide_invitation(step: Step) -> None:

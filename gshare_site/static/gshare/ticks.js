@@ -6,6 +6,8 @@ for (const bar of document.querySelectorAll("[data-ticks]")) {
   const clear = bar.querySelector("button");
   const boxes = [...all.form.elements].filter((each) => each.type === "checkbox" && each.name === bar.dataset.ticks);
   const here = new Set(boxes.map((box) => box.value));
+  const button = [...all.form.elements].find((each) => each.dataset.withTicks); // It says what the ticks add to it.
+  const label = button?.textContent;
   const key = `ticks ${location.pathname} ${bar.dataset.ticks}`;
 
   // Once they have been acted on, they must not be there for the next action.
@@ -20,6 +22,7 @@ for (const bar of document.querySelectorAll("[data-ticks]")) {
     all.checked = seen > 0 && seen === boxes.length;
     all.indeterminate = seen > 0 && !all.checked;
     packed.value = [...ids].join(" ");
+    if (button) button.textContent = ids.size ? `${button.dataset.withTicks} ${ids.size}` : label;
     clear.disabled = !ids.size;
     bar.querySelector("[role=status]").textContent =
       `${ids.size || "None"} ticked${unseen.length ? `, ${unseen.length} of them not shown here` : ""}`;
