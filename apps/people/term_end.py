@@ -89,7 +89,7 @@ class TermEndPlan:
         group, days = self.group, FILES_KEPT_AFTER_TERM.days
         found = [
             comfort(
-                "Everyone is told now, and again a day before.",
+                "Everyone is told at once, and reminded a day before.",
                 "They get a page for downloading their files. Until the end, work goes on and you can call it off.",
             ),
             loss(

@@ -124,6 +124,7 @@ def test_everyone_is_warned_and_files_can_be_had_for_two_weeks_after_the_end(wor
     next_term.start(fresh(world.group), "Vision II", actor=scene.lead)  # Which takes the pool.
 
     sweep(world, days=13)
+    assert "Download your files" in visit(world.signed_in(scene.student), "/")
     links = visit(world.signed_in(scene.student), warning.path).values_of("href")
     assert [sum(row.pk in link for link in links) for row in (session, mine, data)] == [2, 2, 0]
     assert files_of(folders.of(fresh(session), scene.student)).read("thesis", max_bytes=10) == b"kept"

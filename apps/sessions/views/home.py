@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from django.db.models import Q
+from django.db.models import F, Q
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -54,7 +54,8 @@ def home(request: SignedInRequest) -> HttpResponse:
 def _ending_terms(user: User) -> GroupQuerySet:
     """Those in which they have files to take, from a month before the end."""
     now = timezone.now()
-    kept = user.sessions.filter(~Q(state=State.TERMINATED) | Q(purge_due_at__gt=now))
+    ended_with_it = Q(purge_due_at__gt=now, group__archived_at__lte=F("state_changed_at"))  # Others go sooner.
+    kept = user.sessions.filter(~Q(state=State.TERMINATED) | ended_with_it)
     ending = Group.objects.filter(term_ends_at__lte=now + timedelta(days=30), pk__in=kept.values("group"))
     return ending.select_related("organization")
 

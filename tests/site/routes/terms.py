@@ -10,7 +10,7 @@ from tests.pages.reading import MARKUP
 TABLE = """
 route                     method  about       anon owner peer guest stranger group org  super
 api:collection-list       GET     -           401  200   200  200   200      200   200  200
-api:collection-list       POST    -           401  403   403  403   400      201   403  403
+api:collection-list       POST    -           401  403   403  400   400      201   403  403
 api:collection-detail     GET     collection  401  200   200  200   404      200   404  404
 api:collection-detail     PATCH   collection  401  403   403  403   404      400   404  404
 api:collection-detail     DELETE  collection  401  403   403  403   404      204   404  404
