@@ -26,6 +26,7 @@ from workers.gateway.visits import Visit, Visits
 from workers.gateway.wishes import Wishes
 
 _PROXIED_PORT = re.compile(r"proxy/(?P<port>[1-9][0-9]{0,4})(?P<slash>/|(?=\?|\Z))")
+_OWN_TARGET = re.compile(r"/(?!/)[\w/.%?=&-]*", re.ASCII)
 _USUAL_PORT = re.compile(r":(80|443)\Z")
 _VISIT_ENDED = (
     "You signed out, its share ended, or it was paused or restarted. Keep this tab, and open the session from gShare "
@@ -73,7 +74,13 @@ class Gateway:
             return problem(denial.status, "This session is not open to you", str(denial))
         except Away:
             message = "Your session keeps running, but nobody new can enter until gShare is back."
-            return problem(HTTPStatus.SERVICE_UNAVAILABLE, "gShare cannot be reached just now", message)
+            response = problem(HTTPStatus.SERVICE_UNAVAILABLE, "gShare cannot be reached just now", message)
+            if request.path.endswith(f"/{ENTER_PATH}") and _OWN_TARGET.fullmatch(
+                onward := request.query.get("next", "")
+            ):
+                # The link may be spent by now. Where it led, a browser without a cookie is sent for another.
+                response.headers["Refresh"] = f"5; url={onward}"
+            return response
         except Unreachable as failure:
             return problem(HTTPStatus.BAD_GATEWAY, "The session cannot be reached", str(failure))
 

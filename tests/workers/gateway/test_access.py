@@ -204,6 +204,14 @@ def test_without_the_control_plane_those_who_are_in_stay_for_15_minutes_and_nobo
     assert browser.call("GET", "api").ok
 
 
+def test_a_browser_whose_link_found_the_control_plane_away_tries_again_and_only_here(scene, session):
+    link = scene.link(session)
+    scene.site.fail("POST", *[502] * 20)
+
+    assert Browser().open(link).headers["Refresh"] == "5; url=/lab"
+    assert "Refresh" not in Browser().open(link.replace("next=", "next=%2F")).headers
+
+
 def test_gateway_whose_token_was_replaced_keeps_nobody_in(scene, browser):
     operators.issue_gateway_token(scene.cluster, actor=None)
     scene.gateway.check()
