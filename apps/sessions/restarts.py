@@ -55,7 +55,7 @@ def plan(session: Session, run: Run, fleet: Fleet) -> RestartPlan:
         if not isinstance(fleet.decide(session), Place):
             is_tied = session.workspace_nodes == [run.node.name]
             elsewhere = "Its files are only there" if is_tied else "No other node has room for it"
-            raise PlaceClosed(f"{why} {elsewhere}, so it would stop and not start again. It goes on running.")
+            raise PlaceClosed(f"{why} {elsewhere}, so it would stop and not start again.")
     kept = storage_checks.without_lost(session).chosen_volumes
     lost = [volume.name for volume in session.chosen_volumes if volume not in kept]
     return RestartPlan(run, price, why, lost)

@@ -9,6 +9,8 @@ from django.db.models import Q
 from apps.accounts.models import User
 from apps.core.plans import Consequence, comfort, loss, remark
 from apps.core.wording import counted, listed
+from apps.scheduling.placement import Impossible
+from apps.sessions.capacity import Fleet
 from apps.sessions.models import Dependency, Job, JobQuerySet, Session, Sweep
 from apps.sessions.projects import outputs
 from apps.sessions.states import JobState, RunPhase, State
@@ -96,9 +98,14 @@ class PausePlan(_StopPlan):
             said.append(remark(f"{_jobs_are(held)} waiting to run in it, and can then begin, at the usual price."))
         else:
             said.append(comfort("Files are kept,", "and a paused session costs nothing."))
-        if self.session.state != State.QUEUED:
-            said.append(remark("Others can use its hardware, so resuming may mean a wait."))
-        return said + self._of_its_owner()
+        return said + self._of_resuming() + self._of_its_owner()
+
+    def _of_resuming(self) -> list[Consequence]:
+        is_own = self.cancellations.actor == self.session.owner  # The reason is addressed to its owner.
+        if is_own and isinstance(decision := Fleet.load().decide(self.session), Impossible):
+            return [loss("It could not be resumed.", decision.reason)]
+        may_wait = remark("Others can use its hardware, so resuming may mean a wait.")
+        return [] if self.session.state == State.QUEUED else [may_wait]
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,13 @@ def test_a_restart_on_a_full_node_keeps_its_cards_at_the_price_that_it_names(wor
     assert (state(session), session.runs.count()) == ("running", 2)
 
 
+def test_pausing_on_a_node_that_is_now_anothers_says_that_there_is_no_way_back(world, alice, client):
+    session = world.start(alice)
+    assert "resuming may mean a wait" in question(client, "pause", session)
+    dedicate(world, Node.objects.get())
+    assert "It could not be resumed. Every node" in question(client, "pause", session)
+
+
 def test_an_owner_is_told_if_the_node_closes_while_the_restart_is_under_way(world, alice):
     session = world.start(alice)
     lifecycle.restart(session, actor=alice)
