@@ -109,10 +109,12 @@ class BaseAdmin(admin.ModelAdmin[Row]):
         done: str,
         *,
         unchanged: str = "",
+        form: forms.Form | None = None,
     ) -> None:
         """Run an action row by row, so that one refusal does not undo the rest.
 
         A row counts as done only if the service wrote an audit entry. `unchanged` says why it might not have.
+        If every row is refused, the reasons become errors of the `form`, so that its answers can be mended.
         """
         changed, untouched, refusals = 0, [], []
         for row in rows:
@@ -130,10 +132,13 @@ class BaseAdmin(admin.ModelAdmin[Row]):
         if untouched:
             message = f"There was nothing to do for {listed([str(row) for row in untouched])}. {unchanged}"
             self.message_user(request, message.strip(), messages.WARNING)
-        for refusal in refusals[:MOST_REFUSALS_SHOWN]:
-            self.message_user(request, refusal, messages.ERROR)
         if len(refusals) > MOST_REFUSALS_SHOWN:
-            self.message_user(request, f"{len(refusals) - MOST_REFUSALS_SHOWN} more were refused.", messages.ERROR)
+            refusals[MOST_REFUSALS_SHOWN:] = [f"{len(refusals) - MOST_REFUSALS_SHOWN} more were refused."]
+        for refusal in refusals:
+            if form and form.fields and not (changed or untouched):
+                form.add_error(None, refusal)
+            else:
+                self.message_user(request, refusal, messages.ERROR)
 
     def confirm(
         self,
@@ -148,10 +153,9 @@ class BaseAdmin(admin.ModelAdmin[Row]):
     ) -> HttpResponse | None:
         """`for_each`, once the admin has read the warning. The form's answers go to the service as keywords."""
         form = forms.Form(answer_of(request)) if form is None else form
-        if not form.is_valid():
-            return self.ask(request, "Confirm", warning, form, rows)
-        self.for_each(request, rows, partial(service, **form.cleaned_data), done, unchanged=unchanged)
-        return None
+        if form.is_valid():
+            self.for_each(request, rows, partial(service, **form.cleaned_data), done, unchanged=unchanged, form=form)
+        return None if form.is_valid() else self.ask(request, "Confirm", warning, form, rows)
 
     def tell(self, request: HttpRequest, title: str, lines: list[str]) -> HttpResponse:
         context = {**self.admin_site.each_context(request), "title": title, "lines": lines, "opts": self.opts}

@@ -89,7 +89,7 @@ class GroupAdmin(ServiceAdmin[Group]):
         ("archived_at", admin.EmptyFieldListFilter),
     ]
     list_select_related = ["organization"]
-    search_fields = ["name", "namespace", "=id"]
+    search_fields = ["name", "organization__name", "namespace", "=id"]
     ordering = ["name"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:

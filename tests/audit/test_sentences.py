@@ -83,6 +83,16 @@ def test_ids_become_names_after_deletion_too_but_only_those_that_the_reader_may_
 
 
 @embedded
+def test_a_lead_neither_reads_nor_finds_a_jobs_name_which_can_quote_its_command(world, alice):
+    session = world.ask("pause", world.start(alice))
+    world.api(alice).post("/api/v1/jobs", {"name": "hunter2", "command": ["true"], "session": session.pk})
+    lead = world.person("lead", role=Role.GROUP_ADMIN)
+
+    assert ["hunter2" in str(latest(reader, "job.submit").facts) for reader in (world.admin, lead)] == [True, False]
+    assert [found(world, reader, "hunter2 job.submit") for reader in (world.admin, lead)] == [["job.submit"], []]
+
+
+@embedded
 def test_a_page_of_names_takes_as_many_queries_as_one_entry(world, alice):
     def queries():
         with CaptureQueriesContext(connection) as captured:

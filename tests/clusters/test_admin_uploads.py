@@ -14,13 +14,16 @@ from tests.support.kubeconfig import KUBECONFIG, TOKEN
 pytestmark = [pytest.mark.embedded, pytest.mark.quick]
 
 
+TWO_CONTEXTS = KUBECONFIG.replace("current-context: main", "").replace(
+    "contexts: [", "contexts: [{name: old, context: {cluster: main}}, "
+)
+
+
 @pytest.fixture
 def asked_to_choose(world):
     world.fakes["new"] = FakeCluster("uid-new", [node("gpu1", cards=1)])
-    two = KUBECONFIG.replace("current-context: main", "")
-    two = two.replace("contexts: [", "contexts: [{name: old, context: {cluster: main}}, ")
     form = OpenForm(world.signed_in(world.admin), reverse("admin:fleet_cluster_add"), having="name")
-    return form.save(name="new", kubeconfig_file=SimpleUploadedFile("<config>", two.encode("utf-16")))
+    return form.save(name="new", kubeconfig_file=SimpleUploadedFile("<config>", TWO_CONTEXTS.encode("utf-16")))
 
 
 def test_a_kubeconfig_survives_one_error_after_another(asked_to_choose):
@@ -34,6 +37,17 @@ def test_a_kubeconfig_survives_one_error_after_another(asked_to_choose):
     assert "Give the Prometheus URL that they are for." in without_url.response.text
     assert without_url.save(prometheus_token_kept=[]) is None
     assert Cluster.objects.get(name="new").nodes.count() == 1
+
+
+def test_it_survives_when_a_clusters_credential_is_replaced(world):
+    browser, path = world.signed_in(world.admin), reverse("admin:fleet_cluster_changelist")
+    asked = browser.post(path, {"action": "reconnect", "_selected_action": world.cluster.pk})
+    form = OpenForm(browser, path, having="context", response=asked)
+
+    form = form.save(kubeconfig_file=SimpleUploadedFile("config", TWO_CONTEXTS.encode()))
+    assert "Choose one of: main, old." in form.response.text
+    assert form.save(context="main") is None
+    assert "Checked and saved 1 cluster." in browser.get(path).text
 
 
 def test_a_new_upload_replaces_the_kept_one(asked_to_choose):

@@ -38,7 +38,7 @@ def test_a_lead_saves_and_edits_a_template_on_its_page(course, world):
     edited = fresh(template)
     assert (edited.name, edited.description, edited.revision) == ("Week 2", "By a colleague", 1)
     assert (edited.variables, edited.staff_may_enter) == (template.variables, True)
-    assert "already has a template of this name" in Page(submit(browser, path, name="Lab"))
+    assert "Another template is called “Lab”" in Page(submit(browser, path, name="lab"))
     assert "Line 2: PATH cannot be set" in Page(submit(browser, path, variables="A=1\nPATH=/bin"))
 
 

@@ -13,6 +13,7 @@ from apps.catalog.models import Image, Offering, Preset
 from apps.core.fields import id_field
 from apps.core.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH, MAX_PATH_LENGTH
 from apps.core.models import LockingQuerySet
+from apps.core.names import check_name_is_distinct
 from apps.sessions.models import GpuColumns, Session
 from apps.sessions.orders import Size
 from apps.sessions.pricing import Price
@@ -102,6 +103,9 @@ class SessionTemplate(GpuColumns):
 
     def get_absolute_url(self) -> str:
         return reverse("template", args=[self.pk])
+
+    def clean(self) -> None:
+        check_name_is_distinct(self, SessionTemplate.objects.filter(group=self.group_id, owner=self.owner_id))
 
     @property
     def link(self) -> str:
