@@ -45,8 +45,6 @@ _WORDINGS = {
     "credit_request.create": "{actor} asked for {amount}",
     "device.fail": "{target} failed",
     "device.return": "{actor} returned {target} to service",
-    "group.end_term": "{actor} set the end of term of {target} to {term_ends_at}",
-    "group.keep_term": "{actor} called off the end of term of {target}",
     "group.end_term": "{actor} set the end of the term of {target} to {term_ends_at}",
     "group.keep_term": "{actor} called off the end of the term of {target}",
     "group.start_next_term": "{actor} started “{next_term}” as the next term of {target}",

@@ -35,11 +35,6 @@ def key_of(text: str) -> str:
     return "".join(words_of(text))
 
 
-def folded(name: str) -> str:
-    """How groups' names are compared."""
-    return " ".join(normalize("NFKC", name).split()).casefold()
-
-
 def address_in(text: str) -> str:
     if named := _NAMED_ADDRESS.fullmatch(text):
         text = named[2]

@@ -8,9 +8,10 @@ from functools import cached_property
 
 from django.core.exceptions import ValidationError
 
+from apps.core.names import folded
 from apps.core.wording import listed
 from apps.people.imports import vocabulary
-from apps.people.imports.cells import address_in, folded, is_address, key_of, words_of
+from apps.people.imports.cells import address_in, is_address, key_of, words_of
 from apps.people.imports.vocabulary import LOGIN, NAMES, SOMEONE_ELSE, Meaning
 
 MOST_COURSE_CREDITS = 30  # A whole semester, in ECTS.

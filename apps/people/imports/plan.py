@@ -11,11 +11,11 @@ from apps.accounts.models import Group, GroupQuerySet, Membership, Organization,
 from apps.accounts.scopes import Scope
 from apps.core.amounts import format_credits
 from apps.core.errors import Refusal
+from apps.core.names import folded
 from apps.core.wording import counted, listed
 from apps.credits.services.wallets import peek
 from apps.people import consent
 from apps.people.authority import check_may_grant
-from apps.people.imports.cells import folded
 from apps.people.imports.columns import Destination
 from apps.people.imports.rows import Row
 from apps.people.models import Departure, ImportedCredit, Invitation

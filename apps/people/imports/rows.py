@@ -14,9 +14,10 @@ from openpyxl.cell.cell import ERROR_CODES
 
 from apps.accounts.models import Role
 from apps.core.limits import MAX_NAME_LENGTH
+from apps.core.names import folded
 from apps.core.wording import listed
 from apps.people.imports import cells, vocabulary
-from apps.people.imports.cells import folded, is_address, text_of
+from apps.people.imports.cells import is_address, text_of
 from apps.people.imports.columns import Column, Destination, Guesser
 from apps.people.imports.files import MAX_CELL_LENGTH, UNCALCULATED, Cells, Table, read_table
 from apps.people.imports.header import Line, find_header, promise_of, usual_width, width_of

@@ -13,9 +13,9 @@ from apps.accounts.models import User
 from apps.accounts.scopes import scope_field
 from apps.audit import services as audit
 from apps.core.amounts import credits_decimal
+from apps.core.names import folded
 from apps.core.wording import listed
 from apps.people.imports.absent import Absentee, find_absent
-from apps.people.imports.cells import folded
 from apps.people.imports.files import ENCODINGS, samples
 from apps.people.imports.plan import Report, Result, Target, destination_of, preview
 from apps.people.imports.rows import Choices, Layout, Roster, Row, read_roster
