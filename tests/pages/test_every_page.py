@@ -28,7 +28,8 @@ def pages(world, alice, client):
     billing.pause_with_notice(session, actor=world.admin)
     token, _secret = issue_token(alice, name=MARKUP, actor=alice)
     paths = ["/", "/sessions/new/", "/wallet/", "/inbox/", "/tokens/", f"/tokens/{token.pk}/revoke/"]
-    paths += [session.get_absolute_url() + end for end in ("", "log/", "pause/", "restart/", "terminate/")]
+    paths += [session.get_absolute_url() + end for end in ("", "log/", "pause/", "terminate/")]
+    paths += [f"{world.start(alice, name=MARKUP).get_absolute_url()}restart/"]  # The first has had notice.
     paths += [f"/teams/{world.group.pk}/"]
     paths += ["/accounts/logout/", "/accounts/password/change/"]
     return {path: visit(client, path) for path in paths}
