@@ -28,9 +28,8 @@ def return_unused(funder: Scope) -> None:
 
 def sweep() -> None:
     """Also finds what a run or a refund left behind, and memberships whose end nothing announced."""
-    for_each(_left_behind().values_list("funder_id", flat=True).distinct(), _return_to)
     archived = Wallet.objects.filter(group__archived_at__isnull=False, balance_micros__gt=0)
-    for_each(archived.values_list("group", flat=True), empty_archived)
+    for_each(_left_behind().values_list("funder_id", flat=True).union(archived.values_list("group")), _return_to)
 
 
 @transaction.atomic
@@ -45,7 +44,11 @@ def empty_archived(group_id: str) -> None:
 
 
 def _return_to(funder_id: str) -> None:
-    return_unused(Group.objects.filter(pk=funder_id).first() or Organization.objects.get(pk=funder_id))
+    group = Group.objects.filter(pk=funder_id).first()
+    if group and group.archived_at:
+        empty_archived(group.pk)
+    else:
+        return_unused(group or Organization.objects.get(pk=funder_id))
 
 
 def _left_behind() -> QuerySet[Share]:
