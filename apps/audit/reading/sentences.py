@@ -40,7 +40,7 @@ _WORDINGS = {
     "class.start": "{actor} had students' sessions started in {target}, from the template “{template}”",
     "cluster.clean_up": "{actor} cleaned up after {target}",
     "cluster.remove_gateway": "{actor} removed the gateway of {target}",
-    "collection.create": "{actor} had the folder “{label}” collected",
+    "collection.create": "{actor} asked for the folder “{label}” to be collected",
     "collection.retry": "{actor} had unread folders of {target} tried again",
     "credit_request.create": "{actor} asked for {amount}",
     "device.fail": "{target} failed",
