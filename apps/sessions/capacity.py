@@ -216,7 +216,7 @@ class Fleet:
 
     @cached_property
     def _spare_seats(self) -> SpareSeats:
-        return SpareSeats(self.machines.values())
+        return SpareSeats(self.booked.classes, self.machines.values())
 
     def _beside_cards(self, request: Request) -> Request:
         """Its first run may tie its files to a node or a cluster. With no cards to be had, it goes anywhere."""

@@ -93,7 +93,7 @@ def test_each_refusal_is_shown_stalls_nobody_and_spends_no_private_credit(world,
     assert (session_of(rich), session_of(late), wallet(rich).held_micros) == (None, None, 0)
     page = visit(world.signed_in(lead), f"/manage/{world.group.pk}/lesson/")
     assert "2 started, 6 not started" in page
-    assert starts.OPTED_OUT in page
+    assert f"Not started: {starts.OPTED_OUT}" in page
 
 
 @pytest.mark.embedded

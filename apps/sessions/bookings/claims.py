@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Self
 
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.scheduling.bookings import (
@@ -23,7 +24,7 @@ from apps.scheduling.bookings import (
 from apps.scheduling.decisions import Place
 from apps.scheduling.loans import Claim, Right
 from apps.scheduling.snapshot import WHOLE_CARD
-from apps.sessions.bookings import hardware, occupants
+from apps.sessions.bookings import hardware, homes, occupants
 from apps.sessions.bookings.models import OPENS_AHEAD, Booking
 from apps.sessions.models import Session
 
@@ -34,14 +35,17 @@ CHANGEOVER = timedelta(minutes=5)  # Work that started later than this before th
 @dataclass
 class BookedRoom:
     claims: list[Claim] = field(default_factory=list)
+    classes: list[Booking] = field(default_factory=list)  # The next week of each, however far off.
     _serving: list[tuple[Booked, Uptake]] = field(default_factory=list)
 
     @classmethod
     def load(cls) -> Self:
         """One query, and two more while a booking is open."""
         now, found = timezone.now(), cls()
-        near = Booking.objects.upcoming().filter(starts_at__lte=now + AVOIDED_AHEAD).select_related("offering")
-        bookings = [booking.booked for booking in near.order_by("starts_at", "pk")]
+        wanted = Q(starts_at__lte=now + AVOIDED_AHEAD) | Q(pk__in=homes.next_classes().values("pk"))
+        rows = list(Booking.objects.upcoming().filter(wanted).select_related("offering").order_by("starts_at", "pk"))
+        found.classes = [booking for booking in rows if booking.is_shared and booking.seats > 1]
+        bookings = [booking.booked for booking in rows if booking.starts_at <= now + AVOIDED_AHEAD]
         opened = [booked for booked in bookings if booked.starts_at <= now + OPENS_AHEAD]
         node_ids = {node_id for booked in opened for node_id in booked.rooms}
         taken, _ = uptakes(opened, list(occupants.on(node_ids).values()) if opened else [])

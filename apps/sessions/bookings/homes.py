@@ -1,8 +1,7 @@
 """Where a class's people have their files. A seat is of no use to somebody whose workspace cannot reach it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
-from functools import cached_property
+from collections.abc import Collection, Iterable, Mapping
 
 from django.db.models import Exists, OuterRef, Subquery
 
@@ -52,11 +51,14 @@ def next_classes() -> BookingQuerySet:
 
 
 class SpareSeats:
-    """The booked seats that no workspace is tied to yet. It reads nothing until it is asked."""
+    """The booked seats that no workspace is tied to yet. It reads a class's workspaces only once it is asked."""
 
-    def __init__(self, machines: Collection[Machine]) -> None:
+    def __init__(self, classes: Iterable[Booking], machines: Collection[Machine]) -> None:
         self._machines = machines
         self._found: dict[str, frozenset[str]] = {}
+        self._seats: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for booking in classes:  # A lecture and its exercise class have the same people, so they do not add up.
+            self._seats[booking.group_id] |= Counter(node_id for node_id, _ in booking.places)
 
     def nodes_for(self, group_id: str) -> frozenset[str]:
         if group_id not in self._seats:
@@ -65,11 +67,3 @@ class SpareSeats:
             tied = Counter(pk for home in of_class(group_id, self._machines) if len(home) == 1 for pk in home)
             self._found[group_id] = frozenset(self._seats[group_id] - tied)
         return self._found[group_id]
-
-    @cached_property
-    def _seats(self) -> dict[str, Counter[str]]:
-        """By group and node. A lecture and its exercise class have the same people, so they do not add up."""
-        seats: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for group_id, places in next_classes().values_list("group", "places"):
-            seats[group_id] |= Counter(node_id for node_id, _ in places)
-        return seats

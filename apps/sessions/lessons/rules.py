@@ -5,9 +5,8 @@ from apps.sessions.lessons.limits import STARTS_AHEAD, TIME_TO_COME, TIME_TO_FIN
 from apps.sessions.lessons.models import Lesson
 
 WHO_PAYS = (
-    "The staff can start your session for you. Until you come, it is paid for only from the credit that this group "
-    f"gave you, and it is paused if you have not opened it within {format_duration(TIME_TO_COME)} of that or of the "
-    "lesson's beginning."
+    "The staff can start your session for you. Until you come, only the credit that this group gave you pays for it. "
+    f"If you do not open it, it is paused after {format_duration(TIME_TO_COME)}, counted from a lesson's beginning."
 )
 
 

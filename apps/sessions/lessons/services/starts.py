@@ -1,11 +1,12 @@
 """Starting students' sessions for them, under `rules.WHO_PAYS`. Locks: the fleet, an outcome, a session."""
 
 import logging
+import time
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from django.core.exceptions import ValidationError
-from django.db import OperationalError, transaction
+from django.db import OperationalError, connection, transaction
 from django.utils import timezone
 
 from apps.accounts.models import Group, Membership, User
@@ -36,6 +37,7 @@ NOT_JOINED = "They have not yet accepted their invitation, or opened a template'
 OPTED_OUT = "They have asked to start their sessions themselves."
 NO_SEAT = "The booking has no seat left."
 RUNS_ANOTHER = "They are running another GPU session in the group."
+_TURN_FOR_OTHERS_SECONDS = 0.02
 _QUOTA_IN_USE = "Their other sessions use up their limit."
 _TOO_LATE = "gShare did not get to it in time."
 _OUR_FAULT = "gShare failed to start it. The cause is in the server's log."
@@ -67,6 +69,8 @@ def work_through(start_id: str) -> None:
     """Each student in a transaction of their own, so that one's refusal stalls nobody."""
     for pk in list(StartOutcome.objects.filter(start=start_id, result=Result.PENDING).values_list("pk", flat=True)):
         _settle(pk)
+        if connection.vendor == "sqlite":  # It has one writer, and no queue for those who wait.
+            time.sleep(_TURN_FOR_OTHERS_SECONDS)
 
 
 @transaction.atomic

@@ -70,6 +70,7 @@ def lesson(request: SignedInRequest, pk: str) -> HttpResponse:
         "hands": [(hand, ways_in.get(hand.user_id)) for hand in hands],
         "lesson": coming,
         "report": report,
+        "why_not": {user.pk: each.text for each in report.refusals for user in each.students} if report else {},
         "bookable": bookable_by(request.user).filter(group=group),
         "seconds": 2 if report and report.counts[Result.PENDING] else 5,
     }
