@@ -57,7 +57,7 @@ class Queue:
 
     @classmethod
     def _of(cls, fleet: Fleet, waiting: SessionQuerySet, usage: Usage) -> Self:
-        sessions, returning = _with_related(waiting), {}
+        sessions, returning = _with_related(waiting, fleet.clusters), {}
         if resuming := {pk: session for pk, session in sessions.items() if session.state == State.RESUMING}:
             runs = Run.objects.waiting_for_cards().select_related("offering").defer("log_tail")
             returning = {run.session_id: run for run in runs if run.session_id in resuming}
@@ -171,13 +171,15 @@ def _freed_by(run: Run, rules: Rulebook) -> datetime | None:
     return max(stop, now) + grace if stop and now <= stop + grace + STUCK_AFTER else None
 
 
-def _with_related(queued: SessionQuerySet) -> dict[str, Session]:
+def _with_related(queued: SessionQuerySet, registered: dict[str, Cluster]) -> dict[str, Session]:
     """Shares each related row among its sessions, where a join would build it again for every one."""
     sessions = queued.in_bulk()
     owners = User.objects.filter(pk__in=queued.values("owner")).in_bulk()
     groups = Group.objects.filter(pk__in=queued.values("group")).in_bulk()
     images = Image.objects.filter(Q(owner=None) | Q(pk__in=queued.values("image"))).in_bulk()
-    presets, offerings, clusters = Preset.objects.in_bulk(), Offering.objects.in_bulk(), Cluster.objects.in_bulk()
+    presets, offerings = Preset.objects.in_bulk(), Offering.objects.in_bulk()
+    retired = {session.cluster_id for session in sessions.values() if session.cluster_id} - registered.keys()
+    clusters = registered | Cluster.objects.in_bulk(retired)
     others = defaultdict(list)
     for session_id, offering_id in queued.filter(other_offerings__isnull=False).values_list("pk", "other_offerings"):
         others[session_id].append(offerings[offering_id])

@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 
+from apps.runtimes.jobs import GAP
 from apps.sessions.models import Job
 from apps.sessions.services import job_output, jobs, lifecycle, queue
 from apps.sessions.services.reconcile import reconcile
@@ -34,13 +35,13 @@ def test_cancelling_a_job_while_its_log_is_stored_does_not_deadlock(world, alice
         time.sleep(0.3)
         append(*arguments)
 
-    monkeypatch.setattr(job_output, "append", append_late)
-    with ThreadPoolExecutor(1) as pool:
+    with monkeypatch.context() as patch, ThreadPoolExecutor(1) as pool:
+        patch.setattr(job_output, "append", append_late)
         job_output.collect(job.runs.get().pk)
     cancellations[0].result()
     world.settle()
 
-    assert (fresh(job).state, job_output.read_all(job)) == ("cancelled", "epoch 1\n")
+    assert (fresh(job).state, job_output.read_all(job)) == ("cancelled", f"epoch 1\n{GAP}")  # Its pod went at once.
 
 
 def test_jobs_that_are_submitted_cancelled_and_paused_at_once_each_begin_at_most_once(world, alice, paused):

@@ -15,6 +15,8 @@ from apps.sessions.services.turns import TURNS_PER_NODE
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, state
 
+pytestmark = pytest.mark.embedded
+
 MINUTE = timedelta(minutes=1)
 LOCKED = {"unbound": True, "node_busy": True, "reason": "Waiting for HAMi."}
 REFUSED = {"unschedulable": True, "reason": "The cluster cannot schedule the pod yet: 1/2 CardNotHealth."}

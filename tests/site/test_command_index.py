@@ -12,6 +12,8 @@ from gshare_site.cli import PROGRAMS
 from gsharectl import __version__
 from tests.support.server import CHECKOUT
 
+pytestmark = pytest.mark.embedded
+
 
 @pytest.fixture
 def gshare(tmp_path):

@@ -3,8 +3,12 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from gshare_site import environment
 from tests.support.server import CHECKOUT
+
+pytestmark = pytest.mark.embedded
 
 # Set by gShare for its own processes or for a job, or by Kubernetes for a pod.
 NOT_SETTINGS = {"GSHARE_OUTPUT", "DJANGO_SETTINGS_MODULE", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"}

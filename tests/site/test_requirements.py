@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.embedded
+
 ROOT = Path(__file__).parents[2]
 OURS = ["apps", "gshare_site", "gsharectl", "workers", "tests"]
 # The first run in a session's image, with what its JupyterLab brings. The second writes files for the repository.
