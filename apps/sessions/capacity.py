@@ -55,7 +55,6 @@ class Fleet:
 
     clusters: dict[str, Cluster]
     machines: dict[str, Machine]  # As they were read, without reservations.
-    spill_over_rules: Rulebook
     shunned: dict[str, dict[str, shunning.Shun]]  # By session and node.
     demand: Demand
     reservations: list[Reservation]
@@ -82,7 +81,6 @@ class Fleet:
         return cls(
             clusters,
             machines,
-            Rulebook(Policy.objects.exclude(spill_over=None)),
             shunning.by_session(),
             Demand.from_json(learned.state) if learned else Demand(),
             list(Reservation.objects.current().prefetch_related(holders).order_by("made_at", "pk")),
@@ -269,7 +267,11 @@ class Fleet:
         tenants = tuple(tenant for tenant in (group.pk, group.organization_id) if tenant in self._tenants)
         if not tenants:
             return Entitlement()
-        return Entitlement(tenants, self.spill_over_rules.limits_for(user, group).spill_over is not False)
+        return Entitlement(tenants, self._spill_over_rules.limits_for(user, group).spill_over is not False)
+
+    @cached_property
+    def _spill_over_rules(self) -> Rulebook:
+        return Rulebook(Policy.objects.exclude(spill_over=None))
 
     @cached_property
     def _tenants(self) -> set[str]:
