@@ -88,6 +88,14 @@ def test_a_newcomer_replaces_the_printed_password_and_starts_a_session_by_keyboa
     tab_to(page.get_by_role("link", name="Clusters"))
     press("Enter")
     expect_heading(page, "Clusters")
+    page.get_by_role("link", name="Skip to main content").press("Enter")
     tab_to(page.get_by_role("button", name="1 node"))
     press("Enter")
     expect(page.locator(".opened-row").get_by_role("cell", name="ready")).to_be_visible()
+
+    def has_doctors_finding():
+        page.goto("/admin/")
+        return page.locator("#concerns").get_by_role("link", name="Mail", exact=True).count()
+
+    wait_for(has_doctors_finding)
+    expect_heading(page, "Overview")
