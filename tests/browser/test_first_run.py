@@ -91,7 +91,7 @@ def test_a_newcomer_replaces_the_printed_password_and_starts_a_session_by_keyboa
     page.get_by_role("link", name="Skip to main content").press("Enter")
     tab_to(page.get_by_role("button", name="1 node"))
     press("Enter")
-    expect(page.locator(".opened-row").get_by_role("cell", name="ready")).to_be_visible()
+    expect(page.locator(".opened-row").get_by_role("cell", name="ready", exact=True)).to_be_visible()
 
     def has_doctors_finding():
         page.goto("/admin/")
