@@ -424,7 +424,8 @@ def test_jobs_are_submitted_read_and_stopped_on_pages(world, alice, paused):
     assert fresh(job).state == "cancelled"
 
     order = {"name": "Nightly", "gpu": "none", "preset": world.preset.pk, "image": world.image.pk, "command": "make"}
-    assert browser.post("/sessions/new/", order).url == Job.objects.get(name="Nightly").get_absolute_url()
+    answer = browser.post("/sessions/new/", order | {"as_job": "on"})
+    assert answer.url == Job.objects.get(name="Nightly").get_absolute_url()
 
 
 @pytest.mark.parametrize("count", [1, 8])
