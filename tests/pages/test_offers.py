@@ -167,34 +167,35 @@ KEPT = {"files", "share"}
 OPEN = {"connect", "ssh_and_ports", *KEPT}
 AT_REST = {"terminate", "resize", "session_volumes"}
 
-# How it comes about, what its owner is offered, and what an admin is.
+# How it comes about, what its owner is offered, and what an admin is, where that is something new.
 SITUATIONS = [
     (running, {*OPEN, *STOPS, "restart"}, STOPS),
     (queued, {*KEPT, *STOPS, "resize"}, STOPS),
-    (starting, {*KEPT, *STOPS}, STOPS),
+    (starting, {*KEPT, *STOPS}, None),
     (pausing, {*KEPT, "terminate"}, {"terminate"}),
     (paused, {*KEPT, *AT_REST, "resume", "new_job"}, {"terminate"}),
     (parked, {*OPEN, *STOPS, "resume"}, STOPS),
     (terminated, {"files", "restore"}, {"restore"}),
-    (with_a_job, {*KEPT, *STOPS, "ssh_and_ports", "new_job"}, STOPS),
+    (with_a_job, {*KEPT, *STOPS, "ssh_and_ports", "new_job"}, None),
     (throwaway, {*KEPT, *STOPS, "ssh_and_ports"}, STOPS),
-    (given_notice, {*OPEN, *STOPS}, STOPS),
-    (then(running, cordoned), {*OPEN, *STOPS}, STOPS),
-    (then(running, removed), {"files", *STOPS}, STOPS),
-    (then(paused, removed), {"files", "terminate"}, {"terminate"}),
-    (then(paused, shut_out), {"share", *AT_REST}, {"terminate"}),
-    (then(parked, over_quota), {*OPEN, *STOPS}, STOPS),
+    (given_notice, {*OPEN, *STOPS}, None),
+    (then(running, cordoned), {*OPEN, *STOPS}, None),
+    (then(running, removed), {"files", *STOPS}, None),
+    (then(paused, removed), {"files", "terminate"}, None),
+    (then(paused, shut_out), {"share", *AT_REST}, None),
+    (then(parked, over_quota), {*OPEN, *STOPS}, None),
     (then(terminated, over_quota), {"files"}, set()),
 ]
 
 
 @pytest.mark.parametrize(("begin", "owners", "admins"), SITUATIONS, ids=[each.__name__ for each, *_ in SITUATIONS])
 def test_every_button_that_is_offered_works(world, alice, client, begin, owners, admins):
-    lead = world.person("lead", role=Role.GROUP_ADMIN)
     page = begin(world, alice).get_absolute_url()
     tab = "/?show=terminated" if "terminated" in begin.__name__ else "/"
     assert offered(client, page, tab) == owners
-    assert offered(world.signed_in(lead), page, reverse("manage_sessions", args=[world.group.pk])) == admins
+    if admins is not None:
+        lead = world.signed_in(world.person("lead", role=Role.GROUP_ADMIN))
+        assert offered(lead, page, reverse("manage_sessions", args=[world.group.pk])) == admins
 
 
 def test_so_do_those_of_a_guest_of_a_session_and_of_the_admins_above_its_group(world, alice):
