@@ -147,16 +147,17 @@ def test_a_lead_takes_a_class_through_a_term(admin, server, open_page):
     lead.submit("Save limits", {"GPUs at once (cards)": "0.25"})
     link = make_template(lead)
 
-    labs = []
     for student, address in [(ada, ADA), (ben, BEN), (cy, CY)]:
         accept_invitation(server, student, address)
-        labs.append(follow_link(student, link))
-    adas_lab, *other_labs = labs
+        student.follow("Wallet")
+        expect(student.page.locator("#available")).to_have_text("10.00")  # And not the registrar's 6.
+    adas_lab, *other_labs = (follow_link(student, link) for student in (ada, ben, cy))
     for lab in other_labs:
         expect(listed(lab, "week-1")).to_be_visible()
         lab.close()
-    cy.follow("New session")
+    cy.follow("Sessions", "New session")
     expect(cy.page.locator("#verdict")).to_contain_text(f"ask the leads of {COURSE} to raise the limit")
+    cy.page.close()
 
     sheet = open_sheet(adas_lab)
     expect(sheet).to_have_text(FIRST_SHEET)
@@ -166,7 +167,7 @@ def test_a_lead_takes_a_class_through_a_term(admin, server, open_page):
     hand_out(lead, SECOND_SHEET)
     wait_for_handout(lead)
 
-    ben.page.goto("/")
+    ben.follow("Sessions")
     ben.page.locator("#sessions").get_by_role("link", name=TEMPLATE, exact=True).click()
     expect_state(ben.page, "Running")
     confirm(ben.page, "Pause")

@@ -6,7 +6,7 @@ import random
 import pytest
 from django.utils import timezone
 
-from apps.accounts.models import Membership, Role
+from apps.accounts.models import Group, Membership, Role
 from apps.catalog.models import RESTRICTABLE, Boost, Policy, Restriction
 from apps.catalog.policies import Rulebook, limits_for
 from apps.catalog.services.restrictions import copy_to, restrict
@@ -226,6 +226,8 @@ def test_a_pool_is_passed_on_after_a_warning_and_comes_back_with_its_owner(world
     Membership.objects.create(user=dean, group=foreign)
 
     assert "Choose a group of University" in error_of(api.post(f"{path}/pass-on", {"group": foreign.pk}))
+    over = Group.objects.create(name="Last term", organization=world.organization, archived_at=START)
+    assert "is archived" in error_of(api.post(f"{path}/pass-on", {"group": over.pk, "confirm": True}))
     warning = "Vision loses the use of the workspace of “thesis”"
     assert warning in error_of(api.post(f"{path}/pass-on", {"group": speech.pk}))
     browser, page = world.signed_in(dean), f"/manage/pools/{pool.pk}/pass-on/?group={speech.pk}"

@@ -32,6 +32,8 @@ def pass_on(pool: NodePool, group: Group | None, *, confirm: bool, actor: User) 
     lock_fleet()
     pool = NodePool.objects.get(pk=pool.pk)
     check_may_pass_on(actor, pool)  # It may have been rededicated since the caller asked.
+    if group:
+        group.check_not_archived()
     if (consequences := plan(pool, group).consequences) and not confirm:
         said = " ".join(f"{each.headline} {each.detail}".strip() for each in consequences)
         raise ShutsOthersOut(f"{said} Confirm to go ahead.")

@@ -25,7 +25,7 @@ def pools(request: SignedInRequest, pk: str) -> HttpResponse:
         node_count=Count("nodes", distinct=True),
         card_count=Count("nodes__devices", filter=Q(nodes__devices__present=True)),
     )
-    context = {"scope": organization, "tab": "manage_limits", "groups": organization.all_groups()}
+    context = {"scope": organization, "tab": "manage_limits", "groups": organization.all_groups().unarchived()}
     return render(request, "limits/pools.html", context | {"pools": paginate(request, rows)})
 
 
@@ -34,7 +34,7 @@ def pools(request: SignedInRequest, pk: str) -> HttpResponse:
 def pass_on(request: SignedInRequest, pk: str) -> HttpResponse:
     pool = get_visible_or_404(request, NodePool.objects.visible_to(request.user), pk)
     organization, group_id = passing_on.check_may_pass_on(request.user, pool), request.GET.get("group")
-    group = get_visible_or_404(request, organization.all_groups(), group_id) if group_id else None
+    group = get_visible_or_404(request, organization.all_groups().unarchived(), group_id) if group_id else None
     if request.method != "POST":
         return render(
             request, "limits/pass_on.html", {"pool": pool, "group": group, "plan": passing_on.plan(pool, group)}
