@@ -136,7 +136,8 @@ def collect(lead):
     with lead.page.expect_download() as download:
         lead.page.locator("#download").click()
     with zipfile.ZipFile(download.value.path()) as archive:
-        return {name: archive.read(name).decode("utf-8-sig") for name in archive.namelist()}
+        names = [name for name in archive.namelist() if ".ipynb_checkpoints" not in name]  # JupyterLab's own copies.
+        return {name: archive.read(name).decode("utf-8-sig") for name in names}
 
 
 def test_a_lead_takes_a_class_through_a_term(admin, server, open_page):
