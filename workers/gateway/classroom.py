@@ -46,7 +46,7 @@ class Classroom:
 
     def __init__(self, control_plane: ControlPlane) -> None:
         self._control_plane = control_plane
-        self._asking = TTLCache[str, None](MOST_DESKS, ttl=ASKING_SECONDS)
+        self._asking: TTLCache[str, None] = TTLCache(MOST_DESKS, ttl=ASKING_SECONDS)
         self._desks: dict[str, object] = {}
         self._fetched_at = -math.inf
         self._turn = asyncio.Lock()

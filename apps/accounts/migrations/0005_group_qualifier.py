@@ -1,9 +1,11 @@
 from collections import defaultdict
 
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 
-def tell_namesakes_apart(apps, schema_editor):
+def tell_namesakes_apart(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     groups = apps.get_model("accounts", "Group").objects.using(schema_editor.connection.alias)
     by_name = defaultdict(list)
     for group in groups.select_related("organization", "personal_for"):

@@ -140,4 +140,4 @@ def _changes(changes: Sequence[Fact]) -> str:
 
 
 def _short(text: str | None) -> str:
-    return Truncator(text).chars(LONGEST_VALUE)
+    return Truncator(text or "").chars(LONGEST_VALUE)

@@ -28,7 +28,7 @@ class RestrictionQuerySet(models.QuerySet["Restriction"]):
     def storage_shares(self, organization_id: str) -> dict[str, int]:
         """The GiB that an organization's admins have set aside for each of its groups, by the group's id."""
         shares = self.filter(group__organization=organization_id, set_by=Role.ORG_ADMIN)
-        return dict(shares.exclude(max_group_storage_gib=None).values_list("group", "max_group_storage_gib"))
+        return {pk: gib for pk, gib in shares.values_list("group", "max_group_storage_gib") if gib is not None}
 
 
 def _time(label: str) -> "models.PositiveIntegerField[int | None, int | None]":

@@ -1,8 +1,10 @@
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.utils import timezone
 
 
-def note_planned_drains(apps, schema_editor):
+def note_planned_drains(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     apps.get_model("fleet", "Node").objects.exclude(drain_at=None).update(drain_announced_at=timezone.now())
 
 

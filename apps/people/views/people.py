@@ -1,5 +1,7 @@
 """The members of a group or an organization."""
 
+from typing import Any
+
 from django.conf import settings
 from django.contrib import messages
 from django.db.models import Q
@@ -85,7 +87,7 @@ def edit(request: SignedInRequest, pk: str) -> HttpResponse:
             memberships.change_member(membership, changes, actor=request.user)
             messages.success(request, f"Saved the membership of {membership.user}.")
             return redirect("manage") if membership.user == request.user else redirect("manage_people", scope.pk)
-    switch = _account_switch(request.user, membership.user)
+    switch: dict[str, Any] = _account_switch(request.user, membership.user)
     return form_page(request, scope, form, title=str(membership.user), button="Save", **switch)
 
 

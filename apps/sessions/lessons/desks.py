@@ -49,9 +49,11 @@ def desks_at(seats: Collection[Seat]) -> dict[Seat, Desk]:
         messages[message.group_id, message.user_id].append(message)
     planned = PlannedPause.objects.filter(session__owner__in=people, session__state__in=ACTIVE_STATES)
     pauses = {(p.session.group_id, p.session.owner_id): p for p in planned.select_related("session").order_by("-at")}
-    return {
-        seat: Desk(*hands.get(seat, (None, 0)), messages[seat][:MESSAGES_SHOWN], pauses.get(seat)) for seat in seats
-    }
+    desks = {}
+    for seat in seats:
+        raised, turn = hands.get(seat, (None, 0))
+        desks[seat] = Desk(raised, turn, messages[seat][:MESSAGES_SHOWN], pauses.get(seat))
+    return desks
 
 
 def desk_at(group_id: str, user_id: str) -> Desk:

@@ -113,7 +113,7 @@ def _descend(repository: Any, tree_id: bytes, folder: str) -> bytes:
     return tree_id
 
 
-def _archive(repository: Any, tree_id: bytes, commit_id: bytes) -> bytes:
+def _archive(repository: Any, tree_id: Any, commit_id: bytes) -> bytes:
     from dulwich.object_store import iter_tree_contents
 
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:

@@ -16,7 +16,8 @@ class TimeForm(forms.Form):
 
     def __init__(self, group: Group, *args: Any, due_at: datetime | None = None, **kwargs: Any) -> None:
         self.zone = group.zone
-        super().__init__(*args, initial={"due_at": due_at and timezone.make_naive(due_at, self.zone)}, **kwargs)
+        super().__init__(*args, **kwargs)
+        self.initial["due_at"] = due_at and timezone.make_naive(due_at, self.zone)
         self.fields["due_at"].help_text = f"In {self.zone}. Leave it empty to collect now."
 
     def full_clean(self) -> None:

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.http import Http404
 from drf_spectacular.utils import extend_schema
 from rest_framework import status
@@ -62,7 +64,8 @@ class ClassViewSet(ReadViewSet[Group]):
     def students(self, request: Request, pk: str) -> Response:
         """Each student, with their sessions, GPU use, the group's credit and a raised hand."""
         group = self._get_led()
-        rows = roster.roster_of(group, self.paginate_queryset(students_of(group)) or [], viewer=self.caller)
+        students: Any = students_of(group)  # The view's own rows are groups.
+        rows = roster.roster_of(group, self.paginate_queryset(students) or [], viewer=self.caller)
         return self.get_paginated_response(serializers.StudentSerializer(rows, many=True).data)
 
     @extend_schema(responses=serializers.ClassStartSerializer)

@@ -116,7 +116,7 @@ def _carry_out(session_id: str) -> None:
     if (planned := due.first()) is None or not due.delete()[0] or session.is_ended or session.job_id:
         return
     if planned.cause == PlannedPause.Cause.NOT_COME:
-        StartOutcome.objects.filter(pk=planned.outcome_id).update(result=Result.ABSENT)
+        StartOutcome.objects.filter(pk__in=[planned.outcome_id]).update(result=Result.ABSENT)
         # However late this comes, as after an outage, they pay for no more than they were told.
         session.runs.unsettled().exclude(limit_at__lt=planned.at).update(limit_at=planned.at)
     lifecycle.pause(session, actor=None, reason=_REASONS[PlannedPause.Cause(planned.cause)])

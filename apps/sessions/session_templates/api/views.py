@@ -68,7 +68,7 @@ class TemplateViewSet(NamedViewSet[SessionTemplate]):
     @action(detail=True, filterset_fields=[])
     def sessions(self, request: Request, pk: str) -> Response:
         """Your session from it or, for the group's admins, everybody's."""
-        rows = TemplateSession.objects.visible_to(self.caller).filter(template=self.get_object())
+        rows: Any = TemplateSession.objects.visible_to(self.caller).filter(template=self.get_object())
         page = self.paginate_queryset(rows.select_related("session", "template__starter_files"))
         return self.get_paginated_response(self._shown_links(page, many=True))
 

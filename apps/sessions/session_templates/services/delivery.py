@@ -75,8 +75,10 @@ class _Lease:
 def _deliver(link_id: str) -> None:
     lease = _Lease(link_id, timezone.now() + LEASE)
     seen = _due().filter(pk=link_id).select_related("session", "user", "template__starter_files").first()
-    unchanged = TemplateSession.objects.filter(pk=link_id, delivery_due_at=seen and seen.delivery_due_at)
-    if seen is None or not unchanged.update(delivery_due_at=lease.until):
+    if seen is None:
+        return
+    unchanged = TemplateSession.objects.filter(pk=link_id, delivery_due_at=seen.delivery_due_at)
+    if not unchanged.update(delivery_due_at=lease.until):
         return
     files = seen.template.starter_files
     try:

@@ -139,14 +139,14 @@ class SeveralFiles(forms.FileInput):
 class FilesField(forms.FileField):
     widget = SeveralFiles
 
-    def clean(self, data: Any, initial: Any = None) -> list[UploadedFile]:
+    def clean(self, data: Any, initial: Any = None) -> list["UploadedFile[bytes]"]:
         return [forms.FileField.clean(self, each) for each in data or [None]]
 
 
 class UploadForm(forms.Form):
     prefix = "upload"
 
-    files = FilesField(
+    files = FilesField(  # type: ignore[assignment]  # Django takes a declared field off the class.
         allow_empty_file=True,
         help_text=f"Up to 100 files and {MAX_UPLOAD_BYTES // 2**20} MiB at a time. For a folder, upload a zip archive.",
     )
