@@ -10,6 +10,7 @@ from itertools import groupby
 
 from django.db.models import Q
 
+from apps.accounts.models import Group
 from apps.core.models import Restore
 from apps.fleet import runtimes
 from apps.fleet.models import Cluster, Node
@@ -105,6 +106,10 @@ class Kind(Enum):
         f"Their files are kept for at least {REPRIEVE.days} more days, and their managers are told.",
     )
     DRAIN = ("Drains that may have been called off since", "They are called off. The nodes stay cordoned.")
+    TERM_END = (
+        "Ends of term that may have been moved or called off since",
+        "They are called off, and everyone in the group is told. A lead can set the day again.",
+    )
     CLUSTER_TOKEN = (
         "Operators', agents' and gateways' tokens, which are as in the backup",
         "They are kept. Issue one again if it was replaced after the backup.",
@@ -242,6 +247,8 @@ def _awaiting_deletion(restore: Restore) -> Iterator[Difference]:
             yield Difference(Kind.DELETED_VOLUME, volume.cluster.name, volume.pk, f"“{volume}”")
     for node in Node.objects.filter(pk__in=restore.in_doubt["drains"]).exclude(drain_at=None).select_related("cluster"):
         yield Difference(Kind.DRAIN, node.cluster.name, node.pk, node.name)
+    for group in Group.objects.unarchived().exclude(term_ends_at=None):
+        yield Difference(Kind.TERM_END, "", group.pk, f"“{group}”")
 
 
 def _about(session: Session, kind: Kind) -> Difference:

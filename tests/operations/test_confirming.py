@@ -17,6 +17,7 @@ from apps.fleet.models import Cluster, Node, StorageClass
 from apps.notifications.models import Notification
 from apps.operations.recovery import Kind
 from apps.operations.services import confirming
+from apps.people.services import terms
 from apps.runtimes.protocol import Rejected
 from apps.sessions.models import Job, Session
 from apps.sessions.parking.services import follow
@@ -25,6 +26,7 @@ from apps.storage.services import volumes
 from tests.health.scene import Scene
 from tests.operations.backups import back_up, go_back_to
 from tests.operations.jobs import submit
+from tests.sessions.collecting.scene import Class
 from tests.support.fake_cluster import node
 from tests.support.world import PASSWORD, fresh, micros, state, wallet
 from workers.table import BEAT_SCHEDULE
@@ -270,6 +272,25 @@ def test_what_was_on_its_way_to_deletion_is_spared_and_no_rent_is_charged(world,
     confirm(world)
     assert [state(each) for each in (expiring, drained, terminating)] == ["paused", "running", "paused"]
     assert ([ref.volume_id for ref in world.lab.volumes], fresh(rented).charged_micros) == ([deleted.pk], 0)
+
+
+@pytest.mark.embedded
+def test_collected_work_comes_back_and_an_end_of_term_is_not_carried_out_unasked(world):
+    course = Class(world)
+    session = world.ask("pause", course.student("ada", {"hw1/weights": (work := bytes(range(256)))}))
+    collection = course.collect()
+    terms.end_on(world.group, terms.usual_last_day(world.group), actor=course.lead)
+    backup = back_up()
+    terms.call_off(world.group, actor=course.lead)
+    world.outage(days=20)
+
+    assert go_back_to(backup).problems == []
+    assert listed() == {(Kind.TERM_END, world.group.pk)}
+    confirm(world)
+
+    assert (fresh(world.group).term_ends_at, state(session)) == (None, "paused")
+    assert session.owner.notifications.filter(title="Vision does not end as announced").exists()
+    assert course.archive(collection)["ada@example.org/weights"] == work
 
 
 @pytest.mark.embedded

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from apps.accounts.models import User
+from apps.accounts.models import Group, User
 from apps.audit import services as audit
 from apps.clusters.services import cluster_reports
 from apps.core.errors import Refusal
@@ -27,6 +27,7 @@ from apps.operations.recovery import (
     survey,
 )
 from apps.operations.services import suspension
+from apps.people.services import terms
 from apps.runtimes.protocol import RuntimeFailure
 from apps.sessions.idle.models import Watch
 from apps.sessions.models import Job, Run, Session
@@ -115,6 +116,7 @@ def _settle(comparison: Comparison) -> None:
         Kind.TERMINATED: _reprieve_workspace,
         Kind.DELETED_VOLUME: _reprieve_volume,
         Kind.DRAIN: _call_off_drain,
+        Kind.TERM_END: _call_off_term_end,
     }
     for kind, step in steps.items():
         for difference in comparison.of(kind):
@@ -179,6 +181,11 @@ def _reprieve_volume(difference: Difference) -> None:
 
 def _call_off_drain(difference: Difference) -> None:
     audit.update(Node.objects.get(pk=difference.subject), NO_DRAIN, actor=None)
+
+
+def _call_off_term_end(difference: Difference) -> None:
+    reason = f"{_RESTORED}, and cannot tell whether that day still stands. A lead can set it again."
+    terms.keep_going(Group.objects.get(pk=difference.subject), reason, actor=None)
 
 
 def _restart_timers() -> None:

@@ -82,9 +82,14 @@ def call_off(group: Group, *, actor: User) -> None:
     if group.archived_at:
         raise NotEnding(f"The term of {group} has ended, so that cannot be called off. Start next term from a copy.")
     if group.term_ends_at:
-        TermEnd.objects.filter(group=group).delete()
-        _set_end(group, None, "group.keep_term", actor)
-        _tell(group, f"{group} does not end as announced", f"{actor} called it off. Everything stays as it is.")
+        keep_going(group, f"{actor} called it off.", actor=actor)
+
+
+def keep_going(group: Group, reason: str, *, actor: User | None) -> None:
+    """For a caller that holds the fleet's lock, and has seen that it is not archived."""
+    TermEnd.objects.filter(group=group).delete()
+    _set_end(group, None, "group.keep_term", actor)
+    _tell(group, f"{group} does not end as announced", f"{reason} Everything stays as it is.")
 
 
 def sweep() -> None:
@@ -95,7 +100,7 @@ def sweep() -> None:
     for_each(ends.exclude(group__archived_at=None), _wind_up)
 
 
-def _set_end(group: Group, ends_at: datetime | None, action: str, actor: User) -> None:
+def _set_end(group: Group, ends_at: datetime | None, action: str, actor: User | None) -> None:
     audit.record(
         action, group, actor=actor, before={"term_ends_at": group.term_ends_at}, after={"term_ends_at": ends_at}
     )
@@ -131,7 +136,7 @@ def _archive(group_id: str) -> None:
     audit.record("group.archive", group, actor=None, after={"archived_at": now})
     body = (
         "Your sessions in it are terminated, and its unused credit goes back. You can download your files until "
-        f"{format_last_day(plan.files_kept_until, group.zone)}. Then they are erased."
+        f"{format_last_day(plan.files_kept_until, group.zone)}. Then they are erased for good, personal volumes too."
     )
     _tell(group, f"The term of {group} has ended", body)
     if pools := list(plan.pools.filter(group=group).values_list("name", flat=True)):
@@ -179,7 +184,7 @@ def _warn(group: Group, opening: str) -> None:
     body = (
         f"{opening} After that day, sessions in it are terminated, memberships end, and its unused credit goes back. "
         f"Download what you want to keep by {format_last_day(plan.files_kept_until, group.zone)}, "
-        "when its workspaces and volumes are erased."
+        "when every workspace and volume in it is erased for good, your own included."
     )
     _tell(group, f"The term of {group} ends on {format_last_day(plan.ends_at, group.zone)}", body)
 
