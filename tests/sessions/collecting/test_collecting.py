@@ -6,11 +6,14 @@ import pytest
 
 from apps.accounts.models import Organization, Role
 from apps.audit.models import AuditEntry
+from apps.core import data_folder
+from apps.core.disk_room import Room
 from apps.sessions.collecting import reading
 from apps.sessions.collecting.models import Collection, Submission, SubmissionPiece
 from apps.sessions.collecting.services import taking
+from apps.sessions.orders import Size
 from apps.sessions.session_templates.models import SessionTemplate
-from apps.sessions.session_templates.services import opening
+from apps.sessions.session_templates.services import opening, templates
 from tests.pages.reading import Page, submit, visit
 from tests.sessions.collecting.scene import rows_in, unzipped
 from tests.support.world import START, fresh
@@ -126,6 +129,28 @@ def test_what_cannot_be_read_is_tried_again_and_never_counts_as_nothing(world, c
     course.sweep()
     row = rows_in(course.archive(collection)["students.csv"])["ada"]
     assert (row["outcome"], row["read_at"], row["changed_late"]) == ("Collected", "2030-03-11T10:00:00+00:00", "1")
+
+
+@embedded
+def test_a_parked_session_is_collected_from_and_stays_parked(world, course):
+    world.park_here()
+    size = Size.of(world.draft(course.lead, share=0.5))
+    course.template = templates.update(course.template, size=size, actor=course.lead)
+    session = world.park(course.student("ada", WORK))
+    assert course.archive(course.collect())["ada@example.org/answer.py"] == b"print(42)"
+    assert fresh(session).state == "parked"
+
+
+@embedded
+def test_collecting_waits_rather_than_fill_the_databases_disk(course, monkeypatch, tmp_path):
+    course.student("ada", WORK)
+    with monkeypatch.context() as patch:
+        patch.setattr(data_folder, "database_room", lambda: Room(tmp_path, 100_000 * MIB, 300 * MIB, 0, 0))
+        collection = course.collect()
+    assert (collection.state, SubmissionPiece.objects.count()) == ("collecting", 0)
+    assert "disk is nearly full" in collection.submissions.get().note
+    course.sweep(seconds=5)
+    assert course.archive(collection)["ada@example.org/answer.py"] == b"print(42)"
 
 
 @embedded

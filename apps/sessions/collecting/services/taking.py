@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
+from apps.core import data_folder
 from apps.core.amounts import format_size
 from apps.core.disk_room import MIB
 from apps.core.errors import Refusal
@@ -117,6 +118,9 @@ class _Attempt:
     def _store(self) -> None:
         if not self._held:
             return
+        # Well before it is full, which would keep everyone's sessions from starting.
+        if (room := data_folder.database_room()) and not room.is_ample:
+            raise data_folder.DiskFull("gShare's disk is nearly full. An admin has to make room.")
         content = zlib.compress(self._held, 1)
         with transaction.atomic():
             if not self._ours().update(try_at=timezone.now() + LEASE):
