@@ -32,7 +32,10 @@ class MappingForm(forms.Form):
         self.fields["role"] = forms.ChoiceField(choices=[(role, role.label) for role in roles], initial=Role.MEMBER)
         if not isinstance(scope, Group):
             self.fields["group"] = forms.ModelChoiceField(
-                scope.all_groups(), label="Group here", required=False, help_text="Leave it out for an org admin."
+                scope.all_groups().unarchived(),
+                label="Group here",
+                required=False,
+                help_text="Leave it out for an org admin.",
             )
 
     def mapping(self) -> ClaimMapping:

@@ -51,7 +51,7 @@ def mine(request: SignedInRequest) -> HttpResponse:
 def manage(request: SignedInRequest, pk: str) -> HttpResponse:
     scope = get_administered(request, request.user, pk)
     groups = scope.all_groups()
-    form = VolumeForm(posted(request), groups, user=request.user, personal=False)
+    form = VolumeForm(posted(request), groups.unarchived(), user=request.user, personal=False)
     if created := _create(request, form, personal=False):
         return created
     organization_id = scope.organization_id if isinstance(scope, Group) else scope.pk
