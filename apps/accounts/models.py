@@ -1,3 +1,4 @@
+import math
 from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Self, cast
@@ -22,7 +23,12 @@ from apps.core.months import validate_time_zone
 from apps.core.names import check_name_is_distinct
 
 NAMESPACE_PREFIX = "gshare-"
-FILES_KEPT_AFTER_TERM = timedelta(days=14)
+LEAST_KEPT_AFTER_TERM = timedelta(days=14)
+
+
+def kept_after_term() -> timedelta:
+    """Never less than what is deleted can be restored for, which a lead cannot otherwise cut short."""
+    return max(LEAST_KEPT_AFTER_TERM, timedelta(days=math.ceil(settings.WORKSPACE_RETENTION_HOURS / 24)))
 
 
 class Archived(Refusal):
@@ -287,7 +293,7 @@ class Group(models.Model):
     @property
     def files_kept_until(self) -> datetime | None:
         """When its workspaces and volumes are erased, after the end of its term."""
-        return self.term_ends_at + FILES_KEPT_AFTER_TERM if self.term_ends_at else None
+        return self.term_ends_at + kept_after_term() if self.term_ends_at else None
 
     def check_not_archived(self) -> None:
         """As it is stored now, which is exact under the fleet lock."""

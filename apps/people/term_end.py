@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Q, QuerySet, Sum
 from django.utils import timezone
 
-from apps.accounts.models import FILES_KEPT_AFTER_TERM, Group, Membership, Role
+from apps.accounts.models import Group, Membership, Role, kept_after_term
 from apps.core.amounts import format_rough_credits
 from apps.core.months import Month
 from apps.core.plans import Consequence, comfort, loss, remark
@@ -34,7 +34,7 @@ class TermEndPlan:
 
     @property
     def files_kept_until(self) -> datetime:
-        return self.ends_at + FILES_KEPT_AFTER_TERM
+        return self.ends_at + kept_after_term()
 
     @property
     def memberships(self) -> QuerySet[Membership]:
@@ -86,7 +86,7 @@ class TermEndPlan:
 
     @property
     def consequences(self) -> list[Consequence]:
-        group, days = self.group, FILES_KEPT_AFTER_TERM.days
+        group, days = self.group, kept_after_term().days
         found = [
             comfort(
                 "Everyone is told at once, and reminded a day before.",
@@ -104,6 +104,8 @@ class TermEndPlan:
             found.append(loss(f"{_subject(self.sessions, 'session')} terminated.", detail))
         if names := list(self.volumes.values_list("name", flat=True)):
             detail = f"Until then they can only be downloaded, and cost no rent: {listed(names)}."
+            if personal := self.volumes.exclude(owner=None).count():
+                detail += f" That includes {counted(personal, 'personal volume')}."
             found.append(loss(f"{_subject(self.volumes, 'volume')} erased {days} days after the end.", detail))
         if self.bookings.exists():
             found.append(loss(f"{_subject(self.bookings, 'booking')} cancelled.", "That costs nothing."))
@@ -114,6 +116,7 @@ class TermEndPlan:
                 f"That is today's figure: {format_rough_credits(self.members_credit_micros)} with its people, and "
                 f"{format_rough_credits(self.wallet_micros)} in its wallet."
             )
+            detail += " Next term starts with the part that the system gave."
             found.append(loss(f"{format_rough_credits(total)} credits go back to whoever funded {group}.", detail))
         if pools := list(self.pools.values_list("name", flat=True)):
             found.append(

@@ -19,6 +19,7 @@ from apps.people.services import invitations, memberships, next_term, terms
 from apps.reports.services.budgets import set_budget
 from apps.sessions.bookings.orders import draft_bookings
 from apps.sessions.bookings.services import bookings
+from apps.sessions.models import Job
 from apps.sessions.session_templates.services import templates
 from apps.sessions.workspaces import folders
 from apps.sessions.workspaces.services.file_servers import files_of
@@ -136,6 +137,37 @@ def test_everyone_is_warned_and_files_can_be_had_for_two_weeks_after_the_end(wor
 
 
 @embedded
+def test_a_lead_cannot_erase_sooner_than_the_site_keeps_what_is_deleted(world, settings):
+    settings.WORKSPACE_RETENTION_HOURS = 30 * 24 - 1
+    scene = Scene(world)
+    mine, session = scene.personal(scene.student), world.ask("pause", world.start(scene.lead))
+    preview = visit(world.signed_in(scene.lead), f"/manage/{world.group.pk}/term/")
+    assert all(words in preview for words in ("erased 30 days after the end", "includes 1 personal volume"))
+
+    archive(world, scene.lead)
+    sweep(world, days=29)
+
+    assert (fresh(mine).deleted_at, fresh(session).can_restore) == (None, True)
+    assert "Download your files by 11 Apr 2030" in visit(world.signed_in(scene.student), "/")  # Who has no session.
+    sweep(world, days=1)
+    assert (list(world.group.volumes.live()), fresh(session).can_restore) == ([], False)
+
+
+@embedded
+def test_a_sweep_ends_with_the_term(world, lead, alice):
+    order = {"command": ["train"], "array": "1-5%2"}
+    assert world.api(alice).post("/api/v1/sweeps", order).status_code == 201
+    world.settle()
+
+    archive(world, lead)
+    sweep(world, days=14)
+
+    assert list(Job.objects.values_list("state", flat=True)) == ["cancelled"] * 5
+    assert TermEnd.objects.get().is_wound_up
+    world.assert_sound()
+
+
+@embedded
 def test_it_can_be_called_off_until_it_has_come(world, lead, alice):
     api, path = world.api(lead), f"/api/v1/groups/{world.group.pk}/end-of-term"
     assert [api.post(path, {"last_day": day}).status_code for day in (START.date(), "9999-12-31")] == [400, 400]
@@ -209,6 +241,41 @@ def test_an_archived_group_takes_nothing_new_and_is_out_of_the_way(world, dean):
 
 
 @embedded
+def test_an_archived_groups_tabs_offer_nothing_new(world):
+    lead = Scene(world).lead
+    client, base = world.signed_in(world.admin), f"/manage/{world.group.pk}"
+    offers = {
+        "credits": ["Add or deduct credits", "Ask for credits", "Grant credits", "Monthly refill", "Monthly budget"],
+        "templates": ["New template", "Lesson"],
+        "volumes": ["New group volume"],
+        "sso": ["Add mapping"],
+    }
+
+    def offered():
+        pages = {tab: visit(client, f"{base}/{tab}/") for tab in offers}
+        return {tab: [words for words in offers[tab] if words in page] for tab, page in pages.items()}
+
+    assert offered() == offers
+    archive(world, lead)
+    client = world.signed_in(world.admin)
+    assert offered() == {tab: [] for tab in offers}
+
+
+def test_next_term_starts_with_what_the_system_got_back_and_no_more(world, lead, dean):
+    delegation.fund(world.organization, micros(50), actor=world.admin)
+    delegation.grant_to(world.organization, None, micros(50), actor=dean)
+    delegation.fund(world.group, micros(100), actor=world.admin)
+    delegation.defund(world.group, micros(30), actor=world.admin)
+    delegation.grant_to(world.group, None, micros(60), actor=lead)
+
+    new = next_term.start(archive(world, lead), "Vision II", actor=lead).group
+
+    assert [wallet_of(scope).balance_micros for scope in (new, world.organization)] == [micros(70), micros(50)]
+    assert world.admin.notifications.filter(title="Vision II starts with the 70.00 credits that Vision left unused")
+    world.assert_sound()
+
+
+@embedded
 def test_next_term_takes_the_place_of_this_one_with_all_its_bounds(world, dean, alice):
     course, group = Class(world), world.group
     lead, tutor = course.lead, world.person("tutor", role=Role.GROUP_ADMIN)
@@ -234,7 +301,7 @@ def test_next_term_takes_the_place_of_this_one_with_all_its_bounds(world, dean, 
     assert list(Refill.objects.values_list("group", "amount_micros", "mode")) == [(new.pk, micros(5), "reset")]
     again = world.api(lead).post(f"/api/v1/groups/{group.pk}/next-term", {"name": "Vision III"})
     assert again.json()["error"]["code"] == "cannot_copy"
-    with pytest.raises(next_term.CannotCopy, match="when the files of Vision are erased"):
+    with pytest.raises(next_term.CannotCopy, match="14 days after the end of Vision"):
         next_term.start(archive(world, lead, new), "Vision III", actor=lead)
 
 
@@ -246,7 +313,6 @@ def test_a_returning_student_is_funded_again(world, lead, between):
     enrol(world, lead, group)
     if between == "copy":
         group = next_term.start(archive(world, lead), "Vision II", actor=lead).group
-        delegation.fund(group, micros(100), actor=world.admin)
     elif between == "last day":  # Which no sweep has seen yet.
         alice.memberships.update(expires_at=START + timedelta(hours=1))
         world.outage(hours=2)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet, Sum
 
-from apps.accounts.models import Group, Membership, Organization
+from apps.accounts.models import Group, Membership, Organization, User
 from apps.accounts.scopes import Scope, admins_of
 from apps.core.amounts import MICROS_PER_CREDIT, format_rough_credits
 from apps.core.limits import MAX_CREDITS
@@ -13,9 +13,11 @@ from apps.core.locks import Lock, advisory_lock
 from apps.core.tasks import for_each
 from apps.core.wording import listed
 from apps.credits import levels
-from apps.credits.models import Hold, Share, Wallet
+from apps.credits.models import SYSTEM_WALLET_ID, Entry, Hold, Share, Transfer, Wallet
 from apps.credits.services import grants, news
 from apps.credits.services.wallets import peek, wallet_of
+
+_TERM_ENDED = "The term has ended"
 
 
 @transaction.atomic
@@ -37,10 +39,30 @@ def empty_archived(group_id: str) -> None:
     """What its people have left comes back to it, and each part of its wallet goes back to whoever gave that."""
     return_unused(group := Group.objects.archived().get(pk=group_id))
     if micros := min(peek(group).balance_micros, MAX_CREDITS * MICROS_PER_CREDIT):
-        grants.deduct([wallet_of(group)], micros, note="The term has ended", actor=None)
+        grants.deduct([wallet_of(group)], micros, note=_TERM_ENDED, actor=None)
         title = f"{format_rough_credits(micros)} unused credits of {group} went back to whoever gave them"
         admins = [*admins_of(group), *levels.admins_at(group.organization)]
         news.tell(admins, title, "Its term has ended.", news.page_of(group))
+
+
+@transaction.atomic
+def carry_over(group: Group, successor: Group, *, actor: User) -> int:
+    """Give an archived group's one successor what the system got back from it, and return the amount.
+
+    Its leads could have spent that by never ending the term. An organization's part is for its admins to give again.
+    """
+    empty_archived(group.pk)
+    returned = Transfer.objects.filter(
+        kind=Transfer.Kind.DEDUCTION, note=_TERM_ENDED, created_at__gte=group.archived_at, entries__wallet__group=group
+    )
+    to_system = Entry.objects.filter(wallet=SYSTEM_WALLET_ID, transfer__in=returned)
+    total = int(to_system.aggregate(total=Sum("amount_micros", default=0))["total"])
+    if micros := min(total, MAX_CREDITS * MICROS_PER_CREDIT):
+        grants.grant([wallet_of(successor)], micros, note="Unused last term", actor=actor)
+        title = f"{successor} starts with the {format_rough_credits(micros)} credits that {group} left unused"
+        body = f"The system had given them. {actor} started next term."
+        news.tell(levels.admins_at(None), title, body, news.page_of(successor))
+    return micros
 
 
 def _return_to(funder_id: str) -> None:

@@ -12,7 +12,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from apps.accounts.models import Group, Role, User
+from apps.accounts.models import LEAST_KEPT_AFTER_TERM, Group, Role, User
 from apps.audit import services as audit
 from apps.catalog.models import Policy
 from apps.catalog.services import restrictions
@@ -21,6 +21,7 @@ from apps.core.months import Month
 from apps.core.wording import format_moment
 from apps.credits.models import Budget, Refill
 from apps.credits.models.monthly import first_day
+from apps.credits.services import returns
 from apps.fleet.services.inventory import lock_fleet
 from apps.people import consent
 from apps.people.models import TermEnd
@@ -38,6 +39,7 @@ class CannotCopy(Refusal):
 @dataclass(frozen=True)
 class NextTerm:
     group: Group
+    credit_micros: int
     notes: list[str]  # What did not come along.
 
 
@@ -49,8 +51,9 @@ def check_may_start(group: Group, *, actor: User) -> TermEnd:
         raise CannotCopy(f"{end.successor} already follows {group}.", next_term=end.successor_id)
     # Or short terms, one after the other, would keep any amount of files free of rent and quota.
     earlier = Group.objects.filter(term_end__successor=group).first()
-    if earlier and (until := earlier.files_kept_until) and until > timezone.now():
-        raise CannotCopy(f"It can start at {format_moment(until, group.zone)}, when the files of {earlier} are erased.")
+    if earlier and earlier.term_ends_at and (until := earlier.term_ends_at + LEAST_KEPT_AFTER_TERM) > timezone.now():
+        when, days = format_moment(until, group.zone), LEAST_KEPT_AFTER_TERM.days
+        raise CannotCopy(f"It can start at {when}, which is {days} days after the end of {earlier}.")
     return end
 
 
@@ -66,7 +69,8 @@ def start(group: Group, name: str, *, actor: User) -> NextTerm:
     _copy_bounds(group, successor, actor)
     _copy_monthly_rules(end, successor, actor)
     _copy_registered_volumes(group, successor, actor)
-    return NextTerm(successor, _copy_templates(group, successor, actor))
+    credit_micros = returns.carry_over(group, successor, actor=actor)
+    return NextTerm(successor, credit_micros, _copy_templates(group, successor, actor))
 
 
 def _copy_leads(group: Group, successor: Group, actor: User) -> None:

@@ -13,6 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from apps.accounts.models import Group, Role
 from apps.audit.access import get_visible_or_404
+from apps.core.amounts import format_rough_credits
 from apps.core.plans import obstacle
 from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
@@ -67,9 +68,11 @@ def start_next(request: SignedInRequest, pk: str) -> HttpResponse:
     if form.is_valid():
         with refusal_as_form_error(form):
             started = next_term.start(group, form.cleaned_data["name"], actor=request.user)
-            messages.success(
-                request, f"Started “{started.group}”. Get it credit under Credits, and import its students."
-            )
+            advice = "Get it credit under Credits, and import its students."
+            if started.credit_micros:
+                amount = format_rough_credits(started.credit_micros)
+                advice = f"It has {amount} credits from last term. Import its students."
+            messages.success(request, f"Started “{started.group}”. {advice}")
             for note in started.notes:
                 messages.warning(request, note)
             return redirect("manage_people", started.group.pk)

@@ -56,7 +56,8 @@ def _ending_terms(user: User) -> GroupQuerySet:
     now = timezone.now()
     ended_with_it = Q(purge_due_at__gt=now, group__archived_at__lte=F("state_changed_at"))  # Others go sooner.
     kept = user.sessions.filter(~Q(state=State.TERMINATED) | ended_with_it)
-    ending = Group.objects.filter(term_ends_at__lte=now + timedelta(days=30), pk__in=kept.values("group"))
+    has_files = Q(pk__in=kept.values("group")) | Q(pk__in=user.volumes.live().without_caches().values("group"))
+    ending = Group.objects.filter(has_files, term_ends_at__lte=now + timedelta(days=30))
     return ending.select_related("organization")
 
 
