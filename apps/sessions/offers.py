@@ -146,7 +146,7 @@ class Offer:
 
     @property
     def _would_restore(self) -> bool:
-        return self.session.can_restore and not self.session.is_throwaway
+        return self.session.can_restore and not (self.session.is_throwaway or self.session.group.archived_at)
 
     @property
     def _would_browse(self) -> bool:

@@ -235,6 +235,7 @@ def test_an_archived_group_takes_nothing_new_and_is_out_of_the_way(world, dean):
     assert group.memberships.count() == 1
     assert [each.group.name for each in delegation.grant_to(world.organization, None, 1, actor=dean)] == ["Other"]
     assert not lead.working_groups()
+    assert f"restore-{session.pk}" not in visit(world.signed_in(lead), session.get_absolute_url()).values_of("id")
     listed = world.api(dean).get("/api/v1/groups?archived=false").json()["results"]
     assert [row["name"] for row in listed] == ["Other"]
     assert "Archived groups" in visit(world.signed_in(lead), "/manage/")
