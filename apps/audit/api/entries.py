@@ -1,3 +1,4 @@
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from django.db.models import QuerySet
@@ -35,7 +36,8 @@ class AuditFactSerializer(serializers.Serializer[Any]):
 
 class _Page(serializers.ListSerializer[Any]):
     def to_representation(self, data: Any) -> list[Any]:
-        self.context["readings"] = {each.entry: each for each in read(list(data), self.context["request"].user)}
+        entries = cast("AuditEntrySerializer", self.child)
+        entries.readings = {each.entry: each for each in read(list(data), self.context["request"].user)}
         return super().to_representation(data)
 
 
@@ -56,10 +58,13 @@ class AuditEntrySerializer(ModelSerializer[AuditEntry]):
         return [{"name": fact.label, "text": fact.text} for fact in self._reading(entry).facts]
 
     def _reading(self, entry: AuditEntry) -> Reading:
-        readings: dict[AuditEntry, Reading] = self.context.setdefault("readings", {})
-        if entry not in readings:
-            [readings[entry]] = read([entry], self.context["request"].user)
-        return readings[entry]
+        if entry not in self.readings:
+            [self.readings[entry]] = read([entry], self.context["request"].user)
+        return self.readings[entry]
+
+    @cached_property
+    def readings(self) -> dict[AuditEntry, Reading]:
+        return {}
 
 
 class AuditFilterSerializer(serializers.Serializer[Any]):
