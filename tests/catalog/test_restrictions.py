@@ -243,3 +243,34 @@ def test_a_pool_is_passed_on_after_a_warning_and_comes_back_with_its_owner(world
     assert api.post(f"{path}/pass-on", {"group": world.group.pk, "confirm": True}).json()["passed_to"] == world.group.pk
     assert pools.change(pool, {"organization": None, "group": foreign}, actor=world.admin).lost_workspaces
     assert fresh(pool).tenant_id == foreign.pk
+
+
+@embedded
+def test_several_bookings_are_no_way_round_a_groups_limit_on_gpus(world, alice):
+    Membership.objects.create(user=alice, group=(research := world.new_group("Research")))
+    restrict(world.group, "group_admin", {"max_gpu_milli": 250}, actor=None)
+    own = {"share": 0.25, "group": world.group.pk, "only_me": True}
+    book(world, alice, **own | {"group": research.pk})
+    book(world, alice, "10:00", "12:00", **own)
+    book(world, alice, "12:00", "13:00", **own)
+
+    assert "would have 0.5 booked. Book less, or ask the leads" in error_of(ask(world, alice, "09:00", "11:00", **own))
+
+
+@embedded
+@pytest.mark.parametrize("scope", ["organization", "group", "user"])
+def test_passing_on_a_pool_lets_nobody_onto_shared_nodes_who_is_kept_off_them(world, alice, dean, scope):
+    world.set_nodes(node("node1", cards=2), node("node2", cards=2))
+    pool = NodePool.objects.create(name="Basement", organization=world.organization)
+    Node.objects.filter(name="node1").update(pool=pool)
+    subject = {"organization": world.organization, "group": world.group, "user": alice}[scope]
+    Policy.objects.create(scope=scope, spill_over=False, **{scope: subject})
+    speech, browser = world.new_group("Speech", world.organization), world.signed_in(dean)
+    page = f"/manage/pools/{pool.pk}/pass-on/?group={speech.pk}"
+
+    assert all("off the shared nodes" in send(page, follow=True).text for send in (browser.get, browser.post))
+    assert fresh(pool).passed_to is None
+
+    Node.objects.filter(name="node2").update(pool=NodePool.objects.create(name="Attic", organization=pool.organization))
+    browser.post(page)
+    assert fresh(pool).passed_to == speech

@@ -35,11 +35,10 @@ def pass_on(request: SignedInRequest, pk: str) -> HttpResponse:
     pool = get_visible_or_404(request, NodePool.objects.visible_to(request.user), pk)
     organization, group_id = passing_on.check_may_pass_on(request.user, pool), request.GET.get("group")
     group = get_visible_or_404(request, organization.all_groups().unarchived(), group_id) if group_id else None
-    if request.method != "POST":
-        return render(
-            request, "limits/pass_on.html", {"pool": pool, "group": group, "plan": passing_on.plan(pool, group)}
-        )
     with refusal_as_message(request):
+        if request.method != "POST":
+            context = {"pool": pool, "group": group, "plan": passing_on.plan(pool, group)}
+            return render(request, "limits/pass_on.html", context)
         passing_on.pass_on(pool, group, confirm=True, actor=request.user)
         messages.success(request, f"“{pool}” is for {group or 'all groups'}.")
     return redirect("manage_pools", organization.pk)

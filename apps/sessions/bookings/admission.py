@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import cached_property
 
 from django.utils import timezone
@@ -173,11 +173,20 @@ def _check_extent(drafts: Sequence[Booking], terms: Terms) -> None:
 
 
 def _check_at_once(draft: Booking, counting: list[Booking], terms: Terms) -> None:
-    def booked_at(moment: datetime) -> int:
-        return sum(each.gpu_milli for each in counting if each.starts_at <= moment < each.kept_until)
+    def peak_of(bookings: list[Booking]) -> int:
+        starts = (each.starts_at for each in bookings if draft.starts_at <= each.starts_at < draft.ends_at)
+        return max(sum(each.gpu_milli for each in bookings if each.starts_at <= at < each.kept_until) for at in starts)
 
-    starts = (each.starts_at for each in counting if draft.starts_at <= each.starts_at < draft.ends_at)
-    if (most := max(map(booked_at, starts))) > terms.gpu_milli:
+    # Or several bookings, each within a group's limit, would keep its cards from everyone else.
+    for layer in () if draft.is_shared else terms.layers[:-1]:
+        own = [each for each in counting if not each.is_shared and layer.covers(each.group)]
+        if (limit := layer.limits.max_gpu_milli) is not None and (most := peak_of(own)) > limit:
+            raise BookingLimit(
+                f"Your limit for GPUs{layer.where} is {format_milli(limit)}, and on {draft.slot} you would have "
+                f"{format_milli(most)} booked. Book less, or {layer.way_to_more}.",
+                limit="gpus",
+            )
+    if (most := peak_of(counting)) > terms.gpu_milli:
         raise BookingLimit(
             f"You can have {counted(format_milli(terms.gpu_milli), 'GPU')} booked at once, and on {draft.slot} "
             f"that would be {format_milli(most)}. A lead can book more for a whole group.",
