@@ -91,6 +91,16 @@ class Kind:
         return f"{self} ({names})" if self.named else str(self)
 
 
+def is_referred_to(row: models.Model, *, besides: type[models.Model]) -> bool:
+    """Whether another row would stop its deletion. Unlike trying it, this reads none of them."""
+    return any(
+        link.related_model._base_manager.filter(**{link.field.name: row}).exists()
+        for link in row._meta.get_fields(include_hidden=True)
+        if isinstance(link, models.ForeignObjectRel) and link.on_delete is models.PROTECT
+        if link.related_model is not besides
+    )
+
+
 def by_kind(rows: Iterable[models.Model]) -> list[Kind]:
     tables = defaultdict(list)
     for row in rows:

@@ -73,3 +73,15 @@ def test_deleting_a_group_is_offered_only_once_it_has_no_members(world, alice, d
     groups, client = [world.group, world.new_group("Empty", world.organization)], world.signed_in(dean)
     pages = [visit(client, reverse("manage_people", args=[group.pk])) for group in groups]
     assert ["Delete group" in page for page in pages] == [False, True]
+
+
+@pytest.mark.parametrize("past", ["session", "credit"])
+def test_deleting_a_group_is_not_offered_where_its_past_would_stop_it(world, dean, past):
+    group, client = world.new_group("Over", world.organization), world.signed_in(dean)
+    if past == "session":
+        world.create(world.person("bob", group=group))
+        group.memberships.all().delete()
+    else:
+        world.api(world.admin).post(f"/api/v1/credits/{group.pk}/fund", {"amount": "5"})
+    assert "Delete group" not in visit(client, reverse("manage_people", args=[group.pk]))
+    assert "is still used by" in client.post(reverse("delete_group", args=[group.pk]), follow=True).text

@@ -6,10 +6,12 @@ from django.db.models import Q
 from apps.accounts import services as accounts
 from apps.accounts.models import Group, Membership, Organization, User
 from apps.audit import services as audit
+from apps.audit.in_use import is_referred_to
 from apps.audit.models import AuditEntry
 from apps.audit.services import Changes
 from apps.core.errors import Forbidden, InUse
 from apps.core.wording import counted
+from apps.credits.models import Wallet
 from apps.credits.services import wallet_of
 from apps.fleet.services.inventory import lock_fleet
 from apps.people.departure_plans import plan_disabling
@@ -67,11 +69,17 @@ def _was_disabled_by_the_site(user: User) -> bool:
 @transaction.atomic
 def delete_group(group: Group, *, actor: User | None) -> None:
     lock_fleet()
-    check_is_empty(group)
+    _check_is_empty(group)
     end_expired(list(Membership.including_expired.filter(group=group)))
     audit.delete(group, actor=actor)
 
 
-def check_is_empty(group: Group) -> None:
+def can_delete_group(group: Group) -> bool:
+    """Its expired memberships and its wallet would go with it."""
+    rows = [group, *Wallet.objects.filter(group=group)]
+    return not (group.memberships.exists() or any(is_referred_to(row, besides=Membership) for row in rows))
+
+
+def _check_is_empty(group: Group) -> None:
     if count := group.memberships.count():
         raise InUse(f"{group} still has {counted(count, 'member')}. Remove them first.")

@@ -50,7 +50,7 @@ def people(request: SignedInRequest, pk: str) -> HttpResponse:
         context["archived"] = paginate(request, scope.all_groups().archived().order_by("-archived_at"), "archived")
     else:
         context["may_edit_group"] = may_edit = memberships.is_above(request.user, scope)
-        context["may_delete_group"] = may_edit and not obstacle(lambda: lifecycle.check_is_empty(scope))
+        context["may_delete_group"] = may_edit and lifecycle.can_delete_group(scope)
     return render(request, "people/list.html", context)
 
 
