@@ -122,5 +122,5 @@ def test_a_session_is_priced_started_and_terminated_without_javascript(server, o
 
     page.get_by_role("button", name="Start session").click()
     page.get_by_role("link", name="Terminate").click()
-    page.get_by_role("button", name="Terminate and delete files").click()
+    page.get_by_role("button", name="Terminate").click()  # It names files only if the session is placed by now.
     assert api.wait_until(api.results("/sessions")[0], "terminated")["gpu"]["count"] == 2

@@ -75,3 +75,16 @@ def test_putting_off_a_drain_leaves_a_cordon_that_has_another_reason(world, node
         doing[step](fresh(node1), actor=None)
     maintenance.drain(node1, at=NEXT_WEEK, actor=None)
     assert fresh(node1).cordoned
+
+
+def test_calling_off_a_drain_with_kubectl_tells_whoever_was_warned(world, alice, node1):
+    running, scared = world.start(alice, name="running"), world.start(alice, name="scared")
+    maintenance.drain(node1, mode="terminate", at=START + timedelta(minutes=5), actor=None)
+    world.ask("pause", scared)
+    world.advance(seconds=30)
+    alice.notifications.all().delete()
+
+    world.lab.cordoned.clear()
+    world.advance(minutes=6, step=timedelta(minutes=1))
+    assert (state(running), state(scared), fresh(node1).cordoned_for_drain) == ("running", "paused", False)
+    assert {"“running” will keep running", "“scared” does not have to leave node1"} <= set(titles(alice))

@@ -5,8 +5,10 @@ from datetime import timedelta
 import pytest
 import yaml
 from django.test import TestCase
+from django.utils import timezone
 
 from apps.catalog.models import Image
+from apps.clusters.services import maintenance
 from apps.core.errors import Refusal
 from apps.fleet.models import Cluster
 from apps.health import xids
@@ -85,6 +87,15 @@ def test_it_is_fatal_if_it_always_is_or_the_driver_asks_for_a_recovery(scene, se
         scene.wait(seconds=5)
 
     assert (scene.cordons(), session.runs.first().node.name) == (1, "node2")
+
+
+def test_a_fatal_fault_during_a_drain_keeps_the_node_closed_when_the_drain_is_put_off(scene):
+    maintenance.drain(scene.node(), at=timezone.now() + timedelta(minutes=5), actor=None)
+    scene.xid(79)
+    maintenance.drain(scene.node(), at=timezone.now() + timedelta(days=7), actor=None)
+    scene.wait(seconds=5)
+
+    assert (scene.node().cordoned, scene.world.lab.cordoned) == (True, {"node1"})
 
 
 def test_two_doubts_far_apart_are_not_a_fault(scene, session):
