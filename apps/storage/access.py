@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 from django.db.models import Q
 
-from apps.accounts.models import Group, Role, User
+from apps.accounts.models import ADMIN_ROLES, Group, Membership, Role, User
 from apps.core.errors import Forbidden
 from apps.storage.models import Volume, VolumeGrant, VolumeShare
 
@@ -14,7 +15,7 @@ class GroupVolumes:
     """A group's volumes, grants and shares, read once so that they can be asked about many of its members."""
 
     def __init__(self, group: Group, *, only_for: User | None = None, without: VolumeShare | None = None) -> None:
-        self._granted = ceilings(group)
+        self._group, self._granted = group, ceilings(group)
         shares = VolumeShare.objects.filter(group=group, volume__deleted_at=None)
         volumes = group.volumes.filter(deleted_at=None, is_cache=False)
         if without:
@@ -32,9 +33,22 @@ class GroupVolumes:
             self._owned[owner_id][volume_id] = True
 
     def rights_of(self, member: User, *, is_admin: bool) -> dict[str, bool]:
+        return self._rights(member.pk, is_admin)
+
+    def rights_by_role(self, member_id: str) -> dict[str, bool]:
+        """Finds out who is an admin, once for all who are asked about."""
+        return self._rights(member_id, member_id in self._admin_ids)
+
+    @cached_property
+    def _admin_ids(self) -> set[str]:
+        over_it = Q(group=self._group) | Q(organization__in=[self._group.organization_id])
+        admins = Membership.objects.filter(over_it, role__in=ADMIN_ROLES).values("user")
+        return set(User.objects.filter(Q(is_super_admin=True) | Q(pk__in=admins)).values_list("pk", flat=True))
+
+    def _rights(self, member_id: str, is_admin: bool) -> dict[str, bool]:
         """Each part takes the place of those before it, so a person's own share replaces the group's."""
         as_admin = self._granted | self._owned[None] if is_admin else {}
-        return self._shared[None] | self._shared[member.pk] | as_admin | self._owned[member.pk]
+        return self._shared[None] | self._shared[member_id] | as_admin | self._owned[member_id]
 
 
 def rights(user: User, group: Group) -> dict[str, bool]:

@@ -25,6 +25,7 @@ class VolumePath(TypedDict):
     name: str
     holder: str
     path: str
+    is_lost: bool
 
 
 class Session(TypedDict):

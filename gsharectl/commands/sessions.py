@@ -47,7 +47,7 @@ def show(args: Namespace) -> None:
     else:
         facts |= {"GPU": wording.gpu(row), "Preset": row["preset_name"], "Image": row["image_name"]}
         facts |= {"Disk": f"{row['workspace_gib']} GiB", "Apps": ", ".join(row["apps"])}
-        facts |= {"Volumes": ", ".join(f"{each['name']} at {each['path']}" for each in row["volume_paths"])}
+        facts |= {"Volumes": ", ".join(map(_volume, row["volume_paths"]))}
         facts |= {"Job": row["job"], "Per hour": output.money(row["hourly_rate"])}
         facts |= {"Stops at": output.moment(row["planned_stop_at"]), "Mode": "safe" if row.get("safe_mode") else None}
         facts |= {"Erased after": output.moment(row["purge_due_at"])}
@@ -171,3 +171,8 @@ def _disk_cells(row: Mapping[str, Any]) -> list[str | None]:
     used, free = (None if row[key] is None else f"{row[key] / 2**30:.1f} GiB" for key in ("used_bytes", "free_bytes"))
     size, full = row["size_gib"] and f"{row['size_gib']} GiB", None if row["percent"] is None else f"{row['percent']}%"
     return [row["name"], size, used, free, full, output.moment(row["measured_at"]) or "not yet"]
+
+
+def _volume(path: Mapping[str, Any]) -> str:
+    where = "(deleted or no longer shared, so it starts without it)" if path["is_lost"] else f"at {path['path']}"
+    return f"{path['name']} {where}"

@@ -3,6 +3,7 @@ from argparse import Namespace
 from gsharectl import output
 from gsharectl.api import Row
 from gsharectl.client import lookup
+from gsharectl.client.sessions import Session
 from gsharectl.client.volumes import Volume, VolumeShare
 from gsharectl.commands.common import signed_in
 from gsharectl.errors import Exit, Failure
@@ -43,7 +44,7 @@ def grow(args: Namespace) -> None:
 def mount(args: Namespace) -> None:
     client = signed_in()
     volume, session = client.volumes.get(args.volume), client.sessions.get(args.session)
-    session = client.sessions.set_volumes(session, list(dict.fromkeys([*session["volumes"], volume["id"]])))
+    session = client.sessions.set_volumes(session, list(dict.fromkeys([*_kept_by(session), volume["id"]])))
     path = next(each["path"] for each in session["volume_paths"] if each["volume"] == volume["id"])
     output.result(args, session, f"{session['name']} finds {volume['name']} at {path} from its next start.")
 
@@ -56,7 +57,7 @@ def unmount(args: Namespace) -> None:
     if not mounted:
         raise Failure(Exit.NOT_FOUND, f"{session['name']} has no volumes.")
     volume = lookup.among(f"volume in {session['name']}", args.volume, mounted)
-    session = sessions.set_volumes(session, [each for each in session["volumes"] if each != volume["id"]])
+    session = sessions.set_volumes(session, [each for each in _kept_by(session) if each != volume["id"]])
     output.result(args, session, f"{session['name']} no longer mounts {volume['name']}.")
 
 
@@ -108,6 +109,11 @@ def classes(args: Namespace) -> None:
         for row in found
     ]
     output.table(args, found, rows, "NAME CLUSTER NODES PER-GIB-MONTH")
+
+
+def _kept_by(session: Session) -> list[str]:
+    """Choosing one that it has lost would be refused."""
+    return [each["volume"] for each in session["volume_paths"] if not each["is_lost"]]
 
 
 def _size(volume: Volume) -> str | None:

@@ -31,6 +31,14 @@ def test_a_volume_is_made_grown_mounted_deleted_and_brought_back(ctl, scene, wor
     assert ctl("volumes restore Data --json").json["deleted_at"] is None
 
 
+def test_a_volume_that_a_session_has_lost_is_said_to_be_and_stops_no_other_choice(ctl, scene, world, alice):
+    world.ask("pause", scene.start(alice, scene.personal(alice, "Old")))
+    scene.personal(alice, "New")
+    ctl("volumes remove Old")
+    assert "Old (deleted or no longer shared, so it starts without it)" in ctl("show work").out
+    assert [each["name"] for each in ctl("volumes mount New work --json").json["volume_paths"]] == ["New"]
+
+
 def test_erasing_means_the_deleted_namesake(ctl, scene, alice):
     old = scene.personal(alice, "Data")
     ctl("volumes remove Data")

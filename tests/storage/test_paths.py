@@ -141,7 +141,9 @@ def test_pages_and_the_api_show_the_real_path_and_whose_it_is(world, scene, clie
     }
     assert world.api(alice).get(f"/api/v1/volumes/{theirs.pk}").json()["folder"] == PLAIN
     shown = api.post(f"/api/v1/sessions/{session.pk}/volumes", {"volumes": [theirs.pk]}).json()["volume_paths"]
-    assert shown == [{"volume": theirs.pk, "name": "Course data", "holder": alice.email, "path": path}]
+    assert shown == [
+        {"volume": theirs.pk, "name": "Course data", "holder": alice.email, "path": path, "is_lost": False}
+    ]
     assert api.get("/api/v1/sessions").json()["results"][0]["volume_paths"] == shown
     sharing.unshare(share, actor=alice)
     page = client.get(session.get_absolute_url()).text

@@ -4,8 +4,8 @@ import pytest
 from django.urls import reverse
 
 from apps.accounts.models import Role
-from apps.storage.services import sharing
-from tests.pages.reading import visit
+from apps.storage.services import sharing, volumes
+from tests.pages.reading import count_queries, visit
 from tests.pages.work import submit
 from tests.support.world import state
 
@@ -57,3 +57,40 @@ def test_a_paused_session_says_that_it_will_start_without_what_was_unshared(worl
     assert ("No longer shared, so it starts without it" in page, "next start" in page) == (True, False)
     assert f"resume-{session.pk}" in page.values_of("id")
     assert "Starts now" in visit(client, reverse("resize_session", args=[session.pk]))
+
+
+def test_the_api_marks_what_a_session_has_lost_without_a_query_for_each(world, scene, alice):
+    common, own, api = scene.of_group(), scene.personal(alice), world.api(world.admin)
+    share = scene.share(common)
+    world.ask("pause", scene.start(scene.lead, common))
+    api.get("/api/v1/sessions")  # A token's first use is recorded.
+    queries = count_queries(api, "/api/v1/sessions")
+    world.ask("pause", scene.start(scene.student, common))
+    world.ask("pause", scene.start(alice, common, own))
+
+    def lost():
+        rows = api.get("/api/v1/sessions").json()["results"]
+        return {(row["owner"], each["volume"]) for row in rows for each in row["volume_paths"] if each["is_lost"]}
+
+    assert lost() == set()
+    sharing.unshare(share, actor=scene.lead)
+    volumes.delete(own, actor=alice)
+    assert lost() == {(scene.student.pk, common.pk), (alice.pk, common.pk), (alice.pk, own.pk)}
+    assert count_queries(api, "/api/v1/sessions") == queries
+
+
+def test_restore_is_offered_only_where_it_would_be_done(world, scene, alice):
+    volumes.delete(volume := scene.personal(alice), actor=alice)
+    client, restoring = world.signed_in(alice), reverse("restore_volume", args=[volume.pk])
+
+    def offers():
+        paths = reverse("volumes"), volume.get_absolute_url()
+        return [restoring in visit(client, path).values_of("action") for path in paths]
+
+    assert offers() == [True, True]
+    world.limit(max_storage_gib=9)
+    assert offers() == [False, False]
+    assert "Your limit for storage is 9 GiB" in visit(client, volume.get_absolute_url())
+    world.limit(max_storage_gib=10)
+    alice.memberships.all().delete()
+    assert offers() == [False, False]

@@ -27,6 +27,7 @@ from apps.sessions.long_poll import MAX_WAIT_SECONDS
 from apps.sessions.models import Event, GpuColumns, Mount, Run, Session, VolumePath
 from apps.sessions.orders import SMALLEST_SHARE, GpuOrder
 from apps.sessions.prospects import Prospects
+from apps.storage.access import GroupVolumes
 from apps.storage.api.names import VOLUMES
 from apps.storage.limits import MAX_VOLUMES_PER_SESSION
 from apps.storage.models import Volume
@@ -172,6 +173,19 @@ class VolumePathSerializer(serializers.Serializer[VolumePath]):
     name = serializers.CharField(source="volume.name")
     holder = serializers.CharField(source="volume.holder", help_text="Its owner's address, its group, or the site.")
     path = serializers.CharField(source="__str__", help_text="It never leads to another volume.")
+    is_lost = serializers.SerializerMethodField(help_text="Deleted or no longer shared, so it starts without it.")
+
+    def get_is_lost(self, path: VolumePath) -> bool:
+        session, volume = path.session, path.volume
+        if volume and (volume.owner_id, volume.group_id) == (session.owner_id, session.group_id):
+            return volume.deleted_at is not None
+        if session.group_id not in self._volumes_by_group:
+            self._volumes_by_group[session.group_id] = GroupVolumes(session.group)
+        return path.volume_id not in self._volumes_by_group[session.group_id].rights_by_role(session.owner_id)
+
+    @cached_property
+    def _volumes_by_group(self) -> dict[str, GroupVolumes]:
+        return {}  # Read once for a whole page.
 
 
 class SessionSerializer(ModelSerializer[Session]):

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from django.conf import settings
-from django.db.models import Q
 
-from apps.accounts.models import ADMIN_ROLES, Membership, User
+from apps.accounts.models import User
 from apps.core.plans import Consequence, comfort, loss, remark
 from apps.core.wording import counted
 from apps.sessions.models import Job, Mount, Session
@@ -63,14 +62,9 @@ def plan_unsharing(share: VolumeShare) -> Losers:
     """A person may keep it by another share, as its owner or as an admin."""
     group, volume_id = share.group, share.volume_id
     before, after = GroupVolumes(group), GroupVolumes(group, without=share)
-    over_it = Q(group=group) | Q(organization__in=[group.organization_id])
-    admins = set(Membership.objects.filter(over_it, role__in=ADMIN_ROLES).values_list("user", flat=True))
-
-    def rights(of: GroupVolumes, user: User) -> dict[str, bool]:
-        return of.rights_of(user, is_admin=user.is_super_admin or user.pk in admins)
 
     def loses(user: User, *, writes: bool) -> bool:
-        had, has = rights(before, user).get(volume_id), rights(after, user).get(volume_id)
+        had, has = before.rights_by_role(user.pk).get(volume_id), after.rights_by_role(user.pk).get(volume_id)
         return had is not None and (has is None or (writes and had and not has))
 
     mounts = Mount.objects.live().filter(volume=volume_id, run__session__group=group)
@@ -79,7 +73,7 @@ def plan_unsharing(share: VolumeShare) -> Losers:
     resting = asking.exclude(state__in=ENDED_STATES).exclude(pk__in=mounts.values("run__session"))
     jobs = Job.objects.filter(state=JobState.QUEUED, session__group=group, volumes__has_key=volume_id)
     return Losers(
-        running=sum(not are_allowed([mount], rights(after, mount.run.session.owner)) for mount in mounts),
+        running=sum(not are_allowed([mount], after.rights_by_role(mount.run.session.owner_id)) for mount in mounts),
         resting=sum(loses(session.owner, writes=False) for session in resting.select_related("owner")),
         waiting_jobs=sum(
             loses(job.session.owner, writes=job.volumes[volume_id]) for job in jobs.select_related("session__owner")

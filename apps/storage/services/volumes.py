@@ -121,6 +121,15 @@ def restore(volume: Volume, *, actor: User) -> None:
     volume = _lock(volume)
     if volume.deleted_at is None:
         return
+    check_restorable(volume, actor)
+    volume.deleted_at = volume.purge_due_at = None
+    volume.save(update_fields=["deleted_at", "purge_due_at"])
+    audit.record("volume.restore", volume, actor=actor)
+    notices.tell_managers(volume, "was restored", f"{actor} restored it.", but=actor)
+
+
+def check_restorable(volume: Volume, actor: User) -> None:
+    access.check_restores(actor, volume)
     group_ends_at = volume.group.files_kept_until if volume.group else None
     if not volume.can_restore or (group_ends_at and group_ends_at <= timezone.now()):
         raise Deleted(f"The time for restoring “{volume}” has passed.")
@@ -128,10 +137,6 @@ def restore(volume: Volume, *, actor: User) -> None:
         quotas.check_room(volume.size_gib, group=volume.group, person=volume.owner, asker=actor)
     elif Volume.objects.live().leading_to_the_same_files_as(volume).exists():
         raise NameTaken("Its files have been registered again since.")
-    volume.deleted_at = volume.purge_due_at = None
-    volume.save(update_fields=["deleted_at", "purge_due_at"])
-    audit.record("volume.restore", volume, actor=actor)
-    notices.tell_managers(volume, "was restored", f"{actor} restored it.", but=actor)
 
 
 @transaction.atomic

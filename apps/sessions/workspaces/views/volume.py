@@ -1,5 +1,7 @@
 """The lists of a person's volumes and of what an admin runs, and one volume's page with its buttons."""
 
+from functools import partial
+
 from django.contrib import messages
 from django.db.models import F, Q
 from django.http import HttpResponse
@@ -12,7 +14,7 @@ from apps.audit.access import get_administered, get_visible_or_404
 from apps.core.errors import Forbidden
 from apps.core.plans import obstacle
 from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
-from apps.core.views.paging import paginate
+from apps.core.views.paging import Listing, paginate
 from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
 from apps.sessions.models import Mount, Session
@@ -34,9 +36,11 @@ def mine(request: SignedInRequest) -> HttpResponse:
     for group in groups:
         writable |= {pk: may_write or writable.get(pk, False) for pk, may_write in access.rights(user, group).items()}
     rows = Volume.objects.with_related()
+    own = paginate(request, rows.kept().filter(owner=user))
     context = {
         "form": form,
-        "own": paginate(request, rows.kept().filter(owner=user)),
+        "own": own,
+        "restorable": _restorable(user, own),
         "shared": paginate(request, rows.filter(pk__in=writable).exclude(owner=user), "shared"),
         "writable": writable,
         "use": quotas.use_of_person(user),
@@ -58,15 +62,27 @@ def manage(request: SignedInRequest, pk: str) -> HttpResponse:
     is_granted = Q(grants__group__in=groups) | Q(grants__organization__in=[organization_id])
     rows = Volume.objects.with_related()
     granted = Volume.objects.live().filter(is_granted)
+    common = paginate(request, rows.kept().filter(Q(group__in=groups, owner=None) | Q(pk__in=granted)))
+    personal = paginate(request, rows.kept().filter(group__in=groups).exclude(owner=None), "personal")
     context = {
         "scope": scope,
         "form": form,
-        "common": paginate(request, rows.kept().filter(Q(group__in=groups, owner=None) | Q(pk__in=granted))),
-        "personal": paginate(request, rows.kept().filter(group__in=groups).exclude(owner=None), "personal"),
+        "common": common,
+        "personal": personal,
+        "restorable": _restorable(request.user, common, personal),
         "use": quotas.use_of_group(scope) if isinstance(scope, Group) else None,
         "may_create": bool(form.first_groups),
     }
     return render(request, "volumes/manage.html", context)
+
+
+def _restorable(user: User, *listings: Listing[Volume]) -> set[str]:
+    """Those of one holder and size are asked about once."""
+    alike: dict[object, list[Volume]] = {}
+    for volume in (volume for listing in listings for volume in listing.page if volume.can_restore):
+        alike.setdefault((volume.group_id, volume.owner_id, volume.size_gib or volume.pk), []).append(volume)
+    allowed = (rows for rows in alike.values() if not obstacle(partial(volumes.check_restorable, rows[0], user)))
+    return {volume.pk for rows in allowed for volume in rows}
 
 
 def _create(request: SignedInRequest, form: VolumeForm, *, personal: bool) -> HttpResponse | None:
@@ -183,7 +199,7 @@ def _show(
         "why_not_delete": may_delete and obstacle(lambda: volumes.check_unmounted(volume)),
         "unseen_mounts": may_delete and everywhere.exclude(pk__in=mounts).count(),
         "may_erase": access.may_erase(user, volume),
-        "may_restore": access.may_restore(user, volume),
+        "why_not_restore": volume.can_restore and obstacle(lambda: volumes.check_restorable(volume, user)),
         "shares": paginate(request, shares.order_by("group__name", F("user__email").asc(nulls_first=True)), "shares"),
         "mounts": paginate(request, mounts.select_related("run__session__owner"), "mounts"),
         "share_form": share_form or ShareForm(None, _groups_to_share_in(volume, user)),
