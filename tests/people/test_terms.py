@@ -266,7 +266,7 @@ def test_next_term_starts_with_what_the_system_got_back_and_no_more(world, lead,
     delegation.fund(world.organization, micros(50), actor=world.admin)
     delegation.grant_to(world.organization, None, micros(50), actor=dean)
     delegation.fund(world.group, micros(100), actor=world.admin)
-    delegation.defund(world.group, micros(30), actor=world.admin)
+    delegation.defund(world.group, micros(30), note="The term has ended", actor=world.admin)
     delegation.grant_to(world.group, None, micros(60), actor=lead)
 
     new = next_term.start(archive(world, lead), "Vision II", actor=lead).group

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet, Sum
+from django.db.models import Exists, F, OuterRef, QuerySet, Sum
 
 from apps.accounts.models import Group, Membership, Organization, User
 from apps.accounts.scopes import Scope, admins_of
@@ -52,10 +52,9 @@ def carry_over(group: Group, successor: Group, *, actor: User) -> int:
     Its leads could have spent that by never ending the term. An organization's part is for its admins to give again.
     """
     empty_archived(group.pk)
-    returned = Transfer.objects.filter(
-        kind=Transfer.Kind.DEDUCTION, note=_TERM_ENDED, created_at__gte=group.archived_at, entries__wallet__group=group
-    )
-    to_system = Entry.objects.filter(wallet=SYSTEM_WALLET_ID, transfer__in=returned)
+    since_the_end = Entry.objects.filter(wallet__group=group, transfer__created_at__gte=F("wallet__group__archived_at"))
+    returned = since_the_end.filter(transfer__kind=Transfer.Kind.DEDUCTION, transfer__note=_TERM_ENDED)
+    to_system = Entry.objects.filter(wallet=SYSTEM_WALLET_ID, transfer__in=returned.values("transfer"))
     total = int(to_system.aggregate(total=Sum("amount_micros", default=0))["total"])
     if micros := min(total, MAX_CREDITS * MICROS_PER_CREDIT):
         grants.grant([wallet_of(successor)], micros, note="Unused last term", actor=actor)
