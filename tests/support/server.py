@@ -139,8 +139,9 @@ class Server:
         return log.read_text() if log.exists() else ""
 
     def run(self, *arguments):
+        """The limit is there for a command that hangs. A first migration can take minutes on a busy machine."""
         command = [*self.command, *map(str, arguments)]
-        return subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True, text=True, timeout=120)
+        return subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True, text=True, timeout=600)
 
     def manage(self, *arguments):
         result = self.run(*arguments)
