@@ -176,6 +176,16 @@ def test_a_persons_own_variables_stay_out_of_the_staffs_reach_unless_they_ask(co
     assert world.lab.created[-1].environment == {"HF_TOKEN": "hf_very_secret"}
 
 
+def test_deleting_the_template_does_not_bring_own_variables_to_what_the_staff_left(course, world):
+    set_variable(course.student, name="HF_TOKEN", value="hf_very_secret")
+    session = course.open()
+
+    assert world.api(course.lead).delete(course.url).status_code == 204
+    world.ask("restart", session)
+
+    assert [spec.environment for spec in world.lab.created] == [{}, {}]
+
+
 def test_a_failed_setup_is_shown_locks_nobody_out_and_is_run_until_it_succeeds(course, world):
     def end_setup(**ending):
         [pod] = world.lab.pods.values()

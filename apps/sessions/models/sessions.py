@@ -159,6 +159,9 @@ class Session(GpuColumns):
     safe_mode = models.BooleanField(
         default=False, db_default=False, help_text="JupyterLab was last asked to load nothing from the home folder."
     )
+    is_from_staff = models.BooleanField(
+        default=False, db_default=False, help_text="A group's template made it, so it may run what its staff left."
+    )
 
     state = models.CharField(max_length=20, choices=State, default=State.QUEUED)
     reason = models.TextField(blank=True)

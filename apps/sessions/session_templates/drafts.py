@@ -23,6 +23,7 @@ def draft_for(template: SessionTemplate, user: User) -> Session:
         workspace_gib=template.workspace_gib,
         volumes=volumes_for(template, user),
     )
+    draft.is_from_staff = template.owner_id is None
     draft.from_template = TemplateSession(template=template, user=user, revision=template.revision)
     return draft
 

@@ -23,7 +23,8 @@ def prepare(run: Run) -> dict[str, str]:
     """Return the variables of a run that is about to be created, and note whether it is to run a setup command."""
     session = run.session
     if (link := getattr(session, "from_template", None)) is None:
-        return environment_of(session.owner_id)
+        # Or staff could hand out a file that reads them, and then delete the template.
+        return {} if session.is_from_staff else environment_of(session.owner_id)
     template, row = link.template, TemplateSession.objects.filter(pk=link.pk)
     variables: dict[str, str] = (
         environment_of(session.owner_id) if link.has_own_variables else {}
