@@ -42,6 +42,10 @@ class Funds:
     def given_for(self, group_id: str) -> int:
         return 0 if group_id == SYSTEM else self.given[group_id]
 
+    def left_of_grants(self, group_id: str) -> int:
+        """Of the group's own credit alone, what is neither spent nor held."""
+        return max(0, self.given_for(group_id) - self.held[group_id])
+
     def bound_elsewhere(self, group_id: str) -> int:
         return self.given.total() - self.given[SYSTEM] - self.given_for(group_id)
 

@@ -7,7 +7,7 @@ from apps.runtimes.kubernetes.image_pulls import Puller
 from apps.sessions.bookings.models import Booking
 from apps.sessions.lessons import rules
 from apps.sessions.lessons.models import ClassStart
-from apps.sessions.lessons.services import starts
+from apps.sessions.lessons.services import pauses, starts
 from apps.sessions.models import Run
 from tests.bookings.helpers import cards_of, cards_under, notices
 from tests.credits.helpers import left
@@ -25,7 +25,8 @@ from tests.lessons.helpers import (
     student,
     sweep,
 )
-from tests.pages.reading import submit, visit
+from tests.pages.reading import Page, submit, visit
+from tests.sessions.idle.scene import Scene
 from tests.support.fake_cluster import node
 from tests.support.world import fresh, micros, state, wallet
 
@@ -138,6 +139,58 @@ def test_a_double_period_is_paused_at_its_end_and_what_ran_before_it_goes_on(wor
     assert (state(session_of(ada)), notices(ada, "will pause")) == ("running", [])
     live_until(world, "10:20")
     assert (state(session_of(early)), state(session_of(ada))) == ("running", "paused")
+
+
+@pytest.mark.embedded
+def test_a_lead_puts_off_the_last_pause_as_far_as_the_groups_credit_pays(world, lead, template):
+    ada, ben = student(world, "ada"), student(world, "ben", from_group=0.75, own=50)
+    book_lesson(world, lead, template, "09:30", "09:45")
+    skip_to(world, "09:25")
+    for each in (ada, ben):
+        connect(world, each, session_of(each))
+    assert call(world, lead, "put-off-pause").status_code == 409
+
+    live_until(world, "09:50")
+    browser, path = world.signed_in(lead), f"/manage/{world.group.pk}/lesson/"
+    assert "2 sessions pause from 09:55" in visit(browser, path)
+    page = Page(browser.post(f"{path}put-off-pause/", follow=True))
+    assert "Put off the pause of 1 session." in page
+    assert pauses.CREDIT_ENDS in page
+
+    live_until(world, "10:15")
+    assert [state(session_of(each)) for each in (ada, ben)] == ["running", "paused"]
+    live_until(world, "10:20")
+    assert state(session_of(ada)) == "paused"
+
+
+@pytest.mark.embedded
+def test_whoever_is_started_by_the_staff_learns_the_price_and_that_it_has_risen(world, lead, template):
+    ada, ben = student(world, "ada"), student(world, "ben")
+    world.ask("pause", open_link(world, template, ada))
+    world.api(lead).patch(f"/api/v1/templates/{template.pk}", {"gpu": {"share": 0.5}}, format="json")
+
+    call(world, lead, "start", template=template.pk, everyone=True)
+    sweep(world)
+
+    assert "costs 2.00 credits/h." in notices(ada, "costs more now")[0].body
+    assert notices(ben, "costs more now") == []
+    assert "It costs 2.00 credits/h" in visit(world.signed_in(ben), f"/t/{template.pk}/")
+
+
+@pytest.mark.embedded
+def test_idleness_counts_from_when_a_student_comes(world, lead, template):
+    scene = Scene(world, ada := student(world, "ada"))
+    world.limit(idle_timeout_seconds=600)
+    book_lesson(world, lead, template)
+    skip_to(world, "09:25")
+
+    scene.pass_time(minutes=18, every=2)
+    connect(world, ada, session_of(ada))
+    scene.pass_time(minutes=2, every=2)
+    assert (state(session_of(ada)), notices(ada, "will ")) == ("running", [])
+
+    scene.pass_time(minutes=4, every=2)
+    assert len(notices(ada, "will ")) == 1
 
 
 @pytest.mark.embedded

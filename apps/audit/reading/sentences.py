@@ -37,6 +37,7 @@ _WORDINGS = {
     "class.choose_start": "{actor} chose whether their sessions may be started for them",
     "class.message": "{actor} sent a message to students of {target}",
     "class.pause": "{actor} paused students' sessions in {target}",
+    "class.put_off_pause": "{actor} put off the pause at the end of a lesson of {target}",
     "class.start": "{actor} had students' sessions started in {target}, from the template “{template}”",
     "cluster.clean_up": "{actor} cleaned up after {target}",
     "cluster.remove_gateway": "{actor} removed the gateway of {target}",

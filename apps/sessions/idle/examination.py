@@ -18,6 +18,7 @@ from apps.sessions.idle import verdicts
 from apps.sessions.idle.countdown import Cause, Deadline, Step, Timeouts, next_step
 from apps.sessions.idle.models import ClusterWatch, Watch
 from apps.sessions.idle.verdicts import NO_ANSWER, NO_DATA, NO_SOURCE, Verdict
+from apps.sessions.lessons.services import arrivals
 from apps.sessions.models import Allocation, Run
 from apps.sessions.parking.eligibility import Eligibility
 from apps.sessions.states import RunPhase
@@ -109,7 +110,9 @@ def _cases(cluster: Cluster) -> list[Case]:
     """Not the parked ones: what their cards do is other people's work."""
     running = Run.objects.filter(node__cluster=cluster, phase=RunPhase.RUNNING, parking="")
     # Runs share these, so fetching each once is far cheaper than joining them.
-    related = running.select_related("session").prefetch_related("node", "session__owner", "session__group")
+    related = running.select_related("session__class_pause").prefetch_related(
+        "node", "session__owner", "session__group"
+    )
     runs = list(related.defer("log_tail"))
     watches, rules = Watch.objects.filter(run__in=running).in_bulk(), Rulebook.for_everyone()
     eligibility, cases = Eligibility(runs), []
@@ -145,6 +148,7 @@ def _take_in_reading(case: Case, usage: Usage, *, has_agent: bool) -> None:
     covered_from = usage.since if is_recorded else usage.until - LONGEST_UNWATCHED
     covered_from = max(covered_from, case.run.restored_at or covered_from)  # Its idleness counts anew from then.
     is_unbroken = watch.measured_at is not None and covered_from <= watch.measured_at <= usage.until
+    is_unbroken = is_unbroken and not arrivals.is_awaited(case.run.session)  # It counts from when its owner comes.
     is_missing = NO_DATA in (gpu, cpu) and verdicts.combined([gpu, cpu]) is Verdict.UNKNOWN
     if is_missing and is_unbroken and watch.quiet_since and not is_recorded:
         return  # One missed scrape is no worse than a sweep that came late.

@@ -5,6 +5,7 @@ from datetime import timedelta
 STARTS_AHEAD = timedelta(minutes=5)
 TIME_TO_COME = timedelta(minutes=15)  # From the lesson's beginning, or from a start by hand.
 TIME_TO_FINISH = timedelta(minutes=10)  # After the lesson's end.
+OVERRUN = timedelta(minutes=30)  # From when a lead puts that pause off.
 NEWS_LASTS = timedelta(hours=4)  # A raised hand or a message, so that neither is still there in the next lesson.
 INVITATION_HOURS = 2
 

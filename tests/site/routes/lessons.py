@@ -18,6 +18,7 @@ api:class-students      GET     group    401  403   403  403   404      200   20
 api:class-start         GET     group    401  403   403  403   404      200   200  200
 api:class-start         POST    group    401  403   403  403   404      202   202  202
 api:class-pause         POST    group    401  403   403  403   404      200   200  200
+api:class-put-off-pause POST    group    401  403   403  403   404      200   200  200
 api:class-message       POST    group    401  403   403  403   404      200   200  200
 api:class-lower-hands   POST    group    401  403   403  403   404      200   200  200
 api:staff-invitation    POST    session  401  200   404  404   404      403   403  403
@@ -28,6 +29,7 @@ gateway_class:act       POST    cluster  401  401   401  401   401      401   40
 manage_lesson           GET     group    in   403   403  403   404      200   200  200
 manage_lesson           POST    group    in   403   403  403   404      302   302  302
 lower_students_hand     POST    group    in   403   403  403   404      302   302  302
+put_off_class_pause     POST    group    in   403   403  403   404      302   302  302
 class                   GET     group    in   200   200  403   404      200   403  403
 class_hand              POST    group    in   302   302  403   404      302   403  403
 class_keep_running      POST    group    in   302   302  403   404      302   403  403

@@ -135,5 +135,11 @@ class ClassPauseSerializer(serializers.Serializer[Any]):
     not_paused = WhyNotSerializer(source="left", many=True)
 
 
+class ClassPutOffSerializer(serializers.Serializer[Any]):
+    put_off = serializers.IntegerField(source="sessions", help_text="Sessions.")
+    until = Moment()
+    not_put_off = WhyNotSerializer(source="left", many=True)
+
+
 class StudentCountSerializer(serializers.Serializer[Any]):
     students = serializers.IntegerField()

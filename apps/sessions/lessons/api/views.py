@@ -92,6 +92,13 @@ class ClassViewSet(ReadViewSet[Group]):
         paused = pauses.pause(self._get_led(), **self.parse(serializers.AudienceSerializer), actor=self.caller)
         return Response(serializers.ClassPauseSerializer(paused).data)
 
+    @extend_schema(request=None, responses=serializers.ClassPutOffSerializer)
+    @action(detail=True, methods=["post"], url_path="put-off-pause")
+    @idempotent
+    def put_off_pause(self, request: Request, pk: str) -> Response:
+        """Move the pause at the end of a lesson to 30 minutes from now, where the group's credit covers that."""
+        return Response(serializers.ClassPutOffSerializer(pauses.put_off(self._get_led(), actor=self.caller)).data)
+
     @extend_schema(request=serializers.NewClassMessageSerializer, responses=serializers.StudentCountSerializer)
     @action(detail=True, methods=["post"])
     @idempotent

@@ -8,6 +8,12 @@ from apps.sessions.lessons.models import PlannedPause
 from apps.sessions.models import Session
 
 
+def is_awaited(session: Session) -> bool:
+    """It was started for its owner, who has not come yet."""
+    planned = getattr(session, "class_pause", None)
+    return planned is not None and planned.cause == PlannedPause.Cause.NOT_COME
+
+
 def note_owner_came(session: Session) -> None:
     """From here on, a session that was started for them is theirs like any other."""
     PlannedPause.objects.filter(session=session, cause=PlannedPause.Cause.NOT_COME).delete()

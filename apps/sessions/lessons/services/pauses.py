@@ -13,9 +13,11 @@ from apps.audit import services as audit
 from apps.core.errors import Refusal
 from apps.core.tasks import for_each
 from apps.core.wording import format_moment
+from apps.credits import holdings
+from apps.credits.models import Wallet
 from apps.sessions.bookings.models import OPENS_AHEAD, BookingState
 from apps.sessions.lessons import audience
-from apps.sessions.lessons.limits import TIME_TO_FINISH
+from apps.sessions.lessons.limits import OVERRUN, TIME_TO_FINISH
 from apps.sessions.lessons.models import Lesson, PlannedPause, Result, StartOutcome, students_of
 from apps.sessions.models import Run, Session, SessionQuerySet
 from apps.sessions.services import lifecycle, timeline
@@ -23,6 +25,7 @@ from apps.sessions.states import ACTIVE_STATES, ENDED_STATES, RESTING_STATES
 
 NOTHING_RUNNING = "They have no session running."
 RUNS_A_JOB = "They are running a job, which a pause would cancel."
+CREDIT_ENDS = "They have too little of the group's credit. They can press “Keep it running” themselves."
 _LATEST_WINDING_UP = timedelta(hours=1)  # After a longer outage, what runs may have nothing to do with the lesson.
 _REASONS = {
     PlannedPause.Cause.NOT_COME: "It was started for a class, and its owner did not open it.",
@@ -33,6 +36,13 @@ _REASONS = {
 @dataclass(frozen=True)
 class Paused:
     sessions: int
+    left: list[audience.Reason]
+
+
+@dataclass(frozen=True)
+class PutOff:
+    sessions: int
+    until: datetime
     left: list[audience.Reason]
 
 
@@ -64,6 +74,27 @@ def _pause_for_lead(session_id: str, actor: User) -> None:
         raise Refusal(RUNS_A_JOB if session.job_id else NOTHING_RUNNING)
     PlannedPause.objects.filter(session=session).delete()
     lifecycle.pause(session, actor=actor)
+
+
+def winding_up(group: Group) -> SessionQuerySet:
+    """The sessions that are about to pause since their lesson is over."""
+    cause = PlannedPause.Cause.LESSON_OVER
+    return Session.objects.filter(group=group, state__in=ACTIVE_STATES, class_pause__cause=cause)
+
+
+@transaction.atomic
+def put_off(group: Group, *, actor: User) -> PutOff:
+    """For a lesson that overruns. A student may have left, counting on the pause, so the group's credit has to pay."""
+    actor.check_administers(group)
+    if not (sessions := list(winding_up(group).with_related().prefetch_related("other_offerings"))):
+        raise Refusal("No session is about to be paused at the end of a lesson.")
+    wallets = list(Wallet.objects.filter(owner__in=[session.owner_id for session in sessions]))
+    funds, until = holdings.funds_of(wallets), timezone.now() + OVERRUN
+    spare = {each.owner_id: funds[each.pk].left_of_grants(group.pk) for each in wallets}
+    covered = {s for s in sessions if s.asking_price.cost_of(OVERRUN) <= spare.get(s.owner_id, 0)}
+    count = PlannedPause.objects.filter(session__in=covered).update(at=until)
+    audit.record("class.put_off_pause", group, actor=actor, after={"sessions": count, "pause_at": until})
+    return PutOff(count, until, audience.by_reason((s.owner, CREDIT_ENDS) for s in sessions if s not in covered))
 
 
 def wind_up_lessons() -> None:

@@ -12,6 +12,7 @@ from django.utils import timezone
 from apps.accounts.models import Group, Membership, User
 from apps.audit import services as audit
 from apps.core import suspension
+from apps.core.amounts import format_credits
 from apps.core.errors import Refusal, describe
 from apps.core.tasks import for_each, nudge
 from apps.core.wording import format_moment
@@ -139,6 +140,7 @@ def _start_one(outcome: StartOutcome) -> Result:
     if not running and active.filter(gpu_count__gt=0).exists():
         raise Refusal(RUNS_ANOTHER)
     spare_micros = _spare_credit_of_group(user, order.group)
+    former = user.sessions.filter(from_template__template=order.template).first()
     session = opening.start_for(order.template, user, actor=order.actor)
     if session.state not in ACTIVE_STATES:
         raise Refusal(session.reason)
@@ -146,6 +148,10 @@ def _start_one(outcome: StartOutcome) -> Result:
     if session.asking_price.cost_of(come_by - timezone.now() + HOLD_WINDOW) > spare_micros:
         raise Refusal(TOO_LITTLE_CREDIT)
     _await_owner(session, outcome, come_by)
+    if former and (hourly := session.asking_price.hourly_micros) > former.asking_price.hourly_micros:
+        # The link shows no price for a session that runs already.
+        details = f"It was started for you at its template's size, which costs {format_credits(hourly)} credits/h."
+        timeline.tell_owner(session, "costs more now", details)
     return Result.STARTED
 
 
@@ -169,8 +175,7 @@ def _check_may_start(order: ClassStart, user: User) -> None:
 
 def _spare_credit_of_group(user: User, group: Group) -> int:
     wallet = peek(user)
-    funds = holdings.funds_of([wallet])[wallet.pk]
-    return max(0, funds.given_for(group.pk) - funds.held[group.pk])
+    return holdings.funds_of([wallet])[wallet.pk].left_of_grants(group.pk)
 
 
 def _await_owner(session: Session, outcome: StartOutcome, come_by: datetime) -> None:

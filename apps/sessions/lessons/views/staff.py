@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.db.models import Count, Min
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.utils import timezone
@@ -14,12 +15,12 @@ from apps.audit.access import get_visible_or_404
 from apps.core.ids import ID_LENGTH
 from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
-from apps.core.views.refusals import refusal_as_form_error
+from apps.core.views.refusals import refusal_as_form_error, refusal_as_message
 from apps.core.views.submissions import create_once
 from apps.core.views.ticks import ticked
-from apps.core.wording import counted, listed
+from apps.core.wording import counted, format_duration, listed
 from apps.sessions.lessons import audience, roster
-from apps.sessions.lessons.limits import MAX_MESSAGE_LENGTH, STUDENTS_PER_PAGE
+from apps.sessions.lessons.limits import MAX_MESSAGE_LENGTH, OVERRUN, STUDENTS_PER_PAGE
 from apps.sessions.lessons.models import Hand, Lesson, Result, students_of
 from apps.sessions.lessons.orders import bookable_by
 from apps.sessions.lessons.services import pauses, starts, talking
@@ -69,6 +70,8 @@ def lesson(request: SignedInRequest, pk: str) -> HttpResponse:
         "running": sum(student.is_running for student in students),
         "hands": [(hand, ways_in.get(hand.user_id)) for hand in hands],
         "lesson": coming,
+        "winding_up": pauses.winding_up(group).aggregate(count=Count("pk"), at=Min("class_pause__at")),
+        "overrun": format_duration(OVERRUN),
         "report": report,
         "why_not": {user.pk: each.text for each in report.refusals for user in each.students} if report else {},
         "bookable": bookable_by(request.user).filter(group=group),
@@ -84,6 +87,18 @@ def lower_hand(request: SignedInRequest, pk: str) -> HttpResponse:
     group, student = _led_group(request, pk), request.POST.get("student", "")[:ID_LENGTH].replace("\0", "")
     talking.lower_hand(group, student, actor=request.user)
     return HttpResponse() if request.htmx else redirect("manage_lesson", group.pk)
+
+
+@signed_in
+@require_POST
+def put_off_pause(request: SignedInRequest, pk: str) -> HttpResponse:
+    group = _led_group(request, pk)
+    with refusal_as_message(request):
+        done = pauses.put_off(group, actor=request.user)
+        if done.sessions:
+            messages.success(request, f"Put off the pause of {counted(done.sessions, 'session')}.")
+        _say_who_was_left(request, "Not put off", done.left)
+    return redirect("manage_lesson", group.pk)
 
 
 def _led_group(request: SignedInRequest, pk: str) -> Group:
@@ -116,6 +131,10 @@ def _act(request: SignedInRequest, group: Group, form: ActionForm) -> HttpRespon
 def _say_what_paused(request: SignedInRequest, paused: pauses.Paused) -> None:
     if paused.sessions:
         messages.success(request, f"Paused {counted(paused.sessions, 'session')}.")
-    for reason in paused.left:
+    _say_who_was_left(request, "Not paused", paused.left)
+
+
+def _say_who_was_left(request: SignedInRequest, heading: str, reasons: list[audience.Reason]) -> None:
+    for reason in reasons:
         names = listed([user.name or user.email for user in reason.students], 5)
-        messages.info(request, f"Not paused, {counted(len(reason.students), 'student')} ({names}): {reason.text}")
+        messages.info(request, f"{heading}, {counted(len(reason.students), 'student')} ({names}): {reason.text}")
