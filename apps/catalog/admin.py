@@ -18,6 +18,7 @@ from apps.catalog.models import AllowedRegistry, App, Boost, Image, Offering, Po
 from apps.catalog.policies import Limits
 from apps.catalog.services import own_images, restrictions
 from apps.core.amounts import format_milli
+from apps.core.kept_secrets import KeptPasswordField
 from apps.core.limits import MAX_REGISTRY_LOGIN_LENGTH
 from apps.core.models import Row
 
@@ -113,11 +114,7 @@ class ImageForm(forms.ModelForm[Image]):
     registry_username = forms.CharField(
         required=False, max_length=MAX_REGISTRY_LOGIN_LENGTH, help_text="For a private image. Never shown again."
     )
-    registry_password = forms.CharField(
-        required=False,
-        max_length=MAX_REGISTRY_LOGIN_LENGTH,
-        widget=forms.PasswordInput(attrs={"autocomplete": "new-password"}),
-    )
+    registry_password = KeptPasswordField(required=False, max_length=MAX_REGISTRY_LOGIN_LENGTH)
     forget_login = forms.BooleanField(required=False, label="Forget the stored login")
 
     class Meta:

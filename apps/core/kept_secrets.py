@@ -70,6 +70,10 @@ class _KeepingPasswordInput(_KeepingInput, forms.PasswordInput):
     pass
 
 
+class KeptTextarea(_KeepingInput, forms.Textarea):
+    """For a `KeptPasswordField` whose secret has several lines."""
+
+
 class _KeptField(forms.Field):
     def to_python(self, value: Any) -> Any:
         if value is _LOST:

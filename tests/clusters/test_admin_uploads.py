@@ -4,6 +4,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
+from apps.catalog.models import Image
 from apps.core import secret_store
 from apps.core.models import StoredSecret
 from apps.fleet.models import Cluster
@@ -48,6 +49,26 @@ def test_it_survives_when_a_clusters_credential_is_replaced(world):
     assert "Choose one of: main, old." in form.response.text
     assert form.save(context="main") is None
     assert "Checked and saved 1 cluster." in browser.get(path).text
+
+
+def test_what_is_pasted_survives_unseen_too(world):
+    world.fakes["new"] = FakeCluster("uid-new", [node("gpu1", cards=1)])
+    form = OpenForm(world.signed_in(world.admin), reverse("admin:fleet_cluster_add"), having="name")
+
+    form = form.save(name="new", kubeconfig=TWO_CONTEXTS, prometheus_headers="X-Api-Key: typed-in-secret")
+    assert (TOKEN in form.response.text, "typed-in-secret" in form.response.text) == (False, False)
+    form = form.save(context="main")
+    assert "Give the Prometheus URL that they are for." in form.response.text
+    assert form.save(prometheus_headers_kept=[]) is None
+
+
+def test_an_images_registry_password_survives(world):
+    form = OpenForm(world.signed_in(world.admin), reverse("admin:catalog_image_add"), having="reference")
+    form = form.save(reference="example.org/private:1", registry_username="robot", registry_password="typed-in-secret")
+
+    assert "typed-in-secret" not in form.response.text
+    assert form.save(name="Private") is None
+    assert Image.objects.get(name="Private").has_credentials
 
 
 def test_a_new_upload_replaces_the_kept_one(asked_to_choose):

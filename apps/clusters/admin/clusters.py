@@ -17,7 +17,7 @@ from apps.audit.admin import Fields, ServiceAdmin, actor_of, answer_of
 from apps.clusters.admin import node_summary
 from apps.clusters.services import deregistration, registration
 from apps.core.errors import Refusal, describe
-from apps.core.kept_secrets import KeptFileField, KeptPasswordField
+from apps.core.kept_secrets import KeptFileField, KeptPasswordField, KeptTextarea
 from apps.core.plans import obstacle
 from apps.core.wording import counted, format_duration
 from apps.fleet.models import Cluster, MetricSource
@@ -39,17 +39,17 @@ _STATUS_FIELDS = [
 _METRIC_STATUS_FIELDS = ["metric_source", "metrics_checked_at", "metric_results"]
 
 
-def _secret_text(rows: int) -> forms.Textarea:
-    return forms.Textarea(attrs={"cols": 80, "rows": rows, "spellcheck": "false", "autocomplete": "off"})
+def _text_box(rows: int, widget: type[forms.Textarea] = forms.Textarea) -> forms.Textarea:
+    return widget(attrs={"cols": 80, "rows": rows, "spellcheck": "false", "autocomplete": "off"})
 
 
 class AccessForm(forms.Form):
     kubeconfig_file = KeptFileField(required=False, max_bytes=MAX_KUBECONFIG_BYTES)
-    kubeconfig = forms.CharField(
+    kubeconfig = KeptPasswordField(
         label="Or paste it",
         required=False,
         strip=False,
-        widget=_secret_text(rows=6),
+        widget=_text_box(6, KeptTextarea),
         help_text="The output of: kubectl config view --minify --flatten",
     )
     context = forms.CharField(required=False, max_length=253, help_text="If not the kubeconfig's current one.")
@@ -75,10 +75,10 @@ class CredentialsForm(forms.Form):
     prometheus_username = forms.CharField(required=False, widget=forms.TextInput(attrs={"autocomplete": "off"}))
     prometheus_password = KeptPasswordField(required=False, strip=False)
     prometheus_ca = forms.CharField(
-        label="Prometheus CA", required=False, widget=_secret_text(rows=2), help_text="PEM, if it is a private one."
+        label="Prometheus CA", required=False, widget=_text_box(2), help_text="PEM, if it is a private one."
     )
-    prometheus_headers = forms.CharField(
-        required=False, widget=_secret_text(rows=2), help_text="One on each line, as in X-Scope-OrgID: campus"
+    prometheus_headers = KeptPasswordField(
+        required=False, widget=_text_box(2, KeptTextarea), help_text="One on each line, as in X-Scope-OrgID: campus"
     )
 
 
@@ -203,8 +203,7 @@ class ClusterAdmin(ServiceAdmin[Cluster]):
         elif cluster.metric_warnings:
             notes.append("Metrics: some use cannot be measured.")
         warnings = format_html_join("", '<div class="warning-note">{}</div>', ([each] for each in notes))
-        age = cluster.last_report if cluster.is_connected else ""  # Otherwise its state says so.
-        return format_html('{}<div class="quiet">{}</div>{}', cluster.state, age, warnings)
+        return format_html('{}<div class="quiet">{}</div>{}', cluster.state, cluster.last_report, warnings)
 
     def gateway(self, cluster: Cluster) -> str:
         if not cluster.has_own_gateway:
