@@ -278,7 +278,8 @@ def test_an_operators_reports_do_not_hide_that_gshare_cannot_reach_the_cluster(w
         world.outage(seconds=10)
         cluster_reports.take_in(world.cluster, world.lab.observe(), from_operator=True)
         liveness.note_silence(world.cluster, "It timed out.", asked_at=asked_at)
-    assert fresh(world.cluster).state == "It timed out. Its last report is 0 s old."
+    shown = world.api(world.admin).get(f"/api/v1/clusters/{world.cluster.pk}").json()
+    assert (shown["state"], shown["last_report"]) == ("It timed out.", "Its last report is 0 s old.")
     assert titles(world.admin) == ["Cluster lab is silent"]
 
 

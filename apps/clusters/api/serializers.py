@@ -48,6 +48,7 @@ class ClusterSerializer(ClusterSummarySerializer):
     has_own_gateway = serializers.BooleanField(read_only=True, help_text="Or else gShare's own serves its sessions.")
     metric_checks = CheckSerializer(many=True, read_only=True)
     state = serializers.CharField(read_only=True, help_text='"connected", or what is wrong.')
+    last_report = serializers.CharField(read_only=True, help_text="How long ago `reported_at` is, in a sentence.")
     warnings = serializers.ListField(child=serializers.CharField(), read_only=True)
     checks = CheckSerializer(many=True, read_only=True)
     nodes = serializers.IntegerField(source="node_count", read_only=True)
@@ -60,7 +61,16 @@ class ClusterSerializer(ClusterSummarySerializer):
             *("kubeconfig", "kubeconfig_context", "api_server", *Cluster.SETTINGS),
             *("prometheus_credentials", "has_prometheus_credentials"),
             *("metric_source", "metric_checks", "metrics_checked_at"),
-            *("state", "warnings", "checks", "probed_at", "reported_at", "last_error", "operator_seen_at"),
+            *(
+                "state",
+                "warnings",
+                "checks",
+                "probed_at",
+                "reported_at",
+                "last_report",
+                "last_error",
+                "operator_seen_at",
+            ),
             *("has_own_gateway", "gateway_seen_at"),
             *("nodes", "gpus", "running"),
         ]

@@ -291,7 +291,7 @@ class Cluster(models.Model):
         if self.is_connected:
             failures = [check["message"] for check in self.checks if check["verdict"] == Verdict.FAILED]
             return " ".join(failures) or "connected"
-        return f"{self.last_error} {self.last_report}".strip()
+        return self.last_error or "It has not reported lately."
 
     @property
     def last_report(self) -> str:

@@ -73,7 +73,8 @@ def _clusters(clusters: list[Cluster]) -> Iterator[Concern]:
     for cluster in clusters:
         path = page_of("fleet_cluster", cluster.pk)
         if not cluster.is_connected:
-            yield Concern(Level.FAULT, f"Cluster {cluster} is not connected", cluster.state, path)
+            details = f"{cluster.last_error} {cluster.last_report}".strip()
+            yield Concern(Level.FAULT, f"Cluster {cluster} is not connected", details, path)
         elif cluster.origin_problem:
             yield Concern(Level.FAULT, f"Cluster {cluster} takes no sessions", cluster.origin_problem, path)
         elif cluster.is_gateway_silent:
