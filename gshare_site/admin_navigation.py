@@ -31,7 +31,6 @@ ALL_TABLES = "All tables"
 _NAMES = {
     "credits.Share": "Funders' shares of wallets",
     "disks.VolumeDisk": "Volumes' disks",
-    "fleet.Device": "Cards",
     "gpu_sessions.Event": "Session events",
     "health.DeviceHealth": "Device health",
     "metric_delivery.Cursor": "Delivery cursors",

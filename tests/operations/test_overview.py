@@ -131,7 +131,7 @@ def test_each_concern_leads_to_a_page_that_shows_it(world, alice, session):
         "The ledger is not sound": "1 ledger check",
         "1 node is offline": "1 node",
         "1 device is out of service": "1 device",
-        "1 card is reported as unusable": "1 device",
+        "1 card is reported as unusable": "1 card",
         "1 session is locked on a dead node": "1 run",
         "1 request for credit waits for your answer": "1 credit request",
         "1 delivery asks for every team's metrics": "1 metric delivery",

@@ -18,7 +18,7 @@ from apps.catalog.models import Image, Policy, Preset
 from apps.credits.models import SYSTEM_WALLET_ID
 from apps.fleet.models import Node, NodePool
 from apps.sessions.services import lifecycle
-from apps.sessions.states import MOVING_CAUSES, ParkCause
+from apps.sessions.states import MOVING_CAUSES, ParkCause, StopCause
 from tests.pages.reading import Page
 from tests.support.forms import OpenForm, act
 from tests.support.world import fresh, wallet
@@ -150,11 +150,23 @@ def test_changing_where_a_session_is_heading_counts_as_done(world, browser, alic
         assert [do(browser, session, action)[0][0] for _ in range(2)] == ["success", "warning"]
 
 
+@pytest.mark.parametrize("cause", [min(MOVING_CAUSES), StopCause.REQUESTED])
+def test_a_pause_that_only_cancels_jobs_counts_as_done(world, browser, alice, cause):
+    session = world.ask("pause", world.start(alice))
+    world.api(alice).post("/api/v1/jobs", {"command": ["sleep", "600"], "session": session.pk})
+    world.settle()
+    lifecycle.stop(fresh(session), "It has to stop.", actor=None)
+    session.runs.unsettled().update(stop_cause=cause)
+
+    assert [do(browser, session, "pause")[0][0] for _ in range(2)] == ["success", "warning"]
+    assert session.jobs.get().is_called_off
+
+
 def test_the_count_is_of_the_rows_that_changed(world, browser):
     fenced, healthy = world.a100.devices.all()
     do(browser, fenced, "fence")
     assert do(browser, fenced, "return_to_service", healthy) == [
-        ("success", "Returned 1 device."),
+        ("success", "Returned 1 card."),
         ("warning", f"There was nothing to do for {healthy}. Only what is out of service can be returned."),
     ]
 

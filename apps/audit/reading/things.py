@@ -12,6 +12,8 @@ from django.db.models import F, Max, Model, QuerySet
 from apps.audit.models import Actor, AuditEntry
 from apps.core.ids import ID_PATTERN, NewId
 
+_SHARED_NOUNS = {"dev": "device"}  # Cards and network adapters have ids of one kind.
+
 
 def ids_in(value: object) -> Iterator[str]:
     if isinstance(value, dict | list):
@@ -22,8 +24,8 @@ def ids_in(value: object) -> Iterator[str]:
 
 
 def noun_of(thing_id: str) -> str:
-    models = _models_by_prefix().get(thing_id.partition("_")[0])
-    return str(models[0]._meta.verbose_name) if models else ""
+    models = _models_by_prefix().get(prefix := thing_id.partition("_")[0])
+    return _SHARED_NOUNS.get(prefix) or (str(models[0]._meta.verbose_name) if models else "")
 
 
 def names_of(ids: Collection[str], reader: Actor) -> dict[str, str]:

@@ -216,6 +216,7 @@ class Device(models.Model):
 
     class Meta:
         ordering = ["node_id", "index"]
+        verbose_name = "card"
         constraints = [
             models.UniqueConstraint(fields=["node", "uuid"], name="device_unique_in_node"),
             models.CheckConstraint(

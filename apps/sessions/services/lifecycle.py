@@ -167,11 +167,12 @@ def pause(session: Session, *, actor: User | None, reason: str = "") -> None:
         raise WrongState(session, "paused")
     reason = reason or f"Paused by {who(session, actor)}."
     plan = stop_plans.plan_pause(session, actor)
+    cancels_jobs = not session.can_pause and plan.cancellations.jobs.filter(is_called_off=False).exists()
     _cancel(session, plan.cancellations, reason)
     keep_workspace(session)
     if session.can_pause:
         stop(session, reason, actor=actor)
-    elif _keep_from_moving(session):
+    elif _keep_from_moving(session) or cancels_jobs:
         timeline.explain(session, reason)  # In place of one that says that it resumes by itself.
         audit.record("session.pause", session, actor=actor, after={"reason": reason})
     if plan.tells_owner:
