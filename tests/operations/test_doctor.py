@@ -8,7 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 from django.core.management import call_command
+from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from apps.core import secret_store
@@ -113,6 +115,14 @@ def test_a_cluster_and_a_session_domain_that_do_not_answer(db):
 
     assert (of_cluster.name, of_cluster.verdict) == ("Cluster lab: API server", Verdict.FAILED)
     assert (of_domain.verdict, f"Nothing answers https at {address}" in of_domain.message) == (Verdict.WARNING, True)
+
+
+def test_no_connection_is_taken_before_a_session_domain_has_answered(world, monkeypatch):
+    queries_by_then = []
+    monkeypatch.setattr(clusters.routes, "problem_with_domain", lambda _: queries_by_then.append(len(queries)))
+    with CaptureQueriesContext(connection) as queries:
+        clusters.session_domain(world.cluster)
+    assert queries_by_then == [0]
 
 
 def test_a_cluster_whose_idle_reclamation_is_off_is_not_called_ok(world, monkeypatch):

@@ -89,7 +89,8 @@ def _unusable_offers(cluster: Cluster) -> list[Check]:
 
 
 def session_domain(cluster: Cluster) -> list[Check]:
-    return [*way_in(cluster), _domain(cluster)]
+    domain = _domain(cluster)  # Before any query, or each slow domain would hold one of the worker's connections.
+    return [*way_in(cluster), domain]
 
 
 def way_in(cluster: Cluster) -> list[Check]:
