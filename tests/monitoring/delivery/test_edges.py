@@ -35,7 +35,10 @@ def test_a_group_admin_makes_changes_and_deletes_one_through_the_api(scene, api)
     scene.scrape("util", "power")
     body = {"group": scene.world.group.pk, "name": "ours", "spec": spec("util")}
     made = api.post(API, body).json()
-    assert "already has a delivery of this name" in api.post(API, body).json()["error"]["message"]
+    other = f"{API}/{api.post(API, body | {'name': 'other'}).json()['id']}"
+    for refused in (api.post(API, body), api.post(API, body | {"name": "Ours"}), api.patch(other, {"name": "OURS"})):
+        assert "Another metric delivery is called “ours”." in refused.json()["error"]["message"]
+    api.delete(other)
     path = f"{API}/{made['id']}"
     api.patch(path, {"yaml": "metrics: [util, power]\nremoteWrite: {prometheus: {serviceName: prometheus}}"})
     scene.run()

@@ -12,6 +12,7 @@ from apps.accounts.scopes import admins_of
 from apps.audit import services as audit
 from apps.core import secret_store
 from apps.core.errors import Forbidden, LimitReached, Refusal
+from apps.core.names import check_name_is_distinct
 from apps.core.tasks import for_each
 from apps.fleet.models import Cluster
 from apps.monitoring.delivery import spec, targets, tenancy
@@ -54,12 +55,14 @@ def create(group: Group, cluster: Cluster | None, *, name: str, document: object
     require_manager(actor, group)
     cluster = tenancy.choose_cluster(actor, cluster)
     access = MetricAccess(group=group, cluster=cluster, namespace=cluster.namespace_for(group), name=name)
+    _check_name(access, name)
     return add(access, document, actor=actor)
 
 
 @transaction.atomic
 def change(access: MetricAccess, *, name: str, document: object, actor: User) -> MetricAccess:
     require_editable(access, actor)
+    _check_name(access, name)
     access = audit.update(access, {"name": name}, actor=actor)
     wanted = spec.parse(document)
     if not access.refusal and wanted.document == access.spec and wanted.target == spec.parse(access.spec).target:
@@ -140,6 +143,12 @@ def remove(access_id: str, *, actor: User | None = None) -> None:
     if access := MetricAccess.objects.locked().filter(pk=access_id).first():
         secret_store.discard(access.secrets_reference)
         audit.delete(access, actor=actor)
+
+
+def _check_name(access: MetricAccess, name: str) -> None:
+    """Resources are named in their cluster, so they are no rivals."""
+    rivals = MetricAccess.objects.filter(group=access.group_id, resource_uid="")
+    check_name_is_distinct(MetricAccess(pk=access.pk, name=name), rivals)
 
 
 def _signed(actor: User | None) -> dict[str, Any]:
