@@ -117,6 +117,7 @@ def test_search_finds_passwords_sign_ins_and_names(world, alice):
     audit.record("note.add", world.group, actor=None, after={"note": "Für später"})
 
     assert "user.update" in found(world, world.admin, "password alice")
+    assert found(world, world.admin, "replaced the password of alice") == ["user.update"]
     for words in ("sign_in", "signed", "Zoë sign", f"{alice.pk} sign"):
         assert found(world, world.admin, words) == ["user.sign_in"], words
     assert found(world, world.admin, "später") == ["note.add"]

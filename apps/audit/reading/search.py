@@ -6,7 +6,7 @@ from typing import Any
 
 from django.apps import apps
 from django.conf import settings
-from django.db.models import Q, TextField, Value
+from django.db.models import F, Q, TextField, Value
 from django.db.models.functions import Cast, Concat
 
 from apps.audit.models import Actor, AuditEntryQuerySet
@@ -15,6 +15,9 @@ from apps.audit.reading.things import ids_called
 
 MOST_WORDS = 8
 MOST_THINGS = 20  # For each word. Any more of that name are still found as actors and targets.
+
+# These are worded by their values, and not by their action.
+_REPLACED_PASSWORD = Q(action="user.update", after__has_key="password") & ~Q(actor_id=F("target_id"))
 
 
 def matching(entries: AuditEntryQuerySet, reader: Actor, *, q: str = "", **filters: Any) -> AuditEntryQuerySet:
@@ -35,6 +38,7 @@ def _having(word: str, wordings: dict[str, str], reader: Actor) -> Q:
     spellings = {word, json.dumps(word)[1:-1]}  # SQLite keeps JSON with its escapes.
     return Q(
         Q(action__in=[action for action, wording in wordings.items() if word.lower() in wording]),
+        *([_REPLACED_PASSWORD] if word.lower() in "replaced the password of" else []),
         *(Q((f"{column}__icontains", word)) for column in ("actor", "target")),
         *(Q((column, word)) for column in ("id", "actor_id", "target_id", "group_id", "request_id")),
         *(Q((f"{column}__in", people)) for column in ("actor_id", "target_id")),
