@@ -88,6 +88,8 @@ def follow_link(student, link):
     tab.goto(link)
     expect(tab.locator("#terms")).to_contain_text("Staff may enter the session.")
     tab.get_by_role("button", name="Start and open JupyterLab").click()
+    tab.wait_for_url("**/lab", wait_until="commit")
+    expect(listed(tab, "week-1")).to_be_visible()
     return tab
 
 
@@ -153,16 +155,13 @@ def test_a_lead_takes_a_class_through_a_term(admin, server, open_page):
         accept_invitation(server, student, address)
         student.follow("Wallet")
         expect(student.page.locator("#available")).to_have_text("10.00")  # And not the registrar's 6.
-    adas_lab, *other_labs = (follow_link(student, link) for student in (ada, ben, cy))
-    for lab in other_labs:
-        lab.wait_for_url("**/lab", wait_until="commit")
-        expect(listed(lab, "week-1")).to_be_visible()
-        lab.close()
+    for student in (ben, cy):  # In turn, since each JupyterLab that loads takes a whole core.
+        follow_link(student, link).close()
     cy.follow("Sessions", "New session")
     expect(cy.page.locator("#verdict")).to_contain_text(f"ask the leads of {COURSE} to raise the limit")
     cy.page.close()
 
-    sheet = open_sheet(adas_lab)
+    sheet = open_sheet(adas_lab := follow_link(ada, link))
     expect(sheet).to_have_text(FIRST_SHEET)
     sheet.fill(ADAS_ANSWER)
     with adas_lab.expect_response(lambda answer: answer.request.method == "PUT" and "sheet.txt" in answer.url):
