@@ -1,8 +1,10 @@
 import pytest
 
-from apps.accounts.models import Role
+from apps.accounts.models import Group, Role
 from apps.core.views.paging import PAGE_SIZE
+from apps.fleet.models import Node, NodePool
 from tests.pages.reading import count_queries, visit
+from tests.support.fake_cluster import node
 
 pytestmark = pytest.mark.embedded
 
@@ -18,6 +20,23 @@ def test_someone_without_credit_is_led_to_ask_only_if_they_have_a_group_to_ask(w
     for role, can_ask in [(Role.MEMBER, True), (Role.GUEST, False)]:
         page = visit(world.signed_in(world.person(role, balance=0, role=role)), "/")
         assert ("/wallet/#requests" in page.values_of("href")) == can_ask
+
+
+def test_whoever_is_offered_no_card_reads_the_real_reason(world, client):
+    guest = world.signed_in(world.person("guest", role=Role.GUEST))
+    Node.objects.update(pool=NodePool.objects.create(name="Theirs", group=Group.objects.create(name="Others")))
+    for path in ("/", "/bookings/", "/sessions/new/"):
+        assert "The cards are dedicated to other groups." in visit(client, path), path
+    for path in ("/", "/bookings/"):
+        assert "Guests cannot use cards." in visit(guest, path), path
+    world.set_nodes(node("node1"))
+    assert "Cards appear here once an admin adds some." in visit(client, "/")
+
+
+def test_a_guest_is_not_offered_a_new_session(world, client):
+    guest = world.signed_in(world.person("guest", role=Role.GUEST))
+    for path in ("/", "/jobs/"):
+        assert ["/sessions/new/" in visit(each, path).values_of("href") for each in (client, guest)] == [True, False]
 
 
 def test_the_navigation_marks_the_one_section_that_a_page_is_in(world):
