@@ -75,6 +75,6 @@ def _fate_of(run: Run) -> str:
         return "Their jobs begin again from the top:" if run.job.requeue else "Their jobs are stopped for good:"
     if run.stays_put:
         return "Paused, losing what is in memory:"
-    if run.session.workspace_nodes == [run.node.name]:
+    if run.is_tied_to_node:
         return "Stopped until the node is open again, since their files are only there:"
     return "Moved when there is room, losing what is in memory:"

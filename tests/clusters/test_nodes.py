@@ -109,6 +109,20 @@ def test_a_scheduled_drain_shows_a_banner_and_leaves_the_node_in_use_until_it_is
     assert [state(early), state(late)] == ["queued", "queued"]
 
 
+def test_a_session_whose_files_are_only_on_the_node_is_not_promised_a_move(world, alice, node1):
+    world.lab.node_local_storage = True
+    world.start(alice)
+    maintenance.drain(node1, at=START + timedelta(hours=3), note="New fans", actor=None)
+    banner, notice = world.signed_in(alice).get("/").text, alice.notifications.get().body
+    for said in (banner, notice):
+        assert ("will stop" in said, "until that node is open again" in said, "will move" in said) == (
+            True,
+            True,
+            False,
+        )
+    assert "<p>The admin’s note: New fans</p>" in banner
+
+
 def test_a_terminating_drain_says_that_files_go_and_spares_paused_sessions(world, alice, node1):
     paused, running = world.ask("pause", world.start(alice)), world.start(alice)
     world.lab.slow_to_start = True

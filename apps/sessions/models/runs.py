@@ -224,6 +224,11 @@ class Run(GpuColumns):
         """Nobody waits for it, so it does not start again elsewhere, on cards that would only be billed."""
         return bool(self.parking) and not (self.cards_wanted_at or self.job_id)
 
+    @property
+    def is_tied_to_node(self) -> bool:
+        """Its workspace is only there, so it cannot move."""
+        return self.session.workspace_nodes == [self.node.name]
+
     def parked_between(self, since: datetime, until: datetime) -> timedelta:
         overlaps = (min(end or until, until) - max(start, since) for start, end in self.parked_times)
         return sum((max(overlap, timedelta()) for overlap in overlaps), timedelta())

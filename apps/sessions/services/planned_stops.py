@@ -124,6 +124,8 @@ def _words(cause: StopCause, run: Run | None) -> tuple[str, str, str]:
         return "begin its job again" if run.job.requeue else "stop its job", why, "Its node was drained."
     if run and run.stays_put and cause == StopCause.DRAIN:
         return "pause", why, "Its node was drained."
+    if run and cause == StopCause.DRAIN and run.is_tied_to_node:
+        return "stop", f"{why}, and wait until that node is open again", afterwards
     if run and _is_chosen_limit(cause, run) and (limit := run.session.job_time_limit):
         return "stop its job", "it reaches its time limit", f"It reached its time limit of {format_duration(limit)}."
     return what, why, afterwards
