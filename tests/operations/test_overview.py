@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from apps.accounts.models import Group, Role
 from apps.catalog.models import Offering
+from apps.clusters.services import maintenance
 from apps.core.models import Restore
 from apps.credits.models import CreditRequest
 from apps.fleet.models import Device, Node
@@ -110,6 +111,23 @@ def test_dead_workers_are_a_fault_whatever_doctor_last_found(world, session):
     assert titles() == []
     world.outage(seconds=61)
     assert "Background work is not running" in [concern.title for concern in overview.read().concerns]
+
+
+@embedded
+def test_a_planned_drain_is_listed_and_its_node_shows_whose_work_is_there(world, session):
+    world.set_nodes(node("node1", cards=2), node("other", cards=1))
+    node1, browser = Node.objects.get(name="node1"), world.signed_in(world.admin)
+    page = browser.get(f"/admin/fleet/node/{node1.pk}/change/").text
+    assert f">{session.name}</a> ({session.owner.email})" in page
+    [to_act] = re.findall(r'href="([^"]+)">Cordon it', page)
+    assert re.findall(r'name="_selected_action" value="(\w+)"', browser.get(to_act).text) == [node1.pk]
+    asked = browser.post(to_act, {"action": "drain", "_selected_action": node1.pk})
+    assert "In UTC. Empty is in one minute." in asked.text
+
+    maintenance.drain(node1, at=timezone.now() + timedelta(days=2), actor=None)
+    [concern] = read().concerns
+    assert (concern.title, concern.details) == ("1 node is to be drained", "node1")
+    assert re.findall(r'field-standing">([^<]+)', browser.get(concern.path).text) == ["ready, to be drained"]
 
 
 def test_each_concern_leads_to_a_page_that_shows_it(world, alice, session):

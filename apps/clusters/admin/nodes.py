@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 
 from apps.accounts.models import User
 from apps.audit.admin import Fields, ReadOnlyAdmin, ReadOnlyInline, ServiceAdmin, actor_of, answer_of, count_column
@@ -68,9 +68,12 @@ class DrainForm(forms.Form):
         label="Deadline",
         required=False,
         widget=forms.DateTimeInput(attrs={"type": "datetime-local"}),
-        help_text="In gShare's time zone. Empty is in one minute.",
     )
     note = forms.CharField(required=False, max_length=MAX_NOTE_LENGTH, help_text="Shown to the owners.")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["at"].help_text = f"In {timezone.get_current_timezone_name()}. Empty is in one minute."
 
 
 class PoolForm(forms.Form):
@@ -84,7 +87,8 @@ class DeletionForm(forms.Form):
 @admin.register(Node)
 class NodeAdmin(ReadOnlyAdmin[Node]):
     fields = (
-        *("id", "name", "cluster", "standing", "pool", "cpus", "memory", "used_by_other_pods", "cuda_version"),
+        *("id", "name", "cluster", "standing", "pool", "sessions", "way_to_act"),
+        *("cpus", "memory", "used_by_other_pods", "cuda_version"),
         *("parking", "resource_counts", "exporter", "last_refused_pod", "drain_at", "drain_mode", "drain_note"),
     )
     inlines = [HealthInline, DeviceInline]
@@ -103,7 +107,19 @@ class NodeAdmin(ReadOnlyAdmin[Node]):
 
     @admin.display(description="State")
     def standing(self, node: Node) -> str:
+        if node.state == "ready" and node.drain_at:
+            return "ready, to be drained"
         return f"{node.state} for a fault" if node.state == "cordoned" and node.cordoned_for_fault else node.state
+
+    def sessions(self, node: Node) -> str:
+        runs = node.runs.live().order_by("pk").values_list("session", "session__name", "session__owner__email")
+        links = ((reverse("admin:gpu_sessions_session_change", args=[pk]), name, owner) for pk, name, owner in runs)
+        return format_html_join(", ", '<a href="{}">{}</a> ({})', links) or "None"
+
+    @admin.display(description="Actions")
+    def way_to_act(self, node: Node) -> str:
+        path = reverse("admin:fleet_node_changelist")
+        return format_html('<a href="{}?id__exact={}">Cordon it, drain it or move it to a pool</a>', path, node.pk)
 
     @admin.display(description="Allocatable of capacity")
     def allocatable(self, node: Node) -> str | None:

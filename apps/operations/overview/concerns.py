@@ -109,6 +109,12 @@ def _hardware() -> Iterator[Concern]:
         ("node is cordoned", "nodes are cordoned"),
         list_of("fleet_node", online__exact=1, cordoned__exact=1),
     )
+    yield from _about(
+        nodes.filter(online=True, cordoned=False, drain_at__isnull=False),
+        Level.WARNING,
+        ("node is to be drained", "nodes are to be drained"),
+        list_of("fleet_node", online__exact=1, cordoned__exact=0, drain_at__isnull=False),
+    )
 
 
 def _work() -> Iterator[Concern]:
