@@ -155,7 +155,8 @@ class BaseAdmin(admin.ModelAdmin[Row]):
         form = forms.Form(answer_of(request)) if form is None else form
         if form.is_valid():
             self.for_each(request, rows, partial(service, **form.cleaned_data), done, unchanged=unchanged, form=form)
-        return None if form.is_valid() else self.ask(request, "Confirm", warning, form, rows)
+        title = dict(self.get_action_choices(request, [])).get(request.POST.get("action", "")) or "Confirm"
+        return None if form.is_valid() else self.ask(request, title, warning, form, rows)
 
     def tell(self, request: HttpRequest, title: str, lines: list[str]) -> HttpResponse:
         context = {**self.admin_site.each_context(request), "title": title, "lines": lines, "opts": self.opts}

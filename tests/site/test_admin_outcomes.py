@@ -44,6 +44,11 @@ def do(browser, row, action, *others, **form):
     return said(act(browser, table, action, *ids, answered="yes", reviewed="yes", post="yes", **form))
 
 
+def test_a_confirmation_is_headed_by_the_action_that_it_confirms(browser):
+    asked = act(browser, "fleet_node", "drain", Node.objects.get().pk)
+    assert ("<h1>Drain</h1>" in asked, 'class="default" value="Drain"' in asked) == (True, True)
+
+
 def test_a_refused_deletion_names_what_is_in_the_way_and_how_to_clear_it(world, browser, alice):
     pool = NodePool.objects.create(name="Pilot", group=world.group)
     response = browser.get(path_of(world.group, "delete"))
