@@ -101,3 +101,19 @@ def test_an_invitation_leaves_a_share_by_name_as_it_is(world, lead):
     assert invite(world, session).data["results"] == share
     invite(world, session, "delete")
     assert connect(world, lead, session).status_code == 200
+
+
+@pytest.mark.embedded
+def test_a_student_whose_session_was_made_for_them_reads_the_terms_on_the_way_in(world, lead):
+    template, ada = new_template(world, staff_may_collect=True), student(world, "ada")
+    call(world, lead, "start", template=template.pk, students=[ada.pk])
+    sweep(world)
+    client, button = world.signed_in(ada), reverse("connect_session", args=[session_of(ada).pk])
+    link = reverse("template_link", args=[template.pk])
+
+    assert client.post(button).url == link
+    assert "Staff may collect files from it" in visit(client, link)
+    assert not template.sessions.collectable().exists()
+    client.post(link, visit(client, link).answers)
+    assert template.sessions.collectable().exists()
+    assert "link" in parse_qs(urlsplit(client.post(button).url).query)

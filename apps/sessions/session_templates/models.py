@@ -253,6 +253,11 @@ class TemplateSession(models.Model):
         enter, collect = template.staff_may_enter, template.staff_may_collect
         return bool(self.agreed_at) and self.staff_may_enter >= enter and self.staff_may_collect >= collect
 
+    @property
+    def begins_at_the_link(self) -> bool:
+        """Staff made it, so its owner has read no term yet, and work that they did in it could not be collected."""
+        return not self.agreed_at and (self.template.staff_may_enter or self.template.staff_may_collect)
+
 
 class HeldGroup(models.Model):
     """A group whose members run nothing but their sessions from its templates. Its leads are not held."""

@@ -25,6 +25,9 @@ def visitor_of(request: SignedInRequest) -> access.Visitor:
 @require_POST
 def connect(request: SignedInRequest, pk: str) -> HttpResponse:
     session = get_visible_or_404(request, Session.objects.enterable_by(request.user), pk)
+    link = getattr(session, "from_template", None)
+    if link and link.user_id == request.user.pk and link.begins_at_the_link:
+        return redirect("template_link", link.template_id)
     app = App(name) if (name := request.POST.get("app")) in App.values else None
     with refusal_as_message(request):
         return redirect(access.connect(session, visitor_of(request), app))
