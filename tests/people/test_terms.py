@@ -341,3 +341,19 @@ def test_what_is_taken_back_no_longer_counts_as_imported(world, lead):
     delegation.take_back_from(group, None, actor=lead)  # Of which she has nothing left.
     enrol(world, lead, group, 10)
     assert wallet(alice).balance_micros == micros(10)
+
+
+@embedded
+def test_the_page_counts_what_ends_after_the_day_that_is_chosen(world):
+    lead = world.person("lead", role=Role.GROUP_ADMIN, balance=100)
+    slot = {"starts_at": START + timedelta(days=7), "ends_at": START + timedelta(days=7, hours=1)}
+    bookings.book(draft_bookings(lead, gpu=world.gpu(share=0.25), **slot))
+    client, path = world.signed_in(lead), f"/manage/{world.group.pk}/term/"
+
+    early = visit(client, f"{path}?last_day={TOMORROW}")
+    assert "after 11 Mar 2030" in early
+    assert "1 booking is cancelled." in early
+    for day in ("", "0002-01-01", "9999-12-31"):
+        usual = visit(client, f"{path}?last_day={day}")
+        assert "after 24 Mar 2030" in usual
+        assert "1 booking is cancelled." not in usual

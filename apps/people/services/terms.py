@@ -45,13 +45,17 @@ def usual_last_day(group: Group) -> date:
     return timezone.localdate(group.term_ends_at or timezone.now() + USUAL_NOTICE, group.zone)
 
 
+def may_be_last_day(day: date, group: Group) -> bool:
+    today = timezone.localdate(timezone=group.zone)
+    return today < day <= today + MAX_AHEAD
+
+
 def plan_end(group: Group, last_day: date, *, actor: User) -> TermEndPlan:
     actor.check_administers(group)
     if group.personal_for_id:
         raise Refusal("A person's own group has no term to end.")
     group.check_not_archived()
-    today = timezone.localdate(timezone=group.zone)
-    if not today < last_day <= today + MAX_AHEAD:
+    if not may_be_last_day(last_day, group):
         raise ValidationError({"last_day": "Give a day from tomorrow on, within a year, so that people have warning."})
     plan = TermEndPlan(group, end_of(last_day, group))
     if late := plan.unfinished_collections.filter(due_at__gt=plan.ends_at).first():

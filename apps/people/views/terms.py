@@ -1,5 +1,6 @@
 """Ending a group's term, the archived group's page, and the page from which people take their files."""
 
+from datetime import date
 from functools import partial
 from itertools import groupby
 
@@ -24,6 +25,8 @@ from apps.sessions.models import Session
 from apps.sessions.states import State
 from apps.storage.models import Volume
 
+_RECOUNTS = {"hx-select": "#outlook", "hx-target": "#outlook", "hx-swap": "outerHTML", "hx-sync": "this:replace"}
+
 
 class TermEndForm(forms.Form):
     last_day = forms.DateField(widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"))
@@ -37,8 +40,9 @@ def term(request: SignedInRequest, pk: str) -> HttpResponse:
         if request.method == "POST":
             messages.error(request, f"The term of {group} has ended already.")
         return _archive_page(request, group, GroupForm())
-    day = terms.usual_last_day(group)
+    day = _chosen_day(request, group)
     form = TermEndForm(posted(request), initial={"last_day": day})
+    form.fields["last_day"].widget.attrs |= {"hx-get": request.path, **_RECOUNTS}
     form.fields["last_day"].help_text = f"The term ends with this day, in {group.zone}. It can be tomorrow or later."
     if form.is_valid():
         with refusal_as_form_error(form):
@@ -100,6 +104,13 @@ def _group(request: SignedInRequest, pk: str) -> Group:
     group = get_visible_or_404(request, Group.objects.visible_to(request.user).filter(personal_for=None), pk)
     request.user.check_administers(group)
     return group
+
+
+def _chosen_day(request: SignedInRequest, group: Group) -> date:
+    """A day that is half typed or out of range counts as the usual one, which the page then names."""
+    form = TermEndForm(request.POST or request.GET)
+    day: date | None = form.cleaned_data["last_day"] if form.is_valid() else None
+    return day if day and terms.may_be_last_day(day, group) else terms.usual_last_day(group)
 
 
 def _archive_page(request: SignedInRequest, group: Group, form: GroupForm) -> HttpResponse:
