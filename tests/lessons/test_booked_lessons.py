@@ -1,8 +1,11 @@
+from datetime import date
+
 import pytest
 
 from apps.accounts.models import Membership
 from apps.catalog.models import Image
 from apps.fleet import runtimes
+from apps.people.services import terms
 from apps.runtimes.kubernetes.image_pulls import Puller
 from apps.sessions.bookings.models import Booking
 from apps.sessions.lessons import rules
@@ -256,3 +259,13 @@ def test_the_booked_nodes_pull_the_lessons_image_first_whatever_the_setting(worl
 
     first = {booked.name: [image.reference]}
     assert asked == [first | {other.name: [world.image.reference]}, first | {other.name: []}]
+
+
+@pytest.mark.embedded
+def test_a_lesson_after_the_end_of_the_term_is_not_announced_as_the_next(world, lead, template):
+    ada = student(world, "ada")
+    book_lesson(world, lead, template, day=3)
+    for last_day, is_held in [(date(2030, 3, 12), False), (date(2030, 3, 13), True)]:
+        terms.end_on(world.group, last_day, actor=lead)
+        assert ("Next lesson" in visit(world.signed_in(ada), "/")) == is_held
+        assert bool(call(world, ada, "me", "get").data["next_lesson"]) == is_held

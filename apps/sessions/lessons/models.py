@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Self
 
 from django.db import models
-from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from apps.accounts.models import Group, Membership, Role, User
@@ -33,12 +33,17 @@ class LessonQuerySet(LockingQuerySet["Lesson"]):
         """The soonest first, with one that is under way."""
         return self.filter(booking__in=Booking.objects.upcoming()).order_by("booking__starts_at", "pk")
 
+    def within_term(self) -> Self:
+        """Later ones stay booked until the term has ended, since that can be called off."""
+        ends_at = F("booking__group__term_ends_at")
+        return self.filter(Q(booking__group__term_ends_at=None) | Q(booking__starts_at__lt=ends_at))
+
     def next_in(self, group: Group) -> "Lesson | None":
-        return self.upcoming().with_related().filter(booking__group=group).first()
+        return self.upcoming().within_term().with_related().filter(booking__group=group).first()
 
     def next_for(self, user: User) -> Self:
         """The next of each group in which they work."""
-        theirs = self.upcoming().filter(booking__group__in=user.working_groups())
+        theirs = self.upcoming().within_term().filter(booking__group__in=user.working_groups())
         first = Lesson.objects.upcoming().filter(booking__group=OuterRef("booking__group")).values("pk")[:1]
         return theirs.filter(pk=Subquery(first)).with_related()
 
