@@ -44,7 +44,7 @@ def _source(collection: Collection, session: Session | None, *, has_agreed: bool
     if not collection.template.staff_may_collect:
         return NoSource(Outcome.NOT_AGREED, "The template no longer lets staff collect.")
     if not has_agreed:
-        return NoSource(Outcome.NOT_AGREED, "The template's link was not opened since it lets staff collect.")
+        return NoSource(Outcome.NOT_AGREED, "Nothing is collected until the student goes on from the template's link.")
     if session.state == State.TERMINATED and not session.can_restore and session.has_files:
         return NoSource(Outcome.ERASED, "The session was terminated, and its files are no longer kept.")
     return session

@@ -301,3 +301,9 @@ def test_only_a_folder_of_work_and_a_time_to_come_can_be_asked_for(world, course
     SessionTemplate.objects.update(staff_may_collect=False)
     assert api.post("/api/v1/collections", order).json()["error"]["code"] == "not_collectable"
     assert not Collection.objects.exists()
+
+
+@embedded
+def test_the_api_takes_a_templates_name(world, course):
+    answer = world.api(course.lead).post("/api/v1/collections", {"template": "Lab", "folder": "hw1"})
+    assert (answer.status_code, answer.data["template"]) == (201, course.template.pk)

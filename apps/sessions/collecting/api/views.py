@@ -34,7 +34,7 @@ class CollectionTimeSerializer(Strict):
 
 
 class NewCollectionSerializer(Strict):
-    template = VisibleRelation(queryset=SessionTemplate.objects.all())
+    template = VisibleRelation(queryset=SessionTemplate.objects.filter(owner=None), alias="name")
     folder = serializers.CharField(max_length=MAX_FOLDER_LENGTH, help_text="Below the home folder.")
     due_at = ClockTime(
         required=False, allow_null=True, help_text="Left out, it is now. Without an offset, it is on the group's clock."
