@@ -107,6 +107,7 @@ def test_importing_again_removes_only_the_absent_who_are_ticked(world, lead, ali
     url = preview(client, world.group, later)
     absent = {person.email: person.id for person in client.get(url).context["absent"]}
     assert list(absent) == [alice.email, "bob@example.org", outsider.email]
+    assert "The file leaves out 3 people. Nobody is removed unless you tick them below." in visit(client, url)
     assert "Nothing was changed" in Page(client.post(url, {"remove": assistant.memberships.get().pk}, follow=True))
     done = client.post(url, {"remove": [absent["bob@example.org"], absent[outsider.email]]}, follow=True)
 
