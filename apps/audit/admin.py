@@ -27,7 +27,7 @@ from apps.audit.reading import read
 from apps.audit.reading.search import matching
 from apps.audit.views import deletion
 from apps.core.admin_parts import Excerpt
-from apps.core.amounts import format_credits
+from apps.core.amounts import format_credits, format_rough_credits
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.errors import InUse, Refusal, describe
 from apps.core.models import IdempotencyKey, Row, StoredSecret
@@ -49,11 +49,13 @@ def actor_of(request: HttpRequest) -> "User":
     return cast("User", request.user)
 
 
-def credits_column(attribute: str, label: str, *, sortable: bool = True) -> Any:
+def credits_column(attribute: str, label: str, *, sortable: bool = True, exact: bool = True) -> Any:
+    spell = format_credits if exact else format_rough_credits
+
     @admin.display(description=label, ordering=attribute if sortable else None)
     def column(self: object, row: object) -> str | None:
         micros = getattr(row, attribute)
-        return None if micros is None else format_credits(micros)
+        return None if micros is None else spell(micros)
 
     return column
 

@@ -11,7 +11,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from apps.audit.admin import ReadOnlyAdmin, ReadOnlyInline, actor_of, answer_of, credits_column
-from apps.core.amounts import format_credits
+from apps.core.amounts import format_credits, format_rough_credits
 from apps.core.errors import Refusal, describe
 from apps.core.fields import FixedPointFormField
 from apps.core.idempotency import run_once
@@ -37,8 +37,8 @@ class WalletAdmin(ReadOnlyAdmin[Wallet]):
     ordering = ["owner__email"]
     actions = ["grant", "deduct"]
 
-    held = credits_column("held_micros", "held")
-    available = credits_column("available_micros", "available", sortable=False)
+    held = credits_column("held_micros", "held", exact=False)
+    available = credits_column("available_micros", "available", sortable=False, exact=False)
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         # So that a group or an organization is there to be chosen before it has ever had credit.
@@ -55,7 +55,7 @@ class WalletAdmin(ReadOnlyAdmin[Wallet]):
 
     @admin.display(ordering="balance_micros")
     def balance(self, wallet: Wallet) -> str:
-        return format_credits(wallet.current_balance_micros())
+        return format_rough_credits(wallet.current_balance_micros())
 
     @admin.action(description="Grant credits")
     def grant(self, request: HttpRequest, wallets: QuerySet[Wallet]) -> HttpResponse | None:
@@ -106,7 +106,7 @@ class ShareAdmin(ReadOnlyAdmin[Share]):
     list_select_related = ["wallet__owner", "wallet__group"]
     search_fields = ["=funder_id", "wallet__owner__email", "wallet__group__name"]
 
-    left = credits_column("left_micros", "left")
+    left = credits_column("left_micros", "left", exact=False)
 
 
 @admin.register(CreditRequest)

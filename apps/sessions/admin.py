@@ -44,7 +44,7 @@ def _heading(session: Session) -> str:
 
 class RunColumns:
     gpu_size = gpu_column
-    cost = credits_column("cost_micros", "cost", sortable=False)
+    cost = credits_column("cost_micros", "cost", sortable=False, exact=False)
     written_off = credits_column("written_off_micros", "written off")
     refunded = credits_column("refunded_micros", "refunded")
 
@@ -77,7 +77,7 @@ class SessionAdmin(ReadOnlyAdmin[Session]):
     actions = ["park", "pause_with_notice", "pause", "terminate", "restore"]
 
     gpu_size = gpu_column
-    cost = credits_column("cost_micros", "cost", sortable=False)
+    cost = credits_column("cost_micros", "cost", sortable=False, exact=False)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Session]:
         return Session.objects.with_runs()
@@ -151,7 +151,7 @@ class JobAdmin(ReadOnlyAdmin[Job]):
     search_fields = ["=id", "name", "session__name", "session__owner__email"]
     actions = ["cancel"]
 
-    cost = credits_column("cost_micros", "cost", sortable=False)
+    cost = credits_column("cost_micros", "cost", sortable=False, exact=False)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
         return Job.objects.with_runs().select_related("session__owner")

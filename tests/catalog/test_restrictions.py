@@ -255,6 +255,8 @@ def test_several_bookings_are_no_way_round_a_groups_limit_on_gpus(world, alice):
     book(world, alice, "12:00", "13:00", **own)
 
     assert "would have 0.5 booked. Book less, or ask the leads" in error_of(ask(world, alice, "09:00", "11:00", **own))
+    for_the_group = own | {"only_me": False, "seats": 4}
+    assert "would have 1 booked. Book less" in error_of(ask(world, alice, "14:00", "15:00", **for_the_group))
 
 
 @embedded

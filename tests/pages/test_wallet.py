@@ -1,4 +1,5 @@
 import pytest
+from django.urls import reverse
 
 from apps.core.views.paging import PAGE_SIZE
 from tests.pages.reading import count_queries, visit
@@ -67,3 +68,14 @@ def test_more_runs_and_charges_take_no_more_queries(world, alice, client):
     run_for_a_while()
     run_for_a_while()
     assert count_queries(client, "/wallet/") == few
+
+
+@pytest.mark.embedded
+def test_the_admin_rounds_a_balance_and_keeps_the_ledger_exact(world):
+    world.person("bob", balance="99.685901")
+    admin = world.signed_in(world.admin)
+
+    wallets = admin.get(reverse("admin:credits_wallet_changelist")).text
+    assert ">99.68<" in wallets
+    assert "99.685901" not in wallets
+    assert ">99.685901<" in admin.get(reverse("admin:credits_entry_changelist")).text

@@ -178,8 +178,8 @@ def _check_at_once(draft: Booking, counting: list[Booking], terms: Terms) -> Non
         return max(sum(each.gpu_milli for each in bookings if each.starts_at <= at < each.kept_until) for at in starts)
 
     # Or several bookings, each within a group's limit, would keep its cards from everyone else.
-    for layer in () if draft.is_shared else terms.layers[:-1]:
-        own = [each for each in counting if not each.is_shared and layer.covers(each.group)]
+    for layer in () if draft.is_by_lead else terms.layers[:-1]:
+        own = [each for each in counting if layer.covers(each.group)]
         if (limit := layer.limits.max_gpu_milli) is not None and (most := peak_of(own)) > limit:
             raise BookingLimit(
                 f"Your limit for GPUs{layer.where} is {format_milli(limit)}, and on {draft.slot} you would have "
