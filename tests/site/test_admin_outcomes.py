@@ -49,6 +49,11 @@ def test_a_confirmation_is_headed_by_the_action_that_it_confirms(browser):
     assert ("<h1>Drain</h1>" in asked, 'class="default" value="Drain"' in asked) == (True, True)
 
 
+def test_the_button_that_cancels_bookings_differs_from_the_link_that_goes_back(browser):
+    asked = act(browser, "bookings_booking", "cancel", "bkg_gone")
+    assert 'class="default" value="Cancel these bookings"' in asked
+
+
 def test_a_refused_deletion_names_what_is_in_the_way_and_how_to_clear_it(world, browser, alice):
     pool = NodePool.objects.create(name="Pilot", group=world.group)
     response = browser.get(path_of(world.group, "delete"))

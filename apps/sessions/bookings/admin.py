@@ -30,7 +30,7 @@ class BookingAdmin(ReadOnlyAdmin[Booking]):
         card_ids = {card_id for _, card_ids in booking.places for card_id in card_ids}
         return ", ".join(map(str, Device.objects.filter(pk__in=card_ids).select_related("node", "offering")))
 
-    @admin.action(description="Cancel")
+    @admin.action(description="Cancel these bookings")
     def cancel(self, request: HttpRequest, rows: QuerySet[Booking]) -> HttpResponse | None:
         warning = "Their owners are told, and pay nothing for the time to come. Sessions on their cards go on."
         return self.confirm(request, rows, bookings.cancel, warning=warning, done="Cancelled")
