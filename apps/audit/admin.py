@@ -21,7 +21,7 @@ from django.utils.html import format_html_join
 from django.utils.text import capfirst
 
 from apps.audit import services as audit
-from apps.audit.in_use import Obstacle
+from apps.audit.in_use import Obstacle, noun_for
 from apps.audit.models import AuditEntry, Seal
 from apps.audit.reading import read
 from apps.audit.reading.search import matching
@@ -85,8 +85,19 @@ class ReadOnlyInline(ReadOnly, admin.TabularInline[Any, Any]):
     template = "admin/edit_inline/excerpt.html"
 
 
+class _Listing(ChangeList):
+    def get_results(self, request: HttpRequest) -> None:
+        super().get_results(request)
+        self.noun = noun_for(self.model, self.result_count)
+        if not (self.query or self.get_filters_params()):
+            self.full_result_count = self.result_count  # Django offers "Show all" unless the two are equal.
+
+
 class BaseAdmin(admin.ModelAdmin[Row]):
     show_full_result_count = False
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
+        return _Listing
 
     def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> type[forms.ModelForm[Row]]:
         form_class: Any = super().get_form(request, *args, **kwargs)
@@ -322,7 +333,7 @@ class StoredSecretAdmin(ReadOnlyAdmin[StoredSecret]):
     search_fields = ["reference"]
 
 
-class _ReadLog(ChangeList):
+class _ReadLog(_Listing):
     def get_results(self, request: HttpRequest) -> None:
         super().get_results(request)
         for reading in read(self.result_list, actor_of(request)):

@@ -51,10 +51,18 @@ _INSTEAD = {
 _LEAVE_IT = "gShare keeps this record itself, for as long as it is needed."
 # Where the names of a table and of its rows would tell their reader little.
 _NOUNS = {
+    "audit.AuditEntry": ("audit entry", "audit entries"),
     "credits.Entry": ("ledger entry", "ledger entries"),
     "credits.Share": ("grant of credit", "grants of credit"),
+    "gpu_sessions.LearnedDemand": ("record of demand", "records of demand"),
     "gpu_sessions.SavedSize": ("job's size", "jobs' sizes"),
 }
+
+
+def noun_for(model: type[models.Model], count: int) -> str:
+    options = model._meta
+    one, several = _NOUNS.get(options.label, (options.verbose_name, options.verbose_name_plural))
+    return str(one if count == 1 else several)
 
 
 @dataclass(frozen=True)
@@ -68,9 +76,7 @@ class Kind:
 
     @property
     def noun(self) -> str:
-        options = self.rows[0]._meta
-        one, several = _NOUNS.get(options.label, (options.verbose_name, options.verbose_name_plural))
-        return str(one if len(self.rows) == 1 else several)
+        return noun_for(type(self.rows[0]), len(self.rows))
 
     @property
     def remedy(self) -> str:

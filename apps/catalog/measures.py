@@ -30,7 +30,9 @@ MEASURES = {
         "GPUs at once", "cards", MILLI, lambda milli: counted(format_milli(milli), "card"), "A quarter card is 0.25."
     ),
     "max_concurrent_sessions": Measure("Sessions at once", "", 1, str, "Jobs count, and paused sessions do not."),
-    "idle_timeout_seconds": _time("Idle time", "An idle session then gives its cards back."),
+    "idle_timeout_seconds": _time(
+        "Idle time", "An idle session then gives its cards back, unless it was parked sooner."
+    ),
     "max_runtime_seconds": _time("Runtime", "A session then pauses, and a job stops, even one that runs already."),
     "max_cpu_millis": Measure("CPUs at once", "", MILLI, format_milli),
     "max_memory_mib": Measure("Memory at once", "GiB", MIB_PER_GIB, format_memory),

@@ -6,7 +6,7 @@ import random
 import pytest
 from django.utils import timezone
 
-from apps.accounts.models import Group, Membership, Role
+from apps.accounts.models import Group, Membership, Organization, Role
 from apps.catalog.models import RESTRICTABLE, Boost, Policy, Restriction
 from apps.catalog.policies import Rulebook, limits_for
 from apps.catalog.services.restrictions import copy_to, restrict
@@ -276,3 +276,25 @@ def test_passing_on_a_pool_lets_nobody_onto_shared_nodes_who_is_kept_off_them(wo
     Node.objects.filter(name="node2").update(pool=NodePool.objects.create(name="Attic", organization=pool.organization))
     browser.post(page)
     assert fresh(pool).passed_to == speech
+
+
+@embedded
+def test_the_page_says_when_parking_comes_before_the_idle_time(world, lead):
+    browser, path = world.signed_in(lead), f"/manage/{world.group.pk}/limits/"
+    for idle, park_after, is_sooner in [(3600, None, True), (900, None, False), (3600, 0, False)]:
+        world.limit(idle_timeout_seconds=idle, park_after_seconds=park_after)
+        page = browser.get(path).text
+        assert ("Where parking works" in page, "parked sooner, after 15 min." in page) == (is_sooner, is_sooner)
+
+
+@embedded
+def test_a_group_that_moves_keeps_only_the_limits_of_its_leads(world, alice):
+    restrict(world.group, "org_admin", {"max_gpu_milli": 250, "max_group_storage_gib": 70}, actor=None)
+    restrict(world.group, "group_admin", {"max_concurrent_sessions": 1}, actor=None)
+    update_group(world.group, {"name": "Optics"}, actor=world.admin)
+    assert limits_for(alice, fresh(world.group)).max_gpu_milli == 250
+
+    moved = update_group(world.group, {"organization": Organization.objects.create(name="Clinic")}, actor=world.admin)
+
+    assert list(moved.restrictions.values_list("set_by", "max_concurrent_sessions")) == [("group_admin", 1)]
+    assert Restriction.objects.storage_shares(moved.organization_id) == {}

@@ -12,6 +12,7 @@ from apps.sessions.lessons import rules
 from apps.sessions.lessons.models import ClassStart
 from apps.sessions.lessons.services import pauses, starts
 from apps.sessions.models import Run
+from apps.sessions.services import lifecycle
 from tests.bookings.helpers import cards_of, cards_under, notices
 from tests.credits.helpers import left
 from tests.lessons.helpers import (
@@ -269,3 +270,52 @@ def test_a_lesson_after_the_end_of_the_term_is_not_announced_as_the_next(world, 
         terms.end_on(world.group, last_day, actor=lead)
         assert ("Next lesson" in visit(world.signed_in(ada), "/")) == is_held
         assert bool(call(world, ada, "me", "get").data["next_lesson"]) == is_held
+
+
+@pytest.mark.embedded
+def test_too_few_seats_are_told_to_the_lead_beforehand_and_to_the_students(world, lead, template):
+    ada, _ben = student(world, "ada"), student(world, "ben")
+    browser, path = world.signed_in(lead), f"/bookings/new/?template={template.pk}"
+    shortage = "The lesson has 1 seat for 2 students."
+
+    assert "The lesson has" not in Page(submit(browser, path))
+    assert f"{shortage} Those without one are not started" in Page(
+        submit(browser, path, seats="1", starts_sessions="on")
+    )
+    book_lesson(world, lead, template, seats=1)
+    book_lesson(world, lead, template, seats=1, starts_sessions=False, day=1)
+    book_lesson(world, lead, template, day=2)
+
+    told = [notice.body for notice in notices(ada, "is booked")]
+    for words, is_short in [
+        ("before the lesson only if you get a seat.", True),
+        ("gets a booked seat if one is left.", True),
+        ("is started 5 min before the lesson.", False),
+    ]:
+        assert [shortage in body for body in told if words in body] == [is_short]
+
+
+@pytest.mark.embedded
+def test_a_start_leaves_alone_a_session_that_its_student_terminated(world, lead, template):
+    ada, ben = student(world, "ada"), student(world, "ben")
+    for owner, actor in [(ada, ada), (ben, lead)]:
+        lifecycle.terminate(open_link(world, template, owner), actor=actor)
+    world.settle()
+
+    call(world, lead, "start", template=template.pk, everyone=True)
+    sweep(world)
+
+    assert start_report(world, lead) == ({"started": 1, "refused": 1}, {"ada": starts.TERMINATED})
+    assert [state(session_of(each)) for each in (ada, ben)] == ["terminated", "running"]
+
+
+@pytest.mark.embedded
+def test_the_suggested_end_of_the_term_comes_after_the_last_lesson(world, lead, template):
+    book_lesson(world, lead, template, day=1)
+    assert terms.usual_last_day(world.group) == date(2030, 3, 24)
+
+    last = book_lesson(world, lead, template, day=30)
+    assert terms.usual_last_day(world.group) == date(2030, 4, 9)
+
+    world.api(lead).post(f"/api/v1/bookings/{last.pk}/cancel")
+    assert terms.usual_last_day(world.group) == date(2030, 3, 24)

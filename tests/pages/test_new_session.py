@@ -1,7 +1,9 @@
 import pytest
+from django.urls import reverse
 
 from apps.accounts.models import Membership, Role
 from apps.catalog.models import Image, Offering, Preset
+from apps.catalog.services.restrictions import restrict
 from apps.core.limits import MAX_COMMAND_BYTES
 from apps.fleet.models import Cluster
 from apps.sessions.models import Job, Session
@@ -200,3 +202,17 @@ def test_the_local_runtime_is_named_when_the_session_would_spill_onto_it(world, 
     assert "Local runtime." not in visit(admin, NEW)
     world.start(alice, count=2)
     assert "Local runtime." in visit(admin, NEW)
+
+
+def test_sizes_over_the_limit_in_the_chosen_group_are_marked(world, alice, client):
+    paused = world.ask("pause", world.start(alice))
+    Membership.objects.create(user=alice, group=(research := world.new_group("Research")))
+    restrict(world.group, Role.GROUP_ADMIN, {"max_gpu_milli": 250}, actor=None)
+    restrict(research, Role.GROUP_ADMIN, {"max_gpu_milli": 2000}, actor=None)
+
+    for page in (preview(client, group=world.group.pk), visit(client, reverse("resize_session", args=[paused.pk]))):
+        assert "Whole cards Over your limit" in page
+        assert "1/4 10 GiB 1/2 Over your limit 3/4 Over your limit" in page
+    page = preview(client, group=research.pk)
+    assert "1/2 20 GiB" in page
+    assert "Cards 1 2 3 Over your limit" in page

@@ -1,6 +1,7 @@
 """What the admin says has happened, or why it cannot."""
 
 import re
+from datetime import timedelta
 from html import unescape
 
 import pytest
@@ -9,6 +10,7 @@ from django.contrib import admin
 from django.db import models
 from django.test import RequestFactory
 from django.urls import reverse
+from django.utils import timezone
 
 from apps.accounts.models import Group, Membership, User
 from apps.accounts.services import issue_token
@@ -209,3 +211,27 @@ def test_a_form_that_changes_nothing_says_so(world, browser, alice):
     OpenForm(browser, path_of(alice, "change"), having="as_shown").save(name="Alice")
     assert [level for level, _ in said(browser.get("/admin/tables/").text)] == ["success"]
     assert User.objects.get(name="Alice") == alice
+
+
+@pytest.mark.parametrize(
+    ("cordoned", "hours_to_drain", "done"),
+    [
+        (False, 200, "Called off the drain of"),
+        (True, 1, "Uncordoned and called off the drain of"),
+        (True, -1, "Uncordoned"),
+    ],
+)
+def test_calling_off_a_drain_says_so(world, browser, cordoned, hours_to_drain, done):
+    drain_at = timezone.now() + timedelta(hours=hours_to_drain)
+    Node.objects.update(cordoned=cordoned, drain_at=drain_at, drain_mode=Node.DrainMode.values[0])
+    assert do(browser, Node.objects.get(), "uncordon") == [("success", f"{done} 1 node.")]
+
+
+def test_a_list_counts_its_rows_and_offers_to_show_all_only_if_it_hides_some(world, browser):
+    path = reverse("admin:fleet_node_changelist")
+    whole = Page(browser.get(path))
+    assert ("1 node" in whole, "Show all" in whole) == (True, False)
+    for narrowed in ({"q": "nothing"}, {"cordoned__exact": 1}):
+        assert re.search(r"0 results \(Show all\).* 0 nodes", Page(browser.get(path, narrowed)).text)
+    log = Page(browser.get(reverse("admin:audit_auditentry_changelist")))
+    assert f"{AuditEntry.objects.count()} audit entries" in log

@@ -1,5 +1,6 @@
 """The limits of a group or an organization: what applies, who set it, and the reader's own."""
 
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from django.contrib import messages
@@ -17,12 +18,14 @@ from apps.catalog.views.forms import LimitsForm
 from apps.core.edit_forms import keep_changes_of_others
 from apps.core.views.guards import SignedInRequest, posted, require_safe_or_post, signed_in
 from apps.core.views.paging import paginate
+from apps.core.wording import format_duration
 
 
 class InForce(NamedTuple):
     label: str
     limit: str
     who: str
+    note: str
 
 
 @signed_in
@@ -59,7 +62,14 @@ def limits(request: SignedInRequest, pk: str) -> HttpResponse:
 
 def _in_force(name: str, layers: list[Layer]) -> InForce | None:
     layer, measure = strictest(layers, name), MEASURES[name]
-    return None if (bound := layer.bound(name)) is None else InForce(measure.label, measure.spell(bound), layer.who)
+    if (bound := layer.bound(name)) is None:
+        return None
+    park_after, note = layers[-1].limits.park_after, ""
+    if name == "idle_timeout_seconds" and timedelta() < park_after < timedelta(seconds=bound):
+        note = (
+            f"Where parking works, an idle GPU session is usually parked sooner, after {format_duration(park_after)}."
+        )
+    return InForce(measure.label, measure.spell(bound), layer.who, note)
 
 
 def _groups(request: SignedInRequest, organization: Organization, quota_gib: int | None) -> dict[str, Any]:

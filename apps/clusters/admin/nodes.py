@@ -1,3 +1,4 @@
+from collections import defaultdict
 from functools import partial
 from typing import Any
 
@@ -162,7 +163,12 @@ class NodeAdmin(ReadOnlyAdmin[Node]):
 
     @admin.action(description="Uncordon, and call off any drain")
     def uncordon(self, request: HttpRequest, rows: QuerySet[Node]) -> None:
-        self.for_each(request, rows, nodes.uncordon, "Uncordoned", unchanged="Neither cordoned nor draining.")
+        by_outcome: defaultdict[str, list[Node]] = defaultdict(list)
+        for node in rows:
+            call_off = "Uncordoned and called off the drain of" if node.cordoned else "Called off the drain of"
+            by_outcome[call_off if node.drain_at and node.drain_at > timezone.now() else "Uncordoned"].append(node)
+        for done, alike in by_outcome.items():
+            self.for_each(request, alike, nodes.uncordon, done, unchanged="Neither cordoned nor draining.")
 
     @admin.action(description="Drain")
     def drain(self, request: HttpRequest, rows: QuerySet[Node]) -> HttpResponse | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Max, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
@@ -23,6 +23,7 @@ from apps.notifications.services import notify_all, notify_super_admins
 from apps.people.models import TermEnd
 from apps.people.services import memberships
 from apps.people.term_end import TermEndPlan, end_of
+from apps.sessions.bookings.models import Booking
 from apps.sessions.bookings.services import bookings
 from apps.sessions.services import lifecycle, sweeps
 from apps.storage.services import rent, volumes
@@ -42,7 +43,13 @@ class CollectionAhead(Refusal):
 
 
 def usual_last_day(group: Group) -> date:
-    return timezone.localdate(group.term_ends_at or timezone.now() + USUAL_NOTICE, group.zone)
+    """The one that is set or, failing that, one that gives people notice and cancels no lesson."""
+    if group.term_ends_at:
+        return timezone.localdate(group.term_ends_at, group.zone)
+    now, lessons = timezone.now(), Booking.objects.upcoming().filter(group=group, lesson__isnull=False)
+    last_end = lessons.aggregate(last=Max("ends_at"))["last"] or now
+    today, day = (timezone.localdate(each, group.zone) for each in (now, max(now + USUAL_NOTICE, last_end)))
+    return min(day, today + MAX_AHEAD)
 
 
 def may_be_last_day(day: date, group: Group) -> bool:

@@ -6,10 +6,12 @@ from typing import Self
 from django.db import models
 from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from apps.accounts.models import Group, Membership, Role, User
 from apps.core.fields import id_field
 from apps.core.models import LockingQuerySet
+from apps.core.wording import counted
 from apps.sessions.bookings.models import Booking
 from apps.sessions.lessons.limits import MAX_MESSAGE_LENGTH, MAX_QUESTION_LENGTH, NEWS_LASTS, STARTS_AHEAD
 from apps.sessions.models import Session
@@ -68,6 +70,14 @@ class Lesson(models.Model):
     @property
     def sessions_start_at(self) -> datetime:
         return self.booking.starts_at - STARTS_AHEAD
+
+    @cached_property
+    def seat_shortage(self) -> str:
+        """A sentence, or nothing if there is a seat for every student."""
+        seats, students = self.booking.seats - self.booking.seats_lost, students_of(self.booking.group).count()
+        return (
+            f"The lesson has {counted(seats, 'seat')} for {counted(students, 'student')}." if seats < students else ""
+        )
 
     @property
     def has_outgrown_its_seats(self) -> bool:

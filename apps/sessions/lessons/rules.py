@@ -11,10 +11,21 @@ WHO_PAYS = (
 
 
 def of_lesson(lesson: Lesson) -> list[str]:
-    start = f"Your session “{lesson.template}” is started {format_duration(STARTS_AHEAD)} before the lesson."
     pause = (
         f"It is paused {format_duration(TIME_TO_FINISH)} after the lesson ends, unless you choose to keep it running."
     )
+    return [_start_of(lesson), pause] if lesson.pauses_sessions else [_start_of(lesson)]
+
+
+def _start_of(lesson: Lesson) -> str:
+    shortage = lesson.seat_shortage
     if not lesson.starts_sessions:
-        start = f"Open “{lesson.template}” yourself, and your session gets a booked seat."
-    return [start, pause] if lesson.pauses_sessions else [start]
+        opening = f"Open “{lesson.template}” yourself, and your session gets a booked seat"
+        return f"{shortage} {opening} if one is left." if shortage else f"{opening}."
+    start = f"Your session “{lesson.template}” is started {format_duration(STARTS_AHEAD)} before the lesson"
+    if not shortage:
+        return f"{start}."
+    return (
+        f"{shortage} Those who have opened the template before are seated first. {start} only if you get a seat. "
+        "Otherwise you can start it yourself, and it may have to wait for a card."
+    )

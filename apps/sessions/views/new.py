@@ -16,7 +16,7 @@ from apps.sessions.services import jobs, lifecycle
 from apps.sessions.session_templates import holding
 from apps.sessions.session_templates.models import SessionTemplate
 from apps.sessions.views.jobs import OptionalJobForm
-from apps.sessions.views.order_form import OrderForm, suggested_answers
+from apps.sessions.views.order_form import OrderForm, options_over, suggested_answers
 
 
 @signed_in
@@ -62,10 +62,12 @@ def _show(request: SignedInRequest, form: OrderForm | None = None) -> HttpRespon
 
 def preview(draft: Session, fleet: Fleet) -> dict[str, object]:
     card_memory_mib = min((offering.memory_mib for offering in draft.offerings), default=0)
+    limits = limits_for(draft.owner, draft.group)
     return {
         "draft": draft,
         "quote": admission.quote(draft, fleet),
-        "limits": limits_for(draft.owner, draft.group),
+        "limits": limits,
+        "over_limit": options_over(limits.max_gpu_milli),
         "gpu_memory_mib": card_memory_mib * draft.gpu_count * draft.gpu_memory_milli // WHOLE_CARD,
         "runs_locally": _runs_locally(draft, fleet),
     }

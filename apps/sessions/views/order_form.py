@@ -232,6 +232,16 @@ def size_answers(size: Size) -> dict[str, Any]:
     return answers | {"preset": size.preset.pk, "image": size.image.pk, "spot": size.spot}
 
 
+def options_over(limit_milli: int | None) -> set[str | int]:
+    """The values of the GPU options that this limit refuses, even while nothing else runs."""
+    if limit_milli is None:
+        return set()
+    least_cards: dict[str | int, Decimal] = {"share": SMALLEST_SHARE, CUSTOM_SHARE: SMALLEST_SHARE, "cards": Decimal(1)}
+    least_cards.update((share, Decimal(share)) for share in SHARES)
+    least_cards.update((count, Decimal(count)) for count in range(1, MAX_CARDS_PER_SESSION + 1))
+    return {option for option, cards in least_cards.items() if cards * WHOLE_CARD > limit_milli}
+
+
 def hidden_form(size: Size) -> ResizeForm:
     """For a button that asks for one size. A page has several, so their fields get no ids."""
     return ResizeForm(initial=size_answers(size), auto_id=False)

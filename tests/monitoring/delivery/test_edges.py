@@ -111,6 +111,21 @@ def test_the_shipped_file_can_be_uploaded(scene, browser):
     assert MetricAccess.objects.get().name == "team-prometheus"
 
 
+def test_a_file_and_a_password_outlast_an_error_elsewhere(scene, browser):
+    path = page(scene, "new_delivery")
+    refused = Page(submit(browser, f"{path}?yaml", file=SimpleUploadedFile("team.yaml", b"metrics: [power]")))
+    assert "Give a name." in refused
+    assert "Use “team.yaml”, which you uploaded" in refused
+    browser.post(f"{path}?yaml", refused.answers | {"name": "mine"})
+    assert MetricAccess.objects.get().spec == {"metrics": ["power"]}
+
+    login = {"destination": "https://x.test/write", "username": "team", "metrics": "util"}
+    response = submit(browser, path, password="open sesame", **login)
+    assert "open sesame" not in response.text
+    again = browser.post(path, Page(response).answers | login)
+    assert again.context["form"].cleaned_data["password"] == "open sesame"
+
+
 def test_the_list_costs_the_same_however_long(scene, browser):
     counts = set()
     for number in range(3):

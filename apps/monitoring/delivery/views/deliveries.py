@@ -82,7 +82,7 @@ def edit_delivery(request: SignedInRequest, pk: str) -> HttpResponse:
     form = YamlForm(
         *_submitted(request), clusters=[], initial={"name": access.name, "yaml": documents.write(access.spec)}
     )
-    keep_changes_of_others(form, replaced=["yaml"] if request.FILES else [])
+    keep_changes_of_others(form, replaced=["yaml"] if form["file"].data else [])
     if form.is_valid():
         with refusal_as_form_error(form):
             answers = form.cleaned_data

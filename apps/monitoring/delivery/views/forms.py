@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 
+from apps.core.kept_secrets import KeptFileField, KeptPasswordField
 from apps.fleet.models import Cluster
 from apps.monitoring.delivery import documents
 from apps.monitoring.delivery.spec import MAX_PATTERNS
@@ -40,9 +41,7 @@ class SimpleForm(DeliveryForm):
         help_text="Your Prometheus's Service, as in team-prometheus:9090, or a remote-write URL on an allowed host.",
     )
     username = forms.CharField(required=False, max_length=253, help_text="If the URL needs a login.")
-    password = forms.CharField(
-        required=False, strip=False, widget=forms.PasswordInput({"autocomplete": "new-password"})
-    )
+    password = KeptPasswordField(required=False, strip=False)
 
     def clean(self) -> dict[str, Any]:
         answers = self.cleaned_data
@@ -67,7 +66,7 @@ class YamlForm(DeliveryForm):
     yaml = forms.CharField(
         label="YAML", required=False, strip=False, widget=_code(16), help_text="A MetricAccess, or just its spec."
     )
-    file = forms.FileField(label="Or a file", required=False)
+    file = KeptFileField(label="Or a file", required=False, max_bytes=documents.MAX_DOCUMENT_BYTES)
 
     def clean(self) -> dict[str, Any]:
         answers = self.cleaned_data
@@ -75,7 +74,7 @@ class YamlForm(DeliveryForm):
             return answers
         file = answers["file"]
         try:
-            name, document = documents.read(file.read(documents.MAX_DOCUMENT_BYTES + 1) if file else answers["yaml"])
+            name, document = documents.read(file.read() if file else answers["yaml"])
         except ValidationError as error:
             raise ValidationError({"file" if file else "yaml": error}) from None
         if not (name := answers["name"] or name):

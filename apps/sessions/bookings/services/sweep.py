@@ -60,6 +60,8 @@ def _invitation(booking: Booking) -> str:
     invitation = f"Start or resume a session in {booking.group}, and it gets the booked cards."
     if (lesson := booking.lesson_if_any) and lesson.starts_sessions:
         invitation = f"The students' sessions from “{lesson.template}” start by themselves."
+        if lesson.seat_shortage:
+            invitation += f" {lesson.seat_shortage} Those without one are not started."
     if booking.no_show_after:
         invitation += f" If nobody comes in its first {format_duration(booking.no_show_after)}, it is released."
     return invitation

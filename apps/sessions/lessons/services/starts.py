@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from apps.accounts.models import Group, Membership, User
 from apps.audit import services as audit
+from apps.audit.models import AuditEntry
 from apps.core import suspension
 from apps.core.amounts import format_credits
 from apps.core.errors import Refusal, describe
@@ -38,6 +39,7 @@ NOT_JOINED = "They have not yet accepted their invitation, or opened a template'
 OPTED_OUT = "They have asked to start their sessions themselves."
 NO_SEAT = "The booking has no seat left."
 RUNS_ANOTHER = "They are running another GPU session in the group."
+TERMINATED = "They have terminated their session. Opening the template's link brings it back, or starts afresh."
 _TURN_FOR_OTHERS_SECONDS = 0.02
 _QUOTA_IN_USE = "Their other sessions use up their limit."
 _TOO_LATE = "gShare did not get to it in time."
@@ -140,7 +142,9 @@ def _start_one(outcome: StartOutcome) -> Result:
     if not running and active.filter(gpu_count__gt=0).exists():
         raise Refusal(RUNS_ANOTHER)
     spare_micros = _spare_credit_of_group(user, order.group)
-    former = user.sessions.filter(from_template__template=order.template).first()
+    former = user.sessions.filter(from_template__template=order.template).locked().first()
+    if former and former.can_restore and _was_terminated_by_owner(former):
+        raise Refusal(TERMINATED)
     session = opening.start_for(order.template, user, actor=order.actor)
     if session.state not in ACTIVE_STATES:
         raise Refusal(session.reason)
@@ -171,6 +175,11 @@ def _check_may_start(order: ClassStart, user: User) -> None:
             >= booking.seats - booking.seats_lost
         ):
             raise Refusal(NO_SEAT)
+
+
+def _was_terminated_by_owner(session: Session) -> bool:
+    terminations = AuditEntry.objects.filter(action="session.terminate", target_id=session.pk)
+    return terminations.values_list("actor_id", flat=True).first() == session.owner_id
 
 
 def _spare_credit_of_group(user: User, group: Group) -> int:
