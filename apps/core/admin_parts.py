@@ -40,7 +40,7 @@ class Excerpt(forms.BaseInlineFormSet[Any, Any, Any]):
 
     @property
     def path_to_all(self) -> str:
-        table, parent = self.get_queryset().model._meta, {f"{self.fk.name}__id__exact": self.instance.pk}
+        table, parent = cast(type[Model], self.model)._meta, {f"{self.fk.name}__id__exact": self.instance.pk}
         return f"{reverse(f'admin:{table.app_label}_{table.model_name}_changelist')}?{urlencode(parent)}"
 
 
