@@ -60,6 +60,11 @@ def test_a_cluster_cannot_be_registered_twice_under_another_name(world, new, kub
         call_command("register_cluster", "new", kubeconfig)
 
 
+def test_a_cluster_cannot_take_anothers_name_in_other_capitals(new, kubeconfig):
+    with pytest.raises(CommandError, match="Another cluster is called “lab”"):
+        call_command("register_cluster", "LAB", kubeconfig)
+
+
 def test_a_failed_check_is_named_and_nothing_is_kept(new, kubeconfig):
     new.checks = (Check("HAMi", Verdict.FAILED, "No node lists a card."),)
     with pytest.raises(CommandError, match="HAMi: No node lists a card"):
@@ -71,7 +76,7 @@ def test_a_failed_check_is_named_and_nothing_is_kept(new, kubeconfig):
     ("content", "flags", "message"),
     [
         (None, [], "Cannot read"),
-        ("just words", [], "kubeconfig: "),
+        ("just words", [], "^This is not a kubeconfig"),
         (KUBECONFIG, ["--session-domain", "https://gpu.example.org/"], "no scheme or path"),
         (KUBECONFIG, ["--session-scheme", "ftp"], "invalid choice"),
     ],

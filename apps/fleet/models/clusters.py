@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Self
 
@@ -260,10 +261,14 @@ class Cluster(models.Model):
     def __str__(self) -> str:
         return self.name
 
-    def clean(self) -> None:
-        self.ingress_annotations = self.ingress_annotations or {}
+    def validate_constraints(self, exclude: Collection[str] | None = None) -> None:
+        """Not in `clean`, which a repeated request to register has to pass before it gets its first answer again."""
         if not self.retired_at:
             check_name_is_distinct(self, Cluster.objects.registered())
+        super().validate_constraints(exclude)
+
+    def clean(self) -> None:
+        self.ingress_annotations = self.ingress_annotations or {}
         if self.tls_secret and self.tls_issuer:
             raise ValidationError("Give a TLS secret or a TLS issuer, not both.")
         if self.session_domain and not (self.session_domain.startswith("*.") or self.allow_shared_origin):
