@@ -60,7 +60,8 @@ def test_a_cluster_cannot_be_registered_twice_under_another_name(world, new, kub
         call_command("register_cluster", "new", kubeconfig)
 
 
-def test_a_cluster_cannot_take_anothers_name_in_other_capitals(new, kubeconfig):
+def test_a_cluster_cannot_take_anothers_name_in_other_capitals(world, new, kubeconfig):
+    world.fakes["LAB"] = new
     with pytest.raises(CommandError, match="Another cluster is called “lab”"):
         call_command("register_cluster", "LAB", kubeconfig)
 
