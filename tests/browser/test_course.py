@@ -72,6 +72,7 @@ def look_everywhere(window, group):
             window.seen += response.text()
 
 
+@pytest.mark.soak
 def test_a_lead_runs_a_course_alone_and_sees_nothing_of_another_group(server, open_page, tmp_path):
     admin = server.start(demo=True).api()
     other = next(group for group in admin.results("/groups") if group["name"] == OTHER_GROUP)

@@ -39,6 +39,7 @@ def start_together(lab, api, number, ask):
     assert (events["FilteringFailed"], [title for title in notices(api) if "would not take" in title]) == (0, [])
 
 
+@pytest.mark.soak
 def test_ten_jobs_asked_for_together_all_start_at_the_first_try(lab, lab_api):
     image = lab_api.post("/images", {"name": "Light", "reference": "kubelab.test/busybox:1"})
 

@@ -40,6 +40,7 @@ def server(tmp_path, migrated):
         yield server
 
 
+@pytest.mark.soak
 def test_on_a_full_disk_work_ends_truthfully_starts_wait_and_its_owner_can_make_room(server):
     api, admin = server.start(demo=True).api("user1@example.org"), server.api()
 

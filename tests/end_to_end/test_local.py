@@ -15,7 +15,6 @@ WHICH_JUPYTER = "import psutil; parent = psutil.Process().parent(); print(parent
 
 
 @pytest.mark.postgres  # On SQLite, the browser's journey does the same.
-@pytest.mark.unmigrated
 def test_a_session_keeps_its_files_and_is_billed_exactly(server):
     api = server.start(demo=True).api("user1@example.org")
     session = api.post("/sessions", QUARTER_CARD)

@@ -107,6 +107,7 @@ def test_a_researcher_works_for_a_week_and_nobody_else_gets_in(server, admin, ar
     assert "Traceback" not in server.output()
 
 
+@pytest.mark.soak
 def test_a_private_image_built_for_root_runs_jobs_for_its_owner_alone(admin, arrive):
     owner, other = arrive("owner"), arrive("other")
     reference = "registry.kubelab.test/owner/tools:1"
@@ -136,6 +137,7 @@ def activity_in(person, session):
     return KubernetesRuntime(cluster.config()).activity(ref, secret=base64.b64decode(secret["data"]["token"]).decode())
 
 
+@pytest.mark.soak
 def test_a_full_disk_can_be_cleared_over_ssh_where_work_counts_and_gets_to_save(admin, arrive):
     owner = arrive("owner")
     first = owner.json("run", "--name", "full", "--wait", "--", "true")
