@@ -345,7 +345,6 @@ class AuditEntryAdmin(ReadOnlyAdmin[AuditEntry]):
     list_display = ["created_at", "what_happened", "action"]
     list_filter = ["created_at", "action"]
     search_fields = ["actor", "target", "=target_id", "=request_id"]
-    search_help_text = "A name, an id, or words such as password or sign_in."
     fieldsets = [
         (None, {"fields": ["what_happened", "details", "created_at"]}),
         ("As recorded", {"fields": ["id", "action", "actor", "actor_id", "target", "target_id", "before", "after"]}),
