@@ -10,7 +10,7 @@ from tests.support.waiting import wait_for
 from tests.upgrade.campus import ended, log_of, run, submit
 from tests.upgrade.releases import RELEASES, export, running_code_of
 
-pytestmark = [pytest.mark.embedded, pytest.mark.unmigrated]
+pytestmark = [pytest.mark.soak, pytest.mark.embedded, pytest.mark.unmigrated]
 
 WAITS = "echo begun; until test -e go; do sleep 0.2; done; echo over"
 
