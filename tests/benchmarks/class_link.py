@@ -48,7 +48,7 @@ def api(server):
 def prepare(server, api):
     group = api.post("/groups", {"name": "Course"})
     server.manage("shell", "--command", MAKE_THE_CLASS)
-    for membership in api.results(f"/memberships?group={group['id']}"):
+    for membership in api.results(f"/memberships?group={group['id']}&limit=200"):
         [wallet] = api.results(f"/wallets?owner={membership['user']}")
         api.post(f"/wallets/{wallet['id']}/grant", {"amount": "10"})
     api.patch(f"/presets/{api.results('/presets')[0]['id']}", {"cpus": "0.03", "memory_mib": 384})
@@ -74,9 +74,10 @@ class Student:
         self.pressed_at = time.monotonic()
         self.seconds["The start was accepted"] = self.pressed_at - at
         while "Refresh" not in page.headers:
+            assert page.status_code == 200, f"HTTP {page.status_code}"
             assert "JupyterLab opens here by itself" in Page(page), Page(page).text
             assert time.monotonic() - at < PATIENCE_SECONDS, Page(page).text
-            time.sleep(2)
+            time.sleep(int(re.search(r'hx-trigger="every (\d+)s', page.text)[1]))
             page = self.browser.get(self.link)
         assert self.browser.open(page.headers["Refresh"].partition("url=")[2]).status_code == 200
         self.seconds["In JupyterLab, with files and setup"] = time.monotonic() - at
@@ -105,6 +106,6 @@ def test_a_class_opens_its_link_within_a_minute(server, api):
         print(f"| {step} | {len(seconds)} of {STUDENTS} | {median(seconds):.1f} s | {max(seconds):.1f} s |")
     print(f"\nAll had pressed the button after {all_pressed:.0f} s.")
     print(f"Errors or lockouts: {len(errors)}. Requeued: {requeued}.")
-    assert errors == []
+    assert not errors, Counter(errors)
     assert (Counter(session["state"] for session in sessions), requeued) == ({"running": STUDENTS}, 0)
     assert all_pressed <= MOST_SECONDS

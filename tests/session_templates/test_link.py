@@ -210,3 +210,14 @@ def test_a_failed_setup_is_shown_locks_nobody_out_and_is_run_until_it_succeeds(c
     course.edit(setup_command="pip install numpy")
     world.ask("restart", session)
     assert [SETUP_VARIABLE in spec.environment for spec in world.lab.created] == [True, True, False, True]
+
+
+def test_waiting_pages_ask_less_often_as_more_of_the_class_wait(course, world):
+    browser = world.signed_in(course.student)
+    opening.open_under(course.template, course.student, opening.Terms())
+    assert 'hx-trigger="every 2s' in browser.get(course.link).text
+
+    for number in range(7):
+        student = world.person(f"student{number}")
+        opening.start_for(course.template, student, actor=student)
+    assert 'hx-trigger="every 4s' in browser.get(course.link).text

@@ -18,6 +18,9 @@ from apps.sessions.session_templates.services import handouts, opening
 from apps.sessions.states import ACTIVE_STATES, STILL_STATES, State
 from apps.sessions.views.opening import visitor_of
 
+LOOKS_PER_SECOND = 2  # By all of a template's waiting pages together.
+SHORTEST_PACE_SECONDS, LONGEST_PACE_SECONDS = 2, 15
+
 
 @signed_in
 @require_safe_or_post
@@ -78,4 +81,10 @@ def _context(request: SignedInRequest, template: SessionTemplate, link: Template
         pace = 10 if quote.outlook == "refused" else 0  # Credit may be on its way.
         return context | {"draft": draft, "quote": quote, "has_variables": has_variables, "seconds": pace}
     must_agree = link and not link.has_seen_terms and session.state in ACTIVE_STATES
-    return context | {"must_agree": must_agree, "seconds": 0 if must_agree else 2}
+    return context | {"must_agree": must_agree, "seconds": 0 if must_agree else _seconds_between_looks(template)}
+
+
+def _seconds_between_looks(template: SessionTemplate) -> int:
+    """Longer as more of a class wait, or their pages would take the time that the starts of the rest need."""
+    waiting = TemplateSession.objects.filter(template=template, session__state__in=[State.QUEUED, State.STARTING])
+    return min(max(waiting.count() // LOOKS_PER_SECOND, SHORTEST_PACE_SECONDS), LONGEST_PACE_SECONDS)
